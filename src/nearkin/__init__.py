@@ -1,0 +1,29 @@
+"""Learning from the nearest examples, on fast exact search.
+
+The names in ``__all__`` are public; every submodule is internal. Names load on first use, so that
+importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearkin._base import NearkinWarning as NearkinWarning
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "NearkinWarning": "_base",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
+    return getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Compile policy, the compile cache, vector operations and the thread runner."""

@@ -1,0 +1,101 @@
+"""Runs kernels side by side on plain Python threads.
+
+Numba's own thread pools do not survive a fork or calls from several threads. Here threads live
+for one call only and the calling thread works too, so there is no state to go wrong, and Ctrl-C is
+seen as soon as a task ends or reaches a `checkpoint`.
+"""
+
+import numbers
+import os
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+class _Abandoned(Exception):
+    """Ends a task whose result nobody waits for any more."""
+
+
+@cache
+def _usable_cores() -> int:
+    return int(joblib.cpu_count())  # heeds affinity and container quotas, but reads files to do so
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The number of threads that `n_jobs` asks for: None is all that are free, -1 is all."""
+    if n_jobs is None:
+        # joblib sets this variable in its workers, to share the cores among them.
+        limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+        if limit.isdecimal() and int(limit) > 0:
+            return min(int(limit), _usable_cores())
+        return _usable_cores()
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
+    return int(n_jobs) if n_jobs > 0 else max(1, _usable_cores() + 1 + int(n_jobs))
+
+
+def spans(count: int, longest: int, threads: int = 1, multiple: int = 1) -> list[slice]:
+    """Cut range(count) into near-equal slices of about `longest` at most, some for each thread."""
+    if count == 0:
+        return []
+    pieces = -(-count // (max(1, longest) * threads)) * threads
+    length = -(-count // (pieces * multiple)) * multiple
+    return [slice(start, min(count, start + length)) for start in range(0, count, length)]
+
+
+def checkpoint() -> None:
+    """Call between the steps of a long task, so that it ends soon after Ctrl-C or a failure."""
+    if getattr(_worker, "failures", None):
+        raise _Abandoned
+
+
+def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
+    """Return ``[work(task) for task in tasks]``, computed on up to `threads` threads."""
+    is_nested = getattr(_worker, "failures", None) is not None
+    if threads == 1 or len(tasks) <= 1 or is_nested:
+        return [_after_checkpoint(work, task) for task in tasks]
+
+    results: list[Any] = [None] * len(tasks)
+    failures: list[BaseException] = []
+    waiting, lock = iter(range(len(tasks))), threading.Lock()
+
+    def next_task() -> int | None:
+        with lock:
+            return next(waiting, None)
+
+    def drain() -> None:
+        _worker.failures = failures
+        try:
+            while (position := next_task()) is not None:
+                results[position] = _after_checkpoint(work, tasks[position])
+        except BaseException as failure:
+            failures.append(failure)
+        finally:
+            _worker.failures = None
+
+    helpers = [threading.Thread(target=drain) for _ in range(min(threads, len(tasks)) - 1)]
+    try:
+        for helper in helpers:
+            helper.start()
+        drain()
+        for helper in helpers:
+            helper.join()
+    except BaseException as interruption:
+        failures.append(interruption)
+        raise
+    if failures:
+        raise failures[0]
+    return results
+
+
+def _after_checkpoint(work: Callable[[Task], Result], task: Task) -> Result:
+    checkpoint()
+    return work(task)

@@ -1,0 +1,1 @@
+"""What "near" means: one small typed value for each distance, with what it allows."""

@@ -1,0 +1,1 @@
+"""Data frames to numbers: column kinds, missing values and scaling."""
