@@ -1,0 +1,42 @@
+# Needs only Python 3.11 or later and make. Everything is installed in .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint published bench
+
+demo: .venv/installed-core
+	$(BIN)/nearkin fit examples/penguins.csv --target species -o penguins.nearkin
+	$(BIN)/nearkin predict penguins.nearkin examples/new-penguins.csv
+
+test: .venv/installed-test
+	$(BIN)/python -m pytest
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+published: .venv/installed-core
+	$(BIN)/python benchmarks/published.py "$(DATA)"
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.tuning "$(DATA)"
+
+ifneq ($(filter published bench,$(MAKECMDGOALS)),)
+ifeq ($(DATA),)
+$(error Name the folder of data sets, as in: make $(MAKECMDGOALS) DATA=path/to/data)
+endif
+endif
+
+# A stamp is written after pip succeeds, so a broken-off install is done again.
+.venv/installed-core: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/installed-test .venv/installed-lint .venv/installed-bench: .venv/installed-%: .venv/installed-core
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@
