@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin._base import NearkinWarning as NearkinWarning
+    from nearkin.tables import TableEncoder as TableEncoder
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "NearkinWarning": "_base",
+    "TableEncoder": "tables",
 }
 
 __all__ = list(_HOMES)

@@ -1,1 +1,26 @@
-"""Data frames to numbers: column kinds, missing values and scaling."""
+"""Data frames to numbers: column kinds, missing values and scaling.
+
+There are two steps. `read_table` turns any frame or array into a `Table`, which learns nothing
+from the rows. `fit_encoding` learns scales, fills and categories from a `Table`. `TableEncoder`
+does both. It also takes a `Table`, so cross-validation should read once and pass
+``table.take(rows)``: that is faster, and every fold sees the same column kinds.
+"""
+
+from nearkin.tables.columns import Kind
+from nearkin.tables.encoder import TableEncoder
+from nearkin.tables.encoding import Encoding, fit_encoding
+from nearkin.tables.scaling import SCALINGS, Scaler, check_scaling, fit_scaler
+from nearkin.tables.table import Table, read_table
+
+__all__ = [
+    "SCALINGS",
+    "Encoding",
+    "Kind",
+    "Scaler",
+    "Table",
+    "TableEncoder",
+    "check_scaling",
+    "fit_encoding",
+    "fit_scaler",
+    "read_table",
+]

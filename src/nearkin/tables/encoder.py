@@ -1,0 +1,123 @@
+"""The scikit-learn transformer from tables to numbers."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin.tables.encoding import fit_encoding
+from nearkin.tables.table import Table, read_table
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turn a table of numbers, text, booleans, dates and gaps into coordinates for distances.
+
+    Numbers, dates and durations are scaled. Each category gets a column, up to the 100 commonest;
+    the rest share one. A gap takes its column's typical value, and is marked in a further column
+    if there were gaps at fit. Constant columns become 0, unless `scaling` is None. Columns are
+    matched by name, in any order, and further ones are ignored.
+
+    Parameters
+    ----------
+    scaling : {"standard", "minmax", "robust", "none"} or None, default="standard"
+        "standard" takes off the mean and divides by the standard deviation (divisor N - 1).
+        "minmax" maps the training range to 0..1. "robust" takes off the median and divides by the
+        interquartile range. None leaves numbers as they are, and dates and durations in seconds.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all strings.
+    kinds_ : list of str
+        What each held: "number", "boolean", "date", "duration", "category" or "empty".
+    sources_ : ndarray of shape (n_features_out,)
+        For each output column, the position of the column that it comes from.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> from nearkin import TableEncoder
+    >>> table = pl.DataFrame({"age": [20, 30, 40], "town": ["Ayr", "Ely", "Ayr"]})
+    >>> encoder = TableEncoder().fit(table)
+    >>> encoder.get_feature_names_out().tolist()
+    ['age', 'town=Ayr', 'town=Ely']
+    >>> encoder.transform(pl.DataFrame({"town": ["Ely", "Rye"], "age": [50, None]})).round(2)
+    array([[2.  , 0.  , 0.71],
+           [0.  , 0.  , 0.  ]])
+    """
+
+    def __init__(self, scaling: str | None = "standard") -> None:
+        self.scaling = scaling
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn scales and categories from X, a data frame or an array of shape (rows, columns)."""
+        table = read_table(X)
+        self.encoding_ = fit_encoding(table, self.scaling)
+        self.n_features_in_ = len(table.kinds)
+        if table.names and all(isinstance(name, str) for name in table.names):
+            self.feature_names_in_ = np.array(self.encoding_.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """Encode X as a new C-contiguous float64 array of shape (rows, n_features_out)."""
+        check_is_fitted(self)
+        return self.encoding_.apply(self._read_as_fitted(X))
+
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        """Fit and transform, reading X once."""
+        table = read_table(X)
+        return self.fit(table).encoding_.apply(table)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the output columns, such as ``age``, ``age_missing`` and ``town=Ely``."""
+        check_is_fitted(self)
+        names = list(self.encoding_.names or (f"x{at}" for at in range(self.n_features_in_)))
+        if input_features is not None:
+            given = list(map(str, input_features))
+            if hasattr(self, "feature_names_in_") and given != names:
+                raise ValueError("input_features is not equal to feature_names_in_")
+            if len(given) != len(names):
+                raise ValueError(
+                    f"input_features should have length equal to the {len(names)} columns seen at "
+                    f"fit, not {len(given)}"
+                )
+            names = given
+        return np.array(self.encoding_.output_names(names), dtype=object)
+
+    @property
+    def kinds_(self) -> list[str]:
+        return [kind.value for kind in self.encoding_.kinds]
+
+    @property
+    def sources_(self) -> Positions:
+        return self.encoding_.sources
+
+    def _read_as_fitted(self, X: Any) -> Table:
+        table = read_table(X, self.encoding_.names)
+        if len(table.kinds) != self.n_features_in_:
+            raise ValueError(
+                f"X has {len(table.kinds)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        if table.names is None and hasattr(self, "feature_names_in_"):
+            warnings.warn(
+                "X does not have valid feature names, so its columns are taken in the order seen "
+                "at fit; give a data frame to match them by name",
+                NearkinWarning,
+                stacklevel=4,
+            )
+        return table
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags

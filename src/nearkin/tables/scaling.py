@@ -1,0 +1,132 @@
+"""Column scales that hold at any offset and magnitude.
+
+A value becomes ``(value * factor - center) / spread``. The factor is 1 for an ordinary column. For
+one near the ends of float64 it is a power of two, which is exact and keeps sums and squares in
+range. For a constant column it is 0: such a column tells no row from another, and left in it would
+only drown the others when a query differs there.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin._base import Floats
+
+SCALINGS = ("standard", "minmax", "robust", "none")
+
+# A column whose range is below this share of its magnitude differs by rounding alone.
+_ROUNDING = 8 * np.finfo(np.float64).eps
+_SAFE_EXPONENT = 300
+_CELLS_IN_CACHE = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Scaler:
+    """The scales of some columns; each array has one entry a column."""
+
+    factor: Floats
+    center: Floats
+    spread: Floats
+    typical: Floats  # after scaling: the mean, or the median under robust scaling
+
+    def apply(self, values: Floats) -> Floats:
+        """A scaled, C-contiguous copy. NaN stays NaN; a result beyond float64 is infinite."""
+        with np.errstate(over="ignore"):
+            if (self.factor == 1).all():
+                scaled = np.subtract(values, self.center, order="C")
+            else:
+                scaled = np.multiply(values, self.factor, order="C")
+                scaled -= self.center
+            scaled /= self.spread
+        return scaled
+
+
+def check_scaling(scaling: object) -> str:
+    """The name of a scaling, with None spelled "none"."""
+    if scaling is None:
+        return "none"
+    if not isinstance(scaling, str) or scaling not in SCALINGS:
+        raise ValueError(f"scaling must be 'standard', 'minmax', 'robust' or None, not {scaling!r}")
+    return scaling
+
+
+def fit_scaler(values: Floats, scaling: str | None) -> Scaler:
+    """Measure the columns of a matrix of finite numbers, leaving out NaN."""
+    scaling = check_scaling(scaling)
+    n_rows, n_columns = values.shape
+    measures = np.empty((4, n_columns))
+    # Copying a few columns at a time bounds memory, and fixes the order of sums for any layout.
+    step = max(8, _CELLS_IN_CACHE // n_rows)
+    for start in range(0, n_columns, step):
+        columns = np.array(values[:, start : start + step].T, dtype=np.float64, order="C")
+        gaps = np.isnan(columns)
+        holed = gaps.any(axis=1)
+        block = measures[:, start : start + step]
+        block[:, ~holed] = _measure(columns[~holed] if holed.any() else columns, scaling)
+        for column in np.flatnonzero(holed):
+            present = columns[column][~gaps[column]]
+            block[:, [column]] = _measure(present[None], scaling) if len(present) else _IGNORED
+    return Scaler(*measures)
+
+
+_IGNORED = np.array([[0.0], [0.0], [1.0], [0.0]])
+
+
+def _measure(columns: Floats, scaling: str) -> Floats:
+    """The four fields of a `Scaler` for columns without gaps, given as rows and overwritten."""
+    low, high = columns.min(axis=1), columns.max(axis=1)
+    exponent = np.frexp(np.maximum(-low, high))[1]
+    factor = np.ones_like(low)
+    extreme = np.abs(exponent) > _SAFE_EXPONENT
+    if extreme.any():
+        factor[extreme] = np.ldexp(1.0, -np.clip(exponent[extreme], -1000, 1000))
+        columns *= factor[:, None]
+        low, high = low * factor, high * factor
+
+    if scaling == "robust":
+        center, spread = _median_and_spread(columns, low)
+        typical = center
+    else:
+        typical = _subtract_mean(columns, low)
+        if scaling == "none":
+            ones = np.ones_like(low)
+            return np.array([ones, np.zeros_like(low), ones, typical / factor])
+        center, spread = (low, high - low) if scaling == "minmax" else (typical, _sd(columns))
+
+    constant = _is_rounding(low, high)
+    spread[constant] = 1
+    return np.where(constant, _IGNORED, [factor, center, spread, (typical - center) / spread])
+
+
+def _is_rounding(low: Floats, high: Floats) -> Floats:
+    return high - low <= _ROUNDING * np.maximum(-low, high)
+
+
+def _subtract_mean(columns: Floats, low: Floats) -> Floats:
+    """Centre the columns in place and return their means. A large offset is taken out first."""
+    columns -= low[:, None]
+    above_low = columns.mean(axis=1)
+    columns -= above_low[:, None]
+    return low + above_low
+
+
+def _sd(centred: Floats) -> Floats:
+    """Standard deviations with divisor N - 1. Overwrites its argument."""
+    squares = np.square(centred, out=centred).sum(axis=1)
+    return np.sqrt(squares / max(centred.shape[1] - 1, 1))
+
+
+def _median_and_spread(columns: Floats, low: Floats) -> tuple[Floats, Floats]:
+    """Medians and interquartile ranges; the standard deviation where the middle half is equal."""
+    columns.sort(axis=1)  # vectorised, and so faster than selecting three ranks
+    ranks = np.array([0.25, 0.5, 0.75]) * (columns.shape[1] - 1)
+    below, above = columns[:, np.floor(ranks).astype(int)], columns[:, np.ceil(ranks).astype(int)]
+    between = (above - below) * (ranks % 1)
+    median = below[:, 1] + between[:, 1]
+    spread = (below[:, 2] - below[:, 0]) + (between[:, 2] - between[:, 0])
+    flat = _is_rounding(below[:, 0], below[:, 0] + spread)
+    if flat.any():
+        flat_columns = columns[flat]
+        _subtract_mean(flat_columns, low[flat])
+        spread[flat] = _sd(flat_columns)
+    return median, spread

@@ -1,0 +1,162 @@
+"""Any data frame or array as one matrix of floats, with a kind for each column."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from nearkin._base import Array, Floats, NearkinWarning
+from nearkin.tables.columns import Column, Kind, Labels, read_series, read_values
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows as they were given: nothing is scaled or filled.
+
+    `values` has one column for each of the source's, and NaN in the gaps. It may be the caller's
+    own array, so nothing writes to it. A category column holds codes into ``labels[column]``.
+    """
+
+    values: Floats
+    kinds: tuple[Kind, ...]
+    labels: dict[int, Labels]
+    names: tuple[Any, ...] | None  # a frame's own, of any type; None for an array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Array | slice) -> "Table":
+        """Some of the rows, with the kinds of the whole table."""
+        return replace(self, values=self.values[rows])
+
+    def title(self, column: int) -> str:
+        """How a message names a column."""
+        return _title(self.names[column] if self.names else column)
+
+    def cell(self, row: int, column: int) -> str:
+        """How a message names a place."""
+        return f"{self.title(column)}, row {row} (counting from 0)"
+
+    def odd_row(self, column: int) -> int:
+        """The first row of a category column that is not written as a number, or else its first."""
+        rows = np.flatnonzero(~np.isnan(self.values[:, column]))
+        numeral = np.array([_is_numeral(text) for text in self.labels[column].texts])
+        return rows[np.argmin(numeral[self.values[rows, column].astype(np.intp)])]
+
+    def text(self, row: int, column: int) -> str:
+        """The value in a category column."""
+        return self.labels[column].texts[int(self.values[row, column])]
+
+
+def read_table(X: Any, names: Sequence[str] | None = None) -> Table:
+    """Read a data frame, an array or a list of rows.
+
+    With `names`, only those columns of a frame are read, in that order. A `Table` passes through.
+    """
+    if isinstance(X, Table):
+        return X
+    if nw.dependencies.is_into_series(X):
+        raise ValueError("X is a single column; give a table, such as X.to_frame()")
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame; collect its rows first")
+    table = _read_frame(frame, names) if isinstance(frame, nw.DataFrame) else _read_array(X)
+
+    infinite = np.isinf(table.values)
+    if infinite.any():
+        raise ValueError(
+            f"X holds infinity in {table.cell(*np.argwhere(infinite)[0])}; "
+            "replace it with a finite number or leave a gap"
+        )
+    return table
+
+
+def name_text(name: Any) -> str:
+    """Column names of any type are compared as text, which is how a model file keeps them."""
+    return f"({', '.join(map(str, name))})" if isinstance(name, tuple) else str(name)
+
+
+def _read_frame(frame: nw.DataFrame, wanted: Sequence[str] | None) -> Table:
+    if 0 in frame.shape:
+        raise ValueError(f"X is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns")
+    named = dict(zip(map(name_text, frame.columns), frame.iter_columns(), strict=True))
+    if len(named) < frame.shape[1]:
+        repeated = Counter(map(name_text, frame.columns)).most_common(1)[0][0]
+        raise ValueError(f"X has two columns named {repeated!r}; rename one")
+    if wanted is not None:
+        _require_columns(wanted, named)
+        named = {name: named[name] for name in wanted}
+    names = tuple(series.name for series in named.values())
+    columns = (read_series(series, _title(series.name)) for series in named.values())
+    return _join(columns, (len(frame), len(names)), names)
+
+
+def _require_columns(wanted: Sequence[str], given: dict[str, Any]) -> None:
+    absent = [name for name in wanted if name not in given]
+    if not absent:
+        return
+    listed = ", ".join(map(repr, absent[:5])) + (", ..." if len(absent) > 5 else "")
+    similar = get_close_matches(absent[0], sorted(given.keys() - set(wanted)), n=1)
+    advice = f"is {similar[0]!r} meant to be {absent[0]!r}?" if similar else "add what is missing"
+    raise ValueError(f"X lacks {len(absent)} of the columns seen at fit: {listed}; {advice}")
+
+
+def _read_array(X: Any) -> Table:
+    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        array = np.array(X, dtype=object)  # NumPy has turned the numbers of mixed rows into text
+    if np.ma.is_masked(X):
+        gap = np.array(None, array.dtype if array.dtype.kind in "fmM" else object)
+        array = np.where(X.mask, gap, array)
+    if array.dtype.kind in "fiu":
+        kinds = (Kind.NUMBER,) * array.shape[1]
+        return Table(array.astype(np.float64, copy=False), kinds, {}, None)
+    columns = (read_values(values, _title(position)) for position, values in enumerate(array.T))
+    return _join(columns, array.shape, None)
+
+
+def _join(
+    columns: Iterable[Column], shape: tuple[int, ...], names: tuple[Any, ...] | None
+) -> Table:
+    values = np.empty(shape, order="F")
+    kinds, labels, mixed = [], {}, []
+    for position, column in enumerate(columns):
+        values[:, position] = column.values
+        kinds.append(column.kind)
+        if column.labels:
+            labels[position] = column.labels
+        if column.mixed:
+            mixed.append(position)
+    table = Table(values, tuple(kinds), labels, names)
+    for position in mixed:
+        row = table.odd_row(position)
+        warnings.warn(
+            f"{table.title(position)} mixes kinds of values ({table.text(row, position)!r} is in "
+            f"row {row}, counting from 0), so each value is read as a category; "
+            "convert the column to one type to settle it",
+            NearkinWarning,
+            stacklevel=2,
+        )
+    return table
+
+
+def _title(name: Any) -> str:
+    return f"column {str(name)!r}" if isinstance(name, str) else f"column {name_text(name)}"
+
+
+def _is_numeral(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
