@@ -1,0 +1,55 @@
+"""What holds for cells of any kind: stray spaces, and the words for a missing value."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+# fmt: off
+_SPREADSHEET_ERRORS = [
+    "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
+    "#ERROR!", "#NV", "#WERT!", "#ZAHL!", "#BEZUG!", "#VALEUR!",
+]
+# fmt: on
+# Among text, only these exact spellings: "Na", "None" and "-" are real categories.
+_GAPS = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", r"\N", *_SPREADSHEET_ERRORS]
+_GAPS_AMONG_NUMBERS = [
+    *(word.lower() for word in _GAPS),
+    *("n.a.", "nat", "none", "missing", "?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+]
+_FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
+_PLAIN_FORMS = {**_FULL_WIDTH, "\N{MINUS SIGN}": "-"}
+
+
+def trim(cells: pl.Series) -> pl.Series:
+    """Drop padding, and write each accent and run of spaces in one way."""
+    if not cells.str.contains(r"[^!-~]").any():
+        return cells
+    spaced = cells.str.replace_all(r"[\x00\u200b\ufeff]", "").str.replace_all(r"\s+", " ")
+    return spaced.str.strip_chars().str.normalize("NFC")
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Trim cells that should hold numbers or dates, and make full-width characters plain."""
+    cells = trim(cells)
+    return cells.str.replace_many(_PLAIN_FORMS) if cells.str.contains(r"[^ -~]").any() else cells
+
+
+def blank(cells: pl.Series, gaps: pl.Series) -> pl.Series:
+    return cells.set(gaps, None) if gaps.any() else cells
+
+
+def as_text(cells: pl.Series, missing: Sequence[str], verbatim: bool = False) -> pl.Series:
+    """Trimmed cells of a text column, null where the value is missing."""
+    text = trim(cells)
+    gaps = (text == "") | text.str.to_lowercase().is_in(_lower(missing))
+    return blank(text, gaps if verbatim else gaps | text.is_in(_GAPS))
+
+
+def as_figures(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
+    """Tidy cells of a column of numbers, dates or booleans, null where the value is missing."""
+    text = tidy(cells)
+    return blank(text, text.str.to_lowercase().is_in(["", *_GAPS_AMONG_NUMBERS, *_lower(missing)]))
+
+
+def _lower(words: Sequence[str]) -> list[str]:
+    return [word.strip().lower() for word in words]

@@ -1,0 +1,65 @@
+"""Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24, 31 Jan 2024, each with a time."""
+
+import polars as pl
+
+_PARTS = (
+    r"(?i)^(?<day>.+?)"
+    r"(?:(?:T|,? )(?<time>\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?) ?(?<half>[AP]M)?"
+    r" ?(?<zone>Z|UTC|GMT|[+-]\d\d:?(?:\d\d)?)?)?$"
+)
+# The shape of a date, and its format once all separators are spaces. A year of two digits needs
+# a stricter shape, or version numbers such as 1.2.10 would pass.
+_SHORT_YEAR = r"^(\d\d?/\d\d?/|\d\d[.-]\d\d[.-])\d\d$"
+_LONG_YEAR = r"^\d\d?[/.-] ?\d\d?[/.-] ?\d{4}$"
+_ORDERED = {
+    "day-first": {_LONG_YEAR: "%d %m %Y", _SHORT_YEAR: "%d %m %y"},
+    "month-first": {_LONG_YEAR: "%m %d %Y", _SHORT_YEAR: "%m %d %y"},
+}
+_UNAMBIGUOUS = {
+    r"^\d{4}([/.-]\d\d?[/.-]\d\d?|年\d\d?月\d\d?日)$": "%Y %m %d",
+    r"^\d\d?\.?[ -][A-Za-z]{3,9}\.?,?[ -]\d{4}$": "%d %B %Y",
+    r"^\d\d?[ -][A-Za-z]{3,9}[ -]\d\d$": "%d %B %y",
+    r"^[A-Za-z]{3,9}\.? \d\d?,? \d{4}$": "%B %d %Y",
+}
+
+
+def read_dates(text: pl.Series) -> dict[str, pl.Series]:
+    """Tidy cells read "day-first" and "month-first", null where a cell cannot be read so.
+
+    A time with a zone is moved to UTC.
+    """
+    parts = text.str.extract_groups(_PARTS).struct.unnest()
+    since_midnight = _time_of_day() - _zone_offset()
+    readings = parts.select(
+        (_day({**_UNAMBIGUOUS, **formats}) + since_midnight).alias(order)
+        for order, formats in _ORDERED.items()
+    )
+    return readings.to_dict()
+
+
+def _day(formats: dict[str, str]) -> pl.Expr:
+    day = pl.col("day").str.replace(r"(\d)(st|nd|rd|th)\b", "${1}").str.replace(r"Sept\b", "Sep")
+    words = day.str.replace_all(r"[ ,/.年月日-]+", " ").str.strip_chars()
+    return pl.coalesce(
+        pl.when(day.str.contains(shape)).then(words).str.to_date(form, strict=False)
+        for shape, form in formats.items()
+    ).cast(pl.Datetime("us"))
+
+
+def _time_of_day() -> pl.Expr:
+    time = pl.col("time").fill_null("0:00").str.replace(r"^(\d+:\d+)$", "${1}:00")
+    twelve_hour = time + " " + pl.col("half").str.to_uppercase()
+    return (
+        pl.when(pl.col("half").is_null())
+        .then(time.str.to_time("%H:%M:%S%.f", strict=False))
+        .otherwise(twelve_hour.str.to_time("%I:%M:%S%.f %p", strict=False))
+        .cast(pl.Duration("us"))
+    )
+
+
+def _zone_offset() -> pl.Expr:
+    zone = pl.col("zone")
+    hours = zone.str.extract(r"^.(\d\d)").cast(pl.Int64, strict=False).fill_null(0)
+    minutes = zone.str.extract(r"^.\d\d:?(\d\d)").cast(pl.Int64, strict=False).fill_null(0)
+    sign = pl.when(zone.str.starts_with("-")).then(-1).otherwise(1)
+    return pl.duration(minutes=sign * (60 * hours + minutes), time_unit="us")

@@ -1,0 +1,87 @@
+"""Works out what a column holds.
+
+A column is of the kind that most of its cells are. The cells that do not fit are then an error
+when the column is read, so that one stray word cannot turn measurements into categories.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from nearkin.files.cells import as_figures, as_text
+from nearkin.files.dates import read_dates
+from nearkin.files.numbers import Numbers
+
+Kind = Literal["number", "category", "boolean", "date"]
+
+_SAMPLE_CELLS = 2000
+# With fewer values, "2WD" and "4WD" are more likely names than amounts of a unit.
+_FEWEST_AMOUNTS = 5
+
+
+@dataclass(frozen=True)
+class Column:
+    """How to read one column."""
+
+    name: str
+    kind: Kind
+    unit: str = ""  # what stands beside each number: $, %, kg
+    verbatim: bool = False  # categories are taken exactly as typed
+    known: Sequence[str] | None = None  # the categories that a fitted model has seen
+
+    def text(self, cells: pl.Series, missing: Sequence[str]) -> pl.Series:
+        """The cells without padding, null where the value is missing."""
+        if self.kind == "category":
+            return as_text(cells, missing, self.verbatim)
+        return as_figures(cells, missing)
+
+
+def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column:
+    filled = as_figures(cells, missing).drop_nulls()
+    if filled.is_empty() or first_code(filled) is not None:
+        return Column(name, "category")
+    if filled.str.contains("^(?i:true|false)$").all():
+        return Column(name, "boolean")
+
+    sample = _sample(filled)
+    numbers = Numbers(sample)
+    unit = _usual_unit(numbers)
+    is_amount = numbers.is_number & (numbers.units.is_in(["", "%"]) | numbers.is_money)
+    amounts = sample.filter(numbers.is_number & (numbers.units == unit)).n_unique()
+    if _is_most(is_amount) or amounts >= max(_FEWEST_AMOUNTS, sample.n_unique() / 2):
+        return Column(name, "number", unit)
+    day_first, month_first = read_dates(sample).values()
+    if _is_most(day_first.is_not_null() | month_first.is_not_null()):
+        return Column(name, "date")
+    return Column(name, "category")
+
+
+def number_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column:
+    """A column that the user says holds numbers."""
+    filled = as_figures(cells, missing).drop_nulls()
+    return Column(name, "number", _usual_unit(Numbers(_sample(filled))))
+
+
+def first_code(text: pl.Series) -> str | None:
+    """A value such as 007, if the column holds whole numbers and some have leading zeros."""
+    codes = text.filter(text.str.contains(r"^0[0-9]+$"))
+    if codes.is_empty() or text.str.contains(r"^[+-]?[0-9]*[.,][0-9]+$").any():
+        return None
+    return str(codes[0])
+
+
+def _sample(filled: pl.Series) -> pl.Series:
+    return filled.sample(_SAMPLE_CELLS, seed=0) if len(filled) > _SAMPLE_CELLS else filled
+
+
+def _is_most(holds: pl.Series) -> bool:
+    return 2 * holds.sum() > len(holds)
+
+
+def _usual_unit(numbers: Numbers) -> str:
+    # A currency sign is often typed in some cells only.
+    has_money = (numbers.is_number & numbers.is_money).any()
+    units = numbers.units.filter(numbers.is_number & (numbers.is_money if has_money else True))
+    return "" if units.is_empty() else str(units.mode().min())

@@ -1,0 +1,43 @@
+import csv
+import io
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from nearkin import NearkinWarning
+from nearkin.files.writing import encode_table, separator_for
+
+
+def written(heading, cells):
+    frame = pl.DataFrame({"0": cells, "1": ["x"] * len(cells)})
+    text = b"".join(encode_table([heading, "other"], frame, ",")).decode()
+    return [row[0] for row in csv.reader(io.StringIO(text))]
+
+
+def test_ordinary_cells_are_written_as_typed():
+    cells = ["007", " a ", "", 'say "hi", Zoë', "two\nlines", "a\tb", "[red]x[/]", "a=b", "-"]
+    cells += ["-5", "-1,234.50", "+3e-2", "-.5", "-5%", "-$5", "-5 °C", " -5"]
+    assert written("", cells) == ["", *cells]
+
+
+@pytest.mark.parametrize("cell", ["=1+1", "+A1", "-1+2", "@SUM(A1)", "\t=A1", "-2+cmd|' /C x'!A0"])
+def test_formulas_are_marked_as_text(cell):
+    with pytest.warns(NearkinWarning, match="2 cells"):
+        assert written(cell, [cell]) == [f"'{cell}"] * 2
+
+
+def test_control_characters_are_spelled_out():
+    with pytest.warns(NearkinWarning, match="1 cell "):
+        assert written("a", ["\x1b[2J\x9b\x00"]) == ["a", r"\x1b[2J\x9b\x00"]
+
+
+def test_rows_keep_their_order_across_batches():
+    cells = [str(number) for number in range(60_000)]
+    assert written("a", cells) == ["a", *cells]
+
+
+def test_the_name_of_the_file_picks_the_separator():
+    assert [separator_for(path) for path in (None, Path("a.csv"), Path("a.TSV"))] == list(",,\t")
+    with pytest.raises(ValueError, match="cannot be written"):
+        separator_for(Path("a.xlsx"))
