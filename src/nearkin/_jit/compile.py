@@ -6,10 +6,12 @@ outputs and scratch arrays. That lets Numba drop reference counting, which other
 operations in inner loops and much of the compile time.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import overload, register_jitable
 
 from nearkin._base import Array
@@ -18,7 +20,8 @@ from nearkin._jit.cache import KernelCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INLINED = {**_OPTIONS, "forceinline": True}
+_CALLEE = {**_OPTIONS, "no_cpython_wrapper": True}
+_INLINED = {**_CALLEE, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
@@ -36,14 +39,21 @@ def inlined(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Let kernels call a function that is too long or too rare to inline."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**_CALLEE)(function))
 
 
-def specialises(generic: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Register a chooser that takes Numba types and returns the code of `generic` for them."""
-    return cast(
-        Callable[[Function], Function], overload(generic, jit_options=_INLINED, strict=False)
-    )
+def method_of_first(function: Function) -> Function:
+    """In kernels, make ``function(value, ...)`` run the method of that name on `value`.
+
+    `value` is a NamedTuple. The method is chosen by its class at compile time and inlined, and the
+    kernel is still cached, which it would not be if it took a function as an argument.
+    """
+
+    @overload(function, jit_options=_INLINED, strict=False)
+    def choose(*arguments: Any) -> Any:
+        return getattr(arguments[0].instance_class, function.__name__)
+
+    return function
 
 
 def read_only(array: Array) -> Array:
@@ -55,3 +65,11 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    return room[start : start + size].view(dtype).reshape(shape)

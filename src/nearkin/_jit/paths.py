@@ -1,0 +1,83 @@
+"""Which vector path this process takes.
+
+A path can ship without having run on its CPU, so each tile is held against NumPy once before use.
+"""
+
+import warnings
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numba import config
+from numba.core.codegen import get_host_cpu_features
+
+from nearkin._base import Array, NearkinWarning
+from nearkin._jit.compile import kernel
+from nearkin._jit.tiles import (
+    INSTRUCTIONS,
+    TILE_QUERIES,
+    TILE_ROWS,
+    Path,
+    dot_tile,
+    gap_max_tile,
+    gap_sum_tile,
+)
+
+
+def available_paths() -> list[Path]:
+    """The paths that the features Numba compiles for allow, fastest first."""
+    listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    features = {feature[1:] for feature in listed.split(",") if feature.startswith("+")}
+    return [path() for path, uses in INSTRUCTIONS.items() if uses.features <= features]
+
+
+@cache
+def best_path(tile_is_right: Callable[[Path], bool]) -> Path:
+    """The fastest path on which the check passes."""
+    for path in available_paths():
+        if tile_is_right(path):
+            return path
+        warnings.warn(
+            f"The {type(path).__name__} vector path gave a wrong result on this CPU, so a slower "
+            "one is used. Answers stay exact. Please report this, with the name of the CPU.",
+            NearkinWarning,
+            stacklevel=2,
+        )
+    raise RuntimeError("No vector path gives right results on this CPU; use algorithm='brute'.")
+
+
+def dot_tile_is_right(path: Path) -> bool:
+    random = np.random.default_rng(0)
+    queries = random.integers(0, 256, (TILE_QUERIES, 12), dtype=np.uint8)
+    rows = random.integers(-20, 21, (TILE_ROWS, 12), dtype=np.int8)
+    starts = random.integers(0, 1000, (1, TILE_ROWS), dtype=np.int32)
+    totals = np.empty((TILE_QUERIES, TILE_ROWS), np.int32)
+    row_words = np.ascontiguousarray(np.vstack([starts, _words(rows, np.int32)]))
+    dot_twice(path, row_words, _words(queries, np.int32), totals)
+    return np.array_equal(totals, 2 * (queries.astype(int) @ rows.T + starts))
+
+
+def gap_tiles_are_right(path: Path) -> bool:
+    random = np.random.default_rng(0)
+    queries = random.integers(0, 256, (TILE_QUERIES, 24), dtype=np.uint8)
+    rows = random.integers(0, 256, (TILE_ROWS, 24), dtype=np.uint8)
+    sums, largest = np.empty((2, TILE_QUERIES, TILE_ROWS), np.int32)
+    sum_and_max_gaps(path, _words(rows, np.int64), _words(queries, np.int64), sums, largest)
+    gaps = np.abs(queries[:, None].astype(int) - rows)
+    return np.array_equal(sums, gaps.sum(axis=2)) and np.array_equal(largest, gaps.max(axis=2))
+
+
+def _words(codes: Array, dtype: type) -> Array:
+    return np.ascontiguousarray(codes.view(dtype).T)
+
+
+@kernel
+def dot_twice(path: Path, rows: Array, queries: Array, totals: Array) -> None:
+    for repeat in range(2):
+        dot_tile(path, rows, 0, queries, 0, len(queries), totals, repeat > 0)
+
+
+@kernel
+def sum_and_max_gaps(path: Path, rows: Array, queries: Array, sums: Array, largest: Array) -> None:
+    gap_sum_tile(path, rows, 0, queries, 0, len(queries), sums)
+    gap_max_tile(path, rows, 0, queries, 0, len(queries), largest)

@@ -1,0 +1,300 @@
+"""The inner loops of the screens: 6 queries against 64 rows of 8-bit codes, in registers.
+
+Codes are packed in words of 4 or 8 columns. A panel of rows is laid out as [word][row] and a tile
+of queries as [word][query], so that one load brings the same word of many rows, and one query word
+is repeated across a register. The layout is the same on every path; a path says how wide its
+registers are, how much of the tile fits in them, and which instructions combine two registers.
+
+A path is a type that kernels take as an argument, so a process can run any path that its CPU has.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from nearkin._jit.vectors import (
+    INT32,
+    INT64,
+    address,
+    call_lanewise,
+    call_llvm,
+    load_at,
+    operation,
+    repeat,
+    store_at,
+)
+
+TILE_QUERIES, TILE_ROWS = 6, 64
+
+
+class Instructions(NamedTuple):
+    """What a path needs and uses. Without a named instruction, generic arithmetic stands in."""
+
+    features: frozenset[str]
+    register_bits: int
+    queries_held: int
+    registers_a_query: int
+    dot_of_four: str | None = None
+    dot_of_two: str | None = None
+    widen_pairs: str | None = None
+    sum_of_gaps: str | None = None
+
+
+class Avx512Vnni(NamedTuple):
+    pass
+
+
+class Avx512(NamedTuple):
+    pass
+
+
+class Avx2(NamedTuple):
+    pass
+
+
+class Portable(NamedTuple):
+    pass
+
+
+Path = Avx512Vnni | Avx512 | Avx2 | Portable
+
+_AVX512 = Instructions(
+    frozenset({"avx512f", "avx512bw"}),
+    register_bits=512,
+    queries_held=6,
+    registers_a_query=4,
+    dot_of_two="llvm.x86.avx512.pmaddubs.w.512",
+    widen_pairs="llvm.x86.avx512.pmaddw.d.512",
+    sum_of_gaps="llvm.x86.avx512.psad.bw.512",
+)
+
+# Fastest first.
+INSTRUCTIONS: dict[type[Path], Instructions] = {
+    Avx512Vnni: _AVX512._replace(
+        features=_AVX512.features | {"avx512vnni"}, dot_of_four="llvm.x86.avx512.vpdpbusd.512"
+    ),
+    Avx512: _AVX512,
+    Avx2: Instructions(
+        frozenset({"avx2"}),
+        register_bits=256,
+        queries_held=6,
+        registers_a_query=2,
+        dot_of_two="llvm.x86.avx2.pmadd.ub.sw",
+        widen_pairs="llvm.x86.avx2.pmadd.wd",
+        sum_of_gaps="llvm.x86.avx2.psad.bw",
+    ),
+    Portable: Instructions(frozenset(), register_bits=128, queries_held=2, registers_a_query=4),
+}
+
+
+class _Registers:
+    """Emits integer arithmetic on the registers of one path."""
+
+    def __init__(self, builder: Any, instructions: Instructions) -> None:
+        self.builder, self.uses = builder, instructions
+
+    def kind(self, bits: int) -> Any:
+        return ir.VectorType(ir.IntType(bits), self.uses.register_bits // bits)
+
+    def view(self, value: Any, bits: int) -> Any:
+        return self.builder.bitcast(value, self.kind(bits))
+
+    def constant(self, value: int, bits: int) -> Any:
+        return ir.Constant(self.kind(bits), [value] * self.kind(bits).count)
+
+    def halves(self, value: Any, bits: int, signed: bool) -> tuple[Any, Any]:
+        """The low and the high half of each lane of `bits` bits, extended to the whole lane."""
+        value, half = self.view(value, bits), self.constant(bits // 2, bits)
+        shift_down = self.builder.ashr if signed else self.builder.lshr
+        return shift_down(self.builder.shl(value, half), half), shift_down(value, half)
+
+    def add(self, total: Any, addend: Any) -> Any:
+        bits = addend.type.element.width
+        return self.builder.add(self.view(total, bits), addend)
+
+    def gaps(self, query: Any, rows: Any) -> Any:
+        larger = call_lanewise(self.builder, "umax", query, rows)
+        return self.builder.sub(larger, call_lanewise(self.builder, "umin", query, rows))
+
+    def add_products(self, total: Any, query: Any, rows: Any) -> Any:
+        if self.uses.dot_of_four:
+            total = self.view(total, 32)
+            return call_llvm(self.builder, self.uses.dot_of_four, total.type, total, query, rows)
+        if self.uses.dot_of_two:
+            pairs = call_llvm(self.builder, self.uses.dot_of_two, self.kind(16), query, rows)
+            return self.add(total, pairs)
+        factors = zip(self.halves(query, 16, False), self.halves(rows, 16, True), strict=True)
+        return self.add(total, self.builder.add(*(self.builder.mul(*pair) for pair in factors)))
+
+    def products(self, total: Any) -> Any:
+        if self.uses.dot_of_four:
+            return self.view(total, 32)
+        if self.uses.widen_pairs:
+            operands = self.view(total, 16), self.constant(1, 16)
+            return call_llvm(self.builder, self.uses.widen_pairs, self.kind(32), *operands)
+        return self.builder.add(*self.halves(total, 32, True))
+
+    def add_gaps(self, total: Any, query: Any, rows: Any) -> Any:
+        if self.uses.sum_of_gaps:
+            sums = call_llvm(self.builder, self.uses.sum_of_gaps, self.kind(64), query, rows)
+        else:
+            sums = self.gaps(query, rows)
+            for bits in (16, 32):
+                sums = self.builder.add(*self.halves(sums, bits, False))
+        return self.add(total, sums)
+
+    def summed_gaps(self, total: Any) -> Any:
+        if not self.uses.sum_of_gaps:
+            total = self.builder.add(*self.halves(total, 64, False))
+        return self._narrowed(total)
+
+    def keep_widest(self, total: Any, query: Any, rows: Any) -> Any:
+        return call_lanewise(self.builder, "umax", self.view(total, 8), self.gaps(query, rows))
+
+    def widest_gap(self, total: Any) -> Any:
+        for bits in (16, 32, 64):
+            low, high = (self.view(half, 8) for half in self.halves(total, bits, False))
+            total = call_lanewise(self.builder, "umax", low, high)
+        return self._narrowed(total)
+
+    def _narrowed(self, total: Any) -> Any:
+        total = self.view(total, 64)
+        return self.builder.trunc(total, ir.VectorType(INT32, total.type.count))
+
+
+def _emit_tile(
+    step: Callable[..., Any],
+    finish: Callable[..., Any],
+    has_start: bool,
+    context: Any,
+    builder: Any,
+    signature: Any,
+    values: Any,
+) -> Any:
+    path, rows_type, _, queries_type, _, _, totals_type = signature.args[:7]
+    _, rows, rows_at, queries, queries_at, words, totals = values[:7]
+    registers = _Registers(builder, INSTRUCTIONS[path.instance_class])
+    queries_held, row_registers = registers.uses.queries_held, registers.uses.registers_a_query
+    register = registers.kind(8)
+    lanes = registers.kind(rows_type.dtype.bitwidth).count
+
+    def times(value: Any, factor: int) -> Any:
+        return builder.mul(value, INT64(factor))
+
+    def ahead(pointer: Any, *offsets: Any) -> Any:
+        for offset in offsets:
+            pointer = builder.gep(pointer, [INT64(offset) if isinstance(offset, int) else offset])
+        return pointer
+
+    row_extent = times(builder.add(words, INT64(int(has_start))), TILE_ROWS)
+    rows = address(context, builder, rows_type, rows, rows_at, row_extent)
+    queries = address(
+        context, builder, queries_type, queries, queries_at, times(words, TILE_QUERIES)
+    )
+    totals = address(
+        context, builder, totals_type, totals, INT64(0), INT64(TILE_QUERIES * TILE_ROWS)
+    )
+    cells = [(query, part) for query in range(queries_held) for part in range(row_registers)]
+    held = {cell: cgutils.alloca_once(builder, register) for cell in cells}
+
+    with (
+        cgutils.for_range(builder, INT64(TILE_ROWS // (row_registers * lanes))) as row_loop,
+        cgutils.for_range(builder, INT64(TILE_QUERIES // queries_held)) as query_loop,
+    ):
+        first_row = times(row_loop.index, row_registers * lanes)
+        first_query = times(query_loop.index, queries_held)
+        for (_, part), cell in held.items():
+            start = ir.Constant(register, None)
+            if has_start:
+                start = load_at(builder, ahead(rows, first_row, part * lanes), register)
+            builder.store(start, cell)
+
+        with cgutils.for_range(builder, words) as word_loop:
+            row_words = ahead(rows, first_row, times(word_loop.index, TILE_ROWS))
+            query_words = ahead(queries, first_query, times(word_loop.index, TILE_QUERIES))
+            row_codes = [
+                load_at(builder, ahead(row_words, has_start * TILE_ROWS + part * lanes), register)
+                for part in range(row_registers)
+            ]
+            for (query, part), cell in held.items():
+                word = repeat(builder, builder.load(ahead(query_words, query)), lanes)
+                total = step(
+                    registers, builder.load(cell), registers.view(word, 8), row_codes[part]
+                )
+                builder.store(registers.view(total, 8), cell)
+
+        def write_out(adds: bool) -> None:
+            corner = ahead(totals, first_row, times(first_query, TILE_ROWS))
+            for (query, part), cell in held.items():
+                target = ahead(corner, query * TILE_ROWS + part * lanes)
+                total = finish(registers, builder.load(cell))
+                if adds:
+                    total = builder.add(total, load_at(builder, target, total.type))
+                store_at(builder, target, total)
+
+        if has_start:
+            with builder.if_else(values[7]) as (adding, replacing):
+                with adding:
+                    write_out(True)
+                with replacing:
+                    write_out(False)
+        else:
+            write_out(False)
+    return context.get_dummy_value()
+
+
+def _tile_signature(path: Any, rows: Any, queries: Any, totals: Any, *more: Any) -> Any:
+    return types.void(path, rows, types.int64, queries, types.int64, types.int64, totals, *more)
+
+
+@operation
+def dot_tile(
+    _: Any,
+    path: Any,
+    rows: Any,
+    rows_at: Any,
+    queries: Any,
+    queries_at: Any,
+    words: Any,
+    totals: Any,
+    adds: Any,
+) -> Any:
+    """Dot products of unsigned query bytes and signed row bytes, in int32 words of four columns.
+
+    Each row opens with one more word, from which its sum starts. With `adds`, the result is added
+    to totals[query, row]; otherwise it replaces it.
+
+    VNNI sums in 32 bits. The other paths keep two 16-bit sums a row, for columns 0, 1 and columns
+    2, 3 of each word, and the start word holds both starts. These sums may wrap around on the way,
+    but each must end within 16 bits, and so must every sum of two neighbouring products.
+    """
+    emit = partial(_emit_tile, _Registers.add_products, _Registers.products, True)
+    return _tile_signature(path, rows, queries, totals, types.boolean), emit
+
+
+def _gap_tile(step: Callable[..., Any], finish: Callable[..., Any]) -> Any:
+    @operation
+    def gap_tile(
+        _: Any,
+        path: Any,
+        rows: Any,
+        rows_at: Any,
+        queries: Any,
+        queries_at: Any,
+        words: Any,
+        totals: Any,
+    ) -> Any:
+        return _tile_signature(path, rows, queries, totals), partial(
+            _emit_tile, step, finish, False
+        )
+
+    return gap_tile
+
+
+# The sum, and the largest, of |query byte - row byte|, in int64 words of eight unsigned columns.
+gap_sum_tile = _gap_tile(_Registers.add_gaps, _Registers.summed_gaps)
+gap_max_tile = _gap_tile(_Registers.keep_widest, _Registers.widest_gap)

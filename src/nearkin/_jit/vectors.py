@@ -1,0 +1,280 @@
+"""A short vector as a value in kernels, for any CPU.
+
+A vector has a fixed number of lanes, whatever the CPU: LLVM spreads it over as many registers as
+it takes. On floats, ``+ - * / **``, ``abs``, ``min`` and ``max`` work lane by lane, as strictly as on
+scalars, and a scalar operand is repeated in every lane. So one function can serve
+scalars and vectors, and gives the same bits for both.
+
+Offsets count elements from the start of a C-contiguous array, whatever its shape.
+"""
+
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+GATHERED_ROWS, GATHERED_COLUMNS = 8, 4
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(name=f"Vector({dtype}x{lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def operation(typer: Callable[..., Any]) -> Any:
+    """Define an operation from a function of Numba types that returns (result type, emitter)."""
+    return intrinsic(prefer_literal=True)(typer)
+
+
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def call_lanewise(builder: Any, name: str, *arguments: Any) -> Any:
+    """Call one of LLVM's generic functions whose operands and result are of one vector type."""
+    kind = arguments[0].type
+    return call_llvm(
+        builder, f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *arguments
+    )
+
+
+def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    picks = ir.Constant(ir.VectorType(INT32, len(lanes)), lanes)
+    return builder.shuffle_vector(first, second, picks)
+
+
+def repeat(builder: Any, scalar: Any, lanes: int) -> Any:
+    blank = ir.Constant(ir.VectorType(scalar.type, 1), ir.Undefined)
+    return shuffle(builder, builder.insert_element(blank, scalar, INT32(0)), blank, [0] * lanes)
+
+
+def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, extent: Any) -> Any:
+    """Point at `extent` elements of an array. NUMBA_BOUNDSCHECK=1 checks both ends."""
+    if kind.layout != "C":
+        raise TypeError(f"vector operations need a C-contiguous array, not {kind}")
+    parts = context.make_array(kind)(context, builder, array)
+    if config.BOUNDSCHECK:
+        for end in (offset, builder.add(offset, builder.sub(extent, INT64(1)))):
+            cgutils.do_boundscheck(context, builder, end, parts.nitems)
+    return builder.gep(parts.data, [offset])
+
+
+def load_at(builder: Any, pointer: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
+
+
+def store_at(builder: Any, pointer: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+
+def _converted(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
+    if not isinstance(source, Vector):
+        return repeat(builder, context.cast(builder, value, source, target.dtype), target.lanes)
+    if source == target:
+        return value
+    before, after = source.dtype, target.dtype
+    grows = after.bitwidth > before.bitwidth
+    if isinstance(before, types.Float) and isinstance(after, types.Float):
+        name = "fpext" if grows else "fptrunc"
+    elif isinstance(before, types.Float):
+        name = "fptosi"
+    elif isinstance(after, types.Float):
+        name = "sitofp" if before.signed else "uitofp"
+    else:
+        name = ("sext" if before.signed else "zext") if grows else "trunc"
+    return getattr(builder, name)(value, context.get_value_type(target))
+
+
+def _lanewise(emit: Callable[..., Any], operands: tuple[Any, ...], result: Any = None) -> Any:
+    """Type an operation whose operands all take the type of the first vector among them."""
+    vector = next(operand for operand in operands if isinstance(operand, Vector))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_converted(context, builder, *pair, vector) for pair in pairs))
+
+    return (result or vector)(*map(types.unliteral, operands)), generate
+
+
+@operation
+def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """`lanes` consecutive elements, where `lanes` is a constant."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = address(context, builder, array, values[0], values[1], INT64(vector.lanes))
+        return load_at(builder, start, context.get_value_type(vector))
+
+    return vector(array, types.int64, lanes), generate
+
+
+@operation
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write the lanes to consecutive elements, converted to the array's type."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = address(context, builder, array, values[0], values[1], INT64(vector.lanes))
+        target = Vector(array.dtype, vector.lanes)
+        store_at(builder, start, _converted(context, builder, values[2], vector, target))
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, vector), generate
+
+
+@operation
+def zeros(_: Any, dtype: Any, lanes: Any) -> Any:
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(dtype.instance_type, lanes.literal_value)
+    return vector(dtype, lanes), lambda context, *_: context.get_constant_null(vector)
+
+
+@operation
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    target = Vector(dtype.instance_type, vector.lanes)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _converted(context, builder, values[0], vector, target)
+
+    return target(vector, dtype), generate
+
+
+@operation
+def lane(_: Any, vector: Any, position: Any) -> Any:
+    def generate(_context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.extract_element(*values)
+
+    return vector.dtype(vector, types.int64), generate
+
+
+@operation
+def rounded(_: Any, vector: Any) -> Any:
+    return _lanewise(lambda builder, value: call_lanewise(builder, "rint", value), (vector,))
+
+
+@operation
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left * right + addend, fused where the CPU can. So for bounds only, never for distances."""
+    return _lanewise(
+        lambda builder, *values: call_lanewise(builder, "fmuladd", *values), (left, right, addend)
+    )
+
+
+@operation
+def not_above(_: Any, left: Any, right: Any) -> Any:
+    """A word whose bit i is set unless left[i] > right[i]. A NaN sets its bit: it proves nothing."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        flags = builder.fcmp_unordered("<=", left, right)
+        return builder.zext(builder.bitcast(flags, ir.IntType(left.type.count)), INT64)
+
+    return _lanewise(emit, (left, right), types.int64)
+
+
+@operation
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest bit set. ``word &= word - 1`` clears that bit."""
+
+    def generate(_context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
+
+
+@operation
+def gather_columns(_: Any, rows: Any, picks: Any, column: Any) -> Any:
+    """Four float64 vectors: lane i of vector j is rows[picks[i], column + j], for eight picks.
+
+    Short loads and a transpose in registers are several times faster than a gather instruction.
+    """
+    vector = Vector(types.float64, GATHERED_ROWS)
+    result = types.UniTuple(vector, GATHERED_COLUMNS)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def both(pair: list[Any], *orders: list[int]) -> list[Any]:
+            return [shuffle(builder, pair[0], pair[1], order) for order in orders]
+
+        shape = context.make_array(rows)(context, builder, values[0]).shape
+        width = builder.extract_value(shape, 1)
+        first_pick = address(context, builder, picks, values[1], INT64(0), INT64(GATHERED_ROWS))
+        piece = context.get_value_type(Vector(rows.dtype, GATHERED_COLUMNS))
+        pieces = []
+        for position in range(GATHERED_ROWS):
+            row = builder.load(builder.gep(first_pick, [INT64(position)]))
+            offset = builder.add(builder.mul(row, width), values[2])
+            start = address(context, builder, rows, values[0], offset, INT64(GATHERED_COLUMNS))
+            pieces.append(load_at(builder, start, piece))
+        # Rows i and i + 4 side by side, then a 4 x 4 transpose within each half.
+        joined = [shuffle(builder, pieces[i], pieces[i + 4], list(range(8))) for i in range(4)]
+        singles = [0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15]
+        doubles = [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]
+        top, bottom = both(joined[:2], *singles), both(joined[2:], *singles)
+        even, odd = both([top[0], bottom[0]], *doubles), both([top[1], bottom[1]], *doubles)
+        source = Vector(rows.dtype, GATHERED_ROWS)
+        columns = [even[0], odd[0], even[1], odd[1]]
+        return context.make_tuple(
+            builder,
+            result,
+            [_converted(context, builder, each, source, vector) for each in columns],
+        )
+
+    return result(rows, picks, types.int64), generate
+
+
+def _define_operator(function: Any, arity: int, emit: Callable[..., Any]) -> None:
+    """Teach Numba an operator on vectors, emitted in place: an overload would compile a function."""
+
+    @infer_global(function)
+    class Typing(AbstractTemplate):
+        def generic(self, operands: tuple[Any, ...], _: Any) -> Any:
+            vectors = [operand for operand in operands if isinstance(operand, Vector)]
+            return _lanewise(emit, operands)[0] if vectors and len(operands) == arity else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _lanewise(emit, signature.args)[1](context, builder, signature, values)
+
+    for operands in itertools.product((Vector, types.Number), repeat=arity):
+        if Vector in operands:
+            lower_builtin(function, *operands)(lower)
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+def _smaller(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+for _function, _emit in {
+    operator.add: ir.IRBuilder.fadd,
+    operator.iadd: ir.IRBuilder.fadd,
+    operator.sub: ir.IRBuilder.fsub,
+    operator.mul: ir.IRBuilder.fmul,
+    operator.imul: ir.IRBuilder.fmul,
+    operator.truediv: ir.IRBuilder.fdiv,
+    operator.pow: lambda builder, *values: call_lanewise(builder, "pow", *values),
+    max: _larger,
+    min: _smaller,
+}.items():
+    _define_operator(_function, 2, _emit)
+_define_operator(abs, 1, lambda builder, value: call_lanewise(builder, "fabs", value))

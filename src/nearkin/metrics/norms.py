@@ -1,0 +1,178 @@
+"""The Lp norms, as kernels see them.
+
+A norm turns the gap in each column into a `term`, folds the terms with `combine`, first column to
+last, and turns that total into the distance with `finish`. Every index follows this recipe in
+strict float64, on one pair or on a vector of pairs, so all give the same bits as a plain loop.
+
+Where a total overflows or underflows, the pair is measured again with its gaps divided by the
+largest of them. So values near 1e200 or 1e-200, and large p, are as exact as any others.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats, Positions
+from nearkin._jit.compile import inlined, kernel, method_of_first, routine
+from nearkin._jit.vectors import (
+    GATHERED_COLUMNS,
+    GATHERED_ROWS,
+    gather_columns,
+    store,
+    zeros,
+)
+
+# Terms that underflowed cannot move a total above this.
+SMALLEST_SAFE_TOTAL = 1e-280
+
+# Wider than the rounding of a sum of a million terms.
+ROUNDING_MARGIN = 1 + 1e-9
+
+
+class Euclidean(NamedTuple):
+    def term(self, gap: Any) -> Any:
+        return gap * gap
+
+    def combine(self, total: Any, term: Any) -> Any:
+        return total + term
+
+    def finish(self, total: float) -> float:
+        return math.sqrt(total)
+
+
+class Manhattan(NamedTuple):
+    def term(self, gap: Any) -> Any:
+        return abs(gap)
+
+    def combine(self, total: Any, term: Any) -> Any:
+        return total + term
+
+    def finish(self, total: float) -> float:
+        return total
+
+
+class Chebyshev(NamedTuple):
+    def term(self, gap: Any) -> Any:
+        return abs(gap)
+
+    def combine(self, total: Any, term: Any) -> Any:
+        return max(total, term)
+
+    def finish(self, total: float) -> float:
+        return total
+
+
+class Minkowski(NamedTuple):
+    p: float
+
+    def term(self, gap: Any) -> Any:
+        size = abs(gap)
+        if self.p > 8 or self.p != int(self.p):
+            return size**self.p
+        power = size  # multiplying is some fifty times faster than pow
+        for _ in range(int(self.p) - 1):
+            power = power * size
+        return power
+
+    def combine(self, total: Any, term: Any) -> Any:
+        return total + term
+
+    def finish(self, total: float) -> float:
+        return total ** (1 / self.p)
+
+
+Norm = Euclidean | Manhattan | Chebyshev | Minkowski
+
+
+def norm_of_order(p: float) -> Norm:
+    special: dict[float, Norm] = {1: Manhattan(), 2: Euclidean(), math.inf: Chebyshev()}
+    return special.get(p, Minkowski(float(p)))
+
+
+@method_of_first
+def term(norm: Norm, gap: Any) -> Any:
+    return norm.term(gap)
+
+
+@method_of_first
+def combine(norm: Norm, total: Any, term: Any) -> Any:
+    return norm.combine(total, term)
+
+
+@method_of_first
+def finish(norm: Norm, total: float) -> float:
+    return norm.finish(total)
+
+
+@inlined
+def replace_term(norm: Norm, total: float, old: float, larger: float) -> float:
+    """The total after one of its terms has grown. The outer max makes it right for a maximum."""
+    return max(combine(norm, total - old, larger), total)
+
+
+@inlined
+def total_limit(norm: Norm, distance: float) -> float:
+    """A total above this proves that a pair is farther apart than `distance`."""
+    return max(term(norm, distance * ROUNDING_MARGIN) * ROUNDING_MARGIN, SMALLEST_SAFE_TOTAL)
+
+
+@inlined
+def is_safe(total: float) -> bool:
+    return SMALLEST_SAFE_TOTAL <= total < math.inf
+
+
+@routine
+def rescaled_distance(norm: Norm, query: Floats, row: Array) -> float:
+    """The distance of a pair whose total is not safe."""
+    largest = 0.0
+    for column in range(len(query)):
+        largest = max(largest, abs(row[column] - query[column]))
+    if largest == 0:
+        return 0.0
+    total = 0.0
+    for column in range(len(query)):
+        total = combine(norm, total, term(norm, (row[column] - query[column]) / largest))
+    return largest * finish(norm, total)
+
+
+@routine
+def measure_picked(norm: Norm, query: Floats, rows: Array, picks: Positions, out: Floats) -> None:
+    """Write the distances from a query to eight picked rows.
+
+    Each row has a lane, since the sum of one pair cannot be split without changing its rounding.
+    """
+    width = len(query)
+    in_blocks = width - width % GATHERED_COLUMNS
+    totals = zeros(np.float64, GATHERED_ROWS)
+    for column in range(0, in_blocks, GATHERED_COLUMNS):
+        first, second, third, fourth = gather_columns(rows, picks, column)
+        totals = combine(norm, totals, term(norm, first - query[column]))
+        totals = combine(norm, totals, term(norm, second - query[column + 1]))
+        totals = combine(norm, totals, term(norm, third - query[column + 2]))
+        totals = combine(norm, totals, term(norm, fourth - query[column + 3]))
+    store(out, 0, totals)
+    for pick in range(GATHERED_ROWS):
+        row, total = rows[picks[pick]], out[pick]
+        for column in range(in_blocks, width):
+            total = combine(norm, total, term(norm, row[column] - query[column]))
+        out[pick] = finish(norm, total) if is_safe(total) else rescaled_distance(norm, query, row)
+
+
+def fill_distances(norm: Norm, queries: Floats, rows: Array, out: Floats) -> None:
+    """Write the distance from each query to each row."""
+    picks, measured = np.empty(GATHERED_ROWS, np.int64), np.empty(GATHERED_ROWS)
+    _fill_distances(norm, queries, rows, out, picks, measured)
+
+
+@kernel
+def _fill_distances(
+    norm: Norm, queries: Floats, rows: Array, out: Floats, picks: Positions, measured: Floats
+) -> None:
+    for first in range(0, len(rows), GATHERED_ROWS):
+        for pick in range(GATHERED_ROWS):
+            picks[pick] = min(first + pick, len(rows) - 1)
+        for query in range(len(queries)):
+            measure_picked(norm, queries[query], rows, picks, measured)
+            for pick in range(GATHERED_ROWS):
+                out[query, picks[pick]] = measured[pick]

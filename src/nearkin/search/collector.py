@@ -1,0 +1,140 @@
+"""Gathers what an index finds, so that one traversal serves k-nearest and radius search.
+
+An index reads ``bounds[query]``, the distance beyond which no row matters, and calls `offer` for
+the rows that it could not rule out. Rows rank by (distance, position), whatever order they come in.
+
+For k-nearest search the bound is the k-th distance so far. Few places are kept as a sorted list,
+many as a heap with the worst on top. For radius search there are no places and the bound is fixed;
+hits go to a log of fixed size, and are still counted when it is full, so that the caller can try
+again with the right size.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._base import Floats, Positions
+from nearkin._jit.compile import inlined, kernel, routine
+from nearkin.search.ragged import Ragged, offsets_of
+
+LONGEST_SORTED_LIST = 32
+NO_ROW = np.iinfo(np.int64).max
+
+
+class Collector(NamedTuple):
+    bounds: Floats  # (queries,)
+    distances: Floats  # (queries, k)
+    rows: Positions  # (queries, k)
+    hit_counts: Positions  # (queries + 1,), the last being the total
+    log: Floats  # (capacity, 3): query, row, distance
+
+
+def nearest_collector(n_queries: int, k: int) -> Collector:
+    return Collector(
+        np.full(n_queries, np.inf),
+        np.full((n_queries, k), np.inf),
+        np.full((n_queries, k), NO_ROW),
+        np.zeros(n_queries + 1, np.int64),
+        np.empty((0, 3)),
+    )
+
+
+def radius_collector(radii: Floats, capacity: int) -> Collector:
+    empty = nearest_collector(len(radii), 0)
+    return empty._replace(bounds=np.array(radii, np.float64), log=np.empty((capacity, 3)))
+
+
+def sorted_nearest(found: Collector) -> tuple[Floats, Positions]:
+    """End a k-nearest search."""
+    k = found.rows.shape[1]
+    if k > LONGEST_SORTED_LIST:
+        offsets = np.arange(len(found.rows) + 1) * k
+        sort_parts(offsets, found.distances.reshape(-1), found.rows.reshape(-1))
+    return found.distances, found.rows
+
+
+def sorted_hits(found: Collector) -> Ragged:
+    """End a radius search whose log was long enough."""
+    offsets = offsets_of(found.hit_counts[:-1])
+    hits = Ragged(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
+    _deal_log(found.log[: offsets[-1]], offsets.copy(), hits.distances, hits.rows)
+    sort_parts(*hits)
+    return hits
+
+
+@inlined
+def offer(found: Collector, query: int, distance: float, row: int) -> bool:
+    """Keep the row if it belongs in the answer so far, and say whether it does."""
+    if not distance <= found.bounds[query]:
+        return False
+    k = found.rows.shape[1]
+    if k == 0:
+        _log_hit(found.log, found.hit_counts, query, distance, row)
+        return True
+    distances, rows = found.distances[query], found.rows[query]
+    worst = k - 1 if k <= LONGEST_SORTED_LIST else 0
+    if distance == distances[worst] and row > rows[worst]:
+        return False
+    if k <= LONGEST_SORTED_LIST:
+        place = worst
+        while place > 0 and _ranks_before(distance, row, distances[place - 1], rows[place - 1]):
+            distances[place], rows[place] = distances[place - 1], rows[place - 1]
+            place -= 1
+        distances[place], rows[place] = distance, row
+    else:
+        _sift_down(distances, rows, 0, k, distance, row)
+    found.bounds[query] = distances[worst]
+    return True
+
+
+@inlined
+def _ranks_before(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    # Bitwise, since branches here cannot be predicted.
+    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+
+
+@inlined
+def _log_hit(log: Floats, counts: Positions, query: int, distance: float, row: int) -> None:
+    entry = counts[-1]
+    if entry < len(log):
+        log[entry, 0], log[entry, 1], log[entry, 2] = query, row, distance
+    counts[query] += 1
+    counts[-1] += 1
+
+
+@routine
+def _sift_down(
+    distances: Floats, rows: Positions, place: int, size: int, distance: float, row: int
+) -> None:
+    """Put an entry in a heap, at or below the free `place`."""
+    child = 2 * place + 1
+    while child < size:
+        sibling = min(child + 1, size - 1)
+        child += _ranks_before(distances[child], rows[child], distances[sibling], rows[sibling])
+        if not _ranks_before(distance, row, distances[child], rows[child]):
+            break
+        distances[place], rows[place] = distances[child], rows[child]
+        place, child = child, 2 * child + 1
+    distances[place], rows[place] = distance, row
+
+
+@kernel
+def sort_parts(offsets: Positions, all_distances: Floats, all_rows: Positions) -> None:
+    """Heapsort each query's part by (distance, row)."""
+    for query in range(len(offsets) - 1):
+        start, stop = offsets[query], offsets[query + 1]
+        distances, rows = all_distances[start:stop], all_rows[start:stop]
+        for place in range(len(rows) // 2 - 1, -1, -1):
+            _sift_down(distances, rows, place, len(rows), distances[place], rows[place])
+        for size in range(len(rows) - 1, 0, -1):
+            distance, row = distances[size], rows[size]
+            distances[size], rows[size] = distances[0], rows[0]
+            _sift_down(distances, rows, np.int64(0), size, distance, row)
+
+
+@kernel
+def _deal_log(log: Floats, next_free: Positions, distances: Floats, rows: Positions) -> None:
+    for entry in range(len(log)):
+        query = int(log[entry, 0])
+        rows[next_free[query]], distances[next_free[query]] = log[entry, 1], log[entry, 2]
+        next_free[query] += 1

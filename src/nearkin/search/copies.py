@@ -1,0 +1,121 @@
+"""Collapses identical rows, so that an index holds each once.
+
+No bound can tell copies apart, so a search would otherwise visit every copy of its last neighbour.
+Groups are numbered in the order of their first rows. The k nearest groups by (distance, number)
+then hold the k nearest rows by (distance, position).
+"""
+
+import numpy as np
+
+from nearkin._base import Array, Floats, Positions
+from nearkin._jit.compile import kernel, read_only, routine
+from nearkin._jit.threads import checkpoint, spans
+from nearkin.search.collector import (
+    Collector,
+    nearest_collector,
+    offer,
+    sort_parts,
+    sorted_nearest,
+)
+from nearkin.search.ragged import Ragged, offsets_of
+
+_SAMPLE = 2048
+_COPIES_WORTH_COLLAPSING = 8  # of a row drawn at random, on average
+_VALUES_BETWEEN_CHECKPOINTS = 1 << 22
+
+
+class Copies:
+    """The groups of identical rows in a table."""
+
+    def __init__(self, rows: Array) -> None:
+        self.group_of = _number_groups(rows)
+        self._starts = offsets_of(np.bincount(self.group_of)).astype(np.int32)
+        self._members = np.argsort(self.group_of, kind="stable").astype(np.int32)
+        self.n_groups = len(self._starts) - 1
+
+    def first_rows(self) -> Array:
+        return self._members[self._starts[:-1]]
+
+    def nearest_rows(
+        self, distances: Floats, groups: Positions, k: int
+    ) -> tuple[Floats, Positions]:
+        """Turn the nearest groups into the k nearest rows."""
+        found = nearest_collector(len(groups), k)
+        _offer_members(distances, groups, self._starts, self._members, found)
+        return sorted_nearest(found)
+
+    def all_rows(self, groups: Ragged) -> Ragged:
+        """Turn groups into all their rows."""
+        starts = self._starts[groups.rows]
+        sizes = self._starts[groups.rows + 1] - starts
+        places = offsets_of(sizes)
+        members = self._members[np.repeat(starts - places[:-1], sizes) + np.arange(places[-1])]
+        rows = Ragged(
+            places[groups.offsets], np.repeat(groups.distances, sizes), members.astype(np.int64)
+        )
+        sort_parts(*rows)
+        return rows
+
+
+def copies_are_common(rows: Array) -> bool:
+    """Judge from the pairs of equal rows in a sample."""
+    if len(rows) <= 4 * _COPIES_WORTH_COLLAPSING:
+        return False
+    size = min(len(rows), _SAMPLE)
+    sample = rows[np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))]
+    whole_rows = sample.view(np.dtype((np.void, sample.strides[0]))).ravel()
+    counts = np.unique(whole_rows, return_counts=True)[1]
+    share_of_pairs = np.sum(counts * (counts - 1)) / (size * (size - 1))
+    return bool(share_of_pairs * len(rows) >= _COPIES_WORTH_COLLAPSING)
+
+
+def _number_groups(rows: Array) -> Array:
+    bits = read_only(rows.view(np.uint32))
+    first_rows = np.full(1 << (2 * len(rows)).bit_length(), -1, np.int32)
+    group_of, n_groups = np.empty(len(rows), np.int32), 0
+    for block in spans(len(rows), _VALUES_BETWEEN_CHECKPOINTS // bits.shape[1]):
+        checkpoint()
+        n_groups = _look_up_rows(bits, block.start, block.stop, first_rows, group_of, n_groups)
+    return group_of
+
+
+@kernel
+def _look_up_rows(
+    bits: Array, start: int, stop: int, first_rows: Array, group_of: Array, n_groups: int
+) -> int:
+    """Give rows their groups, through an open hash table of each group's first row."""
+    mask = len(first_rows) - 1
+    for row in range(start, stop):
+        mixed = np.uint64(0)
+        for word in bits[row]:
+            mixed = (mixed ^ np.uint64(word)) * np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(32)
+        place = np.int64(mixed) & mask
+        while first_rows[place] >= 0 and not _are_equal(bits[first_rows[place]], bits[row]):
+            place = (place + 1) & mask
+        if first_rows[place] < 0:
+            first_rows[place], group_of[row] = row, n_groups
+            n_groups += 1
+        else:
+            group_of[row] = group_of[first_rows[place]]
+    return n_groups
+
+
+@routine
+def _are_equal(one: Array, other: Array) -> bool:
+    differences = 0
+    for column in range(len(one)):
+        differences += one[column] != other[column]
+    return differences == 0
+
+
+@kernel
+def _offer_members(
+    distances: Floats, groups: Positions, starts: Array, members: Array, found: Collector
+) -> None:
+    for query in range(len(groups)):
+        for place in range(groups.shape[1]):
+            group = groups[query, place]
+            for member in members[starts[group] : starts[group + 1]]:
+                if not offer(found, query, distances[query, place], np.int64(member)):
+                    break

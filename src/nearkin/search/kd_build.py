@@ -1,0 +1,141 @@
+"""Builds the kd-tree.
+
+Rows are dealt into leaves of 32, all full but the last. A node is a range of leaves and splits in
+the middle of it, so the tree needs no pointers: the split of leaves [first, stop) is stored at
+(first + stop) // 2. A leaf is stored column by column, so that one load brings a column of all
+its rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only, routine
+from nearkin._jit.threads import run
+
+LEAF_ROWS = 32
+DEEPEST = 32  # enough for 2 ** 31 rows
+_LEAVES_A_TASK = 1024
+_SPREAD_SAMPLE = 32
+
+SPLIT = np.dtype([("column", np.int64), ("left_max", np.float64), ("right_min", np.float64)])
+
+
+class Tree(NamedTuple):
+    leaves: Array  # (leaves, columns, LEAF_ROWS)
+    positions: Array  # (rows,) int32: the row in each slot of the leaves
+    splits: Array  # (leaves,) SPLIT
+
+
+def build_tree(rows: Array, threads: int) -> Tree:
+    rows = read_only(rows)
+    n_leaves = -(-len(rows) // LEAF_ROWS)
+    tree = Tree(
+        aligned_zeros((n_leaves, rows.shape[1], LEAF_ROWS), rows.dtype.type),
+        np.arange(len(rows), dtype=np.int32),
+        np.zeros(n_leaves, SPLIT),
+    )
+    keys = np.empty(len(rows))
+
+    def grow(node: tuple[int, int]) -> list[tuple[int, int]]:
+        """Finish a small node; only split a large one, so that its halves become tasks."""
+        first, stop = node
+        is_small = stop - first <= _LEAVES_A_TASK
+        _grow(rows, tree, keys, first, stop, is_small, np.empty((DEEPEST, 2), np.int64))
+        return [] if is_small else [(first, (first + stop) // 2), ((first + stop) // 2, stop)]
+
+    nodes = [(0, n_leaves)]
+    while nodes:
+        nodes = [half for halves in run(grow, nodes, threads) for half in halves]
+    return tree
+
+
+@kernel
+def _grow(
+    rows: Array, tree: Tree, keys: Floats, first: int, stop: int, to_leaves: bool, stack: Array
+) -> None:
+    depth = 0
+    while True:
+        start_slot, stop_slot = first * LEAF_ROWS, min(len(rows), stop * LEAF_ROWS)
+        positions = tree.positions[start_slot:stop_slot]
+        if stop - first > 1:
+            middle = (first + stop) // 2
+            left_count = (middle - first) * LEAF_ROWS
+            _split(rows, positions, keys[start_slot:stop_slot], left_count, tree.splits[middle])
+            if not to_leaves:
+                return
+            stack[depth, 0], stack[depth, 1] = middle, stop
+            depth += 1
+            stop = middle
+            continue
+        for slot in range(len(positions)):
+            for column in range(rows.shape[1]):
+                tree.leaves[first, column, slot] = rows[positions[slot], column]
+        if depth == 0:
+            return
+        depth -= 1
+        first, stop = stack[depth, 0], stack[depth, 1]
+
+
+@routine
+def _split(rows: Array, positions: Array, keys: Floats, left_count: int, split: Array) -> None:
+    column = _widest_column(rows, positions)
+    for slot in range(len(positions)):
+        keys[slot] = rows[np.uint32(positions[slot]), column]
+    _select(keys, positions, left_count)
+    left_max = -np.inf
+    for slot in range(left_count):
+        left_max = max(left_max, keys[slot])
+    split["column"], split["left_max"], split["right_min"] = column, left_max, keys[left_count]
+
+
+@inlined
+def _widest_column(rows: Array, positions: Array) -> int:
+    widest, widest_spread = 0, -1.0
+    stride = (len(positions) // _SPREAD_SAMPLE) | 1  # odd, so not in step with a grid of 2 ** n
+    for column in range(rows.shape[1]):
+        low = high = rows[positions[0], column]
+        for slot in range(0, len(positions), stride):
+            value = rows[np.uint32(positions[np.uint32(slot)]), column]
+            low, high = min(low, value), max(high, value)
+        if np.float64(high) - low > widest_spread:
+            widest, widest_spread = column, np.float64(high) - low
+    return widest
+
+
+@inlined
+def _select(keys: Floats, positions: Array, rank: int) -> None:
+    """Quickselect: put the key of this rank in its place, no larger before it, no smaller after."""
+    start, stop, draw = 0, len(keys), 1
+    while stop - start > 1:
+        # Drawn pivots, since tables often come sorted or in patterns.
+        draw = (draw * 48271 + 12345) & 0x7FFFFFFF
+        third = (stop - start) // 3
+        first = start + ((draw * (stop - start - 2 * third)) >> 31)
+        a, b, c = keys[first], keys[first + third], keys[first + 2 * third]
+        pivot = max(min(a, b), min(max(a, b), c))
+        boundary = _move_smaller_first(keys, positions, start, stop, pivot)
+        if rank < boundary:
+            stop = boundary
+            continue
+        if boundary == start:  # the pivot is the least key: step over all its copies
+            boundary = _move_smaller_first(
+                keys, positions, start, stop, np.nextafter(pivot, np.inf)
+            )
+            if rank < boundary:
+                return
+        start = boundary
+
+
+@inlined
+def _move_smaller_first(keys: Floats, positions: Array, start: int, stop: int, pivot: float) -> int:
+    # Swaps every time, since a branch would be mispredicted for half of the keys. Unsigned
+    # indices spare the check for negative ones.
+    boundary = np.uint64(start)
+    for slot in range(np.uint64(start), np.uint64(stop)):
+        key, position = keys[slot], positions[slot]
+        keys[slot], positions[slot] = keys[boundary], positions[boundary]
+        keys[boundary], positions[boundary] = key, position
+        boundary += np.uint64(key < pivot)
+    return np.int64(boundary)  # type: ignore[return-value]

@@ -1,0 +1,200 @@
+"""Searches the kd-tree, for few columns.
+
+On the way down, the search keeps the term that each column adds to the distance between the query
+and the current cell. Their total is a lower bound for every row in the cell, and a step to a far
+child changes only one of them. This needs no triangle inequality, only that a wider gap in a
+column never shortens the distance, so it holds for p < 1 too.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from nearkin._base import Array, Floats, Positions
+from nearkin._jit.compile import inlined, kernel, read_only
+from nearkin._jit.threads import checkpoint, run, spans
+from nearkin._jit.vectors import convert, load, lowest_bit, not_above, store, zeros
+from nearkin.metrics.norms import (
+    Norm,
+    combine,
+    finish,
+    is_safe,
+    replace_term,
+    rescaled_distance,
+    term,
+    total_limit,
+)
+from nearkin.search.collector import Collector, offer
+from nearkin.search.index import Index
+from nearkin.search.kd_build import DEEPEST, LEAF_ROWS, Tree, build_tree
+
+_VALUES_BETWEEN_CHECKPOINTS = 1 << 24
+_FEWEST_QUERIES_TO_SORT = 1024
+
+# A far child that waits: its leaves, its lower bound, and the one term in which it differs from
+# its parent. `depth` is the length that the trail had there.
+_DEFERRED = np.dtype(
+    [(name, np.int64) for name in ("first", "stop", "column", "depth")]
+    + [(name, np.float64) for name in ("total", "term")]
+)
+# A term that was overwritten on the way to the current cell.
+_TRAIL = np.dtype([("column", np.int64), ("term", np.float64)])
+
+
+class KdTree(Index):
+    name = "kd_tree"
+    queries_a_task = 4096
+
+    def __init__(self, rows: Array, norm: Norm, threads: int) -> None:
+        self._tree, self._norm = build_tree(rows, threads), norm
+
+    @cached_property
+    def _slots(self) -> Array:
+        slots = np.empty_like(self._tree.positions)
+        slots[self._tree.positions] = np.arange(len(slots), dtype=slots.dtype)
+        return slots
+
+    def take(self, positions: slice | Positions) -> Array:
+        leaf, slot = np.divmod(self._slots[positions], LEAF_ROWS)
+        return np.ascontiguousarray(self._tree.leaves[leaf, :, slot])
+
+    def query_order(self, queries: Array, threads: int) -> Positions | None:
+        """By home leaf: queries that follow each other then find their leaves in cache."""
+        if len(queries) < _FEWEST_QUERIES_TO_SORT:
+            return None
+        queries, splits = read_only(queries), self._tree.splits
+        homes, order = np.empty(len(queries), np.int32), np.empty(len(queries), np.int64)
+        tasks = spans(len(queries), 1 << 16, threads)
+        run(lambda task: _find_homes(splits, queries[task], homes[task]), tasks, threads)
+        _counting_sort(homes, np.zeros(len(splits) + 1, np.int64), order)
+        return order
+
+    def collect(self, queries: Floats, found: Collector) -> int:
+        scratch = (
+            np.zeros(queries.shape[1]),
+            np.empty(LEAF_ROWS),
+            np.empty(DEEPEST, _DEFERRED),
+            np.empty(DEEPEST, _TRAIL),
+        )
+        done = measured = 0
+        while done < len(queries):
+            checkpoint()
+            done, leaves = _search(self._tree, self._norm, queries, done, found, *scratch)
+            measured += leaves * LEAF_ROWS
+        return measured
+
+
+@kernel
+def _search(
+    tree: Tree,
+    norm: Norm,
+    queries: Floats,
+    query: int,
+    found: Collector,
+    terms: Floats,
+    totals: Floats,
+    deferred: Array,
+    trail: Array,
+) -> tuple[int, int]:
+    """Answer queries from `query` on, for a while. Returns the next one, and the leaves read."""
+    leaves_read = 0
+    while query < len(queries) and leaves_read * LEAF_ROWS * len(terms) < (
+        _VALUES_BETWEEN_CHECKPOINTS
+    ):
+        point = queries[query]
+        limit = total_limit(norm, found.bounds[query])
+        first, stop, total = 0, len(tree.splits), 0.0
+        waiting = depth = 0
+        while True:
+            while stop - first > 1:
+                middle = (first + stop) >> 1
+                split = tree.splits[np.uint64(middle)]
+                column = np.uint64(split.column)
+                past_left, short_of_right = (
+                    point[column] - split.left_max,
+                    split.right_min - point[column],
+                )
+                goes_left = past_left < short_of_right
+                far = deferred[np.uint64(waiting)]
+                far.term = term(norm, max(past_left, short_of_right))
+                far.total = replace_term(norm, total, terms[column], far.term)
+                far.first, far.stop = (middle, stop) if goes_left else (first, middle)
+                far.column, far.depth = column, depth
+                waiting += not far.total > limit  # kept or overwritten, without a branch
+                first, stop = (first, middle) if goes_left else (middle, stop)
+
+            limit = _read_leaf(tree, norm, first, point, query, found, limit, totals)
+            leaves_read += 1
+
+            while waiting > 0 and deferred[waiting - 1].total > limit:
+                waiting -= 1
+            depth_there = deferred[waiting - 1].depth if waiting > 0 else 0
+            while depth > depth_there:
+                depth -= 1
+                terms[trail[depth].column] = trail[depth].term
+            if waiting == 0:
+                break
+            waiting -= 1
+            far = deferred[waiting]
+            trail[depth].column, trail[depth].term = far.column, terms[far.column]
+            depth += 1
+            terms[far.column] = far.term
+            first, stop, total = far.first, far.stop, far.total
+        query += 1
+    return query, leaves_read
+
+
+@inlined
+def _read_leaf(
+    tree: Tree,
+    norm: Norm,
+    leaf: int,
+    point: Floats,
+    query: int,
+    found: Collector,
+    limit: float,
+    totals: Floats,
+) -> float:
+    """Offer the rows of a leaf whose totals are within the limit, and return the new limit."""
+    lanes = zeros(np.float64, LEAF_ROWS)
+    for column in range(len(point)):
+        values = load(tree.leaves, (leaf * len(point) + column) * LEAF_ROWS, LEAF_ROWS)
+        lanes = combine(norm, lanes, term(norm, convert(values, np.float64) - point[column]))
+    near = not_above(lanes, limit)
+    if near == 0:
+        return limit
+    store(totals, 0, lanes)
+    near &= (1 << min(LEAF_ROWS, len(tree.positions) - leaf * LEAF_ROWS)) - 1
+    while near:
+        slot = lowest_bit(near)
+        near &= near - 1
+        if is_safe(totals[slot]):
+            distance = finish(norm, totals[slot])
+        else:
+            distance = rescaled_distance(norm, point, tree.leaves[leaf, :, slot])
+        if offer(found, query, distance, np.int64(tree.positions[leaf * LEAF_ROWS + slot])):
+            limit = total_limit(norm, found.bounds[query])
+            near &= not_above(lanes, limit)
+    return limit
+
+
+@kernel
+def _find_homes(splits: Array, queries: Array, homes: Array) -> None:
+    for query in range(len(queries)):
+        first, stop = 0, len(splits)
+        while stop - first > 1:
+            middle = (first + stop) >> 1
+            goes_left = queries[query, splits[middle].column] < splits[middle].right_min
+            first, stop = (first, middle) if goes_left else (middle, stop)
+        homes[query] = first
+
+
+@kernel
+def _counting_sort(homes: Array, starts: Positions, order: Positions) -> None:
+    for home in homes:
+        starts[home + 1] += 1
+    for leaf in range(1, len(starts)):
+        starts[leaf] += starts[leaf - 1]
+    for query in range(len(homes)):
+        order[starts[homes[query]]] = query
+        starts[homes[query]] += 1

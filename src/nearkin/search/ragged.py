@@ -1,0 +1,43 @@
+"""Answers whose length differs from query to query."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats, Positions
+
+
+class Ragged(NamedTuple):
+    """Query i has the entries from offsets[i] to offsets[i + 1], as in a CSR matrix."""
+
+    offsets: Positions
+    distances: Floats
+    rows: Positions
+
+    def owners(self) -> Positions:
+        """The query of each entry."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def only(self, kept: Array) -> "Ragged":
+        """The entries where `kept` is true."""
+        return Ragged(offsets_of(kept)[self.offsets], self.distances[kept], self.rows[kept])
+
+
+def offsets_of(counts: Array) -> Positions:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def join(parts: list[Ragged]) -> Ragged:
+    """Put answers end to end. Empties the list as it goes, so that memory is not needed twice."""
+    counts = [np.diff(part.offsets) for part in parts]
+    offsets = offsets_of(np.concatenate(counts) if counts else np.empty(0, np.int64))
+    whole = Ragged(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
+    stop = offsets[-1]
+    while parts:
+        part = parts.pop()
+        start = stop - len(part.rows)
+        whole.distances[start:stop], whole.rows[start:stop] = part.distances, part.rows
+        stop = start
+    return whole

@@ -1,0 +1,1 @@
+"""Bounds on distances, from 8-bit codes."""

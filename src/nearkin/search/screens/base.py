@@ -1,0 +1,74 @@
+"""What the scan asks of a screen.
+
+A screen has two halves. A `Screen` encodes rows and queries, in Python. Its `Codes` are what the
+scan's kernel gets: a NamedTuple with the four methods below. All distances here are in the
+screen's own unit, which keeps them within the range of float32.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.compile import inlined, method_of_first
+
+# Some thirty times the rounding of one float32 operation; a gate has fewer than ten.
+FLOAT32_SLACK = 2e-6
+
+GATE_SIZE = 3
+_SAMPLE_ROWS = 512
+_SAMPLE_VALUES = 1 << 18
+
+Codes = Any
+
+
+class Packed(NamedTuple):
+    """Encoded points, in groups of a tile's queries or rows."""
+
+    words: Array  # (groups, words, points a group)
+    facts: Array  # (groups, facts, points a group), float32: what the bounds need of each point
+
+
+class Screen(ABC):
+    unit: float
+    codes: Codes
+
+    @abstractmethod
+    def encode_queries(self, queries: Floats) -> Packed: ...
+
+
+def sample_of(rows: Array) -> Floats:
+    size = min(len(rows), _SAMPLE_ROWS, max(32, _SAMPLE_VALUES // rows.shape[1]))
+    picks = np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))
+    return rows[picks].astype(np.float64)
+
+
+@inlined
+def rounded_up(value: float) -> np.float32:
+    """A float32 that is no less than a value of 0 or more."""
+    return np.float32(value * (1 + FLOAT32_SLACK) + 1e-30)
+
+
+@method_of_first
+def fill_tile(codes: Codes, queries: Packed, tile: int, panel: int, totals: Array) -> None:
+    """Compare the codes of a tile of queries with those of a panel of rows."""
+    codes.fill_tile(queries, tile, panel, totals)
+
+
+@method_of_first
+def set_gate(codes: Codes, query: Array, bound: float, gate: Array) -> None:
+    """Prepare what `passing_rows` needs for a query, from its facts and its bound."""
+    codes.set_gate(query, bound, gate)
+
+
+@method_of_first
+def passing_rows(codes: Codes, gate: Array, panel: int, totals: Array) -> int:
+    """A bit for each row of the panel that is not proven to lie beyond the bound."""
+    return codes.passing_rows(gate, panel, totals)
+
+
+@method_of_first
+def distance_range(codes: Codes, query: Array, row: Array, total: Any) -> tuple[float, float]:
+    """A lower and an upper bound on the distance of a pair, from their facts and their total."""
+    return codes.distance_range(query, row, total)

@@ -1,0 +1,277 @@
+"""The screen for Manhattan, Chebyshev and Minkowski: gaps between codes on a common grid.
+
+Every column is cut into 255 steps of one size, in a window laid over the bulk of its values. A
+point x is clipped to the windows, giving c, and rounded, giving x'. It keeps two norms: its error
+e = |c - x'| and its excess E = |x - c|. Clipping keeps order, so in each column the gap between two
+points is the gap between their clipped values plus the gap between their excesses. Therefore
+
+    d(q, x) >= d(q', x') - e_q - e_x       d(q, x) >= |E_q - E_x|
+    d(q, x) <= d(q', x') + e_q + e_x + E_q + E_x
+
+and for Manhattan the two lower bounds add up. An outlier thus costs the grid no precision, and is
+itself ruled out by its excess. The unit is the width of a window.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
+from nearkin._jit.paths import best_path, gap_tiles_are_right
+from nearkin._jit.threads import run, spans
+from nearkin._jit.tiles import TILE_QUERIES, TILE_ROWS, Path, gap_max_tile, gap_sum_tile
+from nearkin._jit.vectors import (
+    convert,
+    lane,
+    load,
+    multiply_add,
+    not_above,
+    rounded,
+    store,
+    zeros,
+)
+from nearkin.metrics.norms import (
+    Manhattan,
+    Minkowski,
+    Norm,
+    combine,
+    finish,
+    is_safe,
+    rescaled_distance,
+    term,
+)
+from nearkin.search.screens.base import FLOAT32_SLACK, Packed, Screen, rounded_up, sample_of
+
+ERROR, EXCESS = range(2)
+
+STEPS = 255
+STEP = 1 / STEPS
+_WORD_COLUMNS = 8
+_LARGEST_EXCESS = 1e30  # larger ones are stored as this, which keeps the lower bounds true
+_SMALLEST_POWER = 1e-30  # smaller terms count as 0
+
+
+class GapSums(NamedTuple):
+    """Manhattan."""
+
+    path: Path
+    rows: Packed
+
+    def fill_tile(self, queries: Packed, tile: int, panel: int, totals: Array) -> None:
+        words = queries.words.shape[1]
+        gap_sum_tile(self.path, self.rows.words[panel], 0, queries.words[tile], 0, words, totals)
+
+    def set_gate(self, query: Array, bound: float, gate: Array) -> None:
+        _set_linear_gate(query, bound, gate)
+
+    def passing_rows(self, gate: Array, panel: int, totals: Array) -> int:
+        inside, outside = _linear_bounds(self.rows.facts[panel], gate, totals)
+        return not_above(inside + outside, gate[0])
+
+    def distance_range(self, query: Array, row: Array, total: Any) -> tuple[float, float]:
+        inside, outside, upper = _bounds(query, row, total * STEP, total * STEP)
+        return inside + outside, upper
+
+
+class GapMaxima(NamedTuple):
+    """Chebyshev."""
+
+    path: Path
+    rows: Packed
+
+    def fill_tile(self, queries: Packed, tile: int, panel: int, totals: Array) -> None:
+        words = queries.words.shape[1]
+        gap_max_tile(self.path, self.rows.words[panel], 0, queries.words[tile], 0, words, totals)
+
+    def set_gate(self, query: Array, bound: float, gate: Array) -> None:
+        _set_linear_gate(query, bound, gate)
+
+    def passing_rows(self, gate: Array, panel: int, totals: Array) -> int:
+        inside, outside = _linear_bounds(self.rows.facts[panel], gate, totals)
+        return not_above(max(inside, outside), gate[0])
+
+    def distance_range(self, query: Array, row: Array, total: Any) -> tuple[float, float]:
+        inside, outside, upper = _bounds(query, row, total * STEP, total * STEP)
+        return max(inside, outside), upper
+
+
+class GapPowers(NamedTuple):
+    """Minkowski. A table gives each gap's term, and totals are float32 that pose as int32."""
+
+    norm: Minkowski
+    rows: Packed
+    powers: Array  # float32, for each gap from -255 to 255
+    largest_error: float
+    slack: float  # of a float32 sum over all columns, relative
+
+    def fill_tile(self, queries: Packed, tile: int, panel: int, totals: Array) -> None:
+        row_codes = self.rows.words[panel].view(np.uint8)
+        query_codes = queries.words[tile].view(np.uint8)
+        sums = totals.view(np.float32)
+        sums[:] = 0
+        for query in range(TILE_QUERIES):
+            for word in range(len(row_codes)):
+                for row in range(TILE_ROWS):
+                    total = np.float32(0)
+                    for byte in range(_WORD_COLUMNS):
+                        shift = STEPS - np.int64(query_codes[word, query * _WORD_COLUMNS + byte])
+                        code = row_codes[word, row * _WORD_COLUMNS + byte]
+                        total += self.powers[np.uint64(shift + code)]
+                    sums[query, row] += total
+
+    def set_gate(self, query: Array, bound: float, gate: Array) -> None:
+        reach = bound + query[ERROR] + self.largest_error
+        gate[0] = rounded_up(term(self.norm, reach) * (1 + self.slack))
+        gate[1], gate[2] = query[EXCESS], rounded_up(bound + query[EXCESS] * 2 * FLOAT32_SLACK)
+
+    def passing_rows(self, gate: Array, panel: int, totals: Array) -> int:
+        excesses = load(self.rows.facts[panel], EXCESS * TILE_ROWS, TILE_ROWS)
+        inside = not_above(load(totals.view(np.float32), 0, TILE_ROWS), gate[0])
+        return inside & not_above(abs(excesses - gate[1]), gate[2])
+
+    def distance_range(self, query: Array, row: Array, total: Any) -> tuple[float, float]:
+        power = np.int32(total).view(np.float32)
+        lost = _SMALLEST_POWER * _WORD_COLUMNS * self.rows.words.shape[1]
+        least = finish(self.norm, power / (1 + self.slack))
+        most = finish(self.norm, power * (1 + self.slack) + lost)
+        inside, outside, upper = _bounds(query, row, least, most)
+        return max(inside, outside), upper
+
+
+@inlined
+def _set_linear_gate(query: Array, bound: float, gate: Array) -> None:
+    # The slack for the rounding of both excesses follows from the query's, since they are close
+    # wherever the gate is in doubt.
+    gate[0] = rounded_up(bound + query[ERROR] + query[EXCESS] * 2 * FLOAT32_SLACK)
+    gate[1] = query[EXCESS]
+
+
+@inlined
+def _linear_bounds(facts: Array, gate: Array, totals: Array) -> tuple[Any, Any]:
+    gaps = convert(load(totals, 0, TILE_ROWS), np.float32) * (STEP * (1 - FLOAT32_SLACK))
+    excesses = load(facts, EXCESS * TILE_ROWS, TILE_ROWS)
+    return gaps - load(facts, ERROR * TILE_ROWS, TILE_ROWS), abs(excesses - gate[1])
+
+
+@inlined
+def _bounds(query: Array, row: Array, least: float, most: float) -> tuple[float, float, float]:
+    """The lower bounds inside and outside the windows, and the upper bound."""
+    errors = np.float64(query[ERROR]) + row[ERROR]
+    excesses = np.float64(query[EXCESS]) + row[EXCESS]
+    inside = max(0.0, least * (1 - FLOAT32_SLACK) - errors)
+    outside = max(0.0, abs(np.float64(query[EXCESS]) - row[EXCESS]) - excesses * FLOAT32_SLACK)
+    upper = (most + errors + excesses) * (1 + FLOAT32_SLACK)
+    return inside, outside, upper if excesses < _LARGEST_EXCESS / 2 else math.inf
+
+
+class GridScreen(Screen):
+    def __init__(self, rows: Array, norm: Norm, threads: int, path: Path | None = None) -> None:
+        self._norm = norm
+        self._lows, self.unit = _fit_windows(sample_of(rows), norm)
+        packed = self._encode(rows, TILE_ROWS, threads)
+        if isinstance(norm, Minkowski):
+            powers = np.abs(np.arange(-STEPS, STEPS + 1) / STEPS) ** norm.p
+            powers = np.where(powers < _SMALLEST_POWER, 0, powers).astype(np.float32)
+            largest_error = float(packed.facts[:, ERROR].max())
+            slack = FLOAT32_SLACK * packed.words.shape[1]
+            self.codes = GapPowers(norm, packed, powers, largest_error, slack)
+        else:
+            path = best_path(gap_tiles_are_right) if path is None else path
+            self.codes = (GapSums if isinstance(norm, Manhattan) else GapMaxima)(path, packed)
+
+    def encode_queries(self, queries: Floats) -> Packed:
+        return self._encode(queries, TILE_QUERIES, 1)
+
+    def _encode(self, points: Array, group: int, threads: int) -> Packed:
+        n_groups, n_words = -(-len(points) // group), -(-points.shape[1] // _WORD_COLUMNS)
+        packed = Packed(
+            aligned_zeros((n_groups, n_words, group), np.int64),
+            aligned_zeros((n_groups, 2, group), np.float32),
+        )
+        points = read_only(points)
+
+        def encode(task: slice) -> None:
+            scratch, codes = np.zeros((3, n_words * _WORD_COLUMNS)), np.empty(n_words, np.int64)
+            window = self._lows, 1 / self.unit
+            bytes_and_words = codes.view(np.uint8), codes
+            _encode(
+                self._norm, points, task.start, task.stop, window, packed, scratch, *bytes_and_words
+            )
+
+        run(encode, spans(len(points), (1 << 20) // points.shape[1], threads, group), threads)
+        return packed
+
+
+def _fit_windows(sample: Floats, norm: Norm) -> tuple[Floats, float]:
+    """The start of each column's window, and the width at which most rows lose least."""
+    least, middle, most = np.quantile(sample, [0, 0.5, 1], axis=0, method="lower")
+    sizes = 2 * np.abs(sample - middle).max(axis=1)
+    widths = np.r_[np.quantile(sizes, [0.1, 0.25, 0.5, 0.75, 0.9, 0.99]), (most - least).max()]
+    trial = sample[:: -(-len(sample) // 64)]
+
+    def windows(width: float) -> tuple[Floats, float]:
+        lowest, highest = np.minimum(least, most - width), np.maximum(least, most - width)
+        lows = np.clip(middle - width / 2, lowest, highest)
+        # The median, often the commonest value, falls on a step and so rounds exactly.
+        return middle - np.rint((middle - lows) / width * STEPS) * (width * STEP), width
+
+    def loss(width: float) -> float:
+        places = np.clip(trial - windows(width)[0], -1e6 * width, 1e6 * width) / width
+        misses = np.abs(places - np.rint(np.clip(places, 0, 1) * STEPS) * STEP)
+        row_losses = misses.sum(axis=1) if isinstance(norm, Manhattan) else misses.max(axis=1)
+        return float(np.quantile(row_losses, 0.9)) * width
+
+    with np.errstate(over="ignore"):
+        return windows(min(map(float, widths[widths > 1e-300]), key=loss, default=1.0))
+
+
+@kernel
+def _encode(
+    norm: Norm,
+    points: Array,
+    start: int,
+    stop: int,
+    window: tuple[Floats, float],
+    packed: Packed,
+    scratch: Floats,
+    codes: Array,
+    code_words: Array,
+) -> None:
+    lows, inverse_width = window
+    places, errors, origin = scratch[0], scratch[1], scratch[2]
+    group_size = packed.words.shape[2]
+    for point in range(start, stop):
+        values = points[point]
+        for column in range(len(values)):
+            place = (values[column] - lows[column]) * inverse_width
+            places[column] = min(max(place, -2 * _LARGEST_EXCESS), 2 * _LARGEST_EXCESS)
+        for column in range(0, len(places), _WORD_COLUMNS):
+            exact = load(places, column, _WORD_COLUMNS)
+            clipped = min(max(exact, 0.0), 1.0)
+            code = rounded(clipped * STEPS)
+            store(codes, column, convert(code, np.int32))
+            store(errors, column, multiply_add(code, -STEP, clipped))
+            store(places, column, exact - clipped)
+        group, member = point // group_size, point % group_size
+        for word in range(len(code_words)):
+            packed.words[group, word, member] = code_words[word]
+        # Shifting and scaling round too, by far less than 1e-12 of a window in each column.
+        error = _length(norm, errors, origin) + 1e-12 * len(places)
+        packed.facts[group, ERROR, member] = rounded_up(error)
+        packed.facts[group, EXCESS, member] = min(_length(norm, places, origin), _LARGEST_EXCESS)
+
+
+@inlined
+def _length(norm: Norm, gaps: Floats, origin: Floats) -> float:
+    lanes, sizes = zeros(np.float64, _WORD_COLUMNS), zeros(np.float64, _WORD_COLUMNS)
+    for column in range(0, len(gaps), _WORD_COLUMNS):
+        some = load(gaps, column, _WORD_COLUMNS)
+        lanes, sizes = combine(norm, lanes, term(norm, some)), max(sizes, abs(some))
+    if not_above(sizes, 0.0) == (1 << _WORD_COLUMNS) - 1:
+        return 0.0
+    total = 0.0
+    for position in range(_WORD_COLUMNS):
+        total = combine(norm, total, lane(lanes, position))
+    return finish(norm, total) if is_safe(total) else rescaled_distance(norm, origin, gaps)
