@@ -11,7 +11,7 @@ from enum import StrEnum
 from numbers import Complex, Integral, Real
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
+import narwhals as nw
 import numpy as np
 
 from nearkin._base import Array, Floats

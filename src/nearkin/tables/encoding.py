@@ -89,7 +89,7 @@ class Encoding:
         encoded = np.zeros((len(table), ends[-1]))
         encoded[:, starts] = scaled
         height = self.mismatch / np.sqrt(2)  # two categories differ in two columns
-        for column in np.flatnonzero(self.marks_gaps):
+        for column in np.flatnonzero(self.marks_gaps).tolist():
             gaps = np.isnan(table.values[:, column])
             encoded[gaps, ends[column] - 1] = height if column in self.categories else self.mismatch
         for column, categories in self.categories.items():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin._base import Floats
+from nearkin._base import Array, Floats
 
 SCALINGS = ("standard", "minmax", "robust", "none")
 
@@ -98,7 +98,7 @@ def _measure(columns: Floats, scaling: str) -> Floats:
     return np.where(constant, _IGNORED, [factor, center, spread, (typical - center) / spread])
 
 
-def _is_rounding(low: Floats, high: Floats) -> Floats:
+def _is_rounding(low: Floats, high: Floats) -> Array:
     return high - low <= _ROUNDING * np.maximum(-low, high)
 
 
