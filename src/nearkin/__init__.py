@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin._base import NearkinWarning as NearkinWarning
+    from nearkin.storage import load as load
+    from nearkin.storage import save as save
     from nearkin.tables import TableEncoder as TableEncoder
 
 __version__ = "0.1.0"
@@ -16,6 +18,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "NearkinWarning": "_base",
     "TableEncoder": "tables",
+    "load": "storage",
+    "save": "storage",
 }
 
 __all__ = list(_HOMES)

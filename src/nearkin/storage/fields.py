@@ -1,0 +1,54 @@
+"""Checked access to what a file says: nothing in it is trusted to have its type or shape."""
+
+from types import UnionType
+from typing import Any
+
+import numpy as np
+
+from nearkin._base import Array
+
+
+class Fields:
+    """A JSON object from a model file. A field that is absent or wrong raises ValueError."""
+
+    def __init__(self, content: Any) -> None:
+        require(isinstance(content, dict), "a list of fields is malformed")
+        self._content = content
+
+    def get(self, name: str, expected: type | UnionType) -> Any:
+        """A field of the expected type. One that may be None may also be absent."""
+        value = self._content.get(name)
+        require(isinstance(value, expected), f"{name!r} is missing or of the wrong type")
+        return value
+
+    def has(self, name: str) -> bool:
+        return self._content.get(name) is not None
+
+    def part(self, name: str) -> "Fields":
+        return Fields(self.get(name, dict))
+
+    def items(self, name: str, expected: type | UnionType, length: int | None = None) -> list[Any]:
+        """A list whose items have the expected type."""
+        items = self.get(name, list)
+        require(length in (None, len(items)), f"{name!r} has {len(items)} items, not {length}")
+        require(all(isinstance(item, expected) for item in items), f"{name!r} has a wrong item")
+        return items
+
+    def array(self, name: str, kinds: str, *shape: int | None) -> Array:
+        """An array with one of the dtype `kinds`, all finite. None in `shape` is any size but 0."""
+        array = self.get(name, np.ndarray)
+        is_expected = type(array) is np.ndarray and array.dtype.kind in kinds
+        require(is_expected, f"{name!r} holds values of the wrong type")
+        fits = array.ndim == len(shape) and all(
+            size > 0 if wanted is None else size == wanted
+            for size, wanted in zip(array.shape, shape, strict=True)
+        )
+        require(fits, f"{name!r} has the wrong shape, {array.shape}")
+        if array.dtype.kind == "f" and array.size:
+            require(np.isfinite([array.min(), array.max()]).all(), f"{name!r} is not all finite")
+        return array
+
+
+def require(condition: Any, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)

@@ -1,0 +1,71 @@
+"""The stored form of `TableEncoder`."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.storage.fields import Fields, require
+from nearkin.tables import Encoding, Kind, Scaler, TableEncoder
+from nearkin.tables.categories import Categories
+
+
+def store_encoder(encoder: TableEncoder) -> dict[str, Any]:
+    encoding = encoder.encoding_
+    return {
+        "names": encoding.names and list(encoding.names),
+        "names_are_text": hasattr(encoder, "feature_names_in_"),
+        "kinds": encoder.kinds_,
+        "factor": encoding.scaler.factor,
+        "center": encoding.scaler.center,
+        "spread": encoding.scaler.spread,
+        "typical": encoding.scaler.typical,
+        "marks_gaps": encoding.marks_gaps,
+        "mismatch": encoding.mismatch,
+        "categories": [
+            {"texts": list(each.texts), "pooled": each.pooled, "text_only": each.text_only}
+            for _, each in sorted(encoding.categories.items())
+        ],
+        # scikit-learn has set_output but no way to ask.
+        "output": getattr(encoder, "_sklearn_output_config", {}).get("transform"),
+    }
+
+
+def restore_encoder(encoder: TableEncoder, state: Fields) -> None:
+    encoder.encoding_ = _restore_encoding(state)
+    encoder.n_features_in_ = len(encoder.encoding_.kinds)
+    if state.get("names_are_text", bool):
+        encoder.feature_names_in_ = np.array(state.items("names", str), dtype=object)
+    encoder.set_output(transform=state.get("output", str | None))
+
+
+def _restore_encoding(state: Fields) -> Encoding:
+    marks_gaps = state.array("marks_gaps", "b", None)
+    width = len(marks_gaps)
+    kinds = tuple(map(Kind, state.items("kinds", str, width)))
+    names = tuple(state.items("names", str, width)) if state.has("names") else None
+    require(names is None or len(set(names)) == width, "two columns have the same name")
+
+    scaler = Scaler(
+        factor=state.array("factor", "f", width),
+        center=state.array("center", "f", width),
+        spread=state.array("spread", "f", width),
+        typical=state.array("typical", "f", width),
+    )
+    mismatch = state.get("mismatch", float)
+    require((scaler.spread > 0).all() and 0 < mismatch < np.inf, "a scale is not positive")
+
+    columns = [column for column, kind in enumerate(kinds) if kind is Kind.CATEGORY]
+    categories = map(
+        _restore_categories, map(Fields, state.items("categories", dict, len(columns)))
+    )
+    return Encoding(
+        names, kinds, scaler, dict(zip(columns, categories, strict=True)), marks_gaps, mismatch
+    )
+
+
+def _restore_categories(state: Fields) -> Categories:
+    categories = Categories(
+        tuple(state.items("texts", str)), state.get("pooled", bool), state.get("text_only", bool)
+    )
+    require(categories.n_slots, "a column has no categories")
+    return categories
