@@ -9,13 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin._base import NearkinWarning as NearkinWarning
+    from nearkin.models.knn_classifier import KNeighborsClassifier as KNeighborsClassifier
+    from nearkin.models.knn_regressor import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin.models.nearest_neighbors import NearestNeighbors as NearestNeighbors
     from nearkin.storage import load as load
     from nearkin.storage import save as save
     from nearkin.tables import TableEncoder as TableEncoder
+    from nearkin.tuning.knn_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from nearkin.tuning.knn_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "KNeighborsClassifier": "models.knn_classifier",
+    "KNeighborsClassifierCV": "tuning.knn_cv",
+    "KNeighborsRegressor": "models.knn_regressor",
+    "KNeighborsRegressorCV": "tuning.knn_cv",
+    "NearestNeighbors": "models.nearest_neighbors",
     "NearkinWarning": "_base",
     "TableEncoder": "tables",
     "load": "storage",

@@ -1,1 +1,11 @@
-"""Neighbours to answers."""
+"""Neighbours to answers.
+
+A prediction takes four steps, a batch of queries at a time:
+
+``neighbourhoods``  finds each query's nearest rows, and the rows that tie with the last of them;
+``voters``          turns those rows into ballots: a class or a target, times the row's weight;
+``weights``         gives each of the k places a weight, from its distance;
+``tally``           adds up the ballots, for one k or for many at once.
+
+``voting`` joins the steps, for the estimators here and for `nearkin.tuning`.
+"""

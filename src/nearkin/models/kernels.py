@@ -1,0 +1,45 @@
+"""Kernel shapes: how a weight falls with the distance, in units of a bandwidth."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nearkin._base import Floats
+from nearkin.search import TIE_TOLERANCE
+
+
+def _gaussian(scaled: Floats) -> Floats:
+    return np.exp(-0.5 * scaled * scaled)
+
+
+def _epanechnikov(scaled: Floats) -> Floats:
+    return np.maximum(1 - scaled * scaled, 0)
+
+
+def _tricube(scaled: Floats) -> Floats:
+    root = np.maximum(1 - scaled * scaled * scaled, 0)
+    return root * root * root
+
+
+def _triangular(scaled: Floats) -> Floats:
+    return np.maximum(1 - scaled, 0)
+
+
+# Each is 1 at 0. The flattest come first.
+KERNELS: dict[str, Callable[[Floats], Floats]] = {
+    "gaussian": _gaussian,
+    "epanechnikov": _epanechnikov,
+    "tricube": _tricube,
+    "triangular": _triangular,
+}
+
+
+def kernel_weights(name: str, distances: Floats, bandwidths: Floats) -> Floats:
+    """Weights for `distances` (m, k) that lie within each query's bandwidth (m, 1).
+
+    A distance that ties with the bandwidth counts as equal to it. Otherwise rounding would decide
+    which of several equally far rows gets a tiny weight, and with it the whole vote.
+    """
+    is_inside = distances < bandwidths * (1 - TIE_TOLERANCE)
+    scaled = np.divide(distances, bandwidths, out=np.ones(distances.shape), where=is_inside)
+    return KERNELS[name](scaled)

@@ -1,0 +1,91 @@
+"""Neighbour search as an estimator."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+from numpy.typing import ArrayLike
+from sklearn.utils._param_validation import Interval
+
+from nearkin.models.base import NeighborsBase
+from nearkin.models.queries import KNeighborsMixin, RadiusNeighborsMixin
+
+
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
+    """Exact search for the nearest rows, or for all rows within a radius.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        How many rows `kneighbors` finds unless told otherwise.
+    radius : float, default=1.0
+        How far `radius_neighbors` looks unless told otherwise.
+    algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute"}, default="auto"
+        The index. All give the same answers. "auto" picks from the data, and "ball_tree" is
+        served by the kd-tree.
+    leaf_size : int, default=30
+        Accepted for scikit-learn's sake; the tree sizes its own leaves.
+    metric : str, default="minkowski"
+        The distance. Columns are never scaled: see `TableEncoder`.
+    p : float, default=2
+        The power of the Minkowski distance.
+    metric_params : dict, default=None
+        Further parameters of the distance.
+    n_jobs : int, default=None
+        The number of threads. None uses all cores that are free.
+    copy : bool, default=True
+        With False the model may keep using the caller's array, which must then stay unchanged.
+
+    Attributes
+    ----------
+    algorithm_ : {"kd_tree", "scan", "brute"}
+        The index in use.
+    effective_metric_ : str
+        The distance in use: "minkowski" with p=2 is "euclidean".
+    effective_metric_params_ : dict
+        Its parameters.
+    n_samples_fit_, n_features_in_ : int
+        The shape of the training rows.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only after fitting on a data frame.
+
+    Examples
+    --------
+    >>> from nearkin import NearestNeighbors
+    >>> search = NearestNeighbors(n_neighbors=2).fit([[0, 0], [3, 4], [6, 8]])
+    >>> search.kneighbors([[6, 8]])
+    (array([[0., 5.]]), array([[2, 1]]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsBase._parameter_constraints,
+        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
+        "radius": [Interval(Real, 0, None, closed="both"), None],
+    }
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        copy: bool = True,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.copy = copy
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Index the rows `X`, of shape (n_samples, n_features). `y` is ignored."""
+        self._index(self._check_rows(X))
+        return self

@@ -1,0 +1,119 @@
+"""The rows around each query, in batches of bounded size.
+
+Sharing the last places needs every row that ties with the k-th, and there may be a million of them.
+A list of k + 1 rows shows whether the tie goes on past the k-th place. Only where it reaches the
+end of the list does a second search fetch the *tail*: all that lies at the list's last distance or
+ties with it, as groups of identical rows, so that copies cost nothing.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats, Positions
+from nearkin._jit.threads import spans
+from nearkin.search import TIE_TOLERANCE, Ragged, Searcher
+from nearkin.search.checks import LARGEST_VALUE, checked_points
+
+# A batch holds about this many neighbours, at some 80 bytes each while they are counted.
+BATCH_SIZE = 1 << 19
+
+
+class Neighbourhoods(NamedTuple):
+    """The nearest rows of m queries."""
+
+    queries: Positions  # (m,): which of the caller's queries these are
+    distances: Floats  # (m, places)
+    rows: Positions  # (m, places)
+    leaves_out: bool  # the queries are training rows, each kept out of its own list
+    tail: Ragged | None = None  # replaces the listed rows that lie at the last distance
+
+    def part(self, chosen: Array | slice, tail: Ragged | None = None) -> "Neighbourhoods":
+        return Neighbourhoods(
+            self.queries[chosen], self.distances[chosen], self.rows[chosen], self.leaves_out, tail
+        )
+
+
+def query_batches(
+    searcher: Searcher, queries: Array | None, size_per_query: int
+) -> Iterator[tuple[Positions, Array]]:
+    """Positions and values of the queries; without queries, those of the training rows."""
+    count = searcher.n_rows if queries is None else len(queries)
+    batches = spans(count, BATCH_SIZE // (size_per_query + searcher.n_columns // 8))
+    if queries is not None and len(batches) > 1 and not _is_searchable(queries):
+        checked_points(queries, "queries", threads=1)  # names the caller's row, not a batch's
+    for span in batches:
+        values = searcher.take(span) if queries is None else queries[span]
+        yield np.arange(span.start, span.stop), values
+
+
+def _is_searchable(queries: Array) -> bool:
+    return -LARGEST_VALUE <= float(queries.min()) <= float(queries.max()) <= LARGEST_VALUE
+
+
+def nearest_rows(
+    searcher: Searcher,
+    queries: Array | None,
+    places: int,
+    size_per_query: int,
+    n_jobs: int | None,
+    shared_place: int | None = None,
+) -> Iterator[Neighbourhoods]:
+    """Lists of `places` rows, with tails where the tie at `shared_place` outruns the list."""
+    leaves_out = queries is None
+    for positions, values in query_batches(searcher, queries, size_per_query):
+        skip = positions if leaves_out else None
+        distances, rows = searcher.nearest(values, places, skip=skip, n_jobs=n_jobs)
+        found = Neighbourhoods(positions, distances, rows, leaves_out)
+        if shared_place is None or places == searcher.n_rows - leaves_out:
+            yield found
+        else:
+            yield from _with_tails(searcher, values, found, shared_place, n_jobs)
+
+
+def all_rows(
+    searcher: Searcher, queries: Array | None, size_per_query: int, n_jobs: int | None
+) -> Iterator[Neighbourhoods]:
+    """Lists of every row, in row order, which spares the sort."""
+    leaves_out = queries is None
+    for positions, values in query_batches(searcher, queries, size_per_query):
+        distances = searcher.distances(values, n_jobs=n_jobs)
+        rows = np.broadcast_to(np.arange(searcher.n_rows), distances.shape)
+        if leaves_out:
+            is_other, shape = rows != positions[:, None], (len(positions), -1)
+            distances, rows = distances[is_other].reshape(shape), rows[is_other].reshape(shape)
+        yield Neighbourhoods(positions, distances, rows, leaves_out)
+
+
+def _with_tails(
+    searcher: Searcher, values: Array, found: Neighbourhoods, shared_place: int, n_jobs: int | None
+) -> Iterator[Neighbourhoods]:
+    last = found.distances[:, -1]
+    # Twice the tolerance, so that rounding cannot hide a tie; the tally draws the exact line.
+    may_go_on = last * (1 - 2 * TIE_TOLERANCE) <= found.distances[:, shared_place]
+    may_go_on &= last < np.inf
+    if not may_go_on.any():
+        yield found
+        return
+    if not may_go_on.all():
+        yield found.part(~may_go_on)
+    found, last = found.part(may_go_on), last[may_go_on]
+    for span, tied in searcher.tied(values[may_go_on], last, n_jobs=n_jobs):
+        yield found.part(span, tied.only(tied.distances >= last[span][tied.owners()]))
+
+
+def split_tails(found: Neighbourhoods, most_groups: int) -> Iterator[Neighbourhoods]:
+    """Cut a batch into runs of queries whose tails hold about `most_groups` groups together."""
+    if found.tail is None:
+        yield found
+        return
+    offsets, distances, groups = found.tail
+    start = 0
+    while start < len(found.queries):
+        fitting = np.searchsorted(offsets, offsets[start] + most_groups, side="right") - 1
+        stop = max(start + 1, int(fitting))
+        inside = slice(offsets[start], offsets[stop])
+        tail = Ragged(offsets[start : stop + 1] - offsets[start], distances[inside], groups[inside])
+        yield found.part(slice(start, stop), tail)
+        start = stop

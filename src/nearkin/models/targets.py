@@ -1,0 +1,180 @@
+"""Checks what a user says about the training rows (targets and weights) and makes voters of it."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+
+from nearkin._base import Array, Floats
+from nearkin.models.voters import Voters
+
+ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
+
+
+def check_targets(y: ArrayLike | None, n_rows: int) -> Array:
+    """`y` as an array (n,) or (n, outputs) with no gaps."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    targets = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
+    if len(targets) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(targets)} "
+            "targets. Give one target for each row."
+        )
+    refuse_gaps("y", targets)
+    return targets
+
+
+def refuse_gaps(name: str, values: Array) -> None:
+    """Raise an error that names the first row with no usable value."""
+    if values.dtype.kind not in "fO":
+        return
+    is_gap = np.vectorize(_is_gap)(values) if values.dtype == object else ~np.isfinite(values)
+    if is_gap.any():
+        where = tuple(np.argwhere(is_gap)[0])
+        raise ValueError(
+            f"Input {name} contains NaN, infinity or a missing value: row {where[0]} holds "
+            f"{values[where]}. Drop such rows, or fill them in."
+        )
+
+
+def _is_gap(value: object) -> bool:
+    if isinstance(value, float | np.floating):
+        return not np.isfinite(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")  # the gaps of pandas
+
+
+def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
+    """A copy of `sample_weight` as an array (n,)."""
+    if sample_weight is None:
+        return None
+    weights = np.array(np.asarray(sample_weight), dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. "
+            "Give one weight for each row."
+        )
+    is_bad = ~np.isfinite(weights) | (weights < 0)
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        raise ValueError(
+            f"sample_weight is {weights[row]} in row {row}. Weights must be finite and 0 or more."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero for all rows. Give some a weight above 0.")
+    _refuse_overflow("sample_weight", float(weights.max()) * n_rows)
+    return weights
+
+
+def _refuse_overflow(name: str, largest_sum: float) -> None:
+    if largest_sum == np.inf:
+        raise ValueError(f"{name} holds values too large to add up. Divide it by a constant.")
+
+
+def _largest_total(weights: Floats | None, n_rows: int) -> float:
+    return n_rows * (1.0 if weights is None else float(weights.max()))
+
+
+def target_voters(targets: Array, sample_weight: Floats | None) -> Voters:
+    """Voters on numbers, from checked targets and weights."""
+    try:
+        numbers = np.array(targets, dtype=np.float64, order="C").reshape(len(targets), -1)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"A regressor needs numbers in y ({error}). To predict labels, use a classifier."
+        ) from None
+    refuse_gaps("y", numbers)  # text such as "nan" has only now become one
+    _refuse_overflow(
+        "y", float(np.abs(numbers).max()) * _largest_total(sample_weight, len(numbers))
+    )
+    return Voters(len(numbers), targets=numbers, sample_weight=sample_weight)
+
+
+def flatten_single_output(targets: Array) -> Array:
+    """A classifier's one column of labels as (n,), with scikit-learn's warning."""
+    if targets.ndim == 1 or targets.shape[1] > 1:
+        return targets
+    warnings.warn(
+        "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+        DataConversionWarning,
+        stacklevel=3,
+    )
+    return targets.ravel()
+
+
+def class_voters(
+    targets: Array, sample_weight: Floats | None, class_weight: ClassWeight
+) -> tuple[list[Array], list[Voters]]:
+    """Each output's sorted classes and its voters, from checked targets and weights."""
+    columns = targets.reshape(len(targets), -1).T
+    all_classes, all_voters = [], []
+    for column, wish in zip(columns, _for_each_output(class_weight, len(columns)), strict=True):
+        classes, labels = _encode_labels(column)
+        factors = _class_factors(wish, classes) if isinstance(wish, Mapping) else None
+        if factors is not None:
+            largest = float(factors.max()) * _largest_total(sample_weight, len(labels))
+            _refuse_overflow("class_weight", largest)
+        voters = Voters(
+            len(labels),
+            labels=labels,
+            n_classes=len(classes),
+            sample_weight=sample_weight,
+            class_weight=factors,
+            is_balanced=wish == "balanced",
+        )
+        if factors is not None and not voters.overall(None).any():
+            raise ValueError("class_weight leaves all rows a weight of zero. Raise it for a class.")
+        all_classes.append(classes)
+        all_voters.append(voters)
+    return all_classes, all_voters
+
+
+def _encode_labels(column: Array) -> tuple[Array, Array]:
+    try:
+        classes, labels = np.unique(column, return_inverse=True)
+    except TypeError:
+        raise ValueError(
+            "y mixes labels that cannot be sorted together, such as numbers and text. "
+            "Convert them all to text."
+        ) from None
+    # The kind of a target shows in its classes; twice over, or many would look like a regression.
+    check_classification_targets(np.repeat(classes, 2))
+    return classes, labels.astype(np.int32)
+
+
+def _for_each_output(class_weight: ClassWeight, n_outputs: int) -> Sequence[Any]:
+    if class_weight is None or isinstance(class_weight, str):
+        return [class_weight] * n_outputs
+    wishes = [class_weight] if isinstance(class_weight, Mapping) else class_weight
+    if len(wishes) != n_outputs or not all(isinstance(wish, Mapping) for wish in wishes):
+        raise ValueError(
+            f"y has {n_outputs} output(s), so class_weight must be 'balanced' or a list of "
+            f"{n_outputs} dict(s), one for each."
+        )
+    return wishes
+
+
+def _class_factors(wish: Mapping[Any, float], classes: Array) -> Floats:
+    names = classes.tolist()
+    unknown = wish.keys() - set(names)
+    # A fold may lack a class. An unknown name beside a class that has no weight is a misspelling.
+    if unknown and not wish.keys() >= set(names):
+        raise ValueError(
+            f"class_weight names {sorted(unknown, key=repr)}, which y does not hold. "
+            f"Its classes are {names[:20]}{' and more' if len(names) > 20 else ''}."
+        )
+    factors = np.array([wish.get(name, 1.0) for name in names], dtype=np.float64)
+    is_bad = ~np.isfinite(factors) | (factors < 0)
+    if is_bad.any():
+        raise ValueError(
+            f"class_weight is {factors[is_bad][0]} for class {names[is_bad.argmax()]!r}. "
+            "Weights must be finite and 0 or more."
+        )
+    return factors

@@ -1,0 +1,71 @@
+"""The settings that tuning tries."""
+
+from collections.abc import Iterable
+from itertools import product
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.models.weights import WEIGHTINGS, Weighting
+
+# Steps of about a third: the score changes ever more slowly as k grows.
+DEFAULT_KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 41, 51)
+
+
+class Grid(NamedTuple):
+    """The values of each parameter, in the order in which `GridSearchCV` nests them."""
+
+    metric: list[Any]
+    n_neighbors: list[int | str]
+    scaling: list[str | None]
+    weights: list[Weighting]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self))
+
+    def settings(self) -> list[dict[str, Any]]:
+        return [dict(zip(self._fields, values, strict=True)) for values in product(*self)]
+
+
+def make_grid(n_neighbors: Any, weights: Any, metric: Any, scaling: Any, fewest_rows: int) -> Grid:
+    """Check the lists. No fold trains on fewer than `fewest_rows` rows."""
+    if n_neighbors is None:
+        n_neighbors = [k for k in DEFAULT_KS if k <= fewest_rows]
+    grid = Grid(
+        _as_list("metric", metric),
+        [_check_k(k, fewest_rows) for k in _as_list("n_neighbors", n_neighbors)],
+        _as_list("scaling", scaling),
+        _as_list("weights", weights),
+    )
+    for weighting in grid.weights:
+        if not (weighting is None or callable(weighting) or weighting in WEIGHTINGS):
+            raise ValueError(
+                f"weights holds {weighting!r}. Use a function or one of {', '.join(WEIGHTINGS)}."
+            )
+    return grid
+
+
+def _as_list(name: str, values: Any) -> list[Any]:
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [values]
+    listed = list(values)
+    if not listed:
+        raise ValueError(f"{name} is empty. Give at least one value to try.")
+    return listed
+
+
+def _check_k(k: Any, fewest_rows: int) -> int | str:
+    if isinstance(k, str) and k == "all":
+        return k
+    if not isinstance(k, Integral) or int(k) < 1:
+        raise ValueError(f"n_neighbors holds {k!r}. Use whole numbers from 1 up, or 'all'.")
+    if int(k) > fewest_rows:
+        raise ValueError(
+            f"n_neighbors holds {k}, but validation leaves only {fewest_rows} rows to train on. "
+            "Remove the larger values, or leave n_neighbors=None for a list that fits."
+        )
+    return int(k)

@@ -1,0 +1,111 @@
+"""Scores a whole grid, with one search for each fold, scaling and metric.
+
+The k nearest rows are the first of the K nearest, so a search for the largest k answers for all the
+smaller ones, under every weighting.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.threads import spans
+from nearkin.metrics import make_metric
+from nearkin.models.voters import Voters
+from nearkin.models.voting import Answers, Question, ask
+from nearkin.search import Searcher
+from nearkin.tables import TableEncoder
+from nearkin.tables.table import Table
+from nearkin.tuning.folds import Fold
+from nearkin.tuning.grid import Grid
+from nearkin.tuning.row_scores import Scores, row_score
+from nearkin.tuning.scorers import Judged, Scorer
+
+# A scorer that needs all predictions at once gets as many settings a search as fit in this.
+_ANSWER_BYTES = 1 << 28
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A fold's training rows, indexed, and its rows to judge on."""
+
+    searcher: Searcher
+    voters: list[Voters]
+    queries: Array | None
+    truth: list[Voters]
+    judged: Judged
+
+
+@dataclass(frozen=True)
+class Path:
+    """All that the folds of one tuning run have in common."""
+
+    table: Table
+    data: Judged
+    voters: list[Voters]
+    grid: Grid
+    scorer: Scorer
+    share_ties: bool
+    p: float
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+
+    def score(self, fold: Fold | None, wants_errors: bool) -> Scores:
+        """Each setting's score in the order of `Grid.settings`; a fold of None is leave-one-out."""
+        metrics = [make_metric(name, self.p, self.metric_params) for name in self.grid.metric]
+        if fold is None:
+            table, voters, judged, truth = self.table, self.voters, self.data, self.voters
+        else:
+            table, judged = self.table.take(fold.train), self.data.among(fold.test)
+            voters, truth = ([each.among(rows) for each in self.voters] for rows in fold)
+        if judged.sample_weight is not None and not judged.sample_weight.any():
+            raise ValueError(
+                "sample_weight is zero for all the test rows of a fold, so it has no score. "
+                "Drop the rows of weight 0, or use fewer folds."
+            )
+
+        results = np.empty((2, *self.grid.shape))
+        for scaling_at, scaling in enumerate(self.grid.scaling):
+            encoder = TableEncoder(scaling=scaling)
+            rows = encoder.fit_transform(table)
+            queries = None if fold is None else encoder.transform(self.table.take(fold.test))
+            for metric_at, metric in enumerate(metrics):
+                searcher = Searcher(rows, metric, n_jobs=self.n_jobs, copy=False)
+                grouped = [replace(each, group_of=searcher.group_of) for each in voters]
+                trial = _Trial(searcher, grouped, queries, truth, judged)
+                results[:, metric_at, :, scaling_at] = self._score_ks(trial, wants_errors)
+        return Scores(*results.reshape(2, -1))
+
+    def _score_ks(self, trial: _Trial, wants_errors: bool) -> Floats:
+        """Values and errors, (2, ks, weightings), with the ks in the user's order."""
+        counted = sorted({k for k in self.grid.n_neighbors if isinstance(k, int)})
+        by_k: dict[int | str, Floats] = {}
+        if counted:
+            for ks, scores in self._score_runs(trial, counted, wants_errors):
+                by_k.update(zip(ks, np.stack(scores, axis=1), strict=True))
+        if "all" in self.grid.n_neighbors:
+            ((_, scores),) = self._score_runs(trial, None, wants_errors)
+            by_k["all"] = np.concatenate(scores)
+        return np.stack([by_k[k] for k in self.grid.n_neighbors], axis=1)
+
+    def _score_runs(
+        self, trial: _Trial, ks: list[int] | None, wants_errors: bool
+    ) -> Iterator[tuple[Any, Scores]]:
+        """Runs of `ks` with their scores, a search for each."""
+        n_ks, n_weightings = 1 if ks is None else len(ks), len(self.grid.weights)
+        fast = row_score(self.scorer.scoring, trial.truth)
+        if fast is not None:
+            batches = self._ask(trial, ks, fast.wants_probabilities)
+            yield ks, fast.over(batches, (n_ks, n_weightings), trial.truth[0].n_rows)
+            return
+        bytes_per_k = n_weightings * self.scorer.bytes_per_setting(trial.truth)
+        for span in spans(n_ks, _ANSWER_BYTES // bytes_per_k):
+            run, shape = None if ks is None else ks[span], (span.stop - span.start, n_weightings)
+            batches = self._ask(trial, run, self.scorer.wants_probabilities)
+            yield run, self.scorer.over(batches, shape, trial.truth, trial.judged, wants_errors)
+
+    def _ask(self, trial: _Trial, ks: list[int] | None, probabilities: bool) -> Iterator[Answers]:
+        question = Question(ks, self.grid.weights, self.share_ties, probabilities)
+        return ask(trial.searcher, trial.voters, trial.queries, question, self.n_jobs)

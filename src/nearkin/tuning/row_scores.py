@@ -1,0 +1,122 @@
+"""The common scores, for every setting at once.
+
+Each is a function of a weighted mean of one term for each row. So batches of answers are added up
+and dropped, and the spread of the terms gives the standard error. The values are scikit-learn's,
+whose functions spend a millisecond a call on checks and would take longer than the search.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin.models.voters import Voters
+from nearkin.models.voting import Answers
+
+
+class Scores(NamedTuple):
+    """Both of shape (ks, weightings)."""
+
+    values: Floats
+    errors: Floats  # the standard error that comes from the choice of rows to judge on
+
+
+class RowScore(NamedTuple):
+    terms: Callable[[Answers], Array]  # (ks, m)
+    weights: Floats | None
+    finish: Callable[[Scores], Scores] = lambda means: means
+    wants_probabilities: bool = False
+
+    def over(self, batches: Iterable[Answers], shape: tuple[int, int], n_rows: int) -> Scores:
+        """Score the answers for `n_rows` rows."""
+        weights = np.ones(n_rows) if self.weights is None else self.weights / self.weights.max()
+        sums, cross, squares = np.zeros((3, *shape))
+        for answers in batches:
+            weight = weights[answers.queries]
+            weighted = self.terms(answers) * weight
+            sums[:, answers.weighting] += weighted.sum(axis=1)
+            cross[:, answers.weighting] += np.einsum("km,m->k", weighted, weight)
+            squares[:, answers.weighting] += np.einsum("km,km->k", weighted, weighted)
+        total = weights.sum()
+        means = sums / total
+        scatter = squares - 2 * means * cross + means * means * np.square(weights).sum()
+        return self.finish(Scores(means, np.sqrt(np.maximum(scatter, 0)) / total))
+
+
+def row_score(name: object, truth: list[Voters]) -> RowScore | None:
+    """The scorer `name` against the rows `truth`, or None where scikit-learn must do the work."""
+    if not isinstance(name, str) or len(truth) > 1:
+        return None
+    (rows,) = truth
+    if rows.labels is not None:
+        return _class_score(name, rows.labels, rows.n_classes, rows.sample_weight)
+    assert rows.targets is not None
+    return _number_score(name, rows.targets, rows.sample_weight)
+
+
+def _class_score(
+    name: str, labels: Array, n_classes: int, weights: Floats | None
+) -> RowScore | None:
+    def is_right(answers: Answers) -> Array:
+        return answers.predictions == labels[answers.queries]
+
+    def chance_of_truth(answers: Answers) -> Floats:
+        assert answers.probabilities is not None
+        return answers.probabilities[:, np.arange(len(answers.queries)), labels[answers.queries]]
+
+    def log_loss(answers: Answers) -> Floats:
+        tiny = np.finfo(np.float64).eps
+        return -np.log(np.clip(chance_of_truth(answers), tiny, 1 - tiny))
+
+    def brier(answers: Answers) -> Floats:
+        assert answers.probabilities is not None
+        misses = answers.probabilities - (labels[answers.queries, None] == np.arange(n_classes))
+        return np.square(misses).sum(axis=2) / (2 if n_classes == 2 else 1)
+
+    if name == "accuracy":
+        return RowScore(is_right, weights)
+    if name == "balanced_accuracy":
+        totals = np.bincount(labels, weights)[labels]
+        own = np.ones(len(labels)) if weights is None else weights.copy()
+        return RowScore(is_right, np.divide(own, totals, out=own, where=totals > 0))
+    if name == "neg_log_loss":
+        return RowScore(log_loss, weights, _negated, wants_probabilities=True)
+    if name == "neg_brier_score":
+        return RowScore(brier, weights, _negated, wants_probabilities=True)
+    return None
+
+
+def _number_score(name: str, targets: Floats, weights: Floats | None) -> RowScore | None:
+    def misses(answers: Answers) -> Floats:
+        return answers.predictions - targets[answers.queries]
+
+    def squared(answers: Answers, unit: Floats | float = 1.0) -> Floats:
+        return np.square(misses(answers) / unit).mean(axis=2)
+
+    if name == "neg_mean_absolute_error":
+        return RowScore(lambda answers: np.abs(misses(answers)).mean(axis=2), weights, _negated)
+    if name == "neg_mean_squared_error":
+        return RowScore(squared, weights, _negated)
+    if name == "neg_root_mean_squared_error" and targets.shape[1] == 1:
+        return RowScore(squared, weights, _negated_root)
+    if name == "r2" and len(targets) > 1:
+        centred = targets - np.average(targets, axis=0, weights=weights)
+        deviations = np.sqrt(np.average(np.square(centred), axis=0, weights=weights))
+        if deviations.all():
+            return RowScore(lambda answers: squared(answers, deviations), weights, _one_minus)
+    return None
+
+
+def _negated(means: Scores) -> Scores:
+    return Scores(-means.values, means.errors)
+
+
+def _one_minus(means: Scores) -> Scores:
+    return Scores(1 - means.values, means.errors)
+
+
+def _negated_root(means: Scores) -> Scores:
+    roots = np.sqrt(means.values)
+    errors = np.divide(means.errors, 2 * roots, out=np.zeros_like(roots), where=roots > 0)
+    return Scores(-roots, errors)

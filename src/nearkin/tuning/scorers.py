@@ -1,0 +1,162 @@
+"""Any scikit-learn scorer, run on answers that are already known.
+
+A scorer wants an estimator to call, so it gets a stand-in that replays one setting's answers. Where
+there is one set of rows to judge on, the standard error comes from a jackknife: the score is taken
+again with each of a few parts of the rows deleted.
+"""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+from sklearn.utils import _safe_indexing
+
+from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin.models.voters import Voters
+from nearkin.models.voting import Answers
+from nearkin.tuning.row_scores import Scores
+
+_JACKKNIFE_PARTS = 5
+
+
+class Judged(NamedTuple):
+    """Rows to judge on, as the user gave them."""
+
+    X: Any
+    y: Array
+    sample_weight: Floats | None
+
+    def among(self, rows: Positions) -> "Judged":
+        weights = None if self.sample_weight is None else self.sample_weight[rows]
+        return Judged(_safe_indexing(self.X, rows), self.y[rows], weights)
+
+
+class _Replay(BaseEstimator):
+    def __init__(self, X: Any, predictions: Array, probabilities: list[Floats]) -> None:
+        self.X, self.predictions, self.probabilities = X, predictions, probabilities
+
+    def predict(self, X: Any) -> Array:
+        self._check(X)
+        return self.predictions.copy()
+
+    def _check(self, X: Any) -> None:
+        if X is not self.X:
+            raise ValueError(
+                "scoring asked for predictions on other rows than it was given. Call "
+                "estimator.predict(X) with X as it came, and select from the result."
+            )
+
+
+class _RegressorReplay(RegressorMixin, _Replay):
+    pass
+
+
+class _ClassifierReplay(ClassifierMixin, _Replay):
+    classes_: Any
+
+    def predict_proba(self, X: Any) -> Floats | list[Floats]:
+        self._check(X)
+        copies = [each.copy() for each in self.probabilities]
+        return copies if len(copies) > 1 else copies[0]
+
+
+class Scorer:
+    """A name or a function ``(estimator, X, y)``. `classes` lists each output's, if it has any."""
+
+    def __init__(
+        self, scoring: str | Callable[..., float], classes: list[Array], is_weighted: bool
+    ) -> None:
+        self.scoring, self.classes = scoring, classes
+        self._score = get_scorer(scoring)
+        wants_labels_only = getattr(self._score, "_response_method", None) == "predict"
+        self.wants_probabilities = bool(classes) and not wants_labels_only
+        metric = getattr(self._score, "_score_func", self._score)
+        self._takes_weights = "sample_weight" in inspect.signature(metric).parameters
+        if is_weighted and not self._takes_weights:
+            warnings.warn(
+                f"scoring={scoring!r} takes no sample_weight, so the weights apply to the votes "
+                "but not to the score.",
+                NearkinWarning,
+                stacklevel=4,
+            )
+
+    def bytes_per_setting(self, truth: list[Voters]) -> int:
+        """The memory in which `over` holds one setting's answers."""
+        shares = sum(voters.n_classes for voters in truth) if self.wants_probabilities else 0
+        return 8 * truth[0].n_rows * (shares + sum(voters.width for voters in truth))
+
+    def over(
+        self,
+        batches: Iterable[Answers],
+        shape: tuple[int, int],
+        truth: list[Voters],
+        judged: Judged,
+        wants_errors: bool,
+    ) -> Scores:
+        """Score the answers for the rows `judged`."""
+        predictions, probabilities = self._collect(batches, shape, truth)
+
+        def scores(part: Judged, rows: Positions | slice) -> Floats:
+            values = np.empty(shape)
+            for setting in np.ndindex(shape):
+                codes = [each[setting][rows] for each in predictions]
+                shares = [each[setting][rows] for each in probabilities]
+                values[setting] = self._call(self._replay(part, codes, shares), part)
+            return values
+
+        values = scores(judged, slice(None))
+        kept = _jackknife_rows(truth[0]) if wants_errors else []
+        if not kept:
+            return Scores(values, np.zeros(shape))
+        partial = np.array([scores(judged.among(rows), rows) for rows in kept])
+        return Scores(values, np.sqrt(len(kept) - 1) * partial.std(axis=0))
+
+    def _collect(
+        self, batches: Iterable[Answers], shape: tuple[int, int], truth: list[Voters]
+    ) -> tuple[list[Array], list[Floats]]:
+        """Each output's answers, (ks, weightings, rows, ...)."""
+        size = (*shape, truth[0].n_rows)
+        predictions: list[Array] = [
+            np.empty(size, np.int32) if self.classes else np.empty((*size, voters.width - 1))
+            for voters in truth
+        ]
+        probabilities = [
+            np.empty((*size, voters.n_classes)) for voters in truth if self.wants_probabilities
+        ]
+        for answers in batches:
+            where = (slice(None), answers.weighting, answers.queries)
+            predictions[answers.output][where] = answers.predictions
+            if answers.probabilities is not None:
+                probabilities[answers.output][where] = answers.probabilities
+        return predictions, probabilities
+
+    def _replay(self, part: Judged, predictions: list[Array], shares: list[Floats]) -> _Replay:
+        if not self.classes:
+            return _RegressorReplay(part.X, predictions[0].reshape(part.y.shape), [])
+        labels = [names[codes] for names, codes in zip(self.classes, predictions, strict=True)]
+        replay = _ClassifierReplay(part.X, np.column_stack(labels).reshape(part.y.shape), shares)
+        replay.classes_ = self.classes if len(self.classes) > 1 else self.classes[0]
+        return replay
+
+    def _call(self, replay: _Replay, part: Judged) -> float:
+        if part.sample_weight is None or not self._takes_weights:
+            return float(self._score(replay, part.X, part.y))
+        return float(self._score(replay, part.X, part.y, sample_weight=part.sample_weight))
+
+
+def _jackknife_rows(truth: Voters) -> list[Positions]:
+    """The rows that remain as each part is deleted in turn. No class ever vanishes."""
+    rows = np.random.default_rng(0).permutation(truth.n_rows)
+    if truth.sample_weight is not None:
+        rows = rows[truth.sample_weight[rows] > 0]
+    if truth.labels is not None:
+        rows = rows[np.argsort(truth.labels[rows], kind="stable")]
+        rows = rows[np.bincount(truth.labels[rows])[truth.labels[rows]] > 1]
+    if len(rows) < 3:  # some scores need two rows
+        return []
+    parts = min(_JACKKNIFE_PARTS, len(rows))
+    return [np.delete(np.arange(truth.n_rows), rows[part::parts]) for part in range(parts)]

@@ -1,0 +1,160 @@
+"""What the tuned classifier and regressor share."""
+
+from abc import ABCMeta, abstractmethod
+from typing import Any, ClassVar, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import indexable
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin._base import Array, Floats
+from nearkin.models.base import NeighborsBase
+from nearkin.models.targets import check_sample_weight, check_targets
+from nearkin.models.voters import Voters
+from nearkin.tables import TableEncoder
+from nearkin.tables.table import read_table
+from nearkin.tuning.folds import make_folds
+from nearkin.tuning.grid import make_grid
+from nearkin.tuning.path import Path
+from nearkin.tuning.scorers import Judged, Scorer
+from nearkin.tuning.selection import choose, summarise
+
+
+class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
+    """Scores a grid, then fits an encoder and a kNN model with the chosen setting."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **{
+            name: NeighborsBase._parameter_constraints[name]
+            for name in ("p", "metric_params", "n_jobs")
+        },
+        "cv": ["cv_object"],
+        "scoring": [str, callable, None],
+        "selection": [StrOptions({"best", "one_se"})],
+        "ties": [StrOptions({"first", "share"})],
+        "random_state": ["random_state"],
+    }
+    _default_scoring: ClassVar[str]
+
+    n_neighbors: Any
+    weights: Any
+    metric: Any
+    scaling: Any
+    cv: Any
+    scoring: Any
+    selection: str
+    ties: str
+    p: float
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+    random_state: Any
+
+    @abstractmethod
+    def _voters(
+        self, y: Array, sample_weight: Floats | None
+    ) -> tuple[Array, list[Array], list[Voters]]:
+        """`y` in its final shape, each output's classes if it has any, and the voters."""
+
+    @abstractmethod
+    def _new_model(self, **params: Any) -> Any:
+        """The kNN estimator to refit."""
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Score every setting, choose one, and fit it on all rows.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            Anything that `TableEncoder` takes: numbers, text, booleans, dates and gaps.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's vote, and its part in a score.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group stay in one fold.
+        """
+        self._validate_params()
+        vars(self).pop("model_", None)
+        table = read_table(X)
+        (X,) = indexable(X)  # splitters and scorers get the user's own table
+        targets = check_targets(y, len(table))
+        weights = check_sample_weight(sample_weight, len(table))
+        targets, classes, voters = self._voters(targets, weights)
+
+        stratify = is_classifier(self) and targets.ndim == 1
+        folds = make_folds(self.cv, X, targets, groups, stratify, self.random_state)
+        fewest_rows = len(targets) - 1 if folds is None else min(len(fold.train) for fold in folds)
+        grid = make_grid(self.n_neighbors, self.weights, self.metric, self.scaling, fewest_rows)
+        scoring = self._default_scoring if self.scoring is None else self.scoring
+        path = Path(
+            table,
+            Judged(X, targets, weights),
+            voters,
+            grid,
+            Scorer(scoring, classes, is_weighted=weights is not None),
+            share_ties=self.ties == "share",
+            p=self.p,
+            metric_params=self.metric_params,
+            n_jobs=self.n_jobs,
+        )
+        if folds is None:
+            by_fold, pooled_rows = [path.score(None, wants_errors=True)], len(targets)
+        else:
+            wants_errors = len(folds) == 1 and self.selection == "one_se"
+            by_fold, pooled_rows = [path.score(fold, wants_errors) for fold in folds], None
+
+        self.cv_results_, errors = summarise(grid.settings(), by_fold, pooled_rows)
+        self.n_splits_ = len(targets) if folds is None else len(folds)
+        self.best_index_ = choose(self.cv_results_, errors, self.selection)
+        self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self._refit(table, targets, weights)
+        return self
+
+    def _refit(self, X: Any, y: Array, sample_weight: Floats | None) -> None:
+        params = dict(self.best_params_)
+        self.encoder_ = TableEncoder(scaling=params.pop("scaling"))
+        model = self._new_model(
+            **params, ties=self.ties, p=self.p, metric_params=self.metric_params, n_jobs=self.n_jobs
+        )
+        self.model_ = model.fit(self.encoder_.fit_transform(X), y, sample_weight)
+
+    def predict(self, X: Any) -> Array:
+        """Predict for a table like the one at fit: (n_queries,) or (n_queries, n_outputs).
+
+        With ``X=None``, each training row is predicted from the others.
+        """
+        queries = self._encode(X)
+        return self.model_.predict(queries)
+
+    def _encode(self, X: Any) -> Floats | None:
+        check_is_fitted(self)
+        return None if X is None else self.encoder_.transform(X)
+
+    @property
+    def best_estimator_(self) -> Pipeline:
+        return Pipeline([("encoder", self.encoder_), ("model", self.model_)])
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.encoder_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.encoder_.feature_names_in_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = TableEncoder().__sklearn_tags__().input_tags
+        return tags

@@ -1,0 +1,189 @@
+"""Predictions against the naive definition, and the properties that follow from it."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearkinWarning
+from nearkin.models import neighbourhoods
+from tests import naive_knn
+from tests.naive_knn import KINDS, WEIGHTINGS, sample
+
+allows_silent_queries = pytest.mark.filterwarnings("ignore:No neighbour of some queries")
+
+
+@allows_silent_queries
+@pytest.mark.parametrize("ties", ["first", "share"])
+@pytest.mark.parametrize("weights", WEIGHTINGS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_classifier_follows_the_definition(kind, weights, ties):
+    X, queries = sample(kind, 0, n_rows=40)
+    random = np.random.default_rng(1)
+    y, some_zero = random.integers(0, 4, len(X)), random.integers(0, 3, len(X)) * 0.3
+    for k, sample_weight, class_weight in [
+        (1, None, None),
+        (2, some_zero, None),
+        (4, None, None),
+        (6, some_zero, "balanced"),
+        (15, None, {0: 0, 2: 3}),
+        (39, None, None),
+        ("all", some_zero, None),
+    ]:
+        model = KNeighborsClassifier(k, weights=weights, ties=ties, class_weight=class_weight)
+        model.fit(X, y, sample_weight)
+        for asked in (queries, None):
+            shares, labels = naive_knn.votes(
+                X, y, asked, k, weights, ties, sample_weight, class_weight
+            )
+            probabilities = model.predict_proba(asked)
+            assert_allclose(probabilities, shares, atol=1e-11)
+            assert_array_equal(model.predict(asked), labels)
+            assert_array_equal(probabilities.argmax(axis=1), labels)
+
+
+@allows_silent_queries
+@pytest.mark.parametrize("ties", ["first", "share"])
+@pytest.mark.parametrize("weights", WEIGHTINGS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_regressor_follows_the_definition(kind, weights, ties):
+    X, queries = sample(kind, 2, n_rows=40)
+    random = np.random.default_rng(3)
+    y, some_zero = random.normal(size=(len(X), 2)), random.integers(0, 3, len(X)) * 0.3
+    for k, sample_weight in [(1, None), (2, some_zero), (7, None), (14, some_zero), ("all", None)]:
+        model = KNeighborsRegressor(k, weights=weights, ties=ties).fit(X, y, sample_weight)
+        for asked in (queries, None):
+            expected = naive_knn.means(X, y, asked, k, weights, ties, sample_weight)
+            assert_allclose(model.predict(asked), expected, atol=1e-11)
+
+
+def test_the_samples_reach_both_ways_of_counting_ties():
+    def groups(kind):
+        return KNeighborsRegressor().fit(sample(kind, 0, 40)[0], np.ones(40))._searcher.group_of
+
+    assert groups("copies") is not None
+    assert groups("lattice") is None
+
+
+def by_rank(distances):
+    return np.broadcast_to(1 / np.arange(1, distances.shape[1] + 1), distances.shape)
+
+
+@pytest.mark.parametrize("weights", [*WEIGHTINGS, by_rank])
+@pytest.mark.parametrize("kind", KINDS)
+def test_sharing_ignores_row_order_column_order_and_spelling(kind, weights):
+    X, queries = sample(kind, 4)
+    random = np.random.default_rng(5)
+    y, order = random.integers(0, 3, len(X)), random.permutation(len(X))
+    for k in (1, 2, 5, 20, "all"):
+        model = KNeighborsClassifier(k, weights=weights, ties="share")
+        before = model.fit(X, y).predict_proba(queries)
+        after = model.fit(X[order, ::-1], 2 - y[order]).predict_proba(queries[:, ::-1])[:, ::-1]
+        assert_allclose(after, before, atol=1e-12)
+        has_one_winner = (before == before.max(axis=1, keepdims=True)).sum(axis=1) == 1
+        if k != "all" or kind != "copies":
+            assert has_one_winner.any()
+        assert_array_equal(after[has_one_winner].argmax(1), before[has_one_winner].argmax(1))
+
+
+def test_a_tie_is_measured_from_the_kth_distance_and_does_not_chain():
+    X = 1 + 0.7e-12 * np.arange(6.0)[:, None]
+    y = 10.0 ** np.arange(6)
+    for k in range(1, 6):
+        predicted = KNeighborsRegressor(k, ties="share").fit(X, y).predict([[0]])
+        assert_allclose(predicted, naive_knn.means(X, y, np.zeros((1, 1)), k, "uniform", "share"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("k", [3, "all"])
+def test_batches_threads_and_algorithms_change_no_bit(kind, k, monkeypatch):
+    X, queries = sample(kind, 6)
+    y = np.arange(len(X)) % 3
+
+    def answers(**params):
+        model = KNeighborsClassifier(k, weights="distance", ties="share", **params).fit(X, y)
+        return np.vstack([model.predict_proba(queries), model.predict_proba(None)])
+
+    expected = answers(algorithm="brute", n_jobs=1)
+    monkeypatch.setattr("nearkin.models.voting._WORTH_THREADS", 0)
+    assert_array_equal(answers(algorithm="kd_tree", n_jobs=3), expected)
+    monkeypatch.setattr(neighbourhoods, "BATCH_SIZE", 20)
+    assert_array_equal(answers(algorithm="scan"), expected)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize("weights", WEIGHTINGS)
+def test_extreme_units_give_the_same_answers(weights, scale):
+    X, queries = sample("smooth", 7)
+    model = KNeighborsRegressor(weights=weights, ties="share")
+    expected = model.fit(X, X[:, 0]).predict(queries)
+    assert_allclose(model.fit(X * scale, X[:, 0]).predict(queries * scale), expected, atol=1e-12)
+
+
+def test_a_row_left_out_leaves_no_trace_however_large_its_target():
+    X, y = np.zeros((100, 1)), np.r_[1e30, np.ones(99)]
+    assert KNeighborsRegressor(3, ties="share").fit(X, y).predict(None)[0] == pytest.approx(1)
+
+
+def test_an_exact_match_of_weight_zero_does_not_silence_the_rest():
+    model = KNeighborsRegressor(3, weights="distance").fit([[0], [1], [2]], [9, 3, 6], [0, 1, 1])
+    assert_allclose(model.predict([[0]]), [4])
+
+
+def test_a_query_without_voters_gets_the_overall_answer_and_a_warning():
+    X, weights = [[0], [1], [8], [9]], [0, 0, 1, 3]
+    with pytest.warns(NearkinWarning, match="first is row 1"):
+        means = KNeighborsRegressor(2).fit(X, [5, 5, 0, 4], weights).predict([[8], [0]])
+    assert_allclose(means, [3, 3])
+    with pytest.warns(NearkinWarning, match="weight of 0"):
+        shares = KNeighborsClassifier(2).fit(X, list("aabc"), weights).predict_proba([[0]])
+    assert_allclose(shares, [[0, 0.25, 0.75]])
+
+
+def test_leaving_out_the_only_voter_is_an_error():
+    model = KNeighborsRegressor(1).fit([[0], [1], [2]], [1, 2, 3], [0, 0, 1])
+    with pytest.raises(ValueError, match="weight of zero"):
+        model.predict(None)
+
+
+def peak_megabytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_global_method_never_holds_rows_times_queries():
+    X = np.random.default_rng(8).normal(size=(5000, 2))
+    model = KNeighborsRegressor("all", weights="distance_squared").fit(X, X[:, 0])
+    model.predict(X[:2])
+    assert peak_megabytes(lambda: model.predict(X)) < 80  # all distances would take 200
+
+
+def test_many_classes_cost_no_memory_in_predict():
+    X = np.arange(20_000.0)[:, None]
+    y = np.arange(20_000) // 4
+    model = KNeighborsClassifier(3, ties="share").fit(X, y)
+    assert_array_equal(model.predict(X + 0.1 - 0.2 * (X % 4 == 3))[1::4], y[1::4])
+    assert peak_megabytes(lambda: model.predict(X)) < 80  # all probabilities would take 800
+
+
+def test_copies_vote_as_blocs(monkeypatch):
+    random = np.random.default_rng(9)
+    X, y = random.integers(0, 3, (50_000, 2)), random.integers(0, 2, 50_000)
+    model = KNeighborsClassifier(3, ties="share").fit(X, y)
+    sizes, ballots = [], type(model._voters[0]).ballots
+
+    def counted(voters, found):
+        result = ballots(voters, found)
+        sizes.append(len(result[0].counts))
+        return result
+
+    monkeypatch.setattr(type(model._voters[0]), "ballots", counted)
+    shares = model.predict_proba(None)[:, 1]
+    assert sum(sizes) == len(X) * (4 + 2)  # k + 1 listed rows, and a bloc for each class
+    group = X @ [3, 1]
+    assert_allclose(shares, (np.bincount(group, y)[group] - y) / (np.bincount(group)[group] - 1))
