@@ -8,7 +8,10 @@ import datetime as dt
 from collections.abc import Hashable
 from decimal import Decimal
 from enum import StrEnum
+from functools import cache
+from itertools import repeat
 from numbers import Complex, Integral, Real
+from types import NoneType
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -49,7 +52,7 @@ def read_series(series: nw.Series, title: str) -> Column:
     dtype = series.dtype
     if dtype in (nw.Categorical, nw.Enum):
         return _read_objects(series.to_list(), title, as_category=True)
-    if dtype == nw.Decimal or dtype.is_nested():
+    if dtype in (nw.String, nw.Decimal) or dtype.is_nested():
         return _read_objects(series.to_list(), title)
     if dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
         series = series.cast(nw.Float64)
@@ -97,34 +100,40 @@ def _seconds(times: Array) -> Floats:
 
 
 def _read_objects(cells: list[Any], title: str, as_category: bool = False) -> Column:
-    _refuse_unusable(cells, title)
-    rows = [row for row, cell in enumerate(cells) if type(cell) is str or not _is_gap(cell)]
-    present = cells if len(rows) == len(cells) else [cells[row] for row in rows]
-    types = set(map(type, present))
-    kinds = {_kind_of_type(cell_type) for cell_type in types}
+    types = set(map(type, cells))
+    _refuse_unusable(cells, types, title)
+    if str in types:  # plain text, the usual case, is told from its distinct values alone
+        distinct = {cell for cell in set(cells) if not _is_gap(cell)}
+        if set(map(type, distinct)) == {str}:
+            return _as_codes(cells, distinct, text_only=True)
+
+    cells = [None if _is_gap(cell) else cell for cell in cells]
+    kinds = set(map(_kind_of_type, set(map(type, cells)) - {NoneType}))
     if kinds == {Kind.NUMBER, Kind.BOOLEAN}:
         kinds = {Kind.NUMBER}
-
-    values = np.full(len(cells), np.nan)
     if not kinds:
-        return Column(Kind.EMPTY, values)
+        return Column(Kind.EMPTY, np.full(len(cells), np.nan))
     if len(kinds) == 1 and Kind.CATEGORY not in kinds and not as_category:
         kind = kinds.pop()
         convert = _time_in_seconds if kind in (Kind.DATE, Kind.DURATION) else _number_as_float
-        values[rows] = list(map(convert, present))
-        return Column(kind, values)
+        return Column(kind, np.array([np.nan if cell is None else convert(cell) for cell in cells]))
 
-    texts = present if types == {str} else list(map(label_text, present))
-    code_of = {text: code for code, text in enumerate(sorted(set(texts)))}
-    values[rows] = list(map(code_of.__getitem__, texts))
-    labels = Labels(tuple(code_of), text_only=kinds == {Kind.CATEGORY})
-    return Column(Kind.CATEGORY, values, labels, mixed=len(kinds) > 1 and not as_category)
+    texts = [None if cell is None else label_text(cell) for cell in cells]
+    column = _as_codes(texts, set(texts) - {None}, text_only=kinds == {Kind.CATEGORY})
+    return column._replace(mixed=len(kinds) > 1 and not as_category)
 
 
-def _refuse_unusable(cells: list[Any], title: str) -> None:
+def _as_codes(cells: list[Any], texts: set[Any], text_only: bool) -> Column:
+    """Each cell's position among the sorted `texts`; any other cell is a gap."""
+    code_of = {text: float(code) for code, text in enumerate(sorted(texts))}
+    codes = np.fromiter(map(code_of.get, cells, repeat(np.nan)), np.float64, len(cells))
+    return Column(Kind.CATEGORY, codes, Labels(tuple(code_of), text_only))
+
+
+def _refuse_unusable(cells: list[Any], types: set[type], title: str) -> None:
     unusable = {
         cell_type
-        for cell_type in set(map(type, cells))
+        for cell_type in types
         if not issubclass(cell_type, Hashable)
         or (issubclass(cell_type, Complex) and not issubclass(cell_type, Real))
     }
@@ -143,6 +152,7 @@ def _is_gap(cell: Any) -> bool:
         return True
 
 
+@cache
 def _kind_of_type(cell_type: type) -> Kind:
     if issubclass(cell_type, bool | np.bool_):
         return Kind.BOOLEAN
