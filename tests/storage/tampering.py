@@ -37,6 +37,6 @@ def change(path, place, value):
     *parents, last = place.split(".")
     node = manifest
     for parent in parents:
-        node = node[parent]
+        node = node[int(parent) if isinstance(node, list) else parent]
     node[last] = value
     write_members(path, members | {"nearkin.json": json.dumps(manifest)})

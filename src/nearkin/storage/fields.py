@@ -34,8 +34,8 @@ class Fields:
         require(all(isinstance(item, expected) for item in items), f"{name!r} has a wrong item")
         return items
 
-    def array(self, name: str, kinds: str, *shape: int | None) -> Array:
-        """An array with one of the dtype `kinds`, all finite. None in `shape` is any size but 0."""
+    def array(self, name: str, kinds: str, *shape: int | None, finite: bool = True) -> Array:
+        """An array with one of the dtype `kinds`. None in `shape` is any size but 0."""
         array = self.get(name, np.ndarray)
         is_expected = type(array) is np.ndarray and array.dtype.kind in kinds
         require(is_expected, f"{name!r} holds values of the wrong type")
@@ -44,7 +44,7 @@ class Fields:
             for size, wanted in zip(array.shape, shape, strict=True)
         )
         require(fits, f"{name!r} has the wrong shape, {array.shape}")
-        if array.dtype.kind == "f" and array.size:
+        if finite and array.dtype.kind == "f" and array.size:
             require(np.isfinite([array.min(), array.max()]).all(), f"{name!r} is not all finite")
         return array
 

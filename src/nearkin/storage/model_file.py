@@ -1,21 +1,17 @@
 """Saving and loading whole models."""
 
 import os
-from inspect import signature
 from pathlib import Path
 from typing import Any, BinaryIO
-
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 import nearkin
 from nearkin._base import Array
 from nearkin.storage.archive import ArchiveReader, is_archive, write_archive
 from nearkin.storage.atomic import AnyPath, atomic_write
-from nearkin.storage.errors import ModelFileError, NewerFileError, UnsavableModelError
+from nearkin.storage.errors import ModelFileError, NewerFileError
 from nearkin.storage.fields import Fields, require
-from nearkin.storage.forms import DESCRIBED_ARGUMENTS, FORMS
-from nearkin.storage.values import decode, describe, encode
+from nearkin.storage.forms import restore_model, store_model
+from nearkin.storage.values import decode, encode
 
 FORMAT_VERSION = 1
 
@@ -84,7 +80,7 @@ def write_model(model: Any, path: AnyPath, notes: dict[str, Any] | None = None) 
         "format": "nearkin",
         "version": FORMAT_VERSION,
         "written_by": nearkin.__version__,
-        "model": _encode_model(model, arrays),
+        "model": encode(store_model(model), arrays, "this model"),
         "notes": encode(notes or {}, arrays, "the notes"),
     }
     with atomic_write(path) as file:
@@ -115,37 +111,6 @@ def read_model(path: AnyPath) -> tuple[Any, dict[str, Any]]:
     )
 
 
-def _encode_model(model: Any, arrays: dict[str, Array]) -> dict[str, Any]:
-    name = next((name for name, form in FORMS.items() if form.model_class is type(model)), None)
-    if name is None:
-        raise UnsavableModelError(
-            f"Cannot save a {type(model).__module__}.{type(model).__name__}: save(model, path) "
-            "takes nearkin's own estimators, not their subclasses or pipelines; pickle those"
-        )
-    try:
-        check_is_fitted(model)
-    except NotFittedError:
-        raise UnsavableModelError(f"Cannot save this {name}: it is not fitted; call fit") from None
-    arguments = {
-        argument: _encode_argument(argument, value, arrays)
-        for argument, value in model.get_params(deep=False).items()
-    }
-    state = {
-        field: encode(value, arrays, f"the model's {field}")
-        for field, value in FORMS[name].store(model).items()
-    }
-    return {"class": name, "arguments": arguments, "state": state}
-
-
-def _encode_argument(argument: str, value: Any, arrays: dict[str, Array]) -> Any:
-    try:
-        return encode(value, arrays, f"the argument {argument!r}")
-    except UnsavableModelError:
-        if argument not in DESCRIBED_ARGUMENTS:
-            raise
-        return encode(describe(argument, value), arrays, argument)
-
-
 def _read(file: BinaryIO) -> tuple[Any, dict[str, Any]]:
     archive = ArchiveReader(file)
     manifest = Fields(archive.manifest())
@@ -155,16 +120,4 @@ def _read(file: BinaryIO) -> tuple[Any, dict[str, Any]]:
         raise NewerFileError(f"format version {version}")
     notes = decode(manifest.get("notes", dict), archive.array)
     require(isinstance(notes, dict), "its notes are malformed")
-    return _restore_model(Fields(decode(manifest.get("model", dict), archive.array))), notes
-
-
-def _restore_model(stored: Fields) -> Any:
-    name, arguments = stored.get("class", str), stored.get("arguments", dict)
-    if name not in FORMS:
-        raise NewerFileError(f"a model of the class {name!r}")
-    form = FORMS[name]
-    if unknown := arguments.keys() - signature(form.model_class).parameters:
-        raise NewerFileError(f"a {name} with the argument {min(unknown)!r}")
-    model = form.model_class(**arguments)
-    form.restore(model, stored.part("state"))
-    return model
+    return restore_model(Fields(decode(manifest.get("model", dict), archive.array))), notes

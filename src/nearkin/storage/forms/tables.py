@@ -1,15 +1,14 @@
 """The stored form of `TableEncoder`."""
 
-from typing import Any
-
 import numpy as np
 
 from nearkin.storage.fields import Fields, require
+from nearkin.storage.forms.registry import State, register
 from nearkin.tables import Encoding, Kind, Scaler, TableEncoder
 from nearkin.tables.categories import Categories
 
 
-def store_encoder(encoder: TableEncoder) -> dict[str, Any]:
+def _store(encoder: TableEncoder) -> State:
     encoding = encoder.encoding_
     return {
         "names": encoding.names and list(encoding.names),
@@ -30,7 +29,7 @@ def store_encoder(encoder: TableEncoder) -> dict[str, Any]:
     }
 
 
-def restore_encoder(encoder: TableEncoder, state: Fields) -> None:
+def _restore(encoder: TableEncoder, state: Fields) -> None:
     encoder.encoding_ = _restore_encoding(state)
     encoder.n_features_in_ = len(encoder.encoding_.kinds)
     if state.get("names_are_text", bool):
@@ -69,3 +68,6 @@ def _restore_categories(state: Fields) -> Categories:
     )
     require(categories.n_slots, "a column has no categories")
     return categories
+
+
+register(TableEncoder, _store, _restore)

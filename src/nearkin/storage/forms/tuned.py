@@ -1,0 +1,40 @@
+"""The stored form of the tuned estimators: the scores, the choice and its two fitted parts."""
+
+from functools import partial
+
+from nearkin.models.knn_classifier import KNeighborsClassifier
+from nearkin.models.knn_regressor import KNeighborsRegressor
+from nearkin.storage.fields import Fields, require
+from nearkin.storage.forms.registry import State, register, restore_model, store_model
+from nearkin.tables import TableEncoder
+from nearkin.tuning.knn_cv import KNeighborsClassifierCV, KNeighborsRegressorCV
+from nearkin.tuning.tuned import TunedKNeighbors
+
+
+def _store(tuned: TunedKNeighbors) -> State:
+    return {
+        "encoder": store_model(tuned.encoder_),
+        "model": store_model(tuned.model_),
+        "results": tuned.cv_results_,
+        "chosen": tuned.best_index_,
+        "n_splits": tuned.n_splits_,
+    }
+
+
+def _restore(model_class: type, tuned: TunedKNeighbors, state: Fields) -> None:
+    results, chosen = state.part("results"), state.get("chosen", int)
+    settings = results.items("params", dict)
+    scores = results.array("mean_test_score", "f", len(settings), finite=False)
+    require(0 <= chosen < len(settings), "the chosen setting is not among those tried")
+    tuned.cv_results_ = state.get("results", dict)
+    tuned.best_index_, tuned.n_splits_ = chosen, state.get("n_splits", int)
+    tuned.best_params_, tuned.best_score_ = dict(settings[chosen]), float(scores[chosen])
+
+    tuned.encoder_ = restore_model(state.part("encoder"), TableEncoder)
+    tuned.model_ = restore_model(state.part("model"), model_class)
+    fits = len(tuned.encoder_.sources_) == tuned.model_.n_features_in_
+    require(fits, "the encoder and the training rows differ in width")
+
+
+register(KNeighborsClassifierCV, _store, partial(_restore, KNeighborsClassifier))
+register(KNeighborsRegressorCV, _store, partial(_restore, KNeighborsRegressor))

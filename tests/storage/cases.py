@@ -1,0 +1,85 @@
+"""One small fitted model of each class. Run as a module, it writes the fixtures that are missing.
+
+A fixture stands for the files that users have saved, so it is never rewritten. It carries the
+answers that its model gave, as notes.
+"""
+
+import datetime as dt
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.model_selection import KFold
+
+import nearkin
+from nearkin.storage import write_model
+
+FIXTURES = Path(__file__).parent / "version1"
+
+TABLE = pl.DataFrame(
+    {
+        "size": [1.5, 2.0, None, 4.25, 5.0, 7.5, 8.0, 9.75, 3.0, 6.0],
+        "town": ["Ayr", "Ely", "Ayr", None, "Rye", "Ely", "Rye", "Rye", "Ayr", "Ely"],
+        "sold": [True, False, True, True, None, False, False, True, False, True],
+        "day": [dt.date(2024, month, 1) for month in range(1, 11)],
+        "wait": [dt.timedelta(hours=hours**2) for hours in range(10)],
+        "blank": [None] * 10,
+    }
+)
+NEW_TABLE = TABLE[[7, 2, 4]].with_columns(
+    pl.col("size") + 0.4, town=pl.Series(["Ayr", "Hay", None])
+)
+ROWS = np.arange(30.0).reshape(10, 3) ** 2 % 11
+NEW_ROWS = ROWS[:3] + np.array([0.3, -1.1, 2.6])
+LABELS = np.array(list("aabacbccab"))
+TARGETS = np.array([3.0, 1, 4, 1, 5, 9, 2, 6, 5, 3])
+WEIGHTS = np.linspace(0.5, 2, 10)
+
+# A class's name: its arguments, what it is fitted on, the method that answers, and its queries.
+CASES = {
+    "TableEncoder": ({"scaling": "robust"}, (TABLE,), "transform", NEW_TABLE),
+    "NearestNeighbors": ({"n_neighbors": 3, "p": np.inf}, (ROWS,), "kneighbors", NEW_ROWS),
+    "KNeighborsClassifier": (
+        {"n_neighbors": 4, "weights": "distance", "class_weight": {"a": 2}, "ties": "share"},
+        (ROWS.astype(np.float32), LABELS.astype(object), WEIGHTS),
+        "predict_proba",
+        NEW_ROWS,
+    ),
+    "KNeighborsRegressor": (
+        {"n_neighbors": 3, "weights": "tricube", "metric": "manhattan"},
+        (ROWS.astype(np.uint8), np.column_stack([TARGETS, -TARGETS]), WEIGHTS),
+        "predict",
+        NEW_ROWS,
+    ),
+    "KNeighborsClassifierCV": (
+        {"n_neighbors": range(2, 4), "metric": "euclidean", "cv": KFold(2)},
+        (TABLE, LABELS),
+        "predict_proba",
+        NEW_TABLE,
+    ),
+    "KNeighborsRegressorCV": (
+        {"n_neighbors": [2, "all"], "weights": "distance", "scaling": ["minmax", "robust"]},
+        (TABLE, TARGETS),
+        "predict",
+        NEW_TABLE,
+    ),
+}
+
+
+def fitted(name):
+    arguments, data, _, _ = CASES[name]
+    return getattr(nearkin, name)(**arguments).fit(*data)
+
+
+def answers(model):
+    _, _, method, queries = CASES[type(model).__name__]
+    return np.array(getattr(model, method)(queries))
+
+
+if __name__ == "__main__":
+    FIXTURES.mkdir(exist_ok=True)
+    for name in CASES:
+        path = FIXTURES / f"{name}.nearkin"
+        if not path.exists():
+            model = fitted(name)
+            write_model(model, path, {"answers": answers(model)})
