@@ -1,9 +1,9 @@
 """A short vector as a value in kernels, for any CPU.
 
 A vector has a fixed number of lanes, whatever the CPU: LLVM spreads it over as many registers as
-it takes. On floats, ``+ - * / **``, ``abs``, ``min`` and ``max`` work lane by lane, as strictly as on
-scalars, and a scalar operand is repeated in every lane. So one function can serve
-scalars and vectors, and gives the same bits for both.
+it takes. On floats, ``+ - * / **``, ``abs``, ``min`` and ``max`` work lane by lane, as strictly as
+on scalars, and a scalar operand is repeated in every lane. So one function can serve scalars and
+vectors, and gives the same bits for both.
 
 Offsets count elements from the start of a C-contiguous array, whatever its shape.
 """
@@ -22,6 +22,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
 GATHERED_ROWS, GATHERED_COLUMNS = 8, 4
+SORTED_LANES = 8
 
 
 class Vector(types.Type):
@@ -181,7 +182,7 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 @operation
 def not_above(_: Any, left: Any, right: Any) -> Any:
-    """A word whose bit i is set unless left[i] > right[i]. A NaN sets its bit: it proves nothing."""
+    """A word whose bit i is set unless left[i] > right[i]; so it is set for NaN."""
 
     def emit(builder: Any, left: Any, right: Any) -> Any:
         flags = builder.fcmp_unordered("<=", left, right)
@@ -240,8 +241,42 @@ def gather_columns(_: Any, rows: Any, picks: Any, column: Any) -> Any:
     return result(rows, picks, types.int64), generate
 
 
+@operation
+def insert_in_order(_: Any, keys: Any, tags: Any, key: Any, tag: Any) -> Any:
+    """Insert into a list sorted by (float64 key, int64 tag), dropping its last entry.
+
+    Its length is a multiple of `SORTED_LANES`. There is no branch to mispredict, and an entry that
+    ranks after all others changes nothing.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        length = context.make_array(keys)(context, builder, values[0]).nitems
+        starts = [address(context, builder, keys, values[0], INT64(0), length)]
+        starts += [address(context, builder, tags, values[1], INT64(0), length)]
+        new = [repeat(builder, value, SORTED_LANES) for value in values[2:]]
+        carried = [cgutils.alloca_once_value(builder, value) for value in new]
+        moved_up = list(range(SORTED_LANES - 1, 2 * SORTED_LANES - 1))
+        with cgutils.for_range(builder, builder.udiv(length, INT64(SORTED_LANES))) as loop:
+            offset = builder.mul(loop.index, INT64(SORTED_LANES))
+            places = [builder.gep(start, [offset]) for start in starts]
+            old = [load_at(builder, *pair) for pair in zip(places, [v.type for v in new], strict=True)]
+            wins_tie = builder.and_(
+                builder.fcmp_ordered("==", new[0], old[0]), builder.icmp_signed("<", new[1], old[1])
+            )
+            gives_way = builder.or_(builder.fcmp_ordered("<", new[0], old[0]), wins_tie)
+            for place, before, fresh, carry in zip(places, old, new, carried, strict=True):
+                # What each lane would hand on: itself if it gives way, else the new entry.
+                handed_on = builder.select(gives_way, before, fresh)
+                received = shuffle(builder, builder.load(carry), handed_on, moved_up)
+                store_at(builder, place, builder.select(gives_way, received, before))
+                builder.store(handed_on, carry)
+        return context.get_dummy_value()
+
+    return types.void(keys, tags, types.float64, types.int64), generate
+
+
 def _define_operator(function: Any, arity: int, emit: Callable[..., Any]) -> None:
-    """Teach Numba an operator on vectors, emitted in place: an overload would compile a function."""
+    """Teach Numba an operator, emitted in place: an overload would compile a function for it."""
 
     @infer_global(function)
     class Typing(AbstractTemplate):

@@ -15,25 +15,29 @@ import numpy as np
 
 from nearkin._base import Floats, Positions
 from nearkin._jit.compile import inlined, kernel, routine
+from nearkin._jit.vectors import SORTED_LANES, insert_in_order
 from nearkin.search.ragged import Ragged, offsets_of
 
-LONGEST_SORTED_LIST = 32
+LONGEST_SORTED_LIST = 64
 NO_ROW = np.iinfo(np.int64).max
 
 
 class Collector(NamedTuple):
+    k: int
     bounds: Floats  # (queries,)
-    distances: Floats  # (queries, k)
+    distances: Floats  # (queries, k), a sorted list being padded to whole vectors
     rows: Positions  # (queries, k)
     hit_counts: Positions  # (queries + 1,), the last being the total
     log: Floats  # (capacity, 3): query, row, distance
 
 
 def nearest_collector(n_queries: int, k: int) -> Collector:
+    width = -(-k // SORTED_LANES) * SORTED_LANES if k <= LONGEST_SORTED_LIST else k
     return Collector(
+        k,
         np.full(n_queries, np.inf),
-        np.full((n_queries, k), np.inf),
-        np.full((n_queries, k), NO_ROW),
+        np.full((n_queries, width), np.inf),
+        np.full((n_queries, width), NO_ROW),
         np.zeros(n_queries + 1, np.int64),
         np.empty((0, 3)),
     )
@@ -46,11 +50,11 @@ def radius_collector(radii: Floats, capacity: int) -> Collector:
 
 def sorted_nearest(found: Collector) -> tuple[Floats, Positions]:
     """End a k-nearest search."""
-    k = found.rows.shape[1]
+    k = found.k
     if k > LONGEST_SORTED_LIST:
         offsets = np.arange(len(found.rows) + 1) * k
         sort_parts(offsets, found.distances.reshape(-1), found.rows.reshape(-1))
-    return found.distances, found.rows
+    return found.distances[:, :k], found.rows[:, :k]
 
 
 def sorted_hits(found: Collector) -> Ragged:
@@ -65,26 +69,23 @@ def sorted_hits(found: Collector) -> Ragged:
 @inlined
 def offer(found: Collector, query: int, distance: float, row: int) -> bool:
     """Keep the row if it belongs in the answer so far, and say whether it does."""
-    if not distance <= found.bounds[query]:
-        return False
-    k = found.rows.shape[1]
-    if k == 0:
-        _log_hit(found.log, found.hit_counts, query, distance, row)
-        return True
-    distances, rows = found.distances[query], found.rows[query]
-    worst = k - 1 if k <= LONGEST_SORTED_LIST else 0
-    if distance == distances[worst] and row > rows[worst]:
-        return False
-    if k <= LONGEST_SORTED_LIST:
-        place = worst
-        while place > 0 and _ranks_before(distance, row, distances[place - 1], rows[place - 1]):
-            distances[place], rows[place] = distances[place - 1], rows[place - 1]
-            place -= 1
-        distances[place], rows[place] = distance, row
+    place = np.uint64(query)  # spares the checks for a negative index
+    distances, rows = found.distances[place], found.rows[place]
+    if found.k == 0:
+        belongs = distance <= found.bounds[place]
+        if belongs:
+            _log_hit(found.log, found.hit_counts, query, distance, row)
+    elif found.k <= LONGEST_SORTED_LIST:
+        last = np.uint64(found.k - 1)
+        belongs = _ranks_before(distance, row, distances[last], rows[last])
+        insert_in_order(distances, rows, distance, row)
+        found.bounds[place] = distances[last]
     else:
-        _sift_down(distances, rows, 0, k, distance, row)
-    found.bounds[query] = distances[worst]
-    return True
+        belongs = _ranks_before(distance, row, distances[0], rows[0])
+        if belongs:
+            _sift_down(distances, rows, np.int64(0), found.k, distance, row)
+            found.bounds[place] = distances[0]
+    return belongs
 
 
 @inlined

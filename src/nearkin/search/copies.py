@@ -41,7 +41,8 @@ class Copies:
     ) -> tuple[Floats, Positions]:
         """Turn the nearest groups into the k nearest rows."""
         found = nearest_collector(len(groups), k)
-        _offer_members(distances, groups, self._starts, self._members, found)
+        nearest = np.ascontiguousarray(distances), np.ascontiguousarray(groups)
+        _offer_members(*nearest, self._starts, self._members, found)
         return sorted_nearest(found)
 
     def all_rows(self, groups: Ragged) -> Ragged:

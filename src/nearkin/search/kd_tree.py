@@ -165,17 +165,16 @@ def _read_leaf(
         return limit
     store(totals, 0, lanes)
     near &= (1 << min(LEAF_ROWS, len(tree.positions) - leaf * LEAF_ROWS)) - 1
+    positions = tree.positions[leaf * LEAF_ROWS :]
     while near:
-        slot = lowest_bit(near)
+        slot = np.uint64(lowest_bit(near))
         near &= near - 1
         if is_safe(totals[slot]):
             distance = finish(norm, totals[slot])
         else:
             distance = rescaled_distance(norm, point, tree.leaves[leaf, :, slot])
-        if offer(found, query, distance, np.int64(tree.positions[leaf * LEAF_ROWS + slot])):
-            limit = total_limit(norm, found.bounds[query])
-            near &= not_above(lanes, limit)
-    return limit
+        offer(found, query, distance, np.int64(positions[slot]))
+    return total_limit(norm, found.bounds[query])
 
 
 @kernel

@@ -62,7 +62,7 @@ class Scan(Index):
         return self._rows[positions]
 
     def collect(self, queries: Floats, found: Collector) -> int:
-        n_queries, k = found.rows.shape
+        n_queries, k = len(queries), found.k
         n_panels = -(-len(self._rows) // TILE_ROWS)
         encoded = self._screen.encode_queries(queries)
         uppers = nearest_collector(n_queries, k)
@@ -154,7 +154,7 @@ def _add_waiting(
     waiting.rows[query, place] = row
     waiting.ranges[query, place, 0], waiting.ranges[query, place, 1] = lower, upper
     waiting.counts[query] = place + 1
-    if uppers.rows.shape[1] > 0:
+    if uppers.k > 0 and upper < uppers.bounds[query]:
         offer(uppers, query, upper, row)
 
 
@@ -170,7 +170,7 @@ def _settle(
     to_screen_unit: float,
     batch: tuple[Positions, Floats],
 ) -> int:
-    """Empty the waiting lists that are longer than `fewest`. Returns the number of rows measured."""
+    """Empty the waiting lists longer than `fewest`. Returns the number of rows measured."""
     picks, distances = batch
     measured = 0
     for query in range(len(queries)):

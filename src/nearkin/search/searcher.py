@@ -89,14 +89,17 @@ class Searcher:
         queries, threads = self._checked(queries, n_jobs)
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
-        def answer(task: slice | Positions) -> None:
-            points = _for_kernels(queries[task])
+        def answer(task: Positions) -> None:
+            points = _for_kernels(queries.take(task, axis=0))
             found = nearest_collector(len(points), min(places, self.n_groups))
             self._index.collect(points, found)
             best = sorted_nearest(found)
             if self._copies:
                 best = self._copies.nearest_rows(*best, places)
-            distances[task], rows[task] = best if skip is None else _without(*best, skip[task])
+            if skip is not None:
+                best = _without(*best, skip[task])
+            for answers, part in zip((distances, rows), best, strict=True):
+                _as_records(answers)[task] = _as_records(part)
 
         longest = min(self._queries_a_task(), _PLACES_A_TASK // places)
         for batch in spans(len(queries), _QUERIES_SORTED_TOGETHER):
@@ -194,6 +197,11 @@ class Searcher:
 
 def _for_kernels(queries: Array) -> Floats:
     return read_only(queries.astype(np.float64, copy=False))
+
+
+def _as_records(table: Array) -> Array:
+    """Each row as one item, which NumPy scatters several times faster."""
+    return table.view(f"V{table.shape[1] * table.itemsize}")[:, 0]
 
 
 def _without(distances: Floats, rows: Positions, skip: Positions) -> tuple[Floats, Positions]:
