@@ -30,6 +30,12 @@ SMALLEST_SAFE_TOTAL = 1e-280
 ROUNDING_MARGIN = 1 + 1e-9
 
 
+@inlined
+def is_multiplied_out(p: float) -> bool:
+    """Whether a power is taken by multiplying, which is some fifty times faster than pow."""
+    return p <= 16 and p == int(p)
+
+
 class Euclidean(NamedTuple):
     def term(self, gap: Any) -> Any:
         return gap * gap
@@ -68,9 +74,9 @@ class Minkowski(NamedTuple):
 
     def term(self, gap: Any) -> Any:
         size = abs(gap)
-        if self.p > 8 or self.p != int(self.p):
+        if not is_multiplied_out(self.p):
             return size**self.p
-        power = size  # multiplying is some fifty times faster than pow
+        power = size
         for _ in range(int(self.p) - 1):
             power = power * size
         return power

@@ -1,24 +1,82 @@
-"""Picks the index for a table and a distance."""
+"""Picks the index for a table and a distance.
+
+The scan's cost follows from the shape of the table. The tree's depends on how the rows lie: sixty
+columns that vary in four directions suit it, fourteen independent ones do not. So where the shape
+leaves doubt, the planner counts the rows that trial searches read in trees over two samples, and
+extends the trend to the whole table. It counts and never times, so its choice is repeatable.
+"""
+
+import math
+
+import numpy as np
 
 from nearkin._base import Array
+from nearkin._jit.compile import read_only
 from nearkin.metrics import Metric
+from nearkin.metrics.norms import Minkowski, Norm, is_multiplied_out
 from nearkin.search.brute import Brute
+from nearkin.search.collector import nearest_collector
 from nearkin.search.index import Index
+from nearkin.search.kd_build import LEAF_ROWS
 from nearkin.search.kd_tree import KdTree
 from nearkin.search.scan import MOST_COLUMNS, Scan
 
 ALGORITHMS = ("auto", "kd_tree", "ball_tree", "scan", "brute")
 
+_ALWAYS_TREE_COLUMNS, _NEVER_TREE_COLUMNS = 5, 100
+_TRIAL_QUERIES, _TRIAL_K = 32, 10
+_LARGEST_TRIAL = 1 << 15
+_TRIAL_RATIO = 8
+
 
 def build_index(rows: Array, metric: Metric, algorithm: str, threads: int) -> Index:
     if algorithm not in ALGORITHMS:
         raise ValueError(f"algorithm must be one of {ALGORITHMS}, not {algorithm!r}.")
-    if algorithm == "auto":
-        algorithm = (
-            "kd_tree" if rows.shape[1] <= 10 else "scan" if metric.allows_screen else "brute"
-        )
-    if algorithm == "brute":
+    norm = metric.norm
+    can_scan = metric.allows_screen and rows.shape[1] <= MOST_COLUMNS
+    if algorithm == "brute" or (algorithm == "auto" and (norm is None or len(rows) < LEAF_ROWS)):
         return Brute(rows, metric)
-    if algorithm == "scan":
-        return Scan(rows, metric.norm, threads)
-    return KdTree(rows, metric.norm, threads)
+    if norm is None or (algorithm == "scan" and not can_scan):
+        raise ValueError(
+            f"algorithm={algorithm!r} cannot search {rows.shape[1]} columns exactly under "
+            f"metric={metric.name!r} with these settings. Use algorithm='auto'."
+        )
+    if algorithm == "scan" or (algorithm == "auto" and can_scan and not _tree_wins(rows, norm)):
+        return Scan(rows, norm, threads)
+    return KdTree(rows, norm, threads)
+
+
+def _tree_wins(rows: Array, norm: Norm) -> bool:
+    n_rows, n_columns = rows.shape
+    affordable = _rows_a_tree_may_read(n_rows, n_columns, norm)
+    if n_columns <= _ALWAYS_TREE_COLUMNS or n_rows <= affordable:
+        return True
+    large = min(n_rows // 2, _LARGEST_TRIAL)
+    small = large // _TRIAL_RATIO
+    if n_columns > _NEVER_TREE_COLUMNS or small < 2 * LEAF_ROWS:
+        return False
+
+    picks = np.random.default_rng(0).choice(n_rows, _TRIAL_QUERIES + large, replace=False)
+    queries = read_only(rows[picks[:_TRIAL_QUERIES]].astype(np.float64))
+
+    def rows_read(size: int) -> float:
+        tree = KdTree(rows[picks[-size:]], norm, threads=1)
+        return tree.collect(queries, nearest_collector(len(queries), _TRIAL_K)) / len(queries)
+
+    in_small = rows_read(small)
+    if in_small > affordable:
+        return False
+    in_large = rows_read(large)
+    growth = max(0.0, math.log(in_large / in_small, _TRIAL_RATIO))
+    # The trend flattens as rows are added, to about two thirds of its slope.
+    return bool(in_large * (n_rows / large) ** (growth * 2 / 3) <= affordable)
+
+
+def _rows_a_tree_may_read(n_rows: int, n_columns: int, norm: Norm) -> float:
+    """How many rows cost the tree as much as a scan. Costs are nanoseconds on one 2 GHz core."""
+    is_in_cache = n_rows * n_columns <= 1 << 16
+    a_value, a_code = 0.4 if is_in_cache else 1.1, 0.016
+    if isinstance(norm, Minkowski):
+        a_value, a_code = a_value + (0.3 if is_multiplied_out(norm.p) else 20), 0.6
+    scan = 10_000 + n_rows * (0.55 + a_code * n_columns)
+    return scan / (2 + a_value * n_columns)

@@ -220,8 +220,10 @@ def _fit_windows(sample: Floats, norm: Norm) -> tuple[Floats, float]:
     def loss(width: float) -> float:
         places = np.clip(trial - windows(width)[0], -1e6 * width, 1e6 * width) / width
         misses = np.abs(places - np.rint(np.clip(places, 0, 1) * STEPS) * STEP)
-        row_losses = misses.sum(axis=1) if isinstance(norm, Manhattan) else misses.max(axis=1)
-        return float(np.quantile(row_losses, 0.9)) * width
+        if isinstance(norm, Manhattan):
+            return float(np.quantile(misses.sum(axis=1), 0.75)) * width
+        # The widest gaps decide these norms, so clipping costs them more.
+        return float(np.quantile(misses.max(axis=1), 0.9)) * width
 
     with np.errstate(over="ignore"):
         return windows(min(map(float, widths[widths > 1e-300]), key=loss, default=1.0))
