@@ -1,6 +1,6 @@
 """What holds for cells of any kind: stray spaces, and the words for a missing value."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
@@ -11,13 +11,19 @@ _SPREADSHEET_ERRORS = [
 ]
 # fmt: on
 # Among text, only these exact spellings: "Na", "None" and "-" are real categories.
-_GAPS = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", r"\N", *_SPREADSHEET_ERRORS]
+GAPS = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", r"\N", *_SPREADSHEET_ERRORS]
 _GAPS_AMONG_NUMBERS = [
-    *(word.lower() for word in _GAPS),
+    *(word.lower() for word in GAPS),
     *("n.a.", "nat", "none", "missing", "?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 ]
 _FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
 _PLAIN_FORMS = {**_FULL_WIDTH, "\N{MINUS SIGN}": "-"}
+_PLAIN_OR_EMPTY = r"^([+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)?$"
+
+
+def are_plain_numbers(cells: pl.Series) -> bool:
+    """Whether all cells are empty or as a program writes numbers, which spares most of the work."""
+    return cells.str.contains(_PLAIN_OR_EMPTY).all()
 
 
 def trim(cells: pl.Series) -> pl.Series:
@@ -34,21 +40,23 @@ def tidy(cells: pl.Series) -> pl.Series:
     return cells.str.replace_many(_PLAIN_FORMS) if cells.str.contains(r"[^ -~]").any() else cells
 
 
-def blank(cells: pl.Series, gaps: pl.Series) -> pl.Series:
+def _blank(cells: pl.Series, gaps: pl.Series) -> pl.Series:
     return cells.set(gaps, None) if gaps.any() else cells
 
 
-def as_text(cells: pl.Series, missing: Sequence[str], verbatim: bool = False) -> pl.Series:
-    """Trimmed cells of a text column, null where the value is missing."""
+def as_text(cells: pl.Series, missing: Sequence[str], real: Collection[str] = ()) -> pl.Series:
+    """Trimmed cells of a text column, null where the value is missing and not a `real` one."""
     text = trim(cells)
     gaps = (text == "") | text.str.to_lowercase().is_in(_lower(missing))
-    return blank(text, gaps if verbatim else gaps | text.is_in(_GAPS))
+    return _blank(text, gaps | text.is_in([word for word in GAPS if word not in real]))
 
 
 def as_figures(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     """Tidy cells of a column of numbers, dates or booleans, null where the value is missing."""
+    if not missing and are_plain_numbers(cells):
+        return _blank(cells, cells == "")
     text = tidy(cells)
-    return blank(text, text.str.to_lowercase().is_in(["", *_GAPS_AMONG_NUMBERS, *_lower(missing)]))
+    return _blank(text, text.str.to_lowercase().is_in(["", *_GAPS_AMONG_NUMBERS, *_lower(missing)]))
 
 
 def _lower(words: Sequence[str]) -> list[str]:

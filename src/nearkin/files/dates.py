@@ -28,13 +28,15 @@ def read_dates(text: pl.Series) -> dict[str, pl.Series]:
 
     A time with a zone is moved to UTC.
     """
-    parts = text.str.extract_groups(_PARTS).struct.unnest()
+    distinct = text.drop_nulls().unique().sort()
+    parts = distinct.str.extract_groups(_PARTS).struct.unnest()
     since_midnight = _time_of_day() - _zone_offset()
     readings = parts.select(
         (_day({**_UNAMBIGUOUS, **formats}) + since_midnight).alias(order)
         for order, formats in _ORDERED.items()
     )
-    return readings.to_dict()
+    positions = text.rank("dense") - 1
+    return {values.name: values.gather(positions) for values in readings}
 
 
 def _day(formats: dict[str, str]) -> pl.Expr:

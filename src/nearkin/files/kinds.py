@@ -10,7 +10,7 @@ from typing import Literal
 
 import polars as pl
 
-from nearkin.files.cells import as_figures, as_text
+from nearkin.files.cells import GAPS, are_plain_numbers, as_figures, as_text
 from nearkin.files.dates import read_dates
 from nearkin.files.numbers import Numbers
 
@@ -34,7 +34,7 @@ class Column:
     def text(self, cells: pl.Series, missing: Sequence[str]) -> pl.Series:
         """The cells without padding, null where the value is missing."""
         if self.kind == "category":
-            return as_text(cells, missing, self.verbatim)
+            return as_text(cells, missing, GAPS if self.verbatim else self.known or ())
         return as_figures(cells, missing)
 
 
@@ -42,6 +42,8 @@ def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column:
     filled = as_figures(cells, missing).drop_nulls()
     if filled.is_empty() or first_code(filled) is not None:
         return Column(name, "category")
+    if are_plain_numbers(filled):
+        return Column(name, "number")
     if filled.str.contains("^(?i:true|false)$").all():
         return Column(name, "boolean")
 
@@ -64,12 +66,12 @@ def number_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column
     return Column(name, "number", _usual_unit(Numbers(_sample(filled))))
 
 
-def first_code(text: pl.Series) -> str | None:
-    """A value such as 007, if the column holds whole numbers and some have leading zeros."""
-    codes = text.filter(text.str.contains(r"^0[0-9]+$"))
+def first_code(text: pl.Series) -> int | None:
+    """The index of a value such as 007, unless fractions show that the column holds amounts."""
+    codes = text.str.contains(r"^0[0-9]+$").arg_true()
     if codes.is_empty() or text.str.contains(r"^[+-]?[0-9]*[.,][0-9]+$").any():
         return None
-    return str(codes[0])
+    return int(codes[0])
 
 
 def _sample(filled: pl.Series) -> pl.Series:

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-_PLAIN = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+from nearkin.files.cells import are_plain_numbers
+
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
 _UNIT = r"[%‰\p{Sc}]|[°\p{L}][\p{L}/²³]{0,9}\.?"
 # A sign, a currency, the sign if it comes second, the digits, and a unit.
@@ -22,14 +23,9 @@ class Numbers:
     """
 
     def __init__(self, text: pl.Series) -> None:
-        if text.str.contains(_PLAIN).all():
-            values = text.cast(pl.Float64)
-            has_point = text.str.contains(".", literal=True).any()
+        if are_plain_numbers(text):
             self.units = pl.repeat("", len(text), eager=True)
-            self.readings = {
-                "point": _finite(values),
-                "comma": _read(text, "comma") if has_point else _finite(values),
-            }
+            self.readings = _read_plain(text)
             return
         signed = text.str.replace(rf"^({_CURRENCY})? ?\((.+)\)$", "-${1}${2}")
         parts = signed.str.extract_groups(NUMBER).struct.unnest().fill_null("")
@@ -44,6 +40,17 @@ class Numbers:
     @property
     def is_money(self) -> pl.Series:
         return self.units.str.contains(f"^({_CURRENCY})$")
+
+
+def _read_plain(text: pl.Series) -> dict[str, pl.Series]:
+    """What `_read` gives for plain numbers, in less time."""
+    cell = pl.col("cell")
+    frame = text.alias("cell").to_frame().with_columns(value=cell.cast(pl.Float64, strict=False))
+    value = pl.when(pl.col("value").is_finite()).then("value")
+    in_thousands = cell.str.contains(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$")
+    by_comma = pl.when(~cell.str.contains(".", literal=True)).then(value)
+    by_comma_or_thousands = by_comma.when(in_thousands).then((value * 1000).round())
+    return frame.select(point=value, comma=by_comma_or_thousands).to_dict()
 
 
 def _read(digits: pl.Series, mark: str) -> pl.Series:

@@ -12,11 +12,11 @@ OTHER_FORMATS = frozenset(
     {".bz2", ".feather", ".gz", ".json", ".jsonl", ".ndjson", ".ods", ".parquet", ".xls", ".xlsm"}
     | {".xlsx", ".xz", ".zip"}
 )
+TABLE_SUFFIXES = OTHER_FORMATS | {".csv", ".tab", ".tsv", ".txt"}
 
 
 def read_table(
     path: Path,
-    *,
     encoding: str | None = None,
     separator: str | None = None,
     header_row: int | None = None,

@@ -98,4 +98,7 @@ class Table:
                 f"{problem} Its only column is {quote(self.names[0])}; if that should be several, "
                 "name the character between them with --separator."
             )
-        return f"{problem} Its columns are {some(self.names, 12)}."
+        return (
+            f"{problem} Its columns are {some(self.names, 12)}. If that row is not the header, "
+            "use --header-row."
+        )
