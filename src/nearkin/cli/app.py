@@ -1,0 +1,63 @@
+"""Joins the commands, and turns their errors and warnings into single lines."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import nearkin
+from nearkin.cli.fit import fit
+from nearkin.cli.predict import predict
+from nearkin.cli.terminal import complain
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+app.command()(fit)
+app.command()(predict)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"nearkin {nearkin.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _nearkin(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Predict a column of a table from the most similar rows."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    # Warnings wait for success, so that a failure is one line.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            status = typer.main.get_command(app).main(arguments, "nearkin", standalone_mode=False)
+        except typer.TyperException as error:
+            complain("error", error.format_message())
+            return error.exit_code
+        except (ValueError, OSError, MemoryError) as error:
+            complain("error", _describe(error))
+            return 1
+    if not status:
+        for message in dict.fromkeys(str(warning.message) for warning in caught):
+            complain("warning", message)
+    return status or 0
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Try fewer rows or columns."
+    if isinstance(error, OSError) and error.strerror:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        return f"{place}{error.strerror}."
+    return str(error)

@@ -1,0 +1,78 @@
+"""Flags that several commands share, and checks on the files that they name."""
+
+from collections.abc import Set
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+class DecimalMark(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+class DayAndMonth(StrEnum):
+    day_first = "day-first"
+    month_first = "month-first"
+
+
+def _one_character(text: str | None) -> str | None:
+    if text in ("tab", r"\t"):
+        return "\t"
+    if text is not None and (len(text) != 1 or text in '"\r\n'):
+        raise typer.BadParameter("give one character, such as ';', or the word tab.")
+    return text
+
+
+def _reading(flag: str, metavar: str, help: str, **more: Any) -> Any:
+    panel = "Reading the table (worked out from the file unless given)"
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **more)
+
+
+TablePath = Annotated[
+    Path, typer.Argument(metavar="TABLE", help="A CSV or TSV file with a header row.")
+]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Threads to search on. Default: all cores.")
+]
+Encoding = Annotated[
+    str | None, _reading("--encoding", "NAME", "Needed unless UTF-8, UTF-16 or Windows-1252.")
+]
+Separator = Annotated[
+    str | None,
+    _reading("--separator", "CHAR", "What stands between cells, or tab.", callback=_one_character),
+]
+HeaderRow = Annotated[
+    int | None, _reading("--header-row", "ROW", "The row of column names, counted from 1.", min=1)
+]
+SkipRows = Annotated[
+    list[int] | None,
+    _reading("--skip-row", "ROW", "Leave out a row, such as a total. Repeatable.", min=1),
+]
+Decimal = Annotated[
+    DecimalMark | None, _reading("--decimal", "MARK", "point (1,234.5) or comma (1.234,5).")
+]
+DateOrder = Annotated[
+    DayAndMonth | None,
+    _reading("--date-order", "ORDER", "day-first or month-first, for 01/02/2024."),
+]
+Missing = Annotated[
+    list[str] | None,
+    _reading("--missing", "TEXT", "One more spelling of a missing value. Repeatable."),
+]
+
+
+def check_output(output: Path, inputs: list[Path], wrong_suffixes: Set[str]) -> None:
+    """Refuse, before any long work, a path that cannot be written or that looks like a slip."""
+    if output.is_dir():
+        raise ValueError(f"-o {output} is a folder. Name a file.")
+    if not output.parent.is_dir():
+        raise ValueError(f"-o {output}: there is no folder {output.parent}.")
+    if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"-o {output} would overwrite an input. Name another file.")
+    if output.suffix.lower() in wrong_suffixes:
+        raise ValueError(
+            f"-o {output}: this command does not write {output.suffix} files. Name another file."
+        )

@@ -1,0 +1,53 @@
+import subprocess
+import sys
+import warnings
+
+import pytest
+
+import nearkin
+
+
+@pytest.mark.parametrize("arguments", ["--version", "--help", "fit --help", "predict -h", ""])
+def test_help_and_version_load_no_numerical_library(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "nearkin", *arguments.split()]
+    done = subprocess.run(command, capture_output=True, check=True, encoding="utf-8")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numba", "sklearn", "polars", "scipy"}
+    assert (nearkin.__version__ if arguments == "--version" else "Usage") in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fitt", "Did you mean 'fit'"),
+        ("fit t.csv", "--target"),
+        ("fit t.csv --target y --ignor x", "--ignore"),
+        ("fit t.csv --target y -k 0", "-k"),
+        ("fit t.csv --target y --scaling big", "minmax"),
+        ("fit t.csv --target y --separator ab", "one character"),
+        ("fit t.csv --target y", "t.csv: No such file"),
+        ("fit . --target y", "directory"),
+    ],
+)
+def test_a_slip_on_the_command_line_is_one_line(run, arguments, message):
+    assert message in run(*arguments.split()).refusal
+
+
+def test_a_failure_is_one_line_even_after_warnings(run, write):
+    table = write("t.csv", "A title", "x,y", '"\x1b[2J\nz",1', "1,1", "2,2", "3,3")
+    line = run("fit", table, "--target", "y").refusal
+    assert r"\x1b[2J" in line
+
+
+def test_a_library_warning_is_one_plain_line(run, examples, penguin_model, monkeypatch):
+    original = nearkin.KNeighborsClassifierCV.predict
+
+    def predict(self, X):
+        for _ in range(2):
+            warnings.warn("two\n  lines [red]", UserWarning, stacklevel=1)
+        return original(self, X)
+
+    monkeypatch.setattr(nearkin.KNeighborsClassifierCV, "predict", predict)
+    outcome = run("predict", penguin_model, examples / "new-penguins.csv")
+    assert (outcome.status, outcome.err) == (0, "nearkin: warning: two lines [red]\n")

@@ -1,0 +1,196 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nearkin
+from nearkin.storage import read_model
+
+
+def kinds(report):
+    return {column["name"]: column["kind"] for column in report["columns"]}
+
+
+@pytest.fixture
+def steps(write):
+    """y is low up to x = 9, and high from x = 20."""
+    rows = [f"{x},{x % 2},{'low' if x < 10 else 'high'}" for x in [*range(10), *range(20, 35)]]
+    return write("steps.csv", "x,odd,y", *rows)
+
+
+def test_penguins(run, examples):
+    report = run("fit", examples / "penguins.csv", "--target", "species", "--json", "-o", "m").json
+    assert report["rows"] == report["error"]["rows"] == 344
+    assert report["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
+    assert report["error"]["model"] < 0.03
+    assert report["error"]["constant_guess"] == pytest.approx(1 - 152 / 344)
+    assert report["columns"][5] == {
+        "name": "sex",
+        "kind": "category",
+        "missing": 11,
+        "details": "2 values",
+    }
+    assert report["chosen"] == nearkin.load("m").best_params_
+    assert read_model("m")[1] == {"target": "species", "decimal": "point"}
+
+
+def test_the_report_says_what_was_read_chosen_and_measured(run, steps):
+    outcome = run("fit", steps, "--target", "Y", "--ignore", "odd", "-k", 3, "--metric", "l1")
+    text = " ".join(outcome.out.split())
+    assert (outcome.status, outcome.err) == (0, "")
+    assert "Read 25 rows of steps.csv" in text
+    assert "x number 0 odd left out: --ignore" in text
+    assert "classification, since the target holds categories" in text
+    assert "K = 3, equal weights, l1 distance, standard scaling" in text
+    assert "0.0% wrong (0 of 25 held-out rows) Baseline 40.0% wrong" in text
+    assert "not saved" in text
+    assert [path.name for path in Path().iterdir()] == [steps]
+
+
+def test_regression_beats_the_mean(run, examples):
+    report = run("fit", examples / "penguins.csv", "--target", "body_mass_g", "--json").json
+    assert (report["task"], report["rows"], report["rows_without_target"]) == ("regression", 342, 2)
+    assert report["error"]["constant_guess"] == pytest.approx(802, rel=0.01)  # the deviation
+    assert 250 < report["error"]["model"] < 350
+
+
+def test_model_flags_reach_the_model(run, steps):
+    flags = "-k 2 -k 4 --minkowski-p 3 --scaling minmax --threads 1 --json -o m"
+    report = run("fit", steps, "--target", "y", *flags.split()).json
+    model = nearkin.load("m")
+    assert set(model.cv_results_["param_n_neighbors"]) == {2, 4}
+    assert (model.p, model.n_jobs, model.encoder_.scaling) == (3, 1, "minmax")
+    assert (report["chosen"]["metric"], report["chosen"]["p"]) == ("minkowski", 3)
+
+
+def test_the_seed_picks_the_held_out_rows(run, write):
+    table = write("t.csv", "x,y", *(f"{x},{x * x}" for x in range(20)))
+    errors = [
+        run("fit", table, "--target", "y", "--json", "--seed", seed).json["error"]["model"]
+        for seed in (1, 1, 2)
+    ]
+    assert errors[0] == errors[1] != errors[2]
+
+
+@pytest.mark.parametrize(
+    ("values", "flags", "task"),
+    [
+        (["0", "1"], [], "classification"),
+        (["1.0", "2.0", "3.0"], [], "classification"),
+        (["TRUE", "FALSE"], [], "classification"),
+        (["0.5", "1.5"], [], "regression"),
+        (list("0123456789"), [], "regression"),
+        (["0", "1"], ["--task", "regression"], "regression"),
+        (["0.5", "1.5"], ["--task", "classification"], "classification"),
+        (list("0123456789"), ["--categorical", "y"], "classification"),
+    ],
+)
+def test_the_task(run, write, values, flags, task):
+    table = write("t.csv", "x,y", *(f"{x},{values[x % len(values)]}" for x in range(20)))
+    report = run("fit", table, "--target", "y", "--json", *flags).json
+    assert report["task"] == task
+    assert (report["task_guessed_because"] is None) == ("--task" in flags)
+    assert report["classes"] == (sorted(values) if task == "classification" else None)
+
+
+def test_column_flags(run, write):
+    rows = [f"{n},{n},{n % 3},00{n},00{n},{['AA', 'Aa', 'NA'][n % 3]},,{n % 2}" for n in range(9)]
+    table = write("t.csv", ",id,zip,code,hour,gene,void,y", *rows)
+    flags = ["--categorical", "zip, ID", "--numeric", "hour", "--verbatim", "gene"]
+    outcome = run("fit", table, "--target", "y", "--json", *flags)
+    report = outcome.json
+    assert kinds(report) == {
+        **dict.fromkeys(["id", "zip", "code", "gene"], "category"),
+        "hour": "number",
+    }
+    (warning,) = outcome.err.splitlines()
+    assert "row 2, column 'code': '000' has a leading zero" in warning
+    assert report["columns"][4]["details"] == "3 values"
+    assert report["left_out"] == {"(column 1)": "it has no name", "void": "it has no values"}
+
+
+def test_rows_without_a_target_are_dropped_and_counted(run, write):
+    table = write("t.csv", "x,y", "1,a", "a footnote,", "2,a", "8,b", "5,NA", "9,b")
+    outcome = run("fit", table, "--target", "y", "--json")
+    assert (outcome.json["rows"], outcome.json["rows_without_target"]) == (4, 2)
+    assert "dropped 2 rows with no value of 'y' (row 3, 6)" in outcome.err
+
+
+@pytest.mark.parametrize("targets", ["aab", "aaaaaaab", "aabbcd", ["1.5", "2.5", "4"]])
+def test_tiny_tables_and_rare_classes(run, write, targets):
+    table = write("t.csv", "x,y", *(f"{x},{y}" for x, y in enumerate(targets)))
+    outcome = run("fit", table, "--target", "y")
+    assert outcome.status == 0, outcome.err
+    assert "rough figure" in outcome.out
+    assert ("Only one row has the class" in outcome.err) == isinstance(targets, str)
+
+
+def test_a_file_saved_another_way_gives_the_same_model(run, examples, penguin_model):
+    text = (examples / "penguins.csv").read_text().replace(",", ";").replace(".", ",")
+    text = "Pinguine für 2009\n\n" + text.replace(";;", ";#NV;").replace("\n", ";\r\n")
+    Path("t.csv").write_bytes(text.encode("cp1252"))
+    assert run("fit", "t.csv", "--target", "species", "-o", "m").status == 0
+    scores = [nearkin.load(path).cv_results_["mean_test_score"] for path in ("m", penguin_model)]
+    np.testing.assert_array_equal(*scores)
+    table = examples / "penguins.csv"
+    assert run("predict", "m", table).rows == run("predict", penguin_model, table).rows
+
+
+def test_names_and_classes_are_not_markup(run, write):
+    rows = [f"{x},[/{x % 2}]:smile:\x07" for x in range(6)]
+    table = write("t.csv", "[bold]x\x1b[31m,y", *rows)
+    out = run("fit", table, "--target", "y").out
+    assert r"[bold]x\x1b[31m" in out
+    assert r"[/0]:smile:\x07" in out
+    assert not {"\x1b", "\x07"} & set(out)
+
+
+def test_a_wide_table_has_a_short_report(run, write):
+    rows = [",".join([str(x)] * 50) + f",00{x},{x % 2}" for x in range(6)]
+    table = write("t.csv", ",".join(f"c{at}" for at in range(51)) + ",y", *rows)
+    text = " ".join(run("fit", table, "--target", "y").out.split())
+    assert "50 columns number 0 c50 category" in text
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--target why", "no column 'why' for --target"),
+        ("--target y --ignore od", "for --ignore. Did you mean 'odd'?"),
+        ("--target y --ignore y", "is the target"),
+        ("--target y --ignore x,odd", "no column to predict from"),
+        ("--target y --ignore x --numeric x", "given to --ignore and to --numeric"),
+        ("--target y --task regression", "row 2, column 'y': 'low' is not a number"),
+        ("--target x --task classification", "differs in every row"),
+        ("--target y -k 20", "Use 19 at most"),
+        ("--target y --metric nearby", "'nearby' is not known"),
+        ("--target y --metric euclidean --minkowski-p 3", "no effect"),
+        ("--target y --minkowski-p nan", "above 0"),
+        ("--target y -o steps.csv", "overwrite an input"),
+        ("--target y -o other.csv", "does not write .csv files"),
+        ("--target y -o nowhere/m", "no folder nowhere"),
+        ("--target y -o .", "is a folder"),
+    ],
+)
+def test_wrong_flags(run, steps, flags, message):
+    assert message in run("fit", steps, *flags.split()).refusal
+
+
+def test_the_largest_k_that_is_offered_works(run, steps):
+    assert run("fit", steps, "--target", "y", "-k", 19, "--json").json["settings_tried"] == 4
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([], "is empty"),
+        (["x,y", "1,a", "2,b"], "at least 3"),
+        (["x,y", "1,a", "2,a", "3,a"], "nothing to learn"),
+        (["x,y", "1,a", "inf,a", "3,b"], "row 3, column 'x': 'inf' is not a finite number"),
+        (["x,y", "1,2024-01-01", "2,2024-01-02", "3,2024-01-03"], "holds dates"),
+        (["x,x,y", "1,1,a", "2,2,a", "3,3,b"], "columns 1, 2 all have the name 'x'"),
+    ],
+)
+def test_tables_that_cannot_be_fitted(run, write, lines, message):
+    assert message in run("fit", write("t.csv", *lines), "--target", "y", "-o", "m").refusal
+    assert not Path("m").exists()
