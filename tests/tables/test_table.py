@@ -111,6 +111,12 @@ def test_dates_far_from_today():
     assert_array_equal(read_one(objects(*days)).values, expected)
 
 
+def test_the_first_and_last_timestamps_of_pandas():
+    ends = [pd.Timestamp.min, pd.Timestamp.max]
+    expected = [[-(2**63) / 1e9], [2**63 / 1e9]]
+    assert_array_equal(read_one(pd.Series(ends)).values, expected)
+
+
 def test_mixed_rows_keep_their_numbers():
     table = read_table([[1.5, "b", True], [2, "a", False]])
     assert table.kinds == ("number", "category", "boolean")

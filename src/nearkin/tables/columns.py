@@ -20,6 +20,7 @@ import numpy as np
 from nearkin._base import Array, Floats
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12}
 
 
 class Kind(StrEnum):
@@ -91,10 +92,13 @@ def label_text(value: Any) -> str:
 
 def _seconds(times: Array) -> Floats:
     """Seconds from datetime64 or timedelta64: the same float for an instant in any unit."""
-    whole = times.astype(f"{times.dtype.kind}8[s]")
-    seconds = whole.astype(np.int64).astype(np.float64)
-    if np.result_type(times.dtype, whole.dtype) != whole.dtype:
-        seconds += (times - whole) / np.timedelta64(1, "s")
+    unit = np.datetime_data(times.dtype)[0]
+    if unit not in _TICKS_PER_SECOND:
+        unit = "s"
+    # In integers, because NumPy's own change of unit wraps around at pandas.Timestamp.min.
+    ticks = times.astype(f"{times.dtype.kind}8[{unit}]").view(np.int64)
+    whole, rest = np.divmod(ticks, _TICKS_PER_SECOND[unit])
+    seconds = whole + rest / _TICKS_PER_SECOND[unit]
     seconds[np.isnat(times)] = np.nan
     return seconds
 

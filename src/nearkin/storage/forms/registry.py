@@ -35,10 +35,11 @@ def register(
 
 def store_model(model: Any) -> State:
     """A fitted model as plain values. A form calls this for the models inside its own."""
-    name = type(model).__name__
-    if name not in FORMS or FORMS[name].model_class is not type(model):
+    model_class = type(model)
+    name = model_class.__name__
+    if name not in FORMS or FORMS[name].model_class is not model_class:
         raise UnsavableModelError(
-            f"Cannot save a {type(model).__module__}.{name}: save(model, path) takes nearkin's "
+            f"Cannot save a {model_class.__module__}.{name}: save(model, path) takes nearkin's "
             "own estimators, not their subclasses or pipelines; pickle those"
         )
     try:
