@@ -83,7 +83,8 @@ def label_text(value: Any) -> str:
     """
     if isinstance(value, str):
         return str.__str__(value)
-    if _kind_of_type(type(value)) is not Kind.NUMBER:
+    value_type: type = type(value)
+    if _kind_of_type(value_type) is not Kind.NUMBER:
         return str(value)
     if isinstance(value, Integral) or float(value).is_integer():
         return str(int(value))
