@@ -259,7 +259,9 @@ def insert_in_order(_: Any, keys: Any, tags: Any, key: Any, tag: Any) -> Any:
         with cgutils.for_range(builder, builder.udiv(length, INT64(SORTED_LANES))) as loop:
             offset = builder.mul(loop.index, INT64(SORTED_LANES))
             places = [builder.gep(start, [offset]) for start in starts]
-            old = [load_at(builder, *pair) for pair in zip(places, [v.type for v in new], strict=True)]
+            old = [
+                load_at(builder, *pair) for pair in zip(places, [v.type for v in new], strict=True)
+            ]
             wins_tie = builder.and_(
                 builder.fcmp_ordered("==", new[0], old[0]), builder.icmp_signed("<", new[1], old[1])
             )

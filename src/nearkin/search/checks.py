@@ -25,7 +25,7 @@ def checked_points(points: Array, what: str, threads: int, copy: bool = False) -
     def fill_and_check(block: slice) -> bool:
         if result is not points:
             result[block] = points[block]
-        return -LARGEST_VALUE <= float(result[block].min()) and (
+        return float(result[block].min()) >= -LARGEST_VALUE and (
             float(result[block].max()) <= LARGEST_VALUE
         )
 

@@ -83,7 +83,7 @@ def offer(found: Collector, query: int, distance: float, row: int) -> bool:
     else:
         belongs = _ranks_before(distance, row, distances[0], rows[0])
         if belongs:
-            _sift_down(distances, rows, np.int64(0), found.k, distance, row)
+            _sift_down(distances, rows, 0, found.k, distance, row)
             found.bounds[place] = distances[0]
     return belongs
 
@@ -130,7 +130,7 @@ def sort_parts(offsets: Positions, all_distances: Floats, all_rows: Positions) -
         for size in range(len(rows) - 1, 0, -1):
             distance, row = distances[size], rows[size]
             distances[size], rows[size] = distances[0], rows[0]
-            _sift_down(distances, rows, np.int64(0), size, distance, row)
+            _sift_down(distances, rows, 0, size, distance, row)
 
 
 @kernel

@@ -6,6 +6,7 @@ then hold the k nearest rows by (distance, position).
 """
 
 import numpy as np
+from numba import int64
 
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import kernel, read_only, routine
@@ -118,5 +119,5 @@ def _offer_members(
         for place in range(groups.shape[1]):
             group = groups[query, place]
             for member in members[starts[group] : starts[group + 1]]:
-                if not offer(found, query, distances[query, place], np.int64(member)):
+                if not offer(found, query, distances[query, place], int64(member)):
                     break

@@ -9,6 +9,7 @@ its rows.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from nearkin._base import Array, Floats
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only, routine
@@ -138,4 +139,4 @@ def _move_smaller_first(keys: Floats, positions: Array, start: int, stop: int, p
         keys[slot], positions[slot] = keys[boundary], positions[boundary]
         keys[boundary], positions[boundary] = key, position
         boundary += np.uint64(key < pivot)
-    return np.int64(boundary)  # type: ignore[return-value]
+    return int64(boundary)

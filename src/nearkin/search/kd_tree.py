@@ -9,6 +9,7 @@ column never shortens the distance, so it holds for p < 1 too.
 from functools import cached_property
 
 import numpy as np
+from numba import int64
 
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, read_only
@@ -173,7 +174,7 @@ def _read_leaf(
             distance = finish(norm, totals[slot])
         else:
             distance = rescaled_distance(norm, point, tree.leaves[leaf, :, slot])
-        offer(found, query, distance, np.int64(positions[slot]))
+        offer(found, query, distance, int64(positions[slot]))
     return total_limit(norm, found.bounds[query])
 
 

@@ -132,7 +132,7 @@ class GapPowers(NamedTuple):
         return inside & not_above(abs(excesses - gate[1]), gate[2])
 
     def distance_range(self, query: Array, row: Array, total: Any) -> tuple[float, float]:
-        power = np.int32(total).view(np.float32)
+        power = np.float64(np.int32(total).view(np.float32))
         lost = _SMALLEST_POWER * _WORD_COLUMNS * self.rows.words.shape[1]
         least = finish(self.norm, power / (1 + self.slack))
         most = finish(self.norm, power * (1 + self.slack) + lost)

@@ -1,0 +1,142 @@
+"""Times nearkin and its peers side by side, and prints the ratios.
+
+Each run has a process of its own, so that no thread pool or heap of one library is left to
+another, and so that peak memory means something. Runs take turns, and the best of each counts.
+"""
+
+import argparse
+import multiprocessing
+import os
+import platform
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+THREADS = 2
+OURS = "nearkin"
+
+# A peer this many times slower than the fastest one is not run again.
+_OUT_OF_THE_RUNNING = 1.7
+
+
+@dataclass(frozen=True)
+class Work:
+    """One row of a benchmark.
+
+    `data` returns a tuple of tables. A contender takes them, does untimed set-up (imports, casts to
+    its best type), and returns the function to time, whose result is compared with ours. It is
+    first run on what `warm_up` makes of the tables, to load libraries and compiled code.
+    """
+
+    name: str
+    data: Callable[[], tuple]
+    contenders: dict[str, Callable[..., Callable[[], Any]]]
+    warm_up: Callable[..., tuple] = lambda *tables: tuple(table[:4000] for table in tables)
+    tolerance: float = 1e-3
+
+
+@dataclass
+class Timing:
+    seconds: float
+    megabytes: float
+    answer: np.ndarray
+
+
+def _status_megabytes(field: str) -> float:
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def _time_once(works: Callable[[], list[Work]], name: str, contender: str) -> Timing:
+    work = next(work for work in works() if work.name == name)
+    tables, prepare = work.data(), work.contenders[contender]
+    prepare(*work.warm_up(*tables))()
+    job = prepare(*tables)
+    is_linux = platform.system() == "Linux"
+    if is_linux:
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+        before = _status_megabytes("VmRSS")
+    start = time.perf_counter()
+    answer = job()
+    seconds = time.perf_counter() - start
+    peak = _status_megabytes("VmHWM") - before if is_linux else np.nan
+    return Timing(seconds, peak, np.asarray(answer, np.float64))
+
+
+def _race(works: Callable[[], list[Work]], work: Work, names: list[str], rounds: int) -> dict:
+    best: dict[str, Timing] = {}
+    for _ in range(rounds):
+        for name in names:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                try:
+                    timing = process.submit(_time_once, works, work.name, name).result()
+                except ModuleNotFoundError as missing:
+                    print(f"  {name} not run: {missing}")
+                    continue
+            if name not in best or timing.seconds < best[name].seconds:
+                best[name] = timing
+        fastest = min((best[name].seconds for name in best if name != OURS), default=np.inf)
+        names = [
+            name
+            for name in best
+            if name == OURS or best[name].seconds < _OUT_OF_THE_RUNNING * fastest
+        ]
+    return best
+
+
+def _report(work: Work, timings: dict[str, Timing]) -> bool:
+    ours, all_agree = timings[OURS], True
+    for name, timing in sorted(timings.items(), key=lambda item: item[1].seconds):
+        gap = np.max(np.abs(timing.answer - ours.answer)) / np.max(np.abs(ours.answer))
+        agrees = gap <= work.tolerance
+        all_agree &= agrees
+        verdict = f"{'agrees' if agrees else 'DISAGREES'} ({gap:.0e})" if name != OURS else ""
+        print(
+            f"  {name:22}{timing.seconds:9.3f} s{timing.seconds / ours.seconds:8.1f}x"
+            f"{timing.megabytes:8.0f} MB  {verdict}",
+            flush=True,
+        )
+    return all_agree
+
+
+def describe_machine(packages: list[str]) -> None:
+    from llvmlite.binding import get_host_cpu_name
+
+    from nearkin._jit.paths import available_paths
+
+    path = type(available_paths()[0]).__name__
+    print(f"CPU {get_host_cpu_name()}, vector path {path}, {THREADS} threads")
+    for package in packages:
+        try:
+            print(f"{package} {version(package)}", end="; ")
+        except PackageNotFoundError:
+            print(f"{package} missing", end="; ")
+    print("\nColumns: time, time over ours, peak memory beyond the input, largest difference")
+
+
+def main(works: Callable[[], list[Work]], packages: list[str]) -> None:
+    """Run a benchmark from the command line; exit with 1 if any answer disagrees."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*", help=f"any of {[work.name for work in works()]}")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peers", nargs="*", help="run only these peers")
+    options = parser.parse_args()
+    if unknown := set(options.names) - {work.name for work in works()}:
+        parser.error(f"unknown work: {', '.join(sorted(unknown))}")
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = str(THREADS)
+    describe_machine(packages)
+    all_agree = True
+    for work in works():
+        if work.name in options.names or not options.names:
+            print(work.name, flush=True)
+            wanted = work.contenders if options.peers is None else [OURS, *options.peers]
+            names = [name for name in work.contenders if name in wanted]
+            all_agree &= _report(work, _race(works, work, names, options.rounds))
+    raise SystemExit(0 if all_agree else 1)

@@ -1,0 +1,33 @@
+"""The VNNI path with its one special instruction spelt out, for CPUs that lack it."""
+
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from nearkin._jit import tiles, vectors
+from nearkin._jit.cache import KernelCache
+
+
+class EmulatedVnni(NamedTuple):
+    pass
+
+
+def _call_or_emulate(builder, name, result, *arguments):
+    if name != "vpdpbusd":
+        return vectors.call_llvm(builder, name, result, *arguments)
+    total, unsigned, signed = arguments
+    wide = ir.VectorType(vectors.INT32, unsigned.type.count)
+    products = builder.mul(builder.zext(unsigned, wide), builder.sext(signed, wide))
+    for byte in range(4):
+        lanes = list(range(byte, wide.count, 4))
+        total = builder.add(total, vectors.shuffle(builder, products, products, lanes))
+    return total
+
+
+def install(monkeypatch):
+    real = tiles.INSTRUCTIONS[tiles.Avx512Vnni]
+    emulated = real._replace(dot_of_four="vpdpbusd", sum_of_gaps=None)
+    monkeypatch.setitem(tiles.INSTRUCTIONS, EmulatedVnni, emulated)
+    monkeypatch.setattr(tiles, "call_llvm", _call_or_emulate)
+    monkeypatch.setattr(KernelCache, "save_overload", lambda *_: None)
+    return EmulatedVnni()

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from numba import config
+
+from nearkin._jit import cache
+from nearkin._jit.compile import kernel
+
+
+def double(values):
+    for position in range(len(values)):
+        values[position] *= 2
+
+
+def compiles_again():
+    """Run the function as a new process would, and say whether it had to be compiled."""
+    compiled, values = kernel(double), np.arange(3.0)
+    compiled(values)
+    assert values.tolist() == [0, 2, 4]
+    return bool(compiled.stats.cache_misses)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    config.reload_config()
+    yield tmp_path
+    monkeypatch.undo()
+    config.reload_config()
+
+
+def test_a_kernel_is_compiled_once_until_any_kernel_source_changes(monkeypatch):
+    assert [compiles_again(), compiles_again()] == [True, False]
+    monkeypatch.setattr(cache, "sources_digest", lambda: b"edited")
+    assert [compiles_again(), compiles_again()] == [True, False]
+
+
+@pytest.mark.parametrize("damage", [lambda old: b"", lambda old: old[:-9], lambda old: old[::-1]])
+def test_a_damaged_entry_is_replaced(folder, damage):
+    compiles_again()
+    (entry,) = folder.rglob("*.nbk")
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [compiles_again(), compiles_again()] == [True, False]
+
+
+def test_kernels_run_when_no_folder_is_writable(monkeypatch):
+    monkeypatch.setattr(cache.CompileResultCacheImpl, "_locator_classes", [])
+    assert [compiles_again(), compiles_again()] == [True, True]
+
+
+def test_the_digest_covers_callees_in_other_files(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_PACKAGE", folder)
+    digests = set()
+    for body in ("return 1", "return 2"):
+        (folder / "callee.py").write_text(f"from nearkin._jit.compile import inlined\n{body}")
+        digests.add(cache.sources_digest.__wrapped__())
+    assert len(digests) == 2

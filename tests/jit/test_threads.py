@@ -1,0 +1,51 @@
+import threading
+
+import pytest
+
+from nearkin._jit import threads
+
+
+def test_results_keep_the_order_of_tasks_and_threads_really_overlap():
+    meeting = threading.Barrier(3, timeout=60)
+
+    def work(task):
+        meeting.wait()
+        return threads.run(abs, [-task, task], 2)
+
+    assert threads.run(work, range(9), 3) == [[task, task] for task in range(9)]
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, ValueError])
+def test_a_failure_ends_the_other_tasks_at_their_next_checkpoint(failure):
+    started, meeting = [], threading.Barrier(2, timeout=60)
+
+    def work(task):
+        started.append(task)
+        meeting.wait()
+        while task == 0:
+            threads.checkpoint()
+        raise failure
+
+    with pytest.raises(failure):
+        threads.run(work, range(100), 2)
+    assert sorted(started) == [0, 1]
+    assert threads.run(abs, [-1, -2], 2) == [1, 2]
+
+
+def test_thread_count(monkeypatch):
+    monkeypatch.setattr(threads, "_usable_cores", lambda: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert [threads.thread_count(n) for n in (None, 3, -1, -2, -99)] == [8, 3, 8, 7, 1]
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert [threads.thread_count(n) for n in (None, 3)] == [2, 3]
+    with pytest.raises(ValueError, match="n_jobs"):
+        threads.thread_count(0)
+
+
+@pytest.mark.parametrize("count", [0, 1, 5, 64, 1001])
+@pytest.mark.parametrize(("longest", "multiple"), [(0, 1), (7, 1), (64, 8), (10_000, 6)])
+def test_spans_cover_the_range_once(count, longest, multiple):
+    pieces = threads.spans(count, longest, 3, multiple)
+    assert [item for piece in pieces for item in range(count)[piece]] == list(range(count))
+    assert all(piece.start % multiple == 0 for piece in pieces)
+    assert all(piece.stop - piece.start < max(1, longest) + multiple for piece in pieces)
