@@ -55,15 +55,19 @@ def test_harmless_differences_give_the_same_table(read, content):
 @pytest.mark.parametrize(
     ("word", "encoding"),
     [
-        *[(word, "utf-8") for word in ("名称", "Жизнь", "é", "👩‍🔧", "\x1b[31m")],
+        *[
+            (word, "utf-8")
+            for word in ("名称", "Жизнь", "é", "°", "½", "仿旷伎罢 Zürich", "👩‍🔧", "\x1b[31m")
+        ],
         *[(word, "cp1252") for word in ("Zürich", "€5 “x”", "Gaë Tînâ")],
         ("Łódź", "utf-16"),
         ("Łódź", "utf-8-sig"),
     ],
 )
 def test_usual_encodings_need_no_flag(read, word, encoding):
-    table = read(f"a,b\n{word},1\n".encode(encoding))
-    assert (table.names, table.cells.rows()) == (["a", "b"], [(word, "1")])
+    for height in (1, 300):
+        table = read((f"{word},b\n" + f"{word},1\n" * height).encode(encoding))
+        assert (table.names, table.cells.rows()) == ([word, "b"], [(word, "1")] * height)
 
 
 def test_other_encodings_are_named(read):

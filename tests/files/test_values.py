@@ -157,7 +157,7 @@ class TestDoubt:
         (["1%", "2%", "0.03"], "not in %"),
         (["$1", "$2", "€3"], r"not in \$"),
         (["2024-01-01", "2024-01-02", "2024-02-30"], "not a date"),
-        (["2024-01-01", "2024-01-02", "45366"], "format a day number as a date"),
+        (["2024-01-01", "2024-01-02", "45366"], "day number"),
     ],
 )
 def test_a_cell_that_does_not_fit_is_named(cells, message):
@@ -180,6 +180,8 @@ def test_a_frequent_word_does_not_turn_measurements_into_categories():
 def test_units_must_be_those_of_the_fitted_table():
     assert at_predict(["5", "6"], Column("a", "number", "kg")) == [5, 6]
     assert at_predict(["$5", "6"], Column("a", "number")) == [5, 6]
+    table, column = table_of(["5 mm"]), Column("length_mm", "number")
+    assert read_values(table, {0: column}, Spelling(), Spelling()).frame.item() == 5
     for cells, unit in ((["5 lb"], "kg"), (["0.05"], "%"), (["5%"], "")):
         with pytest.raises(ValueError, match="that the model was fitted on"):
             at_predict(cells, Column("a", "number", unit))

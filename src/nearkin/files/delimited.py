@@ -29,9 +29,15 @@ _RECORDS = pl.List(pl.String)
 def decode(content: bytes, encoding: str | None, source: str) -> str:
     """The file's text, with plain line ends."""
     if encoding is None:
-        # Tables look like noise to the library, so its limit on noise is lifted.
+        # The library ranks encodings by how much a sample resembles prose, which garbles tables
+        # in valid UTF-8. With next to no sample, the first encoding that fits every byte wins.
         match = charset_normalizer.from_bytes(
-            content, cp_isolation=_USUAL_ENCODINGS, threshold=100, preemptive_behaviour=False
+            content,
+            steps=1,
+            chunk_size=1,
+            threshold=100,
+            cp_isolation=_USUAL_ENCODINGS,
+            preemptive_behaviour=False,
         ).best()
         if match is None:
             raise ValueError(

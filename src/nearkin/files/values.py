@@ -6,6 +6,7 @@ doubtful cells, and otherwise the whole table's do, if they agree. Failing that,
 table that the model was fitted on decides, or else the user must.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -140,6 +141,9 @@ class _Reader:
         # A bare 12 among percentages could be 12% or 1200%, and beside 12k it could be 12k.
         if unit == "%" or (units != "").any():
             money = numbers.units.filter(numbers.is_number & numbers.is_money)
+            if self.fitted and not unit:  # 37 mm is fine for length_mm
+                named = units.filter(units.is_in(re.findall(r"[^\W_]+", column.name)))
+                unit = "" if named.is_empty() else named[0]
             unit = unit or ("" if money.is_empty() else money[0])
             allowed = [unit, ""] if unit in money else [unit]
             misfits = numbers.is_number & ~numbers.units.is_in(allowed)
@@ -179,7 +183,7 @@ class _Reader:
             if any(other[index] is not None for other in both.values.values()):
                 expected += f" under {_FLAGS[column.kind]} {way}"
             elif column.kind == "date" and both.text[index].replace(".", "", 1).isdecimal():
-                expected += " (in a spreadsheet, format a day number as a date before saving)"
+                expected += " (perhaps a spreadsheet's day number, not formatted as a date)"
             elif "inf" in both.text[index].lower():
                 expected = expected.replace("a number", "a finite number")
             self._refuse(position, column, misfits, expected)
