@@ -1,5 +1,6 @@
 """The estimators as scikit-learn's users know them, and what they say to bad input."""
 
+import datetime as dt
 import pickle
 
 import numpy as np
@@ -202,3 +203,35 @@ def test_a_failed_fit_leaves_no_half_of_a_model():
         model.fit(X * np.nan, LABELS + 1)
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+@pytest.mark.parametrize(
+    ("labels", "kind"),
+    [
+        (np.array([dt.date(2024, 1, day) for day in (3, 1, 2)]), "O"),
+        (pd.Series(pd.date_range("2024-01-01", periods=3, tz="Asia/Tokyo")), "O"),
+        (pl.Series([dt.date(2024, 1, day) for day in (3, 1, 2)]), "M"),
+        (np.array([7, 5, 6], dtype=object), "i"),
+        (np.array(["b", "a", "c"], dtype=np.dtypes.StringDType()), "T"),
+        (pd.Series([2**60 + 1, 2**60, 3], dtype="Int64"), "i"),
+        (pd.Series([True, False, True], dtype="boolean"), "b"),
+        (pd.Series([7, 5, 6], dtype="category"), "i"),
+    ],
+)
+def test_labels_come_back_as_they_were_given(labels, kind):
+    predicted = KNeighborsClassifier(1).fit(X[:3], labels).predict(X[:3])
+    assert predicted.dtype.kind == kind
+    assert predicted.tolist() == list(labels)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.Series([1, None, 2], dtype="Int64"),
+        pd.Series([True, None, False], dtype="boolean"),
+        pl.Series([dt.date(2024, 1, 1), None, dt.date(2024, 1, 2)]),
+    ],
+)
+def test_a_gap_among_labels_of_any_type_is_named(labels):
+    with pytest.raises(ValueError, match="row 1 holds"):
+        KNeighborsClassifier(1).fit(X[:3], labels)

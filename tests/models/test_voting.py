@@ -106,7 +106,7 @@ def test_batches_threads_and_algorithms_change_no_bit(kind, k, monkeypatch):
         return np.vstack([model.predict_proba(queries), model.predict_proba(None)])
 
     expected = answers(algorithm="brute", n_jobs=1)
-    monkeypatch.setattr("nearkin.models.voting._WORTH_THREADS", 0)
+    monkeypatch.setattr(neighbourhoods, "PIECE_SIZE", 20)
     assert_array_equal(answers(algorithm="kd_tree", n_jobs=3), expected)
     monkeypatch.setattr(neighbourhoods, "BATCH_SIZE", 20)
     assert_array_equal(answers(algorithm="scan"), expected)

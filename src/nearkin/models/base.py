@@ -41,7 +41,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _check_rows(self, X: ArrayLike) -> Array:
         """Begin a fit. One that fails leaves no model, and so never half of an earlier one."""
         self._validate_params()
-        vars(self).pop("_searcher", None)
+        self.__dict__.pop("_searcher", None)
         return validate_data(self, X, ensure_all_finite=False)
 
     def _index(self, rows: Array) -> None:

@@ -7,6 +7,7 @@ ties with it, as groups of identical rows, so that copies cost nothing.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ from nearkin._jit.threads import spans
 from nearkin.search import TIE_TOLERANCE, Ragged, Searcher
 from nearkin.search.checks import LARGEST_VALUE, checked_points
 
-# A batch holds about this many neighbours, at some 80 bytes each while they are counted.
-BATCH_SIZE = 1 << 19
+# Sizes are in neighbours, which take 16 bytes each when found and some 80 while they are counted.
+BATCH_SIZE = 1 << 19  # searched in one call
+PIECE_SIZE = 1 << 15  # counted by one thread, within its cache
 
 
 class Neighbourhoods(NamedTuple):
@@ -103,17 +105,18 @@ def _with_tails(
         yield found.part(span, tied.only(tied.distances >= last[span][tied.owners()]))
 
 
-def split_tails(found: Neighbourhoods, most_groups: int) -> Iterator[Neighbourhoods]:
-    """Cut a batch into runs of queries whose tails hold about `most_groups` groups together."""
+def pieces(found: Neighbourhoods, row_size: int, group_size: int) -> list[Neighbourhoods]:
+    """Cut a batch into runs of queries that are counted at one time, given what entries cost."""
+    count, places = found.rows.shape
     if found.tail is None:
-        yield found
-        return
+        runs = spans(count, PIECE_SIZE // (places * row_size))
+        return [found] if len(runs) == 1 else [found.part(run) for run in runs]
     offsets, distances, groups = found.tail
-    start = 0
-    while start < len(found.queries):
-        fitting = np.searchsorted(offsets, offsets[start] + most_groups, side="right") - 1
-        stop = max(start + 1, int(fitting))
+    size_before = np.arange(count) * places * row_size + offsets[:-1] * group_size
+    starts = np.unique(size_before // PIECE_SIZE, return_index=True)[1]
+    parts = []
+    for start, stop in pairwise([*starts, count]):
         inside = slice(offsets[start], offsets[stop])
         tail = Ragged(offsets[start : stop + 1] - offsets[start], distances[inside], groups[inside])
-        yield found.part(slice(start, stop), tail)
-        start = stop
+        parts.append(found.part(slice(start, stop), tail))
+    return parts

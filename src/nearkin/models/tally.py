@@ -63,18 +63,11 @@ def _find_pool(
 
 @kernel
 def tally_means(
-    ballots: Ballots,
-    weights: Floats,
-    ks: Positions,
-    rule: Rule,
-    first_query: int,
-    stop_query: int,
-    settled: Floats,
-    sums: Floats,
+    ballots: Ballots, weights: Floats, ks: Positions, rule: Rule, settled: Floats, sums: Floats
 ) -> None:
     """Fill `sums` (ks, m, 1 + outputs) with the total weight and the weighted targets."""
     width = ballots.amounts.shape[1]
-    for query in range(first_query, stop_query):
+    for query in range(len(weights)):
         first = counted = ballots.offsets[query]
         for column in range(width):
             settled[column] = 0.0
@@ -113,15 +106,13 @@ def tally_classes(
     weights: Floats,
     ks: Positions,
     rule: Rule,
-    first_query: int,
-    stop_query: int,
     scratch: ClassScratch,
     winners: Array,
     probabilities: Floats,
 ) -> None:
     """Fill `winners` (ks, m), and the zeroed `probabilities` (ks, m, classes) unless empty."""
     slot_of, label_in, settled, votes, _ = scratch
-    for query in range(first_query, stop_query):
+    for query in range(len(weights)):
         first = counted = met = ballots.offsets[query]
         n_slots, settled_total = 0, 0.0
         for step in range(len(ks)):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ def check_targets(y: ArrayLike | None, n_rows: int) -> Array:
     """`y` as an array (n,) or (n, outputs) with no gaps."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if hasattr(y, "to_numpy"):  # scikit-learn would turn pandas' nullable integers into floats
+        y = y.to_numpy()
     targets = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
     if len(targets) != n_rows:
         raise ValueError(
@@ -32,7 +35,7 @@ def check_targets(y: ArrayLike | None, n_rows: int) -> Array:
 
 def refuse_gaps(name: str, values: Array) -> None:
     """Raise an error that names the first row with no usable value."""
-    if values.dtype.kind not in "fO":
+    if values.dtype.kind not in "fOmM":
         return
     is_gap = np.vectorize(_is_gap)(values) if values.dtype == object else ~np.isfinite(values)
     if is_gap.any():
@@ -137,6 +140,8 @@ def class_voters(
 
 
 def _encode_labels(column: Array) -> tuple[Array, Array]:
+    if column.dtype == object and all(isinstance(label, Real | np.bool_) for label in column):
+        column = np.array(column.tolist())
     try:
         classes, labels = np.unique(column, return_inverse=True)
     except TypeError:
@@ -144,8 +149,8 @@ def _encode_labels(column: Array) -> tuple[Array, Array]:
             "y mixes labels that cannot be sorted together, such as numbers and text. "
             "Convert them all to text."
         ) from None
-    # The kind of a target shows in its classes; twice over, or many would look like a regression.
-    check_classification_targets(np.repeat(classes, 2))
+    if classes.dtype.kind == "f":  # refuses fractions; twice over, or it warns of many classes
+        check_classification_targets(np.repeat(classes, 2))
     return classes, labels.astype(np.int32)
 
 

@@ -80,14 +80,14 @@ class Voters:
         return totals if self.class_weight is None else totals * self.class_weight[:, None]
 
     def _labels_of(self, rows: Positions) -> Array:
-        return np.zeros(len(rows), np.int32) if self.labels is None else self.labels[rows]
+        return np.zeros(len(rows), np.int32) if self.labels is None else self.labels.take(rows)
 
     def _amounts_of(self, rows: Positions) -> Floats:
         amounts = np.ones((len(rows), self.width))
         if self.targets is not None:
-            amounts[:, 1:] = self.targets[rows]
+            amounts[:, 1:] = self.targets.take(rows, axis=0)
         if self.sample_weight is not None:
-            amounts *= self.sample_weight[rows, None]
+            amounts *= self.sample_weight.take(rows)[:, None]
         return amounts
 
     def _weigh_classes(self, found: Neighbourhoods, ballots: Ballots) -> Ballots:

@@ -9,15 +9,13 @@ import numpy as np
 from nearkin._base import Array, Floats, NearkinWarning, Positions
 from nearkin._jit.threads import run, spans, thread_count
 from nearkin.models import neighbourhoods
-from nearkin.models.kernels import KERNELS
 from nearkin.models.neighbourhoods import Neighbourhoods
-from nearkin.models.tally import NO_WINNER, Rule, class_scratch, tally_classes, tally_means
+from nearkin.models.tally import NO_WINNER, Ballots, Rule, class_scratch, tally_classes, tally_means
 from nearkin.models.voters import Voters
-from nearkin.models.weights import Weighting, depends_on_k, place_weights
+from nearkin.models.weights import Weighting, is_kernel, place_weights
 from nearkin.search import TIE_TOLERANCE, Searcher
 
-# Below this many ballots, starting threads takes longer than the tally.
-_WORTH_THREADS = 30_000
+_Runs = Iterator[tuple[slice, Floats]]
 
 
 class Question(NamedTuple):
@@ -37,6 +35,12 @@ class Answers(NamedTuple):
     probabilities: Floats | None  # (ks, m, classes)
 
 
+class _Counted(NamedTuple):
+    predictions: Array
+    probabilities: Floats | None
+    is_silent: Array  # (ks, m): nobody voted
+
+
 def ask(
     searcher: Searcher,
     all_voters: Sequence[Voters],
@@ -45,28 +49,44 @@ def ask(
     n_jobs: int | None,
 ) -> Iterator[Answers]:
     """Answer `queries` in batches of any order; None asks each training row about the others."""
-    if question.ks is None and any(map(callable, question.weightings)):
+    has_function = any(map(callable, question.weightings))
+    wants_shares, available = question.wants_probabilities, searcher.n_rows - (queries is None)
+    if question.ks is None and has_function:
         # A function is always shown its distances in ascending order.
-        question = question._replace(ks=[searcher.n_rows - (queries is None)])
+        question = question._replace(ks=[available])
     rule = Rule(question.share_ties and question.ks is not None, question.share_ties)
-    unanswered = []
-    for found in _search(searcher, all_voters, queries, question, n_jobs):
-        ks = np.array(question.ks or [found.rows.shape[1]], dtype=np.int64)
+    ks = np.array(question.ks or [available], dtype=np.int64)
+    unanswered: list[int] = []
+
+    def count(found: Neighbourhoods) -> list[Answers]:
+        answers = []
         for output, voters in enumerate(all_voters):
-            count = _Count(voters, found, ks, rule, question.wants_probabilities, n_jobs)
+            ballots, has_vote = voters.ballots(found)
             for position, weighting in enumerate(question.weightings):
-                predictions, probabilities, is_silent = count.under(weighting)
-                if is_silent.any():
-                    _answer_from_all_rows(voters, found, is_silent, predictions, probabilities)
-                    unanswered.append(found.queries[is_silent.any(axis=0)][0])
-                yield Answers(found.queries, output, position, predictions, probabilities)
+                runs = _weigh(weighting, found, has_vote, ks, rule)
+                counted = (
+                    _count_classes(ballots, runs, ks, rule, voters.n_classes, wants_shares)
+                    if voters.targets is None
+                    else _count_targets(ballots, runs, ks, rule)
+                )
+                if counted.is_silent.any():
+                    _answer_from_all_rows(voters, found, counted)
+                    unanswered.append(found.queries[counted.is_silent.any(axis=0)][0])
+                answers.append(Answers(found.queries, output, position, *counted[:2]))
+        return answers
+
+    # A user's function need not be safe under threads.
+    threads = 1 if has_function else thread_count(n_jobs)
+    for pieces in _search(searcher, all_voters, queries, question, n_jobs):
+        for answers in run(count, pieces, threads):
+            yield from answers
     if unanswered:
         warnings.warn(
             f"No neighbour of some queries has a vote (the first is row {min(unanswered)}): each "
             "has a weight of 0 or is infinitely far. They get the average over all training rows. "
             "Raise n_neighbors, or drop the rows of weight 0 before fitting.",
             NearkinWarning,
-            stacklevel=4,
+            stacklevel=3,
         )
 
 
@@ -76,96 +96,66 @@ def _search(
     queries: Array | None,
     question: Question,
     n_jobs: int | None,
-) -> Iterator[Neighbourhoods]:
-    width = max(voters.width for voters in all_voters)
-    n_classes = max(voters.n_classes for voters in all_voters)
-    # Sizes are in neighbours, each of which takes as much memory as eight plain numbers.
-    ballot_size = 1 + width // 4
-    answer_size = 1 + (n_classes if question.wants_probabilities else width) // 8
+) -> Iterator[list[Neighbourhoods]]:
+    """Each batch, in pieces. Sizes are in neighbours, which cost about four plain numbers."""
+    row_size = 1 + max(voters.width for voters in all_voters) // 4
+    group_size = row_size
+    if searcher.group_of is not None:
+        group_size *= max(voters.n_classes for voters in all_voters)
+    numbers = sum(each.width + each.n_classes * question.wants_probabilities for each in all_voters)
+    answer_size = len(question.ks or [0]) * len(question.weightings) * numbers // 4
+
     if question.ks is None:
-        size = searcher.n_rows * ballot_size + answer_size
-        yield from neighbourhoods.all_rows(searcher, queries, size, n_jobs)
-        return
-
-    k = question.ks[-1]
-    looks_beyond = question.share_ties or any(
-        isinstance(weighting, str) and weighting in KERNELS for weighting in question.weightings
-    )
-    places = min(k + looks_beyond, searcher.n_rows - (queries is None))
-    size = places * ballot_size + len(question.ks) * answer_size
-    shared_place = k - 1 if question.share_ties else None
-    group_size = ballot_size if searcher.group_of is None else ballot_size * n_classes
-    for found in neighbourhoods.nearest_rows(searcher, queries, places, size, n_jobs, shared_place):
-        yield from neighbourhoods.split_tails(found, neighbourhoods.BATCH_SIZE // 2 // group_size)
-
-
-class _Count:
-    """A batch's ballots, ready to be counted under any weighting."""
-
-    def __init__(
-        self,
-        voters: Voters,
-        found: Neighbourhoods,
-        ks: Positions,
-        rule: Rule,
-        wants_probabilities: bool,
-        n_jobs: int | None,
-    ) -> None:
-        self.voters, self.distances, self.ks, self.rule = voters, found.distances, ks, rule
-        self.wants_probabilities = wants_probabilities
-        self.ballots, self.has_vote = voters.ballots(found)
-        self.threads = thread_count(n_jobs) if len(self.ballots.counts) > _WORTH_THREADS else 1
-
-    def under(self, weighting: Weighting) -> tuple[Array, Floats | None, Array]:
-        """Predictions, probabilities if wanted, and where (ks, m) nobody voted."""
-        shape = (len(self.ks), len(self.distances))
-        if self.voters.targets is not None:
-            sums = np.empty((*shape, self.voters.width))
-            for steps, weights in self._weights(weighting):
-                self._add_targets(weights, self.ks[steps], sums[steps])
-            has_weight = sums[..., :1] > 0
-            means = np.divide(sums[..., 1:], sums[..., :1], out=sums[..., 1:], where=has_weight)
-            return means, None, ~has_weight[..., 0]
-        winners = np.empty(shape, np.int32)
-        shares = np.zeros(
-            (*shape, self.voters.n_classes) if self.wants_probabilities else (0, 0, 0)
+        batches = neighbourhoods.all_rows(searcher, queries, searcher.n_rows + answer_size, n_jobs)
+    else:
+        k = question.ks[-1]
+        looks_beyond = question.share_ties or any(map(is_kernel, question.weightings))
+        places = min(k + looks_beyond, searcher.n_rows - (queries is None))
+        shared_place = k - 1 if question.share_ties else None
+        batches = neighbourhoods.nearest_rows(
+            searcher, queries, places, places + answer_size, n_jobs, shared_place
         )
-        for steps, weights in self._weights(weighting):
-            self._add_votes(weights, self.ks[steps], winners[steps], shares[steps])
-        return winners, shares if self.wants_probabilities else None, winners == NO_WINNER
-
-    def _weights(self, weighting: Weighting) -> Iterator[tuple[slice, Floats]]:
-        """Runs of ks, each with the weights that serve all of it."""
-        for steps in spans(len(self.ks), 1 if depends_on_k(weighting) else len(self.ks)):
-            k = int(self.ks[steps][-1])
-            yield steps, place_weights(weighting, self.distances, self.has_vote, k, self.rule.pools)
-
-    def _add_targets(self, weights: Floats, ks: Positions, sums: Floats) -> None:
-        def add(span: slice) -> None:
-            scratch = np.empty(self.voters.width)
-            tally_means(self.ballots, weights, ks, self.rule, span.start, span.stop, scratch, sums)
-
-        run(add, spans(len(weights), len(weights), self.threads), self.threads)
-
-    def _add_votes(self, weights: Floats, ks: Positions, winners: Array, shares: Floats) -> None:
-        def add(span: slice) -> None:
-            scratch, bounds = class_scratch(self.voters.n_classes), (span.start, span.stop)
-            tally_classes(self.ballots, weights, ks, self.rule, *bounds, scratch, winners, shares)
-
-        run(add, spans(len(weights), len(weights), self.threads), self.threads)
+    for found in batches:
+        yield neighbourhoods.pieces(found, row_size, group_size)
 
 
-def _answer_from_all_rows(
-    voters: Voters,
-    found: Neighbourhoods,
-    is_silent: Array,
-    predictions: Array,
-    probabilities: Floats | None,
-) -> None:
+def _weigh(
+    weighting: Weighting, found: Neighbourhoods, has_vote: Array, ks: Positions, rule: Rule
+) -> _Runs:
+    """Runs of `ks`, each with the weights that serve all of it."""
+    depends_on_k = callable(weighting) or is_kernel(weighting)
+    for steps in spans(len(ks), 1 if depends_on_k else len(ks)):
+        k = int(ks[steps.stop - 1])
+        yield steps, place_weights(weighting, found.distances, has_vote, k, rule.pools)
+
+
+def _count_targets(ballots: Ballots, runs: _Runs, ks: Positions, rule: Rule) -> _Counted:
+    width = ballots.amounts.shape[1]
+    sums = np.empty((len(ks), len(ballots.offsets) - 1, width))
+    for steps, weights in runs:
+        tally_means(ballots, weights, ks[steps], rule, np.empty(width), sums[steps])
+    has_weight = sums[..., :1] > 0
+    means = np.divide(sums[..., 1:], sums[..., :1], out=sums[..., 1:], where=has_weight)
+    return _Counted(means, None, ~has_weight[..., 0])
+
+
+def _count_classes(
+    ballots: Ballots, runs: _Runs, ks: Positions, rule: Rule, n_classes: int, wants_shares: bool
+) -> _Counted:
+    winners = np.empty((len(ks), len(ballots.offsets) - 1), np.int32)
+    shares = np.zeros((*winners.shape, n_classes) if wants_shares else (0, 0, 0))
+    scratch = class_scratch(n_classes)
+    for steps, weights in runs:
+        tally_classes(ballots, weights, ks[steps], rule, scratch, winners[steps], shares[steps])
+    return _Counted(winners, shares if wants_shares else None, winners == NO_WINNER)
+
+
+def _answer_from_all_rows(voters: Voters, found: Neighbourhoods, counted: _Counted) -> None:
     """Give the queries for which nobody voted the weighted average of all training rows."""
+    predictions, probabilities, is_silent = counted
     for step, is_silent_now in enumerate(is_silent):
         silent = np.flatnonzero(is_silent_now)
-        for span in spans(len(silent), neighbourhoods.BATCH_SIZE // voters.n_classes):
+        for span in spans(len(silent), neighbourhoods.PIECE_SIZE // voters.n_classes):
             chosen = silent[span]
             sums = voters.overall(found.queries[chosen] if found.leaves_out else None)
             votes = sums[..., 0]

@@ -20,9 +20,8 @@ Weighting = str | Callable[[Floats], ArrayLike] | None
 WEIGHTINGS = ("uniform", *KERNELS, "distance", "distance_squared")
 
 
-def depends_on_k(weighting: Weighting) -> bool:
-    """Whether a place's weight may change with the number of places."""
-    return callable(weighting) or weighting in KERNELS
+def is_kernel(weighting: Weighting) -> bool:
+    return isinstance(weighting, str) and weighting in KERNELS
 
 
 def place_weights(
@@ -46,7 +45,7 @@ def place_weights(
         weights[all_zero] = is_in_reach[all_zero]
         return weights
     # nearest / d is 1 / d scaled. When the nearest is an exact match, it is 0 for all other rows.
-    nearest = distances.min(axis=1, keepdims=True, where=has_vote, initial=np.inf)
+    nearest = np.where(has_vote, distances, np.inf).min(axis=1, keepdims=True)
     weights = np.divide(nearest, places, out=is_in_reach.astype(np.float64), where=places > nearest)
     return weights * weights if weighting == "distance_squared" else weights
 
