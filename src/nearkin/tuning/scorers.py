@@ -81,7 +81,7 @@ class Scorer:
                 f"scoring={scoring!r} takes no sample_weight, so the weights apply to the votes "
                 "but not to the score.",
                 NearkinWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
 
     def bytes_per_setting(self, truth: list[Voters]) -> int:

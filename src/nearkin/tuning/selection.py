@@ -50,7 +50,7 @@ def _ranks(means: Floats) -> Any:
         warnings.warn(
             f"{np.sum(~is_usable)} of {len(means)} settings have no finite score, and rank last.",
             NearkinWarning,
-            stacklevel=5,
+            stacklevel=4,
         )
     losses = np.where(is_usable, -means, np.inf)
     return (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32)

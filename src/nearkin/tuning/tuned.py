@@ -82,7 +82,7 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
             Rows of one group stay in one fold.
         """
         self._validate_params()
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         table = read_table(X)
         (X,) = indexable(X)  # splitters and scorers get the user's own table
         targets = check_targets(y, len(table))
