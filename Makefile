@@ -10,7 +10,7 @@ demo: .venv/installed-core
 	$(BIN)/nearkin predict penguins.nearkin examples/new-penguins.csv
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -58,6 +58,8 @@ def _time_once(works: Callable[[], list[Work]], name: str, contender: str) -> Ti
     tables, prepare = work.data(), work.contenders[contender]
     prepare(*work.warm_up(*tables))()
     job = prepare(*tables)
+    # A virtual machine may hand idle memory back to its host, and is then slow to touch it again.
+    np.ones(1 << 30, np.uint8)
     is_linux = platform.system() == "Linux"
     if is_linux:
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak

@@ -97,7 +97,7 @@ def works():
         many_columns("fashion", partial(datasets.fashion, 10_000)),
         many_columns("fashion-z", partial(datasets.fashion, 10_000, z_scored=True)),
         many_columns("gaussian-128", partial(datasets.drawn, "normal", 100_000, 128, 10_000)),
-        many_columns("fashion-manhattan", partial(datasets.fashion, 2_000), "manhattan"),
+        many_columns("fashion-manhattan", partial(datasets.fashion, 10_000), "manhattan"),
         few_columns("uniform-3", partial(datasets.drawn, "random", 1_000_000, 3, 1_000_000)),
         few_columns("uniform-8", partial(datasets.drawn, "random", 200_000, 8, 50_000)),
         many_columns("cauchy-48", partial(datasets.drawn, "standard_cauchy", *awkward)),
