@@ -91,6 +91,8 @@ def test_random_numbers_in_any_locale(seed):
         *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d.%m.%y", "%m/%d/%y"),
         *("%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%Y年%m月%d日", "%Y-%m-%dT%H:%M:%S.%fZ"),
         *("%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p"),
+        *("%A, %B %d, %Y", "%a %d/%m/%Y", "%a, %d %b %Y %H:%M:%S GMT"),
+        *("%Y-%m", "%Y年%m月", "%b %Y", "%B %Y", "%b-%Y"),
     ],
 )
 def test_random_dates_in_any_spelling(form):
@@ -98,6 +100,13 @@ def test_random_dates_in_any_spelling(form):
     moments = [datetime(1990, 1, 1) + timedelta(seconds=rng.uniform(0, 1e9)) for _ in range(60)]
     cells = [moment.strftime(form) for moment in moments]
     assert at_fit(cells) == [datetime.strptime(cell, form) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    "cells", [["Monday", "Sun", "Sat"], ["May", "June"], ["Spring 2020", "Fall 2021"], ["1999-00"]]
+)
+def test_parts_of_dates_are_categories(cells):
+    assert at_fit(cells) == cells
 
 
 def test_zones_move_to_utc_and_spellings_may_mix():

@@ -1,9 +1,12 @@
-"""Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24, 31 Jan 2024, each with a time."""
+"""Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24, 31 Jan 2024, each with a time.
+
+A weekday before a date is passed over. A month (2024-01, Jan 2024) stands for its first day.
+"""
 
 import polars as pl
 
 _PARTS = (
-    r"(?i)^(?<day>.+?)"
+    r"(?i)^(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? )?(?<day>.+?)"
     r"(?:(?:T|,? )(?<time>\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?) ?(?<half>[AP]M)?"
     r" ?(?<zone>Z|UTC|GMT|[+-]\d\d:?(?:\d\d)?)?)?$"
 )
@@ -20,6 +23,8 @@ _UNAMBIGUOUS = {
     r"^\d\d?\.?[ -][A-Za-z]{3,9}\.?,?[ -]\d{4}$": "%d %B %Y",
     r"^\d\d?[ -][A-Za-z]{3,9}[ -]\d\d$": "%d %B %y",
     r"^[A-Za-z]{3,9}\.? \d\d?,? \d{4}$": "%B %d %Y",
+    r"^\d{4}(-\d\d|年\d\d?月)$": "%Y %m",
+    r"^[A-Za-z]{3,9}\.?,?[ -]\d{4}$": "%B %Y",
 }
 
 
