@@ -294,3 +294,11 @@ print(nearkin.TableEncoder().fit_transform(table).shape)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "(2, 10)\n", done.stderr
+
+
+def test_long_codes_are_never_rounded_into_each_other():
+    plain = pd.DataFrame({"account": [2**60, 2**60 + 1]})
+    encoder = TableEncoder().fit(plain.astype("category"))
+    assert_array_equal(encoder.transform(plain.astype(str)) > 0, np.eye(2))
+    with pytest.raises(ValueError, match=r"'account'.* convert it to text or categories"):
+        encoder.transform(plain)

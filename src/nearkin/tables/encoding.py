@@ -23,6 +23,8 @@ from nearkin.tables.table import Table, name_text
 # A column's range is typically four standard deviations or more.
 _MISMATCH = {"standard": 1.0, "robust": 1.0, "minmax": 0.25, "none": 1.0}
 
+# From here on, neighbouring codes round to one float and would be taken for each other.
+_EXACT_INTEGERS = 2.0**53
 _PLURALS = {
     Kind.NUMBER: "numbers",
     Kind.BOOLEAN: "booleans",
@@ -111,7 +113,8 @@ class Encoding:
         if fitted is Kind.EMPTY or not len(present):
             return True
         if fitted is Kind.CATEGORY:
-            return given in (Kind.NUMBER, Kind.BOOLEAN) and not self.categories[column].text_only
+            is_code = given in (Kind.NUMBER, Kind.BOOLEAN) and not self.categories[column].text_only
+            return is_code and bool(np.abs(present).max() < _EXACT_INTEGERS)
         if fitted is Kind.BOOLEAN:
             return given is Kind.NUMBER and bool(np.isin(present, (0, 1)).all())
         return fitted is Kind.NUMBER and given is Kind.BOOLEAN
