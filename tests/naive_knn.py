@@ -82,6 +82,26 @@ def votes(X, y, queries, k, weights, ties, sample_weight=None, class_weight=None
     return np.array(probabilities), np.array(labels)
 
 
+def parts_within(X, queries, radius, weights, own_weights):
+    """Each training row's part in each query's answer. `own_weights` weighs a set of rows."""
+    table = []
+    for rows, distances in _cases(X, queries):
+        parts = own_weights(rows) * (distances <= radius)
+        if callable(weights):
+            parts = parts * weights(distances)
+        elif weights in SHAPES:
+            scaled = [d / radius if d < radius * (1 - TOLERANCE) else 1 for d in distances]
+            shaped = parts * [SHAPES[weights](u) for u in scaled]
+            parts = shaped if shaped.any() else parts
+        elif weights != "uniform" and parts[distances == 0].any():
+            parts = parts * (distances == 0)
+        elif weights != "uniform":
+            power = 1 if weights == "distance" else 2
+            parts = parts / np.where(distances > 0, distances, 1) ** power
+        table.append(np.bincount(rows, parts, len(X)))
+    return np.array(table)
+
+
 def sample(kind, seed, n_rows=60):
     """Training rows and queries: without ties, with many, with near ties, or nearly all copies."""
     random = np.random.default_rng(seed)

@@ -9,9 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin._base import NearkinWarning as NearkinWarning
+    from nearkin.models.graphs import kneighbors_graph as kneighbors_graph
+    from nearkin.models.graphs import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.models.knn_classifier import KNeighborsClassifier as KNeighborsClassifier
     from nearkin.models.knn_regressor import KNeighborsRegressor as KNeighborsRegressor
     from nearkin.models.nearest_neighbors import NearestNeighbors as NearestNeighbors
+    from nearkin.models.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+    from nearkin.models.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.models.transformers import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin.models.transformers import RadiusNeighborsTransformer as RadiusNeighborsTransformer
     from nearkin.storage import load as load
     from nearkin.storage import save as save
     from nearkin.tables import TableEncoder as TableEncoder
@@ -25,10 +31,16 @@ _HOMES = {
     "KNeighborsClassifierCV": "tuning.knn_cv",
     "KNeighborsRegressor": "models.knn_regressor",
     "KNeighborsRegressorCV": "tuning.knn_cv",
+    "KNeighborsTransformer": "models.transformers",
     "NearestNeighbors": "models.nearest_neighbors",
     "NearkinWarning": "_base",
+    "RadiusNeighborsClassifier": "models.radius",
+    "RadiusNeighborsRegressor": "models.radius",
+    "RadiusNeighborsTransformer": "models.transformers",
     "TableEncoder": "tables",
+    "kneighbors_graph": "models.graphs",
     "load": "storage",
+    "radius_neighbors_graph": "models.graphs",
     "save": "storage",
 }
 

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from nearkin import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    NearestNeighbors,
+    NearkinWarning,
+    RadiusNeighborsRegressor,
+)
 
 
 def test_three_rows_by_hand():
@@ -85,6 +91,15 @@ def test_a_duplicate_is_its_twins_neighbour(ties):
 def test_an_exact_match_takes_all_the_weight():
     model = KNeighborsRegressor(2, weights="distance_squared").fit([[0], [1]], [7, 9])
     assert model.predict([[0]]) == [7]
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", "tricube", np.exp])
+def test_an_empty_radius_gives_nan_for_integer_targets(weights):
+    model = RadiusNeighborsRegressor(weights=weights).fit([[0], [5]], [7, 9])
+    with pytest.warns(NearkinWarning, match="1 of 2 queries .the first is row 1"):
+        assert_allclose(model.predict([[0.5], [3]]), [7, np.nan])
+    with pytest.warns(NearkinWarning, match="2 of 2 queries"):
+        assert np.isnan(model.predict(None)).all()
 
 
 @pytest.mark.parametrize("ties", ["first", "share"])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 from sklearn.model_selection import KFold
 
 import nearkin
@@ -51,6 +52,25 @@ CASES = {
         "predict",
         NEW_ROWS,
     ),
+    "RadiusNeighborsClassifier": (
+        {"radius": 3.5, "weights": "triangular", "outlier_label": "most_frequent", "ties": "share"},
+        (ROWS, LABELS, WEIGHTS),
+        "predict_proba",
+        np.vstack([NEW_ROWS, [99, 99, 99]]),
+    ),
+    "RadiusNeighborsRegressor": (
+        {"radius": 9.0, "weights": "distance", "p": 1},
+        (ROWS, TARGETS, WEIGHTS),
+        "predict",
+        NEW_ROWS,
+    ),
+    "KNeighborsTransformer": ({"n_neighbors": 2}, (ROWS,), "transform", NEW_ROWS),
+    "RadiusNeighborsTransformer": (
+        {"radius": 6.0, "mode": "connectivity"},
+        (ROWS,),
+        "transform",
+        NEW_ROWS,
+    ),
     "KNeighborsClassifierCV": (
         {"n_neighbors": range(2, 4), "metric": "euclidean", "cv": KFold(2)},
         (TABLE, LABELS),
@@ -73,7 +93,8 @@ def fitted(name):
 
 def answers(model):
     _, _, method, queries = CASES[type(model).__name__]
-    return np.array(getattr(model, method)(queries))
+    answer = getattr(model, method)(queries)
+    return answer.toarray() if sparse.issparse(answer) else np.array(answer)
 
 
 if __name__ == "__main__":

@@ -7,5 +7,6 @@ A prediction takes four steps, a batch of queries at a time:
 ``weights``         gives each of the k places a weight, from its distance;
 ``tally``           adds up the ballots, for one k or for many at once.
 
-``voting`` joins the steps, for the estimators here and for `nearkin.tuning`.
+``voting`` joins the steps, for the estimators here and for `nearkin.tuning`. ``radius_voting`` does
+so where a radius chooses the voters.
 """

@@ -1,18 +1,13 @@
 """Regression by a mean over the k nearest rows."""
 
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
-
-from nearkin._base import Array, Floats
-from nearkin.models import targets
 from nearkin.models.knn_base import KNeighborsPredictor
+from nearkin.models.predictors import Regressor
 from nearkin.models.weights import Weighting
 
 
-class KNeighborsRegressor(RegressorMixin, KNeighborsPredictor):
+class KNeighborsRegressor(Regressor, KNeighborsPredictor):
     """Predicts the weighted mean target of the k nearest training rows.
 
     Parameters
@@ -64,38 +59,3 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsPredictor):
         self.n_jobs = n_jobs
         self.ties = ties
         self.copy = copy
-
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Remember the training rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each row's weight. A row of weight 0 still takes one of the k places.
-        """
-        rows = self._check_rows(X)
-        values = targets.check_targets(y, len(rows))
-        weights = targets.check_sample_weight(sample_weight, len(rows))
-        self._target_shape = values.shape[1:]
-        self._index_voters(rows, [targets.target_voters(values, weights)])
-        return self
-
-    def predict(self, X: ArrayLike | None) -> Floats:
-        """The predictions, of shape (n_queries,) or (n_queries, n_outputs).
-
-        With ``X=None``, each training row is predicted from the others.
-        """
-        queries = self._check_queries(X)
-        means = np.empty((self._count(queries), self._voters[0].width - 1))
-        for answers in self._ask(queries):
-            means[answers.queries] = answers.predictions[0]
-        return means.reshape(-1, *self._target_shape)
-
-    def _training_data(self) -> tuple[Array, Floats, Floats | None]:
-        """The arguments with which `fit` rebuilds this model."""
-        (voters,) = self._voters
-        assert voters.targets is not None
-        values = voters.targets.reshape(-1, *self._target_shape)
-        return self._searcher.take(slice(None)), values, voters.sample_weight

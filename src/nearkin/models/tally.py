@@ -21,6 +21,7 @@ from nearkin._jit.compile import inlined, kernel, routine
 from nearkin.search import TIE_TOLERANCE
 
 NO_WINNER = -1
+WHOLE_LIST = 0  # in place of k: there are no places, and every ballot counts as it stands
 
 
 class Ballots(NamedTuple):
@@ -44,6 +45,8 @@ def _find_pool(
 ) -> tuple[int, int, float]:
     """The pool's first and last-plus-one ballot, and its stake. It begins at `start` or later."""
     first = ballots.offsets[query]
+    if k == WHOLE_LIST:
+        return first, ballots.offsets[query + 1], 1.0
     if not pools:
         return first + k, first + k, 0.0
     edge = ballots.distances[first + k - 1]

@@ -66,7 +66,11 @@ class Voters:
             return listed, has_vote
         is_in_tail = (found.distances == found.distances[:, -1:]).ravel()
         listed.counts[is_in_tail] = listed.amounts[is_in_tail] = 0
-        return _interleave(listed, self._weigh_classes(found, self._tail_ballots(found))), has_vote
+        return _interleave(listed, self.tail_ballots(found)), has_vote
+
+    def tail_ballots(self, found: Neighbourhoods) -> Ballots:
+        """The ballots of a batch's tail alone."""
+        return self._weigh_classes(found, self._bloc_ballots(found))
 
     def overall(self, left_out: Positions | None) -> Floats:
         """The summed ballots of all rows, (1, classes, width); or of all but each of `left_out`."""
@@ -103,7 +107,7 @@ class Voters:
             np.divide(amounts, totals, out=amounts, where=totals > 0)
         return ballots
 
-    def _tail_ballots(self, found: Neighbourhoods) -> Ballots:
+    def _bloc_ballots(self, found: Neighbourhoods) -> Ballots:
         assert found.tail is not None
         offsets, distances, groups = found.tail
         if self.group_of is None:

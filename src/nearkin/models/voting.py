@@ -1,7 +1,7 @@
 """From queries to answers: one search serves every k and weighting that is asked for."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from nearkin.models.voters import Voters
 from nearkin.models.weights import Weighting, is_kernel, place_weights
 from nearkin.search import TIE_TOLERANCE, Searcher
 
-_Runs = Iterator[tuple[slice, Floats]]
+_Runs = Iterable[tuple[slice, Floats]]
 
 
 class Question(NamedTuple):
@@ -35,7 +35,7 @@ class Answers(NamedTuple):
     probabilities: Floats | None  # (ks, m, classes)
 
 
-class _Counted(NamedTuple):
+class Counted(NamedTuple):
     predictions: Array
     probabilities: Floats | None
     is_silent: Array  # (ks, m): nobody voted
@@ -64,11 +64,7 @@ def ask(
             ballots, has_vote = voters.ballots(found)
             for position, weighting in enumerate(question.weightings):
                 runs = _weigh(weighting, found, has_vote, ks, rule)
-                counted = (
-                    _count_classes(ballots, runs, ks, rule, voters.n_classes, wants_shares)
-                    if voters.targets is None
-                    else _count_targets(ballots, runs, ks, rule)
-                )
+                counted = count_ballots(voters, ballots, runs, ks, rule, wants_shares)
                 if counted.is_silent.any():
                     _answer_from_all_rows(voters, found, counted)
                     unanswered.append(found.queries[counted.is_silent.any(axis=0)][0])
@@ -90,6 +86,14 @@ def ask(
         )
 
 
+def ballot_sizes(all_voters: Sequence[Voters]) -> tuple[int, int]:
+    """What a row's ballot costs, and a group's: in neighbours, of about four plain numbers each."""
+    row_size = 1 + max(voters.width for voters in all_voters) // 4
+    if all_voters[0].group_of is None:
+        return row_size, row_size
+    return row_size, row_size * max(voters.n_classes for voters in all_voters)
+
+
 def _search(
     searcher: Searcher,
     all_voters: Sequence[Voters],
@@ -97,11 +101,8 @@ def _search(
     question: Question,
     n_jobs: int | None,
 ) -> Iterator[list[Neighbourhoods]]:
-    """Each batch, in pieces. Sizes are in neighbours, which cost about four plain numbers."""
-    row_size = 1 + max(voters.width for voters in all_voters) // 4
-    group_size = row_size
-    if searcher.group_of is not None:
-        group_size *= max(voters.n_classes for voters in all_voters)
+    """Each batch, in pieces."""
+    row_size, group_size = ballot_sizes(all_voters)
     numbers = sum(each.width + each.n_classes * question.wants_probabilities for each in all_voters)
     answer_size = len(question.ks or [0]) * len(question.weightings) * numbers // 4
 
@@ -129,28 +130,37 @@ def _weigh(
         yield steps, place_weights(weighting, found.distances, has_vote, k, rule.pools)
 
 
-def _count_targets(ballots: Ballots, runs: _Runs, ks: Positions, rule: Rule) -> _Counted:
+def count_ballots(
+    voters: Voters, ballots: Ballots, runs: _Runs, ks: Positions, rule: Rule, wants_shares: bool
+) -> Counted:
+    """The winning classes or the mean targets, whichever the voters vote on."""
+    if voters.targets is None:
+        return _count_classes(ballots, runs, ks, rule, voters.n_classes, wants_shares)
+    return _count_targets(ballots, runs, ks, rule)
+
+
+def _count_targets(ballots: Ballots, runs: _Runs, ks: Positions, rule: Rule) -> Counted:
     width = ballots.amounts.shape[1]
     sums = np.empty((len(ks), len(ballots.offsets) - 1, width))
     for steps, weights in runs:
         tally_means(ballots, weights, ks[steps], rule, np.empty(width), sums[steps])
     has_weight = sums[..., :1] > 0
     means = np.divide(sums[..., 1:], sums[..., :1], out=sums[..., 1:], where=has_weight)
-    return _Counted(means, None, ~has_weight[..., 0])
+    return Counted(means, None, ~has_weight[..., 0])
 
 
 def _count_classes(
     ballots: Ballots, runs: _Runs, ks: Positions, rule: Rule, n_classes: int, wants_shares: bool
-) -> _Counted:
+) -> Counted:
     winners = np.empty((len(ks), len(ballots.offsets) - 1), np.int32)
     shares = np.zeros((*winners.shape, n_classes) if wants_shares else (0, 0, 0))
     scratch = class_scratch(n_classes)
     for steps, weights in runs:
         tally_classes(ballots, weights, ks[steps], rule, scratch, winners[steps], shares[steps])
-    return _Counted(winners, shares if wants_shares else None, winners == NO_WINNER)
+    return Counted(winners, shares if wants_shares else None, winners == NO_WINNER)
 
 
-def _answer_from_all_rows(voters: Voters, found: Neighbourhoods, counted: _Counted) -> None:
+def _answer_from_all_rows(voters: Voters, found: Neighbourhoods, counted: Counted) -> None:
     """Give the queries for which nobody voted the weighted average of all training rows."""
     predictions, probabilities, is_silent = counted
     for step, is_silent_now in enumerate(is_silent):

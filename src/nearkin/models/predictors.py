@@ -1,0 +1,157 @@
+"""What classifiers and regressors do alike, whether k or a radius chooses the voters."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils._param_validation import StrOptions
+
+from nearkin._base import Array, Floats
+from nearkin.models import targets
+from nearkin.models.base import NeighborsBase
+from nearkin.models.targets import ClassWeight
+from nearkin.models.voters import Voters
+from nearkin.models.voting import Answers
+from nearkin.models.weights import WEIGHTINGS, Weighting
+
+
+class Predictor(NeighborsBase):
+    """A searcher, and voters who answer from its neighbours."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsBase._parameter_constraints,
+        "weights": [StrOptions(set(WEIGHTINGS)), callable, None],
+    }
+
+    weights: Weighting
+
+    def _index_voters(self, rows: Array, all_voters: Sequence[Voters]) -> None:
+        self._index(rows)
+        self._voters = [replace(each, group_of=self._searcher.group_of) for each in all_voters]
+
+    def _ask(self, queries: Array | None, wants_probabilities: bool = False) -> Iterator[Answers]:
+        raise NotImplementedError
+
+    def _count(self, queries: Array | None) -> int:
+        return self._searcher.n_rows if queries is None else len(queries)
+
+
+class Classifier(ClassifierMixin, Predictor):
+    """The neighbours vote on each output's class."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Predictor._parameter_constraints,
+        "ties": [StrOptions({"first", "share"})],
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
+    }
+
+    class_weight: ClassWeight
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Remember the training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's vote. It does not change who the neighbours are.
+        """
+        rows = self._check_rows(X)
+        labels = targets.flatten_single_output(targets.check_targets(y, len(rows)))
+        weights = targets.check_sample_weight(sample_weight, len(rows))
+        classes, voters = targets.class_voters(labels, weights, self.class_weight)
+        self.outputs_2d_ = labels.ndim == 2
+        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
+        self._fit_outliers(classes, voters)
+        self._index_voters(rows, voters)
+        return self
+
+    def _fit_outliers(self, all_classes: list[Array], all_voters: list[Voters]) -> None:
+        """Prepare for queries that have no neighbours, where there can be such."""
+
+    def predict(self, X: ArrayLike | None) -> Array:
+        """The most probable class, of shape (n_queries,) or (n_queries, n_outputs).
+
+        With ``X=None``, each training row is predicted from the others.
+        """
+        queries = self._check_queries(X)
+        winners = np.empty((len(self._voters), self._count(queries)), np.int32)
+        for answers in self._ask(queries):
+            winners[answers.output, answers.queries] = answers.predictions[0]
+        return self._spell(winners, self._possible_answers())
+
+    def predict_proba(self, X: ArrayLike | None) -> Floats | list[Floats]:
+        """Each class's share of the vote, (n_queries, n_classes); a list for several outputs.
+
+        With ``X=None``, each training row is predicted from the others.
+        """
+        queries = self._check_queries(X)
+        shares = [np.empty((self._count(queries), voters.n_classes)) for voters in self._voters]
+        for answers in self._ask(queries, wants_probabilities=True):
+            assert answers.probabilities is not None
+            shares[answers.output][answers.queries] = answers.probabilities[0]
+        return shares if self.outputs_2d_ else shares[0]
+
+    def _all_classes(self) -> list[Array]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    def _possible_answers(self) -> list[Array]:
+        return self._all_classes()
+
+    def _spell(self, codes: Any, all_labels: list[Array]) -> Array:
+        """Labels from each output's positions among its labels."""
+        columns = [labels[at] for labels, at in zip(all_labels, codes, strict=True)]
+        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
+
+    def _training_data(self) -> tuple[Array, Array, Floats | None]:
+        """The arguments with which `fit` rebuilds this model."""
+        labels = self._spell([voters.labels for voters in self._voters], self._all_classes())
+        return self._searcher.take(slice(None)), labels, self._voters[0].sample_weight
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class Regressor(RegressorMixin, Predictor):
+    """The neighbours' targets are averaged."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Remember the training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's weight. It does not change who the neighbours are.
+        """
+        rows = self._check_rows(X)
+        values = targets.check_targets(y, len(rows))
+        weights = targets.check_sample_weight(sample_weight, len(rows))
+        self._target_shape = values.shape[1:]
+        self._index_voters(rows, [targets.target_voters(values, weights)])
+        return self
+
+    def predict(self, X: ArrayLike | None) -> Floats:
+        """The predictions, of shape (n_queries,) or (n_queries, n_outputs).
+
+        With ``X=None``, each training row is predicted from the others.
+        """
+        queries = self._check_queries(X)
+        means = np.empty((self._count(queries), self._voters[0].width - 1))
+        for answers in self._ask(queries):
+            means[answers.queries] = answers.predictions[0]
+        return means.reshape(-1, *self._target_shape)
+
+    def _training_data(self) -> tuple[Array, Floats, Floats | None]:
+        """The arguments with which `fit` rebuilds this model."""
+        (voters,) = self._voters
+        assert voters.targets is not None
+        values = voters.targets.reshape(-1, *self._target_shape)
+        return self._searcher.take(slice(None)), values, voters.sample_weight
