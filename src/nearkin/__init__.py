@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nearkin.models.knn_classifier import KNeighborsClassifier as KNeighborsClassifier
     from nearkin.models.knn_regressor import KNeighborsRegressor as KNeighborsRegressor
     from nearkin.models.nearest_neighbors import NearestNeighbors as NearestNeighbors
+    from nearkin.models.pairwise import pairwise_distances as pairwise_distances
     from nearkin.models.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
     from nearkin.models.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
     from nearkin.models.transformers import KNeighborsTransformer as KNeighborsTransformer
@@ -40,6 +41,7 @@ _HOMES = {
     "TableEncoder": "tables",
     "kneighbors_graph": "models.graphs",
     "load": "storage",
+    "pairwise_distances": "models.pairwise",
     "radius_neighbors_graph": "models.graphs",
     "save": "storage",
 }

@@ -23,10 +23,9 @@ ESTIMATORS = [NearestNeighbors, KNeighborsClassifier, KNeighborsRegressor]
 
 
 def expected_failures(estimator):
+    reason = "a weight multiplies a row's vote, while a repeated row takes further places"
     return {
-        "check_sample_weight_equivalence_on_dense_data": (
-            "a weight multiplies a row's vote, while a repeated row takes further places"
-        )
+        f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")
     }
 
 

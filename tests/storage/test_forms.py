@@ -191,12 +191,12 @@ def test_loading_does_not_tune_again(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "place", "value", "reason"),
     [
-        ("NearestNeighbors", "state.rows", np.full((10, 3), np.inf), "not all finite"),
+        ("NearestNeighbors", "state.rows", np.full((10, 3), np.inf), "contains infinity"),
         ("NearestNeighbors", "state.rows", np.ones((0, 3)), "wrong shape"),
         ("NearestNeighbors", "state.rows", np.ones(3), "wrong shape"),
         ("NearestNeighbors", "state.names", ["a"], "1 items, not 3"),
         ("NearestNeighbors", "arguments.n_neighbors", -1, "n_neighbors"),
-        ("NearestNeighbors", "arguments.p", {"$": "float", "value": "nan"}, "'p'"),
+        ("NearestNeighbors", "arguments.p", {"$": "float", "value": "nan"}, "p must be a number"),
         ("KNeighborsRegressor", "state.targets", np.ones(9), "10 rows and 9"),
         ("KNeighborsRegressor", "state.targets", np.full(10, np.nan), "NaN"),
         ("KNeighborsRegressor", "state.sample_weight", np.ones(11), "sample_weight"),

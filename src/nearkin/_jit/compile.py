@@ -32,6 +32,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+def users_kernel(function: Function) -> Function:
+    """An entry point that takes a user's compiled function, which may allocate. Never cached."""
+    return cast(Function, numba.njit(nogil=True)(function))
+
+
 def inlined(function: Function) -> Function:
     """Let kernels use a function, compiled into each place that calls it."""
     return cast(Function, register_jitable(**_INLINED)(function))

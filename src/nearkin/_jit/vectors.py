@@ -1,16 +1,19 @@
 """A short vector as a value in kernels, for any CPU.
 
 A vector has a fixed number of lanes, whatever the CPU: LLVM spreads it over as many registers as
-it takes. On floats, ``+ - * / **``, ``abs``, ``min`` and ``max`` work lane by lane, as strictly as
-on scalars, and a scalar operand is repeated in every lane. So one function can serve scalars and
-vectors, and gives the same bits for both.
+it takes. On floats, ``+ - * / **``, ``abs``, ``min``, ``max`` and `math`'s ``sqrt``, ``sin``,
+``cos`` and ``asin`` work lane by lane, as strictly as on scalars, and a scalar operand is repeated
+in every lane. So one function can serve scalars and vectors, and gives the same bits for both.
+Comparisons give a vector of booleans, for `where`.
 
 Offsets count elements from the start of a C-contiguous array, whatever its shape.
 """
 
 import itertools
+import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -192,6 +195,43 @@ def not_above(_: Any, left: Any, right: Any) -> Any:
 
 
 @operation
+def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """In each lane, one of two float64 values."""
+    result = Vector(types.float64, condition.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values[1:], signature.args[1:], strict=True)
+        return builder.select(values[0], *(_converted(context, builder, *p, result) for p in pairs))
+
+    return result(condition, types.unliteral(chosen), types.unliteral(otherwise)), generate
+
+
+@operation
+def split_exponent(_: Any, vector: Any) -> Any:
+    """Write normal, positive float64 values as m * 2 ** e, with m from sqrt(1/2) to sqrt(2)."""
+    result = types.UniTuple(vector, 2)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        floats, words = values[0].type, ir.VectorType(INT64, vector.lanes)
+        bits, shift = builder.bitcast(values[0], words), repeat(builder, INT64(52), vector.lanes)
+        root_of_half = repeat(builder, INT64(0x3FE6A09E667F3BCD), vector.lanes)
+        exponent = builder.ashr(builder.sub(bits, root_of_half), shift)
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), floats)
+        short = builder.trunc(exponent, ir.VectorType(INT32, vector.lanes))  # AVX2 converts these
+        return context.make_tuple(builder, result, [mantissa, builder.sitofp(short, floats)])
+
+    return result(vector), generate
+
+
+@operation
+def bit_count(_: Any, word: Any) -> Any:
+    def generate(_context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
+
+    return types.int64(types.int64), generate
+
+
+@operation
 def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest bit set. ``word &= word - 1`` clears that bit."""
 
@@ -277,14 +317,19 @@ def insert_in_order(_: Any, keys: Any, tags: Any, key: Any, tag: Any) -> Any:
     return types.void(keys, tags, types.float64, types.int64), generate
 
 
-def _define_operator(function: Any, arity: int, emit: Callable[..., Any]) -> None:
+def _define_operator(
+    function: Any, arity: int, emit: Callable[..., Any], compares: bool = False
+) -> None:
     """Teach Numba an operator, emitted in place: an overload would compile a function for it."""
 
     @infer_global(function)
     class Typing(AbstractTemplate):
         def generic(self, operands: tuple[Any, ...], _: Any) -> Any:
             vectors = [operand for operand in operands if isinstance(operand, Vector)]
-            return _lanewise(emit, operands)[0] if vectors and len(operands) == arity else None
+            if not vectors or len(operands) != arity:
+                return None
+            result = Vector(types.boolean, vectors[0].lanes) if compares else None
+            return _lanewise(emit, operands, result)[0]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _lanewise(emit, signature.args)[1](context, builder, signature, values)
@@ -314,4 +359,18 @@ for _function, _emit in {
     min: _smaller,
 }.items():
     _define_operator(_function, 2, _emit)
-_define_operator(abs, 1, lambda builder, value: call_lanewise(builder, "fabs", value))
+
+
+def _call(name: str, builder: Any, value: Any) -> Any:
+    return call_lanewise(builder, name, value)
+
+
+def _compare(sign: str, builder: Any, left: Any, right: Any) -> Any:
+    return builder.fcmp_ordered(sign, left, right)
+
+
+_define_operator(abs, 1, partial(_call, "fabs"))
+for _function in (math.sqrt, math.sin, math.cos, math.asin):
+    _define_operator(_function, 1, partial(_call, _function.__name__))
+for _function, _sign in {operator.lt: "<", operator.gt: ">", operator.eq: "=="}.items():
+    _define_operator(_function, 2, partial(_compare, _sign), compares=True)

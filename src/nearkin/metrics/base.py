@@ -1,16 +1,39 @@
-"""What search asks of a distance."""
+"""What search asks of a distance, and what a distance may offer beyond that."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from nearkin._base import Array, Floats
 from nearkin.metrics.norms import Norm
+from nearkin.metrics.points import Points
+
+
+class Input(Enum):
+    """What a distance should be given, by an estimator that starts from a raw table."""
+
+    SCALED = auto()  # numbers on comparable scales
+    SCALED_WITH_GAPS = auto()
+    UNSCALED = auto()  # numbers whose zero, sign or unit has a meaning
+    TABLE = auto()  # the table itself, with text and gaps
+    DISTANCES = auto()  # a column for each training row
+
+
+class Fault(NamedTuple):
+    """A row that a distance is not defined for."""
+
+    row: int
+    complaint: str  # holds "{row}" where the row is to be named
 
 
 class Metric(ABC):
     """A distance with its settings. It never changes: fitting returns another."""
 
-    name: str
+    @property
+    @abstractmethod
+    def name(self) -> Any: ...
 
     @property
     def params(self) -> dict[str, Any]:
@@ -18,22 +41,93 @@ class Metric(ABC):
         return {}
 
     @property
-    def norm(self) -> Norm | None:
-        """The norm of the gaps between columns that this distance is, if it is one.
+    def takes(self) -> Input:
+        return Input.SCALED
 
-        Only such a distance can use the kd-tree.
-        """
+    @property
+    def allows_gaps(self) -> bool:
+        return self.takes in (Input.SCALED_WITH_GAPS, Input.TABLE)
+
+    @property
+    def allows_sparse(self) -> bool:
+        return not self.allows_gaps
+
+    @property
+    def is_symmetric(self) -> bool:
+        return True
+
+    @property
+    def has_triangle_inequality(self) -> bool:
+        return False
+
+    @property
+    def is_thread_safe(self) -> bool:
+        return True
+
+    @property
+    def norm(self) -> Norm | None:
+        """The norm of the gaps between columns that this distance is, if it is one."""
         return None
 
     @property
-    def allows_screen(self) -> bool:
-        """Whether it is a norm with the triangle inequality, on which the screens' bounds rest."""
-        return False
+    def overlap(self) -> Any:
+        """How sparse rows are compared by their common columns, if they can be: see `overlaps`."""
+        return None
 
-    def fitted(self, rows: Array) -> Self:
-        """This distance with whatever it learns from the training rows."""
+    def on_columns(self, columns: Array) -> "Metric | None":
+        """This distance on some columns, if those that are 0 in both rows change nothing."""
+        return None
+
+    def fault(self, points: Points) -> Fault | None:
+        """The first of these finite rows or queries that the distance is not defined for."""
+        return None
+
+    def fitted(self, rows: Points) -> "Metric":
+        """This distance with what it learns from the training rows. It learns only once."""
         return self
+
+    @property
+    def learned(self) -> dict[str, Array]:
+        """What fitting found and might not find again, bit for bit, on another CPU."""
+        return {}
+
+    def with_learned(self, learned: dict[str, Array]) -> "Metric":
+        return self
+
+    def pack(self, rows: Array) -> Array:
+        """Dense rows in the form that `fill` reads and brute force keeps."""
+        return rows
+
+    def unpack(self, packed: Array) -> Array:
+        """Rows that have the same distances as those that were packed."""
+        return packed
 
     @abstractmethod
     def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
-        """Write the distance from each query to each row. All three are C-contiguous."""
+        """Write the distance from each query to each packed row. All three are C-contiguous."""
+
+
+def checked_numbers(name: str, values: Any, ndim: int) -> Floats:
+    """A copy of an array in `metric_params`."""
+    try:
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        array = np.empty(0)
+    if array.ndim != ndim or not array.size or not np.isfinite(array).all():
+        shape = "a list" if ndim == 1 else "a table"
+        raise ValueError(f"{name} in metric_params must be {shape} of finite numbers.")
+    return array
+
+
+def checked_weights(name: str, values: Any) -> Floats:
+    weights = checked_numbers(name, values, 1)
+    if weights.min() < 0:
+        raise ValueError(f"{name} cannot contain negative values, but holds {weights.min():g}.")
+    return weights
+
+
+def require_width(name: str, width: int, rows: Points) -> None:
+    if width != rows.shape[1]:
+        raise ValueError(
+            f"{name} in metric_params is for {width} columns, but the rows have {rows.shape[1]}."
+        )

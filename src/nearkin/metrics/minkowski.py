@@ -3,13 +3,42 @@
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from nearkin._base import Array, Floats
+from nearkin._jit.compile import routine
 from nearkin.metrics.base import Metric
-from nearkin.metrics.norms import Norm, fill_distances, norm_of_order
+from nearkin.metrics.norms import (
+    ROUNDING_MARGIN,
+    Norm,
+    combine,
+    fill_distances,
+    finish,
+    is_safe,
+    norm_of_order,
+    term,
+    total_limit,
+)
+from nearkin.metrics.overlaps import Entries, has_more, next_column
+from nearkin.metrics.points import Points
+from nearkin.metrics.registry import named
+from nearkin.metrics.weighted import weighted_minkowski
 
 _NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+
+
+@named("minkowski", "p")
+def minkowski(p: Any, w: Any = None) -> Metric:
+    if not isinstance(p, numbers.Real) or not float(p) > 0:
+        raise ValueError(
+            f"p must be a number above 0 for minkowski, not {p!r}. metric='lp' allows 0."
+        )
+    return MinkowskiMetric(float(p)) if w is None else weighted_minkowski(float(p), w)
+
+
+named("euclidean", "l2")(lambda: minkowski(2))
+named("manhattan", "cityblock", "l1")(lambda: minkowski(1))
+named("chebyshev", "infinity")(lambda: minkowski(math.inf))
 
 
 @dataclass(frozen=True)
@@ -18,12 +47,8 @@ class MinkowskiMetric(Metric):
 
     p: float
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.p, numbers.Real) or not self.p > 0:
-            raise ValueError(f"p must be a number above 0 for minkowski, not {self.p!r}.")
-
     @property
-    def name(self) -> str:  # type: ignore[override]
+    def name(self) -> str:
         return _NAMES.get(self.p, "minkowski")
 
     @property
@@ -31,12 +56,66 @@ class MinkowskiMetric(Metric):
         return {} if self.p in _NAMES else {"p": self.p}
 
     @property
+    def has_triangle_inequality(self) -> bool:
+        return self.p >= 1
+
+    @property
     def norm(self) -> Norm:
         return norm_of_order(self.p)
 
     @property
-    def allows_screen(self) -> bool:
-        return self.p >= 1
+    def overlap(self) -> Any:
+        return _SavedTerms(self.norm) if self.p < math.inf else None
+
+    def on_columns(self, columns: Array) -> Metric:
+        return self
+
+    def fitted(self, rows: Points) -> Metric:
+        if math.log10(rows.shape[1]) / self.p > 250:
+            raise ValueError(
+                f"At p = {self.p:g} the root of {rows.shape[1]} columns is too large for float64. "
+                "metric='lp' takes no root, and gives the same neighbours."
+            )
+        return self
 
     def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
         fill_distances(self.norm, queries, rows, out)
+
+
+class _SavedTerms(NamedTuple):
+    """A pair's total is that of each row against zero, less what their common columns save."""
+
+    norm: Norm
+
+    def prepare(self, values: Floats) -> float:
+        total = 0.0
+        for value in values:
+            total += term(self.norm, value)
+        return total if total < 1e300 else math.nan  # such a row is always measured
+
+    def shared(self, query_value: float, row_value: float) -> float:
+        apart = term(self.norm, query_value) + term(self.norm, row_value)
+        return apart - term(self.norm, row_value - query_value)
+
+    def floors(self, query_size: float, row_sizes: Any, sums: Any) -> Any:
+        return (row_sizes + query_size) * (1 / ROUNDING_MARGIN) - sums
+
+    def limit(self, distance: float) -> float:
+        return total_limit(self.norm, distance)
+
+    def measure(self, query: Entries, row: Entries, total: float, floor: float) -> float:
+        total, largest = _total_in_units(self.norm, query, row, 1.0)
+        if is_safe(total) or largest == 0:
+            return finish(self.norm, total)
+        return largest * finish(self.norm, _total_in_units(self.norm, query, row, largest)[0])
+
+
+@routine
+def _total_in_units(norm: Norm, query: Entries, row: Entries, unit: float) -> tuple[float, float]:
+    """The total of the gaps divided by `unit`, and the largest gap."""
+    total, largest, at = 0.0, 0.0, (0, 0)
+    while has_more(query, row, at):
+        query_value, row_value, at = next_column(query, row, at)
+        gap = row_value - query_value
+        total, largest = combine(norm, total, term(norm, gap / unit)), max(largest, abs(gap))
+    return total, largest

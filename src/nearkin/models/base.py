@@ -4,15 +4,18 @@ import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array
-from nearkin.metrics import make_metric
+from nearkin.metrics import Metric, make_metric
+from nearkin.metrics.points import Points
+from nearkin.models.inputs import read_queries, read_rows, tag_inputs
 from nearkin.search import Searcher
+
+# Every index gives the same answers, so scikit-learn's names get the fastest that fits them.
+_SERVED_BY = {"ball_tree": "auto", "brute": "flat"}
 
 
 class NeighborsBase(MultiOutputMixin, BaseEstimator):
@@ -21,8 +24,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "algorithm": [StrOptions({"auto", "kd_tree", "ball_tree", "scan", "brute"})],
         "leaf_size": [Interval(Integral, 1, None, closed="left")],
-        "metric": [str, callable],
-        "p": [Interval(Real, 0, None, closed="right"), None],
+        "metric": [str, callable, HasMethods("pairwise"), Hidden(Metric)],
+        "p": [Interval(Real, 0, None, closed="both"), None],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
         "copy": ["boolean"],
@@ -38,42 +41,35 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_searcher")
 
-    def _check_rows(self, X: ArrayLike) -> Array:
+    def __sklearn_tags__(self) -> Any:
+        return tag_inputs(super().__sklearn_tags__(), self.metric)
+
+    def _check_rows(self, X: ArrayLike) -> Points:
         """Begin a fit. One that fails leaves no model, and so never half of an earlier one."""
         self._validate_params()
         self.__dict__.pop("_searcher", None)
-        return validate_data(self, X, ensure_all_finite=False)
-
-    def _index(self, rows: Array) -> None:
-        """End a fit."""
         if self.p is not None and "p" in (self.metric_params or {}):
             warnings.warn(
                 "Parameter p is found in metric_params, which overrides the argument p.",
                 SyntaxWarning,
                 stacklevel=3,
             )
-        metric = make_metric(self.metric, p=self.p, params=self.metric_params)
-        algorithm = "kd_tree" if self.algorithm == "ball_tree" else self.algorithm
-        searcher = Searcher(rows, metric, algorithm=algorithm, n_jobs=self.n_jobs, copy=self.copy)
-        self.algorithm_ = searcher.algorithm
+        self._asked_metric = make_metric(self.metric, self.p, self.metric_params)
+        rows, self._metric = read_rows(self, X, self._asked_metric)
+        return rows
+
+    def _index(self, rows: Points) -> None:
+        """End a fit."""
+        algorithm = _SERVED_BY.get(self.algorithm, self.algorithm)
+        searcher = Searcher(rows, self._metric, algorithm, self.n_jobs, self.copy)
+        self._metric, self.algorithm_ = searcher.metric, searcher.algorithm
         self.effective_metric_ = searcher.metric.name
-        self.effective_metric_params_ = dict(searcher.metric.params)
+        self.effective_metric_params_ = searcher.metric.params
         self.n_samples_fit_ = searcher.n_rows
         self._searcher = searcher
 
-    def _check_queries(self, X: ArrayLike | None) -> Array | None:
-        """`X` as an array. None, which stands for the training rows, stays None."""
+    def _check_queries(self, X: ArrayLike | None) -> Points | None:
+        """`X` as search reads it. None, which stands for the training rows, stays None."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        if X is None:
-            return None
-        # scikit-learn's checks take longer than a search for one query.
-        if (
-            type(X) is np.ndarray
-            and X.dtype.kind in "fiu"
-            and X.shape[1:] == (self.n_features_in_,)
-            and len(X) > 0
-            and not hasattr(self, "feature_names_in_")
-        ):
-            return X
-        return validate_data(self, X, ensure_all_finite=False, reset=False)
+        return None if X is None else read_queries(self, X, self._metric)

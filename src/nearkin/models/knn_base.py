@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from nearkin._base import Array
+from nearkin.metrics.points import Points
 from nearkin.models.predictors import Predictor
 from nearkin.models.queries import KNeighborsMixin
 from nearkin.models.voting import Answers, Question, ask
@@ -23,7 +23,7 @@ class KNeighborsPredictor(KNeighborsMixin, Predictor):
 
     ties: str
 
-    def _ask(self, queries: Array | None, wants_probabilities: bool = False) -> Iterator[Answers]:
+    def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
         k = self._check_k(None, queries)
         ks = None if self.n_neighbors == "all" else [k]
         question = Question(ks, [self.weights], self.ties == "share", wants_probabilities)

@@ -14,8 +14,8 @@ import numpy as np
 
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import spans
+from nearkin.metrics.points import Points
 from nearkin.search import TIE_TOLERANCE, Ragged, Searcher
-from nearkin.search.checks import LARGEST_VALUE, checked_points
 
 # Sizes are in neighbours, which take 16 bytes each when found and some 80 while they are counted.
 BATCH_SIZE = 1 << 19  # searched in one call
@@ -38,25 +38,22 @@ class Neighbourhoods(NamedTuple):
 
 
 def query_batches(
-    searcher: Searcher, queries: Array | None, size_per_query: int
-) -> Iterator[tuple[Positions, Array]]:
+    searcher: Searcher, queries: Points | None, size_per_query: int
+) -> Iterator[tuple[Positions, Points]]:
     """Positions and values of the queries; without queries, those of the training rows."""
     count = searcher.n_rows if queries is None else len(queries)
-    batches = spans(count, BATCH_SIZE // (size_per_query + searcher.n_columns // 8))
-    if queries is not None and len(batches) > 1 and not _is_searchable(queries):
-        checked_points(queries, "queries", threads=1)  # names the caller's row, not a batch's
+    row_size = searcher.row_size if queries is None else queries.size // count
+    batches = spans(count, BATCH_SIZE // (size_per_query + row_size // 8))
     for span in batches:
         values = searcher.take(span) if queries is None else queries[span]
+        if queries is not None and span.start > 0:  # so that an error names the caller's row
+            values = searcher.checked(values, first_row=span.start)
         yield np.arange(span.start, span.stop), values
-
-
-def _is_searchable(queries: Array) -> bool:
-    return -LARGEST_VALUE <= float(queries.min()) <= float(queries.max()) <= LARGEST_VALUE
 
 
 def nearest_rows(
     searcher: Searcher,
-    queries: Array | None,
+    queries: Points | None,
     places: int,
     size_per_query: int,
     n_jobs: int | None,
@@ -75,7 +72,7 @@ def nearest_rows(
 
 
 def all_rows(
-    searcher: Searcher, queries: Array | None, size_per_query: int, n_jobs: int | None
+    searcher: Searcher, queries: Points | None, size_per_query: int, n_jobs: int | None
 ) -> Iterator[Neighbourhoods]:
     """Lists of every row, in row order, which spares the sort."""
     leaves_out = queries is None
@@ -89,7 +86,7 @@ def all_rows(
 
 
 def _with_tails(
-    searcher: Searcher, values: Array, found: Neighbourhoods, shared_place: int, n_jobs: int | None
+    searcher: Searcher, values: Points, found: Neighbourhoods, shared_place: int, n_jobs: int | None
 ) -> Iterator[Neighbourhoods]:
     last = found.distances[:, -1]
     # Twice the tolerance, so that rounding cannot hide a tie; the tally draws the exact line.

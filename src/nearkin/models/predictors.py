@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin._base import Array, Floats
+from nearkin.metrics.points import Points
 from nearkin.models import targets
 from nearkin.models.base import NeighborsBase
 from nearkin.models.targets import ClassWeight
@@ -28,14 +29,14 @@ class Predictor(NeighborsBase):
 
     weights: Weighting
 
-    def _index_voters(self, rows: Array, all_voters: Sequence[Voters]) -> None:
+    def _index_voters(self, rows: Points, all_voters: Sequence[Voters]) -> None:
         self._index(rows)
         self._voters = [replace(each, group_of=self._searcher.group_of) for each in all_voters]
 
-    def _ask(self, queries: Array | None, wants_probabilities: bool = False) -> Iterator[Answers]:
+    def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
         raise NotImplementedError
 
-    def _count(self, queries: Array | None) -> int:
+    def _count(self, queries: Points | None) -> int:
         return self._searcher.n_rows if queries is None else len(queries)
 
 
@@ -107,7 +108,7 @@ class Classifier(ClassifierMixin, Predictor):
         columns = [labels[at] for labels, at in zip(all_labels, codes, strict=True)]
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
-    def _training_data(self) -> tuple[Array, Array, Floats | None]:
+    def _training_data(self) -> tuple[Points, Array, Floats | None]:
         """The arguments with which `fit` rebuilds this model."""
         labels = self._spell([voters.labels for voters in self._voters], self._all_classes())
         return self._searcher.take(slice(None)), labels, self._voters[0].sample_weight
@@ -149,7 +150,7 @@ class Regressor(RegressorMixin, Predictor):
             means[answers.queries] = answers.predictions[0]
         return means.reshape(-1, *self._target_shape)
 
-    def _training_data(self) -> tuple[Array, Floats, Floats | None]:
+    def _training_data(self) -> tuple[Points, Floats, Floats | None]:
         """The arguments with which `fit` rebuilds this model."""
         (voters,) = self._voters
         assert voters.targets is not None

@@ -11,6 +11,8 @@ from scipy import sparse
 from sklearn import get_config
 
 from nearkin._base import Array, Floats, Positions
+from nearkin.metrics import Input
+from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.neighbourhoods import nearest_rows, query_batches
 from nearkin.search import Ragged, Searcher
 from nearkin.search.ragged import join
@@ -18,7 +20,7 @@ from nearkin.search.ragged import join
 
 class _Queries:
     _searcher: Searcher
-    _check_queries: Callable[[ArrayLike | None], Array | None]
+    _check_queries: Callable[[ArrayLike | None], Points | None]
     n_jobs: int | None
 
     def _graph(self, offsets: Positions, distances: Floats, rows: Positions, mode: str) -> Any:
@@ -97,12 +99,12 @@ class KNeighborsMixin(_Queries):
         offsets = np.arange(0, rows.size + 1, rows.shape[1])
         return self._graph(offsets, distances.ravel(), rows.ravel(), mode)
 
-    def _check_k(self, n_neighbors: Any, queries: Array | None) -> int:
+    def _check_k(self, n_neighbors: Any, queries: Points | None) -> int:
         """The number of neighbours that is asked for, provided there are as many rows."""
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         n_rows = self._searcher.n_rows
         available = n_rows - (queries is None)
-        if isinstance(k, str) and k == "all":
+        if wants_all := isinstance(k, str) and k == "all":
             k = max(1, available)
         if not isinstance(k, Integral):
             raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value.")
@@ -117,7 +119,26 @@ class KNeighborsMixin(_Queries):
                 f"n_samples = {n_rows if queries is None else len(queries)}. "
                 "Lower n_neighbors, or fit on more rows."
             )
+        if self._searcher.metric.takes is Input.DISTANCES and not wants_all:
+            given = self._searcher.take(slice(None)) if queries is None else queries
+            _require_stored(given, k, leaves_out=queries is None)
         return k
+
+
+def _require_stored(distances: Points, k: int, leaves_out: bool) -> None:
+    if not isinstance(distances, SparseRows):
+        return
+    offsets, places = distances.matrix.indptr, distances.matrix.indices
+    counts = np.diff(offsets)
+    if leaves_out:
+        counts[places[places == np.repeat(np.arange(len(counts)), counts)]] -= 1
+    if counts.min() < k:
+        raise ValueError(
+            f"{k + leaves_out} neighbors per samples are required, but some samples have only "
+            f"{counts.min() + leaves_out} neighbors in precomputed graph matrix"
+            f"{', each counting itself' * leaves_out} (the first is row {counts.argmin()}). "
+            "Lower n_neighbors, or compute the graph with more neighbours."
+        )
 
 
 class RadiusNeighborsMixin(_Queries):
@@ -182,7 +203,7 @@ class RadiusNeighborsMixin(_Queries):
         _check_mode(mode)
         return self._graph(*self._within(self._check_queries(X), radius), mode)
 
-    def _within(self, queries: Array | None, radius: ArrayLike | None) -> Ragged:
+    def _within(self, queries: Points | None, radius: ArrayLike | None) -> Ragged:
         searcher = self._searcher
         count = searcher.n_rows if queries is None else len(queries)
         radii = _check_radii(self.radius if radius is None else radius, count)

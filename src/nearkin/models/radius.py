@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from nearkin._base import Array, NearkinWarning
+from nearkin.metrics.points import Points
 from nearkin.models.outliers import outlier_labels, report_outliers, with_outlier
 from nearkin.models.predictors import Classifier, Regressor
 from nearkin.models.queries import RadiusNeighborsMixin
@@ -103,7 +104,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
         # The tally's NO_WINNER is -1, and so picks the last of these.
         return list(map(with_outlier, self._all_classes(), self.outlier_label_))
 
-    def _ask(self, queries: Array | None, wants_probabilities: bool = False) -> Iterator[Answers]:
+    def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
         is_outlier = np.zeros(self._count(queries), dtype=bool)
         all_classes, labels = self._all_classes(), self.outlier_label_
         for answers, is_silent in ask_within(
@@ -177,7 +178,7 @@ class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor):
         self.n_jobs = n_jobs
         self.copy = copy
 
-    def _ask(self, queries: Array | None, wants_probabilities: bool = False) -> Iterator[Answers]:
+    def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
         is_outlier = np.zeros(self._count(queries), dtype=bool)
         for answers, is_silent in ask_within(
             self._searcher, self._voters, queries, self.radius, self.weights, n_jobs=self.n_jobs

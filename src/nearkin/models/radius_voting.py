@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import run, spans, thread_count
+from nearkin.metrics.points import Points
 from nearkin.models import neighbourhoods
 from nearkin.models.kernels import KERNELS, kernel_weights
 from nearkin.models.neighbourhoods import Neighbourhoods
@@ -27,7 +28,7 @@ from nearkin.search.ragged import offsets_of
 def ask_within(
     searcher: Searcher,
     all_voters: Sequence[Voters],
-    queries: Array | None,
+    queries: Points | None,
     radius: float,
     weighting: Weighting,
     *,
@@ -58,7 +59,7 @@ def ask_within(
 
 
 def _rows_within(
-    searcher: Searcher, queries: Array | None, radius: float, size: int, n_jobs: int | None
+    searcher: Searcher, queries: Points | None, radius: float, size: int, n_jobs: int | None
 ) -> Iterator[Neighbourhoods]:
     for positions, values in neighbourhoods.query_batches(searcher, queries, size):
         for span, groups in searcher._groups_within(values, radius, n_jobs):

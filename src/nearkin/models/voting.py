@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin._base import Array, Floats, NearkinWarning, Positions
 from nearkin._jit.threads import run, spans, thread_count
+from nearkin.metrics.points import Points
 from nearkin.models import neighbourhoods
 from nearkin.models.neighbourhoods import Neighbourhoods
 from nearkin.models.tally import NO_WINNER, Ballots, Rule, class_scratch, tally_classes, tally_means
@@ -44,7 +45,7 @@ class Counted(NamedTuple):
 def ask(
     searcher: Searcher,
     all_voters: Sequence[Voters],
-    queries: Array | None,
+    queries: Points | None,
     question: Question,
     n_jobs: int | None,
 ) -> Iterator[Answers]:
@@ -97,7 +98,7 @@ def ballot_sizes(all_voters: Sequence[Voters]) -> tuple[int, int]:
 def _search(
     searcher: Searcher,
     all_voters: Sequence[Voters],
-    queries: Array | None,
+    queries: Points | None,
     question: Question,
     n_jobs: int | None,
 ) -> Iterator[list[Neighbourhoods]]:

@@ -1,47 +1,90 @@
 """Measures every pair: the metric fills a tile of distances, and the collector reads it."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from nearkin._base import Array, Floats, Positions
-from nearkin._jit.compile import kernel, read_only
-from nearkin._jit.threads import checkpoint, spans
+from nearkin._jit.compile import read_only
+from nearkin._jit.threads import checkpoint, run, spans
 from nearkin.metrics import Metric
-from nearkin.search.collector import Collector, offer
-from nearkin.search.index import Index
+from nearkin.metrics.functions import PythonFunction
+from nearkin.metrics.points import Points, SparseRows, dense
+from nearkin.search.collector import Collector, offer_tile
+from nearkin.search.index import PAIRS_A_TILE, Index
 
-_PAIRS_A_TILE = 1 << 16
-_VALUES_A_TILE = 1 << 23  # pairs x columns: a fraction of a second for the slowest distances
+_VALUES_A_BLOCK = 1 << 20
 
 
-class Brute(Index):
+class _Tiled(Index):
     name = "brute"
+    _metric: Metric
 
-    def __init__(self, rows: Array, metric: Metric) -> None:
-        self._rows, self._metric = read_only(rows), metric
-        self.queries_a_task = max(64, _PAIRS_A_TILE // len(rows))
+    def collect(self, queries: Any, found: Collector) -> int:
+        for block in self.row_blocks(len(queries)):
+            checkpoint()
+            offer_tile(found, read_only(self.fill(self._metric, queries, block)), block.start)
+        return len(queries) * self.shape[0]
+
+
+class Brute(_Tiled):
+    def __init__(self, rows: Array, metric: Metric, threads: int = 1) -> None:
+        self.shape, self._metric = rows.shape, metric
+        self.queries_a_task = max(128, PAIRS_A_TILE // len(rows))
+        blocks = [rows[block] for block in spans(len(rows), _VALUES_A_BLOCK // rows.shape[1])]
+        is_kept_as_it_is = metric.pack(blocks[0]) is blocks[0]
+        self._packed = read_only(
+            rows if is_kept_as_it_is else np.concatenate(run(metric.pack, blocks, threads))
+        )
 
     def take(self, positions: slice | Positions) -> Array:
+        return self._metric.unpack(self._packed[positions])
+
+    def row_blocks(self, n_queries: int) -> list[slice]:
+        if self._packed.shape[1] < self.shape[1]:  # packed rows are small, and soon measured
+            return spans(self.shape[0], 2 * PAIRS_A_TILE // max(8, n_queries), multiple=16)
+        return super().row_blocks(n_queries)
+
+    def fill(self, metric: Metric, queries: Floats, block: slice) -> Floats:
+        tile = np.empty((len(queries), block.stop - block.start))
+        metric.fill(queries, self._packed[block], tile)
+        return tile
+
+
+class SparseBrute(_Tiled):
+    """Makes each tile dense. Where the distance allows, only the columns in use take part."""
+
+    def __init__(self, rows: SparseRows, metric: Metric) -> None:
+        self.shape, self._rows, self._metric = rows.shape, rows, metric
+        side = _VALUES_A_BLOCK // rows.shape[1]
+        if metric.on_columns(np.arange(1)) is not None:
+            # The columns in use, and with them the cost of a pair, grow with the tile's side.
+            side = max(side, math.isqrt(_VALUES_A_BLOCK * len(rows) // (4 * max(1, rows.size))))
+        self.queries_a_task = min(max(1, side), 256)
+
+    def take(self, positions: slice | Positions) -> SparseRows:
         return self._rows[positions]
 
-    def collect(self, queries: Floats, found: Collector) -> int:
-        for block in row_blocks(len(self._rows), queries):
-            checkpoint()
-            tile = np.empty((len(queries), block.stop - block.start))
-            self._metric.fill(queries, self._rows[block], tile)
-            _offer_tile(tile, block.start, found)
-        return len(queries) * len(self._rows)
+    def accept(self, queries: Points) -> SparseRows:
+        return SparseRows.of(queries)
 
+    def task_length(self, queries: Points) -> int:
+        return self.queries_a_task
 
-def row_blocks(n_rows: int, queries: Floats) -> list[slice]:
-    """Blocks of rows whose distances to the queries stay in cache and are soon computed."""
-    return spans(n_rows, min(_PAIRS_A_TILE // len(queries), _VALUES_A_TILE // queries.size), 1, 8)
+    def row_blocks(self, n_queries: int) -> list[slice]:
+        return spans(self.shape[0], self.queries_a_task, multiple=16)
 
-
-@kernel
-def _offer_tile(tile: Floats, first_row: int, found: Collector) -> None:
-    for query in range(len(tile)):
-        bound = found.bounds[query]
-        for row in range(tile.shape[1]):
-            if tile[query, row] <= bound:
-                offer(found, query, tile[query, row], first_row + row)
-                bound = found.bounds[query]
+    def fill(self, metric: Metric, queries: SparseRows, block: slice) -> Floats:
+        rows = self._rows[block]
+        tile = np.empty((len(queries), len(rows)))
+        if isinstance(metric, PythonFunction):
+            metric.fill_sparse(queries, rows, tile)
+            return tile
+        used = np.unique(np.concatenate([[0], queries.matrix.indices, rows.matrix.indices]))
+        if (narrowed := metric.on_columns(used)) is None:
+            left, right = dense(queries), dense(rows)
+        else:
+            metric, left, right = narrowed, queries.on_columns(used), rows.on_columns(used)
+        metric.fill(read_only(left), read_only(metric.pack(right)), tile)
+        return tile

@@ -1,17 +1,32 @@
-"""Brings rows and queries into the two forms that kernels are compiled for."""
+"""Checks rows and queries, and brings them into the forms that kernels are compiled for."""
+
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearkin._base import Array
 from nearkin._jit.threads import run, spans
+from nearkin.metrics import Input, Metric
+from nearkin.metrics.points import Points, SparseRows, first_marked, flat
 
-MOST_ROWS = 2**31 - 1
+MOST_ROWS = MOST_SPARSE_COLUMNS = 2**31 - 1
 LARGEST_VALUE = 1e300  # so that no gap, nor a sum of millions of them, overflows
 _VALUES_A_TASK = 1 << 18
 
 
-def checked_points(points: Array, what: str, threads: int, copy: bool = False) -> Array:
-    """A C-contiguous table of finite float32, where that loses nothing, or else float64."""
+def checked_points(
+    points: Any, what: str, metric: Metric, threads: int, copy: bool = False, first_row: int = 0
+) -> Points:
+    """Sparse rows, or a C-contiguous table: of float32 where that loses nothing, else float64.
+
+    Errors call them `what`, and count their rows from `first_row`.
+    """
+    if isinstance(points, SparseRows) or sparse.issparse(points):
+        rows = _sparse_rows(points, metric, copy)
+        _refuse_bad_values(rows, what, metric, first_row)
+        return rows
+
     points = np.asarray(points)
     if points.ndim != 2 or points.shape[1] == 0 or points.dtype.kind not in "biuf":
         raise ValueError(
@@ -22,25 +37,63 @@ def checked_points(points: Array, what: str, threads: int, copy: bool = False) -
     is_ready = points.dtype == dtype and points.flags.c_contiguous and points.flags.aligned
     result = points if is_ready and not copy else np.empty(points.shape, dtype)
 
-    def fill_and_check(block: slice) -> bool:
+    def fill_and_check(block: slice) -> ValueError | None:
         if result is not points:
             result[block] = points[block]
-        return float(result[block].min()) >= -LARGEST_VALUE and (
-            float(result[block].max()) <= LARGEST_VALUE
-        )
+        try:
+            _refuse_bad_values(result[block], what, metric, first_row + block.start)
+        except ValueError as error:  # returned, so that the first row is named under any threads
+            return error
+        return None
 
-    blocks = spans(len(points), _VALUES_A_TASK // points.shape[1])
-    for block, is_fine in zip(blocks, run(fill_and_check, blocks, threads), strict=True):
-        if not is_fine:
-            raise ValueError(_describe_bad_value(result[block], block.start, what))
+    for error in run(
+        fill_and_check, spans(len(points), _VALUES_A_TASK // points.shape[1]), threads
+    ):
+        if error:
+            raise error
     return result
 
 
-def _describe_bad_value(block: Array, first_row: int, what: str) -> str:
-    row, column = np.argwhere(~(np.abs(block.astype(np.float64)) <= LARGEST_VALUE))[0]
-    value, place = block[row, column], f"in row {first_row + row}, column {column} of the {what}"
+def _sparse_rows(points: Any, metric: Metric, copy: bool) -> SparseRows:
+    if not metric.allows_sparse:
+        raise ValueError(
+            f"Metric {metric.name!r} not valid for sparse input. Give a dense array: X.toarray()."
+        )
+    if points.shape[1] > MOST_SPARSE_COLUMNS:
+        raise ValueError(f"Sparse rows may have up to {MOST_SPARSE_COLUMNS:,} columns.")
+    return SparseRows.of(points, copy)
+
+
+def _refuse_bad_values(points: Points, what: str, metric: Metric, first_row: int) -> None:
+    values = points.matrix.data if isinstance(points, SparseRows) else points
+    if (
+        not -LARGEST_VALUE
+        <= float(values.min(initial=0))
+        <= float(values.max(initial=0))
+        <= LARGEST_VALUE
+    ):
+        is_bad = _are_bad(flat(points)[1].astype(np.float64), metric)
+        if is_bad.any():
+            row, column, value = first_marked(points, is_bad)
+            place = f"in row {first_row + row}, column {column} of the {what}"
+            raise ValueError(_describe_bad_value(value, place))
+    if fault := metric.fault(points):
+        raise ValueError(fault.complaint.format(row=f"row {first_row + fault.row} of the {what}"))
+
+
+def _are_bad(values: Array, metric: Metric) -> Array:
+    if metric.takes is Input.DISTANCES:
+        return np.isnan(values)
+    is_large = np.abs(values) > LARGEST_VALUE
+    return is_large if metric.allows_gaps else is_large | np.isnan(values)
+
+
+def _describe_bad_value(value: float, place: str) -> str:
     if np.isnan(value):
-        return f"Input X contains NaN, {place}. Drop the row, or fill gaps with TableEncoder."
+        return (
+            f"Input X contains NaN, {place}. Drop the row, fill gaps with TableEncoder, or use "
+            "metric='nan_euclidean'."
+        )
     if np.isinf(value):
         return f"Input X contains infinity, {place}. Drop the row, or replace the value."
     return f"Input X contains {value:g}, {place}. Rescale it to at most {LARGEST_VALUE:g} in size."

@@ -15,10 +15,11 @@ import numpy as np
 
 from nearkin._base import Floats, Positions
 from nearkin._jit.compile import inlined, kernel, routine
-from nearkin._jit.vectors import SORTED_LANES, insert_in_order
+from nearkin._jit.vectors import SORTED_LANES, insert_in_order, load, not_above
 from nearkin.search.ragged import Ragged, offsets_of
 
 LONGEST_SORTED_LIST = 64
+_RUN = 32  # distances that are held against the bound at once
 NO_ROW = np.iinfo(np.int64).max
 
 
@@ -83,9 +84,31 @@ def offer(found: Collector, query: int, distance: float, row: int) -> bool:
     else:
         belongs = _ranks_before(distance, row, distances[0], rows[0])
         if belongs:
-            _sift_down(distances, rows, 0, found.k, distance, row)
+            sift_down(distances, rows, 0, found.k, distance, row)
             found.bounds[place] = distances[0]
     return belongs
+
+
+@kernel
+def offer_tile(found: Collector, tile: Floats, first_row: int) -> None:
+    """Offer the distances from each query to a block of rows."""
+    width = tile.shape[1]
+    for query in range(len(tile)):
+        distances = tile[query]
+        for start in range(0, width, _RUN):
+            if start + _RUN <= width and not not_above(
+                load(distances, start, _RUN), found.bounds[query]
+            ):
+                continue
+            for row in range(start, min(width, start + _RUN)):
+                if distances[row] <= found.bounds[query]:
+                    offer(found, query, distances[row], first_row + row)
+
+
+@kernel
+def offer_pairs(found: Collector, queries: Positions, distances: Floats, rows: Positions) -> None:
+    for pair in range(len(rows)):
+        offer(found, queries[pair], distances[pair], rows[pair])
 
 
 @inlined
@@ -104,7 +127,7 @@ def _log_hit(log: Floats, counts: Positions, query: int, distance: float, row: i
 
 
 @routine
-def _sift_down(
+def sift_down(
     distances: Floats, rows: Positions, place: int, size: int, distance: float, row: int
 ) -> None:
     """Put an entry in a heap, at or below the free `place`."""
@@ -126,11 +149,11 @@ def sort_parts(offsets: Positions, all_distances: Floats, all_rows: Positions) -
         start, stop = offsets[query], offsets[query + 1]
         distances, rows = all_distances[start:stop], all_rows[start:stop]
         for place in range(len(rows) // 2 - 1, -1, -1):
-            _sift_down(distances, rows, place, len(rows), distances[place], rows[place])
+            sift_down(distances, rows, place, len(rows), distances[place], rows[place])
         for size in range(len(rows) - 1, 0, -1):
             distance, row = distances[size], rows[size]
             distances[size], rows[size] = distances[0], rows[0]
-            _sift_down(distances, rows, 0, size, distance, row)
+            sift_down(distances, rows, 0, size, distance, row)
 
 
 @kernel

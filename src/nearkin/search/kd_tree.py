@@ -25,6 +25,7 @@ from nearkin.metrics.norms import (
     term,
     total_limit,
 )
+from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.collector import Collector, offer
 from nearkin.search.index import Index
 from nearkin.search.kd_build import DEEPEST, LEAF_ROWS, Tree, build_tree
@@ -47,7 +48,7 @@ class KdTree(Index):
     queries_a_task = 4096
 
     def __init__(self, rows: Array, norm: Norm, threads: int) -> None:
-        self._tree, self._norm = build_tree(rows, threads), norm
+        self.shape, self._tree, self._norm = rows.shape, build_tree(rows, threads), norm
 
     @cached_property
     def _slots(self) -> Array:
@@ -59,9 +60,9 @@ class KdTree(Index):
         leaf, slot = np.divmod(self._slots[positions], LEAF_ROWS)
         return np.ascontiguousarray(self._tree.leaves[leaf, :, slot])
 
-    def query_order(self, queries: Array, threads: int) -> Positions | None:
+    def query_order(self, queries: Points, threads: int) -> Positions | None:
         """By home leaf: queries that follow each other then find their leaves in cache."""
-        if len(queries) < _FEWEST_QUERIES_TO_SORT:
+        if len(queries) < _FEWEST_QUERIES_TO_SORT or isinstance(queries, SparseRows):
             return None
         queries, splits = read_only(queries), self._tree.splits
         homes, order = np.empty(len(queries), np.int32), np.empty(len(queries), np.int64)

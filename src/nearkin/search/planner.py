@@ -7,43 +7,74 @@ extends the trend to the whole table. It counts and never times, so its choice i
 """
 
 import math
+import warnings
 
 import numpy as np
 
-from nearkin._base import Array
+from nearkin._base import Array, NearkinWarning
 from nearkin._jit.compile import read_only
-from nearkin.metrics import Metric
+from nearkin.metrics import Input, Metric
+from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.norms import Minkowski, Norm, is_multiplied_out
-from nearkin.search.brute import Brute
+from nearkin.metrics.points import Points, SparseRows
+from nearkin.search.brute import Brute, SparseBrute
+from nearkin.search.charted import Charted
 from nearkin.search.collector import nearest_collector
 from nearkin.search.index import Index
+from nearkin.search.inverted import Inverted
 from nearkin.search.kd_build import LEAF_ROWS
 from nearkin.search.kd_tree import KdTree
+from nearkin.search.precomputed import Precomputed
 from nearkin.search.scan import MOST_COLUMNS, Scan
 
-ALGORITHMS = ("auto", "kd_tree", "ball_tree", "scan", "brute")
+# "flat" reads every row as fast as it can: behind a screen, if the table is large enough to gain.
+ALGORITHMS = ("auto", "kd_tree", "scan", "flat", "brute")
 
+_FEWEST_VALUES_TO_SCREEN = 1 << 18
 _ALWAYS_TREE_COLUMNS, _NEVER_TREE_COLUMNS = 5, 100
 _TRIAL_QUERIES, _TRIAL_K = 32, 10
 _LARGEST_TRIAL = 1 << 15
 _TRIAL_RATIO = 8
 
 
-def build_index(rows: Array, metric: Metric, algorithm: str, threads: int) -> Index:
-    if algorithm not in ALGORITHMS:
-        raise ValueError(f"algorithm must be one of {ALGORITHMS}, not {algorithm!r}.")
-    norm = metric.norm
-    can_scan = metric.allows_screen and rows.shape[1] <= MOST_COLUMNS
-    if algorithm == "brute" or (algorithm == "auto" and (norm is None or len(rows) < LEAF_ROWS)):
-        return Brute(rows, metric)
-    if norm is None or (algorithm == "scan" and not can_scan):
+def build_index(rows: Points, metric: Metric, algorithm: str, threads: int) -> Index:
+    norm = metric.chart_norm if isinstance(metric, ChartedMetric) else metric.norm
+    can_scan = norm is not None and rows.shape[1] < MOST_COLUMNS
+    can_scan &= not isinstance(norm, Minkowski) or norm.p >= 1  # a screen needs the triangle
+    if (algorithm == "kd_tree" and norm is None) or (algorithm == "scan" and not can_scan):
         raise ValueError(
-            f"algorithm={algorithm!r} cannot search {rows.shape[1]} columns exactly under "
-            f"metric={metric.name!r} with these settings. Use algorithm='auto'."
+            f"Metric {metric.name!r} not valid for algorithm={algorithm!r}, which cannot search "
+            "these rows exactly under it. Use algorithm='auto'."
         )
-    if algorithm == "scan" or (algorithm == "auto" and can_scan and not _tree_wins(rows, norm)):
-        return Scan(rows, norm, threads)
-    return KdTree(rows, norm, threads)
+    if algorithm == "flat":
+        is_worth_it = rows.size >= _FEWEST_VALUES_TO_SCREEN
+        algorithm = (
+            "scan" if is_worth_it and (can_scan or isinstance(rows, SparseRows)) else "brute"
+        )
+
+    if metric.takes is Input.DISTANCES:
+        return Precomputed(rows)
+    if isinstance(rows, SparseRows):
+        if algorithm == "kd_tree":
+            warnings.warn(
+                "cannot use tree with sparse input: using brute force", NearkinWarning, stacklevel=6
+            )
+        if algorithm == "brute" or metric.overlap is None:
+            return SparseBrute(rows, metric)
+        return Inverted(rows, metric)
+    if norm is None or algorithm == "brute" or (algorithm == "auto" and len(rows) < LEAF_ROWS):
+        return Brute(rows, metric, threads)
+
+    def build(points: Array) -> Index:
+        if algorithm == "scan" or (
+            algorithm == "auto" and can_scan and not _tree_wins(points, norm)
+        ):
+            return Scan(points, norm, threads)
+        return KdTree(points, norm, threads)
+
+    return (
+        Charted(rows, metric, build, threads) if isinstance(metric, ChartedMetric) else build(rows)
+    )
 
 
 def _tree_wins(rows: Array, norm: Norm) -> bool:

@@ -49,7 +49,7 @@ class Scan(Index):
     name = "scan"
 
     def __init__(self, rows: Array, norm: Norm, threads: int, path: Path | None = None) -> None:
-        self._rows, self._norm = read_only(rows), norm
+        self.shape, self._rows, self._norm = rows.shape, read_only(rows), norm
         self._screen: Screen = (
             EuclideanScreen(rows, threads, path)
             if isinstance(norm, Euclidean)

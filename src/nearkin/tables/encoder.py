@@ -1,6 +1,5 @@
 """The scikit-learn transformer from tables to numbers."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +7,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin._base import Array, Floats, Positions
+from nearkin.tables.codebook import note_columns
 from nearkin.tables.encoding import fit_encoding
-from nearkin.tables.table import Table, read_table
+from nearkin.tables.table import read_table
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -27,6 +27,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         "standard" takes off the mean and divides by the standard deviation (divisor N - 1).
         "minmax" maps the training range to 0..1. "robust" takes off the median and divides by the
         interquartile range. None leaves numbers as they are, and dates and durations in seconds.
+    keep_gaps : bool, default=False
+        Leave NaN in a gap, neither filled nor marked, as ``metric="nan_euclidean"`` wants.
 
     Attributes
     ----------
@@ -52,29 +54,26 @@ class TableEncoder(TransformerMixin, BaseEstimator):
            [0.  , 0.  , 0.  ]])
     """
 
-    def __init__(self, scaling: str | None = "standard") -> None:
+    def __init__(self, scaling: str | None = "standard", *, keep_gaps: bool = False) -> None:
         self.scaling = scaling
+        self.keep_gaps = keep_gaps
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn scales and categories from X, a data frame or an array of shape (rows, columns)."""
         table = read_table(X)
-        self.encoding_ = fit_encoding(table, self.scaling)
-        self.n_features_in_ = len(table.kinds)
-        if table.names and all(isinstance(name, str) for name in table.names):
-            self.feature_names_in_ = np.array(self.encoding_.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        self.encoding_ = fit_encoding(table, self.scaling, marks_gaps=not self.keep_gaps)
+        note_columns(self, table)
         return self
 
     def transform(self, X: Any) -> Floats:
         """Encode X as a new C-contiguous float64 array of shape (rows, n_features_out)."""
         check_is_fitted(self)
-        return self.encoding_.apply(self._read_as_fitted(X))
+        return self.encoding_.apply(self.encoding_.read(X, self), self.keep_gaps)
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Fit and transform, reading X once."""
         table = read_table(X)
-        return self.fit(table).encoding_.apply(table)
+        return self.fit(table).encoding_.apply(table, self.keep_gaps)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the output columns, such as ``age``, ``age_missing`` and ``town=Ely``."""
@@ -99,22 +98,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     @property
     def sources_(self) -> Positions:
         return self.encoding_.sources
-
-    def _read_as_fitted(self, X: Any) -> Table:
-        table = read_table(X, self.encoding_.names)
-        if len(table.kinds) != self.n_features_in_:
-            raise ValueError(
-                f"X has {len(table.kinds)} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
-            )
-        if table.names is None and hasattr(self, "feature_names_in_"):
-            warnings.warn(
-                "X does not have valid feature names, so its columns are taken in the order seen "
-                "at fit; give a data frame to match them by name",
-                NearkinWarning,
-                stacklevel=4,
-            )
-        return table
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,12 +10,12 @@ standard deviation of a scaled number. An unseen category is equally far from al
 """
 
 from dataclasses import dataclass
-from typing import NoReturn
 
 import numpy as np
 
 from nearkin._base import Array, Floats, Positions
-from nearkin.tables.categories import NO_SLOT, Categories, fit_categories
+from nearkin.tables.categories import NO_SLOT, fit_categories
+from nearkin.tables.codebook import Codebook
 from nearkin.tables.columns import Kind
 from nearkin.tables.scaling import Scaler, check_scaling, fit_scaler
 from nearkin.tables.table import Table, name_text
@@ -23,25 +23,12 @@ from nearkin.tables.table import Table, name_text
 # A column's range is typically four standard deviations or more.
 _MISMATCH = {"standard": 1.0, "robust": 1.0, "minmax": 0.25, "none": 1.0}
 
-# From here on, neighbouring codes round to one float and would be taken for each other.
-_EXACT_INTEGERS = 2.0**53
-_PLURALS = {
-    Kind.NUMBER: "numbers",
-    Kind.BOOLEAN: "booleans",
-    Kind.DATE: "dates",
-    Kind.DURATION: "durations",
-    Kind.CATEGORY: "text or categories",
-}
-
 
 @dataclass(frozen=True, eq=False)
-class Encoding:
+class Encoding(Codebook):
     """All that is learned from the training rows. Arrays have one entry a source column."""
 
-    names: tuple[str, ...] | None
-    kinds: tuple[Kind, ...]
     scaler: Scaler  # sends category and empty columns to 0
-    categories: dict[int, Categories]
     marks_gaps: Array
     mismatch: float
 
@@ -75,8 +62,14 @@ class Encoding:
                 names[name] = None
         return list(names)
 
-    def apply(self, table: Table) -> Floats:
+    def apply(self, table: Table, keep_gaps: bool = False) -> Floats:
         """The coordinates of a table whose columns are in the order of the fit."""
+        encoded = self._filled(table)
+        if keep_gaps:
+            encoded[np.isnan(table.values)[:, self.sources]] = np.nan
+        return encoded
+
+    def _filled(self, table: Table) -> Floats:
         self._check_kinds(table)
         scaled = self.scaler.apply(table.values)
         if not np.isfinite(scaled).all():
@@ -101,26 +94,8 @@ class Encoding:
                 encoded[rows, starts[column] + slots[rows]] = height
         return encoded
 
-    def _check_kinds(self, table: Table) -> None:
-        for column, (fitted, given) in enumerate(zip(self.kinds, table.kinds, strict=True)):
-            if given is not fitted and not self._accepts(table, column):
-                _refuse_kind(table, column, fitted)
 
-    def _accepts(self, table: Table, column: int) -> bool:
-        """Whether a column of another kind than at fit still has just one meaning."""
-        fitted, given, values = self.kinds[column], table.kinds[column], table.values[:, column]
-        present = values[~np.isnan(values)]
-        if fitted is Kind.EMPTY or not len(present):
-            return True
-        if fitted is Kind.CATEGORY:
-            is_code = given in (Kind.NUMBER, Kind.BOOLEAN) and not self.categories[column].text_only
-            return is_code and bool(np.abs(present).max() < _EXACT_INTEGERS)
-        if fitted is Kind.BOOLEAN:
-            return given is Kind.NUMBER and bool(np.isin(present, (0, 1)).all())
-        return fitted is Kind.NUMBER and given is Kind.BOOLEAN
-
-
-def fit_encoding(table: Table, scaling: str | None) -> Encoding:
+def fit_encoding(table: Table, scaling: str | None, marks_gaps: bool = True) -> Encoding:
     """Learn the scales, typical values and categories of a table."""
     mismatch = _MISMATCH[check_scaling(scaling)]
     gaps = np.isnan(table.values)
@@ -137,7 +112,7 @@ def fit_encoding(table: Table, scaling: str | None) -> Encoding:
         elif kind is Kind.BOOLEAN:
             _set_scale(scaler, column, mismatch if scaler.factor[column] else 0.0)
     names = None if table.names is None else tuple(map(name_text, table.names))
-    return Encoding(names, kinds, scaler, categories, (n_gaps > 0) & ~empty, mismatch)
+    return Encoding(names, kinds, categories, scaler, (n_gaps > 0) & ~empty & marks_gaps, mismatch)
 
 
 def _set_scale(scaler: Scaler, column: int, true_at: float) -> None:
@@ -154,14 +129,3 @@ def _refuse_overflow(scaled: Floats, table: Table) -> None:
             f"{table.values[row, column]:g} in {table.cell(row, column)} is too far from the "
             "training values to be scaled; correct it or leave a gap"
         )
-
-
-def _refuse_kind(table: Table, column: int, fitted: Kind) -> NoReturn:
-    given = _PLURALS[table.kinds[column]]
-    if column in table.labels:
-        row = table.odd_row(column)
-        given += f" ({table.text(row, column)!r} is in row {row}, counting from 0)"
-    raise ValueError(
-        f"{table.title(column)} held {_PLURALS[fitted]} at fit but now holds {given}; "
-        f"convert it to {_PLURALS[fitted]}"
-    )

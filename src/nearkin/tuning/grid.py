@@ -1,6 +1,6 @@
 """The settings that tuning tries."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import product
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -25,8 +25,17 @@ class Grid(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self))
 
-    def settings(self) -> list[dict[str, Any]]:
-        return [dict(zip(self._fields, values, strict=True)) for values in product(*self)]
+    def settings(self, scaling_for: Callable[[Any, int], str | None]) -> list[dict[str, Any]]:
+        """`scaling_for` takes a scaling and a metric's position, and says what "auto" means."""
+        return [
+            {
+                "metric": metric,
+                "n_neighbors": k,
+                "scaling": scaling_for(scaling, at),
+                "weights": weights,
+            }
+            for (at, metric), k, scaling, weights in product(enumerate(self.metric), *self[1:])
+        ]
 
 
 def make_grid(n_neighbors: Any, weights: Any, metric: Any, scaling: Any, fewest_rows: int) -> Grid:
@@ -34,10 +43,10 @@ def make_grid(n_neighbors: Any, weights: Any, metric: Any, scaling: Any, fewest_
     if n_neighbors is None:
         n_neighbors = [k for k in DEFAULT_KS if k <= fewest_rows]
     grid = Grid(
-        _as_list("metric", metric),
-        [_check_k(k, fewest_rows) for k in _as_list("n_neighbors", n_neighbors)],
-        _as_list("scaling", scaling),
-        _as_list("weights", weights),
+        as_list("metric", metric),
+        [_check_k(k, fewest_rows) for k in as_list("n_neighbors", n_neighbors)],
+        as_list("scaling", scaling),
+        as_list("weights", weights),
     )
     for weighting in grid.weights:
         if not (weighting is None or callable(weighting) or weighting in WEIGHTINGS):
@@ -47,7 +56,7 @@ def make_grid(n_neighbors: Any, weights: Any, metric: Any, scaling: Any, fewest_
     return grid
 
 
-def _as_list(name: str, values: Any) -> list[Any]:
+def as_list(name: str, values: Any) -> list[Any]:
     if isinstance(values, np.ndarray):
         values = values.tolist()
     if isinstance(values, str) or not isinstance(values, Iterable):

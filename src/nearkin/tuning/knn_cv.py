@@ -26,10 +26,11 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
         Here and in the next three, one value may stand for a list.
     weights : list of str or callable, default=("uniform", "distance")
         The weightings to try, as in `KNeighborsClassifier`.
-    metric : list of str, default=("euclidean", "manhattan")
+    metric : list of str or callable, default=("euclidean", "manhattan")
         The distances to try.
-    scaling : list of str or None, default=("standard",)
-        The scalings to try, as in `TableEncoder`.
+    scaling : list of str or None, default="auto"
+        The scalings to try, as in `TableEncoder`. "auto" is "standard", but None for sparse rows
+        and for a distance to which the values themselves matter, such as "haversine" or "kl".
     cv : int, splitter or iterable of (train, test), default=None
         None is leave-one-out, scored on the pooled predictions; with `groups` it is up to ten folds
         of whole groups. A number gives shuffled, stratified folds, which keep `groups` whole.
@@ -57,8 +58,8 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
         As in `GridSearchCV`, without times. Leave-one-out has no ``split*`` keys.
     n_splits_ : int
         The number of folds.
-    encoder_ : TableEncoder
-        Fitted on all rows with the chosen scaling.
+    encoder_ : TableEncoder or None
+        Fitted on all rows with the chosen scaling. None for sparse rows, "gower", "precomputed".
     model_ : KNeighborsClassifier
         Fitted on all encoded rows with the chosen setting.
     best_estimator_ : Pipeline
@@ -88,7 +89,7 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
         *,
         weights: Any = ("uniform", "distance"),
         metric: Any = ("euclidean", "manhattan"),
-        scaling: Any = ("standard",),
+        scaling: Any = "auto",
         cv: Any = None,
         scoring: Any = None,
         selection: str = "best",
@@ -179,7 +180,7 @@ class KNeighborsRegressorCV(RegressorMixin, TunedKNeighbors):
         *,
         weights: Any = ("uniform", "distance"),
         metric: Any = ("euclidean", "manhattan"),
-        scaling: Any = ("standard",),
+        scaling: Any = "auto",
         cv: Any = None,
         scoring: Any = None,
         selection: str = "best",

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, Floats
+from nearkin._base import Floats
 from nearkin._jit.threads import spans
-from nearkin.metrics import make_metric
+from nearkin.metrics import Input, Metric
+from nearkin.metrics.points import Points
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers, Question, ask
 from nearkin.search import Searcher
-from nearkin.tables import TableEncoder
-from nearkin.tables.table import Table
+from nearkin.search.checks import checked_points
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.grid import Grid
+from nearkin.tuning.inputs import Data, Split, new_encoder, resolve_scaling, split
 from nearkin.tuning.row_scores import Scores, row_score
 from nearkin.tuning.scorers import Judged, Scorer
 
@@ -33,7 +34,7 @@ class _Trial:
 
     searcher: Searcher
     voters: list[Voters]
-    queries: Array | None
+    queries: Points | None
     truth: list[Voters]
     judged: Judged
 
@@ -42,10 +43,11 @@ class _Trial:
 class Path:
     """All that the folds of one tuning run have in common."""
 
-    table: Table
+    table: Data
     data: Judged
     voters: list[Voters]
     grid: Grid
+    metrics: list[Metric]  # the grid's, unfitted
     scorer: Scorer
     share_ties: bool
     p: float
@@ -54,11 +56,16 @@ class Path:
 
     def score(self, fold: Fold | None, wants_errors: bool) -> Scores:
         """Each setting's score in the order of `Grid.settings`; a fold of None is leave-one-out."""
-        metrics = [make_metric(name, self.p, self.metric_params) for name in self.grid.metric]
         if fold is None:
-            table, voters, judged, truth = self.table, self.voters, self.data, self.voters
+            given, voters, judged, truth = (
+                Split(self.table, None),
+                self.voters,
+                self.data,
+                self.voters,
+            )
         else:
-            table, judged = self.table.take(fold.train), self.data.among(fold.test)
+            given = split(self.table, *fold, self.metrics[0].takes is Input.DISTANCES)
+            judged = self.data.among(fold.test)
             voters, truth = ([each.among(rows) for each in self.voters] for rows in fold)
         if judged.sample_weight is not None and not judged.sample_weight.any():
             raise ValueError(
@@ -68,15 +75,29 @@ class Path:
 
         results = np.empty((2, *self.grid.shape))
         for scaling_at, scaling in enumerate(self.grid.scaling):
-            encoder = TableEncoder(scaling=scaling)
-            rows = encoder.fit_transform(table)
-            queries = None if fold is None else encoder.transform(self.table.take(fold.test))
-            for metric_at, metric in enumerate(metrics):
+            for metric_at, (rows, queries, metric) in enumerate(self._inputs(given, scaling)):
                 searcher = Searcher(rows, metric, n_jobs=self.n_jobs, copy=False)
                 grouped = [replace(each, group_of=searcher.group_of) for each in voters]
                 trial = _Trial(searcher, grouped, queries, truth, judged)
                 results[:, metric_at, :, scaling_at] = self._score_ks(trial, wants_errors)
         return Scores(*results.reshape(2, -1))
+
+    def check_rows(self) -> None:
+        """Refuse a row that a distance is not defined for, by its place in the whole table."""
+        if any(metric.takes is not Input.SCALED for metric in self.metrics):
+            for scaling in self.grid.scaling:
+                for rows, _, metric in self._inputs(Split(self.table, None), scaling):
+                    checked_points(rows, "training rows", metric, threads=1)
+
+    def _inputs(self, given: Split, scaling: Any) -> Iterator[tuple[Points, Points | None, Metric]]:
+        """Each distance with its rows and queries. Those that want one encoding share it."""
+        encoded: dict[Any, Split] = {}
+        for name, metric in zip(self.grid.metric, self.metrics, strict=True):
+            encoder = new_encoder(self.table, metric, resolve_scaling(scaling, metric, self.table))
+            key = encoder and (encoder.scaling, encoder.keep_gaps)
+            if key not in encoded:
+                encoded[key] = given.encoded(encoder)
+            yield encoded[key].for_metric(name, self.p, self.metric_params)
 
     def _score_ks(self, trial: _Trial, wants_errors: bool) -> Floats:
         """Values and errors, (2, ks, weightings), with the ks in the user's order."""

@@ -3,6 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, is_classifier
 from sklearn.pipeline import Pipeline
@@ -11,13 +12,14 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array, Floats
+from nearkin.metrics import make_metrics
 from nearkin.models.base import NeighborsBase
 from nearkin.models.targets import check_sample_weight, check_targets
 from nearkin.models.voters import Voters
-from nearkin.tables import TableEncoder
-from nearkin.tables.table import read_table
+from nearkin.tables import Table, TableEncoder
 from nearkin.tuning.folds import make_folds
-from nearkin.tuning.grid import make_grid
+from nearkin.tuning.grid import as_list, make_grid
+from nearkin.tuning.inputs import encoded_params, new_encoder, read_data, resolve_scaling
 from nearkin.tuning.path import Path
 from nearkin.tuning.scorers import Judged, Scorer
 from nearkin.tuning.selection import choose, summarise
@@ -83,7 +85,14 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         """
         self._validate_params()
         self.__dict__.pop("model_", None)
-        table = read_table(X)
+        names = as_list("metric", self.metric)
+        # Unlabeled rows come as a table, and become numbers in each fold.
+        params = {
+            key: None if key == "unlabeled" else value
+            for key, value in (self.metric_params or {}).items()
+        }
+        metrics = make_metrics(names, self.p, params)
+        table = read_data(X, metrics)
         (X,) = indexable(X)  # splitters and scorers get the user's own table
         targets = check_targets(y, len(table))
         weights = check_sample_weight(sample_weight, len(table))
@@ -92,13 +101,15 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         stratify = is_classifier(self) and targets.ndim == 1
         folds = make_folds(self.cv, X, targets, groups, stratify, self.random_state)
         fewest_rows = len(targets) - 1 if folds is None else min(len(fold.train) for fold in folds)
-        grid = make_grid(self.n_neighbors, self.weights, self.metric, self.scaling, fewest_rows)
+        grid = make_grid(self.n_neighbors, self.weights, names, self.scaling, fewest_rows)
+        settings = grid.settings(lambda scaling, at: resolve_scaling(scaling, metrics[at], table))
         scoring = self._default_scoring if self.scoring is None else self.scoring
         path = Path(
             table,
             Judged(X, targets, weights),
             voters,
             grid,
+            metrics,
             Scorer(scoring, classes, is_weighted=weights is not None),
             share_ties=self.ties == "share",
             p=self.p,
@@ -108,24 +119,29 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         if folds is None:
             by_fold, pooled_rows = [path.score(None, wants_errors=True)], len(targets)
         else:
+            path.check_rows()
             wants_errors = len(folds) == 1 and self.selection == "one_se"
             by_fold, pooled_rows = [path.score(fold, wants_errors) for fold in folds], None
 
-        self.cv_results_, errors = summarise(grid.settings(), by_fold, pooled_rows)
+        self.cv_results_, errors = summarise(settings, by_fold, pooled_rows)
         self.n_splits_ = len(targets) if folds is None else len(folds)
         self.best_index_ = choose(self.cv_results_, errors, self.selection)
         self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        self._refit(table, targets, weights)
+        metric = metrics[np.unravel_index(self.best_index_, grid.shape)[0]]
+        self.encoder_ = new_encoder(table, metric, self.best_params_["scaling"])
+        self._refit(table if isinstance(table, Table) else X, targets, weights)
         return self
 
     def _refit(self, X: Any, y: Array, sample_weight: Floats | None) -> None:
         params = dict(self.best_params_)
-        self.encoder_ = TableEncoder(scaling=params.pop("scaling"))
-        model = self._new_model(
-            **params, ties=self.ties, p=self.p, metric_params=self.metric_params, n_jobs=self.n_jobs
+        del params["scaling"]
+        rows = self.encoder_.fit_transform(X) if self.encoder_ else X
+        params["metric_params"] = encoded_params(
+            params["metric"], self.metric_params, self.encoder_
         )
-        self.model_ = model.fit(self.encoder_.fit_transform(X), y, sample_weight)
+        model = self._new_model(**params, ties=self.ties, p=self.p, n_jobs=self.n_jobs)
+        self.model_ = model.fit(rows, y, sample_weight)
 
     def predict(self, X: Any) -> Array:
         """Predict for a table like the one at fit: (n_queries,) or (n_queries, n_outputs).
@@ -135,21 +151,21 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         queries = self._encode(X)
         return self.model_.predict(queries)
 
-    def _encode(self, X: Any) -> Floats | None:
+    def _encode(self, X: Any) -> Any:
         check_is_fitted(self)
-        return None if X is None else self.encoder_.transform(X)
+        return self.encoder_.transform(X) if self.encoder_ and X is not None else X
 
     @property
     def best_estimator_(self) -> Pipeline:
-        return Pipeline([("encoder", self.encoder_), ("model", self.model_)])
+        return Pipeline([("encoder", self.encoder_ or "passthrough"), ("model", self.model_)])
 
     @property
     def n_features_in_(self) -> int:
-        return self.encoder_.n_features_in_
+        return (self.encoder_ or self.model_).n_features_in_
 
     @property
     def feature_names_in_(self) -> Array:
-        return self.encoder_.feature_names_in_
+        return (self.encoder_ or self.model_).feature_names_in_
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -157,4 +173,7 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags = TableEncoder().__sklearn_tags__().input_tags
+        tags.input_tags.sparse = True
+        listed = self.metric if isinstance(self.metric, list | tuple) else [self.metric]
+        tags.input_tags.pairwise = "precomputed" in listed
         return tags

@@ -4,36 +4,33 @@ An index suits one CPU and is quick to build, so loading fits again. That also p
 through the same checks as a user's before any kernel sees them.
 """
 
-from typing import Any
-
 import numpy as np
 
 from nearkin._base import Array
-from nearkin.metrics import make_metric
 from nearkin.models.knn_classifier import KNeighborsClassifier
 from nearkin.models.knn_regressor import KNeighborsRegressor
 from nearkin.models.nearest_neighbors import NearestNeighbors
 from nearkin.models.targets import class_voters
-from nearkin.storage.errors import UnsavableModelError
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
+from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
 
 
 def _store_search(model: NearestNeighbors) -> State:
-    return _store_rows(model, model._searcher.take(slice(None)))
+    return store_rows(model, model._searcher.take(slice(None)))
 
 
 def _restore_search(model: NearestNeighbors, state: Fields) -> None:
-    _fit(model, state)
+    fit_on_stored_rows(model, state)
 
 
 def _store_regressor(model: KNeighborsRegressor) -> State:
     rows, targets, weights = model._training_data()
-    return {**_store_rows(model, rows), "targets": targets, "sample_weight": weights}
+    return {**store_rows(model, rows), "targets": targets, "sample_weight": weights}
 
 
 def _restore_regressor(model: KNeighborsRegressor, state: Fields) -> None:
-    _fit(model, state, state.get("targets", np.ndarray), _sample_weight(state))
+    fit_on_stored_rows(model, state, state.get("targets", np.ndarray), _sample_weight(state))
 
 
 def _store_classifier(model: KNeighborsClassifier) -> State:
@@ -41,18 +38,18 @@ def _store_classifier(model: KNeighborsClassifier) -> State:
     classes, voters = class_voters(labels, weights, model.class_weight)
     for asked, fitted in zip(voters, model._voters, strict=True):
         same_factors = np.array_equal(asked.class_weight, fitted.class_weight)  # type: ignore[arg-type]
-        _require_unchanged("class_weight", same_factors and asked.is_balanced == fitted.is_balanced)
+        require_unchanged("class_weight", same_factors and asked.is_balanced == fitted.is_balanced)
     outputs = [
         {"classes": each, "codes": voted.labels}
         for each, voted in zip(classes, voters, strict=True)
     ]
-    return {**_store_rows(model, rows), "outputs": outputs, "sample_weight": weights}
+    return {**store_rows(model, rows), "outputs": outputs, "sample_weight": weights}
 
 
 def _restore_classifier(model: KNeighborsClassifier, state: Fields) -> None:
     columns = [_labels(Fields(output)) for output in state.items("outputs", dict)]
     labels = columns[0] if len(columns) == 1 else np.column_stack(columns)
-    _fit(model, state, labels, _sample_weight(state))
+    fit_on_stored_rows(model, state, labels, _sample_weight(state))
 
 
 def _labels(output: Fields) -> Array:
@@ -63,30 +60,6 @@ def _labels(output: Fields) -> Array:
 
 def _sample_weight(state: Fields) -> Array | None:
     return state.array("sample_weight", "f", None) if state.has("sample_weight") else None
-
-
-def _store_rows(model: Any, rows: Array) -> State:
-    asked = make_metric(model.metric, model.p, model.metric_params).fitted(rows)
-    _require_unchanged("metric, p or metric_params", asked == model._searcher.metric)
-    names = getattr(model, "feature_names_in_", None)
-    return {"rows": rows, "names": None if names is None else list(names)}
-
-
-def _require_unchanged(arguments: str, is_unchanged: bool) -> None:
-    """Loading fits with today's arguments, so they must be those that the model answers with."""
-    if not is_unchanged:
-        raise UnsavableModelError(
-            f"Cannot save this model: its {arguments} changed after it was fitted; call fit again"
-        )
-
-
-def _fit(model: Any, state: Fields, *supervision: Array | None) -> None:
-    rows = state.array("rows", "biuf", None, None)
-    copy, model.copy = model.copy, False  # nobody else holds these rows
-    model.fit(rows, *supervision)
-    model.copy = copy
-    if state.has("names"):
-        model.feature_names_in_ = np.array(state.items("names", str, rows.shape[1]), dtype=object)
 
 
 register(NearestNeighbors, _store_search, _restore_search)

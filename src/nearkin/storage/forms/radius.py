@@ -5,11 +5,12 @@ from nearkin.models.radius import RadiusNeighborsClassifier, RadiusNeighborsRegr
 from nearkin.models.transformers import KNeighborsTransformer, RadiusNeighborsTransformer
 from nearkin.storage.forms import neighbors
 from nearkin.storage.forms.registry import State, register
+from nearkin.storage.forms.rows import require_unchanged
 
 
 def _store_classifier(model: RadiusNeighborsClassifier) -> State:
     asked = outlier_labels(model.outlier_label, model._all_classes(), model._voters)
-    neighbors._require_unchanged("outlier_label", asked == model.outlier_label_)
+    require_unchanged("outlier_label", asked == model.outlier_label_)
     return neighbors._store_classifier(model)
 
 

@@ -6,24 +6,20 @@ from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
 from nearkin.tables import Encoding, Kind, Scaler, TableEncoder
 from nearkin.tables.categories import Categories
+from nearkin.tables.codebook import Codebook
 
 
 def _store(encoder: TableEncoder) -> State:
     encoding = encoder.encoding_
     return {
-        "names": encoding.names and list(encoding.names),
+        **store_codebook(encoding),
         "names_are_text": hasattr(encoder, "feature_names_in_"),
-        "kinds": encoder.kinds_,
         "factor": encoding.scaler.factor,
         "center": encoding.scaler.center,
         "spread": encoding.scaler.spread,
         "typical": encoding.scaler.typical,
         "marks_gaps": encoding.marks_gaps,
         "mismatch": encoding.mismatch,
-        "categories": [
-            {"texts": list(each.texts), "pooled": each.pooled, "text_only": each.text_only}
-            for _, each in sorted(encoding.categories.items())
-        ],
         # scikit-learn has set_output but no way to ask.
         "output": getattr(encoder, "_sklearn_output_config", {}).get("transform"),
     }
@@ -40,10 +36,7 @@ def _restore(encoder: TableEncoder, state: Fields) -> None:
 def _restore_encoding(state: Fields) -> Encoding:
     marks_gaps = state.array("marks_gaps", "b", None)
     width = len(marks_gaps)
-    kinds = tuple(map(Kind, state.items("kinds", str, width)))
-    names = tuple(state.items("names", str, width)) if state.has("names") else None
-    require(names is None or len(set(names)) == width, "two columns have the same name")
-
+    known = restore_codebook(state, width)
     scaler = Scaler(
         factor=state.array("factor", "f", width),
         center=state.array("center", "f", width),
@@ -52,14 +45,29 @@ def _restore_encoding(state: Fields) -> Encoding:
     )
     mismatch = state.get("mismatch", float)
     require((scaler.spread > 0).all() and 0 < mismatch < np.inf, "a scale is not positive")
+    return Encoding(known.names, known.kinds, known.categories, scaler, marks_gaps, mismatch)
 
+
+def store_codebook(codebook: Codebook) -> State:
+    return {
+        "names": codebook.names and list(codebook.names),
+        "kinds": [kind.value for kind in codebook.kinds],
+        "categories": [
+            {"texts": list(each.texts), "pooled": each.pooled, "text_only": each.text_only}
+            for _, each in sorted(codebook.categories.items())
+        ],
+    }
+
+
+def restore_codebook(state: Fields, width: int) -> Codebook:
+    kinds = tuple(map(Kind, state.items("kinds", str, width)))
+    names = tuple(state.items("names", str, width)) if state.has("names") else None
+    require(names is None or len(set(names)) == width, "two columns have the same name")
     columns = [column for column, kind in enumerate(kinds) if kind is Kind.CATEGORY]
     categories = map(
         _restore_categories, map(Fields, state.items("categories", dict, len(columns)))
     )
-    return Encoding(
-        names, kinds, scaler, dict(zip(columns, categories, strict=True)), marks_gaps, mismatch
-    )
+    return Codebook(names, kinds, dict(zip(columns, categories, strict=True)))
 
 
 def _restore_categories(state: Fields) -> Categories:

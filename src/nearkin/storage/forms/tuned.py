@@ -13,7 +13,7 @@ from nearkin.tuning.tuned import TunedKNeighbors
 
 def _store(tuned: TunedKNeighbors) -> State:
     return {
-        "encoder": store_model(tuned.encoder_),
+        "encoder": tuned.encoder_ and store_model(tuned.encoder_),
         "model": store_model(tuned.model_),
         "results": tuned.cv_results_,
         "chosen": tuned.best_index_,
@@ -30,10 +30,12 @@ def _restore(model_class: type, tuned: TunedKNeighbors, state: Fields) -> None:
     tuned.best_index_, tuned.n_splits_ = chosen, state.get("n_splits", int)
     tuned.best_params_, tuned.best_score_ = dict(settings[chosen]), float(scores[chosen])
 
-    tuned.encoder_ = restore_model(state.part("encoder"), TableEncoder)
     tuned.model_ = restore_model(state.part("model"), model_class)
-    fits = len(tuned.encoder_.sources_) == tuned.model_.n_features_in_
-    require(fits, "the encoder and the training rows differ in width")
+    tuned.encoder_ = None
+    if state.has("encoder"):
+        tuned.encoder_ = encoder = restore_model(state.part("encoder"), TableEncoder)
+        fits = len(encoder.sources_) == tuned.model_.n_features_in_
+        require(fits, "the encoder and the training rows differ in width")
 
 
 register(KNeighborsClassifierCV, _store, partial(_restore, KNeighborsClassifier))

@@ -1,0 +1,133 @@
+"""The cosine and correlation distances.
+
+Rows are scaled to length 1. One minus their dot product would lose the digits of a small distance,
+so near pairs are measured as half their squared gap, which is the same on paper and is exactly 0
+for copies. Far pairs keep the dot product, so rows with no column in common are exactly 1 apart.
+A row of zeros has no direction, and is 1 from every row, as in scikit-learn.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.compile import inlined, kernel
+from nearkin._jit.vectors import where
+from nearkin.metrics.base import Metric
+from nearkin.metrics.charts import ChartedMetric
+from nearkin.metrics.norms import ROUNDING_MARGIN
+from nearkin.metrics.overlaps import Entries, has_more, next_column
+from nearkin.metrics.panels import lanes, zero_lanes
+from nearkin.metrics.registry import named
+
+_NEAR = 0.5  # the dot product from which a pair counts as near
+
+
+class _Cosine(NamedTuple):
+    def measure(self, queries: Floats, rows: Floats) -> Any:
+        dots, squares = zero_lanes(), zero_lanes()
+        for column in range(len(rows)):
+            query, row = lanes(queries, column), lanes(rows, column)
+            dots += query * row
+            squares += (row - query) * (row - query)
+        return where(dots < _NEAR, min(1.0 - dots, 2.0), squares * 0.5)
+
+
+class _Dots(NamedTuple):
+    def prepare(self, values: Floats) -> float:
+        _scale_to_unit_length(values)
+        return 0.0
+
+    def shared(self, query_value: float, row_value: float) -> float:
+        return query_value * row_value
+
+    def floors(self, query_size: float, row_sizes: Any, sums: Any) -> Any:
+        return 1.0 - sums
+
+    def limit(self, distance: float) -> float:
+        return distance + (ROUNDING_MARGIN - 1)
+
+    def measure(self, query: Entries, row: Entries, total: float, floor: float) -> float:
+        if total < _NEAR:
+            return min(floor, 2.0)
+        largest, shrink = _unit_scales(row[1])
+        squares, at = 0.0, (0, 0)
+        while has_more(query, row, at):
+            query_value, row_value, at = next_column(query, row, at)
+            gap = row_value / largest * shrink - query_value
+            squares += gap * gap
+        return squares * 0.5
+
+
+@dataclass(frozen=True)
+class CosineMetric(ChartedMetric):
+    centres_rows: bool
+
+    formula = _Cosine()
+
+    @property
+    def name(self) -> str:
+        return "correlation" if self.centres_rows else "cosine"
+
+    @property
+    def overlap(self) -> Any:
+        return None if self.centres_rows else _Dots()
+
+    def on_columns(self, columns: Array) -> Metric | None:
+        return None if self.centres_rows else self
+
+    def prepare(self, points: Array) -> Floats:
+        prepared = points.astype(np.float64)
+        _prepare(prepared, points.shape[1], self.centres_rows)
+        return prepared
+
+    def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
+        """A further axis gives rows of zeros a direction, at right angles to all others."""
+        placed = np.empty((len(points), points.shape[1] + 1))
+        placed[:, :-1] = points
+        _prepare(placed, points.shape[1], self.centres_rows)
+        return placed, 0.0
+
+    def reach(self, distances: Floats) -> Floats:
+        return np.sqrt(2 * distances + 1e-300)
+
+
+named("cosine")(lambda: CosineMetric(centres_rows=False))
+named("correlation")(lambda: CosineMetric(centres_rows=True))
+
+
+@kernel
+def _prepare(points: Floats, width: int, centres_rows: bool) -> None:
+    for point in range(len(points)):
+        values = points[point, :width]
+        if centres_rows:
+            first, total = values[0], 0.0  # taking off a value first keeps an offset out of the sum
+            for value in values:
+                total += value - first
+            for column in range(width):
+                values[column] = (values[column] - first) - total / width
+        has_direction = _scale_to_unit_length(values)
+        if width < points.shape[1]:
+            points[point, width] = not has_direction
+
+
+@inlined
+def _scale_to_unit_length(values: Floats) -> bool:
+    largest, shrink = _unit_scales(values)
+    if largest > 0:
+        for column in range(len(values)):
+            values[column] = values[column] / largest * shrink
+    return largest > 0
+
+
+@inlined
+def _unit_scales(values: Floats) -> tuple[float, float]:
+    """Divided by its largest value first, a row cannot overflow and equals its exact multiples."""
+    largest = squares = 0.0
+    for value in values:
+        largest = max(largest, abs(value))
+    for value in values:
+        squares += (value / largest) * (value / largest)
+    return largest, 1 / math.sqrt(squares)

@@ -1,0 +1,79 @@
+"""The settings of the geodesic distance. `nearkin.search.geodesic` builds and walks its graph."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+from nearkin._base import Array, Floats
+from nearkin.metrics.base import Fault, Input, Metric, checked_numbers, require_width
+from nearkin.metrics.points import Points
+from nearkin.metrics.registry import make_metric, named
+
+
+@dataclass(frozen=True, eq=False)
+class GeodesicMetric(Metric):
+    """The length of the shortest path, in steps between rows that are near under `step`."""
+
+    step: Metric
+    n_neighbors: int
+    unlabeled: Floats | None  # rows that paths may go through, but that are never an answer
+
+    name = "geodesic"
+
+    @property
+    def params(self) -> dict[str, Any]:
+        own = {"n_neighbors": self.n_neighbors, "metric": self.step.name}
+        return (
+            own
+            | self.step.params
+            | ({} if self.unlabeled is None else {"unlabeled": self.unlabeled})
+        )
+
+    @property
+    def takes(self) -> Input:
+        return self.step.takes
+
+    @property
+    def allows_sparse(self) -> bool:
+        return self.step.allows_sparse
+
+    @property
+    def is_thread_safe(self) -> bool:
+        return self.step.is_thread_safe
+
+    def fault(self, points: Points) -> Fault | None:
+        return self.step.fault(points)
+
+    def fitted(self, rows: Points) -> Metric:
+        if self.unlabeled is None:
+            return replace(self, step=self.step.fitted(rows))
+        require_width("unlabeled", self.unlabeled.shape[1], rows)
+        if fault := self.step.fault(self.unlabeled):
+            raise ValueError(fault.complaint.format(row=f"row {fault.row} of unlabeled"))
+        return replace(self, step=self.step.fitted(rows))
+
+    @property
+    def learned(self) -> dict[str, Array]:
+        return self.step.learned
+
+    def with_learned(self, learned: dict[str, Array]) -> Metric:
+        return replace(self, step=self.step.with_learned(learned))
+
+    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+        raise TypeError("Geodesic distances are found by their index, not measured.")
+
+
+@named("geodesic")
+def _geodesic(
+    p: Any, n_neighbors: Any = 10, metric: Any = "minkowski", unlabeled: Any = None, **params: Any
+) -> Metric:
+    if not isinstance(n_neighbors, Integral) or int(n_neighbors) < 1:
+        raise ValueError(f"n_neighbors in metric_params must be 1 or more, not {n_neighbors!r}.")
+    step = make_metric(metric, p, params)
+    if step.takes in (Input.TABLE, Input.DISTANCES) or step.name in ("kl", "geodesic"):
+        raise ValueError(
+            f"metric='geodesic' cannot take its steps under {metric!r}. Use a symmetric distance "
+            "between rows of numbers."
+        )
+    extra = None if unlabeled is None else checked_numbers("unlabeled", unlabeled, 2)
+    return GeodesicMetric(step, int(n_neighbors), extra)

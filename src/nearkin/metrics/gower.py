@@ -1,0 +1,98 @@
+"""Gower's distance, for mixed columns with gaps.
+
+It is the weighted mean, over the columns that both rows have, of |gap| / range for numbers and of
+"differs" for categories. Ranges are those of the training rows, so a query beyond them can be more
+than 1 away. Rows with no column in common are infinitely far apart.
+"""
+
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.vectors import where
+from nearkin.metrics.base import Input, Metric, checked_weights, require_width
+from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
+from nearkin.metrics.points import Points, dense
+from nearkin.metrics.registry import named
+from nearkin.tables import Kind, Table
+from nearkin.tables.codebook import Codebook
+from nearkin.tables.table import name_text
+
+
+class _Gower(NamedTuple):
+    is_category: Array
+    ranges: Floats  # infinite for a constant column, which then adds 0
+    weights: Floats
+
+    def measure(self, queries: Floats, rows: Floats) -> Any:
+        totals, present = zero_lanes(), zero_lanes()
+        for column in range(len(rows)):
+            gaps = abs(lanes(rows, column) - lanes(queries, column))
+            if self.is_category[column]:
+                parts = where(gaps > 0.0, 1.0, 0.0)
+            else:
+                parts = gaps / self.ranges[column]
+            totals += where(gaps == gaps, parts * self.weights[column], 0.0)
+            present += where(gaps == gaps, self.weights[column], 0.0)
+        return where(present > 0.0, totals / present, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class GowerMetric(PanelMetric):
+    """Its rows are a table's values, with categories as the codes of `codebook`."""
+
+    categorical: tuple[Any, ...]
+    weights: Floats | None
+    codebook: Codebook | None = None
+    fitted_formula: _Gower | None = field(default=None, repr=False)
+
+    name = "gower"
+    takes = Input.TABLE
+
+    @property
+    def params(self) -> dict[str, Any]:
+        given = {"categorical": list(self.categorical) or None, "w": self.weights}
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def formula(self) -> Any:
+        return self.fitted_formula
+
+    def for_table(self, table: Table) -> "GowerMetric":
+        """This distance for the columns of the training table."""
+        return replace(self, codebook=Codebook.of(table), fitted_formula=None)
+
+    def fitted(self, rows: Points) -> Metric:
+        if self.fitted_formula is not None:
+            return self
+        width = rows.shape[1]
+        weights = np.ones(width) if self.weights is None else self.weights
+        require_width("w", len(weights), rows)
+        kinds = self.codebook.kinds if self.codebook else (Kind.NUMBER,) * width
+        is_category = np.array([kind in (Kind.CATEGORY, Kind.BOOLEAN) for kind in kinds])
+        is_category[[self._position(column, width) for column in self.categorical]] = True
+        ranges = np.fmax.reduce(dense(rows)).astype(np.float64) - np.fmin.reduce(dense(rows))
+        ranges[~(ranges > 0)] = np.inf
+        return replace(self, fitted_formula=_Gower(is_category, ranges, weights / weights.max()))
+
+    def _position(self, column: Any, width: int) -> int:
+        names = self.codebook.names if self.codebook else None
+        if names and name_text(column) in names:
+            return names.index(name_text(column))
+        if isinstance(column, Integral) and -width <= int(column) < width:
+            return int(column)
+        raise ValueError(f"categorical holds {column!r}, which is no column's name or position.")
+
+
+@named("gower")
+def _gower(categorical: Any = None, w: Any = None) -> Metric:
+    weights = None if w is None else checked_weights("w", w)
+    if weights is not None and not weights.any():
+        raise ValueError("w is zero for all columns. Give some a weight above 0.")
+    columns = np.atleast_1d(np.array([] if categorical is None else categorical, object)).tolist()
+    if columns and all(isinstance(column, bool | np.bool_) for column in columns):
+        columns = np.flatnonzero(columns).tolist()
+    return GowerMetric(tuple(columns), weights)

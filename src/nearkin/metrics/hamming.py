@@ -1,0 +1,60 @@
+"""The Hamming distance: the share of columns that differ. Binary rows are packed as bits."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.threads import spans
+from nearkin.metrics.base import Input, Metric
+from nearkin.metrics.bits import SetMetric
+from nearkin.metrics.panels import PanelMetric
+from nearkin.metrics.points import Points, SparseRows
+from nearkin.metrics.powers import Powers
+from nearkin.metrics.registry import named
+
+
+@dataclass(frozen=True)
+class HammingMetric(PanelMetric):
+    width: int = 0  # the number of columns, once fitted
+    is_packed: bool = False
+
+    name = "hamming"
+    takes = Input.UNSCALED
+    has_triangle_inequality = True
+
+    @property
+    def formula(self) -> Any:
+        return Powers(0.0, float(self.width))
+
+    @property
+    def _bits(self) -> SetMetric:
+        return SetMetric("matching", self.width)
+
+    def on_columns(self, columns: Array) -> Metric:
+        return self
+
+    def fitted(self, rows: Points) -> Metric:
+        is_packed = not isinstance(rows, SparseRows) and _is_binary(rows)
+        return replace(self, width=rows.shape[1], is_packed=is_packed)
+
+    def pack(self, rows: Array) -> Array:
+        return self._bits.pack(rows) if self.is_packed else rows
+
+    def unpack(self, packed: Array) -> Array:
+        return self._bits.unpack(packed) if self.is_packed else packed
+
+    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+        if self.is_packed and _is_binary(queries):
+            self._bits.fill(queries, rows, out)
+        else:
+            super().fill(queries, self.unpack(rows), out)
+
+
+named("hamming")(lambda: HammingMetric())
+
+
+def _is_binary(points: Array) -> bool:
+    blocks = (points[block] for block in spans(len(points), (1 << 16) // points.shape[1]))
+    return all(np.all((block == 0) | (block == 1)) for block in blocks)

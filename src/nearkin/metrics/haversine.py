@@ -1,0 +1,89 @@
+"""The great-circle distance on the unit sphere, between (latitude, longitude) pairs."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin.metrics.base import Fault, Input, Metric
+from nearkin.metrics.charts import ChartedMetric
+from nearkin.metrics.panels import lanes
+from nearkin.metrics.points import Points, dense
+from nearkin.metrics.registry import named
+
+# Longitudes may run from -180 or from 0. A pole in float32 lies a little beyond the true one.
+_LARGEST_DEGREES = np.array([90.0, 360.0]) * (1 + 1e-7)
+
+
+class _Haversine(NamedTuple):
+    to_radians: float
+
+    def measure(self, queries: Floats, rows: Floats) -> Any:
+        north = math.sin((lanes(rows, 0) - lanes(queries, 0)) * (self.to_radians / 2))
+        east = math.sin((lanes(rows, 1) - lanes(queries, 1)) * (self.to_radians / 2))
+        girths = math.cos(lanes(rows, 0) * self.to_radians) * math.cos(
+            lanes(queries, 0) * self.to_radians
+        )
+        half_chords = math.sqrt(max(north * north + girths * east * east, 0.0))
+        return math.asin(min(half_chords, 1.0)) * 2.0
+
+
+@named("haversine")
+@dataclass(frozen=True)
+class HaversineMetric(ChartedMetric):
+    """Its chart is the sphere in space, where the norm measures chords."""
+
+    degrees: bool = False
+
+    name = "haversine"
+    takes = Input.UNSCALED
+    allows_sparse = False
+    has_triangle_inequality = True
+
+    def __post_init__(self) -> None:
+        if self.degrees not in (True, False):
+            raise ValueError(f"degrees must be True or False, not {self.degrees!r}.")
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"degrees": True} if self.degrees else {}
+
+    @property
+    def formula(self) -> _Haversine:
+        return _Haversine(math.pi / 180 if self.degrees else 1.0)
+
+    def fault(self, points: Points) -> Fault | None:
+        if points.shape[1] != 2:
+            raise ValueError(
+                "Haversine distance only valid in 2 dimensions, latitude and then longitude, but "
+                f"there are {points.shape[1]} columns."
+            )
+        limits = _LARGEST_DEGREES if self.degrees else np.radians(_LARGEST_DEGREES)
+        is_beyond = np.abs(dense(points)) > limits
+        if not is_beyond.any():
+            return None
+        row, column = np.argwhere(is_beyond)[0]
+        advice = (
+            "metric='haversine' takes latitude first, and then longitude."
+            if self.degrees
+            else "metric='haversine' takes radians, latitude first. For degrees, convert with "
+            "numpy.radians or set the metric parameter degrees=True."
+        )
+        angle = f"{('latitude', 'longitude')[column]} {dense(points)[row, column]:g}"
+        return Fault(row, f"The {angle} in {{row}} is beyond {limits[column]:.4g}. {advice}")
+
+    def fitted(self, rows: Points) -> Metric:
+        if 0 < float(np.abs(dense(rows)).max()) < 1e-140:
+            raise ValueError("The angles are too small for metric='haversine'; use 'euclidean'.")
+        return self
+
+    def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
+        latitudes, longitudes = points.T.astype(np.float64) * self.formula.to_radians
+        girths = np.cos(latitudes)
+        axes = girths * np.cos(longitudes), girths * np.sin(longitudes), np.sin(latitudes)
+        return np.column_stack(axes), 8e-15
+
+    def reach(self, distances: Floats) -> Floats:
+        return 2 * np.sin(np.minimum(distances, math.pi) / 2)

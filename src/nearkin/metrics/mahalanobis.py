@@ -1,0 +1,138 @@
+"""The Mahalanobis distance, as the length of a whitened gap: |W (x - y)|, with W'W = VI.
+
+W comes from the eigenvectors of the correlation matrix, so the units of the columns play no part
+in which directions count as redundant. Those are left out. For a query that obeys the same
+relations as the training rows, that gives the distance without the redundant columns.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.threads import checkpoint, spans
+from nearkin.metrics.base import Metric, checked_numbers, require_width
+from nearkin.metrics.charts import ChartedMetric
+from nearkin.metrics.norms import Euclidean
+from nearkin.metrics.panels import lanes, norm_of_gaps, zero_lanes
+from nearkin.metrics.points import Points, dense
+from nearkin.metrics.registry import named
+from nearkin.metrics.weighted import inverse_deviations
+
+MOST_COLUMNS = 10_000
+_EPSILON = float(np.finfo(np.float64).eps)
+_VALUES_A_BLOCK = 1 << 20
+
+
+class _Whitened(NamedTuple):
+    norm: Euclidean
+    whitening: Floats
+
+    def gap(self, queries: Floats, rows: Floats, direction: int) -> Any:
+        total, factors = zero_lanes(), self.whitening[direction]
+        for column in range(len(rows)):
+            total += (lanes(rows, column) - lanes(queries, column)) * factors[column]
+        return total
+
+    def measure(self, queries: Floats, rows: Floats) -> Any:
+        return norm_of_gaps(self.norm, self, len(self.whitening), queries, rows)
+
+
+@dataclass(frozen=True, eq=False)
+class MahalanobisMetric(ChartedMetric):
+    whitening: Floats  # (directions, columns); empty until it is fitted
+
+    name = "mahalanobis"
+    has_triangle_inequality = True
+
+    @property
+    def params(self) -> dict[str, Any]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return {"VI": self.whitening.T @ self.whitening} if self.whitening.size else {}
+
+    @property
+    def formula(self) -> _Whitened:
+        return _Whitened(Euclidean(), self.whitening)
+
+    def place(self, points: Array, origin: Floats) -> tuple[Floats, Floats]:
+        # BLAS rounds differently from batch to batch, which the errors allow for, as they do for
+        # the formula's own rounding.
+        centred = points - origin
+        sizes = np.abs(centred) @ np.abs(self.whitening).max(axis=0)
+        return centred @ self.whitening.T, sizes * (2 * _EPSILON * (len(origin) + 2))
+
+    def fitted(self, rows: Points) -> Metric:
+        if not self.whitening.size:
+            return MahalanobisMetric(_fit_whitening(rows))
+        require_width("The matrix", self.whitening.shape[1], rows)
+        return self
+
+    @property
+    def learned(self) -> dict[str, Array]:
+        return {"whitening": self.whitening}
+
+    def with_learned(self, learned: dict[str, Array]) -> Metric:
+        return MahalanobisMetric(checked_numbers("whitening", learned.get("whitening"), 2))
+
+
+@named("mahalanobis")
+def _mahalanobis(V: Any = None, VI: Any = None) -> Metric:
+    if VI is not None:  # as in scikit-learn, it prevails over V
+        scales, values, vectors = _decompose("VI", VI)
+        roots = np.divide(1, scales, out=np.zeros(len(scales)), where=scales > 0)
+        return MahalanobisMetric(_kept(values, values > 0, vectors, 0.5) * roots)
+    if V is not None:
+        scales, values, vectors = _decompose("V", V)
+        return MahalanobisMetric(_kept(values, values > _noise(values), vectors, -0.5) * scales)
+    return MahalanobisMetric(np.empty((0, 0)))
+
+
+def _decompose(name: str, given: Any) -> tuple[Floats, Floats, Floats]:
+    """The scales that give a matrix a unit diagonal, and its eigenvalues and vectors then."""
+    matrix = checked_numbers(name, given, 2)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{name} in metric_params must be square, not {matrix.shape}.")
+    sizes = np.sqrt(np.abs(np.diag(matrix)))
+    scales = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+    scaled = matrix * scales * scales[:, None]
+    values, vectors = np.linalg.eigh((scaled + scaled.T) / 2)
+    if values[0] < -1e-6 * abs(values[-1]):  # allows for a matrix that was inverted in float32
+        raise ValueError(
+            f"{name} in metric_params is not positive semi-definite, so some squared distances "
+            "would be negative. Leave it out to have the covariance fitted."
+        )
+    return scales, values, vectors
+
+
+def _fit_whitening(rows: Points) -> Floats:
+    count, width = rows.shape
+    if width > MOST_COLUMNS:
+        raise ValueError(
+            f"metric='mahalanobis' fits a covariance of up to {MOST_COLUMNS:,} columns, not "
+            f"{width:,}. Reduce the columns first, or use metric='seuclidean'."
+        )
+    scales, first = inverse_deviations(rows), dense(rows[:1]).astype(np.float64)
+    blocks = spans(count, _VALUES_A_BLOCK // width)
+    mean = sum(((dense(rows[block]) - first) * scales).sum(axis=0) for block in blocks) / count
+    products = np.zeros((width, width))
+    for block in blocks:
+        checkpoint()
+        centred = (dense(rows[block]) - first) * scales - mean
+        products += centred.T @ centred
+    values, vectors = np.linalg.eigh(products / max(1, count - 1))
+    # A redundant column still differs from its relation by the rounding of the values themselves.
+    rounding = np.finfo(dense(rows[:1]).dtype).eps * (np.abs(first[0] * scales + mean) + 1)
+    is_real = values > _noise(values) + rounding**2 @ vectors**2
+    return _kept(values, is_real, vectors, -0.5) * scales
+
+
+def _noise(values: Floats) -> float:
+    """Eigenvalues up to this are rounding."""
+    return 8 * _EPSILON * len(values) * abs(values[-1])
+
+
+def _kept(values: Floats, is_kept: Array, vectors: Floats, power: float) -> Floats:
+    if not is_kept.any():
+        return np.zeros((1, len(values)))
+    return np.ascontiguousarray((vectors[:, is_kept] * values[is_kept] ** power).T)

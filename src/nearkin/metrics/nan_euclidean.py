@@ -1,0 +1,38 @@
+"""The Euclidean distance over the columns that both rows have, scaled up to all columns."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Floats
+from nearkin._jit.vectors import where
+from nearkin.metrics.base import Input
+from nearkin.metrics.norms import Euclidean
+from nearkin.metrics.panels import PanelMetric, lanes, norm_of_gaps, zero_lanes
+from nearkin.metrics.registry import named
+
+
+class _NanEuclidean(NamedTuple):
+    norm: Euclidean
+
+    def gap(self, queries: Floats, rows: Floats, column: int) -> Any:
+        gaps = lanes(rows, column) - lanes(queries, column)
+        return where(gaps == gaps, gaps, 0.0)
+
+    def measure(self, queries: Floats, rows: Floats) -> Any:
+        present = zero_lanes()
+        for column in range(len(rows)):
+            gaps = lanes(rows, column) - lanes(queries, column)
+            present += where(gaps == gaps, 1.0, 0.0)
+        lengths = norm_of_gaps(self.norm, self, len(rows), queries, rows)
+        return where(present > 0.0, lengths * math.sqrt(len(rows) / present), np.inf)
+
+
+@named("nan_euclidean")
+class NanEuclideanMetric(PanelMetric):
+    """Rows with no column in common are infinitely far apart."""
+
+    name = "nan_euclidean"
+    takes = Input.SCALED_WITH_GAPS
+    formula = _NanEuclidean(Euclidean())

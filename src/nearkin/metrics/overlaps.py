@@ -1,0 +1,61 @@
+"""What the inverted index asks of a distance, to compare sparse rows by their common columns.
+
+An *overlap* is a NamedTuple with the methods below. The index sums `shared` over the columns that
+a query and a row both use, first to last. From that sum and a `size` for each of the two, `floors`
+gives a lower bound for all rows at once, and `measure` settles those that are within the `limit`.
+`measure` must give the same bits as the distance gives for dense rows.
+"""
+
+from typing import Any
+
+from nearkin._base import Array, Floats
+from nearkin._jit.compile import inlined, method_of_first
+
+Entries = tuple[Array, Floats]  # a row's columns and values
+
+
+@method_of_first
+def prepare(overlap: Any, values: Floats) -> float:
+    """Turn a row's values, in place, into those that `shared` takes, and return its size."""
+    return overlap.prepare(values)
+
+
+@method_of_first
+def shared(overlap: Any, query_value: float, row_value: float) -> float:
+    return overlap.shared(query_value, row_value)
+
+
+@method_of_first
+def floors(overlap: Any, query_size: float, row_sizes: Any, sums: Any) -> Any:
+    return overlap.floors(query_size, row_sizes, sums)
+
+
+@method_of_first
+def limit(overlap: Any, distance: float) -> float:
+    """A floor above this proves that a pair is farther apart than `distance`."""
+    return overlap.limit(distance)
+
+
+@method_of_first
+def measure(overlap: Any, query: Entries, row: Entries, total: float, floor: float) -> float:
+    """The distance from a prepared query to a row as it was given."""
+    return overlap.measure(query, row, total, floor)
+
+
+@inlined
+def next_column(query: Entries, row: Entries, at: tuple[int, int]) -> tuple[float, float, Any]:
+    """Both values in the next column that either row uses, and the entries after it."""
+    in_query, in_row = at
+    query_column = query[0][in_query] if in_query < len(query[0]) else 1 << 31
+    row_column = row[0][in_row] if in_row < len(row[0]) else 1 << 31
+    query_has, row_has = query_column <= row_column, row_column <= query_column
+    return (
+        query[1][in_query] if query_has else 0.0,
+        row[1][in_row] if row_has else 0.0,
+        (in_query + query_has, in_row + row_has),
+    )
+
+
+@inlined
+def has_more(query: Entries, row: Entries, at: tuple[int, int]) -> bool:
+    return at[0] < len(query[0]) or at[1] < len(row[0])

@@ -1,0 +1,139 @@
+"""Distances that are a formula over the columns of a pair, sixteen pairs at a time.
+
+A *panel* holds sixteen points column by column, so that `lanes` brings one column of them all. A
+*formula* is a NamedTuple whose method ``measure(queries, rows)`` takes two panels and returns the
+distances of the sixteen pairs. Each pair has a lane of its own, so its sums run from the first
+column to the last, and its distance has the same bits on every CPU and in every company.
+"""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from nearkin._base import Array, Floats, Positions
+from nearkin._jit.compile import aligned_zeros, inlined, kernel, method_of_first, read_only
+from nearkin._jit.threads import spans
+from nearkin._jit.vectors import load, not_above, store, where, zeros
+from nearkin.metrics.base import Metric
+from nearkin.metrics.norms import SMALLEST_SAFE_TOTAL, Norm, combine, finish, term
+
+LANES = 16
+_VALUES_IN_CACHE = 1 << 15
+_NO_OWNERS = np.empty(0, np.int64)
+
+
+@inlined
+def lanes(panel: Floats, column: int) -> Any:
+    return load(panel, column * LANES, LANES)
+
+
+@inlined
+def zero_lanes() -> Any:
+    return zeros(np.float64, LANES)
+
+
+@method_of_first
+def measure(formula: Any, queries: Floats, rows: Floats) -> Any:
+    return formula.measure(queries, rows)
+
+
+@method_of_first
+def gap(formula: Any, queries: Floats, rows: Floats, direction: int) -> Any:
+    return formula.gap(queries, rows, direction)
+
+
+@inlined
+def norm_of_gaps(norm: Norm, formula: Any, count: int, queries: Floats, rows: Floats) -> Any:
+    """The norm of the formula's `count` gaps, with the rescue of extreme totals from `norms`."""
+    totals, largest = zero_lanes(), zero_lanes()
+    for direction in range(count):
+        size = abs(gap(formula, queries, rows, direction))
+        totals, largest = combine(norm, totals, term(norm, size)), max(largest, size)
+    is_extreme = where(totals < SMALLEST_SAFE_TOTAL, 1.0, where(totals == np.inf, 1.0, 0.0))
+    if not_above(is_extreme * largest, 0.0) == (1 << LANES) - 1:
+        return finish(norm, totals)
+    units = where(is_extreme * largest > 0.0, largest, 1.0)
+    totals = zero_lanes()
+    for direction in range(count):
+        totals = combine(norm, totals, term(norm, gap(formula, queries, rows, direction) / units))
+    return units * finish(norm, totals)
+
+
+class PanelMetric(Metric):
+    """A distance that has a formula."""
+
+    @property
+    @abstractmethod
+    def formula(self) -> Any: ...
+
+    def prepare(self, points: Array) -> Floats:
+        """What the formula reads in place of each point, which must depend on that point alone."""
+        return points.astype(np.float64, copy=False)
+
+    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+        self._measure(self.prepare(queries), _NO_OWNERS, rows, out)
+
+    def measure_pairs(
+        self, queries: Floats, owners: Positions, rows: Array, picks: Positions
+    ) -> Floats:
+        """The distance from ``queries[owners[i]]`` to ``rows[picks[i]]``, for each i."""
+        queries, out = self.prepare(queries), np.empty((1, len(picks)))
+        for span in spans(len(picks), _VALUES_IN_CACHE // rows.shape[1], multiple=LANES):
+            self._measure(queries, owners[span], rows.take(picks[span], axis=0), out[:, span])
+        return out[0]
+
+    def _measure(self, queries: Floats, owners: Positions, rows: Array, out: Floats) -> None:
+        panels = aligned_zeros((1 + -(-len(rows) // LANES), rows.shape[1], LANES), np.float64)
+        _deal_to_panels(read_only(self.prepare(rows)), panels[1:])
+        scratch = panels[0], np.empty(LANES)
+        _measure_panels(self.formula, read_only(queries), owners, panels[1:], out, *scratch)
+        if np.isnan(out.max()):
+            raise self.overflow()
+
+    def overflow(self) -> ValueError:
+        return ValueError(
+            f"Some distances under metric={self.name!r} are too large for float64. Rescale the "
+            "columns, or correct the extreme values."
+        )
+
+
+@kernel
+def _deal_to_panels(points: Floats, panels: Floats) -> None:
+    """The last point also fills the spare lanes."""
+    for panel in range(len(panels)):
+        for lane in range(LANES):
+            point = points[min(panel * LANES + lane, len(points) - 1)]
+            for column in range(len(point)):
+                panels[panel, column, lane] = point[column]
+
+
+@kernel
+def _measure_panels(
+    formula: Any,
+    queries: Floats,
+    owners: Positions,
+    panels: Floats,
+    out: Floats,
+    query_panel: Floats,
+    measured: Floats,
+) -> None:
+    """Measure each row against its owner among the queries; without owners, against them all."""
+    for line in range(len(out)):
+        if len(owners) == 0:
+            for column in range(len(query_panel)):
+                store(query_panel, column * LANES, zero_lanes() + queries[line, column])
+        for panel in range(len(panels)):
+            first = panel * LANES
+            if len(owners):
+                for lane in range(LANES):
+                    query = queries[owners[min(first + lane, len(owners) - 1)]]
+                    for column in range(len(query)):
+                        query_panel[column, lane] = query[column]
+            distances = measure(formula, query_panel, panels[panel])
+            if first + LANES <= out.shape[1]:
+                store(out[line], first, distances)
+            else:
+                store(measured, 0, distances)
+                for lane in range(out.shape[1] - first):
+                    out[line, first + lane] = measured[lane]

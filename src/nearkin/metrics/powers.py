@@ -1,0 +1,96 @@
+"""Sums of powers of the gaps with no root taken: `lp` below p = 1, and `sqeuclidean`."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.vectors import where
+from nearkin.metrics.base import Metric
+from nearkin.metrics.charts import ChartedMetric
+from nearkin.metrics.minkowski import minkowski
+from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
+from nearkin.metrics.points import Points, flat
+from nearkin.metrics.registry import named
+
+
+@named("lp")
+def _lp(p: Any) -> Metric:
+    if not isinstance(p, numbers.Real) or not float(p) >= 0:
+        raise ValueError(f"p must be a number of 0 or more for lp, not {p!r}.")
+    return minkowski(p) if float(p) >= 1 else RootlessMetric(float(p))
+
+
+class Powers(NamedTuple):
+    """The sum of |gap| ** p, divided by a constant. A gap of 0 adds 0, also at p = 0."""
+
+    p: float
+    divisor: float = 1.0
+
+    def measure(self, queries: Floats, rows: Floats) -> Any:
+        totals = zero_lanes()
+        for column in range(len(rows)):
+            sizes = abs(lanes(rows, column) - lanes(queries, column))
+            if self.p == 0:
+                totals += where(sizes > 0.0, 1.0, 0.0)
+            else:
+                totals += math.sqrt(sizes) if self.p == 0.5 else sizes**self.p
+        return totals / self.divisor
+
+
+@dataclass(frozen=True)
+class RootlessMetric(PanelMetric):
+    """Below p = 1 it is the root that would break the triangle inequality."""
+
+    p: float
+
+    name = "lp"
+    has_triangle_inequality = True
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"p": self.p}
+
+    @property
+    def formula(self) -> Powers:
+        return Powers(self.p)
+
+    def on_columns(self, columns: Array) -> Metric:
+        return self
+
+
+class _Squares(NamedTuple):
+    def measure(self, queries: Floats, rows: Floats) -> Any:
+        totals = zero_lanes()
+        for column in range(len(rows)):
+            gaps = lanes(rows, column) - lanes(queries, column)
+            totals += gaps * gaps
+        return where(totals == np.inf, np.nan, totals)
+
+
+@named("sqeuclidean")
+class SquaredEuclideanMetric(ChartedMetric):
+    name = "sqeuclidean"
+    formula = _Squares()
+
+    def on_columns(self, columns: Array) -> Metric:
+        return self
+
+    def fitted(self, rows: Points) -> Metric:
+        values = flat(rows)[1]
+        largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
+        if largest > 1e150 or 0 < largest < 1e-140:
+            raise ValueError(
+                f"The squares of values near {largest:.0e} do not fit in float64. Rescale the "
+                "columns, or use metric='euclidean', which gives the same neighbours."
+            )
+        return self
+
+    def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
+        return points - origin, 0.0
+
+    def reach(self, distances: Floats) -> Floats:
+        return np.sqrt(distances + 1e-300)

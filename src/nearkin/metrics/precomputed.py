@@ -1,0 +1,37 @@
+"""Distances that the user brings: a query is its distances to all the training rows."""
+
+from nearkin._base import Array, Floats
+from nearkin.metrics.base import Fault, Input, Metric
+from nearkin.metrics.points import Points, first_marked, flat
+from nearkin.metrics.registry import named
+
+
+@named("precomputed")
+class PrecomputedMetric(Metric):
+    """Infinity, and an entry that a sparse matrix does not store, mean out of reach."""
+
+    name = "precomputed"
+    takes = Input.DISTANCES
+    is_symmetric = False
+
+    def fault(self, points: Points) -> Fault | None:
+        is_negative = flat(points)[1] < 0
+        if not is_negative.any():
+            return None
+        row, column, value = first_marked(points, is_negative)
+        return Fault(
+            row,
+            f"Negative values in data passed to precomputed distance matrix: {value:g} is in "
+            f"{{row}}, column {column}. Distances must be 0 or more.",
+        )
+
+    def fitted(self, rows: Points) -> Metric:
+        if rows.shape[0] != rows.shape[1]:
+            raise ValueError(
+                f"Precomputed matrix must be square. Input is a {rows.shape[0]}x{rows.shape[1]} "
+                "matrix; fit takes the distances among the training rows."
+            )
+        return self
+
+    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+        raise TypeError("Precomputed distances are read by their index, not measured.")

@@ -1,0 +1,50 @@
+"""The Canberra and Bray-Curtis distances, which weigh gaps against the values themselves."""
+
+from typing import Any, NamedTuple
+
+from nearkin._base import Array, Floats
+from nearkin._jit.vectors import where
+from nearkin.metrics.base import Input, Metric
+from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
+from nearkin.metrics.registry import named
+
+
+class _Canberra(NamedTuple):
+    def measure(self, queries: Floats, rows: Floats) -> Any:
+        totals = zero_lanes()
+        for column in range(len(rows)):
+            query, row = lanes(queries, column), lanes(rows, column)
+            sizes = abs(query) + abs(row)
+            totals += abs(row - query) / where(sizes > 0.0, sizes, 1.0)
+        return totals
+
+
+@named("canberra")
+class CanberraMetric(PanelMetric):
+    name = "canberra"
+    takes = Input.UNSCALED
+    has_triangle_inequality = True
+    formula = _Canberra()
+
+    def on_columns(self, columns: Array) -> Metric:
+        return self
+
+
+class _BrayCurtis(NamedTuple):
+    def measure(self, queries: Floats, rows: Floats) -> Any:
+        gaps, sums = zero_lanes(), zero_lanes()
+        for column in range(len(rows)):
+            query, row = lanes(queries, column), lanes(rows, column)
+            gaps += abs(row - query)
+            sums += abs(row + query)
+        return where(gaps > 0.0, gaps / sums, 0.0)
+
+
+@named("braycurtis")
+class BrayCurtisMetric(PanelMetric):
+    name = "braycurtis"
+    takes = Input.UNSCALED
+    formula = _BrayCurtis()
+
+    def on_columns(self, columns: Array) -> Metric:
+        return self

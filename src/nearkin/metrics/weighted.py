@@ -1,0 +1,110 @@
+"""Minkowski distances with a weight for each column, and the standardised Euclidean distance."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from nearkin._base import Array, Floats
+from nearkin.metrics.base import Metric, checked_weights, require_width
+from nearkin.metrics.charts import ChartedMetric
+from nearkin.metrics.norms import Norm, norm_of_order
+from nearkin.metrics.panels import lanes, norm_of_gaps
+from nearkin.metrics.points import Points, SparseRows
+from nearkin.metrics.registry import named
+from nearkin.tables import fit_scaler
+
+
+class _Stretched(NamedTuple):
+    norm: Norm
+    scales: Floats
+
+    def gap(self, queries: Floats, rows: Floats, column: int) -> Any:
+        return (lanes(rows, column) - lanes(queries, column)) * self.scales[column]
+
+    def measure(self, queries: Floats, rows: Floats) -> Any:
+        return norm_of_gaps(self.norm, self, len(rows), queries, rows)
+
+
+@dataclass(frozen=True, eq=False)
+class StretchedMetric(ChartedMetric):
+    """The Minkowski distance after each column is multiplied by its scale."""
+
+    p: float
+    scales: Floats  # empty until they are fitted
+    weights: Floats | None = None  # None stands for seuclidean
+
+    @property
+    def name(self) -> str:
+        return "seuclidean" if self.weights is None else "minkowski"
+
+    @property
+    def params(self) -> dict[str, Any]:
+        if self.weights is not None:
+            return {"p": self.p, "w": self.weights.copy()}
+        with np.errstate(over="ignore"):
+            return {"V": _inverse(self.scales) ** 2} if len(self.scales) else {}
+
+    @property
+    def has_triangle_inequality(self) -> bool:
+        return self.p >= 1
+
+    @property
+    def formula(self) -> _Stretched:
+        return _Stretched(norm_of_order(self.p), self.scales)
+
+    @property
+    def chart_norm(self) -> Norm | None:
+        return norm_of_order(self.p) if self.p >= 1 else None
+
+    def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
+        return (points - origin) * self.scales, 0.0
+
+    def on_columns(self, columns: Array) -> Metric:
+        return replace(self, scales=self.scales[columns])
+
+    def fitted(self, rows: Points) -> Metric:
+        if not len(self.scales):
+            return replace(self, scales=inverse_deviations(rows))
+        require_width("V" if self.weights is None else "w", len(self.scales), rows)
+        return self
+
+    @property
+    def learned(self) -> dict[str, Array]:
+        return {"scales": self.scales}
+
+    def with_learned(self, learned: dict[str, Array]) -> Metric:
+        return replace(self, scales=checked_weights("scales", learned.get("scales")))
+
+
+def weighted_minkowski(p: float, w: Any) -> Metric:
+    """(sum of w * |gap| ** p) ** (1 / p). At p = infinity, only whether a weight is 0 counts."""
+    weights = checked_weights("w", w)
+    with np.errstate(over="ignore"):
+        scales = np.where(weights > 0, weights ** (1 / p), 0)
+    if np.isinf(scales).any() or np.count_nonzero(scales) < np.count_nonzero(weights):
+        raise ValueError(f"w holds weights too far from 1 for p = {p:g}. Rescale them.")
+    return StretchedMetric(p, scales, weights)
+
+
+@named("seuclidean")
+def _seuclidean(V: Any = None) -> Metric:
+    scales = np.empty(0) if V is None else _inverse(np.sqrt(checked_weights("V", V)))
+    return StretchedMetric(2.0, scales)
+
+
+def inverse_deviations(rows: Points) -> Floats:
+    """One over each column's standard deviation (divisor N - 1), and 0 for a constant column."""
+    if not isinstance(rows, SparseRows):
+        scaler = fit_scaler(rows.astype(np.float64, copy=False), "standard")
+        return scaler.factor / scaler.spread
+    least, most = (ends.toarray().ravel() for ends in (rows.matrix.min(0), rows.matrix.max(0)))
+    to_unit = _inverse(np.maximum(most, -least))  # so that no square overflows
+    variances = mean_variance_axis(rows.matrix.multiply(to_unit).tocsr(), axis=0)[1]
+    deviations = np.sqrt(variances * len(rows) / max(1, len(rows) - 1))
+    return to_unit * _inverse(deviations * (least < most))
+
+
+def _inverse(values: Floats) -> Floats:
+    return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)

@@ -1,0 +1,79 @@
+"""From what a user passes as X to the rows and queries that a distance reads."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from nearkin.metrics import Input, Metric
+from nearkin.metrics.gower import GowerMetric
+from nearkin.metrics.points import Points, SparseRows
+from nearkin.tables import Kind, read_table
+from nearkin.tables.codebook import note_columns
+
+
+def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
+    """The training rows, and the distance for their columns. Notes the columns on `estimator`."""
+    if not isinstance(metric, GowerMetric):
+        return _read_numbers(estimator, X, metric, reset=True), metric
+    table = read_table(X)
+    note_columns(estimator, table)
+    metric = metric.for_table(table)
+    assert metric.codebook is not None
+    return metric.codebook.codes(table), metric
+
+
+def read_queries(estimator: Any, X: Any, metric: Metric) -> Points:
+    if isinstance(metric, GowerMetric) and metric.codebook:
+        return metric.codebook.codes(metric.codebook.read(X, estimator))
+    # scikit-learn's checks take longer than a search for one query.
+    if (
+        type(X) is np.ndarray
+        and X.dtype.kind in "fiu"
+        and X.shape[1:] == (estimator.n_features_in_,)
+        and len(X) > 0
+        and not hasattr(estimator, "feature_names_in_")
+    ):
+        return X
+    return _read_numbers(estimator, X, metric, reset=False)
+
+
+def tag_inputs(tags: Any, metric: Any) -> Any:
+    """Tell scikit-learn what an estimator with this `metric` argument takes."""
+    name = metric if isinstance(metric, str) else None
+    tags.input_tags.pairwise = tags.input_tags.positive_only = name == "precomputed"
+    tags.input_tags.allow_nan = name in ("nan_euclidean", "gower")
+    tags.input_tags.string = name == "gower"
+    tags.input_tags.sparse = name not in ("nan_euclidean", "gower", "haversine")
+    return tags
+
+
+def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points:
+    if metric.takes is Input.DISTANCES and sparse.issparse(X) and X.format in ("bsr", "dia", "dok"):
+        raise TypeError(
+            f"Sparse matrix in {X.format!r} format is not supported due to its handling of "
+            "explicit zeros. Build the distances as a CSR matrix."
+        )
+    if np.ma.is_masked(X):
+        X = X.astype(np.float64).filled(np.nan)
+    try:
+        points = validate_data(
+            estimator, X, accept_sparse="csr", ensure_all_finite=False, reset=reset
+        )
+    except ValueError as error:
+        if "could not convert string" in str(error):
+            _refuse_text(X)
+        raise
+    return SparseRows.of(points) if sparse.issparse(points) else points
+
+
+def _refuse_text(X: Any) -> None:
+    table = read_table(X)
+    if Kind.CATEGORY in table.kinds:
+        column = table.kinds.index(Kind.CATEGORY)
+        raise ValueError(
+            f"could not convert string to float: {table.title(column)} holds "
+            f"{table.text(table.odd_row(column), column)!r}. Put a TableEncoder in front of this "
+            "estimator, or use metric='gower'."
+        ) from None

@@ -1,0 +1,51 @@
+"""Reads neighbours straight from distances that the user brings."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._base import Floats, Positions
+from nearkin._jit.compile import read_only
+from nearkin.metrics import Metric
+from nearkin.metrics.points import Points, SparseRows
+from nearkin.search.collector import Collector, offer_pairs, offer_tile
+from nearkin.search.index import WalkedIndex
+
+
+class Precomputed(WalkedIndex):
+    """Keeps the distances among the training rows, which are their queries in leave-one-out."""
+
+    name = "brute"
+    queries_a_task = 4096
+
+    def __init__(self, rows: Points) -> None:
+        self.shape, self._rows = rows.shape, rows
+
+    def take(self, positions: slice | Positions) -> Points:
+        return self._rows[positions]
+
+    def accept(self, queries: Points) -> Any:
+        return queries if isinstance(queries, SparseRows) else super().accept(queries)
+
+    def task_length(self, queries: Points) -> int:
+        is_sparse = isinstance(queries, SparseRows)
+        return self.queries_a_task if is_sparse else super().task_length(queries)
+
+    def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
+        return super().fill(metric, queries, block) if isinstance(queries, SparseRows) else queries
+
+    def collect(self, queries: Any, found: Collector) -> int:
+        if not isinstance(queries, SparseRows):
+            offer_tile(found, read_only(queries), 0)
+            return 0
+        graph = queries.matrix
+        counts = np.diff(graph.indptr)
+        owners = np.repeat(np.arange(len(queries)), counts)
+        offer_pairs(found, owners, graph.data.copy(), graph.indices.astype(np.int64))
+        # Places that are still free go to the first rows that are not stored, at infinity.
+        for query in np.flatnonzero(found.bounds == np.inf) if found.k else ():
+            stored = graph.indices[graph.indptr[query] : graph.indptr[query + 1]]
+            first_rows = np.arange(min(self.shape[0], found.k + len(stored)))
+            others = np.setdiff1d(first_rows, stored, assume_unique=True)
+            offer_pairs(found, np.full(len(others), query), np.full(len(others), np.inf), others)
+        return 0

@@ -1,0 +1,51 @@
+"""Radius search in bounded memory, without knowing beforehand how many rows will be found."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from nearkin._base import Floats, Positions
+from nearkin._jit.threads import run, spans
+from nearkin.metrics.points import Points
+from nearkin.search.collector import Collector, radius_collector, sorted_hits
+from nearkin.search.index import Index
+from nearkin.search.ragged import Ragged, offsets_of
+
+_HITS_A_TASK = 1 << 19
+
+
+def hits_within(
+    index: Index, queries: Points, radii: Floats, threads: int
+) -> Iterator[tuple[slice, Ragged]]:
+    """Runs of queries, in order, each with its hits. A task that finds too many is cut up."""
+    n_rows = index.shape[0]
+    capacity = max(_HITS_A_TASK, n_rows)  # one query always fits
+
+    def search(task: slice) -> Ragged | Collector:
+        room = min(capacity, (task.stop - task.start) * n_rows)
+        found = radius_collector(radii[task], room)
+        index.collect(index.accept(queries[task]), found)
+        return sorted_hits(found) if found.hit_counts[-1] <= room else found
+
+    def in_order(tasks: list[slice]) -> Iterator[tuple[slice, Ragged]]:
+        waiting = deque(tasks)
+        while waiting:
+            now = [waiting.popleft() for _ in range(min(threads, len(waiting)))]
+            for task, hits in zip(now, run(search, now, threads), strict=True):
+                if isinstance(hits, Ragged):
+                    yield task, hits
+                else:
+                    yield from in_order(_cut_to_fit(task, hits.hit_counts[:-1], capacity))
+
+    return in_order(spans(len(queries), index.task_length(queries), threads))
+
+
+def _cut_to_fit(task: slice, counts: Positions, capacity: int) -> list[slice]:
+    """Cut a task into runs of queries that have at most `capacity` hits together."""
+    offsets, pieces, start = offsets_of(counts), [], 0
+    while start < len(counts):
+        stop = int(np.searchsorted(offsets, offsets[start] + capacity, side="right")) - 1
+        pieces.append(slice(task.start + start, task.start + stop))
+        start = stop
+    return pieces

@@ -1,0 +1,100 @@
+"""The stored form of a model's training rows, and of what its distance learned from them."""
+
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy import sparse
+
+from nearkin._base import Array
+from nearkin.metrics import Metric, make_metric
+from nearkin.metrics.gower import GowerMetric
+from nearkin.metrics.points import Points, SparseRows
+from nearkin.storage.errors import UnsavableModelError
+from nearkin.storage.fields import Fields, require
+from nearkin.storage.forms.registry import State
+from nearkin.storage.forms.tables import restore_codebook, store_codebook
+from nearkin.tables import Table
+from nearkin.tables.columns import Labels
+
+
+def store_rows(model: Any, rows: Points) -> State:
+    asked = make_metric(model.metric, model.p, model.metric_params)
+    is_unchanged = joblib.hash(asked) == joblib.hash(model._asked_metric)
+    require_unchanged("metric, p or metric_params", is_unchanged)
+    return {**store_points(rows), **store_names(model), **store_learned(model._searcher.metric)}
+
+
+def require_unchanged(arguments: str, is_unchanged: bool) -> None:
+    """Loading fits with today's arguments, so they must be those that the model answers with."""
+    if not is_unchanged:
+        raise UnsavableModelError(
+            f"Cannot save this model: its {arguments} changed after it was fitted; call fit again"
+        )
+
+
+def fit_on_stored_rows(model: Any, state: Fields, *supervision: Array | None) -> None:
+    given = {name: getattr(model, name) for name in ("metric", "metric_params", "copy")}
+    asked = make_metric(model.metric, model.p, model.metric_params)
+    rows = restore_points(state)
+    table = _as_table(rows, state.part("codebook")) if isinstance(asked, GowerMetric) else rows
+    # Nobody else holds these rows, and the distance must not learn anew.
+    model.set_params(metric=restore_learned(asked, state), metric_params=None, copy=False)
+    model.fit(table, *supervision).set_params(**given)
+    model._asked_metric = asked
+    restore_names(model, state)
+
+
+def store_points(rows: Points) -> State:
+    if not isinstance(rows, SparseRows):
+        return {"rows": rows}
+    matrix = rows.matrix
+    parts = {"values": matrix.data, "columns": matrix.indices, "offsets": matrix.indptr}
+    return {"sparse_rows": {**parts, "width": int(rows.shape[1])}}
+
+
+def restore_points(state: Fields) -> Any:
+    """A dense table or a sparse matrix, whose values are still to be checked."""
+    if not state.has("sparse_rows"):
+        return state.array("rows", "biuf", None, None, finite=False)
+    stored = state.part("sparse_rows")
+    offsets = stored.array("offsets", "i", None)
+    require(offsets[0] == 0 and (np.diff(offsets) >= 0).all(), "the sparse rows overlap")
+    values = stored.array("values", "f", int(offsets[-1]), finite=False)
+    columns, width = stored.array("columns", "i", len(values)), stored.get("width", int)
+    require(((columns >= 0) & (columns < width)).all(), "a sparse row has a column out of range")
+    return sparse.csr_array((values, columns, offsets), shape=(len(offsets) - 1, width))
+
+
+def store_names(model: Any) -> State:
+    names = getattr(model, "feature_names_in_", None)
+    return {"names": None if names is None else list(names)}
+
+
+def restore_names(model: Any, state: Fields) -> None:
+    if state.has("names"):
+        names = state.items("names", str, model.n_features_in_)
+        model.feature_names_in_ = np.array(names, dtype=object)
+    else:
+        model.__dict__.pop("feature_names_in_", None)
+
+
+def store_learned(metric: Metric) -> State:
+    state: State = {"learned": metric.learned} if metric.learned else {}
+    if isinstance(metric, GowerMetric) and metric.codebook:
+        state["codebook"] = store_codebook(metric.codebook)
+    return state
+
+
+def restore_learned(asked: Metric, state: Fields) -> Metric:
+    return asked.with_learned(state.get("learned", dict | None) or {})
+
+
+def _as_table(rows: Any, state: Fields) -> Table:
+    require(isinstance(rows, np.ndarray), "the rows of a table are sparse")
+    codebook, labels = restore_codebook(state, rows.shape[1]), {}
+    for column, categories in codebook.categories.items():
+        codes = rows[~np.isnan(rows[:, column]), column]
+        require(np.isin(codes, np.arange(len(categories.texts))).all(), "a category is unknown")
+        labels[column] = Labels(categories.texts, categories.text_only)
+    return Table(rows.astype(np.float64), codebook.kinds, labels, codebook.names)

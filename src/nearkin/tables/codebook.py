@@ -1,0 +1,103 @@
+"""What the training table's columns held, so that a new table is read in the same way."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nearkin._base import Floats, NearkinWarning
+from nearkin.tables.categories import Categories
+from nearkin.tables.columns import Kind
+from nearkin.tables.table import Table, name_text, read_table
+
+# From here on, neighbouring codes round to one float and would be taken for each other.
+_EXACT_INTEGERS = 2.0**53
+_PLURALS = {
+    Kind.NUMBER: "numbers",
+    Kind.BOOLEAN: "booleans",
+    Kind.DATE: "dates",
+    Kind.DURATION: "durations",
+    Kind.CATEGORY: "text or categories",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Codebook:
+    names: tuple[str, ...] | None
+    kinds: tuple[Kind, ...]
+    categories: dict[int, Categories]
+
+    @staticmethod
+    def of(table: Table) -> "Codebook":
+        """With a code for every category, however rare."""
+        names = None if table.names is None else tuple(map(name_text, table.names))
+        categories = {
+            column: Categories(labels.texts, False, labels.text_only)
+            for column, labels in table.labels.items()
+        }
+        return Codebook(names, table.kinds, categories)
+
+    def read(self, X: Any, estimator: Any) -> Table:
+        """The columns of X that `estimator` was fitted on, in their order then."""
+        table = read_table(X, self.names)
+        if len(table.kinds) != len(self.kinds):
+            raise ValueError(
+                f"X has {len(table.kinds)} features, but {type(estimator).__name__} is expecting "
+                f"{len(self.kinds)} features as input"
+            )
+        if table.names is None and hasattr(estimator, "feature_names_in_"):
+            warnings.warn(
+                "X does not have valid feature names, so its columns are taken in the order seen "
+                "at fit; give a data frame to match them by name",
+                NearkinWarning,
+                stacklevel=4,
+            )
+        return table
+
+    def codes(self, table: Table) -> Floats:
+        """A table's values with each category as its code here, -1 if unseen, and NaN in gaps."""
+        self._check_kinds(table)
+        values = np.array(table.values, order="C")
+        for column, categories in self.categories.items():
+            is_present = ~np.isnan(values[:, column])
+            values[is_present, column] = categories.slots(table, column)[is_present]
+        return values
+
+    def _check_kinds(self, table: Table) -> None:
+        for column, (fitted, given) in enumerate(zip(self.kinds, table.kinds, strict=True)):
+            if given is not fitted and not self._accepts(table, column):
+                _refuse_kind(table, column, fitted)
+
+    def _accepts(self, table: Table, column: int) -> bool:
+        """Whether a column of another kind than at fit still has just one meaning."""
+        fitted, given, values = self.kinds[column], table.kinds[column], table.values[:, column]
+        present = values[~np.isnan(values)]
+        if fitted is Kind.EMPTY or not len(present):
+            return True
+        if fitted is Kind.CATEGORY:
+            is_code = given in (Kind.NUMBER, Kind.BOOLEAN) and not self.categories[column].text_only
+            return is_code and bool(np.abs(present).max() < _EXACT_INTEGERS)
+        if fitted is Kind.BOOLEAN:
+            return given is Kind.NUMBER and bool(np.isin(present, (0, 1)).all())
+        return fitted is Kind.NUMBER and given is Kind.BOOLEAN
+
+
+def note_columns(estimator: Any, table: Table) -> None:
+    """Set the attributes by which scikit-learn knows the columns seen at fit."""
+    estimator.n_features_in_ = len(table.kinds)
+    if table.names and all(isinstance(name, str) for name in table.names):
+        estimator.feature_names_in_ = np.array(list(map(name_text, table.names)), dtype=object)
+    elif hasattr(estimator, "feature_names_in_"):
+        del estimator.feature_names_in_
+
+
+def _refuse_kind(table: Table, column: int, fitted: Kind) -> NoReturn:
+    given = _PLURALS[table.kinds[column]]
+    if column in table.labels:
+        row = table.odd_row(column)
+        given += f" ({table.text(row, column)!r} is in row {row}, counting from 0)"
+    raise ValueError(
+        f"{table.title(column)} held {_PLURALS[fitted]} at fit but now holds {given}; "
+        f"convert it to {_PLURALS[fitted]}"
+    )
