@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint published bench
+.PHONY: demo test sklearn-tests lint published bench
 
 demo: .venv/installed-core
 	$(BIN)/nearkin fit examples/penguins.csv --target species -o penguins.nearkin
@@ -11,6 +11,9 @@ demo: .venv/installed-core
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+sklearn-tests: .venv/installed-test
+	$(BIN)/python -m tests.sklearn_suite
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

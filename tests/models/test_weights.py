@@ -79,7 +79,7 @@ def test_a_function_sees_ascending_distances_and_may_overwrite_them():
         (lambda d: d[:, 0], "one weight for each distance"),
         (lambda d: -d, "returned -0.5 for the distance 0.5"),
         (lambda d: d * np.nan, "returned nan"),
-        (lambda d: d * 0, "gave 0 to every neighbour"),
+        (lambda d: d * 0, "All neighbors of some sample is getting zero weights"),
     ],
 )
 def test_a_bad_function_is_named(function, message):

@@ -75,9 +75,11 @@ def _by_function(
     weights = np.where(has_exact_match | is_infinite, is_infinite, weights)
     largest = weights.max(axis=1, keepdims=True)
     if ((largest == 0) & is_in_reach[:, :1]).any():
+        # scikit-learn's wording, which callers match on, and then the remedy.
         raise ValueError(
-            "The weights function gave 0 to every neighbour of a query, which leaves no answer. "
-            "Make it return a weight above 0 for the nearest one at least."
+            "All neighbors of some sample is getting zero weights. Please modify 'weights' to "
+            "avoid this case if you are using a user-defined function. It must give the nearest "
+            "neighbour of each query a weight above 0."
         )
     np.divide(weights, largest, out=weights, where=largest > 0)
     return _even_among_ties(weights, distances) if share else weights

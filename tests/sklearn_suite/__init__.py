@@ -1,0 +1,1 @@
+"""Runs scikit-learn's own neighbour tests, from the installed package, against nearkin."""
