@@ -26,6 +26,7 @@ published: .venv/installed-core
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.distances
 	$(BIN)/python -m benchmarks.tuning "$(DATA)"
 
 ifneq ($(filter published bench,$(MAKECMDGOALS)),)

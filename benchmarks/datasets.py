@@ -38,3 +38,27 @@ def with_outlier(*shape):
 
 def uneven_widths(*shape):
     return tuple(table * np.logspace(0, 9, shape[1]) for table in drawn("normal", *shape))
+
+
+def correlated(n_rows, n_columns, n_queries):
+    mixing = np.random.default_rng(1).normal(size=(n_columns, n_columns))
+    return tuple(table @ mixing for table in drawn("normal", n_rows, n_columns, n_queries))
+
+
+def bits(*shape):
+    return tuple(table < 0.5 for table in drawn("random", *shape))
+
+
+def documents(n_rows, n_words, n_queries):
+    """TF-IDF of texts of about 150 words, drawn by Zipf's law, with no stop words left out."""
+    from scipy import sparse
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    random = np.random.default_rng(0)
+    lengths = 1 + random.lognormal(4.7, 0.8, n_rows + n_queries).astype(int)
+    chances = 1 / np.arange(1, n_words + 1)
+    words = random.choice(n_words, lengths.sum(), p=chances / chances.sum())
+    places = np.repeat(np.arange(len(lengths)), lengths), words
+    counts = sparse.csr_matrix((np.ones(len(words)), places), shape=(len(lengths), n_words))
+    weighted = TfidfTransformer().fit_transform(counts)
+    return weighted[:n_rows], weighted[n_rows:]

@@ -22,12 +22,9 @@ class GeodesicMetric(Metric):
 
     @property
     def params(self) -> dict[str, Any]:
-        own = {"n_neighbors": self.n_neighbors, "metric": self.step.name}
-        return (
-            own
-            | self.step.params
-            | ({} if self.unlabeled is None else {"unlabeled": self.unlabeled})
-        )
+        own = {"n_neighbors": self.n_neighbors, "step": self.step.name}
+        extra = {} if self.unlabeled is None else {"unlabeled": self.unlabeled}
+        return own | self.step.params | extra
 
     @property
     def takes(self) -> Input:
@@ -65,15 +62,15 @@ class GeodesicMetric(Metric):
 
 @named("geodesic")
 def _geodesic(
-    p: Any, n_neighbors: Any = 10, metric: Any = "minkowski", unlabeled: Any = None, **params: Any
+    p: Any, n_neighbors: Any = 10, step: Any = "minkowski", unlabeled: Any = None, **params: Any
 ) -> Metric:
     if not isinstance(n_neighbors, Integral) or int(n_neighbors) < 1:
         raise ValueError(f"n_neighbors in metric_params must be 1 or more, not {n_neighbors!r}.")
-    step = make_metric(metric, p, params)
-    if step.takes in (Input.TABLE, Input.DISTANCES) or step.name in ("kl", "geodesic"):
+    metric = make_metric(step, p, params)
+    if metric.takes in (Input.TABLE, Input.DISTANCES) or metric.name in ("kl", "geodesic"):
         raise ValueError(
-            f"metric='geodesic' cannot take its steps under {metric!r}. Use a symmetric distance "
+            f"metric='geodesic' cannot take its steps under {step!r}. Use a symmetric distance "
             "between rows of numbers."
         )
     extra = None if unlabeled is None else checked_numbers("unlabeled", unlabeled, 2)
-    return GeodesicMetric(step, int(n_neighbors), extra)
+    return GeodesicMetric(metric, int(n_neighbors), extra)

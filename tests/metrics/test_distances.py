@@ -1,0 +1,132 @@
+"""Every distance against its oracle, and every way of searching it against the others."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.neighbors import VALID_METRICS
+
+from nearkin import NearestNeighbors, pairwise_distances
+from nearkin.metrics.charts import ChartedMetric
+from nearkin.metrics.registry import MAKERS
+from nearkin.search import Searcher
+from tests.metrics.cases import CASES, Case, for_cases
+from tests.naive_distances import ORACLES
+from tests.naive_search import TABLES, assert_nearest, assert_within, table
+
+
+def matrix_of(case, queries, rows):
+    return pairwise_distances(queries, rows, case.name, **case.params)
+
+
+def assert_searches_agree(searcher, queries, matrix):
+    for k in (1, 7, searcher.n_rows):
+        assert_nearest(searcher.nearest(queries, k), matrix)
+    radii = np.sort(matrix)[:, 5]  # on a row, to try the boundary
+    assert_within(searcher.within(queries, radii), matrix, radii)
+    assert_array_equal(searcher.distances(queries), matrix)
+
+
+def test_all_of_scikit_learns_names_are_known_and_each_distance_has_a_case():
+    assert {name for names in VALID_METRICS.values() for name in names} <= MAKERS.keys()
+    tried = {MAKERS[case.name] for case in CASES}
+    assert {name for name in MAKERS if MAKERS[name] not in tried} == {"precomputed", "pyfunc"}
+
+
+@for_cases()
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_distance_equals_its_oracle(case, dtype):
+    rows, queries = (each.astype(dtype) for each in case.tables(0))
+    expected = ORACLES[case.name](queries.astype(float), rows.astype(float), **case.params)
+    assert_allclose(matrix_of(case, queries, rows), expected, rtol=1e-12, atol=1e-15)
+
+
+@for_cases()
+def test_a_search_gives_the_bits_of_the_matrix_in_any_batch(case):
+    rows, queries = case.tables(1, n_rows=700)
+    matrix, searcher = matrix_of(case, queries, rows), Searcher(rows, case.metric)
+    assert_searches_agree(searcher, queries, matrix)
+    assert_nearest(searcher.nearest(queries[3:4], 4), matrix[3:4])
+
+
+@for_cases(lambda metric: metric.allows_sparse)
+def test_sparse_rows_have_the_distances_of_dense_ones(case):
+    rows, queries = case.tables(2, n_rows=150)
+    searcher = Searcher(sparse.csr_array(rows), case.metric)
+    matrix = searcher.distances(sparse.csr_array(queries))
+    # What is fitted comes from other sums.
+    tolerance = 1e-13 if searcher.metric.learned else 0
+    assert_allclose(matrix, matrix_of(case, queries, rows), rtol=tolerance, atol=0)
+    assert_searches_agree(searcher, queries, matrix)
+    from_dense = Searcher(rows, searcher.metric).nearest(sparse.csr_array(queries), 5)
+    assert_nearest(from_dense, matrix)
+
+
+@for_cases(lambda metric: metric.has_triangle_inequality)
+def test_the_axioms_hold_where_a_distance_claims_them(case):
+    rows = case.tables(3)[0]
+    matrix = matrix_of(case, rows, rows)
+    assert_array_equal(matrix, matrix.T)
+    assert (matrix >= 0).all()
+    assert case.name == "russellrao" or not matrix.diagonal().any()
+    by_way_of_another = (matrix[:, :, None] + matrix[None]).min(axis=1)
+    assert (matrix <= by_way_of_another * (1 + 1e-12)).all()
+
+
+CHARTED = [
+    Case("cosine", None),
+    Case("correlation", None),
+    Case("sqeuclidean", None),
+    Case("seuclidean", None),
+    Case("mahalanobis", None),
+]
+
+
+@pytest.mark.parametrize("case", CHARTED, ids=lambda case: case.name)
+@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize(("algorithm", "width"), [("kd_tree", 3), ("scan", 40)])
+def test_a_chart_loses_no_row_of_an_awkward_table(case, kind, algorithm, width):
+    rows, queries = table(kind, 4, 600, width)
+    searcher = Searcher(rows, case.metric, algorithm)
+    assert searcher.algorithm == algorithm
+    assert_searches_agree(searcher, queries, matrix_of(case, queries, rows))
+
+
+@for_cases(lambda metric: metric.norm is None and not isinstance(metric, ChartedMetric))
+@pytest.mark.parametrize("algorithm", ["kd_tree", "scan"])
+def test_an_index_that_would_prune_unsoundly_is_refused(case, algorithm):
+    model = NearestNeighbors(metric=case.name, p=None, metric_params=case.params)
+    if case.name == "geodesic":  # the index serves its steps
+        model.set_params(metric_params={"step": "canberra"})
+    with pytest.raises(ValueError, match=f"not valid for algorithm='{algorithm}'"):
+        model.set_params(algorithm=algorithm).fit(case.tables(0)[0])
+
+
+SCALE_FREE = "cosine correlation canberra braycurtis kl js jensenshannon hamming jaccard gower"
+
+
+@for_cases(lambda metric: metric.name not in ("haversine", "sqeuclidean"))
+@pytest.mark.parametrize("scale", [2.0**-660, 2.0**660])
+def test_extreme_values_have_the_distances_of_ordinary_ones(case, scale):
+    rows, queries = case.tables(5)
+    is_fitted = case.name in ("seuclidean", "mahalanobis") and not case.params
+    is_free = is_fitted or case.name in SCALE_FREE.split() or rows.shape[1] > 100
+    growth = 1 if is_free else scale ** min(1, case.params["p"]) if case.name == "lp" else scale
+    scaled = matrix_of(case, queries * scale, rows * scale)
+    assert_allclose(scaled / growth, matrix_of(case, queries, rows), rtol=1e-12, atol=1e-15)
+    assert_searches_agree(Searcher(rows * scale, case.metric), queries * scale, scaled)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_squares_that_leave_float64_are_refused(scale):
+    with pytest.raises(ValueError, match="do not fit in float64"):
+        pairwise_distances([[scale], [3 * scale]], metric="sqeuclidean")
+
+
+@pytest.mark.parametrize("name", ["correlation", "seuclidean", "mahalanobis", "sqeuclidean"])
+def test_an_offset_changes_nothing(name):
+    rows = np.random.default_rng(0).integers(0, 50, (200, 6)).astype(float)
+    expected = NearestNeighbors(metric=name).fit(rows).kneighbors(rows[:20])[0]
+    found = NearestNeighbors(metric=name).fit(rows + 1.7e9).kneighbors(rows[:20] + 1.7e9)[0]
+    assert_allclose(found, expected, rtol=1e-12, atol=0)
+    assert not found[:, 0].any()
