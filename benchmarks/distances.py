@@ -33,10 +33,10 @@ def faiss_cosine(rows, queries):
 
 
 def scikit_learn_mahalanobis(rows, queries, algorithm):
-    params = {"VI": np.linalg.inv(np.cov(rows.T))}
-    return scikit_learn(
-        rows, queries, metric="mahalanobis", metric_params=params, algorithm=algorithm
-    )
+    options = {"metric_params": {"VI": np.linalg.inv(np.cov(rows.T))}, "algorithm": algorithm}
+    if algorithm == "ball_tree":  # on two threads it returns NaN and wrong distances
+        options["n_jobs"] = 1
+    return scikit_learn(rows, queries, metric="mahalanobis", **options)
 
 
 @numba.njit
@@ -64,7 +64,7 @@ def works():
             by_algorithm(scikit_learn_mahalanobis),
         ),
         "hamming": (
-            partial(datasets.bits, 200_000, 256, 1000),
+            partial(datasets.bits, 200_000, 256, 500),
             by_algorithm(partial(scikit_learn, metric="hamming")),
         ),
         "sparse-cosine": (
@@ -72,7 +72,7 @@ def works():
             {"scikit-learn": cosine, "scikit-learn float32": in_float32(cosine)},
         ),
         "function": (
-            partial(datasets.drawn, "normal", 20_000, 16, 1000),
+            partial(datasets.drawn, "normal", 20_000, 16, 500),
             by_algorithm(partial(scikit_learn, metric=saturating_gaps)),
         ),
     }

@@ -18,7 +18,7 @@ K = 10
 
 
 def _estimator_job(estimator, rows, queries, **options):
-    model = estimator(n_neighbors=K, n_jobs=THREADS, **options)
+    model = estimator(n_neighbors=K, **{"n_jobs": THREADS, **options})
     return lambda: model.fit(rows).kneighbors(queries)[0]
 
 

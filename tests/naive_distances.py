@@ -97,11 +97,9 @@ def _geodesic(queries, rows, n_neighbors):
 
 
 ORACLES = {
-    **{
-        name: _scipy(name)
-        for name in "euclidean cityblock chebyshev minkowski sqeuclidean cosine correlation hamming "
-        "canberra".split()
-    },
+    **{name: _scipy(name) for name in ("euclidean", "cityblock", "chebyshev", "minkowski")},
+    **{name: _scipy(name) for name in ("sqeuclidean", "cosine", "correlation", "hamming")},
+    "canberra": _scipy("canberra"),
     **{
         name: _on_sets(name)
         for name in ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
