@@ -1,8 +1,10 @@
 """Our estimators inside other libraries' tools give what scikit-learn's own give there."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from imblearn.over_sampling import ADASYN, SMOTE, BorderlineSMOTE
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,7 +12,10 @@ from sklearn import neighbors
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_classification
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.manifold import TSNE, Isomap
+from sklearn.metrics import DistanceMetric
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -112,3 +117,103 @@ def test_our_search_serves_imbalanced_learn(sampler, arguments):
     )
     assert len(rows) > len(X)
     assert_array_equal(np.column_stack([rows, labels]), np.column_stack(theirs.fit_resample(X, Y)))
+
+
+@pytest.mark.parametrize(
+    "transformer",
+    [nearkin.KNeighborsTransformer(n_neighbors=7), nearkin.RadiusNeighborsTransformer(radius=4.0)],
+)
+def test_one_graph_serves_a_grid_search_over_k(transformer):
+    def search(model, name):
+        grid = {name: [1, 3, 7]}
+        return GridSearchCV(model, grid, cv=3, n_jobs=2, error_score="raise").fit(X, Y).cv_results_
+
+    chain = make_pipeline(transformer, nearkin.KNeighborsClassifier(metric="precomputed"))
+    assert_allclose(
+        search(chain, "kneighborsclassifier__n_neighbors")["mean_test_score"],
+        search(neighbors.KNeighborsClassifier(), "n_neighbors")["mean_test_score"],
+    )
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "manhattan"])
+@pytest.mark.parametrize("algorithm", ["auto", "brute"])
+def test_tf_idf_with_100_000_columns_stays_sparse(metric, algorithm):
+    words = np.random.default_rng(0).zipf(1.1, (500, 60))
+    documents = [" ".join(f"w{word}" for word in document) for document in words]
+    counts = HashingVectorizer(n_features=100_000, alternate_sign=False, norm=None)
+    table = make_pipeline(counts, TfidfTransformer()).fit_transform(documents)
+    rows, queries, labels = table[:400], table[400:], np.arange(400) % 3
+
+    def answers(library):
+        model = library.KNeighborsClassifier(metric=metric, algorithm=algorithm, n_jobs=1)
+        model = pickle.loads(pickle.dumps(model.fit(rows, labels)))
+        return *model.kneighbors(queries), model.predict_proba(queries), model.predict(None)
+
+    for ours, theirs in zip(answers(nearkin), answers(neighbors), strict=True):
+        assert_allclose(ours, theirs)
+    tracemalloc.start()  # only now, when all is compiled
+    try:
+        answers(nearkin)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 40e6  # dense, the queries alone take 80 MB and the rows 320 MB
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "haversine", "canberra"])
+def test_ball_tree_and_leaf_size_change_no_answer(metric):
+    rows = np.random.default_rng(0).integers(40, size=(600, 2)) / 40  # with ties and copies
+
+    def answers(**settings):
+        model = nearkin.NearestNeighbors(radius=0.1, metric=metric, **settings).fit(rows)
+        return *model.kneighbors(), *map(np.concatenate, model.radius_neighbors())
+
+    expected = answers(algorithm="brute")
+    theirs = neighbors.NearestNeighbors(algorithm="ball_tree", metric=metric).fit(rows)
+    assert_allclose(expected[0], theirs.kneighbors()[0])
+    for leaf_size in (1, 30, 1000):
+        found = answers(algorithm="ball_tree", leaf_size=leaf_size)
+        for one, other in zip(found, expected, strict=True):
+            assert_array_equal(one, other)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "kd_tree", "ball_tree", "brute"])
+def test_a_distance_metric_object_goes_with_each_of_scikit_learns_algorithms(algorithm):
+    settings = {"metric": DistanceMetric.get_metric("minkowski", p=3), "algorithm": algorithm}
+    ours = nearkin.NearestNeighbors(**settings).fit(X)
+    assert_allclose(ours.kneighbors(), neighbors.NearestNeighbors(p=3).fit(X).kneighbors())
+
+
+def lenders(metric):
+    estimator = nearkin.RadiusNeighborsTransformer(metric=metric).fit(X)
+    return [estimator, neighbors.KDTree(X, metric=metric), neighbors.BallTree(X, metric=metric)]
+
+
+def test_fit_takes_the_rows_of_an_estimator_or_a_tree():
+    expected = neighbors.KNeighborsRegressor(p=1).fit(X, Y).predict(X + 0.1)
+    model = nearkin.KNeighborsRegressor(p=1)
+    for lender in [*lenders("manhattan"), model]:
+        assert_allclose(model.fit(lender, Y).predict(X + 0.1), expected)
+        assert model.n_features_in_ == 4
+
+
+def test_borrowed_rows_keep_their_column_names_and_categories():
+    table = pd.DataFrame({"kneighbors": [20, 30, 60], "query_radius": ["x", "y", "x"]})
+    lender = nearkin.NearestNeighbors(metric="gower").fit(table)
+    model = nearkin.NearestNeighbors(n_neighbors=3, metric="gower").fit(lender)
+    assert list(model.feature_names_in_) == list(table)
+    query = pd.DataFrame({"kneighbors": [28], "query_radius": ["x"]})
+    assert_allclose(model.kneighbors(query)[0], [[0.1, 0.4, 0.525]])
+
+
+def test_a_lender_must_be_fitted_ours_and_of_the_same_distance():
+    model = nearkin.NearestNeighbors()
+    for lender in lenders("chebyshev"):
+        with pytest.raises(ValueError, match="another distance"):
+            model.fit(lender)
+    with pytest.raises(ValueError, match="another distance"):
+        nearkin.NearestNeighbors(p=3).fit(nearkin.NearestNeighbors(p=4).fit(X))
+    with pytest.raises(NotFittedError):
+        model.fit(nearkin.NearestNeighbors())
+    with pytest.raises(TypeError, match="another library"):
+        nearkin.kneighbors_graph(neighbors.NearestNeighbors().fit(X), 3)

@@ -1,5 +1,6 @@
 """What every estimator on a neighbour search shares: its parameters, its index and its queries."""
 
+import copy
 import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -11,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
-from nearkin.models.inputs import read_queries, read_rows, tag_inputs
+from nearkin.models.borrowing import reader_of
+from nearkin.models.inputs import read_queries, tag_inputs
 from nearkin.search import Searcher
 
 # Every index gives the same answers, so scikit-learn's names get the fastest that fits them.
@@ -47,6 +49,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _check_rows(self, X: ArrayLike) -> Points:
         """Begin a fit. One that fails leaves no model, and so never half of an earlier one."""
         self._validate_params()
+        if X is self:
+            X = copy.copy(X)
         self.__dict__.pop("_searcher", None)
         if self.p is not None and "p" in (self.metric_params or {}):
             warnings.warn(
@@ -55,12 +59,14 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
                 stacklevel=3,
             )
         self._asked_metric = make_metric(self.metric, self.p, self.metric_params)
-        rows, self._metric = read_rows(self, X, self._asked_metric)
+        rows, self._metric = reader_of(X)(self, X, self._asked_metric)
         return rows
 
     def _index(self, rows: Points) -> None:
         """End a fit."""
         algorithm = _SERVED_BY.get(self.algorithm, self.algorithm)
+        if algorithm == "kd_tree" and hasattr(self.metric, "pairwise"):
+            algorithm = "auto"  # scikit-learn's tree takes its DistanceMetric objects; ours cannot
         searcher = Searcher(rows, self._metric, algorithm, self.n_jobs, self.copy)
         self._metric, self.algorithm_ = searcher.metric, searcher.algorithm
         self.effective_metric_ = searcher.metric.name

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.models.base import NeighborsBase
+from nearkin.models.borrowing import are_equal
 from nearkin.models.nearest_neighbors import NearestNeighbors
 from nearkin.models.queries import KNeighborsMixin, RadiusNeighborsMixin, _check_mode
 
@@ -117,15 +118,9 @@ def _fitted(X: Any, queries: type, distance: dict[str, Any], **arguments: Any) -
         return NearestNeighbors(**distance, **arguments, copy=False).fit(X)
     check_is_fitted(X)
     for name, asked in distance.items():
-        if not _are_equal(asked, getattr(X, name)):
+        if not are_equal(asked, getattr(X, name)):
             raise ValueError(
                 f"Got {asked} for {name}, while the estimator has {getattr(X, name)} for the same "
                 "parameter. Pass the estimator's value, or the rows in place of the estimator."
             )
     return X
-
-
-def _are_equal(one: Any, other: Any) -> bool:
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_are_equal(one[key], other[key]) for key in one)
-    return np.array_equal(one, other)

@@ -20,16 +20,20 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
     radius : float, default=1.0
         How far `radius_neighbors` looks unless told otherwise.
     algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute"}, default="auto"
-        The index. All give the same answers. "auto" picks from the data, and "ball_tree" is
-        served by the kd-tree.
+        The index. All give the same answers. "auto" picks from the data and the distance, and
+        so does "ball_tree". "brute" reads every row, behind the scan's screen if the table is
+        large. "kd_tree" and "scan" refuse a distance that they cannot search exactly.
     leaf_size : int, default=30
         Accepted for scikit-learn's sake; the tree sizes its own leaves.
-    metric : str, default="minkowski"
-        The distance. Columns are never scaled: see `TableEncoder`.
+    metric : str or callable, default="minkowski"
+        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower"
+        or "geodesic". With "precomputed", X holds distances to the training rows. A function
+        takes two rows, and runs in parallel if it is compiled with ``numba.njit``; under it, or
+        a `DistanceMetric`, every pair is measured. Columns are never scaled: see `TableEncoder`.
     p : float, default=2
-        The power of the Minkowski distance.
+        The power of "minkowski" and "lp".
     metric_params : dict, default=None
-        Further parameters of the distance.
+        Further parameters of the distance, such as ``w``, ``V`` or ``VI``.
     n_jobs : int, default=None
         The number of threads. None uses all cores that are free.
     copy : bool, default=True
@@ -37,10 +41,11 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
 
     Attributes
     ----------
-    algorithm_ : {"kd_tree", "scan", "brute"}
-        The index in use.
-    effective_metric_ : str
-        The distance in use: "minkowski" with p=2 is "euclidean".
+    algorithm_ : {"kd_tree", "scan", "brute", "inverted", "graph"}
+        The index in use. "inverted" lists the sparse rows by column, and "graph" serves
+        "geodesic".
+    effective_metric_ : str or callable
+        The distance in use, by its main name: "l2", and "minkowski" with p=2, are "euclidean".
     effective_metric_params_ : dict
         Its parameters.
     n_samples_fit_, n_features_in_ : int
@@ -86,6 +91,10 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
         self.copy = copy
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Index the rows `X`, of shape (n_samples, n_features). `y` is ignored."""
+        """Index the rows `X`, dense or sparse, of shape (n_samples, n_features). `y` is ignored.
+
+        `X` may also be a fitted estimator, or scikit-learn's `KDTree` or `BallTree`, with the same
+        distance. Its rows are then indexed anew.
+        """
         self._index(self._check_rows(X))
         return self

@@ -32,7 +32,11 @@ class _Queries:
 
 def _check_mode(mode: str) -> None:
     if mode not in ("connectivity", "distance"):
-        raise ValueError(f"Unsupported mode {mode!r}. Use 'connectivity' or 'distance'.")
+        # scikit-learn's wording, which callers match on.
+        raise ValueError(
+            'Unsupported mode, must be one of "connectivity", or "distance" '
+            f'but got "{mode}" instead.'
+        )
 
 
 class KNeighborsMixin(_Queries):
