@@ -2,6 +2,7 @@
 
 import datetime as dt
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -168,6 +169,18 @@ def test_empty_input_and_a_wrong_column_count(estimator):
         (KNeighborsRegressor(0), [1, 2, 3], None, "'n_neighbors' parameter"),
         (KNeighborsRegressor(metric="near"), [1, 2, 3], None, "metric"),
         (KNeighborsClassifier(), ["a", None, "b"], None, "missing value: row 1"),
+        (KNeighborsClassifier(), ["a", np.nan, "b"], None, "missing value: row 1"),
+        (KNeighborsClassifier(), [("a", "b")] * 2 + [("a", np.inf)], None, "missing value: row 2"),
+        (KNeighborsClassifier(), [Decimal(1), Decimal("nan"), Decimal(2)], None, "row 1 holds"),
+        (KNeighborsClassifier(), np.ma.masked_equal(list("abc"), "b"), None, "y .*row 1 is masked"),
+        (KNeighborsRegressor(), np.ma.masked_equal([1, 2, 3], 3), None, "y .*row 2 is masked"),
+        (KNeighborsRegressor(), [1, 2, 3], np.ma.masked_equal([1, 2, 3], 2), "weight .*row 1 is"),
+        (KNeighborsRegressor(), np.arange(3).astype("M8[D]"), None, "y holds dates"),
+        (KNeighborsRegressor(), np.arange(3).astype("m8[s]"), None, "y holds dates or durations"),
+        (KNeighborsRegressor(), [dt.date(2024, 1, 1)] * 3, None, "y holds dates"),
+        (KNeighborsRegressor(), pl.Series([dt.date(2024, 1, 1)] * 3), None, "y holds dates"),
+        (KNeighborsRegressor(), pd.date_range("2024", periods=3, tz="UTC"), None, "y holds dates"),
+        (KNeighborsRegressor(), [1, 2, 3], np.ones(3, "m8[s]"), "sample_weight holds dates"),
         (KNeighborsClassifier(), pd.array(["a", "b", None]), None, "missing value: row 2"),
         (KNeighborsClassifier(), np.array(["a", 1, 2], object), None, "mixes labels"),
         (KNeighborsClassifier(), [0.5, 1.5, 2.5], None, "Unknown label type"),
@@ -180,6 +193,50 @@ def test_empty_input_and_a_wrong_column_count(estimator):
 def test_bad_targets_weights_and_parameters(model, y, sample_weight, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X[:3], y, sample_weight)
+
+
+def test_the_text_nan_and_an_empty_mask_are_no_gaps():
+    for labels in (["a", "nan", "b"], np.ma.masked_array(["a", "nan", "b"], mask=False)):
+        assert KNeighborsClassifier(1).fit(X[:3], labels).predict(X[:3]).tolist() == list(labels)
+
+
+@pytest.mark.parametrize("estimator", [KNeighborsClassifier, KNeighborsRegressor])
+@pytest.mark.parametrize(
+    ("name", "value"), [("weights", "Uniform"), ("ties", "bogus"), ("n_neighbors", 0)]
+)
+def test_a_parameter_set_after_the_fit_is_checked(estimator, name, value):
+    model = estimator().fit(X, LABELS).set_params(**{name: value})
+    for method in (model.predict, getattr(model, "predict_proba", model.predict)):
+        with pytest.raises(ValueError, match=name):
+            method(QUERIES)
+
+
+def test_a_valid_parameter_set_after_the_fit_is_used():
+    params = {"n_neighbors": 7, "weights": "tricube", "ties": "share"}
+    changed = KNeighborsRegressor().fit(X, LABELS).set_params(**params)
+    refitted = KNeighborsRegressor(**params).fit(X, LABELS)
+    assert_array_equal(changed.predict(QUERIES), refitted.predict(QUERIES))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_masked_value_in_x_is_a_gap(estimator):
+    masked = np.ma.masked_equal(X, X[41, 2])
+    with pytest.raises(ValueError, match=r"NaN.*row 41, column 2"):
+        estimator().fit(masked, LABELS)
+    with pytest.raises(ValueError, match=r"NaN.*row 41, column 2"):
+        estimator().fit(X, LABELS).kneighbors(masked)
+
+
+def test_a_distance_that_allows_gaps_ignores_a_masked_value():
+    masked = np.ma.masked_equal([[0, 99], [3, 4]], 99)
+    model = NearestNeighbors(n_neighbors=2, metric="nan_euclidean").fit(masked)
+    assert_allclose(model.kneighbors([[0, 0]])[0], [[0, 5]])
+
+
+def test_a_text_column_is_named_with_the_remedy():
+    frame = pd.DataFrame({"size": [1.0, 2.0, 3.0], "colour": ["red", "blue", "red"]})
+    with pytest.raises(ValueError, match=r"'colour' holds 'red'.*TableEncoder.*gower"):
+        KNeighborsClassifier(1).fit(frame, [0, 1, 0])
 
 
 def test_bad_arguments_to_queries():

@@ -5,10 +5,12 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import r2_score
 
 from nearkin import (
     KNeighborsClassifier,
     KNeighborsRegressor,
+    KNeighborsRegressorCV,
     NearestNeighbors,
     NearkinWarning,
     RadiusNeighborsRegressor,
@@ -28,6 +30,25 @@ def test_large_offsets():
     points[:, 0] = 1.7e9 + np.array([0, 1, 3, 6])
     distances, _ = NearestNeighbors(n_neighbors=3).fit(points[1:]).kneighbors(points[:1])
     assert_array_equal(distances, [[1, 3, 6]])
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_r2_is_tuned_alike_in_any_unit_of_the_targets(unit):
+    X = np.random.default_rng(1).normal(size=(40, 2))
+    y, ks = X[:, 0] + np.sin(9 * X[:, 1]), [1, 4, 12]
+    tuned = KNeighborsRegressorCV(
+        ks, weights=["uniform"], metric=["euclidean"], scaling=[None], scoring="r2"
+    )
+    expected = [r2_score(y, KNeighborsRegressor(k).fit(X, y).predict(None)) for k in ks]
+    assert_allclose(tuned.fit(X, y * unit).cv_results_["mean_test_score"], expected)
+
+
+def test_a_tiny_p_is_refused_where_its_root_overflows():
+    X = np.array([[1.0, 1.0, 1.0], [0.0, 0.0, 9.0]])
+    with pytest.raises(ValueError, match=r"p = 0.001 .* too large for float64.*metric='lp'"):
+        NearestNeighbors(p=0.001).fit(X)
+    distances, _ = NearestNeighbors(metric="lp", p=0.001).fit(X).kneighbors([[0, 0, 0]], 2)
+    assert_allclose(distances, [[9**0.001, 3]])
 
 
 def test_a_copy_is_at_distance_zero_and_gets_its_own_target():

@@ -54,6 +54,22 @@ def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize(
+    ("estimator", "name", "value"),
+    [
+        (RadiusNeighborsClassifier, "weights", "Uniform"),
+        (RadiusNeighborsClassifier, "ties", "bogus"),
+        (RadiusNeighborsClassifier, "radius", "30"),
+        (RadiusNeighborsRegressor, "weights", "Uniform"),
+        (RadiusNeighborsRegressor, "radius", -1),
+    ],
+)
+def test_a_parameter_set_after_the_fit_is_checked(estimator, name, value):
+    model = estimator(30).fit(X, LABELS).set_params(**{name: value})
+    with pytest.raises(ValueError, match=f"'{name}' parameter"):
+        model.predict(QUERIES)
+
+
 @pytest.mark.parametrize("ours", [RadiusNeighborsClassifier, RadiusNeighborsRegressor])
 def test_defaults_are_scikit_learns(ours):
     assert getattr(neighbors, ours.__name__)().get_params().items() <= ours().get_params().items()

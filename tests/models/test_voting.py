@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearkinWarning
 from nearkin.models import neighbourhoods
@@ -161,6 +162,82 @@ def test_the_global_method_never_holds_rows_times_queries():
     model = KNeighborsRegressor("all", weights="distance_squared").fit(X, X[:, 0])
     model.predict(X[:2])
     assert peak_megabytes(lambda: model.predict(X)) < 80  # all distances would take 200
+
+
+@pytest.mark.parametrize("outputs", [1, 8])
+@pytest.mark.parametrize("values", [5, 10**9])
+def test_the_global_method_holds_nothing_for_each_row(values, outputs):
+    random = np.random.default_rng(10)
+    X, y = random.integers(0, values, (1_000_000, 2)), random.normal(size=(1_000_000, outputs))
+    model = KNeighborsRegressor("all", weights="distance", algorithm="brute", n_jobs=1).fit(X, y)
+    query = X[:1] + 0.5
+    expected = np.average(y, axis=0, weights=1 / np.linalg.norm(X - query, axis=1))
+    assert_allclose(model.predict(query), [expected], atol=1e-12)
+    assert peak_megabytes(lambda: model.predict(query)) < 8  # its distances alone would take 8
+
+
+@pytest.mark.parametrize("weights", WEIGHTINGS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_all_rows_vote_alike_in_tiles_of_any_size(kind, weights, monkeypatch):
+    X, queries = sample(kind, 11)
+    random = np.random.default_rng(12)
+    y, own = random.integers(0, 3, len(X)), random.integers(0, 3, len(X)) * 0.3
+    class_weights = [None, "balanced", {0: 0, 2: 3}]
+
+    def answers(asked, **params):
+        params["weights"] = weights
+        models = [
+            KNeighborsClassifier("all", ties="share", class_weight=each, **params)
+            for each in class_weights
+        ]
+        means = KNeighborsRegressor("all", **params).fit(X, y, own).predict(asked)
+        return [*(model.fit(X, y, own).predict_proba(asked) for model in models), means]
+
+    for asked in (queries, None):
+        whole = answers(asked, algorithm="brute", n_jobs=1)
+        with monkeypatch.context() as small:
+            small.setattr("nearkin.search.index.PAIRS_A_TILE", 128)
+            small.setattr(neighbourhoods, "BATCH_SIZE", 22)
+            small.setattr(neighbourhoods, "PIECE_SIZE", 20)
+            tiled = answers(asked, algorithm="kd_tree", n_jobs=3)
+        expected = [
+            naive_knn.votes(X, y, asked, "all", weights, "share", own, each)[0]
+            for each in class_weights
+        ]
+        expected.append(naive_knn.means(X, y, asked, "all", weights, "share", own))
+        for one, other, right in zip(whole, tiled, expected, strict=True):
+            assert_array_equal(one, other)
+            assert_allclose(one, right, atol=1e-11)
+
+
+def test_all_rows_vote_by_precomputed_distances():
+    X, queries = sample("smooth", 13)
+    model = KNeighborsRegressor("all", weights="tricube", metric="precomputed")
+    model.fit(cdist(X, X), X[:, 0])
+    for asked, given in [(queries, cdist(queries, X)), (None, None)]:
+        expected = naive_knn.means(X, X[:, 0], asked, "all", "tricube", "first")
+        assert_allclose(model.predict(given), expected)
+
+
+def test_blocs_take_a_few_bytes_a_row_however_many_outputs():
+    random = np.random.default_rng(14)
+    X, y = random.normal(size=(300_000, 2)), random.normal(size=(300_000, 20))
+    X[:100_000] = 0
+    model = KNeighborsRegressor(ties="share", algorithm="brute", n_jobs=1)
+    model.fit(X[:1000], y[:1000]).predict(X[:1])
+    model.fit(X, y)
+    assert peak_megabytes(lambda: model.predict(X[:1])) < 20  # the rows' ballots would take 50
+    assert_allclose(model.predict(X[:1]), [y[:100_000].mean(axis=0)])
+
+
+def test_leaving_out_one_of_many_copies_keeps_nothing_for_each_row(monkeypatch):
+    monkeypatch.setattr(neighbourhoods, "BATCH_SIZE", 1 << 14)
+    random = np.random.default_rng(15)
+    X, y = random.integers(0, 3, (300_000, 2)), random.integers(0, 2, 300_000)
+    model = KNeighborsClassifier(3, ties="share", class_weight="balanced", n_jobs=1)
+    model.fit(X[:1000], y[:1000]).predict(None)
+    model.fit(X, y)
+    assert peak_megabytes(lambda: model.predict(None)) < 32 * len(X) / 1e6
 
 
 def test_many_classes_cost_no_memory_in_predict():

@@ -8,5 +8,6 @@ A prediction takes four steps, a batch of queries at a time:
 ``tally``           adds up the ballots, for one k or for many at once.
 
 ``voting`` joins the steps, for the estimators here and for `nearkin.tuning`. ``radius_voting`` does
-so where a radius chooses the voters.
+so where a radius chooses the voters. ``global_voting`` sums the ballots where all rows vote, and
+``blocs`` those of identical rows.
 """

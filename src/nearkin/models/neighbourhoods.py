@@ -31,6 +31,14 @@ class Neighbourhoods(NamedTuple):
     leaves_out: bool  # the queries are training rows, each kept out of its own list
     tail: Ragged | None = None  # replaces the listed rows that lie at the last distance
 
+    @classmethod
+    def unlisted(
+        cls, queries: Positions, leaves_out: bool, tail: Ragged | None = None
+    ) -> "Neighbourhoods":
+        """Queries whose lists have no places."""
+        shape = (len(queries), 0)
+        return cls(queries, np.empty(shape), np.empty(shape, np.int64), leaves_out, tail)
+
     def part(self, chosen: Array | slice, tail: Ragged | None = None) -> "Neighbourhoods":
         return Neighbourhoods(
             self.queries[chosen], self.distances[chosen], self.rows[chosen], self.leaves_out, tail
@@ -69,20 +77,6 @@ def nearest_rows(
             yield found
         else:
             yield from _with_tails(searcher, values, found, shared_place, n_jobs)
-
-
-def all_rows(
-    searcher: Searcher, queries: Points | None, size_per_query: int, n_jobs: int | None
-) -> Iterator[Neighbourhoods]:
-    """Lists of every row, in row order, which spares the sort."""
-    leaves_out = queries is None
-    for positions, values in query_batches(searcher, queries, size_per_query):
-        distances = searcher.distances(values, n_jobs=n_jobs)
-        rows = np.broadcast_to(np.arange(searcher.n_rows), distances.shape)
-        if leaves_out:
-            is_other, shape = rows != positions[:, None], (len(positions), -1)
-            distances, rows = distances[is_other].reshape(shape), rows[is_other].reshape(shape)
-        yield Neighbourhoods(positions, distances, rows, leaves_out)
 
 
 def _with_tails(

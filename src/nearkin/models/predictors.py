@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 
 from nearkin._base import Array, Floats
 from nearkin.metrics.points import Points
@@ -17,6 +17,9 @@ from nearkin.models.targets import ClassWeight
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers
 from nearkin.models.weights import WEIGHTINGS, Weighting
+
+# `n_neighbors` and `n_jobs` are checked where they are read.
+_VOTING_PARAMS = ("weights", "ties", "radius")
 
 
 class Predictor(NeighborsBase):
@@ -32,6 +35,13 @@ class Predictor(NeighborsBase):
     def _index_voters(self, rows: Points, all_voters: Sequence[Voters]) -> None:
         self._index(rows)
         self._voters = [replace(each, group_of=self._searcher.group_of) for each in all_voters]
+
+    def _check_question(self, X: ArrayLike | None) -> Points | None:
+        """The queries, once the parameters that count without a new fit are checked again."""
+        queries, constraints = self._check_queries(X), self._parameter_constraints
+        params = {name: getattr(self, name) for name in _VOTING_PARAMS if name in constraints}
+        validate_parameter_constraints(constraints, params, type(self).__name__)
+        return queries
 
     def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
         raise NotImplementedError
@@ -79,7 +89,7 @@ class Classifier(ClassifierMixin, Predictor):
 
         With ``X=None``, each training row is predicted from the others.
         """
-        queries = self._check_queries(X)
+        queries = self._check_question(X)
         winners = np.empty((len(self._voters), self._count(queries)), np.int32)
         for answers in self._ask(queries):
             winners[answers.output, answers.queries] = answers.predictions[0]
@@ -90,7 +100,7 @@ class Classifier(ClassifierMixin, Predictor):
 
         With ``X=None``, each training row is predicted from the others.
         """
-        queries = self._check_queries(X)
+        queries = self._check_question(X)
         shares = [np.empty((self._count(queries), voters.n_classes)) for voters in self._voters]
         for answers in self._ask(queries, wants_probabilities=True):
             assert answers.probabilities is not None
@@ -144,7 +154,7 @@ class Regressor(RegressorMixin, Predictor):
 
         With ``X=None``, each training row is predicted from the others.
         """
-        queries = self._check_queries(X)
+        queries = self._check_question(X)
         means = np.empty((self._count(queries), self._voters[0].width - 1))
         for answers in self._ask(queries):
             means[answers.queries] = answers.predictions[0]

@@ -17,9 +17,9 @@ from nearkin.metrics.points import Points
 from nearkin.models import neighbourhoods
 from nearkin.models.kernels import KERNELS, kernel_weights
 from nearkin.models.neighbourhoods import Neighbourhoods
-from nearkin.models.tally import WHOLE_LIST, Ballots, Rule
+from nearkin.models.tally import Ballots
 from nearkin.models.voters import Voters
-from nearkin.models.voting import Answers, ballot_sizes, count_ballots
+from nearkin.models.voting import Answers, count_whole_lists, pieces_to_count
 from nearkin.models.weights import Weighting, place_weights
 from nearkin.search import Searcher
 from nearkin.search.ragged import offsets_of
@@ -37,7 +37,6 @@ def ask_within(
     n_jobs: int | None = None,
 ) -> Iterator[tuple[Answers, Array]]:
     """Answers in batches, each with a mask of the queries for which nobody voted."""
-    ks, rule = np.array([WHOLE_LIST], np.int64), Rule(False, nearest_wins)
 
     def count(found: Neighbourhoods) -> list[tuple[Answers, Array]]:
         results = []
@@ -45,8 +44,7 @@ def ask_within(
             ballots = voters.tail_ballots(found)
             if weighting not in (None, "uniform"):
                 ballots.amounts[:] *= _weights(weighting, ballots, radius)[:, None]
-            no_places = [(slice(None), found.distances)]
-            counted = count_ballots(voters, ballots, no_places, ks, rule, wants_probabilities)
+            counted = count_whole_lists(voters, ballots, nearest_wins, wants_probabilities)
             results.append((Answers(found.queries, output, 0, *counted[:2]), counted.is_silent[0]))
         return results
 
@@ -54,7 +52,7 @@ def ask_within(
     # A user's function need not be safe under threads.
     threads = 1 if callable(weighting) else thread_count(n_jobs)
     for found in _rows_within(searcher, queries, radius, 8 + numbers // 4, n_jobs):
-        for results in run(count, neighbourhoods.pieces(found, *ballot_sizes(all_voters)), threads):
+        for results in run(count, pieces_to_count(found, all_voters), threads):
             yield from results
 
 
@@ -64,9 +62,7 @@ def _rows_within(
     for positions, values in neighbourhoods.query_batches(searcher, queries, size):
         for span, groups in searcher._groups_within(values, radius, n_jobs):
             tail = groups.only(groups.distances < np.inf) if radius == np.inf else groups
-            shape = (len(tail.offsets) - 1, 0)
-            no_places = np.empty(shape), np.empty(shape, np.int64)
-            yield Neighbourhoods(positions[span], *no_places, queries is None, tail)
+            yield Neighbourhoods.unlisted(positions[span], queries is None, tail)
 
 
 def _weights(weighting: Weighting, ballots: Ballots, radius: float) -> Floats:

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -29,7 +31,10 @@ def check_targets(y: ArrayLike | None, n_rows: int) -> Array:
             f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(targets)} "
             "targets. Give one target for each row."
         )
-    refuse_gaps("y", targets)
+    # Conversion drops a mask, and turns a NaN among text into the text "nan".
+    became_text = targets.dtype.kind in "US" and not isinstance(y, np.ndarray)
+    refuse_gaps("y", np.array(y, dtype=object) if became_text else targets)
+    _refuse_masked("y", y)
     return targets
 
 
@@ -46,17 +51,41 @@ def refuse_gaps(name: str, values: Array) -> None:
         )
 
 
+def _refuse_masked(name: str, values: Any) -> None:
+    if np.ma.is_masked(values):
+        row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
+        raise ValueError(
+            f"Input {name} contains a missing value: row {row} is masked. Drop such rows, or fill "
+            "them in."
+        )
+
+
 def _is_gap(value: object) -> bool:
-    if isinstance(value, float | np.floating):
+    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return not np.isfinite(value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")  # the gaps of pandas
+    if isinstance(value, Decimal):
+        return not value.is_finite()
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
+
+
+def _refuse_times(name: str, values: Array) -> None:
+    """NumPy would turn them into a count of whatever unit they happen to be stored in."""
+    types = set(map(type, values.flat)) if values.dtype == object else {values.dtype.type}
+    if any(issubclass(each, date | timedelta | np.datetime64 | np.timedelta64) for each in types):
+        raise ValueError(
+            f"{name} holds dates or durations, but must hold numbers. Convert them to a unit of "
+            "your choice, such as days since a start date."
+        )
 
 
 def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
     """A copy of `sample_weight` as an array (n,)."""
     if sample_weight is None:
         return None
-    weights = np.array(np.asarray(sample_weight), dtype=np.float64)
+    _refuse_masked("sample_weight", sample_weight)
+    given = np.asarray(sample_weight)
+    _refuse_times("sample_weight", given)
+    weights = np.array(given, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
@@ -87,6 +116,7 @@ def _largest_total(weights: Floats | None, n_rows: int) -> float:
 
 def target_voters(targets: Array, sample_weight: Floats | None) -> Voters:
     """Voters on numbers, from checked targets and weights."""
+    _refuse_times("y", targets)
     try:
         numbers = np.array(targets, dtype=np.float64, order="C").reshape(len(targets), -1)
     except (TypeError, ValueError) as error:

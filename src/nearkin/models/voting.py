@@ -10,11 +10,22 @@ from nearkin._base import Array, Floats, NearkinWarning, Positions
 from nearkin._jit.threads import run, spans, thread_count
 from nearkin.metrics.points import Points
 from nearkin.models import neighbourhoods
+from nearkin.models.global_voting import summed_ballots
 from nearkin.models.neighbourhoods import Neighbourhoods
-from nearkin.models.tally import NO_WINNER, Ballots, Rule, class_scratch, tally_classes, tally_means
+from nearkin.models.tally import (
+    NO_WINNER,
+    WHOLE_LIST,
+    Ballots,
+    Rule,
+    class_scratch,
+    tally_classes,
+    tally_means,
+)
 from nearkin.models.voters import Voters
 from nearkin.models.weights import Weighting, is_kernel, place_weights
 from nearkin.search import TIE_TOLERANCE, Searcher
+
+_QUERIES_A_TILE = 64  # enough to pay for fetching a block of rows
 
 _Runs = Iterable[tuple[slice, Floats]]
 
@@ -42,6 +53,9 @@ class Counted(NamedTuple):
     is_silent: Array  # (ks, m): nobody voted
 
 
+_Count = tuple[Neighbourhoods, int, int, Counted]  # with its output and weighting
+
+
 def ask(
     searcher: Searcher,
     all_voters: Sequence[Voters],
@@ -50,33 +64,16 @@ def ask(
     n_jobs: int | None,
 ) -> Iterator[Answers]:
     """Answer `queries` in batches of any order; None asks each training row about the others."""
-    has_function = any(map(callable, question.weightings))
-    wants_shares, available = question.wants_probabilities, searcher.n_rows - (queries is None)
-    if question.ks is None and has_function:
-        # A function is always shown its distances in ascending order.
-        question = question._replace(ks=[available])
-    rule = Rule(question.share_ties and question.ks is not None, question.share_ties)
-    ks = np.array(question.ks or [available], dtype=np.int64)
+    if question.ks is None and any(map(callable, question.weightings)):
+        # A function is always shown all its distances, in ascending order.
+        question = question._replace(ks=[searcher.n_rows - (queries is None)])
+    count = _count_all_rows if question.ks is None else _count_nearest_rows
     unanswered: list[int] = []
-
-    def count(found: Neighbourhoods) -> list[Answers]:
-        answers = []
-        for output, voters in enumerate(all_voters):
-            ballots, has_vote = voters.ballots(found)
-            for position, weighting in enumerate(question.weightings):
-                runs = _weigh(weighting, found, has_vote, ks, rule)
-                counted = count_ballots(voters, ballots, runs, ks, rule, wants_shares)
-                if counted.is_silent.any():
-                    _answer_from_all_rows(voters, found, counted)
-                    unanswered.append(found.queries[counted.is_silent.any(axis=0)][0])
-                answers.append(Answers(found.queries, output, position, *counted[:2]))
-        return answers
-
-    # A user's function need not be safe under threads.
-    threads = 1 if has_function else thread_count(n_jobs)
-    for pieces in _search(searcher, all_voters, queries, question, n_jobs):
-        for answers in run(count, pieces, threads):
-            yield from answers
+    for found, output, weighting, counted in count(searcher, all_voters, queries, question, n_jobs):
+        if counted.is_silent.any():
+            _answer_from_all_rows(all_voters[output], found, counted)
+            unanswered.append(found.queries[counted.is_silent.any(axis=0)][0])
+        yield Answers(found.queries, output, weighting, *counted[:2])
     if unanswered:
         warnings.warn(
             f"No neighbour of some queries has a vote (the first is row {min(unanswered)}): each "
@@ -87,38 +84,77 @@ def ask(
         )
 
 
-def ballot_sizes(all_voters: Sequence[Voters]) -> tuple[int, int]:
-    """What a row's ballot costs, and a group's: in neighbours, of about four plain numbers each."""
-    row_size = 1 + max(voters.width for voters in all_voters) // 4
-    if all_voters[0].group_of is None:
-        return row_size, row_size
-    return row_size, row_size * max(voters.n_classes for voters in all_voters)
+def pieces_to_count(found: Neighbourhoods, all_voters: Sequence[Voters]) -> list[Neighbourhoods]:
+    """A batch in pieces that threads may count side by side."""
+    for voters in all_voters:
+        voters.prepare(found)
+    # What a ballot costs, in neighbours of about four plain numbers each.
+    row_size = group_size = 1 + max(voters.width for voters in all_voters) // 4
+    if all_voters[0].group_of is not None:
+        group_size *= max(voters.n_classes for voters in all_voters)
+    return neighbourhoods.pieces(found, row_size, group_size)
 
 
-def _search(
+def _count_nearest_rows(
     searcher: Searcher,
     all_voters: Sequence[Voters],
     queries: Points | None,
     question: Question,
     n_jobs: int | None,
-) -> Iterator[list[Neighbourhoods]]:
-    """Each batch, in pieces."""
-    row_size, group_size = ballot_sizes(all_voters)
-    numbers = sum(each.width + each.n_classes * question.wants_probabilities for each in all_voters)
-    answer_size = len(question.ks or [0]) * len(question.weightings) * numbers // 4
+) -> Iterator[_Count]:
+    ks, rule = np.array(question.ks, np.int64), Rule(question.share_ties, question.share_ties)
+    wants_shares = question.wants_probabilities
 
-    if question.ks is None:
-        batches = neighbourhoods.all_rows(searcher, queries, searcher.n_rows + answer_size, n_jobs)
-    else:
-        k = question.ks[-1]
-        looks_beyond = question.share_ties or any(map(is_kernel, question.weightings))
-        places = min(k + looks_beyond, searcher.n_rows - (queries is None))
-        shared_place = k - 1 if question.share_ties else None
-        batches = neighbourhoods.nearest_rows(
-            searcher, queries, places, places + answer_size, n_jobs, shared_place
-        )
-    for found in batches:
-        yield neighbourhoods.pieces(found, row_size, group_size)
+    def count(found: Neighbourhoods) -> list[_Count]:
+        counts = []
+        for output, voters in enumerate(all_voters):
+            ballots, has_vote = voters.ballots(found)
+            for position, weighting in enumerate(question.weightings):
+                runs = _weigh(weighting, found, has_vote, ks, rule)
+                counted = _count_ballots(voters, ballots, runs, ks, rule, wants_shares)
+                counts.append((found, output, position, counted))
+        return counts
+
+    numbers = sum(each.width + each.n_classes * wants_shares for each in all_voters)
+    answer_size = len(ks) * len(question.weightings) * numbers // 4
+    k, looks_beyond = int(ks[-1]), question.share_ties or any(map(is_kernel, question.weightings))
+    places = min(k + looks_beyond, searcher.n_rows - (queries is None))
+    shared_place = k - 1 if question.share_ties else None
+    # A user's function need not be safe under threads.
+    threads = 1 if any(map(callable, question.weightings)) else thread_count(n_jobs)
+    for found in neighbourhoods.nearest_rows(
+        searcher, queries, places, places + answer_size, n_jobs, shared_place
+    ):
+        for counts in run(count, pieces_to_count(found, all_voters), threads):
+            yield from counts
+
+
+def _count_all_rows(
+    searcher: Searcher,
+    all_voters: Sequence[Voters],
+    queries: Points | None,
+    question: Question,
+    n_jobs: int | None,
+) -> Iterator[_Count]:
+    def count(task: tuple[Positions, Points]) -> list[_Count]:
+        found = Neighbourhoods.unlisted(task[0], leaves_out=queries is None)
+        sums = summed_ballots(searcher, all_voters, task[1], found, question.weightings)
+        options = question.share_ties, question.wants_probabilities
+        return [
+            (found, output, position, count_whole_lists(voters, ballots, *options))
+            for output, voters in enumerate(all_voters)
+            for position, ballots in enumerate(sums[output])
+        ]
+
+    threads = thread_count(n_jobs) if searcher.metric.is_thread_safe else 1
+    size = len(question.weightings) * sum(each.n_classes * each.width for each in all_voters)
+    longest = max(_QUERIES_A_TILE, 4 * neighbourhoods.PIECE_SIZE // searcher.n_rows)
+    for positions, values in neighbourhoods.query_batches(searcher, queries, size):
+        checked = searcher.checked(values)
+        is_large = len(positions) * searcher.n_rows > neighbourhoods.PIECE_SIZE
+        tasks = spans(len(positions), longest, threads if is_large else 1)
+        for counts in run(count, [(positions[task], checked[task]) for task in tasks], threads):
+            yield from counts
 
 
 def _weigh(
@@ -131,13 +167,22 @@ def _weigh(
         yield steps, place_weights(weighting, found.distances, has_vote, k, rule.pools)
 
 
-def count_ballots(
+def _count_ballots(
     voters: Voters, ballots: Ballots, runs: _Runs, ks: Positions, rule: Rule, wants_shares: bool
 ) -> Counted:
     """The winning classes or the mean targets, whichever the voters vote on."""
     if voters.targets is None:
         return _count_classes(ballots, runs, ks, rule, voters.n_classes, wants_shares)
     return _count_targets(ballots, runs, ks, rule)
+
+
+def count_whole_lists(
+    voters: Voters, ballots: Ballots, nearest_wins: bool, wants_shares: bool
+) -> Counted:
+    """Count ballots that are already weighted by their distance."""
+    no_places = [(slice(None), np.empty((len(ballots.offsets) - 1, 0)))]
+    ks, rule = np.array([WHOLE_LIST], np.int64), Rule(False, nearest_wins)
+    return _count_ballots(voters, ballots, no_places, ks, rule, wants_shares)
 
 
 def _count_targets(ballots: Ballots, runs: _Runs, ks: Positions, rule: Rule) -> Counted:

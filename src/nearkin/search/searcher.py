@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._base import Array, Floats, Positions
-from nearkin._jit.threads import run, spans, thread_count
+from nearkin._jit.threads import checkpoint, run, spans, thread_count
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points
@@ -15,7 +15,7 @@ from nearkin.search.checks import MOST_ROWS, checked_points
 from nearkin.search.collector import nearest_collector, sorted_nearest
 from nearkin.search.copies import Copies, copies_are_common
 from nearkin.search.geodesic import Geodesic
-from nearkin.search.index import Index
+from nearkin.search.index import PAIRS_A_TILE, Index
 from nearkin.search.planner import ALGORITHMS, build_index
 from nearkin.search.radius import hits_within
 from nearkin.search.ragged import Ragged, join
@@ -153,6 +153,28 @@ class Searcher:
 
         run(fill, self._index.tiles(queries), threads)
         return out.take(self._copies.group_of, axis=1) if self._copies else out
+
+    def tiles(self, queries: Points, most_rows: int) -> Iterator[tuple[slice, Positions, Floats]]:
+        """All distances of checked queries in tiles, on one thread: (queries, rows, distances).
+
+        Each query meets the rows in the same order, whatever the index and the size of the tiles.
+        """
+        accepted, points = None, None
+        for batch, block in self._index.tiles(queries):
+            if batch != accepted:
+                accepted, points = batch, self._index.accept(queries[batch])
+            tile = self._index.fill(self.metric, points, block)
+            longest = min(most_rows, PAIRS_A_TILE // len(tile))
+            if not (copies := self._copies):
+                for span in spans(tile.shape[1], longest):
+                    checkpoint()
+                    yield batch, block.start + np.arange(span.start, span.stop), tile[:, span]
+                continue
+            members = copies._members[copies._starts[block.start] : copies._starts[block.stop]]
+            for span in spans(len(members), longest):
+                checkpoint()
+                rows = members[span].astype(np.int64)
+                yield batch, rows, tile.take(copies.group_of[rows] - block.start, axis=1)
 
     def checked(self, queries: Any, threads: int = 1, first_row: int = 0) -> Points:
         """The queries as search reads them. Errors count their rows from `first_row`."""
