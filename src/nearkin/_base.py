@@ -1,4 +1,4 @@
-"""What every layer shares: the warning class and the names of array types."""
+"""What every layer shares: the classes of warnings and errors, and the names of array types."""
 
 from typing import Any
 
@@ -12,3 +12,17 @@ Positions = NDArray[np.int64]
 
 class NearkinWarning(UserWarning):
     """The base of every warning that nearkin gives."""
+
+
+class RowError(ValueError):
+    """A fault in one row or cell, which a caller that knows where the rows came from can rename.
+
+    `complaint` holds "{row}" where `place` is to stand.
+    """
+
+    def __init__(self, complaint: str, place: str, row: int, column: int | None = None) -> None:
+        super().__init__(complaint, place, row, column)
+        self.complaint, self.place, self.row, self.column = complaint, place, row, column
+
+    def __str__(self) -> str:
+        return self.complaint.replace("{row}", self.place)

@@ -26,6 +26,7 @@ class Fault(NamedTuple):
 
     row: int
     complaint: str  # holds "{row}" where the row is to be named
+    column: int | None = None  # named with the row, if one value is at fault
 
 
 class Metric(ABC):

@@ -98,7 +98,7 @@ class DivergenceMetric(PanelMetric):
         need = f"metric={self.name!r} takes counts or shares"
         if (values < 0).any():
             row, column, value = first_marked(points, values < 0)
-            return Fault(row, f"{value:g} in {{row}}, column {column}, is negative. {need}.")
+            return Fault(row, f"{value:g} in {{row}}, is negative. {need}.", column)
         is_empty = np.diff(np.searchsorted(np.flatnonzero(values), offsets)) == 0
         if is_empty.any():
             complaint = f"All values in {{row}} are zero. {need}, with a sum above 0; drop the row."

@@ -72,7 +72,8 @@ class HaversineMetric(ChartedMetric):
             "numpy.radians or set the metric parameter degrees=True."
         )
         angle = f"{('latitude', 'longitude')[column]} {dense(points)[row, column]:g}"
-        return Fault(row, f"The {angle} in {{row}} is beyond {limits[column]:.4g}. {advice}")
+        complaint = f"The {angle} in {{row}}, is beyond {limits[column]:.4g}. {advice}"
+        return Fault(row, complaint, column)
 
     def fitted(self, rows: Points) -> Metric:
         if 0 < float(np.abs(dense(rows)).max()) < 1e-140:

@@ -22,7 +22,8 @@ class PrecomputedMetric(Metric):
         return Fault(
             row,
             f"Negative values in data passed to precomputed distance matrix: {value:g} is in "
-            f"{{row}}, column {column}. Distances must be 0 or more.",
+            "{row}. Distances must be 0 or more.",
+            column,
         )
 
     def fitted(self, rows: Points) -> Metric:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Array
+from nearkin._base import Array, RowError
 from nearkin._jit.threads import run, spans
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows, first_marked, flat
@@ -75,10 +75,12 @@ def _refuse_bad_values(points: Points, what: str, metric: Metric, first_row: int
         is_bad = _are_bad(flat(points)[1].astype(np.float64), metric)
         if is_bad.any():
             row, column, value = first_marked(points, is_bad)
-            place = f"in row {first_row + row}, column {column} of the {what}"
-            raise ValueError(_describe_bad_value(value, place))
+            place = f"row {first_row + row}, column {column} of the {what}"
+            raise RowError(_describe_bad_value(value, "in {row}"), place, first_row + row, column)
     if fault := metric.fault(points):
-        raise ValueError(fault.complaint.format(row=f"row {first_row + fault.row} of the {what}"))
+        row = first_row + int(fault.row)
+        within = "" if fault.column is None else f", column {fault.column}"
+        raise RowError(fault.complaint, f"row {row} of the {what}{within}", row, fault.column)
 
 
 def _are_bad(values: Array, metric: Metric) -> Array:
