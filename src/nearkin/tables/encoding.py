@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._base import Array, Floats, Positions, RowError
 from nearkin.tables.categories import NO_SLOT, fit_categories
 from nearkin.tables.codebook import Codebook
 from nearkin.tables.columns import Kind
@@ -125,7 +125,8 @@ def _refuse_overflow(scaled: Floats, table: Table) -> None:
     infinite = np.isinf(scaled)
     if infinite.any():
         row, column = np.argwhere(infinite)[0]
-        raise ValueError(
-            f"{table.values[row, column]:g} in {table.cell(row, column)} is too far from the "
-            "training values to be scaled; correct it or leave a gap"
+        complaint = (
+            f"{table.values[row, column]:g} in {{row}} is too far from the training values to be "
+            "scaled; correct it or leave a gap"
         )
+        raise RowError(complaint, table.cell(row, column), row, column)

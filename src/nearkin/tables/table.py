@@ -45,7 +45,7 @@ class Table:
 
     def cell(self, row: int, column: int) -> str:
         """How a message names a place."""
-        return f"{self.title(column)}, row {row} (counting from 0)"
+        return name_place(self.names, row, column)
 
     def odd_row(self, column: int) -> int:
         """The first row of a category column that is not written as a number, or else its first."""
@@ -79,6 +79,12 @@ def read_table(X: Any, names: Sequence[str] | None = None) -> Table:
             "replace it with a finite number or leave a gap"
         )
     return table
+
+
+def name_place(names: Sequence[Any] | None, row: int, column: int | None) -> str:
+    """How a message names a cell, or a whole row."""
+    title = "" if column is None else f"{_title(names[column] if names else int(column))}, "
+    return f"{title}row {row} (counting from 0)"
 
 
 def name_text(name: Any) -> str:

@@ -30,7 +30,8 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
         The distances to try.
     scaling : list of str or None, default="auto"
         The scalings to try, as in `TableEncoder`. "auto" is "standard", but None for sparse rows
-        and for a distance to which the values themselves matter, such as "haversine" or "kl".
+        and for a distance to which the values themselves matter, such as "haversine" or "kl", or
+        that is given its own ``V`` or ``VI``. "gower" is never scaled.
     cv : int, splitter or iterable of (train, test), default=None
         None is leave-one-out, scored on the pooled predictions; with `groups` it is up to ten folds
         of whole groups. A number gives shuffled, stratified folds, which keep `groups` whole.
@@ -116,8 +117,7 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
 
     def predict_proba(self, X: Any) -> Floats | list[Floats]:
         """Each class's share of the vote, (n_queries, n_classes); a list for several outputs."""
-        queries = self._encode(X)
-        return self.model_.predict_proba(queries)
+        return self._answer("predict_proba", X)
 
     @property
     def classes_(self) -> Any:

@@ -17,7 +17,6 @@ from nearkin.metrics.points import Points
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers, Question, ask
 from nearkin.search import Searcher
-from nearkin.search.checks import checked_points
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.grid import Grid
 from nearkin.tuning.inputs import Data, Split, new_encoder, resolve_scaling, split
@@ -56,15 +55,10 @@ class Path:
 
     def score(self, fold: Fold | None, wants_errors: bool) -> Scores:
         """Each setting's score in the order of `Grid.settings`; a fold of None is leave-one-out."""
+        given = split(self.table, fold, self.metrics[0].takes is Input.DISTANCES)
         if fold is None:
-            given, voters, judged, truth = (
-                Split(self.table, None),
-                self.voters,
-                self.data,
-                self.voters,
-            )
+            voters, judged, truth = self.voters, self.data, self.voters
         else:
-            given = split(self.table, *fold, self.metrics[0].takes is Input.DISTANCES)
             judged = self.data.among(fold.test)
             voters, truth = ([each.among(rows) for each in self.voters] for rows in fold)
         if judged.sample_weight is not None and not judged.sample_weight.any():
@@ -81,13 +75,6 @@ class Path:
                 trial = _Trial(searcher, grouped, queries, truth, judged)
                 results[:, metric_at, :, scaling_at] = self._score_ks(trial, wants_errors)
         return Scores(*results.reshape(2, -1))
-
-    def check_rows(self) -> None:
-        """Refuse a row that a distance is not defined for, by its place in the whole table."""
-        if any(metric.takes is not Input.SCALED for metric in self.metrics):
-            for scaling in self.grid.scaling:
-                for rows, _, metric in self._inputs(Split(self.table, None), scaling):
-                    checked_points(rows, "training rows", metric, threads=1)
 
     def _inputs(self, given: Split, scaling: Any) -> Iterator[tuple[Points, Points | None, Metric]]:
         """Each distance with its rows and queries. Those that want one encoding share it."""

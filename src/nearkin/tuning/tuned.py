@@ -19,7 +19,13 @@ from nearkin.models.voters import Voters
 from nearkin.tables import Table, TableEncoder
 from nearkin.tuning.folds import make_folds
 from nearkin.tuning.grid import as_list, make_grid
-from nearkin.tuning.inputs import encoded_params, new_encoder, read_data, resolve_scaling
+from nearkin.tuning.inputs import (
+    encoded_params,
+    new_encoder,
+    placed_in_table,
+    read_data,
+    resolve_scaling,
+)
 from nearkin.tuning.path import Path
 from nearkin.tuning.scorers import Judged, Scorer
 from nearkin.tuning.selection import choose, summarise
@@ -75,8 +81,9 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
         Parameters
         ----------
-        X : data frame or array-like of shape (n_samples, n_features)
-            Anything that `TableEncoder` takes: numbers, text, booleans, dates and gaps.
+        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
+            Sparse rows, or anything that `TableEncoder` takes: numbers, text, booleans, dates and
+            gaps. Under ``metric="precomputed"``, the square matrix of distances.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each row's vote, and its part in a score.
@@ -119,7 +126,6 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         if folds is None:
             by_fold, pooled_rows = [path.score(None, wants_errors=True)], len(targets)
         else:
-            path.check_rows()
             wants_errors = len(folds) == 1 and self.selection == "one_se"
             by_fold, pooled_rows = [path.score(fold, wants_errors) for fold in folds], None
 
@@ -148,12 +154,16 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
         With ``X=None``, each training row is predicted from the others.
         """
-        queries = self._encode(X)
-        return self.model_.predict(queries)
+        return self._answer("predict", X)
 
-    def _encode(self, X: Any) -> Any:
+    def _answer(self, method: str, X: Any) -> Any:
         check_is_fitted(self)
-        return self.encoder_.transform(X) if self.encoder_ and X is not None else X
+        ask = getattr(self.model_, method)
+        if self.encoder_ is None or X is None:
+            return ask(X)
+        queries = self.encoder_.transform(X)
+        with placed_in_table(self.encoder_.encoding_.names, encoder=self.encoder_):
+            return ask(queries)
 
     @property
     def best_estimator_(self) -> Pipeline:

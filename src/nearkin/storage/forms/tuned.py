@@ -32,6 +32,8 @@ def _restore(model_class: type, tuned: TunedKNeighbors, state: Fields) -> None:
 
     tuned.model_ = restore_model(state.part("model"), model_class)
     tuned.encoder_ = None
+    is_scaled = tuned.best_params_.get("scaling") not in (None, "none")
+    require(state.has("encoder") or not is_scaled, "the encoder is missing")
     if state.has("encoder"):
         tuned.encoder_ = encoder = restore_model(state.part("encoder"), TableEncoder)
         fits = len(encoder.sources_) == tuned.model_.n_features_in_
