@@ -55,7 +55,7 @@ def test_regression_beats_the_mean(run, examples):
 
 
 def test_model_flags_reach_the_model(run, steps):
-    flags = "-k 2 -k 4 --minkowski-p 3 --scaling minmax --threads 1 --json -o m"
+    flags = "-k 2 -k 4 -p 3 --scaling minmax --threads 1 --json -o m"
     report = run("fit", steps, "--target", "y", *flags.split()).json
     model = nearkin.load("m")
     assert set(model.cv_results_["param_n_neighbors"]) == {2, 4}
@@ -164,8 +164,8 @@ def test_a_wide_table_has_a_short_report(run, write):
         ("--target x --task classification", "differs in every row"),
         ("--target y -k 20", "Use 19 at most"),
         ("--target y --metric nearby", "'nearby' is not known"),
-        ("--target y --metric euclidean --minkowski-p 3", "no effect"),
-        ("--target y --minkowski-p nan", "above 0"),
+        ("--target y --metric euclidean -p 3", "no effect"),
+        ("--target y -p nan", "above 0"),
         ("--target y -o steps.csv", "overwrite an input"),
         ("--target y -o other.csv", "does not write .csv files"),
         ("--target y -o nowhere/m", "no folder nowhere"),

@@ -17,6 +17,7 @@ class Task(StrEnum):
 
 
 class Scaling(StrEnum):
+    auto = "auto"
     standard = "standard"
     minmax = "minmax"
     robust = "robust"
@@ -60,14 +61,19 @@ def fit(
     ] = None,
     metric: Annotated[
         list[str] | None,
-        _model(metavar="NAME", help="Distance, such as chebyshev. Default: euclidean, manhattan."),
+        _model(metavar="NAME", help="Distance, such as gower. Default: euclidean, manhattan."),
     ] = None,
-    minkowski_p: Annotated[
-        float | None, _model(metavar="P", help="The order of --metric minkowski, which it implies.")
+    p: Annotated[
+        float | None,
+        _model("-p", metavar="P", help="The order of --metric lp or minkowski, which it implies."),
+    ] = None,
+    metric_param: Annotated[
+        list[str] | None,
+        _model(metavar="NAME=VALUE", help="Such as degrees=true or w=1,2,3. Repeatable."),
     ] = None,
     scaling: Annotated[
         list[Scaling] | None,
-        _model(metavar="NAME", help="standard (default), minmax, robust or none."),
+        _model(metavar="NAME", help="auto (default), standard, minmax, robust or none."),
     ] = None,
     seed: Annotated[int, _model(metavar="N", help="Picks the held-out rows.", min=0)] = 0,
     encoding: options.Encoding = None,
@@ -82,22 +88,18 @@ def fit(
 
     Example: nearkin fit penguins.csv --target species -o penguins.nearkin
     """
+    from nearkin.cli.distances import Distances
     from nearkin.cli.training import prepare
     from nearkin.files.reading import TABLE_SUFFIXES, read_table
     from nearkin.files.values import Spelling
 
     if output:
         options.check_output(output, [table], TABLE_SUFFIXES)
-    if minkowski_p is not None:
-        metric = metric or ["minkowski"]
-        if "minkowski" not in metric:
-            raise ValueError("--minkowski-p has no effect without --metric minkowski.")
-        if not minkowski_p > 0:
-            raise ValueError(f"--minkowski-p must be above 0, not {minkowski_p:g}.")
+    distances = Distances.from_flags(metric or [], p, metric_param or [])
     typed = read_table(table, encoding, separator, header_row, skip_row or ())
     roles = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
     given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
-    training = prepare(typed, target, task and task.value, roles, given)
+    training = prepare(typed, target, task and task.value, roles, given, distances)
 
     with working("Fitting (the first run also compiles the search)"):
         from nearkin.cli import fit_report, learning, model_notes
@@ -105,8 +107,7 @@ def fit(
 
         settings = {
             "n_neighbors": neighbors,
-            "metric": metric,
-            "p": minkowski_p,
+            **distances.arguments(),
             "scaling": [choice.value for choice in scaling] if scaling else None,
             "n_jobs": threads,
         }

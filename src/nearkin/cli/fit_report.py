@@ -10,23 +10,34 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
+from nearkin.cli.distances import takes_order
 from nearkin.cli.learning import HeldOutError
+from nearkin.cli.model_notes import fitted_metric
 from nearkin.cli.terminal import printable
 from nearkin.cli.training import Training
 from nearkin.files.kinds import Column
 from nearkin.files.table import counted, some
+from nearkin.metrics.registry import params_taken_by
 
 Summary = dict[str, Any]
 
 _MOST_COLUMNS_SHOWN = 30
 _FEW_ROWS = 50
 _WEIGHTS = {"uniform": "equal weights", "distance": "weights of 1/distance"}
+_GAPS = {
+    "skipped": "left empty: two rows are compared on the columns that both have",
+    "filled": "marked as missing, and in numbers filled with the column's typical value",
+}
 
 
 def summarise(training: Training, model: Any, error: HeldOutError, output: Path | None) -> Summary:
     chosen = dict(model.best_params_)
-    if chosen["metric"] == "minkowski":
+    chosen["scaling"] = chosen["scaling"] or "none"
+    params = params_taken_by(chosen["metric"], model.metric_params or {})
+    if takes_order(chosen["metric"], params):
         chosen["p"] = model.p if math.isfinite(model.p) else "inf"
+    if params:
+        chosen["metric_params"] = params
     return {
         "table": training.table.source,
         "rows": len(training.y),
@@ -37,11 +48,18 @@ def summarise(training: Training, model: Any, error: HeldOutError, output: Path 
         "classes": model.classes_.tolist() if training.task == "classification" else None,
         "columns": [_describe(training, column) for column in training.features],
         "left_out": training.left_out,
+        "gaps": _fate_of_gaps(training, model),
         "chosen": chosen,
         "settings_tried": len(model.cv_results_["params"]),
         "error": asdict(error),
         "model_file": output and str(output),
     }
+
+
+def _fate_of_gaps(training: Training, model: Any) -> str | None:
+    if not any(values.has_nulls() for values in training.X):
+        return None
+    return "skipped" if fitted_metric(model).allows_gaps else "filled"
 
 
 def _describe(training: Training, column: Column) -> dict[str, Any]:
@@ -99,14 +117,17 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     clue = summary["task_guessed_because"]
     yield "Task", summary["task"] + (f", since {clue} (--task changes it)" if clue else "")
 
-    order = f" (p = {chosen['p']})" if "p" in chosen else ""
+    params = ({"p": chosen["p"]} if "p" in chosen else {}) | chosen.get("metric_params", {})
+    listed = ", ".join(f"{name} = {value}" for name, value in params.items())
     settings = [
         f"K = {chosen['n_neighbors']}",
         _WEIGHTS.get(chosen["weights"], f"{chosen['weights']} weights"),
-        f"{chosen['metric']} distance{order}",
+        f"{chosen['metric']} distance" + (f" ({listed})" if listed else ""),
         "no scaling" if chosen["scaling"] == "none" else f"{chosen['scaling']} scaling",
     ]
     yield "Chosen", f"{', '.join(settings)} (best of {summary['settings_tried']})"
+    if summary["gaps"]:
+        yield "Gaps", _GAPS[summary["gaps"]]
 
     if classes:
         wrong = round(error["model"] * error["rows"])

@@ -9,9 +9,12 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import ShuffleSplit
+from sklearn.utils import get_tags
 
 from nearkin._base import Array, Positions
+from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.training import Training
+from nearkin.tuning.inputs import placed_in_table
 from nearkin.tuning.knn_cv import KNeighborsClassifierCV, KNeighborsRegressorCV
 
 _FOLDS = 5
@@ -46,7 +49,8 @@ def learn(training: Training, settings: dict[str, Any], seed: int) -> tuple[Any,
         model, y = KNeighborsClassifierCV(**settings), y.astype(str)
     else:
         model = KNeighborsRegressorCV(**settings)
-    return model.fit(X, y), held_out_error(model, X, y, seed)
+    with in_terms_of(training.table, training.positions, is_fitting=True):
+        return model.fit(X, y), held_out_error(model, X, y, seed)
 
 
 def deal_folds(y: Array, by_class: bool, seed: int) -> Positions:
@@ -59,6 +63,18 @@ def deal_folds(y: Array, by_class: bool, seed: int) -> Positions:
     return folds
 
 
+def _predict_held(model: Any, X: pl.DataFrame, y: Array, held: Array) -> Array:
+    train, test = np.flatnonzero(~held), np.flatnonzero(held)
+    if get_tags(model).input_tags.pairwise:
+        X = X[:, train]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the fit on all rows gives those that matter
+        with placed_in_table(X.columns, train):
+            fitted = clone(model).fit(X[train], y[train])
+        with placed_in_table(X.columns, test):
+            return fitted.predict(X[test])
+
+
 def held_out_error(model: Any, X: pl.DataFrame, y: Array, seed: int) -> HeldOutError:
     """Hold out one fold after another, and fit and tune a fresh copy of `model` on the rest."""
     by_class = is_classifier(model)
@@ -68,9 +84,7 @@ def held_out_error(model: Any, X: pl.DataFrame, y: Array, seed: int) -> HeldOutE
     truths, predictions, guesses = [], [], []
     for fold in np.unique(folds):
         held = folds == fold
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the fit on all rows gives those that matter
-            predictions.append(clone(model).fit(X.filter(~held), y[~held]).predict(X.filter(held)))
+        predictions.append(_predict_held(model, X, y, held))
         guess = np.bincount(y[~held]).argmax() if by_class else y[~held].mean()
         guesses.append(np.full(held.sum(), guess))
         truths.append(y[held])

@@ -10,6 +10,8 @@ from typing import Any
 from nearkin.cli.training import Training
 from nearkin.files.kinds import Column, Kind
 from nearkin.files.values import Spelling
+from nearkin.metrics import Metric
+from nearkin.tables.codebook import Codebook
 
 _KINDS: dict[str, Kind] = {
     "number": "number",
@@ -36,13 +38,26 @@ def fitted_spelling(notes: dict[str, Any]) -> Spelling:
     return Spelling(notes.get("decimal"), notes.get("date_order"), notes.get("missing", ()))
 
 
+def fitted_metric(model: Any) -> Metric:
+    metric: Metric = getattr(model, "model_", model)._metric
+    return metric
+
+
+def fitted_codebook(model: Any) -> Codebook | None:
+    """What the model knows of its columns' kinds; None if it takes nothing but numbers."""
+    if encoder := getattr(model, "encoder_", None):
+        codebook: Codebook = encoder.encoding_
+        return codebook
+    return getattr(fitted_metric(model), "codebook", None)
+
+
 def fitted_columns(model: Any, notes: dict[str, Any]) -> list[Column]:
     """The model's columns in its order. Those of an array are called x0, x1 and so on."""
     count = model.n_features_in_
     names = getattr(model, "feature_names_in_", [f"x{position}" for position in range(count)])
-    if not hasattr(model, "encoder_"):
+    if (codebook := fitted_codebook(model)) is None:
         return [Column(name, "number") for name in names]
-    categories = model.encoder_.encoding_.categories
+    categories = codebook.categories
     return [
         Column(
             name,
@@ -51,5 +66,5 @@ def fitted_columns(model: Any, notes: dict[str, Any]) -> list[Column]:
             verbatim=name in notes.get("verbatim", ()),
             known=categories[position].texts if position in categories else (),
         )
-        for position, (name, kind) in enumerate(zip(names, model.encoder_.kinds_, strict=True))
+        for position, (name, kind) in enumerate(zip(names, codebook.kinds, strict=True))
     ]

@@ -1,5 +1,6 @@
 """From a saved model and a user's table to that table with predictions."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import Any
 import polars as pl
 
 from nearkin._base import Array
-from nearkin.cli.model_notes import fitted_columns, fitted_spelling
+from nearkin.cli.distance_tables import refuse_gaps
+from nearkin.cli.model_notes import fitted_codebook, fitted_columns, fitted_metric, fitted_spelling
+from nearkin.cli.rewording import in_terms_of
 from nearkin.files.kinds import Column
 from nearkin.files.table import Table, counted, quote, some, warn
 from nearkin.files.values import Spelling, read_values
@@ -29,13 +32,16 @@ def with_predictions(table: Table, given: Spelling, model: Any, notes: dict[str,
     positions = _by_name(table, columns) if has_names else _in_order(table, columns)
     column_at = dict(zip(positions, columns, strict=True))
     X = read_values(table, column_at, given, fitted_spelling(notes)).frame
-    if hasattr(model, "encoder_"):
-        _point_out_blind_spots(table, column_at, X, model.encoder_.encoding_.categories)
-        X = _with_durations(X, model.encoder_.kinds_)
-    else:
-        _refuse_gaps(table, positions, X)
+    codebook = fitted_codebook(model)
+    if codebook is None and not fitted_metric(model).allows_gaps:
+        refuse_gaps(table, positions, X)
+    _point_out_blind_spots(table, column_at, X, codebook.categories if codebook else {})
+    if codebook:
+        X = _with_durations(X, codebook.kinds)
 
-    answers = model.predict(X if has_names else X.rows()).reshape(X.height, -1).T
+    queries = X if has_names else X.rows() if codebook else X.to_numpy()
+    with in_terms_of(table, positions, is_fitting=False):
+        answers = model.predict(queries).reshape(X.height, -1).T
     headings = _new_headings(table, len(answers))
     added = [_as_text(values).alias(name) for name, values in zip(headings, answers, strict=True)]
     return replace(table, headings=table.headings + headings, cells=table.cells.hstack(added))
@@ -53,15 +59,6 @@ def _in_order(table: Table, columns: list[Column]) -> list[int]:
         )
     warn("The model was fitted without column names, so columns are taken in the order given.")
     return list(range(len(columns)))
-
-
-def _refuse_gaps(table: Table, positions: list[int], X: pl.DataFrame) -> None:
-    for position, values in zip(positions, X, strict=True):
-        if values.has_nulls():
-            raise ValueError(
-                f"{table.place(position, values.is_null().arg_true()[0])} has no value, and this "
-                "model needs one. Fill it in, or make a model with nearkin fit, which allows gaps."
-            )
 
 
 def _point_out_blind_spots(
@@ -85,7 +82,7 @@ def _point_out_blind_spots(
         )
 
 
-def _with_durations(X: pl.DataFrame, kinds: list[str]) -> pl.DataFrame:
+def _with_durations(X: pl.DataFrame, kinds: Sequence[str]) -> pl.DataFrame:
     """A model fitted in Python may have durations, which a table gives in seconds."""
     return X.with_columns(
         (values * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from nearkin.cli.distance_tables import check_distances, drop_unlabelled, latitude_first
+from nearkin.cli.distances import Distances
 from nearkin.files.kinds import Column, first_code, guess_column, number_column
 from nearkin.files.table import Table, counted, quote, some, warn
 from nearkin.files.values import Spelling, Values, read_values
@@ -23,6 +25,7 @@ class Training:
     table: Table  # the rows that have a target
     target: Column
     features: list[Column]
+    positions: list[int]  # where the features are in the table
     values: Values
     task: str
     task_clue: str | None  # why the task was guessed; None if the user gave it
@@ -38,7 +41,9 @@ class Training:
         return self.values.frame.to_series(0)
 
 
-def prepare(table: Table, target: str, task: str | None, roles: Roles, given: Spelling) -> Training:
+def prepare(
+    table: Table, target: str, task: str | None, roles: Roles, given: Spelling, distances: Distances
+) -> Training:
     """`roles` lists the columns named after --ignore, --categorical, --numeric and --verbatim."""
     (target_at,) = table.find([target], "for --target")
     role_at = _roles_by_position(table, roles)
@@ -67,12 +72,28 @@ def prepare(table: Table, target: str, task: str | None, roles: Roles, given: Sp
     else:
         label = Column(label.name, "category", verbatim=label.verbatim)
 
-    features, left_out = _features(labelled, target_at, role_at, given)
+    if distances.are_precomputed:
+        features, left_out = _features(table, target_at, role_at, given)
+        features = drop_unlabelled(table, features, text.is_not_null(), left_out)
+    else:
+        features, left_out = _features(labelled, target_at, role_at, given)
+    if distances.are_on_the_globe:
+        features = latitude_first(table, features)
     values = read_values(labelled, {target_at: label, **features}, given)
     training = Training(
-        labelled, label, list(features.values()), values, task, clue, left_out, len(dropped)
+        labelled,
+        label,
+        list(features.values()),
+        list(features),
+        values,
+        task,
+        clue,
+        left_out,
+        len(dropped),
     )
     _check_target(training)
+    if distances.are_precomputed:
+        check_distances(labelled, training.positions, training.X)
     return training
 
 
