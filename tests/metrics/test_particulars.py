@@ -225,3 +225,17 @@ def test_geodesic_warns_of_pieces_and_rows_out_of_reach_do_not_vote():
 def test_copies_do_not_use_up_the_edges_of_the_graph():
     distances = pairwise_distances([[0.0]] * 9 + [[1], [3]], metric="geodesic", n_neighbors=1)
     assert distances[0].tolist() == [0] * 9 + [1, 3]
+
+
+def test_minkowski_below_one_warns_and_is_searched_by_brute_force():
+    with pytest.warns(NearkinWarning, match="not distance metrics"):
+        model = NearestNeighbors(p=0.5).fit(ROWS)
+    assert model.algorithm_ == "brute"
+    assert_array_equal(model.kneighbors(QUERIES)[1], nearest(ROWS, QUERIES, metric="lp", p=0.5)[1])
+    with pytest.raises(ValueError, match="does not support 0 < p < 1"):
+        NearestNeighbors(p=0.5, algorithm="ball_tree").fit(ROWS)
+
+
+def test_a_named_tree_refuses_sparse_queries():
+    with pytest.raises(ValueError, match="does not take sparse queries"):
+        nearest(ROWS, sparse.csr_array(QUERIES), algorithm="kd_tree")

@@ -85,7 +85,7 @@ def test_large_p_neither_overflows_nor_underflows(algorithm, p):
         naive.assert_nearest(answer, expected * scale, bit_for_bit=False)
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "kd_tree", "brute"])
+@pytest.mark.parametrize("algorithm", ["auto", "flat", "brute"])
 def test_p_below_one_is_searched_without_the_triangle_inequality(algorithm):
     rows, queries = naive.table("gaussian", 3, 2000, 7)
     answer = searcher(rows, 0.5, algorithm).nearest(queries, 5)

@@ -3,13 +3,8 @@
 DIFFERENCES = [
     (
         r"test_auto_algorithm\[",
-        "no attribute '_fit_method'",
-        "A private attribute, _fit_method, and their choice of algorithm. Ours is in algorithm_.",
-    ),
-    (
-        r"test_neighbors_minkowski_semimetric_algo_warn\[",
-        "DID NOT WARN",
-        "Their choice of algorithm: a warning that p < 1 forces brute force, then _fit_method.",
+        "assert 'brute' == '(kd|ball)_tree'",
+        "Their choice of algorithm, in the private _fit_method: a tree for ten rows.",
     ),
     (
         r"test_k_and_radius_neighbors_(train_is_not_query|duplicates)\b",
@@ -22,19 +17,9 @@ DIFFERENCES = [
         "Their algorithm needs k + 1 entries a row for X=None. We need only k other rows.",
     ),
     (
-        r"test_neighbors_minkowski_semimetric_algo_error\[",
-        "DID NOT RAISE ValueError",
-        "Their choice of algorithm: their trees refuse p < 1. Ours searches it exactly.",
-    ),
-    (
         r"test_neighbors_metrics\[.*-(haversine|mahalanobis|minkowski|seuclidean)\]",
         "DID NOT RAISE ValueError",
         "Their choice of algorithm: their kd-tree refuses these distances. Ours searches them.",
-    ),
-    (
-        r"test_predict_sparse_ball_kd_tree\[",
-        "DID NOT RAISE ValueError",
-        "Their choice of algorithm: their trees refuse sparse queries. Ours answers them.",
     ),
     (
         r"test_neighbors_validate_parameters\[",

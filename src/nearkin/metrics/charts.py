@@ -15,8 +15,7 @@ class ChartedMetric(PanelMetric):
     """
 
     @property
-    def chart_norm(self) -> Norm | None:
-        """A norm with the triangle inequality, or None if these settings have no chart."""
+    def chart_norm(self) -> Norm:
         return Euclidean()
 
     @abstractmethod

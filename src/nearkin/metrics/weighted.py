@@ -55,8 +55,8 @@ class StretchedMetric(ChartedMetric):
         return _Stretched(norm_of_order(self.p), self.scales)
 
     @property
-    def chart_norm(self) -> Norm | None:
-        return norm_of_order(self.p) if self.p >= 1 else None
+    def chart_norm(self) -> Norm:
+        return norm_of_order(self.p)
 
     def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
         return (points - origin) * self.scales, 0.0

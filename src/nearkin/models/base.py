@@ -12,12 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
+from nearkin.models.algorithms import check_query_form, serving
 from nearkin.models.borrowing import reader_of
 from nearkin.models.inputs import read_queries, tag_inputs
 from nearkin.search import Searcher
-
-# Every index gives the same answers, so scikit-learn's names get the fastest that fits them.
-_SERVED_BY = {"ball_tree": "auto", "brute": "flat"}
 
 
 class NeighborsBase(MultiOutputMixin, BaseEstimator):
@@ -39,6 +37,11 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     metric_params: dict[str, Any] | None
     n_jobs: int | None
     copy: bool
+
+    @property
+    def _fit_method(self) -> str:
+        """Where code written for scikit-learn looks for `algorithm_`."""
+        return self.algorithm_
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_searcher")
@@ -64,9 +67,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
     def _index(self, rows: Points) -> None:
         """End a fit."""
-        algorithm = _SERVED_BY.get(self.algorithm, self.algorithm)
-        if algorithm == "kd_tree" and hasattr(self.metric, "pairwise"):
-            algorithm = "auto"  # scikit-learn's tree takes its DistanceMetric objects; ours cannot
+        algorithm = serving(self.algorithm, self.metric, self._metric)
         searcher = Searcher(rows, self._metric, algorithm, self.n_jobs, self.copy)
         self._metric, self.algorithm_ = searcher.metric, searcher.algorithm
         self.effective_metric_ = searcher.metric.name
@@ -78,4 +79,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         """`X` as search reads it. None, which stands for the training rows, stays None."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return None if X is None else read_queries(self, X, self._metric)
+        if X is None:
+            return None
+        queries = read_queries(self, X, self._metric)
+        check_query_form(self.algorithm, self._searcher.is_sparse, queries)
+        return queries

@@ -68,7 +68,6 @@ class Charted(Index):
 
         self._blur = max(run(place, spans(len(rows), _VALUES_IN_CACHE // width), threads))
         norm = metric.chart_norm
-        assert norm is not None
         # The length of a gap of 1 in every coordinate.
         self._diagonal = norm.finish(reduce(norm.combine, [1.0] * width))
         self._inner = build(coordinates)

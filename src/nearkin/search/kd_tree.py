@@ -2,8 +2,7 @@
 
 On the way down, the search keeps the term that each column adds to the distance between the query
 and the current cell. Their total is a lower bound for every row in the cell, and a step to a far
-child changes only one of them. This needs no triangle inequality, only that a wider gap in a
-column never shortens the distance, so it holds for p < 1 too.
+child changes only one of them.
 """
 
 from functools import cached_property

@@ -39,8 +39,9 @@ _TRIAL_RATIO = 8
 
 def build_index(rows: Points, metric: Metric, algorithm: str, threads: int) -> Index:
     norm = metric.chart_norm if isinstance(metric, ChartedMetric) else metric.norm
+    if isinstance(norm, Minkowski) and norm.p < 1:  # no triangle inequality to prune by
+        norm = None
     can_scan = norm is not None and rows.shape[1] < MOST_COLUMNS
-    can_scan &= not isinstance(norm, Minkowski) or norm.p >= 1  # a screen needs the triangle
     if (algorithm == "kd_tree" and norm is None) or (algorithm == "scan" and not can_scan):
         raise ValueError(
             f"Metric {metric.name!r} not valid for algorithm={algorithm!r}, which cannot search "

@@ -53,7 +53,7 @@ class Searcher:
         self.n_rows, self.n_columns = rows.shape
         self.row_size = -(-rows.size // self.n_rows)  # the values that a row stores, on average
         self.metric, self._asked_algorithm = metric.fitted(rows), algorithm
-        self._copies = None
+        self._copies, self.is_sparse = None, not isinstance(rows, np.ndarray)
         may_collapse = isinstance(rows, np.ndarray) and metric.takes is not Input.DISTANCES
         if may_collapse and copies_are_common(rows):
             self._copies = Copies(rows)

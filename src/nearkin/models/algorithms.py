@@ -1,0 +1,39 @@
+"""Which index serves each of scikit-learn's names for an algorithm, and what a tree refuses."""
+
+import warnings
+from typing import Any
+
+from nearkin._base import NearkinWarning
+from nearkin.metrics import Metric
+from nearkin.metrics.points import Points, SparseRows
+
+# Every index gives the same answers, so these names get the fastest that fits them.
+_SERVED_BY = {"ball_tree": "auto", "brute": "flat"}
+_TREES = ("kd_tree", "ball_tree")
+
+
+def serving(algorithm: str, asked_metric: Any, metric: Metric) -> str:
+    """The planner's name for `algorithm`. Callers match on scikit-learn's opening words."""
+    if metric.name == "minkowski" and not metric.has_triangle_inequality:
+        if algorithm in (*_TREES, "scan"):
+            raise ValueError(
+                f'algorithm="{algorithm}" does not support 0 < p < 1 for the Minkowski metric. To '
+                'resolve this problem either set p >= 1 or algorithm="brute".'
+            )
+        warnings.warn(
+            "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. Continuing the "
+            "execution with `algorithm='brute'`. The metric 'lp' takes no root there, and so is a "
+            "true distance with the same neighbours.",
+            NearkinWarning,
+            stacklevel=4,
+        )
+    if algorithm == "kd_tree" and hasattr(asked_metric, "pairwise"):
+        return "auto"  # scikit-learn's tree takes its DistanceMetric objects; ours cannot
+    return _SERVED_BY.get(algorithm, algorithm)
+
+
+def check_query_form(algorithm: str, has_sparse_rows: bool, queries: Points) -> None:
+    if isinstance(queries, SparseRows) and algorithm in _TREES and not has_sparse_rows:
+        raise ValueError(
+            f"algorithm={algorithm!r} does not take sparse queries. Use algorithm='auto'."
+        )
