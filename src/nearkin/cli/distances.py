@@ -36,7 +36,7 @@ class Distances:
             names = names or ["minkowski"]
         if params and not names:
             raise ValueError("--metric-param needs a --metric that takes it.")
-        for name in [*names, str(params.get("metric"))]:
+        for name in [*names, str(params.get("step"))]:
             if name == "pyfunc" or set(name) & set(".:("):
                 raise ValueError(f"{quote(name)} is not a built-in distance. {_FUNCTION}")
         return cls(list(dict.fromkeys(names)), p, params)
@@ -47,7 +47,7 @@ class Distances:
 
     @property
     def are_on_the_globe(self) -> bool:
-        return "haversine" in (*self.names, self.params.get("metric"))
+        return "haversine" in (*self.names, self.params.get("step"))
 
     def arguments(self) -> dict[str, Any]:
         """None stands for an argument's default."""
@@ -69,7 +69,7 @@ def takes_order(name: str, params: dict[str, Any]) -> bool:
     # Here, so that a fault in a flag or a table is reported before Numba loads.
     from nearkin.metrics.registry import params_taken_by
 
-    measured_by = params.get("metric", "minkowski") if name == "geodesic" else name
+    measured_by = params.get("step", "minkowski") if name == "geodesic" else name
     return bool(params_taken_by(measured_by, {"p": None}))
 
 
@@ -79,7 +79,7 @@ def _read_parameter(entry: str) -> tuple[str, Any]:
         raise ValueError(f"--metric-param {quote(entry)} must be NAME=VALUE, as in degrees=true.")
     if name in _NOT_AS_PARAMETERS:
         raise ValueError(f"--metric-param does not take {name}. {_NOT_AS_PARAMETERS[name]}")
-    if name == "metric":
+    if name == "step":
         return name, text
     if text.lower() in ("true", "false"):
         return name, text.lower() == "true"
