@@ -1,4 +1,4 @@
-"""One small fitted model of each class. Run as a module, it writes the fixtures that are missing.
+"""One small model of each class and stored shape. Run as a module, it writes missing fixtures.
 
 A fixture stands for the files that users have saved, so it is never rewritten. It carries the
 answers that its model gave, as notes.
@@ -85,6 +85,18 @@ CASES = {
     ),
 }
 
+# The fields that only some distances and rows have: a regressor's distance, rows and queries.
+SHAPES = {
+    "sparse_rows": ("cosine", sparse.csr_array(ROWS), sparse.csr_array(NEW_ROWS)),
+    "learned-whitening": ("mahalanobis", ROWS, NEW_ROWS),
+    "learned-scales": ("seuclidean", ROWS, NEW_ROWS),
+    "codebook": ("gower", TABLE, NEW_TABLE),
+}
+
+
+def shape_answers(shape, model):
+    return model.predict(SHAPES[shape][2])
+
 
 def fitted(name):
     arguments, data, _, _ = CASES[name]
@@ -104,3 +116,8 @@ if __name__ == "__main__":
         if not path.exists():
             model = fitted(name)
             write_model(model, path, {"answers": answers(model)})
+    for shape, (metric, rows, _) in SHAPES.items():
+        path = FIXTURES / f"{shape}.nearkin"
+        if not path.exists():
+            model = nearkin.KNeighborsRegressor(3, weights="distance", metric=metric)
+            write_model(model.fit(rows, TARGETS), path, {"answers": shape_answers(shape, model)})

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import joblib
 import numpy as np
 from scipy import sparse
 
@@ -10,7 +9,8 @@ from nearkin._base import Array
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.storage.errors import UnsavableModelError
+from nearkin.metrics.registry import MAKERS
+from nearkin.storage.errors import NewerFileError, UnsavableModelError
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State
 from nearkin.storage.forms.tables import restore_codebook, store_codebook
@@ -20,9 +20,15 @@ from nearkin.tables.columns import Labels
 
 def store_rows(model: Any, rows: Points) -> State:
     asked = make_metric(model.metric, model.p, model.metric_params)
-    is_unchanged = joblib.hash(asked) == joblib.hash(model._asked_metric)
-    require_unchanged("metric, p or metric_params", is_unchanged)
+    require_unchanged("metric, p or metric_params", _are_alike(asked, model._asked_metric))
     return {**store_points(rows), **store_names(model), **store_learned(model._searcher.metric)}
+
+
+def _are_alike(one: Metric, other: Metric) -> bool:
+    ours, theirs = one.params, other.params
+    return (one.name, ours.keys()) == (other.name, theirs.keys()) and all(
+        np.array_equal(ours[name], theirs[name]) for name in ours
+    )
 
 
 def require_unchanged(arguments: str, is_unchanged: bool) -> None:
@@ -35,6 +41,8 @@ def require_unchanged(arguments: str, is_unchanged: bool) -> None:
 
 def fit_on_stored_rows(model: Any, state: Fields, *supervision: Array | None) -> None:
     given = {name: getattr(model, name) for name in ("metric", "metric_params", "copy")}
+    if isinstance(model.metric, str) and model.metric not in MAKERS:
+        raise NewerFileError(f"the distance {model.metric!r}")
     asked = make_metric(model.metric, model.p, model.metric_params)
     rows = restore_points(state)
     table = _as_table(rows, state.part("codebook")) if isinstance(asked, GowerMetric) else rows

@@ -75,6 +75,7 @@ def _restore_categories(state: Fields) -> Categories:
         tuple(state.items("texts", str)), state.get("pooled", bool), state.get("text_only", bool)
     )
     require(categories.n_slots, "a column has no categories")
+    require(len(set(categories.texts)) == len(categories.texts), "a category is listed twice")
     return categories
 
 
