@@ -163,7 +163,7 @@ def test_a_wide_table_has_a_short_report(run, write):
         ("--target y --task regression", "row 2, column 'y': 'low' is not a number"),
         ("--target x --task classification", "differs in every row"),
         ("--target y -k 20", "Use 19 at most"),
-        ("--target y --metric nearby", "'nearby' is not known"),
+        ("--target y --metric nearby", "--metric nearby is not known"),
         ("--target y --metric euclidean -p 3", "no effect"),
         ("--target y -p nan", "above 0"),
         ("--target y -o steps.csv", "overwrite an input"),

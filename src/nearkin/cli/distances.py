@@ -33,6 +33,8 @@ class Distances:
                 raise ValueError(f"--metric-param {name} is given twice.")
             params[name] = value
         if p is not None:
+            if not p >= 0:
+                raise ValueError(f"-p must be above 0, or 0 for --metric lp, not {p:g}.")
             names = names or ["minkowski"]
         if params and not names:
             raise ValueError("--metric-param needs a --metric that takes it.")
