@@ -136,6 +136,7 @@ def test_a_graph_in_pieces_names_the_flag(run, write):
     table = write("t.csv", "x,y", *(f"{x + x // 5 * 99},{x}.5" for x in range(10)))
     warning = fit(run, table, "--metric geodesic --metric-param n_neighbors=2").err
     assert "raise --metric-param n_neighbors" in warning
+    assert "raise --metric-param n_neighbors" in run("predict", "m", table).err
 
 
 MIXED = ["kind,a,b,y", "p,1,2,1.5", "q,2,1,2.5", "r,5,5,", "r,3,BAD,3.5", "p,4,4,4.5"]

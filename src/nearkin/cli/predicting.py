@@ -1,5 +1,6 @@
 """From a saved model and a user's table to that table with predictions."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
@@ -11,7 +12,7 @@ import polars as pl
 from nearkin._base import Array
 from nearkin.cli.distance_tables import refuse_gaps
 from nearkin.cli.model_notes import fitted_codebook, fitted_columns, fitted_metric, fitted_spelling
-from nearkin.cli.rewording import in_terms_of
+from nearkin.cli.rewording import in_flags, in_terms_of
 from nearkin.files.kinds import Column
 from nearkin.files.table import Table, counted, quote, some, warn
 from nearkin.files.values import Spelling, read_values
@@ -19,7 +20,10 @@ from nearkin.storage import read_model
 
 
 def load_predictor(path: Path, threads: int | None) -> tuple[Any, dict[str, Any]]:
-    model, notes = read_model(path)
+    with warnings.catch_warnings(record=True) as caught:  # loading builds the index again
+        model, notes = read_model(path)
+    for warning in caught:
+        warn(in_flags(str(warning.message)))
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
     getattr(model, "model_", model).set_params(n_jobs=threads)
