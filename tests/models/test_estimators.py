@@ -233,8 +233,9 @@ def test_a_distance_that_allows_gaps_ignores_a_masked_value():
     assert_allclose(model.kneighbors([[0, 0]])[0], [[0, 5]])
 
 
-def test_a_text_column_is_named_with_the_remedy():
-    frame = pd.DataFrame({"size": [1.0, 2.0, 3.0], "colour": ["red", "blue", "red"]})
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_text_column_is_named_with_the_remedy(library):
+    frame = library.DataFrame({"size": [1.0, 2.0, 3.0], "colour": ["red", "blue", "red"]})
     with pytest.raises(ValueError, match=r"'colour' holds 'red'.*TableEncoder.*gower"):
         KNeighborsClassifier(1).fit(frame, [0, 1, 0])
 

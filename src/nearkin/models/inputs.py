@@ -65,6 +65,8 @@ def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points
         if "could not convert string" in str(error):
             _refuse_text(X)
         raise
+    if points.dtype == object:  # Polars' text gets this far
+        _refuse_text(X)
     return SparseRows.of(points) if sparse.issparse(points) else points
 
 

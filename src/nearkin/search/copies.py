@@ -37,6 +37,9 @@ class Copies:
     def first_rows(self) -> Array:
         return self._members[self._starts[:-1]]
 
+    def members(self, groups: slice) -> Array:
+        return self._members[self._starts[groups.start] : self._starts[groups.stop]]
+
     def nearest_rows(
         self, distances: Floats, groups: Positions, k: int
     ) -> tuple[Floats, Positions]:

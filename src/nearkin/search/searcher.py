@@ -170,7 +170,7 @@ class Searcher:
                     checkpoint()
                     yield batch, block.start + np.arange(span.start, span.stop), tile[:, span]
                 continue
-            members = copies._members[copies._starts[block.start] : copies._starts[block.stop]]
+            members = copies.members(block)
             for span in spans(len(members), longest):
                 checkpoint()
                 rows = members[span].astype(np.int64)
