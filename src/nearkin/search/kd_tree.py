@@ -33,13 +33,12 @@ _VALUES_BETWEEN_CHECKPOINTS = 1 << 24
 _FEWEST_QUERIES_TO_SORT = 1024
 
 # A far child that waits: its leaves, its lower bound, and the one term in which it differs from
-# its parent. `depth` is the length that the trail had there.
+# its parent. `depth` is the line of `terms` that holds its parent's.
 _DEFERRED = np.dtype(
     [(name, np.int64) for name in ("first", "stop", "column", "depth")]
     + [(name, np.float64) for name in ("total", "term")]
 )
-# A term that was overwritten on the way to the current cell.
-_TRAIL = np.dtype([("column", np.int64), ("term", np.float64)])
+_TERM_LANES = 4
 
 
 class KdTree(Index):
@@ -72,10 +71,9 @@ class KdTree(Index):
 
     def collect(self, queries: Floats, found: Collector) -> int:
         scratch = (
-            np.zeros(queries.shape[1]),
+            np.zeros((DEEPEST + 1, -(-queries.shape[1] // _TERM_LANES) * _TERM_LANES)),
             np.empty(LEAF_ROWS),
             np.empty(DEEPEST, _DEFERRED),
-            np.empty(DEEPEST, _TRAIL),
         )
         done = measured = 0
         while done < len(queries):
@@ -95,11 +93,10 @@ def _search(
     terms: Floats,
     totals: Floats,
     deferred: Array,
-    trail: Array,
 ) -> tuple[int, int]:
     """Answer queries from `query` on, for a while. Returns the next one, and the leaves read."""
     leaves_read = 0
-    while query < len(queries) and leaves_read * LEAF_ROWS * len(terms) < (
+    while query < len(queries) and leaves_read * LEAF_ROWS * terms.shape[1] < (
         _VALUES_BETWEEN_CHECKPOINTS
     ):
         point = queries[query]
@@ -118,7 +115,7 @@ def _search(
                 goes_left = past_left < short_of_right
                 far = deferred[np.uint64(waiting)]
                 far.term = term(norm, max(past_left, short_of_right))
-                far.total = replace_term(norm, total, terms[column], far.term)
+                far.total = replace_term(norm, total, terms[np.uint64(depth), column], far.term)
                 far.first, far.stop = (middle, stop) if goes_left else (first, middle)
                 far.column, far.depth = column, depth
                 waiting += not far.total > limit  # kept or overwritten, without a branch
@@ -129,17 +126,14 @@ def _search(
 
             while waiting > 0 and deferred[waiting - 1].total > limit:
                 waiting -= 1
-            depth_there = deferred[waiting - 1].depth if waiting > 0 else 0
-            while depth > depth_there:
-                depth -= 1
-                terms[trail[depth].column] = trail[depth].term
             if waiting == 0:
                 break
             waiting -= 1
-            far = deferred[waiting]
-            trail[depth].column, trail[depth].term = far.column, terms[far.column]
-            depth += 1
-            terms[far.column] = far.term
+            far = deferred[np.uint64(waiting)]
+            depth, width = far.depth + 1, terms.shape[1]
+            for at in range(far.depth * width, depth * width, _TERM_LANES):
+                store(terms, at + width, load(terms, at, _TERM_LANES))
+            terms[np.uint64(depth), np.uint64(far.column)] = far.term
             first, stop, total = far.first, far.stop, far.total
         query += 1
     return query, leaves_read
