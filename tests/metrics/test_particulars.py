@@ -17,6 +17,8 @@ from nearkin import (
     NearkinWarning,
     pairwise_distances,
 )
+from nearkin.metrics import mahalanobis
+from nearkin.metrics.cosine import CosineMetric
 from tests.naive_search import assert_nearest
 
 RANDOM = np.random.default_rng(0)
@@ -239,3 +241,89 @@ def test_minkowski_below_one_warns_and_is_searched_by_brute_force():
 def test_a_named_tree_refuses_sparse_queries():
     with pytest.raises(ValueError, match="does not take sparse queries"):
         nearest(ROWS, sparse.csr_array(QUERIES), algorithm="kd_tree")
+
+
+def first_gap(query, row):
+    return abs(query[0] - row[0])
+
+
+def test_a_function_compiled_for_several_types_gets_the_finest():
+    function = numba.njit(["f8(i8[:], i8[:])", "f4(f4[:], f4[:])", "f8(f8[:], f8[:])"])(first_gap)
+    assert pairwise_distances([[1.7e9]], [[1.7e9 + 0.5]], function) == 0.5
+
+
+@pytest.mark.parametrize("value", [0.5, -1, 256])
+def test_a_function_compiled_for_integers_gets_no_altered_value(value):
+    function = numba.njit("f8(u1[:], u1[:])")(first_gap)
+    assert pairwise_distances([[255]], [[5]], function) == 250
+    with pytest.raises(ValueError, match=f"uint8, which cannot hold {value}"):
+        pairwise_distances([[255]], [[value]], function)
+
+
+def test_a_coarse_float32_column_is_not_redundant():
+    rows = np.random.default_rng(0).integers(0, 3, (60, 3))
+    found = pairwise_distances(np.add(rows, [1e7, 0, 0]).astype(np.float32), None, "mahalanobis")
+    assert_allclose(found, cdist(rows, rows, "mahalanobis", VI=np.linalg.inv(np.cov(rows.T))))
+
+
+@pytest.mark.parametrize("offset", [1.7e9, 1e13])
+def test_an_offset_changes_no_variance_of_sparse_rows(offset):
+    rows = np.round(ROWS[:50] * 10)
+    found = pairwise_distances(sparse.csr_array(rows + offset), metric="seuclidean")
+    assert_allclose(found, cdist(rows, rows, "seuclidean", V=rows.var(axis=0, ddof=1)), rtol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("columns", [[0, 1, 2], [1, 2, 0]])
+def test_parallel_rows_tie(metric, form, columns):
+    parallel = np.outer(np.arange(1, 41) / 10, [1, 2, 4]) + (metric == "correlation")
+    rows = np.vstack([parallel, ROWS[:, :3]])[:, columns]
+    model = KNeighborsRegressor(1, metric=metric, ties="share").fit(form(rows), np.arange(340))
+    assert_allclose(model.predict(form(rows[:40])), 19.5)
+
+
+def test_gower_takes_a_flag_for_each_column_and_no_fewer():
+    rows = [[0, 0], [1, 1], [2, 4]]
+    assert pairwise_distances(rows, metric="gower", categorical=[False, True])[0, 1] == 0.75
+    with pytest.raises(ValueError, match=r"categorical .* is for 1 columns, but the rows have 2"):
+        pairwise_distances(rows, metric="gower", categorical=[True])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_unlabeled_rows_must_have_the_columns_in_order(frame):
+    table = frame({"a": ROWS[:30, 0], "b": ROWS[:30, 1]})
+    expected = pairwise_distances(ROWS[:9, :2], metric="geodesic", unlabeled=ROWS[:30, :2])
+    assert_array_equal(pairwise_distances(table[:9], metric="geodesic", unlabeled=table), expected)
+    with pytest.raises(ValueError, match="column 'b' where X has 'a'"):
+        pairwise_distances(table[:9], metric="geodesic", unlabeled=table[["b", "a"]])
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_queries_that_want_many_rows_scale_each_once(metric, monkeypatch):
+    random, scaled, prepare = np.random.default_rng(0), [], CosineMetric.prepare
+    rows, queries = random.normal(size=(2000, 100)), random.normal(size=(60, 100))
+    queries[::2] = 0
+    matrix = pairwise_distances(queries, rows, metric)
+    model = NearestNeighbors(n_neighbors=500, metric=metric, algorithm="scan", n_jobs=1).fit(rows)
+
+    def counted(self, points):
+        scaled.append(len(points))
+        return prepare(self, points)
+
+    monkeypatch.setattr(CosineMetric, "prepare", counted)
+    assert_nearest(model.kneighbors(queries), matrix)
+    assert sum(scaled) < matrix.size / 4
+
+
+def test_brute_force_on_wide_sparse_rows_reads_only_their_columns():
+    rows = sparse.random_array((200, 50_000), density=1e-4, rng=0)
+    assert NearestNeighbors(metric="cosine", algorithm="brute").fit(rows).algorithm_ == "inverted"
+
+
+def test_a_mahalanobis_tile_can_be_interrupted_between_queries(monkeypatch):
+    expected, checkpoints = pairwise_distances(QUERIES, ROWS, "mahalanobis", VI=np.eye(4)), []
+    monkeypatch.setattr(mahalanobis, "_PRODUCTS_BETWEEN_CHECKPOINTS", 1)
+    monkeypatch.setattr(mahalanobis, "checkpoint", lambda: checkpoints.append(None))
+    assert_array_equal(pairwise_distances(QUERIES, ROWS, "mahalanobis", VI=np.eye(4)), expected)
+    assert len(checkpoints) == len(QUERIES)

@@ -3,6 +3,8 @@
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 from scipy import sparse
@@ -184,3 +186,23 @@ def test_a_distance_from_a_later_release_asks_for_an_upgrade(path):
     change(path, "model.arguments.metric", "wasserstein")
     with pytest.raises(ModelFileError, match=r"needs a newer nearkin.*'wasserstein'"):
         load(path)
+
+
+FRAME = pd.DataFrame(ROWS, columns=list("abcd"))
+
+
+@pytest.mark.parametrize("estimator", [KNeighborsRegressor, KNeighborsRegressorCV])
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [
+        ("mahalanobis", {"V": FRAME.cov()}),
+        ("seuclidean", {"V": FRAME.var()}),
+        ("minkowski", {"w": pl.Series([1, 0, 2, 3])}),
+        ("gower", {"categorical": FRAME.columns[1:3]}),
+        ("geodesic", {"unlabeled": FRAME + 0.1}),
+    ],
+)
+def test_parameters_may_be_frames_and_columns(path, estimator, metric, params):
+    model = estimator(3, metric=metric, metric_params=params).fit(FRAME, np.arange(10))
+    save(model, path)
+    assert_equal(load(path).predict(FRAME * 1.1), model.predict(FRAME * 1.1))

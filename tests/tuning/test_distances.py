@@ -178,3 +178,13 @@ def test_a_fault_is_named_as_the_table_has_it(cv):
 def test_what_cannot_be_tuned(X, arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         KNeighborsRegressorCV(KS, cv=FOLDS, **arguments).fit(X, Y)
+
+
+def test_geodesic_leaves_alone_the_parameters_of_other_distances():
+    def scores(metric, params):
+        model = KNeighborsRegressorCV(KS, metric=metric, metric_params=params, cv=FOLDS)
+        return fold_scores(model.fit(ROWS, Y))
+
+    params = {"categorical": [0]}
+    apart = np.vstack([scores("gower", params), scores("geodesic", None)])
+    assert_allclose(scores(["gower", "geodesic"], params), apart)

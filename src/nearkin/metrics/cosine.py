@@ -12,17 +12,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
+from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel
+from nearkin._jit.threads import checkpoint, spans
 from nearkin._jit.vectors import where
 from nearkin.metrics.base import Metric
 from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.norms import ROUNDING_MARGIN
 from nearkin.metrics.overlaps import Entries, has_more, next_column
-from nearkin.metrics.panels import lanes, zero_lanes
+from nearkin.metrics.panels import LANES, lanes, zero_lanes
 from nearkin.metrics.registry import named
 
 _NEAR = 0.5  # the dot product from which a pair counts as near
+_ROUNDED_ZERO = 1e-28  # rounding leaves parallel rows up to this far apart, yet they must tie
+_TILE_GAIN = 16  # a pair in a tile costs this many times less than one whose row is scaled for it
+_VALUES_A_BLOCK = 1 << 16
 
 
 class _Cosine(NamedTuple):
@@ -32,7 +36,8 @@ class _Cosine(NamedTuple):
             query, row = lanes(queries, column), lanes(rows, column)
             dots += query * row
             squares += (row - query) * (row - query)
-        return where(dots < _NEAR, min(1.0 - dots, 2.0), squares * 0.5)
+        near = where(squares < 2 * _ROUNDED_ZERO, 0.0, squares * 0.5)
+        return where(dots < _NEAR, min(1.0 - dots, 2.0), near)
 
 
 class _Dots(NamedTuple):
@@ -58,7 +63,7 @@ class _Dots(NamedTuple):
             query_value, row_value, at = next_column(query, row, at)
             gap = row_value / largest * shrink - query_value
             squares += gap * gap
-        return squares * 0.5
+        return 0.0 if squares < 2 * _ROUNDED_ZERO else squares * 0.5
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,24 @@ class CosineMetric(ChartedMetric):
         _prepare(prepared, points.shape[1], self.centres_rows)
         return prepared
 
+    def measure_pairs(
+        self, queries: Floats, owners: Positions, rows: Array, picks: Positions
+    ) -> Floats:
+        """Scaling a row costs most, so where many queries want the same rows they share a tile."""
+        if len(picks) * rows.shape[1] < _VALUES_A_BLOCK * _TILE_GAIN:
+            return super().measure_pairs(queries, owners, rows, picks)
+        asking, lines = np.unique(owners, return_inverse=True)
+        wanted, places = np.unique(picks, return_inverse=True)
+        if len(wanted) * (1 + len(asking) / _TILE_GAIN) >= len(picks):
+            return super().measure_pairs(queries, owners, rows, picks)
+        prepared, tile = self.prepare(queries[asking]), np.empty((len(asking), len(wanted)))
+        for block in spans(len(wanted), _VALUES_A_BLOCK // rows.shape[1], multiple=LANES):
+            checkpoint()
+            part = np.empty((len(asking), block.stop - block.start))
+            self._measure(prepared, owners[:0], rows[wanted[block]], part)
+            tile[:, block] = part
+        return tile[lines, places]
+
     def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
         """A further axis gives rows of zeros a direction, at right angles to all others."""
         placed = np.empty((len(points), points.shape[1] + 1))
@@ -91,7 +114,7 @@ class CosineMetric(ChartedMetric):
         return placed, 0.0
 
     def reach(self, distances: Floats) -> Floats:
-        return np.sqrt(2 * distances + 1e-300)
+        return np.sqrt(2 * (distances + _ROUNDED_ZERO))
 
 
 named("cosine")(lambda: CosineMetric(centres_rows=False))

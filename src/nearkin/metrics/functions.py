@@ -71,12 +71,22 @@ class _CompiledFunction(_UsersMetric):
     def _call(self, queries: Floats, rows: Array, out: Floats) -> None:
         call = signature(self.function.py_func).bind(None, None, **self.arguments)
         call.apply_defaults()
-        # A function that was compiled for named types takes no others.
-        is_fixed = not self.function._can_compile
-        dtype = as_dtype(self.function.signatures[0][0].dtype) if is_fixed else np.float64
-        _call_in_kernel(
-            self.function, queries.astype(dtype), rows.astype(dtype), call.args[2:], out
-        )
+        _call_in_kernel(self.function, self._typed(queries), self._typed(rows), call.args[2:], out)
+
+    def _typed(self, points: Array) -> Array:
+        """A copy. A function that was compiled for named types takes no others: use its finest."""
+        if self.function._can_compile:
+            return points.astype(np.float64)
+        offered = [as_dtype(types[0].dtype) for types in self.function.signatures]
+        dtype = max(offered, key=lambda each: (each.kind == "f", each.itemsize))
+        with np.errstate(invalid="ignore"):
+            typed = points.astype(dtype)
+        if dtype.kind != "f" and (is_changed := typed != points).any():
+            raise ValueError(
+                f"The metric function is compiled for rows of {dtype}, which cannot hold "
+                f"{points[is_changed][0]:g}. Compile it for float64, or with no signature."
+            )
+        return typed
 
 
 def from_function(function: Any, arguments: dict[str, Any]) -> Metric:

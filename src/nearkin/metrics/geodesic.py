@@ -17,6 +17,7 @@ class GeodesicMetric(Metric):
     step: Metric
     n_neighbors: int
     unlabeled: Floats | None  # rows that paths may go through, but that are never an answer
+    unlabeled_names: tuple[Any, ...] = ()  # their columns, if they came as a data frame
 
     name = "geodesic"
 
@@ -73,4 +74,4 @@ def _geodesic(
             "between rows of numbers."
         )
     extra = None if unlabeled is None else checked_numbers("unlabeled", unlabeled, 2)
-    return GeodesicMetric(metric, int(n_neighbors), extra)
+    return GeodesicMetric(metric, int(n_neighbors), extra, tuple(getattr(unlabeled, "columns", ())))

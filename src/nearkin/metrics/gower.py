@@ -46,6 +46,7 @@ class GowerMetric(PanelMetric):
 
     categorical: tuple[Any, ...]
     weights: Floats | None
+    mask_length: int | None = None  # if `categorical` was given as a flag for each column
     codebook: Codebook | None = None
     fitted_formula: _Gower | None = field(default=None, repr=False)
 
@@ -71,6 +72,8 @@ class GowerMetric(PanelMetric):
         width = rows.shape[1]
         weights = np.ones(width) if self.weights is None else self.weights
         require_width("w", len(weights), rows)
+        if self.mask_length is not None:
+            require_width("categorical", self.mask_length, rows)
         kinds = self.codebook.kinds if self.codebook else (Kind.NUMBER,) * width
         is_category = np.array([kind in (Kind.CATEGORY, Kind.BOOLEAN) for kind in kinds])
         is_category[[self._position(column, width) for column in self.categorical]] = True
@@ -94,5 +97,5 @@ def _gower(categorical: Any = None, w: Any = None) -> Metric:
         raise ValueError("w is zero for all columns. Give some a weight above 0.")
     columns = np.atleast_1d(np.array([] if categorical is None else categorical, object)).tolist()
     if columns and all(isinstance(column, bool | np.bool_) for column in columns):
-        columns = np.flatnonzero(columns).tolist()
+        return GowerMetric(tuple(np.flatnonzero(columns).tolist()), weights, len(columns))
     return GowerMetric(tuple(columns), weights)

@@ -23,6 +23,8 @@ from nearkin.metrics.weighted import inverse_deviations
 MOST_COLUMNS = 10_000
 _EPSILON = float(np.finfo(np.float64).eps)
 _VALUES_A_BLOCK = 1 << 20
+_PRODUCTS_BETWEEN_CHECKPOINTS = 1 << 27
+_MOST_ROUNDING = 1e-4  # a direction with more variance is real, however coarse the values are
 
 
 class _Whitened(NamedTuple):
@@ -54,6 +56,13 @@ class MahalanobisMetric(ChartedMetric):
     @property
     def formula(self) -> _Whitened:
         return _Whitened(Euclidean(), self.whitening)
+
+    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+        # Tiles are sized for a cost that grows with the columns. This grows with their square.
+        longest = _PRODUCTS_BETWEEN_CHECKPOINTS // (len(rows) * self.whitening.size)
+        for batch in spans(len(queries), longest):
+            checkpoint()
+            super().fill(queries[batch], rows, out[batch])
 
     def place(self, points: Array, origin: Floats) -> tuple[Floats, Floats]:
         # BLAS rounds differently from batch to batch, which the errors allow for, as they do for
@@ -123,7 +132,7 @@ def _fit_whitening(rows: Points) -> Floats:
     values, vectors = np.linalg.eigh(products / max(1, count - 1))
     # A redundant column still differs from its relation by the rounding of the values themselves.
     rounding = np.finfo(dense(rows[:1]).dtype).eps * (np.abs(first[0] * scales + mean) + 1)
-    is_real = values > _noise(values) + rounding**2 @ vectors**2
+    is_real = values > _noise(values) + np.minimum(rounding**2 @ vectors**2, _MOST_ROUNDING)
     return _kept(values, is_real, vectors, -0.5) * scales
 
 

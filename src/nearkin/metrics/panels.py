@@ -13,7 +13,7 @@ import numpy as np
 
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, method_of_first, read_only
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import checkpoint, spans
 from nearkin._jit.vectors import load, not_above, store, where, zeros
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import SMALLEST_SAFE_TOTAL, Norm, combine, finish, term
@@ -80,6 +80,7 @@ class PanelMetric(Metric):
         """The distance from ``queries[owners[i]]`` to ``rows[picks[i]]``, for each i."""
         queries, out = self.prepare(queries), np.empty((1, len(picks)))
         for span in spans(len(picks), _VALUES_IN_CACHE // rows.shape[1], multiple=LANES):
+            checkpoint()
             self._measure(queries, owners[span], rows.take(picks[span], axis=0), out[:, span])
         return out[0]
 

@@ -46,7 +46,7 @@ def make_metrics(names: Iterable[Any], p: Any, params: dict[str, Any] | None) ->
 
 
 def params_taken_by(name: Any, params: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in params.items() if _takes(name, key)}
+    return {key: value for key, value in params.items() if _takes(name, key, params)}
 
 
 def _make(name: Any, p: Any, params: dict[str, Any]) -> Metric:
@@ -58,10 +58,12 @@ def _make(name: Any, p: Any, params: dict[str, Any]) -> Metric:
     return maker(**{"p": p, **params}) if "p" in signature(maker).parameters else maker(**params)
 
 
-def _takes(name: Any, key: str) -> bool:
+def _takes(name: Any, key: str, params: dict[str, Any]) -> bool:
     if not isinstance(name, str):
         return True
     known = signature(_maker(name)).parameters
+    if "step" in known and key not in known:  # it hands the rest to the distance of its steps
+        return _takes(params.get("step", known["step"].default), key, {})
     return key in known or any(each.kind is each.VAR_KEYWORD for each in known.values())
 
 

@@ -100,7 +100,8 @@ def inverse_deviations(rows: Points) -> Floats:
         scaler = fit_scaler(rows.astype(np.float64, copy=False), "standard")
         return scaler.factor / scaler.spread
     least, most = (ends.toarray().ravel() for ends in (rows.matrix.min(0), rows.matrix.max(0)))
-    to_unit = _inverse(np.maximum(most, -least))  # so that no square overflows
+    # So that no square overflows. A power of two rounds nothing, which an offset would magnify.
+    to_unit = np.ldexp(1.0, -np.frexp(np.maximum(most, -least))[1].clip(min=-1000))
     variances = mean_variance_axis(rows.matrix.multiply(to_unit).tocsr(), axis=0)[1]
     deviations = np.sqrt(variances * len(rows) / max(1, len(rows) - 1))
     return to_unit * _inverse(deviations * (least < most))

@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from nearkin.metrics import Input, Metric
+from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.tables import Kind, read_table
@@ -16,7 +17,10 @@ from nearkin.tables.codebook import note_columns
 def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
     """The training rows, and the distance for their columns. Notes the columns on `estimator`."""
     if not isinstance(metric, GowerMetric):
-        return _read_numbers(estimator, X, metric, reset=True), metric
+        rows = _read_numbers(estimator, X, metric, reset=True)
+        if isinstance(metric, GeodesicMetric):
+            _require_same_columns(estimator, metric.unlabeled_names)
+        return rows, metric
     table = read_table(X)
     note_columns(estimator, table)
     metric = metric.for_table(table)
@@ -68,6 +72,16 @@ def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points
     if points.dtype == object:  # Polars' text gets this far
         _refuse_text(X)
     return SparseRows.of(points) if sparse.issparse(points) else points
+
+
+def _require_same_columns(estimator: Any, unlabeled_names: tuple[Any, ...]) -> None:
+    names = getattr(estimator, "feature_names_in_", ())
+    for ours, theirs in zip(names, unlabeled_names, strict=False):
+        if isinstance(theirs, str) and theirs != ours:
+            raise ValueError(
+                f"unlabeled in metric_params has the column {theirs!r} where X has {ours!r}. "
+                "Give both the same columns, in the same order."
+            )
 
 
 def _refuse_text(X: Any) -> None:

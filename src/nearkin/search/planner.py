@@ -48,7 +48,8 @@ def build_index(rows: Points, metric: Metric, algorithm: str, threads: int) -> I
             "these rows exactly under it. Use algorithm='auto'."
         )
     if algorithm == "flat":
-        is_worth_it = rows.size >= _FEWEST_VALUES_TO_SCREEN
+        # Brute force makes sparse rows dense, so their zeros count.
+        is_worth_it = math.prod(rows.shape) >= _FEWEST_VALUES_TO_SCREEN
         algorithm = (
             "scan" if is_worth_it and (can_scan or isinstance(rows, SparseRows)) else "brute"
         )

@@ -101,6 +101,8 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
             return tagged("timedelta", [value.days, value.seconds, value.microseconds])
         case Description():
             return tagged("description", [value.argument, value.text])
+        case _ if hasattr(value, "to_numpy") and hasattr(value, "__len__"):  # a frame or a column
+            return encode(np.asarray(value), arrays, where)
     if callable(value):
         raise UnsavableModelError(
             f"Cannot save {where}: it holds a function, and a model file holds only data; "
