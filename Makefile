@@ -28,6 +28,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.distances
 	$(BIN)/python -m benchmarks.tuning "$(DATA)"
+	DATA="$(DATA)" $(BIN)/python -m benchmarks.svm
 
 ifneq ($(filter published bench,$(MAKECMDGOALS)),)
 ifeq ($(DATA),)

@@ -7,13 +7,22 @@ from pathlib import Path
 import numpy as np
 
 
-def _fashion_images(part):
+def _fashion_file(name, header_bytes):
     """Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando), where Debian's package puts it."""
     folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
-    path = folder / f"{part}-images-idx3-ubyte.gz"
+    path = folder / f"{name}-ubyte.gz"
     if not path.exists():
         raise SystemExit(f"{path} is missing: install dataset-fashion-mnist or set FASHION_MNIST.")
-    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16).reshape(-1, 784)
+    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header_bytes)
+
+
+def _fashion_images(part):
+    return _fashion_file(f"{part}-images-idx3", 16).reshape(-1, 784)
+
+
+def fashion_labels():
+    """The class of each of `fashion`'s rows."""
+    return _fashion_file("train-labels-idx1", 8)
 
 
 def fashion(n_queries, z_scored=False):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nearkin.models.pairwise import pairwise_distances as pairwise_distances
     from nearkin.models.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
     from nearkin.models.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.models.svm.classifier import SVC as SVC
     from nearkin.models.transformers import KNeighborsTransformer as KNeighborsTransformer
     from nearkin.models.transformers import RadiusNeighborsTransformer as RadiusNeighborsTransformer
     from nearkin.storage import load as load
@@ -38,6 +39,7 @@ _HOMES = {
     "RadiusNeighborsClassifier": "models.radius",
     "RadiusNeighborsRegressor": "models.radius",
     "RadiusNeighborsTransformer": "models.transformers",
+    "SVC": "models.svm.classifier",
     "TableEncoder": "tables",
     "kneighbors_graph": "models.graphs",
     "load": "storage",

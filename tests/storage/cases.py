@@ -71,6 +71,12 @@ CASES = {
         "transform",
         NEW_ROWS,
     ),
+    "SVC": (
+        {"C": 3.0, "probability": True, "class_weight": {"a": 2}},
+        (ROWS, np.array(list("abc"))[np.digitize(ROWS[:, 0], [2, 4.5])], WEIGHTS),
+        "predict_proba",
+        NEW_ROWS,
+    ),
     "KNeighborsClassifierCV": (
         {"n_neighbors": range(2, 4), "metric": "euclidean", "cv": KFold(2)},
         (TABLE, LABELS),

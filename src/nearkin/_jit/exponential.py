@@ -1,0 +1,47 @@
+"""The exponential of a float64 vector. LLVM's own calls the C library once for each lane.
+
+With k = round(x / ln 2) and r = x - k ln 2, exp(x) is 2 ** k * exp(r). As |r| <= ln(2) / 2, the
+Taylor series up to r ** 13 is exact to rounding, and 2 ** k is written straight into the exponent.
+"""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+
+from nearkin._jit.vectors import INT64, call_lanewise, operation, repeat
+
+# Results stay normal numbers. Below this range they are 0, and above it that of its end.
+_LOWEST, _HIGHEST = -700.0, 700.0
+# The first part of ln 2 has so few bits that its product with k is exact.
+_LN2_HEAD, _LN2_TAIL = 0.693359375, -2.1219444005469058e-4
+# Adding this rounds to an integer, and leaves it in the lowest bits with the exponent's bias.
+_ROUNDER = 1.5 * 2**52 + 1023
+
+
+@operation
+def exponential(_: Any, vector: Any) -> Any:
+    """exp in each lane, within a few ulps for arguments from -700 to 700. NaN stays NaN."""
+
+    def generate(_context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def constant(value: float) -> Any:
+            return ir.Constant(values[0].type, [value] * vector.lanes)
+
+        def fused(*operands: Any) -> Any:
+            return call_lanewise(builder, "fmuladd", *operands)
+
+        is_low = builder.fcmp_ordered("<", values[0], constant(_LOWEST))
+        is_high = builder.fcmp_ordered(">", values[0], constant(_HIGHEST))
+        x = builder.select(is_low, constant(_LOWEST), values[0])
+        x = builder.select(is_high, constant(_HIGHEST), x)
+        shifted = fused(x, constant(1 / math.log(2)), constant(_ROUNDER))
+        k = builder.fsub(shifted, constant(_ROUNDER))
+        rest = fused(k, constant(-_LN2_TAIL), fused(k, constant(-_LN2_HEAD), x))
+        series = constant(1 / math.factorial(13))
+        for power in reversed(range(13)):
+            series = fused(series, rest, constant(1 / math.factorial(power)))
+        bits = builder.bitcast(shifted, ir.VectorType(INT64, vector.lanes))
+        scale = builder.bitcast(builder.shl(bits, repeat(builder, INT64(52), vector.lanes)), x.type)
+        return builder.select(is_low, constant(0.0), builder.fmul(series, scale))
+
+    return vector(vector), generate

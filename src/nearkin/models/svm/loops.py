@@ -1,0 +1,194 @@
+"""Blocks of kernel values: a sum over the columns for each pair of rows, then a curve of that sum.
+
+Dense rows are packed in *panels* of eight, column by column, and a panel meets six queries at once
+in registers, as in a matrix product. Unlike a product from BLAS, this can sum squared gaps as they
+are, so no offset cancels digits. A value has the same bits in any block and on any thread.
+
+A block goes to ``out[slots[k]]`` for the query ``queries[picks[k]]``, so that neither the queries
+nor the places in a cache need be consecutive. Rows of `out` are padded to whole panels.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Floats, Positions
+from nearkin._jit.compile import inlined, kernel, method_of_first, routine
+from nearkin._jit.exponential import exponential
+from nearkin._jit.vectors import load, multiply_add, store, zeros
+from nearkin.metrics.points import Compressed
+
+LANES = 8
+QUERIES_A_TILE = 6
+
+IDENTITY, DECAY, POWER, TANH = range(4)
+
+
+class Curve(NamedTuple):
+    """Turns a sum s into s, exp(-gamma s), (gamma s + coef0) ** degree or tanh(gamma s + coef0)."""
+
+    shape: int = IDENTITY
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: int = 1
+
+
+class ProductTerms(NamedTuple):
+    def add_terms(self, totals: Any, rows: Any, query: float) -> Any:
+        return multiply_add(rows, query, totals)
+
+    def shared_term(self, row: float, query: float) -> float:
+        return row * query
+
+
+class SquaredGapTerms(NamedTuple):
+    def add_terms(self, totals: Any, rows: Any, query: float) -> Any:
+        gaps = rows - query
+        return multiply_add(gaps, gaps, totals)
+
+    def shared_term(self, row: float, query: float) -> float:
+        return -2.0 * row * query
+
+
+class AbsoluteGapTerms(NamedTuple):
+    def add_terms(self, totals: Any, rows: Any, query: float) -> Any:
+        return totals + abs(rows - query)
+
+    def shared_term(self, row: float, query: float) -> float:
+        return abs(row - query) - abs(row) - abs(query)
+
+
+Terms = ProductTerms | SquaredGapTerms | AbsoluteGapTerms
+
+
+@method_of_first
+def add_terms(terms: Terms, totals: Any, rows: Any, query: float) -> Any:
+    return terms.add_terms(totals, rows, query)
+
+
+@method_of_first
+def shared_term(terms: Terms, row: float, query: float) -> float:
+    """What a column adds where both rows store it, beyond what each adds against a zero."""
+    return terms.shared_term(row, query)
+
+
+@inlined
+def zero_lanes() -> Any:
+    return zeros(np.float64, LANES)
+
+
+def padded(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+@kernel
+def pack(table: Floats, members: Positions, panels: Floats) -> None:
+    """Fill panels[panel, column, lane]. The last member also fills the lanes that are left."""
+    for panel in range(len(panels)):
+        for lane in range(LANES):
+            row = members[min(panel * LANES + lane, len(members) - 1)]
+            for column in range(table.shape[1]):
+                panels[panel, column, lane] = table[row, column]
+
+
+@kernel
+def fill_dense(
+    terms: Terms,
+    curve: Curve,
+    panels: Floats,
+    start: int,
+    stop: int,
+    queries: Floats,
+    picks: Positions,
+    out: Floats,
+    slots: Positions,
+) -> None:
+    """Fill the part of a block that belongs to the panels from `start` to `stop`."""
+    width, stride, last = panels.shape[1], out.shape[1], len(picks) - 1
+    for panel in range(start, stop):
+        for k0 in range(0, len(picks), QUERIES_A_TILE):
+            # Written out, because only separate variables stay in registers. A short tile
+            # repeats its last query.
+            k1, k2, k3 = min(k0 + 1, last), min(k0 + 2, last), min(k0 + 3, last)
+            k4, k5 = min(k0 + 4, last), min(k0 + 5, last)
+            q0, q1, q2 = queries[picks[k0]], queries[picks[k1]], queries[picks[k2]]
+            q3, q4, q5 = queries[picks[k3]], queries[picks[k4]], queries[picks[k5]]
+            t0 = t1 = t2 = t3 = t4 = t5 = zero_lanes()
+            for column in range(width):
+                rows = load(panels, (panel * width + column) * LANES, LANES)
+                t0 = add_terms(terms, t0, rows, q0[column])
+                t1 = add_terms(terms, t1, rows, q1[column])
+                t2 = add_terms(terms, t2, rows, q2[column])
+                t3 = add_terms(terms, t3, rows, q3[column])
+                t4 = add_terms(terms, t4, rows, q4[column])
+                t5 = add_terms(terms, t5, rows, q5[column])
+            for k, totals in ((k0, t0), (k1, t1), (k2, t2), (k3, t3), (k4, t4), (k5, t5)):
+                store(out, slots[k] * stride + panel * LANES, totals)
+    for slot in slots:
+        _bend(curve, out, slot * stride + start * LANES, slot * stride + stop * LANES)
+
+
+@kernel
+def fill_sparse(
+    terms: Terms,
+    curve: Curve,
+    columns: Compressed,
+    used_columns: Positions,
+    row_totals: Floats,
+    queries: Compressed,
+    query_totals: Floats,
+    picks: Positions,
+    out: Floats,
+    slots: Positions,
+) -> None:
+    """Fill a block from the rows' `used_columns`. Totals are each row's sum against all zeros."""
+    for k in range(len(picks)):
+        sums, query = out[slots[k]], picks[k]
+        for row in range(len(row_totals)):
+            sums[row] = row_totals[row] + query_totals[query]
+        for entry in range(queries.offsets[query], queries.offsets[query + 1]):
+            column = _first_not_below(used_columns, queries.places[entry])
+            if column < len(used_columns) and used_columns[column] == queries.places[entry]:
+                value = queries.values[entry]
+                for at in range(columns.offsets[column], columns.offsets[column + 1]):
+                    sums[columns.places[at]] += shared_term(terms, columns.values[at], value)
+        start = slots[k] * out.shape[1]
+        _bend(curve, out, start, start + len(row_totals))
+
+
+@kernel
+def bend_all(curve: Curve, sums: Floats) -> None:
+    _bend(curve, sums, 0, sums.size)
+
+
+@inlined
+def _first_not_below(ascending: Positions, value: int) -> int:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        if ascending[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@routine
+def _bend(curve: Curve, sums: Floats, start: int, stop: int) -> None:
+    if curve.shape == DECAY:
+        for at in range(start, stop, LANES):
+            # Rounding can leave a sparse sum of gaps just below 0.
+            store(sums, at, exponential(max(0.0, load(sums, at, LANES)) * -curve.gamma))
+    elif curve.shape == TANH:
+        for at in range(start, stop, LANES):
+            growth = exponential(2.0 * (load(sums, at, LANES) * curve.gamma + curve.coef0))
+            store(sums, at, (growth - 1.0) / (growth + 1.0))
+    elif curve.shape == POWER:
+        for at in range(start, stop, LANES):
+            factor, power = load(sums, at, LANES) * curve.gamma + curve.coef0, zero_lanes() + 1.0
+            bits = curve.degree
+            while bits:
+                if bits & 1:
+                    power = power * factor
+                factor, bits = factor * factor, bits >> 1
+            store(sums, at, power)

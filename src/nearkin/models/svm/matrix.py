@@ -1,0 +1,134 @@
+"""A kernel matrix that is never held whole: its columns on demand, and its products."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats, Positions
+from nearkin._jit.compile import method_of_first, read_only
+from nearkin._jit.threads import checkpoint, run, spans
+from nearkin.models.svm.kernels import LINEAR, DenseFill, Fill, Kernel
+from nearkin.models.svm.loops import QUERIES_A_TILE, Curve, Terms, fill_dense, padded
+
+QUERIES_A_BATCH = 16 * QUERIES_A_TILE
+_ROWS_A_PART = 512  # a batch's values with these stay in the CPU's cache until they are summed
+_QUICK_COLUMN = 1 << 18  # in terms: so short that a return to Python for it would be felt
+
+
+def block(fill: Fill, count: int, queries: Any, picks: Positions) -> Floats:
+    """The kernel values of the picked queries with the `count` rows behind `fill`."""
+    out = np.empty((len(picks), padded(count)))
+    fill(queries, picks, out, np.arange(len(picks)), 1)
+    return out[:, :count]
+
+
+class Expansion:
+    """Sums of kernel values with some rows: one for each line of `weights` (sums, members)."""
+
+    def __init__(self, kernel: Kernel, table: Any, members: Positions, weights: Floats) -> None:
+        self._n_sums, lines = len(weights), np.arange(len(weights))
+        self._parts = [
+            (
+                part.stop - part.start,
+                kernel.against(table, members[part]),
+                LINEAR.against(np.ascontiguousarray(weights[:, part]), lines),
+            )
+            for part in spans(len(members), _ROWS_A_PART)
+        ]
+
+    def __call__(self, queries: Any, picks: Positions) -> Floats:
+        sums, lines = np.zeros((len(picks), self._n_sums)), np.arange(len(picks))
+        for count, fill_values, fill_sums in self._parts:
+            checkpoint()
+            values = np.empty((len(picks), padded(count)))
+            fill_values(queries, picks, values, lines, 1)
+            sums += block(fill_sums, self._n_sums, read_only(values), lines)
+        return sums
+
+
+class DenseColumns(NamedTuple):
+    """Columns that compiled code can fill, and does if that is quick."""
+
+    is_quick: bool
+    terms: Terms
+    curve: Curve
+    panels: Floats
+    table: Floats
+    members: Positions
+
+    def fill_at_once(self, columns: Positions, out: Floats, slots: Positions) -> bool:
+        if self.is_quick:
+            for position in range(len(columns)):
+                columns[position] = self.members[columns[position]]
+            panels = self.panels
+            fill_dense(
+                self.terms,
+                self.curve,
+                panels,
+                0,
+                len(panels),
+                self.table,
+                columns,
+                out,
+                slots,
+            )
+        return self.is_quick
+
+
+class DeferredColumns(NamedTuple):
+    is_quick: bool = False
+
+    def fill_at_once(self, columns: Positions, out: Floats, slots: Positions) -> bool:
+        return False
+
+
+ColumnSource = DenseColumns | DeferredColumns
+
+
+@method_of_first
+def fill_at_once(source: ColumnSource, columns: Positions, out: Floats, slots: Positions) -> bool:
+    """Fill the columns and use up their list, or return False to leave them to `fill_columns`."""
+    return source.fill_at_once(columns, out, slots)
+
+
+@dataclass(frozen=True)
+class KernelMatrix:
+    """The kernel values among some `members` of a table. Positions count among the members."""
+
+    kernel: Kernel
+    table: Any
+    members: Positions
+    diagonal: Floats
+    threads: int = 1
+
+    @property
+    def cost(self) -> float:
+        return self.kernel.cost(self.table)
+
+    @cached_property
+    def _fill(self) -> Fill:
+        return self.kernel.against(self.table, self.members)
+
+    @cached_property
+    def source(self) -> ColumnSource:
+        fill = self._fill
+        if not isinstance(fill, DenseFill):
+            return DeferredColumns()
+        is_quick = fill.work_a_query <= _QUICK_COLUMN
+        return DenseColumns(is_quick, fill.terms, fill.curve, fill.panels, self.table, self.members)
+
+    def fill_columns(self, columns: Positions, out: Floats, slots: Positions) -> None:
+        self._fill(self.table, self.members[columns], out, slots, self.threads)
+
+    def among(self, kept: Array) -> "KernelMatrix":
+        return replace(self, members=self.members[kept], diagonal=self.diagonal[kept])
+
+    def times(self, vector: Floats, rows: Positions) -> Floats:
+        """Some rows of the product with a vector, whose zeros cost nothing."""
+        columns = np.flatnonzero(vector)
+        sums = Expansion(self.kernel, self.table, self.members[columns], vector[None, columns])
+        batches = [self.members[rows[part]] for part in spans(len(rows), 2 * QUERIES_A_BATCH)]
+        parts = run(lambda picks: sums(self.table, picks), batches, self.threads)
+        return np.concatenate(parts)[:, 0]

@@ -1,0 +1,62 @@
+"""Probabilities: a calibrated softmax of each class's margin over its strongest rival."""
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.threads import spans
+from nearkin.models.calibration import Calibration, fit_calibration
+from nearkin.models.svm.machine import Machine
+from nearkin.models.svm.solver import Settings
+from nearkin.models.svm.training import Trainer
+
+_FOLDS = 5
+_VALUES_A_COPY = 1 << 23
+
+
+def calibrate(
+    trainer: Trainer,
+    machine: Machine,
+    bounds: Floats,
+    weights: Floats,
+    settings: Settings,
+    random: np.random.RandomState,
+) -> Calibration:
+    """Fit on the margins of held-out rows, which is sound even if a fold's solver gave up."""
+    rows, labels = trainer.rows, trainer.labels
+    folds, margins = _deal(labels, bounds > 0, random), np.zeros((len(rows), trainer.n_classes))
+    settings = settings._replace(patience=settings.patience / _FOLDS)
+
+    def score(judge: Machine, positions: Array) -> None:
+        for part in spans(len(positions), _VALUES_A_COPY * len(rows) // max(1, rows.size)):
+            batch = positions[part]
+            margins[batch] = judge.answer(rows[batch], judge.margins, trainer.threads)
+
+    for fold in range(folds.max() + 1):
+        trained = trainer.train(np.where(folds == fold, 0, bounds), settings)
+        score(trained.machine, np.flatnonzero(folds == fold))
+    scored = np.flatnonzero(folds >= 0)
+    if len(scored) == 0:  # with one row a class, nothing can be held out
+        scored = np.flatnonzero(bounds)
+        score(machine, scored)
+
+    is_present = machine.counts > 0
+    positions = (np.cumsum(is_present) - 1)[labels[scored]]
+    fitted = fit_calibration(margins[scored][:, is_present], positions, weights[scored])
+    biases = np.zeros(trainer.n_classes)
+    biases[is_present] = fitted.biases
+    return Calibration(fitted.slope, biases)
+
+
+def probabilities(machine: Machine, calibration: Calibration, values: Floats) -> Floats:
+    """From decision values. A class that had no row of any weight gets 0."""
+    biases = np.where(machine.counts > 0, calibration.biases, -np.inf)
+    return calibration._replace(biases=biases).probabilities(machine.margins(values))
+
+
+def _deal(labels: Array, takes_part: Array, random: np.random.RandomState) -> Array:
+    """Each row's fold, class by class in turn. A class's only row gets -1, so no fold lacks it."""
+    sizes = np.bincount(labels, takes_part)
+    shuffled = random.permutation(np.flatnonzero(takes_part & (sizes[labels] > 1)))
+    folds = np.full(len(labels), -1)
+    folds[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(shuffled)) % _FOLDS
+    return folds

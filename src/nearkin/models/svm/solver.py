@@ -1,0 +1,167 @@
+"""Solves one two-class problem (see `steps`), seeing the data only as a `KernelMatrix`.
+
+Shrinking: most rows soon rest at a bound, pressed against it. The others then make a smaller
+problem of the same form, with shorter columns, and it may shrink in turn. Once that is solved, one
+product brings the resting rows' residuals up to date, and the steps go on over all rows. So the
+answer meets the tolerance on every row.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin._jit.compile import aligned_zeros
+from nearkin._jit.threads import checkpoint
+from nearkin.models.svm.loops import QUERIES_A_TILE, padded
+from nearkin.models.svm.matrix import KernelMatrix
+from nearkin.models.svm.steps import ColumnCache, DualState, take_steps
+
+FEWEST_SLOTS = 2
+OVERFLOW = (
+    "The kernel's values, or their sums, are too large for float64. Scale the columns, as with "
+    "TableEncoder or StandardScaler, or lower C, gamma or degree."
+)
+
+_STEPS_A_ROUND = 1000
+_WORK_A_ROUND = 1 << 27  # in rows visited: a fraction of a second, so that Ctrl-C is seen
+_WORK_A_STEP = 64  # beyond its rows
+_STEPS_A_ROW = 200  # sound problems take from one to some tens
+_MOST_WANTED = 4 * QUERIES_A_TILE
+
+
+class Settings(NamedTuple):
+    """Without `max_steps`, a solver gives up after both `patience` work and many steps a row."""
+
+    tolerance: float
+    shrinking: bool
+    max_steps: int | None
+    patience: float
+
+
+class Solution(NamedTuple):
+    coefficients: Floats
+    intercept: float
+    steps: int
+    has_converged: bool
+
+
+def solve(
+    matrix: KernelMatrix, signs: Floats, bounds: Floats, settings: Settings, room: Floats
+) -> Solution:
+    """`bounds` are each row's C, above 0. The cache lives in `room`, a flat array."""
+    lower, upper = np.minimum(signs * bounds, 0), np.maximum(signs * bounds, 0)
+    state = _new_state(np.zeros(len(signs)), signs, lower, upper, matrix.diagonal)
+    solver = _Solver(settings, room, len(signs))
+    highest, lowest = solver.optimise(matrix, state, settings.tolerance)
+    is_free = _are_free(state)
+    intercept = state.residuals[is_free].mean() if is_free.any() else (highest + lowest) / 2
+    has_converged = highest - lowest < settings.tolerance
+    return Solution(state.coefficients[: len(signs)], float(intercept), solver.steps, has_converged)
+
+
+@dataclass
+class _Solver:
+    settings: Settings
+    room: Floats
+    n_rows: int
+    steps: int = 0
+    work: int = 0
+
+    def optimise(
+        self, matrix: KernelMatrix, state: DualState, tolerance: float
+    ) -> tuple[float, float]:
+        """Improve `state` in place, and return the extreme residuals."""
+        count = len(matrix.members)
+        cache, steps_before = _new_cache(self.room, count), self.steps
+        while True:
+            highest, lowest = self._run_round(matrix, state, cache, tolerance)
+            if highest - lowest < tolerance or self._steps_left() == 0:
+                return highest, lowest
+            # Shrinking loses the cached columns, so it waits until steps have cost as much.
+            refill = matrix.cost * np.count_nonzero(_are_free(state))
+            if self.settings.shrinking and self.steps - steps_before >= refill:
+                is_active = _are_active(state, highest, lowest)[:count]
+                if 3 * np.count_nonzero(is_active) <= 2 * count:
+                    # Stop early at first, in case the wrong rows were set aside.
+                    self._shrink(matrix, state, is_active, max(tolerance, (highest - lowest) / 16))
+                    cache, steps_before = _new_cache(self.room, count), self.steps
+
+    def _steps_left(self) -> int:
+        if self.settings.max_steps is not None:
+            return self.settings.max_steps - self.steps
+        is_hopeless = self.work > self.settings.patience and self.steps > _STEPS_A_ROW * self.n_rows
+        return 0 if is_hopeless else _STEPS_A_ROUND
+
+    def _run_round(
+        self, matrix: KernelMatrix, state: DualState, cache: ColumnCache, tolerance: float
+    ) -> tuple[float, float]:
+        count = len(matrix.members)
+        left = min(self._steps_left(), _STEPS_A_ROUND, 1 + _WORK_A_ROUND // count)
+        source = matrix.source
+        most_wanted = min(
+            QUERIES_A_TILE if source.is_quick else _MOST_WANTED, len(cache.owners) // 2
+        )
+        while True:
+            checkpoint()
+            # At first the residuals are all alike, and say little of which columns will be needed.
+            most = min(most_wanted, QUERIES_A_TILE * (1 + self.steps // 8))
+            steps, wanted, highest, lowest = take_steps(state, cache, source, tolerance, left, most)
+            left -= steps
+            self.steps += steps
+            self.work += steps * (count + _WORK_A_STEP)
+            if not wanted:
+                break
+            matrix.fill_columns(cache.wanted[:wanted], cache.columns, cache.wanted_slots[:wanted])
+        if not np.isfinite(state.residuals[:count]).all():
+            raise ValueError(OVERFLOW)
+        return highest, lowest
+
+    def _shrink(
+        self, matrix: KernelMatrix, state: DualState, is_active: Array, tolerance: float
+    ) -> None:
+        active, resting = np.flatnonzero(is_active), np.flatnonzero(~is_active)
+        smaller = _new_state(*(array[active] for array in state[:5]))
+        self.optimise(matrix.among(active), smaller, tolerance)
+        before = state.coefficients.copy()
+        for whole, part in zip(state, smaller, strict=True):
+            whole[active] = part[: len(active)]
+        state.residuals[resting] -= matrix.times(state.coefficients - before, resting)
+
+
+def _new_state(
+    coefficients: Floats, residuals: Floats, lower: Floats, upper: Floats, diagonal: Floats
+) -> DualState:
+    arrays = aligned_zeros((len(DualState._fields), padded(len(residuals))), np.float64)
+    arrays[:5, : len(residuals)] = coefficients, residuals, lower, upper, diagonal
+    state = DualState(*arrays)
+    state.rise_bars[state.coefficients >= state.upper] = np.inf
+    state.fall_bars[state.coefficients <= state.lower] = np.inf
+    return state
+
+
+def _new_cache(room: Floats, count: int) -> ColumnCache:
+    length = padded(count)
+    slots = min(count, len(room) // length)
+    columns = room[: slots * length].reshape(slots, length)
+    return ColumnCache(
+        columns,
+        slot_of=np.full(count, -1),
+        owners=np.full(slots, -1),
+        was_used=np.zeros(slots, bool),
+        hand=np.zeros(1, np.int64),
+        wanted=np.empty(_MOST_WANTED, np.int64),
+        wanted_slots=np.empty(_MOST_WANTED, np.int64),
+        urgencies=np.empty(_MOST_WANTED),
+    )
+
+
+def _are_free(state: DualState) -> Array:
+    return (state.rise_bars == 0) & (state.fall_bars == 0)
+
+
+def _are_active(state: DualState, highest: float, lowest: float) -> Array:
+    """The rows that could be one of a violating pair."""
+    can_rise = (state.rise_bars == 0) & (state.residuals >= lowest)
+    return can_rise | (state.fall_bars == 0) & (state.residuals <= highest)

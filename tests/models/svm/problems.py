@@ -1,0 +1,69 @@
+"""Small problems, and the dual's objective and optimality conditions written out plainly."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+KERNELS = ["linear", "poly", "rbf", "laplacian", "sigmoid"]
+
+
+def blobs(n_rows=150, n_classes=3, n_columns=5, seed=0, spread=1.0):
+    random = np.random.default_rng(seed)
+    labels = random.permutation(np.arange(n_rows) % n_classes)
+    centres = random.normal(size=(n_classes, n_columns)) * spread
+    return centres[labels] + random.normal(size=(n_rows, n_columns)), labels
+
+
+def mostly_zeros(n_rows=120, n_classes=3):
+    rows, labels = blobs(n_rows, n_classes, 60)
+    rows[np.random.default_rng(1).random(rows.shape) > 0.1] = 0
+    rows[3] = 0
+    return rows, labels
+
+
+def gram(kernel, left, right, gamma, coef0=0.0, degree=3):
+    return {
+        "linear": lambda: left @ right.T,
+        "poly": lambda: (gamma * left @ right.T + coef0) ** degree,
+        "rbf": lambda: np.exp(-gamma * cdist(left, right, "sqeuclidean")),
+        "laplacian": lambda: np.exp(-gamma * cdist(left, right, "cityblock")),
+        "sigmoid": lambda: np.tanh(gamma * left @ right.T + coef0),
+    }[kernel]()
+
+
+def dense(table):
+    return table.toarray() if sparse.issparse(table) else table
+
+
+def duals(model, labels):
+    """From public attributes: each pair's rows, their signs and alphas, and its intercept."""
+    n_classes = len(model.classes_)
+    turn = -1 if n_classes == 2 else 1
+    coefficients = np.zeros((n_classes - 1, len(labels)))
+    coefficients[:, model.support_] = turn * dense(model.dual_coef_)
+    for pair, (first, second) in enumerate(combinations(range(n_classes), 2)):
+        rows = np.flatnonzero((labels == first) | (labels == second))
+        signs = np.where(labels[rows] == first, 1, -1)
+        signed = np.where(signs > 0, coefficients[second - 1, rows], coefficients[first, rows])
+        yield rows, signs, signs * signed, turn * model.intercept_[pair]
+
+
+def objectives(model, matrix, labels):
+    return [
+        alphas.sum() - (signs * alphas) @ matrix[np.ix_(rows, rows)] @ (signs * alphas) / 2
+        for rows, signs, alphas, _ in duals(model, labels)
+    ]
+
+
+def assert_optimal(model, matrix, labels, weights=1.0):
+    """The KKT conditions, within the model's tolerance."""
+    all_bounds, slack = model.C * weights * np.ones(len(labels)), model.tol + 1e-8
+    for rows, signs, alphas, intercept in duals(model, labels):
+        bounds = all_bounds[rows]
+        assert np.all((alphas >= 0) & (alphas <= bounds * (1 + 1e-14)))
+        assert abs(signs @ alphas) <= 1e-10 * alphas.sum()
+        margins = signs * (matrix[np.ix_(rows, rows)] @ (signs * alphas) + intercept)
+        assert np.all(margins[alphas < bounds * (1 - 1e-14)] >= 1 - slack)
+        assert np.all(margins[alphas > 0] <= 1 + slack)
