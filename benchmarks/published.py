@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nearkin import KNeighborsClassifier, KNeighborsClassifierCV
+from nearkin import KNeighborsClassifier, KNeighborsClassifierCV, LocalRegressor
 
 
 class Figure(NamedTuple):
@@ -55,7 +55,36 @@ def vowel(table):
     yield Figure("error in %, folds by speaker", error(table["speaker"]), 40, 5)
 
 
-CHECKS = {"optdigits.csv": optdigits, "vowel.csv": vowel}
+def nist_loess(table):
+    """The worked example of the NIST handbook: seven neighbours, a line, tricube weights."""
+    x = table.select("x")
+    fits = LocalRegressor(n_neighbors=7).fit(x, table["y"]).predict(x)
+    for at, fit, published in zip(table["x"], fits, table["fit"], strict=True):
+        yield Figure(f"fit at x = {at:.4f}", fit, published, 1e-6)
+
+
+def cars(table):
+    """R's loess(dist ~ speed, surface = "direct", statistics = "exact") on Ezekiel's cars."""
+    published = {
+        5: (7.74100583, 7.559714268),
+        10: (21.86531537, 4.115913322),
+        15: (41.20522620, 4.710557243),
+        20: (56.44526335, 4.058494791),
+        25: (95.30052251, 8.300008789),
+    }
+    model = LocalRegressor(0.75, degree=2).fit(table.select("speed"), table["dist"])
+    for speed, (fit, error) in published.items():
+        fits, errors = model.predict(pl.DataFrame({"speed": [speed]}), return_std=True)
+        yield Figure(f"fit at speed {speed}", fits[0], fit, 1e-6)
+        yield Figure(f"standard error at speed {speed}", errors[0], error, 1e-6)
+
+
+CHECKS = {
+    "optdigits.csv": optdigits,
+    "vowel.csv": vowel,
+    "nist_loess.csv": nist_loess,
+    "cars.csv": cars,
+}
 
 
 def main():

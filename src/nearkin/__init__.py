@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from nearkin.models.graphs import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.models.knn_classifier import KNeighborsClassifier as KNeighborsClassifier
     from nearkin.models.knn_regressor import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin.models.local.regressor import LocalRegressor as LocalRegressor
     from nearkin.models.nearest_neighbors import NearestNeighbors as NearestNeighbors
     from nearkin.models.pairwise import pairwise_distances as pairwise_distances
     from nearkin.models.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
@@ -34,6 +35,7 @@ _HOMES = {
     "KNeighborsRegressor": "models.knn_regressor",
     "KNeighborsRegressorCV": "tuning.knn_cv",
     "KNeighborsTransformer": "models.transformers",
+    "LocalRegressor": "models.local.regressor",
     "NearestNeighbors": "models.nearest_neighbors",
     "NearkinWarning": "_base",
     "RadiusNeighborsClassifier": "models.radius",

@@ -77,6 +77,12 @@ CASES = {
         "predict_proba",
         NEW_ROWS,
     ),
+    "LocalRegressor": (
+        {"span": "auto", "alpha": "auto", "robust_iterations": 1, "scaling": "standard"},
+        (ROWS, TARGETS, WEIGHTS),
+        "predict",
+        NEW_ROWS,
+    ),
     "KNeighborsClassifierCV": (
         {"n_neighbors": range(2, 4), "metric": "euclidean", "cv": KFold(2)},
         (TABLE, LABELS),

@@ -7,7 +7,17 @@ are kept for good, however the class changes inside. A field added later must be
 with a new format version.
 """
 
-from nearkin.storage.forms import neighbors, radius, svm, tables, tuned
+from nearkin.storage.forms import local, neighbors, radius, svm, tables, tuned
 from nearkin.storage.forms.registry import FORMS, restore_model, store_model
 
-__all__ = ["FORMS", "neighbors", "radius", "restore_model", "store_model", "svm", "tables", "tuned"]
+__all__ = [
+    "FORMS",
+    "local",
+    "neighbors",
+    "radius",
+    "restore_model",
+    "store_model",
+    "svm",
+    "tables",
+    "tuned",
+]

@@ -1,0 +1,77 @@
+"""The k-th smallest of each line of distances, by counting.
+
+One pass counts the values up to a guess, and notes the two on either side of it, which tighten a
+bracket around the answer. A pass is all vectors and moves nothing, and queries in a tile lie close
+together, so a few passes from the last line's answer beat a partition several times over.
+"""
+
+import math
+
+import numpy as np
+
+from nearkin._base import Floats
+from nearkin._jit.compile import inlined, kernel, read_only
+from nearkin._jit.vectors import lane, load, where, zeros
+
+_LANES = 16
+_FEWEST_COUNTED = 256  # a shorter line is as soon partitioned
+_MOST_PASSES = 16
+
+
+def kth_smallest(distances: Floats, k: int) -> Floats:
+    """For each line, where k counts from 1."""
+    found = np.full(len(distances), np.nan)
+    if distances.shape[1] >= _FEWEST_COUNTED:
+        _count_to_kth(read_only(np.ascontiguousarray(distances)), k, found)
+    if (is_open := np.isnan(found)).any():
+        found[is_open] = np.partition(distances[is_open], k - 1)[:, k - 1]
+    return found
+
+
+@kernel
+def _count_to_kth(distances: Floats, k: int, found: Floats) -> None:
+    """Leaves out a line that takes too many passes."""
+    guess = distances[0, k - 1]
+    for query in range(len(distances)):
+        line = distances[query]
+        low, n_below, high, n_up_to = 0.0, 0.0, math.inf, float(len(line))
+        last_guess = last_count = 0.0
+        for _ in range(_MOST_PASSES):
+            count, below, above = _split(line, guess)
+            if count >= k:
+                high, n_up_to = below, count
+            else:
+                low, n_below = above, count
+            if low == high or k - 1 <= count <= k:
+                guess = found[query] = high if count >= k else low
+                break
+            # The secant through the last two passes, or else through the ends of the bracket.
+            step = (k - 0.5 - count) * (guess - last_guess) / (count - last_count)
+            last_guess, last_count, guess = guess, count, guess + step
+            if not low <= guess < high:
+                guess = low + (high - low) * (k - 0.5 - n_below) / (n_up_to - n_below)
+            if not low <= guess < high:
+                guess = low
+
+
+@inlined
+def _split(line: Floats, guess: float) -> tuple[float, float, float]:
+    """How many values are at most `guess`, the largest of them, and the smallest of the others."""
+    counts = belows = zeros(np.float64, _LANES)
+    aboves, in_vectors = counts + math.inf, len(line) - len(line) % _LANES
+    for first in range(0, in_vectors, _LANES):
+        values = load(line, first, _LANES)
+        is_above = values > guess
+        counts += where(is_above, 0.0, 1.0)
+        belows = max(belows, where(is_above, 0.0, values))
+        aboves = min(aboves, where(is_above, values, math.inf))
+    count, below, above = 0.0, 0.0, math.inf
+    for at in range(_LANES):
+        count += lane(counts, at)
+        below, above = max(below, lane(belows, at)), min(above, lane(aboves, at))
+    for value in line[in_vectors:]:
+        if value > guess:
+            above = min(above, value)
+        else:
+            count, below = count + 1, max(below, value)
+    return count, below, above

@@ -1,0 +1,90 @@
+"""Chooses the span and the penalty by leave-one-out.
+
+Leaving a row out is only a weight of 0, so nothing is refitted: one pass scores a span, and all
+penalties share its sums. Spans are tried from the smallest up, until they have clearly grown too
+wide. A large table is scored on a fixed sample of its rows, each predicted from all the others.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin._base import Floats, Positions
+from nearkin.models.local.settings import Settings
+from nearkin.models.local.smoother import Smoother
+from nearkin.models.local.window import rows_in_span
+
+ALPHAS = (0.0, 0.003, 0.02, 0.1, 0.5, 2.5)
+
+_WIDE_SPANS = (2.0, 16.0)  # nearly a global fit
+_FEWEST_ROWS = 4
+_MOST_TERMS_FOR_FINE_STEPS = 16  # with more, a pass is dear and the error changes slowly
+_FEWEST_SCORED, _MOST_SCORED = 400, 2000
+_STEPS_A_PASS = 1 << 34  # scored rows x rows x terms²
+_TOO_WIDE = 1.3  # times the best error, for two spans running
+_ROUNDING = 1e-26  # a squared error, where the largest target is about 1
+
+
+def choose(smoother: Smoother, settings: Settings) -> tuple[float | None, float]:
+    """The span and the penalty. Of equally good ones, the widest and the smallest win."""
+    if settings.alpha != "auto":
+        alphas: tuple[float, ...] = (float(settings.alpha),)
+    else:
+        alphas = ALPHAS if len(smoother.terms.columns) else (0.0,)
+    spans: list[float | None]
+    smoother = replace(smoother, alphas=alphas)
+    if settings.span == "auto":
+        spans = list(_spans(smoother))
+    else:
+        spans = [float(settings.span) if settings.uses_span else None]
+    best, best_error, n_too_wide = (spans[-1], alphas[0]), np.inf, 0
+    if len(spans) == len(alphas) == 1 or smoother.n_weighted < 2:
+        return best
+
+    scored = _scored_rows(smoother)
+    for span in spans:
+        window = settings.window(span, len(smoother.rows) - 1)
+        errors = _errors(replace(smoother, window=window), scored)
+        if errors.min() <= best_error:
+            best, best_error = (span, alphas[int(errors.argmin())]), errors.min()
+        n_too_wide = n_too_wide + 1 if errors.min() > _TOO_WIDE * best_error else 0
+        # Where rows barely outnumber terms, errors are wild and say nothing of wider spans.
+        if n_too_wide >= 2 and window.count > 8 * smoother.terms.count:
+            break
+    return best
+
+
+def _spans(smoother: Smoother) -> Iterator[float]:
+    """Powers of 2 or of its root, at most one for each count of rows, and then the wide ones."""
+    n_others = len(smoother.rows) - 1
+    n_terms, is_penalised = smoother.terms.count, max(smoother.alphas) > 0
+    fewest = max(_FEWEST_ROWS, n_terms // 4 if is_penalised else n_terms + 2)
+    stride = 1 if n_terms <= _MOST_TERMS_FOR_FINE_STEPS else 2
+    for step in range(2 * n_others.bit_length(), -1, -stride):
+        span = 2 ** (-step / 2)
+        if (count := rows_in_span(span, n_others)) >= fewest:
+            fewest = count + 1
+            yield span
+    yield from _WIDE_SPANS
+
+
+def _scored_rows(smoother: Smoother) -> Positions:
+    weights, n_rows = smoother.row_weights, len(smoother.rows)
+    rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+    affordable = _STEPS_A_PASS // (n_rows * smoother.terms.count**2)
+    size = min(max(affordable, _FEWEST_SCORED), _MOST_SCORED)
+    if len(rows) <= size:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+
+
+def _errors(smoother: Smoother, scored: Positions) -> Floats:
+    """The weighted mean squared error under each penalty."""
+    terms, weights = smoother.terms, smoother.row_weights
+    values = smoother.at(smoother.rows[scored], skip=scored).values
+    sizes = terms.target_units / terms.target_units.max()
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = np.square((values - terms.targets[scored, None]) * sizes).sum(axis=2)
+        errors = np.average(squares, axis=0, weights=None if weights is None else weights[scored])
+    return np.maximum(np.nan_to_num(errors, nan=np.inf, posinf=1e300), _ROUNDING)

@@ -1,0 +1,60 @@
+"""The arguments that shape a local fit, checked against each other and against the rows."""
+
+from typing import Any, NamedTuple, Self
+
+from nearkin.models.local.window import Kernel, Window, rows_in_span
+
+
+class Settings(NamedTuple):
+    span: float | str
+    n_neighbors: int | None
+    bandwidth: float | None
+    degree: int
+    kernel: Kernel
+    robust_iterations: int
+    alpha: float | str
+    scaling: str | None
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        return cls(*(getattr(model, name) for name in cls._fields))
+
+    @property
+    def uses_span(self) -> bool:
+        return self.n_neighbors is None and self.bandwidth is None
+
+    @property
+    def has_choices(self) -> bool:
+        return "auto" in (self.span, self.alpha)
+
+    def check(self, n_rows: int, n_outputs: int) -> None:
+        if self.n_neighbors is not None and self.bandwidth is not None:
+            raise ValueError("n_neighbors and bandwidth both set the neighbourhood. Give only one.")
+        if self.span == "auto" and not self.uses_span:
+            other = "bandwidth" if self.n_neighbors is None else "n_neighbors"
+            raise ValueError(f"span='auto' and {other} both set the neighbourhood. Give only one.")
+        if self.n_neighbors is not None and self.n_neighbors > n_rows:
+            raise ValueError(
+                f"n_neighbors = {self.n_neighbors} is more than the training rows, n_samples = "
+                f"{n_rows}. Lower it, or give a span."
+            )
+        is_share = self.uses_span and not isinstance(self.span, str)
+        if is_share and rows_in_span(float(self.span), n_rows) == 0:
+            raise ValueError(
+                f"span={self.span} of n_samples = {n_rows} rows is less than one row. Raise the "
+                "span, or give n_neighbors."
+            )
+        if self.robust_iterations and n_outputs > 1:
+            raise ValueError(
+                f"robust_iterations needs a single target, but y has {n_outputs}, each with "
+                "outliers of its own. Fit one model for each."
+            )
+
+    def window(self, span: float | None, n_rows: int) -> Window:
+        """The window where `n_rows` rows can be neighbours."""
+        if self.bandwidth is not None:
+            return Window(self.kernel, bandwidth=float(self.bandwidth))
+        if self.n_neighbors is not None:
+            return Window(self.kernel, min(int(self.n_neighbors), n_rows))
+        assert span is not None
+        return Window.of_span(self.kernel, span, n_rows)

@@ -1,0 +1,49 @@
+"""The stored form of `LocalRegressor`: its training data, and what fitting chose and learned."""
+
+import math
+
+import numpy as np
+
+from nearkin.models.local.regressor import LocalRegressor
+from nearkin.models.local.settings import Settings
+from nearkin.storage.fields import Fields, require
+from nearkin.storage.forms.registry import State, register
+from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
+
+
+def _store(model: LocalRegressor) -> State:
+    for name, now, fitted in zip(
+        Settings._fields, Settings.of(model), model._settings, strict=True
+    ):
+        require_unchanged(name, now == fitted)
+    rows, targets, weights = model._training_data()
+    return {
+        **store_rows(model, rows),
+        "targets": targets,
+        "sample_weight": weights,
+        "span": model.span_,
+        "alpha": model.alpha_,
+        "robust_weights": model.robust_weights_,
+    }
+
+
+def _restore(model: LocalRegressor, state: Fields) -> None:
+    model._validate_params()
+    asked = Settings.of(model)
+    span = state.get("span", float) if asked.span == "auto" else asked.span
+    alpha = state.get("alpha", float) if asked.alpha == "auto" else asked.alpha
+    weights = state.array("sample_weight", "f", None) if state.has("sample_weight") else None
+    # With nothing left to choose or to reweigh, a fit only checks and indexes the rows.
+    model.set_params(span=span, alpha=alpha, robust_iterations=0)
+    fit_on_stored_rows(model, state, state.get("targets", np.ndarray), weights)
+    model.set_params(**asked._asdict())._settings = asked
+    asked.check(model.n_samples_fit_, math.prod(model._targets.shape[1:]))
+    if asked.robust_iterations:
+        robustness = state.array("robust_weights", "f", model.n_samples_fit_).astype(np.float64)
+        require(robustness.min() >= 0 and robustness.max() <= 1, "a robust weight is out of range")
+        own = model._smoother.row_weights
+        require((robustness if own is None else robustness * own).any(), "no row has a weight")
+        model.robust_weights_ = robustness
+
+
+register(LocalRegressor, _store, _restore)
