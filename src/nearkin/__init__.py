@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from nearkin.models.pairwise import pairwise_distances as pairwise_distances
     from nearkin.models.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
     from nearkin.models.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.models.rbf.classifier import RBFNetworkClassifier as RBFNetworkClassifier
+    from nearkin.models.rbf.regressor import RBFNetworkRegressor as RBFNetworkRegressor
     from nearkin.models.svm.classifier import SVC as SVC
     from nearkin.models.transformers import KNeighborsTransformer as KNeighborsTransformer
     from nearkin.models.transformers import RadiusNeighborsTransformer as RadiusNeighborsTransformer
@@ -38,6 +40,8 @@ _HOMES = {
     "LocalRegressor": "models.local.regressor",
     "NearestNeighbors": "models.nearest_neighbors",
     "NearkinWarning": "_base",
+    "RBFNetworkClassifier": "models.rbf.classifier",
+    "RBFNetworkRegressor": "models.rbf.regressor",
     "RadiusNeighborsClassifier": "models.radius",
     "RadiusNeighborsRegressor": "models.radius",
     "RadiusNeighborsTransformer": "models.transformers",

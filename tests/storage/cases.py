@@ -64,6 +64,18 @@ CASES = {
         "predict",
         NEW_ROWS,
     ),
+    "RBFNetworkRegressor": (
+        {"centers": NEW_ROWS[:, ::-1].tolist() + ROWS[:4].tolist(), "kernel": "thin_plate"},
+        (ROWS, np.column_stack([TARGETS, TARGETS**2]), WEIGHTS),
+        "predict",
+        NEW_ROWS,
+    ),
+    "RBFNetworkClassifier": (
+        {"kernel": "laplace", "width": "local", "alpha": 0.5, "metric": "gower"},
+        (TABLE, LABELS, WEIGHTS),
+        "predict_proba",
+        NEW_TABLE,
+    ),
     "KNeighborsTransformer": ({"n_neighbors": 2}, (ROWS,), "transform", NEW_ROWS),
     "RadiusNeighborsTransformer": (
         {"radius": 6.0, "mode": "connectivity"},

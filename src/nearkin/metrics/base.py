@@ -62,6 +62,15 @@ class Metric(ABC):
         return False
 
     @property
+    def roundness(self) -> float | None:
+        """A power up to which the distance is of negative type, or None if only the data can tell.
+
+        exp(-d ** power) is then a positive definite kernel. It is 2 where the distance is Euclidean
+        in some coordinates, and 1 where its root is.
+        """
+        return 0.0
+
+    @property
     def is_thread_safe(self) -> bool:
         return True
 

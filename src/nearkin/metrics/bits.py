@@ -89,6 +89,10 @@ class SetMetric(Metric):
         return self.kind not in ("dice", "yule")
 
     @property
+    def roundness(self) -> float:
+        return 0.0 if self.kind == "yule" else 1.0
+
+    @property
     def overlap(self) -> Any:
         return _CommonBits(_RULES[self.kind], self.width)
 

@@ -71,6 +71,7 @@ class CosineMetric(ChartedMetric):
     centres_rows: bool
 
     formula = _Cosine()
+    roundness = 1.0
 
     @property
     def name(self) -> str:

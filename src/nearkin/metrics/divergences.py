@@ -85,6 +85,10 @@ class DivergenceMetric(PanelMetric):
         return self.kind == "jensenshannon"
 
     @property
+    def roundness(self) -> float:
+        return {"kl": 0.0, "js": 1.0, "jensenshannon": 2.0}[self.kind]
+
+    @property
     def formula(self) -> Any:
         if self.kind == "kl":
             return _KullbackLeibler()

@@ -24,6 +24,7 @@ class _UsersMetric(Metric):
     arguments: dict[str, Any]
 
     is_symmetric = False
+    roundness = None
 
     @property
     def name(self) -> Any:

@@ -52,6 +52,7 @@ class GowerMetric(PanelMetric):
 
     name = "gower"
     takes = Input.TABLE
+    roundness = 1.0  # gaps can take it a little below
 
     @property
     def params(self) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class HammingMetric(PanelMetric):
     name = "hamming"
     takes = Input.UNSCALED
     has_triangle_inequality = True
+    roundness = 1.0
 
     @property
     def formula(self) -> Any:

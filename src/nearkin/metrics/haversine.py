@@ -41,6 +41,7 @@ class HaversineMetric(ChartedMetric):
     takes = Input.UNSCALED
     allows_sparse = False
     has_triangle_inequality = True
+    roundness = 1.0
 
     def __post_init__(self) -> None:
         if self.degrees not in (True, False):

@@ -47,6 +47,7 @@ class MahalanobisMetric(ChartedMetric):
 
     name = "mahalanobis"
     has_triangle_inequality = True
+    roundness = 2.0
 
     @property
     def params(self) -> dict[str, Any]:

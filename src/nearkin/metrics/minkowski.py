@@ -60,6 +60,10 @@ class MinkowskiMetric(Metric):
         return self.p >= 1
 
     @property
+    def roundness(self) -> float:
+        return self.p if self.p <= 2 else 0.0
+
+    @property
     def norm(self) -> Norm:
         return norm_of_order(self.p)
 

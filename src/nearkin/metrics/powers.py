@@ -49,6 +49,7 @@ class RootlessMetric(PanelMetric):
 
     name = "lp"
     has_triangle_inequality = True
+    roundness = 1.0
 
     @property
     def params(self) -> dict[str, Any]:
@@ -74,6 +75,7 @@ class _Squares(NamedTuple):
 @named("sqeuclidean")
 class SquaredEuclideanMetric(ChartedMetric):
     name = "sqeuclidean"
+    roundness = 1.0
     formula = _Squares()
 
     def on_columns(self, columns: Array) -> Metric:

@@ -13,6 +13,7 @@ class PrecomputedMetric(Metric):
     name = "precomputed"
     takes = Input.DISTANCES
     is_symmetric = False
+    roundness = None
 
     def fault(self, points: Points) -> Fault | None:
         is_negative = flat(points)[1] < 0

@@ -24,6 +24,7 @@ class CanberraMetric(PanelMetric):
     name = "canberra"
     takes = Input.UNSCALED
     has_triangle_inequality = True
+    roundness = 1.0
     formula = _Canberra()
 
     def on_columns(self, columns: Array) -> Metric:

@@ -51,6 +51,10 @@ class StretchedMetric(ChartedMetric):
         return self.p >= 1
 
     @property
+    def roundness(self) -> float:
+        return self.p if self.p <= 2 else 0.0
+
+    @property
     def formula(self) -> _Stretched:
         return _Stretched(norm_of_order(self.p), self.scales)
 

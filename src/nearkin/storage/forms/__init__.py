@@ -7,7 +7,7 @@ are kept for good, however the class changes inside. A field added later must be
 with a new format version.
 """
 
-from nearkin.storage.forms import local, neighbors, radius, svm, tables, tuned
+from nearkin.storage.forms import local, neighbors, radius, rbf, svm, tables, tuned
 from nearkin.storage.forms.registry import FORMS, restore_model, store_model
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "local",
     "neighbors",
     "radius",
+    "rbf",
     "restore_model",
     "store_model",
     "svm",

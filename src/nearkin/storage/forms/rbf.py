@@ -1,0 +1,158 @@
+"""The stored forms of the RBF networks: the training data and the solved network.
+
+Loading solves nothing. The rows and centres pass the same checks as a user's.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._base import Array, Floats
+from nearkin.metrics import Input, make_metric
+from nearkin.metrics.gower import GowerMetric
+from nearkin.metrics.points import Points, SparseRows
+from nearkin.metrics.registry import MAKERS
+from nearkin.models.rbf.base import RBFNetwork
+from nearkin.models.rbf.classifier import RBFNetworkClassifier
+from nearkin.models.rbf.kernels import KERNELS
+from nearkin.models.rbf.network import Centres, Network, Trend
+from nearkin.models.rbf.probabilities import Link
+from nearkin.models.rbf.regressor import RBFNetworkRegressor
+from nearkin.models.rbf.training import Fit
+from nearkin.models.targets import check_sample_weight
+from nearkin.storage.errors import NewerFileError
+from nearkin.storage.fields import Fields, require
+from nearkin.storage.forms import rows as stored
+from nearkin.storage.forms.registry import State, register
+
+
+def _store(model: Any) -> State:
+    fit, asked = model._fit, make_metric(model.metric, model.p, model.metric_params)
+    network, positions = fit.network, fit.network.centres.positions
+    is_unchanged = stored._are_alike(asked, model._asked_metric)
+    stored.require_unchanged("metric, p or metric_params", is_unchanged)
+    stored.require_unchanged("kernel", model.kernel == network.kernel.name)
+    return {
+        **stored.store_points(fit.sample.rows),
+        **stored.store_names(model),
+        **stored.store_learned(model._metric),
+        "sample_weight": model._sample_weight,
+        "centers": (
+            stored.store_points(network.centres.points)
+            if positions is None
+            else {"positions": positions}
+        ),
+        "width": network.widths,
+        "alpha": fit.alpha,
+        "weights": network.weights,
+        "trend": {**network.trend._asdict(), "weights": network.trend_weights},
+        "left_out": fit.left_out,
+    }
+
+
+def _restore_rows(model: RBFNetwork, state: Fields) -> Points:
+    if isinstance(model.metric, str) and model.metric not in MAKERS:
+        raise NewerFileError(f"the distance {model.metric!r}")
+    if isinstance(model.kernel, str) and model.kernel not in KERNELS:
+        raise NewerFileError(f"the kernel {model.kernel!r}")
+    asked, rows = (
+        make_metric(model.metric, model.p, model.metric_params),
+        stored.restore_points(state),
+    )
+    if isinstance(asked, GowerMetric):
+        rows = stored._as_table(rows, state.part("codebook"))
+    rows = model._check_rows(rows, stored.restore_learned(asked, state), copy=False)
+    stored.restore_names(model, state)
+    return rows
+
+
+def _restore_fit(
+    model: RBFNetwork, state: Fields, rows: Points, targets: Floats, weights: Floats | None
+) -> Fit:
+    centres, outputs = _restore_centres(model, state.part("centers"), rows), targets.shape[1]
+    widths = state.get("width", float | np.ndarray)
+    if isinstance(widths, np.ndarray):
+        widths = _floats(state, "width", len(centres))
+    alpha = state.get("alpha", float)
+    require(np.all((widths > 0) & (widths < np.inf)), "a width is not positive")
+    require(0 <= alpha < np.inf, "alpha is negative or not finite")
+
+    part, trend = state.part("trend"), Trend()
+    if KERNELS[model.kernel].is_spline:
+        columns = rows.shape[1]
+        trend = Trend(_floats(part, "origin", columns), _floats(part, "directions", None, columns))
+    terms = 1 if trend.directions is None else 1 + len(trend.directions)
+    sample, units = model._sample(rows, targets, weights, trend)
+    network = Network(
+        centres,
+        sample.kernel,
+        widths,
+        trend,
+        _floats(state, "weights", outputs, len(centres)),
+        _floats(part, "weights", outputs, terms),
+    )
+    left_out = None
+    if state.has("left_out"):
+        require(centres.positions is not None, "the centres are not the rows")
+        left_out = _floats(state, "left_out", len(sample), outputs)
+    return Fit(network, alpha, sample, units, left_out)
+
+
+def _restore_centres(model: RBFNetwork, state: Fields, rows: Points) -> Centres:
+    metric = model._metric
+    if state.has("positions") or metric.takes is Input.DISTANCES:
+        positions = state.array("positions", "i", None).astype(np.int64)
+        require(positions.min() >= 0 and positions.max() < len(rows), "a centre is no row")
+        return Centres.at(rows, positions, metric)
+    points = stored.restore_points(state)
+    require(points.shape[1] == rows.shape[1], "the centres and the rows differ in their columns")
+    points = points if isinstance(points, np.ndarray) else SparseRows.of(points)
+    return Centres(model._checked(points, "centers", metric), metric)
+
+
+def _floats(state: Fields, name: str, *shape: int | None) -> Floats:
+    return np.ascontiguousarray(state.array(name, "f", *shape), np.float64)
+
+
+def _sample_weight(state: Fields) -> Array | None:
+    return state.array("sample_weight", "f", None) if state.has("sample_weight") else None
+
+
+def _store_regressor(model: RBFNetworkRegressor) -> State:
+    return {**_store(model), "targets": model._targets}
+
+
+def _restore_regressor(model: RBFNetworkRegressor, state: Fields) -> None:
+    rows = _restore_rows(model, state)
+    targets = model._read_targets(
+        state.get("targets", np.ndarray), _sample_weight(state), len(rows)
+    )
+    fit = _restore_fit(model, state, rows, targets, model._sample_weight)
+    model._keep(fit, model._targets.ndim == 1)
+
+
+def _store_classifier(model: RBFNetworkClassifier) -> State:
+    outputs = [
+        {"classes": classes, "codes": codes, **link._asdict()}
+        for classes, codes, link in zip(model._classes, model._codes, model._links, strict=True)
+    ]
+    return {**_store(model), "outputs": outputs}
+
+
+def _restore_classifier(model: RBFNetworkClassifier, state: Fields) -> None:
+    rows = _restore_rows(model, state)
+    outputs = [Fields(output) for output in state.items("outputs", dict)]
+    require(outputs, "there are no classes")
+    all_classes = [output.array("classes", "biufMmSUO", None) for output in outputs]
+    all_codes = [output.array("codes", "iu", len(rows)) for output in outputs]
+    for classes, codes in zip(all_classes, all_codes, strict=True):
+        require(codes.min() >= 0 and codes.max() < len(classes), "a row's class is unknown")
+    model._links = [Link(each.get("power", float), each.get("softness", float)) for each in outputs]
+    require(all(1e-9 < value < 1e9 for link in model._links for value in link), "a link is wrong")
+    model._sample_weight = check_sample_weight(_sample_weight(state), len(rows))
+    one_hot = model._encode(all_classes, all_codes)
+    model._keep(_restore_fit(model, state, rows, one_hot, model._sample_weight))
+
+
+register(RBFNetworkRegressor, _store_regressor, _restore_regressor)
+register(RBFNetworkClassifier, _store_classifier, _restore_classifier)
