@@ -145,6 +145,21 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an element towards the CPU. An offset beyond the array is harmless."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        place = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        for_reading, second_level, as_data = INT32(0), INT32(2), INT32(1)
+        hints = for_reading, second_level, as_data
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), place, *hints)
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), generate
+
+
+@operation
 def zeros(_: Any, dtype: Any, lanes: Any) -> Any:
     if not isinstance(lanes, types.IntegerLiteral):
         return None

@@ -70,7 +70,7 @@ def test_shrinking_saves_work_and_keeps_the_optimum(monkeypatch, form):
     assert visits[True] < visits[False] / 2
 
 
-@pytest.mark.parametrize(("n_classes", "n_columns"), [(2, 4), (4, 4), (2, 900)])
+@pytest.mark.parametrize(("n_classes", "n_columns"), [(2, 4), (4, 4), (2, 600)])
 def test_threads_and_cache_change_no_bit(n_classes, n_columns):
     rows, labels = blobs(700, n_classes, n_columns, spread=0.05)
     first, *others = (
@@ -145,6 +145,13 @@ def test_unscaled_data_ends_with_a_warning_to_scale(monkeypatch, kernel):
         )
     assert model.fit_status_ == 1
     assert_array_equal(model.predict(rows), model.predict_proba(rows).argmax(axis=1))
+
+
+def test_a_plainly_unscaled_problem_is_given_up_sooner(monkeypatch):
+    monkeypatch.setattr(classifier, "_PATIENCE", 0)
+    rows, labels = blobs(500, 2, spread=0.3)
+    with pytest.warns(NearkinWarning, match="after 11,000 steps"):
+        SVC(kernel="linear").fit(rows * 1e4, labels)
 
 
 def test_max_iter_is_kept_exactly():

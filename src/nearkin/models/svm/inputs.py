@@ -14,7 +14,7 @@ from nearkin.search.checks import checked_points
 
 # Rows are read as for this distance: finite numbers, dense or sparse.
 _NUMBERS = make_metric("euclidean", 2, None)
-_MOST_CLASSES = 2000
+_MOST_CLASSES = 1000
 # Advice in the shared checks that names an argument which SVC lacks.
 _OTHERS_ADVICE = (", or use metric='nan_euclidean'", ", or use metric='gower'")
 

@@ -15,11 +15,12 @@ import numpy as np
 from nearkin._base import Floats, Positions
 from nearkin._jit.compile import inlined, kernel, method_of_first, routine
 from nearkin._jit.exponential import exponential
-from nearkin._jit.vectors import load, multiply_add, store, zeros
+from nearkin._jit.vectors import load, multiply_add, prefetch, store, zeros
 from nearkin.metrics.points import Compressed
 
 LANES = 8
 QUERIES_A_TILE = 6
+_COLUMNS_A_COPY = 64  # so that all lanes of a panel's part are written while it is in the cache
 
 IDENTITY, DECAY, POWER, TANH = range(4)
 
@@ -85,10 +86,11 @@ def padded(count: int) -> int:
 def pack(table: Floats, members: Positions, panels: Floats) -> None:
     """Fill panels[panel, column, lane]. The last member also fills the lanes that are left."""
     for panel in range(len(panels)):
-        for lane in range(LANES):
-            row = members[min(panel * LANES + lane, len(members) - 1)]
-            for column in range(table.shape[1]):
-                panels[panel, column, lane] = table[row, column]
+        for start in range(0, table.shape[1], _COLUMNS_A_COPY):
+            for lane in range(LANES):
+                row = members[min(panel * LANES + lane, len(members) - 1)]
+                for column in range(start, min(start + _COLUMNS_A_COPY, table.shape[1])):
+                    panels[panel, column, lane] = table[row, column]
 
 
 @kernel
@@ -105,7 +107,10 @@ def fill_dense(
 ) -> None:
     """Fill the part of a block that belongs to the panels from `start` to `stop`."""
     width, stride, last = panels.shape[1], out.shape[1], len(picks) - 1
+    # The next panel arrives from memory at an even pace while the tiles work on this one.
+    pace = 1 + (LANES - 1) // (1 + last // QUERIES_A_TILE)
     for panel in range(start, stop):
+        ahead = (panel + 1) * width * LANES
         for k0 in range(0, len(picks), QUERIES_A_TILE):
             # Written out, because only separate variables stay in registers. A short tile
             # repeats its last query.
@@ -115,6 +120,8 @@ def fill_dense(
             q3, q4, q5 = queries[picks[k3]], queries[picks[k4]], queries[picks[k5]]
             t0 = t1 = t2 = t3 = t4 = t5 = zero_lanes()
             for column in range(width):
+                prefetch(panels, ahead)
+                ahead += pace
                 rows = load(panels, (panel * width + column) * LANES, LANES)
                 t0 = add_terms(terms, t0, rows, q0[column])
                 t1 = add_terms(terms, t1, rows, q1[column])

@@ -20,9 +20,10 @@ from nearkin._jit.threads import run, spans
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.svm.kernels import LINEAR, Frame, Kernel, SparseTable, is_linear
 from nearkin.models.svm.loops import QUERIES_A_TILE
-from nearkin.models.svm.matrix import QUERIES_A_BATCH, Expansion, block
+from nearkin.models.svm.matrix import Expansion, batch_length, block
 
-_VALUES_A_BATCH = 1 << 20
+_DUELS_A_BATCH = 1 << 20
+_FEWEST_SHARED_VALUES = 1 << 17
 
 
 def class_pairs(n_classes: int) -> tuple[Positions, Positions]:
@@ -82,9 +83,10 @@ class Machine:
     def answer(self, queries: Points, finish: Callable[[Floats], Array], threads: int) -> Array:
         """`finish` of the decision values (queries, pairs), a bounded batch at a time."""
         sum_up = self._sum_up
-        widest = max(len(self.counts) ** 2, queries.size // len(queries))
-        longest = int(np.clip(_VALUES_A_BATCH // widest, 1, QUERIES_A_BATCH))
-        threads = threads if self.kernel.is_thread_safe else 1
+        longest = batch_length(queries.size / len(queries))
+        longest = min(longest, 1 + _DUELS_A_BATCH // len(self.counts) ** 2)
+        is_large = len(queries) * len(self.support) >= _FEWEST_SHARED_VALUES
+        threads = threads if is_large and self.kernel.is_thread_safe else 1
 
         def answer_batch(batch: slice) -> Array:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -95,18 +97,17 @@ class Machine:
                 raise RowError(complaint, f"row {row} of the queries", row)
             return finish(values)
 
-        batches = spans(len(queries), longest, multiple=min(longest, QUERIES_A_TILE))
+        batches = spans(len(queries), longest, threads, min(longest, QUERIES_A_TILE))
         return np.concatenate(run(answer_batch, batches, threads))
 
     def votes(self, values: Floats) -> Array:
         """How many of its pairs each class wins. A value of 0 goes to the first class."""
-        n_classes = len(self.counts)
-        cells = np.where(values >= 0, *self.pairs) + n_classes * np.arange(len(values))[:, None]
-        return np.bincount(cells.ravel(), minlength=len(values) * n_classes).reshape(-1, n_classes)
+        # A class starts with its pairs as second, and each win of a first class moves one vote.
+        return np.arange(len(self.counts)) + (self._sides @ (values.T >= 0)).T
 
     def ranked_votes(self, values: Floats) -> Floats:
         """The votes, plus up to a third either way for the sum of a class's decision values."""
-        sums = self._duels(values).sum(axis=2)
+        sums = (self._sides @ values.T).T
         return self.votes(values) + sums / (3 * (np.abs(sums) + 1))
 
     def margins(self, values: Floats) -> Floats:
@@ -129,6 +130,13 @@ class Machine:
         )
         coefficients = by_pair(self.counts, self.coefficients)[pairs].toarray()
         return signs[:, None] * coefficients * values, signs * constants[pairs]
+
+    @cached_property
+    def _sides(self) -> Any:
+        """Sparse (classes, pairs): 1 for a pair's first class, and -1 for its second."""
+        count = len(self.intercepts)
+        places = np.concatenate(self.pairs), np.tile(np.arange(count), 2)
+        return sparse.csr_array((np.repeat([1.0, -1.0], count), places))
 
     def _duels(self, values: Floats) -> Floats:
         """(queries, class, rival), positive where the class wins."""

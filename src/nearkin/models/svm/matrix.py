@@ -10,11 +10,15 @@ from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import method_of_first, read_only
 from nearkin._jit.threads import checkpoint, run, spans
 from nearkin.models.svm.kernels import LINEAR, DenseFill, Fill, Kernel
-from nearkin.models.svm.loops import QUERIES_A_TILE, Curve, Terms, fill_dense, padded
+from nearkin.models.svm.loops import Curve, Terms, fill_dense, padded
 
-QUERIES_A_BATCH = 16 * QUERIES_A_TILE
-_ROWS_A_PART = 512  # a batch's values with these stay in the CPU's cache until they are summed
+_ROWS_A_PART = 384  # a batch's values with these stay near the CPU until they are summed
 _QUICK_COLUMN = 1 << 18  # in terms: so short that a return to Python for it would be felt
+
+
+def batch_length(values_a_query: float) -> int:
+    """Enough queries to outweigh the calls from Python, and few enough for the CPU's cache."""
+    return int(np.clip((1 << 16) / (1 + values_a_query), 24, 384))
 
 
 def block(fill: Fill, count: int, queries: Any, picks: Positions) -> Floats:
@@ -78,8 +82,6 @@ class DenseColumns(NamedTuple):
 
 
 class DeferredColumns(NamedTuple):
-    is_quick: bool = False
-
     def fill_at_once(self, columns: Positions, out: Floats, slots: Positions) -> bool:
         return False
 
@@ -129,6 +131,7 @@ class KernelMatrix:
         """Some rows of the product with a vector, whose zeros cost nothing."""
         columns = np.flatnonzero(vector)
         sums = Expansion(self.kernel, self.table, self.members[columns], vector[None, columns])
-        batches = [self.members[rows[part]] for part in spans(len(rows), 2 * QUERIES_A_BATCH)]
+        longest = batch_length(self.table.shape[1] if isinstance(self.table, np.ndarray) else 0)
+        batches = [self.members[rows[part]] for part in spans(len(rows), longest, self.threads)]
         parts = run(lambda picks: sums(self.table, picks), batches, self.threads)
         return np.concatenate(parts)[:, 0]

@@ -28,7 +28,10 @@ _STEPS_A_ROUND = 1000
 _WORK_A_ROUND = 1 << 27  # in rows visited: a fraction of a second, so that Ctrl-C is seen
 _WORK_A_STEP = 64  # beyond its rows
 _STEPS_A_ROW = 200  # sound problems take from one to some tens
-_MOST_WANTED = 4 * QUERIES_A_TILE
+_STEPS_AN_UNSCALED_ROW = 20
+_UNSCALED = 1e5  # in C times a row's kernel value with itself, with which the steps needed grow
+_MOST_WANTED = 2 * QUERIES_A_TILE
+_DEAR_COLUMN = 16  # from this cost on, a larger block saves more than its wrong guesses waste
 
 
 class Settings(NamedTuple):
@@ -53,7 +56,9 @@ def solve(
     """`bounds` are each row's C, above 0. The cache lives in `room`, a flat array."""
     lower, upper = np.minimum(signs * bounds, 0), np.maximum(signs * bounds, 0)
     state = _new_state(np.zeros(len(signs)), signs, lower, upper, matrix.diagonal)
-    solver = _Solver(settings, room, len(signs))
+    is_unscaled = float(bounds.max()) * float(matrix.diagonal.mean()) > _UNSCALED
+    steps_a_row = _STEPS_AN_UNSCALED_ROW if is_unscaled else _STEPS_A_ROW
+    solver = _Solver(settings, room, steps_a_row * len(signs))
     highest, lowest = solver.optimise(matrix, state, settings.tolerance)
     is_free = _are_free(state)
     intercept = state.residuals[is_free].mean() if is_free.any() else (highest + lowest) / 2
@@ -65,7 +70,7 @@ def solve(
 class _Solver:
     settings: Settings
     room: Floats
-    n_rows: int
+    ample_steps: int
     steps: int = 0
     work: int = 0
 
@@ -91,7 +96,7 @@ class _Solver:
     def _steps_left(self) -> int:
         if self.settings.max_steps is not None:
             return self.settings.max_steps - self.steps
-        is_hopeless = self.work > self.settings.patience and self.steps > _STEPS_A_ROW * self.n_rows
+        is_hopeless = self.work > self.settings.patience and self.steps > self.ample_steps
         return 0 if is_hopeless else _STEPS_A_ROUND
 
     def _run_round(
@@ -99,15 +104,13 @@ class _Solver:
     ) -> tuple[float, float]:
         count = len(matrix.members)
         left = min(self._steps_left(), _STEPS_A_ROUND, 1 + _WORK_A_ROUND // count)
-        source = matrix.source
-        most_wanted = min(
-            QUERIES_A_TILE if source.is_quick else _MOST_WANTED, len(cache.owners) // 2
-        )
+        batch = _MOST_WANTED if matrix.cost > _DEAR_COLUMN else QUERIES_A_TILE
+        source, batch = matrix.source, min(batch, len(cache.owners) // 2)
         while True:
             checkpoint()
-            # At first the residuals are all alike, and say little of which columns will be needed.
-            most = min(most_wanted, QUERIES_A_TILE * (1 + self.steps // 8))
-            steps, wanted, highest, lowest = take_steps(state, cache, source, tolerance, left, most)
+            steps, wanted, highest, lowest = take_steps(
+                state, cache, source, tolerance, left, batch
+            )
             left -= steps
             self.steps += steps
             self.work += steps * (count + _WORK_A_STEP)

@@ -155,7 +155,7 @@ def _choose_wanted(
 ) -> int:
     """List the missing column, then the absent ones whose rows press hardest to move."""
     wanted, urgencies = cache.wanted, cache.urgencies
-    wanted[0], urgencies[0], count, least = missing, np.inf, 1, 0.0
+    wanted[0], urgencies[0], count, least = missing, np.inf, 1, -np.inf
     for row in range(len(cache.slot_of) if most > 1 else 0):
         excess = state.residuals[row] - middle
         urgency = max(excess - state.rise_bars[row], -excess - state.fall_bars[row])
@@ -185,3 +185,5 @@ def _make_room(cache: ColumnCache, count: int, kept_slot: int) -> None:
         cache.wanted_slots[position] = slot
         slot = (slot + 1) % len(cache.owners)
     cache.hand[0] = slot
+    for position in range(1, count):  # these are guesses, and the first to go unless they are used
+        cache.was_used[cache.wanted_slots[position]] = False
