@@ -209,7 +209,7 @@ class RBFNetwork(MultiOutputMixin, BaseEstimator):
         return self._fit.from_others(np.arange(self.n_samples_fit_), self.n_jobs)
 
     def _influence(self, X: ArrayLike, columns: Positions) -> tuple[Floats, Floats]:
-        """What each training row adds to query i's output ``columns[i]``, and the base they add to."""
+        """What each training row adds to the output ``columns[i]`` of query i, and the base."""
         check_is_fitted(self)
         fit, columns = self._fit, np.asarray(columns)
         weights = fit.row_weights(self._check_queries(X), self.n_jobs)

@@ -160,7 +160,7 @@ def _survey(system: Dense, wishes: Wishes) -> tuple[Trial, list[Trial]]:
 
 
 def _scans(system: Dense, typical: float, nearest: float, alpha: float | None) -> Iterator[Trial]:
-    """Every narrower width, since fine detail can hide behind a plateau; wider ones while they gain."""
+    """All narrower widths, since detail can hide behind a plateau; wider ones while they gain."""
     octaves = np.log2(typical) - np.log2(nearest) + 1
     count = min(_MOST_WIDTHS, int(np.ceil(octaves)) + 1)
     trials = [

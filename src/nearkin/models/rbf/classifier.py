@@ -14,6 +14,7 @@ from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.placing import memory_size
 from nearkin.models.rbf.probabilities import fit_link
 from nearkin.models.targets import ClassWeight
+from nearkin.models.voters import Voters
 
 _ROWS_TO_CALIBRATE = 10_000
 _COPIES_OF_TARGETS = 8  # at the peak
@@ -35,7 +36,7 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
-        The labels, sorted.
+        The labels, sorted. If each of several outputs is 0 or 1, the outputs' positions.
     coef_ : ndarray of shape (n_classes, n_centers)
     intercept_ : ndarray of shape (n_classes,)
     centers_, width_, alpha_, n_samples_fit_, n_features_in_
@@ -98,11 +99,8 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
         weights = targets.check_sample_weight(sample_weight, len(rows))
         classes, voters = targets.class_voters(labels, weights, self.class_weight)
         for each in voters:
-            if each.is_balanced or each.class_weight is not None:
-                totals = np.bincount(each.labels, each.sample_weight)
-                even = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
-                factors = (even if each.is_balanced else each.class_weight)[each.labels]
-                weights = factors if weights is None else weights * factors
+            if (factors := _class_factors(each)) is not None:
+                weights = factors[each.labels] * (1.0 if weights is None else weights)
         self._sample_weight = targets.check_sample_weight(weights, len(rows))
         one_hot = self._encode(classes, [each.labels for each in voters])
         fit = self._train(rows, one_hot, self._sample_weight)
@@ -126,9 +124,15 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
             )
         self._classes, self._codes = all_classes, all_codes
         self.classes_: Any = all_classes if len(all_classes) > 1 else all_classes[0]
+        if self._has_label_sets():
+            self.classes_ = np.arange(len(all_classes))
         pairs = zip(all_classes, all_codes, strict=True)
         marks = [codes[:, None] == np.arange(len(classes)) for classes, codes in pairs]
         return np.hstack(marks, dtype=np.float64)
+
+    def _has_label_sets(self) -> bool:
+        """Whether y marks with 0 and 1 which of several labels each row has."""
+        return len(self._classes) > 1 and all(each.tolist() == [0, 1] for each in self._classes)
 
     def _split(self, scores: Floats) -> list[Floats]:
         return np.hsplit(scores, np.cumsum([len(each) for each in self._classes[:-1]], dtype=int))
@@ -151,9 +155,12 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
     def predict_proba(self, X: ArrayLike | None) -> Floats | list[Floats]:
         """Each class's probability, (n_queries, n_classes); a list for several outputs.
 
+        If each of several outputs is 0 or 1, it is the probability of 1, (n_queries, n_outputs).
         With ``X=None``, each training row is predicted from the others.
         """
         outputs = self._probabilities(X)
+        if self._has_label_sets():
+            return np.column_stack([shares[:, 1] for shares in outputs])
         return outputs if len(outputs) > 1 else outputs[0]
 
     def predict(self, X: ArrayLike | None) -> Array:
@@ -174,3 +181,11 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _class_factors(voters: Voters) -> Floats | None:
+    if not voters.is_balanced:
+        return voters.class_weight
+    assert voters.labels is not None
+    totals = np.bincount(voters.labels, voters.sample_weight)
+    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)

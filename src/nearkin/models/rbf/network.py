@@ -114,5 +114,5 @@ class Network:
 
 
 def _row_by_row(rows: Floats, factors: Floats) -> Floats:
-    """``rows @ factors.T`` without BLAS, whose rounding of a row depends on the rest of the batch."""
+    """``rows @ factors.T`` without BLAS, whose rounding of a row depends on its batch."""
     return np.einsum("ij,kj->ik", np.ascontiguousarray(rows), np.ascontiguousarray(factors))

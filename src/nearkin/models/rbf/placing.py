@@ -4,6 +4,7 @@ import os
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -108,7 +109,7 @@ def _clusters(sample: Sample, count: int, random: np.random.RandomState) -> Cent
             f"centers='kmeans' needs coordinates, which metric={metric.name!r} does not have. Use "
             "centers='random'."
         )
-    values = rows.matrix if isinstance(rows, SparseRows) else rows.astype(np.float64)
+    values: Any = rows.matrix if isinstance(rows, SparseRows) else rows.astype(np.float64)
     if isinstance(rows, SparseRows):
         chart = sparse.csr_matrix((values.data, values.indices, values.indptr), values.shape)
     elif isinstance(metric, ChartedMetric):
