@@ -123,6 +123,8 @@ def _subset_width(
     spacing = _scales(few.distances(few.points, sample.n_jobs))[1]
     if len(few) > 1 and spacing > best.width:
         starts.append(spacing)
+    if stretch is not None:  # the survey's width may suit the widest centre, not the typical one
+        starts.append(best.width / float(stretch.max()))
     width, gainful = walk(
         few, None if stretch is None else stretch[picks], starts, [_NARROWER, _WIDER]
     )
