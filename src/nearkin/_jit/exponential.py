@@ -37,9 +37,13 @@ def exponential(_: Any, vector: Any) -> Any:
         shifted = fused(x, constant(1 / math.log(2)), constant(_ROUNDER))
         k = builder.fsub(shifted, constant(_ROUNDER))
         rest = fused(k, constant(-_LN2_TAIL), fused(k, constant(-_LN2_HEAD), x))
-        series = constant(1 / math.factorial(13))
-        for power in reversed(range(13)):
-            series = fused(series, rest, constant(1 / math.factorial(power)))
+        # Even and odd powers apart, which halves the chain of steps that wait for each other.
+        square = builder.fmul(rest, rest)
+        even, odd = (constant(1 / math.factorial(power)) for power in (12, 13))
+        for power in range(10, 0, -2):
+            even = fused(even, square, constant(1 / math.factorial(power)))
+            odd = fused(odd, square, constant(1 / math.factorial(power + 1)))
+        series = builder.fadd(fused(fused(odd, rest, even), square, rest), constant(1.0))
         bits = builder.bitcast(shifted, ir.VectorType(INT64, vector.lanes))
         scale = builder.bitcast(builder.shl(bits, repeat(builder, INT64(52), vector.lanes)), x.type)
         return builder.select(is_low, constant(0.0), builder.fmul(series, scale))

@@ -15,12 +15,19 @@ import numpy as np
 from nearkin._base import Floats, Positions
 from nearkin._jit.compile import inlined, kernel, method_of_first, routine
 from nearkin._jit.exponential import exponential
-from nearkin._jit.vectors import load, multiply_add, prefetch, store, zeros
+from nearkin._jit.vectors import (
+    GATHERED_COLUMNS,
+    gather_columns,
+    load,
+    multiply_add,
+    prefetch,
+    store,
+    zeros,
+)
 from nearkin.metrics.points import Compressed
 
 LANES = 8
 QUERIES_A_TILE = 6
-_COLUMNS_A_COPY = 64  # so that all lanes of a panel's part are written while it is in the cache
 
 IDENTITY, DECAY, POWER, TANH = range(4)
 
@@ -85,12 +92,18 @@ def padded(count: int) -> int:
 @kernel
 def pack(table: Floats, members: Positions, panels: Floats) -> None:
     """Fill panels[panel, column, lane]. The last member also fills the lanes that are left."""
+    width = table.shape[1]
     for panel in range(len(panels)):
-        for start in range(0, table.shape[1], _COLUMNS_A_COPY):
+        picks = members[panel * LANES : (panel + 1) * LANES]
+        gathered = width - width % GATHERED_COLUMNS if len(picks) == LANES else 0
+        for start in range(0, gathered, GATHERED_COLUMNS):
+            at = (panel * width + start) * LANES
+            for lanes in gather_columns(table, picks, start):
+                store(panels, at, lanes)
+                at += LANES
+        for column in range(gathered, width):
             for lane in range(LANES):
-                row = members[min(panel * LANES + lane, len(members) - 1)]
-                for column in range(start, min(start + _COLUMNS_A_COPY, table.shape[1])):
-                    panels[panel, column, lane] = table[row, column]
+                panels[panel, column, lane] = table[picks[min(lane, len(picks) - 1)], column]
 
 
 @kernel

@@ -16,7 +16,7 @@ from nearkin._jit.compile import aligned_zeros
 from nearkin._jit.threads import checkpoint
 from nearkin.models.svm.loops import QUERIES_A_TILE, padded
 from nearkin.models.svm.matrix import KernelMatrix
-from nearkin.models.svm.steps import ColumnCache, DualState, take_steps
+from nearkin.models.svm.steps import ColumnCache, DualState, start_state, take_steps
 
 FEWEST_SLOTS = 2
 OVERFLOW = (
@@ -137,10 +137,8 @@ def _new_state(
     coefficients: Floats, residuals: Floats, lower: Floats, upper: Floats, diagonal: Floats
 ) -> DualState:
     arrays = aligned_zeros((len(DualState._fields), padded(len(residuals))), np.float64)
-    arrays[:5, : len(residuals)] = coefficients, residuals, lower, upper, diagonal
     state = DualState(*arrays)
-    state.rise_bars[state.coefficients >= state.upper] = np.inf
-    state.fall_bars[state.coefficients <= state.lower] = np.inf
+    start_state(state, (coefficients, residuals, lower, upper, diagonal))
     return state
 
 

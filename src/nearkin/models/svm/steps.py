@@ -20,7 +20,7 @@ import numpy as np
 
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, routine
-from nearkin._jit.vectors import lane, load, store, where
+from nearkin._jit.vectors import lane, load, lowest_bit, not_above, store
 from nearkin.models.svm.loops import LANES, zero_lanes
 from nearkin.models.svm.matrix import ColumnSource, fill_at_once
 
@@ -53,6 +53,23 @@ class ColumnCache(NamedTuple):
 
 
 @kernel
+def start_state(state: DualState, given: tuple[Floats, ...]) -> None:
+    """Fill a state of zeros from the unpadded values of its first fields."""
+    for field in range(len(given)):
+        target, values = state[field], given[field]
+        for row in range(len(values)):
+            target[row] = values[row]
+    for row in range(len(state.residuals)):
+        _bar(state, row)
+
+
+@inlined
+def _bar(state: DualState, row: int) -> None:
+    state.rise_bars[row] = 0.0 if state.coefficients[row] < state.upper[row] else np.inf
+    state.fall_bars[row] = 0.0 if state.coefficients[row] > state.lower[row] else np.inf
+
+
+@kernel
 def take_steps(
     state: DualState,
     cache: ColumnCache,
@@ -66,7 +83,7 @@ def take_steps(
     Returns the number of steps and of columns wanted, the highest residual of a row that can rise,
     and the lowest of one that can fall.
     """
-    coefficients, residuals, lower, upper, diagonal, rise_bars, fall_bars = state
+    coefficients, residuals, lower, upper, diagonal, _, _ = state
     steps, size, rising_slot, falling_slot = 0, 0.0, 0, 0
     while True:
         rising, highest, lowest = _update(state, cache.columns, rising_slot, falling_slot, size)
@@ -96,20 +113,24 @@ def take_steps(
         # A coefficient that reaches its bound must equal it exactly.
         coefficients[rising] = upper[rising] if size == headroom else coefficients[rising] + size
         coefficients[falling] = lower[falling] if size == legroom else coefficients[falling] - size
-        for row in (rising, falling):
-            rise_bars[row] = 0.0 if coefficients[row] < upper[row] else np.inf
-            fall_bars[row] = 0.0 if coefficients[row] > lower[row] else np.inf
+        _bar(state, rising)
+        _bar(state, falling)
         steps += 1
 
 
 @inlined
-def _largest(values: Any, starts: Any) -> tuple[int, float]:
-    """The row and value of the largest lane, given the start of the vector that each came from."""
-    row, value = 0, -np.inf
+def _lanes_above(values: Any, limits: Any) -> int:
+    """A word with a bit for each such lane. A new best is rare, so a branch on it is cheap."""
+    return not_above(values, limits) ^ ((1 << LANES) - 1)
+
+
+@inlined
+def _largest(values: Any) -> tuple[int, float]:
+    best, value = 0, -np.inf
     for position in range(LANES):
         if lane(values, position) > value:
-            row, value = int(lane(starts, position)) + position, lane(values, position)
-    return row, value
+            best, value = position, lane(values, position)
+    return best, value
 
 
 @inlined
@@ -118,7 +139,7 @@ def _update(
 ) -> tuple[int, float, float]:
     """Apply the last step to the residuals, and in the same pass find their extremes."""
     count = len(state.residuals)
-    highest, starts, lowest = zero_lanes() - np.inf, zero_lanes(), zero_lanes() + np.inf
+    rising, highest, lowest = 0, -np.inf, zero_lanes() + np.inf
     for at in range(0, count, LANES):
         residuals = load(state.residuals, at, LANES)
         if size != 0:
@@ -127,26 +148,26 @@ def _update(
             residuals = residuals - size * (raised - lowered)
             store(state.residuals, at, residuals)
         can_rise = residuals - load(state.rise_bars, at, LANES)
-        starts = where(can_rise > highest, at, starts)
-        highest = max(can_rise, highest)
+        if _lanes_above(can_rise, highest):
+            position, highest = _largest(can_rise)
+            rising = at + position
         lowest = min(residuals + load(state.fall_bars, at, LANES), lowest)
-    row, value = _largest(highest, starts)
-    return row, value, -_largest(0.0 - lowest, starts)[1]
+    return rising, highest, -_largest(0.0 - lowest)[1]
 
 
 @inlined
 def _best_partner(state: DualState, columns: Floats, slot: int, rising: int) -> int:
     count, highest, own = len(state.residuals), state.residuals[rising], state.diagonal[rising]
-    best, starts = zero_lanes(), zero_lanes()
+    falling, best = 0, 0.0
     for at in range(0, count, LANES):
         can_fall = load(state.residuals, at, LANES) + load(state.fall_bars, at, LANES)
         slopes = max(highest - can_fall, 0.0)
         shared = load(columns, slot * count + at, LANES)
-        curvatures = own + load(state.diagonal, at, LANES) - 2.0 * shared
-        gains = slopes * slopes / max(curvatures, _LEAST_CURVATURE)
-        starts = where(gains > best, at, starts)
-        best = max(gains, best)
-    return _largest(best, starts)[0]
+        curvatures = max(own + load(state.diagonal, at, LANES) - 2.0 * shared, _LEAST_CURVATURE)
+        if _lanes_above(slopes * slopes, best * curvatures):
+            position, best = _largest(slopes * slopes / curvatures)
+            falling = at + position
+    return falling
 
 
 @routine
@@ -156,18 +177,24 @@ def _choose_wanted(
     """List the missing column, then the absent ones whose rows press hardest to move."""
     wanted, urgencies = cache.wanted, cache.urgencies
     wanted[0], urgencies[0], count, least = missing, np.inf, 1, -np.inf
-    for row in range(len(cache.slot_of) if most > 1 else 0):
-        excess = state.residuals[row] - middle
-        urgency = max(excess - state.rise_bars[row], -excess - state.fall_bars[row])
-        if urgency > least and cache.slot_of[row] < 0 and row != missing:
-            count = min(count + 1, most)
-            place = count - 1
-            while urgencies[place - 1] < urgency:
-                wanted[place], urgencies[place] = wanted[place - 1], urgencies[place - 1]
-                place -= 1
-            wanted[place], urgencies[place] = row, urgency
-            if count == most:
-                least = urgencies[count - 1]
+    for at in range(0, len(state.residuals) if most > 1 else 0, LANES):
+        excess = load(state.residuals, at, LANES) - middle
+        upwards = excess - load(state.rise_bars, at, LANES)
+        pressures = max(upwards, 0.0 - excess - load(state.fall_bars, at, LANES))
+        candidates = _lanes_above(pressures, least)
+        while candidates:
+            position = lowest_bit(candidates)
+            candidates &= candidates - 1
+            row, urgency = at + position, lane(pressures, position)
+            if urgency > least and cache.slot_of[row] < 0 and row != missing:
+                count = min(count + 1, most)
+                place = count - 1
+                while urgencies[place - 1] < urgency:
+                    wanted[place], urgencies[place] = wanted[place - 1], urgencies[place - 1]
+                    place -= 1
+                wanted[place], urgencies[place] = row, urgency
+                if count == most:
+                    least = urgencies[count - 1]
     return count
 
 
