@@ -4,7 +4,7 @@ A prediction takes four steps, a tile of queries at a time:
 
 ``candidates``  finds rows that include each query's neighbourhood, without sorting them;
 ``window``      gives each of those rows a weight, from its distance;
-``moments``     sums the weighted products of the terms that ``terms`` lays out;
+``moments``     (or ``few_moments``) sums the weighted products of what ``terms`` lays out;
 ``sweep``       solves those normal equations, whatever their rank.
 
 ``fits`` joins the last two in one kernel, and ``smoother`` joins all four. ``residuals`` (robust

@@ -20,6 +20,7 @@ from nearkin._jit.threads import checkpoint, spans
 from nearkin._jit.vectors import lane, load, not_above, store, zeros
 from nearkin.metrics import Metric, norms
 from nearkin.metrics.points import Points
+from nearkin.models.local.ranks import kth_smallest
 from nearkin.models.local.window import Window
 from nearkin.search import Searcher
 
@@ -86,7 +87,7 @@ def narrowed_tiles(
         pivot = own[[np.abs(own - own.mean(axis=0)).max(axis=1).argmin()]]
         radius = float(_distances(metric, pivot, own).max())
         from_pivot = _distances(metric, pivot, values)[0]
-        last = float(np.partition(from_pivot, count - 1)[count - 1])
+        last = float(kth_smallest(from_pivot[None], count)[0])
         kept = np.flatnonzero(from_pivot <= (window.reach(last + radius) + radius) * _MARGIN)
         if len(kept) < len(rows):
             rows, values = rows[kept], values.take(kept, axis=0)

@@ -8,8 +8,10 @@ from nearkin._base import Floats, Positions
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
 from nearkin._jit.threads import checkpoint, spans
 from nearkin.models.local import sweep
+from nearkin.models.local.few_moments import sum_few_moments
 from nearkin.models.local.moments import (
     BLOCK,
+    ROW_LANES,
     Neighbours,
     add_products,
     fill_block,
@@ -18,7 +20,7 @@ from nearkin.models.local.moments import (
     sum_moments,
 )
 from nearkin.models.local.sweep import System, dot
-from nearkin.models.local.terms import Layout, Terms, padded
+from nearkin.models.local.terms import LANES, Layout, Terms, padded
 
 _STEPS_BETWEEN_CHECKPOINTS = 1 << 30
 
@@ -36,6 +38,7 @@ class _Scratch(NamedTuple):
     system: System
     moments: Floats
     block: Floats
+    lines: Floats  # empty unless the terms are few
     centre: Floats
     query: Floats  # one line of terms, as a table
     coefficients: Floats
@@ -56,12 +59,15 @@ def fit_tile(
         np.zeros((n_queries, n_candidates if wants_hat else 0)),
     )
     matrix, free, duals, moments = aligned_zeros((4, width, width), np.float64)
-    positions = np.empty((2, n_candidates), np.int64)
+    room = padded(n_candidates + ROW_LANES)
+    positions = np.empty((2, room), np.int64)
+    lines = aligned_zeros((LANES if width == LANES else 0, room), np.float64)
     scratch = _Scratch(
-        Neighbours(positions[0], positions[1], np.empty(n_candidates)),
+        Neighbours(positions[0], positions[1], aligned_zeros((room,), np.float64)),
         System(matrix, np.zeros(width), np.zeros(width, np.int64), free, duals),
         moments,
         aligned_zeros((BLOCK, width), np.float64),
+        lines,
         np.zeros(width),
         np.zeros((1, width)),
         np.zeros(width),
@@ -90,12 +96,15 @@ def _fit(
     scratch: _Scratch,
     out: Fits,
 ) -> None:
-    kept, system, moments, block, centre, _, coefficients = scratch
+    kept, system, moments, block, lines, centre, _, coefficients = scratch
     line = scratch.query[0]
     for query in range(start, stop):
         count, heaviest = keep_weighted(weights[query], rows[min(query, len(rows) - 1)], kept)
-        find_centre(table, kept, count, heaviest, centre)
-        sum_moments(layout, table, kept, count, centre, block, moments)
+        if len(lines):
+            sum_few_moments(layout, table, kept, count, heaviest, centre, lines, moments)
+        else:
+            find_centre(table, kept, count, heaviest, centre)
+            sum_moments(layout, table, kept, count, centre, block, moments)
         line[0] = 1
         for column in range(1, layout.targets):
             line[column] = places[query, column - 1] - centre[column]

@@ -4,8 +4,7 @@ Terms are centred on the weighted mean of the neighbourhood. Among the rows that
 query, and for a far query it is what keeps a column and its square apart. A column that is constant
 in the neighbourhood becomes exactly 0.
 
-Vectors run across the terms and never across rows, so every sum runs in row order and has the same
-bits on any CPU.
+Vectors run across the terms, so every sum runs in row order and has the same bits on any CPU.
 """
 
 from typing import NamedTuple
@@ -14,14 +13,16 @@ import numpy as np
 
 from nearkin._base import Floats, Positions
 from nearkin._jit.compile import inlined, routine
-from nearkin._jit.vectors import load, store, zeros
+from nearkin._jit.vectors import lane, load, lowest_bit, not_above, store, zeros
 from nearkin.models.local.terms import LANES, Layout
 
 BLOCK = 64  # rows whose terms stay in the first-level cache
+ROW_LANES = 16
+_WORD = 32
 
 
 class Neighbours(NamedTuple):
-    """Scratch: the candidates of positive weight, first in each array."""
+    """Scratch: the candidates of positive weight, first in each array, and then a vector of 0."""
 
     places: Positions  # among the candidates
     rows: Positions
@@ -31,35 +32,50 @@ class Neighbours(NamedTuple):
 @routine
 def keep_weighted(weights: Floats, rows: Positions, kept: Neighbours) -> tuple[int, int]:
     """Fill `kept`, with weights of at most 1. Returns the count and the heaviest row."""
-    count = 0
-    for place in range(len(weights)):
-        kept.places[np.uint64(count)] = place  # no branch: it would be mispredicted
-        count += weights[place] > 0
+    count, in_words = 0, len(weights) - len(weights) % _WORD
+    # By the bits of a word: a test of each weight would be mispredicted, or hold up the next load.
+    for start in range(0, in_words, _WORD):
+        are_positive = not_above(load(weights, start, _WORD), 0.0) ^ ((1 << _WORD) - 1)
+        while are_positive:
+            _keep(weights, rows, start + lowest_bit(are_positive), kept, count)
+            count, are_positive = count + 1, are_positive & (are_positive - 1)
+    for place in range(in_words, len(weights)):
+        if weights[place] > 0:
+            _keep(weights, rows, place, kept, count)
+            count += 1
+    tops = zeros(np.float64, ROW_LANES)
+    store(kept.weights, count, tops)
+    for at in range(0, count, ROW_LANES):
+        tops = max(tops, load(kept.weights, at, ROW_LANES))
     largest, heaviest = 0.0, 0
-    for at in range(count):
-        source = np.uint64(kept.places[at])  # unsigned, to skip the test for a negative index
-        kept.rows[at], kept.weights[at] = rows[source], weights[source]
-        if weights[source] > largest:
-            largest, heaviest = weights[source], rows[source]
-    for at in range(count):
-        kept.weights[at] /= largest
+    for at in range(ROW_LANES):
+        largest = max(largest, lane(tops, at))
+    for at in range(0, count, ROW_LANES):
+        some = load(kept.weights, at, ROW_LANES)
+        are_largest = not_above(largest, some)
+        if are_largest:
+            heaviest = kept.rows[at + lowest_bit(are_largest)]
+        store(kept.weights, at, some / largest)
     return count, heaviest
+
+
+@inlined
+def _keep(weights: Floats, rows: Positions, place: int, kept: Neighbours, count: int) -> None:
+    source, free = np.uint64(place), np.uint64(count)  # unsigned, so not tested for a sign
+    kept.places[free], kept.rows[free], kept.weights[free] = place, rows[source], weights[source]
 
 
 @routine
 def find_centre(table: Floats, kept: Neighbours, count: int, origin: int, centre: Floats) -> None:
     """The weighted mean of each column and target, summed as offsets from the row `origin`."""
-    width, total = table.shape[1], 0.0
-    for lane in range(0, width, LANES):
-        start, sums, total = (
-            load(table, origin * width + lane, LANES),
-            zeros(np.float64, LANES),
-            0.0,
-        )
+    width = table.shape[1]
+    for offset in range(0, width, LANES):
+        start = load(table, origin * width + offset, LANES)
+        sums, total = zeros(np.float64, LANES), 0.0
         for at in range(count):
-            sums += (load(table, kept.rows[at] * width + lane, LANES) - start) * kept.weights[at]
+            sums += (load(table, kept.rows[at] * width + offset, LANES) - start) * kept.weights[at]
             total += kept.weights[at]
-        store(centre, lane, start + sums / total)
+        store(centre, offset, start + sums / total)
     centre[0] = 0  # so that the constant term stays 1
 
 
@@ -80,11 +96,11 @@ def fill_block(
     layout: Layout, table: Floats, rows: Positions, centre: Floats, block: Floats
 ) -> None:
     """The centred terms of up to `BLOCK` rows."""
-    for lane in range(0, table.shape[1], LANES):
-        middle = load(centre, lane, LANES)
+    for offset in range(0, table.shape[1], LANES):
+        middle = load(centre, offset, LANES)
         for line in range(len(rows)):
-            values = load(table, rows[line] * table.shape[1] + lane, LANES)
-            store(block, line * block.shape[1] + lane, values - middle)
+            values = load(table, rows[line] * table.shape[1] + offset, LANES)
+            store(block, line * block.shape[1] + offset, values - middle)
     add_products(layout, block, len(rows))
 
 
@@ -99,34 +115,33 @@ def sum_moments(
     moments: Floats,
 ) -> None:
     """moments[a, b] is the sum of weight * term a * term b."""
-    for lane in range(0, moments.size, LANES):
-        store(moments, lane, zeros(np.float64, LANES))
+    for offset in range(0, moments.size, LANES):
+        store(moments, offset, zeros(np.float64, LANES))
     for start in range(0, count, BLOCK):
         stop = min(count, start + BLOCK)
         fill_block(layout, table, kept.rows[start:stop], centre, block)
         for term in range(0, layout.end, 4):
-            for lane in range(term - term % LANES, layout.end, LANES):
-                _add_tile(block, kept.weights[start:stop], term, lane, moments)
+            for offset in range(term - term % LANES, layout.end, LANES):
+                _add_tile(block, kept.weights[start:stop], term, offset, moments)
     for first in range(layout.end):
         for second in range(first):
             moments[first, second] = moments[second, first]
 
 
 @inlined
-def _add_tile(block: Floats, weights: Floats, term: int, lane: int, moments: Floats) -> None:
+def _add_tile(block: Floats, weights: Floats, term: int, offset: int, moments: Floats) -> None:
     """Four terms against a vector of terms, with the sums in registers."""
     width = moments.shape[1]
-    corner = term * width + lane
+    corner = term * width + offset
     first, second = load(moments, corner, LANES), load(moments, corner + width, LANES)
     third = load(moments, corner + 2 * width, LANES)
     fourth = load(moments, corner + 3 * width, LANES)
     for line in range(len(weights)):
-        weighted = load(block, line * width + lane, LANES) * weights[line]
-        factors = block[line, term:]
-        first += weighted * factors[0]
-        second += weighted * factors[1]
-        third += weighted * factors[2]
-        fourth += weighted * factors[3]
+        weighted = load(block, line * width + offset, LANES) * weights[line]
+        first += weighted * block[line, term]
+        second += weighted * block[line, term + 1]
+        third += weighted * block[line, term + 2]
+        fourth += weighted * block[line, term + 3]
     store(moments, corner, first)
     store(moments, corner + width, second)
     store(moments, corner + 2 * width, third)
