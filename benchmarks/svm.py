@@ -53,6 +53,8 @@ def intelex():
 def fitting(make, rows, labels, queries, answers):
     model, dtype = make()
     rows = rows.astype(dtype)
+    # A long fit also uses the code that predicts, which a short warm-up would leave unloaded.
+    model.fit(rows[:500], labels[:500]).predict(rows[:10])
     return lambda: len(model.fit(rows, labels).support_)
 
 
