@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nearkin import KNeighborsClassifier, KNeighborsClassifierCV, LocalRegressor
+from nearkin import KNeighborsClassifier, LocalRegressor, estimate_error
 
 
 class Figure(NamedTuple):
@@ -47,8 +47,7 @@ def vowel(table):
     yield Figure(f"rows right of {len(test)}, K = 1", right, 260, 0)
 
     def error(groups):
-        one = KNeighborsClassifierCV(1, weights="uniform", metric="euclidean", scaling=None, cv=5)
-        return 100 * (1 - one.fit(table[features], table["vowel"], groups=groups).best_score_)
+        return 100 * estimate_error(model, table[features], table["vowel"], groups=groups).error
 
     # These two are rough figures, which vary with the folds.
     yield Figure("error in %, shuffled folds", error(None), 2, 1.5)

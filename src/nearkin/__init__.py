@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from nearkin.storage import load as load
     from nearkin.storage import save as save
     from nearkin.tables import TableEncoder as TableEncoder
+    from nearkin.tuning.bounds import bayes_error_bounds as bayes_error_bounds
+    from nearkin.tuning.estimate import estimate_error as estimate_error
     from nearkin.tuning.knn_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
     from nearkin.tuning.knn_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
 
@@ -47,6 +49,8 @@ _HOMES = {
     "RadiusNeighborsTransformer": "models.transformers",
     "SVC": "models.svm.classifier",
     "TableEncoder": "tables",
+    "bayes_error_bounds": "tuning.bounds",
+    "estimate_error": "tuning.estimate",
     "kneighbors_graph": "models.graphs",
     "load": "storage",
     "pairwise_distances": "models.pairwise",
