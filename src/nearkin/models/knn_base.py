@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearkin.metrics.points import Points
+from nearkin.models.explaining.votes import Say, say_of_nearest
 from nearkin.models.predictors import Predictor
 from nearkin.models.queries import KNeighborsMixin
 from nearkin.models.voting import Answers, Question, ask
@@ -28,3 +29,7 @@ class KNeighborsPredictor(KNeighborsMixin, Predictor):
         ks = None if self.n_neighbors == "all" else [k]
         question = Question(ks, [self.weights], self.ties == "share", wants_probabilities)
         return ask(self._searcher, self._voters, queries, question, self.n_jobs)
+
+    def _say(self, queries: Points | None) -> Iterator[Say]:
+        rule = self._check_k(None, queries), self.weights, self.ties == "share"
+        return say_of_nearest(self._searcher, self._voters, queries, *rule, self.n_jobs)

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 
-from nearkin._base import Array, Floats
+from nearkin._base import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models import targets
 from nearkin.models.base import NeighborsBase
+from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
+from nearkin.models.explaining.votes import Say, accounts_of
 from nearkin.models.targets import ClassWeight
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers
@@ -22,7 +24,7 @@ from nearkin.models.weights import WEIGHTINGS, Weighting
 _VOTING_PARAMS = ("weights", "ties", "radius")
 
 
-class Predictor(NeighborsBase):
+class Predictor(Explains, NeighborsBase):
     """A searcher, and voters who answer from its neighbours."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -31,6 +33,11 @@ class Predictor(NeighborsBase):
     }
 
     weights: Weighting
+
+    def _check_rows(self, X: ArrayLike) -> Points:
+        rows = super()._check_rows(X)
+        self._origin = Origin.of(X)
+        return rows
 
     def _index_voters(self, rows: Points, all_voters: Sequence[Voters]) -> None:
         self._index(rows)
@@ -49,6 +56,25 @@ class Predictor(NeighborsBase):
     def _count(self, queries: Points | None) -> int:
         return self._searcher.n_rows if queries is None else len(queries)
 
+    def _say(self, queries: Points | None) -> Iterator[Say]:
+        """Each row's weight in the votes that `_ask` counts."""
+        raise NotImplementedError
+
+    def _scores(self, queries: Points | None) -> tuple[Floats, Positions | None]:
+        """The scores to explain, and the classes that they are for: (queries, outputs)."""
+        raise NotImplementedError
+
+    def _explained_queries(self, X: Any) -> Queries:
+        return Queries.plain(self, X, self._searcher.checked(self._check_queries(X)), self._metric)
+
+    def _accounts(
+        self, X: Any, cases: Cases, queries: Queries | None, n: int | None
+    ) -> Iterator[Account]:
+        self._check_question(None)
+        points = queries.points if queries else None
+        answers = self._scores(points)
+        return accounts_of(self._searcher, self._voters, points, self._say(points), *answers)
+
 
 class Classifier(ClassifierMixin, Predictor):
     """The neighbours vote on each output's class."""
@@ -58,6 +84,8 @@ class Classifier(ClassifierMixin, Predictor):
         "ties": [StrOptions({"first", "share"})],
         "class_weight": [dict, list, StrOptions({"balanced"}), None],
     }
+
+    _score_scale = "probability"
 
     class_weight: ClassWeight
 
@@ -107,6 +135,21 @@ class Classifier(ClassifierMixin, Predictor):
             shares[answers.output][answers.queries] = answers.probabilities[0]
         return shares if self.outputs_2d_ else shares[0]
 
+    def _scores(self, queries: Points | None) -> tuple[Floats, Positions | None]:
+        shape = self._count(queries), len(self._voters)
+        scores, winners = np.empty(shape), np.empty(shape, np.int64)
+        for answers in self._ask(queries, wants_probabilities=True):
+            assert answers.probabilities is not None
+            scores[answers.queries, answers.output] = answers.probabilities[0].max(axis=1)
+            winners[answers.queries, answers.output] = answers.predictions[0]
+        return scores, winners
+
+    def _cases(self) -> Cases:
+        return Cases(self._searcher, self._labels())
+
+    def _labels(self) -> Array:
+        return self._spell([voters.labels for voters in self._voters], self._all_classes())
+
     def _all_classes(self) -> list[Array]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
@@ -120,8 +163,7 @@ class Classifier(ClassifierMixin, Predictor):
 
     def _training_data(self) -> tuple[Points, Array, Floats | None]:
         """The arguments with which `fit` rebuilds this model."""
-        labels = self._spell([voters.labels for voters in self._voters], self._all_classes())
-        return self._searcher.take(slice(None)), labels, self._voters[0].sample_weight
+        return self._searcher.take(slice(None)), self._labels(), self._voters[0].sample_weight
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -131,6 +173,8 @@ class Classifier(ClassifierMixin, Predictor):
 
 class Regressor(RegressorMixin, Predictor):
     """The neighbours' targets are averaged."""
+
+    _score_scale = "prediction"
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Remember the training rows.
@@ -154,11 +198,17 @@ class Regressor(RegressorMixin, Predictor):
 
         With ``X=None``, each training row is predicted from the others.
         """
-        queries = self._check_question(X)
+        return self._scores(self._check_question(X))[0].reshape(-1, *self._target_shape)
+
+    def _scores(self, queries: Points | None) -> tuple[Floats, Positions | None]:
         means = np.empty((self._count(queries), self._voters[0].width - 1))
         for answers in self._ask(queries):
             means[answers.queries] = answers.predictions[0]
-        return means.reshape(-1, *self._target_shape)
+        return means, None
+
+    def _cases(self) -> Cases:
+        assert self._voters[0].targets is not None
+        return Cases(self._searcher, self._voters[0].targets)
 
     def _training_data(self) -> tuple[Points, Floats, Floats | None]:
         """The arguments with which `fit` rebuilds this model."""

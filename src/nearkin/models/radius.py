@@ -10,8 +10,9 @@ from sklearn.utils._param_validation import Interval
 
 from nearkin._base import Array, NearkinWarning
 from nearkin.metrics.points import Points
+from nearkin.models.explaining.votes import Say, say_within
 from nearkin.models.outliers import outlier_labels, report_outliers, with_outlier
-from nearkin.models.predictors import Classifier, Regressor
+from nearkin.models.predictors import Classifier, Predictor, Regressor
 from nearkin.models.queries import RadiusNeighborsMixin
 from nearkin.models.radius_voting import ask_within
 from nearkin.models.targets import ClassWeight
@@ -22,7 +23,15 @@ from nearkin.models.weights import Weighting
 _RADIUS = [Interval(Real, 0, None, closed="both")]
 
 
-class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
+class RadiusPredictor(RadiusNeighborsMixin, Predictor):
+    """The rows within a radius are the voters."""
+
+    def _say(self, queries: Points | None) -> Iterator[Say]:
+        rule = self.radius, self.weights
+        return say_within(self._searcher, self._voters, queries, *rule, self.n_jobs)
+
+
+class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
     """Predicts the class that the training rows within a radius vote for.
 
     Parameters
@@ -126,7 +135,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
             report_outliers(np.flatnonzero(is_outlier)[:11].tolist(), labels, all_classes)
 
 
-class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor):
+class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
     """Predicts the weighted mean target of the training rows within a radius.
 
     A query that has no row with a weight in reach gets NaN, with a `NearkinWarning`.

@@ -43,7 +43,7 @@ def ask_within(
         for output, voters in enumerate(all_voters):
             ballots = voters.tail_ballots(found)
             if weighting not in (None, "uniform"):
-                ballots.amounts[:] *= _weights(weighting, ballots, radius)[:, None]
+                ballots.amounts[:] *= ballot_weights(weighting, ballots, radius)[:, None]
             counted = count_whole_lists(voters, ballots, nearest_wins, wants_probabilities)
             results.append((Answers(found.queries, output, 0, *counted[:2]), counted.is_silent[0]))
         return results
@@ -51,12 +51,12 @@ def ask_within(
     numbers = sum(each.width + each.n_classes * wants_probabilities for each in all_voters)
     # A user's function need not be safe under threads.
     threads = 1 if callable(weighting) else thread_count(n_jobs)
-    for found in _rows_within(searcher, queries, radius, 8 + numbers // 4, n_jobs):
+    for found in rows_within(searcher, queries, radius, 8 + numbers // 4, n_jobs):
         for results in run(count, pieces_to_count(found, all_voters), threads):
             yield from results
 
 
-def _rows_within(
+def rows_within(
     searcher: Searcher, queries: Points | None, radius: float, size: int, n_jobs: int | None
 ) -> Iterator[Neighbourhoods]:
     for positions, values in neighbourhoods.query_batches(searcher, queries, size):
@@ -65,7 +65,7 @@ def _rows_within(
             yield Neighbourhoods.unlisted(positions[span], queries is None, tail)
 
 
-def _weights(weighting: Weighting, ballots: Ballots, radius: float) -> Floats:
+def ballot_weights(weighting: Weighting, ballots: Ballots, radius: float) -> Floats:
     """Each ballot's weight by distance, under the rules of `place_weights`."""
     distances, has_vote = ballots.distances, ballots.amounts[:, 0] > 0
     if callable(weighting):

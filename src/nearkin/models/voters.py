@@ -39,7 +39,7 @@ class Voters:
         """The ballots of a batch, and which of its listed rows (m, places) have any weight."""
         count, places = found.rows.shape
         rows = found.rows.ravel()
-        listed = self._weigh_classes(
+        listed = self.weigh_classes(
             found,
             Ballots(
                 np.arange(0, len(rows) + 1, places),
@@ -58,14 +58,14 @@ class Voters:
 
     def tail_ballots(self, found: Neighbourhoods) -> Ballots:
         """The ballots of a batch's tail alone."""
-        return self._weigh_classes(found, self._bloc_ballots(found))
+        return self.weigh_classes(found, self._bloc_ballots(found))
 
     def class_ballots(self, found: Neighbourhoods, distances: Floats, sums: Floats) -> Ballots:
         """A ballot for each query and class, from the sums (m, classes, width) of the rows' own."""
         offsets = np.arange(0, distances.size + 1, self.n_classes)
         labels = np.tile(np.arange(self.n_classes, dtype=np.int32), len(sums))
         counts, amounts = np.ones(len(labels), np.int64), sums.reshape(-1, self.width)
-        return self._weigh_classes(
+        return self.weigh_classes(
             found, Ballots(offsets, distances.ravel(), counts, labels, amounts)
         )
 
@@ -103,7 +103,7 @@ class Voters:
             amounts *= self.sample_weight.take(rows)[:, None]
         return amounts
 
-    def _weigh_classes(self, found: Neighbourhoods, ballots: Ballots) -> Ballots:
+    def weigh_classes(self, found: Neighbourhoods, ballots: Ballots) -> Ballots:
         amounts = ballots.amounts[:, 0]
         if self.class_weight is not None:
             amounts *= self.class_weight[ballots.labels]

@@ -83,6 +83,7 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
         "class_weight": KNeighborsClassifier._parameter_constraints["class_weight"],
     }
     _default_scoring = "accuracy"
+    _score_scale = KNeighborsClassifier._score_scale
 
     def __init__(
         self,
@@ -173,6 +174,7 @@ class KNeighborsRegressorCV(RegressorMixin, TunedKNeighbors):
     """
 
     _default_scoring = "r2"
+    _score_scale = KNeighborsRegressor._score_scale
 
     def __init__(
         self,

@@ -1,6 +1,8 @@
 """What the tuned classifier and regressor share."""
 
 from abc import ABCMeta, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,9 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._base import Array, Floats
 from nearkin.metrics import make_metrics
 from nearkin.models.base import NeighborsBase
+from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
 from nearkin.models.targets import check_sample_weight, check_targets
 from nearkin.models.voters import Voters
-from nearkin.tables import Table, TableEncoder
+from nearkin.tables import Kind, Table, TableEncoder
 from nearkin.tuning.folds import make_folds
 from nearkin.tuning.grid import as_list, make_grid
 from nearkin.tuning.inputs import (
@@ -31,7 +34,7 @@ from nearkin.tuning.scorers import Judged, Scorer
 from nearkin.tuning.selection import choose, summarise
 
 
-class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
+class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     """Scores a grid, then fits an encoder and a kNN model with the chosen setting."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -100,6 +103,7 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         }
         metrics = make_metrics(names, self.p, params)
         table = read_data(X, metrics)
+        self._origin = Origin.of(X)
         (X,) = indexable(X)  # splitters and scorers get the user's own table
         targets = check_targets(y, len(table))
         weights = check_sample_weight(sample_weight, len(table))
@@ -142,6 +146,8 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     def _refit(self, X: Any, y: Array, sample_weight: Floats | None) -> None:
         params = dict(self.best_params_)
         del params["scaling"]
+        # Encoding loses rare categories, and the values may be the caller's own array.
+        self._table = replace(X, values=X.values.copy()) if self.encoder_ else None
         rows = self.encoder_.fit_transform(X) if self.encoder_ else X
         params["metric_params"] = encoded_params(
             params["metric"], self.metric_params, self.encoder_
@@ -164,6 +170,33 @@ class TunedKNeighbors(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         queries = self.encoder_.transform(X)
         with placed_in_table(self.encoder_.encoding_.names, encoder=self.encoder_):
             return ask(queries)
+
+    def _cases(self) -> Cases:
+        cases = self.model_._cases()
+        if self.encoder_ is None:
+            return cases
+        if self._table is None:  # a model file need not hold it
+            return cases._replace(shown=self._as_encoded(cases.searcher.take(slice(None))))
+        return cases._replace(shown=self._table, sources=self.encoder_.sources_)
+
+    def _explained_queries(self, X: Any) -> Queries:
+        if (encoder := self.encoder_) is None:
+            return self.model_._explained_queries(X)
+        table = encoder.encoding_.read(X, encoder)
+        points = encoder.encoding_.apply(table, encoder.keep_gaps)
+        with placed_in_table(encoder.encoding_.names, encoder=encoder):
+            self.model_._searcher.checked(points)
+        return Queries(points, self._as_encoded(points) if self._table is None else table)
+
+    def _as_encoded(self, points: Floats) -> Table:
+        assert self.encoder_ is not None
+        names = (f"{name} (encoded)" for name in self.encoder_.get_feature_names_out())
+        return Table(points, (Kind.NUMBER,) * points.shape[1], {}, tuple(names))
+
+    def _accounts(
+        self, X: Any, cases: Cases, queries: Queries | None, n: int | None
+    ) -> Iterator[Account]:
+        return self.model_._accounts(X, cases, queries, n)
 
     @property
     def best_estimator_(self) -> Pipeline:

@@ -15,6 +15,7 @@ from nearkin._base import Array, Floats, NearkinWarning, Positions, RowError
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
 from nearkin.models import targets
+from nearkin.models.explaining import Cases, Explains, Origin, Queries
 from nearkin.models.inputs import read_queries, read_rows, tag_inputs
 from nearkin.models.local import residuals, selection
 from nearkin.models.local.settings import Settings
@@ -26,7 +27,7 @@ from nearkin.search import Searcher
 from nearkin.tables import SCALINGS
 
 
-class LocalRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Fits a polynomial around each query, by least squares weighted by distance (loess).
 
     Parameters
@@ -131,6 +132,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self._validate_params()
         self.__dict__.pop("_smoother", None)  # a fit that fails leaves no model
         self._asked_metric = make_metric(self.metric, self.p, self.metric_params)
+        self._origin = Origin.of(X)
         rows, metric = read_rows(self, X, self._asked_metric)
         given = targets.check_targets(y, len(rows))
         if self.robust_iterations:
@@ -228,6 +230,14 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         values = self._targets.reshape(self.n_samples_fit_, -1)
         means = np.average(values, axis=0, weights=plain.row_weights)
         return hat * (values - means).T[columns], means[columns]
+
+    def _cases(self) -> Cases:
+        return Cases(self._searcher, self._targets, self._space.rows)
+
+    def _explained_queries(self, X: Any) -> Queries:
+        metric = self._searcher.metric
+        given = self._searcher.checked(read_queries(self, X, metric))
+        return Queries.plain(self, X, given, metric)._replace(points=self._space.scaled(given))
 
     def _question(self, X: ArrayLike | None) -> tuple[Smoother, Points, Positions | None]:
         """The smoother without robust weights, the queries, and the row that each leaves out."""

@@ -12,10 +12,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Floats, Positions
+from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import thread_count
 from nearkin.metrics import Input, Metric, make_metric
 from nearkin.metrics.points import Points, SparseRows, dense
+from nearkin.models.explaining import Cases, Explains, Origin, Queries
 from nearkin.models.inputs import read_queries, read_rows, tag_inputs
 from nearkin.models.rbf import placing
 from nearkin.models.rbf.choosing import Wishes
@@ -23,13 +24,14 @@ from nearkin.models.rbf.kernels import KERNELS, observed_roundness, require_vali
 from nearkin.models.rbf.network import Centres, Trend
 from nearkin.models.rbf.problem import Sample
 from nearkin.models.rbf.training import Fit, Units, train
+from nearkin.search import Searcher
 from nearkin.search.checks import checked_points
 
 _ROWS_TO_OBSERVE = 200
 _DENSE_MATRICES, _SUBSET_MATRICES = 3, 7  # of centres x centres, at the peak
 
 
-class RBFNetwork(MultiOutputMixin, BaseEstimator):
+class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
     """Fits a network to a table of numeric targets."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -82,6 +84,7 @@ class RBFNetwork(MultiOutputMixin, BaseEstimator):
         metric = metric or self._asked_metric
         if metric.roundness is not None:
             require_valid(KERNELS[self.kernel], metric, metric.roundness)
+        self._origin = Origin.of(X)
         rows, metric = read_rows(self, X, metric)
         rows = self._checked(rows, "training rows", metric, copy)
         self._metric = metric.fitted(rows)
@@ -207,6 +210,13 @@ class RBFNetwork(MultiOutputMixin, BaseEstimator):
         if len(self._fit.sample) < 2:
             raise ValueError("Leaving a row out needs at least 2 training rows that have weight.")
         return self._fit.from_others(np.arange(self.n_samples_fit_), self.n_jobs)
+
+    def _cases_with(self, targets: Array) -> Cases:
+        searcher = Searcher(self._fit.sample.rows, self._metric, n_jobs=self.n_jobs, copy=False)
+        return Cases(searcher, targets)
+
+    def _explained_queries(self, X: Any) -> Queries:
+        return Queries.plain(self, X, self._check_queries(X), self._metric)
 
     def _influence(self, X: ArrayLike, columns: Positions) -> tuple[Floats, Floats]:
         """What each training row adds to the output ``columns[i]`` of query i, and the base."""

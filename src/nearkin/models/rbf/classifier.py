@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from nearkin._base import Array, Floats
 from nearkin.models import targets
+from nearkin.models.explaining import Cases
 from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.placing import memory_size
 from nearkin.models.rbf.probabilities import fit_link
@@ -133,6 +134,12 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
     def _has_label_sets(self) -> bool:
         """Whether y marks with 0 and 1 which of several labels each row has."""
         return len(self._classes) > 1 and all(each.tolist() == [0, 1] for each in self._classes)
+
+    def _all_classes(self) -> list[Array]:
+        return self._classes
+
+    def _cases(self) -> Cases:
+        return self._cases_with(np.column_stack(list(map(np.take, self._classes, self._codes))))
 
     def _split(self, scores: Floats) -> list[Floats]:
         return np.hsplit(scores, np.cumsum([len(each) for each in self._classes[:-1]], dtype=int))

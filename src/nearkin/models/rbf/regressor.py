@@ -7,6 +7,7 @@ from sklearn.base import RegressorMixin
 
 from nearkin._base import Floats
 from nearkin.models import targets
+from nearkin.models.explaining import Cases
 from nearkin.models.rbf.base import RBFNetwork
 
 
@@ -104,6 +105,9 @@ class RBFNetworkRegressor(RegressorMixin, RBFNetwork):
         assert numbers is not None
         self._targets = numbers.reshape(values.shape)
         return numbers
+
+    def _cases(self) -> Cases:
+        return self._cases_with(self._targets)
 
     def predict(self, X: ArrayLike | None) -> Floats:
         """The predictions, of shape (n_queries,) or (n_queries, n_outputs).

@@ -25,7 +25,9 @@ from nearkin._base import Array, Floats, NearkinWarning, Positions
 from nearkin._jit.threads import thread_count
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.calibration import Calibration
+from nearkin.models.explaining import Cases, Explains, Origin, Queries
 from nearkin.models.svm import inputs
+from nearkin.models.svm.cases import support_cases, typical_rows
 from nearkin.models.svm.kernels import FORMULAS, is_linear, make_kernel
 from nearkin.models.svm.machine import Machine
 from nearkin.models.svm.probability import calibrate, probabilities
@@ -47,7 +49,7 @@ def _has_probabilities(model: "SVC") -> bool:
     return True
 
 
-class SVC(ClassifierMixin, BaseEstimator):
+class SVC(Explains, ClassifierMixin, BaseEstimator):
     """A soft-margin support vector classifier. It does not scale the columns; do that first.
 
     Parameters
@@ -197,6 +199,7 @@ class SVC(ClassifierMixin, BaseEstimator):
             random = check_random_state(0 if self.random_state is None else self.random_state)
             calibration = calibrate(trainer, trained.machine, bounds, weights, settings, random)
         self._adopt(trained, calibration, classes, factors, gamma, rows.shape)
+        self._origin, self._typical_rows = Origin.of(X), typical_rows(rows, trained.machine)
         if not trained.has_converged:
             self._warn_unconverged()
         return self
@@ -309,6 +312,13 @@ class SVC(ClassifierMixin, BaseEstimator):
         contributions = np.zeros((len(queries), self.shape_fit_[0]))
         contributions[:, self.support_] = parts
         return contributions, base
+
+    def _cases(self) -> Cases:
+        return support_cases(self._machine, self.classes_, self._typical_rows, self.kernel)
+
+    def _explained_queries(self, X: Any) -> Queries:
+        points = self._read_queries(X)
+        return Queries(points, points)
 
     def __sklearn_is_fitted__(self) -> bool:
         return isinstance(getattr(self, "_machine", None), Machine)

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.storage.errors import NewerFileError, UnsavableModelError
 from nearkin.storage.fields import Fields, require
+from nearkin.storage.forms.origins import restore_origin, store_origin
 from nearkin.storage.values import describe, encode
 
 State = dict[str, Any]
@@ -47,7 +48,8 @@ def store_model(model: Any) -> State:
     except NotFittedError:
         raise UnsavableModelError(f"Cannot save this {name}: it is not fitted; call fit") from None
     arguments = {key: _as_data(key, value) for key, value in model.get_params(deep=False).items()}
-    return {"class": name, "arguments": arguments, "state": FORMS[name].store(model)}
+    state = {**FORMS[name].store(model), **store_origin(model)}
+    return {"class": name, "arguments": arguments, "state": state}
 
 
 def restore_model(stored: Fields, expected: type | None = None) -> Any:
@@ -61,6 +63,7 @@ def restore_model(stored: Fields, expected: type | None = None) -> Any:
         raise NewerFileError(f"a {name} with the argument {min(unknown)!r}")
     model = form.model_class(**arguments)
     form.restore(model, stored.part("state"))
+    restore_origin(model, stored.part("state"))
     return model
 
 

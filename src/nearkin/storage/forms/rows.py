@@ -13,9 +13,8 @@ from nearkin.metrics.registry import MAKERS
 from nearkin.storage.errors import NewerFileError, UnsavableModelError
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State
-from nearkin.storage.forms.tables import restore_codebook, store_codebook
+from nearkin.storage.forms.tables import as_table, store_codebook
 from nearkin.tables import Table
-from nearkin.tables.columns import Labels
 
 
 def store_rows(model: Any, rows: Points) -> State:
@@ -100,9 +99,4 @@ def restore_learned(asked: Metric, state: Fields) -> Metric:
 
 def _as_table(rows: Any, state: Fields) -> Table:
     require(isinstance(rows, np.ndarray), "the rows of a table are sparse")
-    codebook, labels = restore_codebook(state, rows.shape[1]), {}
-    for column, categories in codebook.categories.items():
-        codes = rows[~np.isnan(rows[:, column]), column]
-        require(np.isin(codes, np.arange(len(categories.texts))).all(), "a category is unknown")
-        labels[column] = Labels(categories.texts, categories.text_only)
-    return Table(rows.astype(np.float64), codebook.kinds, labels, codebook.names)
+    return as_table(rows, state)

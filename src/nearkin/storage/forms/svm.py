@@ -16,12 +16,13 @@ from nearkin.storage.forms.registry import State, register
 
 
 def _store(model: SVC) -> State:
-    machine, calibration = model._machine, model._calibration
+    machine, calibration, typical = model._machine, model._calibration, model._typical_rows
     asked = make_kernel(model.kernel, model._gamma, model.coef0, model.degree)
     rows.require_unchanged("kernel, degree or coef0", asked == machine.kernel)
     return {
         **({} if machine.vectors is None else rows.store_points(machine.vectors)),
         **rows.store_names(model),
+        "typical": None if typical is None else rows.store_points(typical),
         "n_rows": model.shape_fit_[0],
         "support": machine.support,
         "counts": machine.counts,
@@ -66,6 +67,10 @@ def _restore(model: SVC, state: Fields) -> None:
     shape = n_rows, n_rows if vectors is None else vectors.shape[1]
     model._adopt(trained, _calibration(state, n_classes), classes, factors, gamma, shape)
     rows.restore_names(model, state)
+    model._typical_rows = None
+    if state.has("typical") and vectors is not None:
+        model._typical_rows = as_points(rows.restore_points(state.part("typical")), "typical rows")
+        require(model._typical_rows.shape[1] == shape[1], "the typical rows have other columns")
 
 
 def _vectors(state: Fields, count: int) -> Points:

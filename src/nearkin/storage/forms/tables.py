@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from nearkin._base import Array
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
-from nearkin.tables import Encoding, Kind, Scaler, TableEncoder
+from nearkin.tables import Encoding, Kind, Scaler, Table, TableEncoder
 from nearkin.tables.categories import Categories
 from nearkin.tables.codebook import Codebook
+from nearkin.tables.columns import Labels
 
 
 def _store(encoder: TableEncoder) -> State:
@@ -68,6 +70,26 @@ def restore_codebook(state: Fields, width: int) -> Codebook:
         _restore_categories, map(Fields, state.items("categories", dict, len(columns)))
     )
     return Codebook(names, kinds, dict(zip(columns, categories, strict=True)))
+
+
+def store_table(table: Table) -> State:
+    return {**store_codebook(Codebook.of(table)), "values": table.values}
+
+
+def restore_table(state: Fields, n_rows: int, width: int) -> Table:
+    values = state.array("values", "f", n_rows, width, finite=False)
+    require(not np.isinf(values).any(), "a table holds infinity")
+    return as_table(values, state)
+
+
+def as_table(values: Array, state: Fields) -> Table:
+    """Values whose categories are codes into the codebook in `state`."""
+    codebook, labels = restore_codebook(state, values.shape[1]), {}
+    for column, categories in codebook.categories.items():
+        codes = values[~np.isnan(values[:, column]), column]
+        require(np.isin(codes, np.arange(len(categories.texts))).all(), "a category is unknown")
+        labels[column] = Labels(categories.texts, categories.text_only)
+    return Table(values.astype(np.float64), codebook.kinds, labels, codebook.names)
 
 
 def _restore_categories(state: Fields) -> Categories:

@@ -6,6 +6,7 @@ from nearkin.models.knn_classifier import KNeighborsClassifier
 from nearkin.models.knn_regressor import KNeighborsRegressor
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
+from nearkin.storage.forms.tables import restore_table, store_table
 from nearkin.tables import TableEncoder
 from nearkin.tuning.knn_cv import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.tuning.tuned import TunedKNeighbors
@@ -15,6 +16,7 @@ def _store(tuned: TunedKNeighbors) -> State:
     return {
         "encoder": tuned.encoder_ and store_model(tuned.encoder_),
         "model": store_model(tuned.model_),
+        "table": tuned._table and store_table(tuned._table),
         "results": tuned.cv_results_,
         "chosen": tuned.best_index_,
         "n_splits": tuned.n_splits_,
@@ -31,13 +33,16 @@ def _restore(model_class: type, tuned: TunedKNeighbors, state: Fields) -> None:
     tuned.best_params_, tuned.best_score_ = dict(settings[chosen]), float(scores[chosen])
 
     tuned.model_ = restore_model(state.part("model"), model_class)
-    tuned.encoder_ = None
+    tuned.encoder_ = tuned._table = None
     is_scaled = tuned.best_params_.get("scaling") not in (None, "none")
     require(state.has("encoder") or not is_scaled, "the encoder is missing")
     if state.has("encoder"):
         tuned.encoder_ = encoder = restore_model(state.part("encoder"), TableEncoder)
         fits = len(encoder.sources_) == tuned.model_.n_features_in_
         require(fits, "the encoder and the training rows differ in width")
+        if state.has("table"):
+            shape = tuned.model_.n_samples_fit_, encoder.n_features_in_
+            tuned._table = restore_table(state.part("table"), *shape)
 
 
 register(KNeighborsClassifierCV, _store, partial(_restore, KNeighborsClassifier))

@@ -1,0 +1,56 @@
+"""The labels that a user's frame gives its rows, and answers as a frame of the same library."""
+
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from nearkin._base import Array, Positions
+
+_LIBRARIES = ("pandas", "polars", "pyarrow", "modin", "cudf")
+
+
+class Origin(NamedTuple):
+    """What a table says of itself beside its values."""
+
+    labels: Array | None = None  # None where rows go by their positions
+    library: str | None = None
+
+    @classmethod
+    def of(cls, X: Any) -> "Origin":
+        if isinstance(lent := getattr(X, "_origin", None), Origin):  # X is a fitted estimator
+            return lent
+        packages = (base.__module__.partition(".")[0] for base in type(X).__mro__)
+        library, labels = next((name for name in packages if name in _LIBRARIES), None), None
+        if nw.dependencies.is_pandas_like_dataframe(X):
+            labels = np.array(X.index.to_numpy())
+            if labels.dtype.kind == "i" and np.array_equal(labels, np.arange(len(labels))):
+                labels = None
+        return cls(labels, library)
+
+    def labels_of(self, rows: Positions) -> Array:
+        return rows if self.labels is None else self.labels[rows]
+
+    def frame(self, columns: dict[str, Array]) -> Any:
+        """A frame of this library; of Polars if there is none, or it is not installed here."""
+        library = self.library if self.library in _LIBRARIES else None
+        backend: Any = library if library and find_spec(library) else "polars"
+        if backend in ("pandas", "modin"):  # they hold any object; narwhals would drop a time zone
+            return nw.Implementation(backend).to_native_namespace().DataFrame(columns)
+        series = {name: _series(name, values, backend) for name, values in columns.items()}
+        return nw.from_dict(series, backend=backend).to_native()
+
+
+def _series(name: str, values: Array, backend: Any) -> Any:
+    if values.dtype.kind not in "OT":
+        with suppress(ValueError, TypeError):  # such as a unit of time that the library lacks
+            return nw.new_series(name, values, backend=backend)
+    cells = values.tolist()
+    if len(set(map(type, cells))) == 1 and not isinstance(cells[0], tuple):
+        with suppress(ValueError, TypeError):
+            series = nw.new_series(name, cells, backend=backend)
+            if series.dtype != nw.Object:
+                return series
+    return nw.new_series(name, list(map(str, cells)), backend=backend)

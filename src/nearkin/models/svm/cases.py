@@ -1,0 +1,30 @@
+"""What `explain` needs of an SVC: its support vectors, and what ordinary rows look like."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._base import Array
+from nearkin.metrics import make_metric
+from nearkin.metrics.points import Points
+from nearkin.models.explaining import Cases
+from nearkin.models.explaining.unusual import fair_sample
+from nearkin.models.svm.machine import Machine
+from nearkin.search import Searcher
+
+_TYPICAL_ROWS = 500
+
+
+def typical_rows(rows: Points, machine: Machine) -> Points | None:
+    """Support vectors lie at the borders, so by them the heart of a class would look unusual."""
+    return None if machine.vectors is None else rows[fair_sample(len(rows), _TYPICAL_ROWS)]
+
+
+def support_cases(machine: Machine, classes: Array, typical: Points | None, kernel: Any) -> Cases:
+    targets = np.repeat(classes, machine.counts)
+    metric = make_metric("manhattan" if kernel == "laplacian" else "euclidean", 2, None)
+    vectors, sample = (
+        None if rows is None else Searcher(rows, metric, "brute", n_jobs=1, copy=False)
+        for rows in (machine.vectors, typical)
+    )
+    return Cases(vectors, targets, positions=machine.support, typical=sample)

@@ -1,0 +1,34 @@
+"""The stored labels of a model's training rows, which `explain` gives back."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.models.explaining import Explains, Origin
+from nearkin.storage.errors import UnsavableModelError
+from nearkin.storage.fields import Fields, require
+from nearkin.storage.values import encode
+
+
+def store_origin(model: Any) -> dict[str, Any]:
+    if not isinstance(model, Explains) or model._origin.library is None:
+        return {}
+    labels, library = model._origin
+    try:
+        encode(labels, {}, "the row labels")
+    except UnsavableModelError:  # such as periods or intervals; no prediction depends on them
+        labels = np.array(list(map(str, np.asarray(labels))), dtype=object)
+    return {"row_labels": labels, "frame_library": library}
+
+
+def restore_origin(model: Any, state: Fields) -> None:
+    if not isinstance(model, Explains):
+        return
+    labels = None
+    if state.has("row_labels"):
+        labels, cases = state.array("row_labels", "biufMmSUO", None, finite=False), model._cases()
+        if cases.positions is None:
+            require(len(labels) == len(cases.targets), "the rows and their labels differ in number")
+        else:
+            require(len(labels) > cases.positions.max(), "a row has no label")
+    model._origin = Origin(labels, state.get("frame_library", str | None))
