@@ -16,6 +16,8 @@ from sklearn.exceptions import NotFittedError
 import nearkin
 from nearkin import NearkinWarning
 from nearkin.models.explaining import mixin, unusualness
+from nearkin.storage.fields import Fields
+from nearkin.storage.forms import restore_model, store_model
 from tests.storage import cases
 
 RANDOM = np.random.default_rng(0)
@@ -245,3 +247,19 @@ def test_bad_input_is_named(model):
 def test_only_voting_models_explain_their_own_rows():
     with pytest.raises(ValueError, match="needs the queries"):
         fit(nearkin.LocalRegressor()).explain(None)
+
+
+@pytest.mark.parametrize(
+    ("model", "field", "value", "complaint"),
+    [
+        (nearkin.KNeighborsRegressor(), "row_labels", np.arange(59), "differ in number"),
+        (nearkin.SVC(), "row_labels", np.arange(2), "no label"),
+        (nearkin.SVC(), "typical", {"rows": X[:, :3]}, "other columns"),
+        (nearkin.KNeighborsRegressorCV(3), "table", {"values": X[1:]}, "wrong shape"),
+    ],
+)
+def test_stored_cases_are_checked(model, field, value, complaint):
+    stored = store_model(fit(model))
+    stored["state"][field] = value
+    with pytest.raises(ValueError, match=complaint):
+        restore_model(Fields(stored))
