@@ -1,7 +1,9 @@
 """From bytes to a table of text: encodings, separators and layout."""
 
+import bz2
 import csv
 import io
+import lzma
 import random
 
 import pytest
@@ -164,9 +166,17 @@ def test_broken_tables_are_refused(read, content, options, message):
         read(content, **options)
 
 
-def test_other_formats_are_refused_by_name(tmp_path):
-    with pytest.raises(ValueError, match="Save it as CSV"):
-        read_table(tmp_path / "birds.XLSX")
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", r"old \(.xls\) or password-protected"),
+        (bz2.compress(CLEAN.encode()), "Unpack it first"),
+        (lzma.compress(CLEAN.encode()), "Unpack it first"),
+    ],
+)
+def test_other_formats_are_refused_with_advice(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -6,12 +6,15 @@ import polars as pl
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.files.writing import encode_table, separator_for
+from nearkin.files.table import Table
+from nearkin.files.writing import encoder_for
 
 
 def written(heading, cells):
     frame = pl.DataFrame({"0": cells, "1": ["x"] * len(cells)})
-    text = b"".join(encode_table([heading, "other"], frame, ",")).decode()
+    table = Table("t", [heading, "other"], frame, pl.Series(range(len(cells))))
+    batches = [table.filter(table.rows // 1000 == at) for at in range(len(cells) // 1000 + 1)]
+    text = b"".join(encoder_for(None)(batches)).decode()
     return [row[0] for row in csv.reader(io.StringIO(text))]
 
 
@@ -37,7 +40,6 @@ def test_rows_keep_their_order_across_batches():
     assert written("a", cells) == ["a", *cells]
 
 
-def test_the_name_of_the_file_picks_the_separator():
-    assert [separator_for(path) for path in (None, Path("a.csv"), Path("a.TSV"))] == list(",,\t")
+def test_a_format_that_cannot_be_written_is_refused():
     with pytest.raises(ValueError, match="cannot be written"):
-        separator_for(Path("a.xlsx"))
+        encoder_for(Path("a.xls"))

@@ -78,6 +78,7 @@ def fit(
     seed: Annotated[int, _model(metavar="N", help="Picks the held-out rows.", min=0)] = 0,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
+    sheet: options.Sheet = None,
     header_row: options.HeaderRow = None,
     skip_row: options.SkipRows = None,
     decimal: options.Decimal = None,
@@ -96,7 +97,7 @@ def fit(
     if output:
         options.check_output(output, [table], TABLE_SUFFIXES)
     distances = Distances.from_flags(metric or [], p, metric_param or [])
-    typed = read_table(table, encoding, separator, header_row, skip_row or ())
+    typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
     roles = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
     given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
     training = prepare(typed, target, task and task.value, roles, given, distances)

@@ -32,7 +32,10 @@ def _reading(flag: str, metavar: str, help: str, **more: Any) -> Any:
 
 
 TablePath = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="A CSV or TSV file with a header row.")
+    Path,
+    typer.Argument(
+        metavar="TABLE", help="A CSV, TSV, Excel, Parquet or JSON Lines file, or - for stdin."
+    ),
 ]
 Threads = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Threads to search on. Default: all cores.")
@@ -43,6 +46,9 @@ Encoding = Annotated[
 Separator = Annotated[
     str | None,
     _reading("--separator", "CHAR", "What stands between cells, or tab.", callback=_one_character),
+]
+Sheet = Annotated[
+    str | None, _reading("--sheet", "NAME", "The sheet of a workbook. Default: the first.")
 ]
 HeaderRow = Annotated[
     int | None, _reading("--header-row", "ROW", "The row of column names, counted from 1.", min=1)

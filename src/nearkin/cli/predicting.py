@@ -1,7 +1,9 @@
 """From a saved model and a user's table to that table with predictions."""
 
+import re
 import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -14,7 +16,7 @@ from nearkin.cli.distance_tables import refuse_gaps
 from nearkin.cli.model_notes import fitted_codebook, fitted_columns, fitted_metric, fitted_spelling
 from nearkin.cli.rewording import in_flags, in_terms_of
 from nearkin.files.kinds import Column
-from nearkin.files.table import Table, counted, quote, some, warn
+from nearkin.files.table import Table, Tally, counted, quote, warn
 from nearkin.files.values import Spelling, read_values
 from nearkin.storage import read_model
 
@@ -30,25 +32,73 @@ def load_predictor(path: Path, threads: int | None) -> tuple[Any, dict[str, Any]
     return model, notes
 
 
-def with_predictions(table: Table, given: Spelling, model: Any, notes: dict[str, Any]) -> Table:
-    columns = fitted_columns(model, notes)
-    has_names = hasattr(model, "feature_names_in_")
-    positions = _by_name(table, columns) if has_names else _in_order(table, columns)
-    column_at = dict(zip(positions, columns, strict=True))
-    X = read_values(table, column_at, given, fitted_spelling(notes)).frame
-    codebook = fitted_codebook(model)
-    if codebook is None and not fitted_metric(model).allows_gaps:
-        refuse_gaps(table, positions, X)
-    _point_out_blind_spots(table, column_at, X, codebook.categories if codebook else {})
-    if codebook:
-        X = _with_durations(X, codebook.kinds)
+def with_predictions(
+    batches: Iterable[Table], given: Spelling, model: Any, notes: dict[str, Any]
+) -> Iterator[Table]:
+    """Each batch of a table's rows, with the new columns."""
+    predictor = _Predictor(model, notes, given)
+    # Every batch may repeat a warning with another row's number. The first stands for them all.
+    messages: dict[str, str] = {}
+    for batch in batches:
+        with warnings.catch_warnings(record=True) as caught:
+            answered = predictor.answer(batch)
+        for message in (str(warning.message) for warning in caught):
+            messages.setdefault(re.sub(r"\d[\d,]*", "", message), message)
+        yield answered
+    for message in [*predictor.blind_spots.messages(), *messages.values()]:
+        warn(message)
 
-    queries = X if has_names else X.rows() if codebook else X.to_numpy()
-    with in_terms_of(table, positions, is_fitting=False):
-        answers = model.predict(queries).reshape(X.height, -1).T
-    headings = _new_headings(table, len(answers))
-    added = [_as_text(values).alias(name) for name, values in zip(headings, answers, strict=True)]
-    return replace(table, headings=table.headings + headings, cells=table.cells.hstack(added))
+
+class _Predictor:
+    """Answers the batches of one table, and reads each as it read those before."""
+
+    def __init__(self, model: Any, notes: dict[str, Any], given: Spelling) -> None:
+        self.model, self.given = model, given
+        self.columns = fitted_columns(model, notes)
+        self.codebook = fitted_codebook(model)
+        self.has_names = hasattr(model, "feature_names_in_")
+        self.habit = fitted_spelling(notes)
+        self.ways: dict[str, str] = {}
+        self.blind_spots = _BlindSpots(self.codebook.categories if self.codebook else {})
+
+    def answer(self, table: Table) -> Table:
+        positions = (_by_name if self.has_names else _in_order)(table, self.columns)
+        column_at = dict(zip(positions, self.columns, strict=True))
+        X = self._read(table, column_at)
+        with in_terms_of(table, positions, is_fitting=False):
+            added = self._new_columns(table, self._queries(X))
+        # Formats with types then get these columns as numbers, however the file spelled them.
+        numbers = {
+            position: values
+            for (position, column), values in zip(column_at.items(), X, strict=True)
+            if column.kind == "number" and not column.unit
+        }
+        return replace(table, stored={**numbers, **table.stored}).with_columns(added)
+
+    def _read(self, table: Table, column_at: dict[int, Column]) -> pl.DataFrame:
+        values = read_values(table, column_at, self.given, self.habit, self.ways)
+        self.ways = values.ways
+        self.habit = replace(
+            self.habit,
+            decimal=values.spelling.decimal or self.habit.decimal,
+            date_order=values.spelling.date_order or self.habit.date_order,
+        )
+        if self.codebook is None and not fitted_metric(self.model).allows_gaps:
+            refuse_gaps(table, list(column_at), values.frame)
+        self.blind_spots.add(table, column_at, values.frame)
+        return values.frame
+
+    def _queries(self, X: pl.DataFrame) -> Any:
+        if self.codebook:
+            X = _with_durations(X, self.codebook.kinds)
+        return X if self.has_names else X.rows() if self.codebook else X.to_numpy()
+
+    def _new_columns(self, table: Table, queries: Any) -> list[pl.Series]:
+        answers = self.model.predict(queries).reshape(len(table.rows), -1).T
+        headings = _new_headings(table, len(answers))
+        return [
+            _as_column(values).alias(name) for name, values in zip(headings, answers, strict=True)
+        ]
 
 
 def _by_name(table: Table, columns: list[Column]) -> list[int]:
@@ -56,34 +106,49 @@ def _by_name(table: Table, columns: list[Column]) -> list[int]:
 
 
 def _in_order(table: Table, columns: list[Column]) -> list[int]:
-    if len(table.names) != len(columns):
+    positions = list(range(len(table.names)))
+    if len(positions) > len(columns):
+        positions = [position for position in positions if table.names[position]]
+    if len(positions) != len(columns):
         raise ValueError(
             f"The model was fitted without column names, so {table.source} must have exactly its "
-            f"{counted(len(columns), 'column')}, in order; it has {len(table.names)}."
+            f"{counted(len(columns), 'column')}, in order; it has {len(positions)}."
         )
     warn("The model was fitted without column names, so columns are taken in the order given.")
-    return list(range(len(columns)))
+    return positions
 
 
-def _point_out_blind_spots(
-    table: Table, column_at: dict[int, Column], X: pl.DataFrame, categories: dict[int, Any]
-) -> None:
-    """Warn of values that the model takes without complaint but can learn nothing from."""
-    for at, ((position, column), values) in enumerate(zip(column_at.items(), X, strict=True)):
-        if at in categories and not categories[at].pooled:
-            unseen = (~values.is_in(list(column.known or ()))).arg_true()
-            if len(unseen):
-                warn(
-                    f"{table.place(position, unseen[0])}: the model has never seen "
-                    f"{quote(values[unseen[0]])}, so it matches no training row in this column "
-                    f"({counted(len(unseen), 'such cell')})."
-                )
-    is_blank = X.select(pl.all_horizontal(pl.all().is_null())).to_series()
-    if rows := table.rows.filter(is_blank).to_list():
-        warn(
-            f"{table.source}, row {some(rows)}: every column that the model uses is empty, so the "
-            "prediction is a mere guess."
-        )
+class _BlindSpots:
+    """Counts the values that the model takes without complaint but can learn nothing from."""
+
+    def __init__(self, categories: dict[int, Any]) -> None:
+        self.categories = categories
+        self.source = ""
+        self.first_unseen: dict[int, str] = {}
+        self.n_unseen: Counter[int] = Counter()
+        self.blank = Tally()
+
+    def add(self, table: Table, column_at: dict[int, Column], X: pl.DataFrame) -> None:
+        self.source = table.source
+        for at, ((position, column), values) in enumerate(zip(column_at.items(), X, strict=True)):
+            if at in self.categories and not self.categories[at].pooled:
+                unseen = (~values.is_in(list(column.known or ()))).arg_true()
+                self.n_unseen[at] += len(unseen)
+                if len(unseen) and at not in self.first_unseen:
+                    place, value = table.place(position, unseen[0]), quote(values[unseen[0]])
+                    self.first_unseen[at] = f"{place}: the model has never seen {value}"
+        is_blank = X.select(pl.all_horizontal(pl.all().is_null())).to_series()
+        self.blank.add(table.rows.filter(is_blank))
+
+    def messages(self) -> Iterator[str]:
+        for at, first in self.first_unseen.items():
+            cells = counted(self.n_unseen[at], "such cell")
+            yield f"{first}, so it matches no training row in this column ({cells})."
+        if self.blank:
+            yield (
+                f"{self.source}, {self.blank}: every column that the model uses is empty, so the "
+                "prediction is a mere guess."
+            )
 
 
 def _with_durations(X: pl.DataFrame, kinds: Sequence[str]) -> pl.DataFrame:
@@ -106,7 +171,7 @@ def _new_headings(table: Table, n_outputs: int) -> list[str]:
     return headings
 
 
-def _as_text(values: Array) -> pl.Series:
-    # Fifteen digits are what a spreadsheet keeps, and they hide the rounding of an average.
-    form = "{:.15g}" if values.dtype.kind == "f" else "{}"
-    return pl.Series(list(map(form.format, values.tolist())), dtype=pl.String)
+def _as_column(values: Array) -> pl.Series:
+    if values.dtype.kind in "biuf":
+        return pl.Series(values)
+    return pl.Series(list(map(str, values.tolist())), dtype=pl.String)

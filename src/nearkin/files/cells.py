@@ -18,6 +18,12 @@ _GAPS_AMONG_NUMBERS = [
 ]
 _FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
 _PLAIN_FORMS = {**_FULL_WIDTH, "\N{MINUS SIGN}": "-"}
+# How control characters are written. Tabs and line breaks are data, and do nothing to a terminal.
+CONTROLS = {
+    chr(code): f"\\x{code:02x}"
+    for code in (*range(0x20), *range(0x7F, 0xA0))
+    if chr(code) not in "\t\n"
+}
 _PLAIN_OR_EMPTY = r"^([+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)?$"
 
 

@@ -9,55 +9,21 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
 
-import charset_normalizer
 import polars as pl
 
-# A wider choice garbles short UTF-8 files.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+from nearkin.files import limits
+from nearkin.files.records import CELLS
+
 # Commas come last, because they also stand in numbers and in prose.
 _SEPARATORS = "\t;|,"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 1 << 20
 _BATCH_ROWS = 4096
-_RECORDS = pl.List(pl.String)
-
-
-def decode(content: bytes, encoding: str | None, source: str) -> str:
-    """The file's text, with plain line ends."""
-    if encoding is None:
-        # The library ranks encodings by how much a sample resembles prose, which garbles tables
-        # in valid UTF-8. With next to no sample, the first encoding that fits every byte wins.
-        match = charset_normalizer.from_bytes(
-            content,
-            steps=1,
-            chunk_size=1,
-            threshold=100,
-            cp_isolation=_USUAL_ENCODINGS,
-            preemptive_behaviour=False,
-        ).best()
-        if match is None:
-            raise ValueError(
-                f"{source} is not text in UTF-8, UTF-16 or Windows-1252. If it is a CSV or TSV "
-                "file, name its encoding with --encoding."
-            )
-        text = str(match)
-    else:
-        try:
-            text = content.decode(encoding)
-        except LookupError:
-            raise ValueError(
-                f"--encoding '{encoding}' is not known. Examples are utf-8, cp1251 and shift-jis."
-            ) from None
-        except UnicodeDecodeError as error:
-            line = content.count(b"\n", 0, error.start) + 1
-            raise ValueError(
-                f"{source}, line {line}, is not {encoding} text. Try another --encoding."
-            ) from None
-    return re.sub(r"\r\r?\n|\r", "\n", text.removeprefix("\ufeff"))
 
 
 def find_separator(text: str) -> str:
@@ -87,32 +53,53 @@ def _regularity(sample: str, separator: str) -> float:
     return count / len(records) if has_header and is_common else 0.0
 
 
-def _reader(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
+def _reader(text: str, separator: str, strict: bool) -> Any:
     is_padded = separator == " " or f'{separator} "' in text
     return csv.reader(
         io.StringIO(text), delimiter=separator, skipinitialspace=is_padded, strict=strict
     )
 
 
-def split(text: str, separator: str, source: str) -> pl.Series:
-    """A list of cells for each row of the file, blank rows included."""
-    if hint := _EXCEL_HINT.match(text):
-        text = text[hint.end() - 1 :]
-    if '"' not in text and separator != " ":
-        return pl.Series(text.split("\n"), dtype=pl.String).str.split(separator)
+def split(blocks: Iterable[str], separator: str, source: str) -> Iterator[pl.Series]:
+    """For each block of whole lines, a list of cells for each row, blank rows included."""
+    n_rows, unfinished = 0, ""
+    for block in blocks:
+        text = unfinished + block
+        if not n_rows and (hint := _EXCEL_HINT.match(text)):
+            text = text[hint.end() - 1 :]
+        if '"' not in text and separator != " ":
+            records = pl.Series(text[:-1].split("\n"), dtype=pl.String).str.split(separator)
+        else:
+            records, unfinished = _split_quoted(text, separator, source, n_rows)
+        n_rows += len(records)
+        yield records
+    if unfinished:
+        raise _unclosed(source, n_rows + 1)
 
+
+def _split_quoted(text: str, separator: str, source: str, n_rows: int) -> tuple[pl.Series, str]:
+    """The whole records of `text`, and the lines of a last one that goes on in the next block."""
+    reader = _reader(text, separator, strict=True)
     batches: list[pl.Series] = []
     batch: list[list[str]] = []
+    n_lines, unfinished = 0, ""
     try:
-        for record in _reader(text, separator, strict=True):
+        for record in reader:
             batch.append(record or [""])
+            n_lines = reader.line_num
             if len(batch) == _BATCH_ROWS:
-                batches.append(pl.Series(batch, dtype=_RECORDS))
+                batches.append(pl.Series(batch, dtype=CELLS))
                 batch = []
-    except csv.Error:
-        raise ValueError(
-            f"{source}, row {len(batches) * _BATCH_ROWS + len(batch) + 1}: a cell opens with a "
-            f"quotation mark but does not end with one (within {csv.field_size_limit():,} "
-            'characters). Close it, and write a quotation mark inside it as "".'
-        ) from None
-    return pl.concat([*batches, pl.Series(batch, dtype=_RECORDS)])
+    except csv.Error as error:
+        unfinished = text.split("\n", n_lines)[-1]
+        if "end of data" not in str(error) or len(unfinished) > limits.MOST_ROW_CHARACTERS:
+            raise _unclosed(source, n_rows + len(batches) * _BATCH_ROWS + len(batch) + 1) from None
+    return pl.concat([*batches, pl.Series(batch, dtype=CELLS)]), unfinished
+
+
+def _unclosed(source: str, row: int) -> ValueError:
+    return ValueError(
+        f"{source}, row {row}: a cell opens with a quotation mark but does not end with one "
+        f"(within {csv.field_size_limit():,} characters). Close it, and write a quotation mark "
+        'inside it as "".'
+    )

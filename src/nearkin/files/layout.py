@@ -1,63 +1,83 @@
 """Finds the table among a file's records: the header, and the rows that are data."""
 
-import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import polars as pl
 
-from nearkin.files.cells import tidy
-from nearkin.files.numbers import Numbers
-from nearkin.files.table import Table, counted, quote, some, warn
+from nearkin.files import limits
+from nearkin.files.table import Table, Tally, counted, warn
 
 _TOP_ROWS = 100
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*")
-_TOTAL = re.compile(
-    r"(grand |sub)?totals?|sum|average|mean|gesamt|summe|somme|suma|totale|totaal|итого|合计|合計",
-    re.IGNORECASE,
-)
 
 
 def arrange(
-    records: pl.Series, source: str, header_row: int | None, skip_rows: Sequence[int]
-) -> Table:
-    """Make a table of `records`, which hold a list of cells for each row of a file."""
-    frame = records.alias("cells").to_frame().with_row_index("row", offset=1)
-    frame = frame.filter(pl.col("cells").list.join("").str.contains(r"[^\s\x00\x1a]"))
-    if frame.is_empty():
-        raise ValueError(f"{source} is empty.")
-    for row in skip_rows:
-        if row > frame["row"][-1]:
-            raise ValueError(f"--skip-row {row}: {source} ends at row {frame['row'][-1]}.")
-    frame = frame.filter(~pl.col("row").is_in(list(skip_rows)))
-
-    if header_row is None and not frame.is_empty():
-        top = _header_index(frame["cells"].head(_TOP_ROWS).to_list())
-        header_row = frame["row"][top]
-        if top:
-            warn(
-                f"{source}: row {header_row} is taken as the header, and what stands above it is "
-                "left out. Name another row with --header-row."
-            )
-    if header_row not in frame["row"].to_list():
+    batches: Iterable[pl.DataFrame], source: str, header_row: int | None, skip_rows: Sequence[int]
+) -> Iterator[Table]:
+    """Make tables of batches of a file's rows, each with a list of `cells` and perhaps `types`."""
+    body = None
+    for records in _filled_rows(batches, source, skip_rows):
+        if body is None:
+            header_row = header_row or _find_header(records, source)
+            header = records.filter(pl.col("row") == header_row)
+            if header.is_empty():
+                continue
+            body = _Body(source, header["cells"][0].to_list())
+        yield body.table(records.filter(pl.col("row") > header_row))
+    if body is None:
         raise ValueError(f"{source} has no header in row {header_row or 1}. Use --header-row.")
-    headings = frame.filter(pl.col("row") == header_row)["cells"][0].to_list()
-    body = _without_remarks(frame.filter(pl.col("row") > header_row), headings, source)
-    if body.is_empty():
-        raise ValueError(f"{source} has a header but no rows of data.")
-    _check_widths(body, headings, source)
+    body.report()
 
-    columns = body.select(
-        pl.col("cells").list.get(position, null_on_oob=True).fill_null("").alias(str(position))
-        for position in range(len(headings))
-    )
+
+def without_blank_columns(table: Table) -> Table:
+    """Leave out columns with neither a heading nor a value, as after trailing separators."""
     used = [
         position
-        for position, heading in enumerate(headings)
-        if heading.strip() or columns.to_series(position).str.contains(r"\S").any()
+        for position, heading in enumerate(table.headings)
+        if heading.strip() or table.column(position).str.contains(r"\S").any()
     ]
-    table = Table(source, [headings[position] for position in used], columns[:, used], body["row"])
-    return _without_total(table)
+    if len(used) == len(table.headings):
+        return table
+    return replace(
+        table,
+        headings=[table.headings[position] for position in used],
+        cells=table.cells[:, used],
+        types=None
+        if table.types is None
+        else pl.select(pl.concat_str(pl.lit(table.letters(at)) for at in used)).to_series(),
+        stored={new: table.stored[old] for new, old in enumerate(used) if old in table.stored},
+    )
+
+
+def _filled_rows(
+    batches: Iterable[pl.DataFrame], source: str, skip_rows: Sequence[int]
+) -> Iterator[pl.DataFrame]:
+    n_rows = last_filled = 0
+    for batch in batches:
+        records = batch.with_columns(row=pl.int_range(pl.len()) + n_rows + 1)
+        n_rows += batch.height
+        records = records.filter(pl.col("cells").list.join("").str.contains(r"[^\s\x00\x1a]"))
+        last_filled = records["row"][-1] if records.height else last_filled
+        records = records.filter(~pl.col("row").is_in(list(skip_rows)))
+        if records.height:
+            yield records
+    if not last_filled:
+        raise ValueError(f"{source} is empty.")
+    if max(skip_rows, default=0) > last_filled:
+        raise ValueError(f"--skip-row {max(skip_rows)}: {source} ends at row {last_filled}.")
+
+
+def _find_header(records: pl.DataFrame, source: str) -> int:
+    top = _header_index(records["cells"].head(_TOP_ROWS).to_list())
+    row: int = records["row"][top]
+    if top:
+        warn(
+            f"{source}: row {row} is taken as the header, and what stands above it is left out. "
+            "Name another row with --header-row."
+        )
+    return row
 
 
 def _header_index(records: list[list[str]]) -> int:
@@ -78,71 +98,64 @@ def _header_index(records: list[list[str]]) -> int:
     return next(index for index, count in enumerate(filled) if is_full[index] or 2 * count > usual)
 
 
-def _without_remarks(body: pl.DataFrame, headings: list[str], source: str) -> pl.DataFrame:
-    """Leave out comments, code fences, and the headers of files that were joined."""
-    cells = pl.col("cells")
-    is_remark = (cells.list.len() == 1) & cells.list.first().str.contains(r"^(#\s|```)")
-    is_header = cells.list.join("\n") == "\n".join(headings)
-    for unwanted, what in ((is_remark, "comments"), (is_header, "repeats of the header")):
-        if rows := body.filter(unwanted)["row"].to_list():
-            warn(f"{source}: {what} are left out (row {some(rows)}).")
-            body = body.filter(~unwanted)
-    return body
+class _Body:
+    """The rows below a header. What is odd in them is counted, and reported at the end."""
 
+    def __init__(self, source: str, headings: list[str]) -> None:
+        limits.check_columns(len(headings), source)
+        self.source, self.headings = source, headings
+        self.n_named = max(at for at, heading in enumerate(headings) if heading.strip()) + 1
+        self.n_rows = 0
+        self.remarks = {"comments": Tally(), "repeats of the header": Tally()}
+        self.short, self.uneven = Tally(), Tally()
 
-def _check_widths(body: pl.DataFrame, headings: list[str], source: str) -> None:
-    """A row with a cell too many or too few has values under the wrong headings."""
-    width = pl.col("cells").list.len()
-    longer = body.filter(width > len(headings))
-    spilt = longer.filter(
-        pl.col("cells").list.slice(len(headings)).list.join("").str.contains(r"\S")
-    )
-    if not spilt.is_empty():
-        row, cells = spilt.row(0)
-        raise ValueError(
-            f"{source}, row {row}, has {len(cells)} cells, but the header has {len(headings)}. Put "
-            f"quotation marks around a cell that holds the separator, or use --skip-row {row}, "
-            "--header-row or --separator."
+    def table(self, records: pl.DataFrame) -> Table:
+        records = self._without_remarks(records)
+        self._check_widths(records)
+        self.n_rows += records.height
+        columns = records.select(
+            pl.col("cells").list.get(position, null_on_oob=True).fill_null("").alias(str(position))
+            for position in range(len(self.headings))
         )
-    named = max(position for position, heading in enumerate(headings) if heading.strip()) + 1
-    uneven = body.filter((width < named) | (width > len(headings)) & (longer.height < body.height))
-    if not uneven.is_empty():
-        rows = uneven["row"].to_list()
-        warn(
-            f"{source}: the header has {named} cells, and {counted(len(rows), 'row')} another "
-            f"number (row {some(rows)}). Cells are read from the left, and absent ones as "
-            f"missing. Use --skip-row {rows[0]} if the row is damaged."
+        types = records.get_column("types", default=None)
+        return Table(self.source, self.headings, columns, records["row"], types=types)
+
+    def _without_remarks(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Leave out comments, code fences, and the headers of files that were joined."""
+        cells = pl.col("cells")
+        is_remark = (cells.list.len() == 1) & cells.list.first().str.contains(r"^(#\s|```)")
+        is_header = cells.list.join("\n").str.strip_prefix("\ufeff") == "\n".join(self.headings)
+        for unwanted, tally in zip((is_remark, is_header), self.remarks.values(), strict=True):
+            if len(rows := records.filter(unwanted)["row"]):
+                tally.add(rows)
+                records = records.filter(~unwanted)
+        return records
+
+    def _check_widths(self, records: pl.DataFrame) -> None:
+        """A row with a cell too many or too few has values under the wrong headings."""
+        width, expected = pl.col("cells").list.len(), len(self.headings)
+        spilt = records.filter(width > expected).filter(
+            pl.col("cells").list.slice(expected).list.join("").str.contains(r"\S")
         )
+        if not spilt.is_empty():
+            row, cells = spilt.select("row", "cells").row(0)
+            raise ValueError(
+                f"{self.source}, row {row}, has {len(cells)} cells, but the header has {expected}. "
+                "Put quotation marks around a cell that holds the separator, or use --skip-row "
+                f"{row}, --header-row or --separator."
+            )
+        self.short.add(records.filter(width < self.n_named)["row"])
+        self.uneven.add(records.filter((width < self.n_named) | (width > expected))["row"])
 
-
-def _without_total(table: Table) -> Table:
-    """Leave out a last row that is called a total and adds up; point to one that does either."""
-    last, row = table.cells.row(-1), table.rows[-1]
-    labels = [
-        cell
-        for position, cell in enumerate(last)
-        if _TOTAL.fullmatch(cell.strip(" :")) and (table.column(position) == cell).sum() == 1
-    ]
-    if table.cells.height < 3 or (not labels and all(cell.strip() for cell in last)):
-        return table
-    sums = [name for position, name in enumerate(table.names) if _adds_up(table.column(position))]
-    if labels and sums:
-        warn(f"{table.source}: row {row} is left out, since it holds the sum of {some(sums)}.")
-        return table.filter(table.rows != row)
-    if labels or len(sums) > 1:
-        clue = f"it says {quote(labels[0])}" if labels else f"it holds the sums of {some(sums)}"
-        warn(
-            f"{table.source}: row {row} is read as data, but may be a total: {clue}. Leave it out "
-            f"with --skip-row {row}."
-        )
-    return table
-
-
-def _adds_up(cells: pl.Series) -> bool:
-    if not any(map(str.isdigit, cells[-1])):
-        return False
-    for values in Numbers(tidy(cells)).readings.values():
-        total, parts = values[-1], values[:-1]
-        if total and (parts != 0).sum() > 1 and math.isclose(total, parts.sum(), rel_tol=1e-3):
-            return True
-    return False
+    def report(self) -> None:
+        for what, rows in self.remarks.items():
+            if rows:
+                warn(f"{self.source}: {what} are left out ({rows}).")
+        all_are_long = not self.short and self.uneven.count == self.n_rows  # trailing separators
+        if self.uneven and not all_are_long:
+            warn(
+                f"{self.source}: the header has {self.n_named} cells, and "
+                f"{counted(self.uneven.count, 'row')} another number ({self.uneven}). Cells are "
+                "read from the left, and absent ones as missing. Use --skip-row "
+                f"{self.uneven.first[0]} if the row is damaged."
+            )

@@ -4,15 +4,18 @@ import difflib
 import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
 from nearkin._base import NearkinWarning
+from nearkin.files import records
 
 _LONGEST_QUOTE = 40
+_MOST_SHOWN = 5
 
 
 def quote(text: str) -> str:
@@ -20,7 +23,7 @@ def quote(text: str) -> str:
     return f"'{text[:_LONGEST_QUOTE]}...'" if len(text) > _LONGEST_QUOTE else f"'{text}'"
 
 
-def some(items: Sequence[object], most: int = 5) -> str:
+def some(items: Sequence[object], most: int = _MOST_SHOWN) -> str:
     """List the first few items, and count the rest."""
     shown = ", ".join(quote(item) if isinstance(item, str) else str(item) for item in items[:most])
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
@@ -32,6 +35,25 @@ def counted(count: int, noun: str) -> str:
 
 def warn(message: str) -> None:
     warnings.warn(message, NearkinWarning, stacklevel=3)
+
+
+@dataclass
+class Tally:
+    """The first few of any number of rows, so that a long file gets one warning of a kind."""
+
+    first: list[int] = field(default_factory=list)
+    count: int = 0
+
+    def add(self, rows: pl.Series) -> None:
+        self.first = sorted(self.first + rows.head(_MOST_SHOWN).to_list())[:_MOST_SHOWN]
+        self.count += len(rows)
+
+    def __bool__(self) -> bool:
+        return self.count > 0
+
+    def __str__(self) -> str:
+        others = self.count - len(self.first)
+        return f"row {some(self.first)}" + (f" and {others:,} more" if others else "")
 
 
 def _loosely(name: str) -> str:
@@ -47,6 +69,8 @@ class Table:
     cells: pl.DataFrame  # all text, and never null
     rows: pl.Series  # the number of each row in the file
     favours_point: bool = False  # the format itself suggests that 1.234 is a little over one
+    types: pl.Series | None = None  # for each row a letter a cell, if the format has types
+    stored: Mapping[int, pl.Series] = field(default_factory=dict)  # columns known as values
 
     @cached_property
     def names(self) -> list[str]:
@@ -55,8 +79,46 @@ class Table:
     def column(self, position: int) -> pl.Series:
         return self.cells.to_series(position)
 
+    def letters(self, position: int) -> pl.Series:
+        """The type of each cell of a column, as `records` names them."""
+        if self.types is None:
+            return pl.repeat(records.UNTYPED, len(self.rows), eager=True)
+        return self.types.str.slice(position, 1)
+
+    def values(self, position: int) -> list[Any]:
+        """A column as Python values where their type is known, and otherwise as text."""
+        texts = self.column(position).to_list()
+        values = map(records.restore, texts, self.letters(position).to_list())
+        if position not in self.stored:
+            return list(values)
+        stored = self.stored[position]
+        if not (stored.dtype in (pl.Float64, pl.Boolean) or stored.dtype.is_integer()):
+            return list(values)
+        return [
+            read if known is None or not isinstance(read, str) else known
+            for read, known in zip(values, stored.to_list(), strict=True)
+        ]
+
     def filter(self, keep: pl.Series) -> "Table":
-        return replace(self, cells=self.cells.filter(keep), rows=self.rows.filter(keep))
+        return replace(
+            self,
+            cells=self.cells.filter(keep),
+            rows=self.rows.filter(keep),
+            types=None if self.types is None else self.types.filter(keep),
+            stored={at: values.filter(keep) for at, values in self.stored.items()},
+        )
+
+    def with_columns(self, added: Sequence[pl.Series]) -> "Table":
+        """The table with more columns, of numbers, booleans or text, each under its own name."""
+        width = self.cells.width
+        texts = [_as_text(values).alias(f"+{at}") for at, values in enumerate(added, width)]
+        return replace(
+            self,
+            headings=self.headings + [values.name for values in added],
+            cells=self.cells.hstack(texts),
+            types=None if self.types is None else self.types + records.UNTYPED * len(added),
+            stored={**self.stored, **dict(enumerate(added, width))},
+        )
 
     def place(self, position: int, index: int) -> str:
         """Name a cell for a message."""
@@ -102,3 +164,22 @@ class Table:
             f"{problem} Its columns are {some(self.names, 12)}. If that row is not the header, "
             "use --header-row."
         )
+
+
+def join(batches: Sequence[Table]) -> Table:
+    """One table of batches that have the same columns."""
+    types = [batch.types for batch in batches if batch.types is not None]
+    return replace(
+        batches[0],
+        cells=pl.concat([batch.cells for batch in batches]),
+        rows=pl.concat([batch.rows for batch in batches]),
+        types=pl.concat(types) if types else None,
+        stored={},
+    )
+
+
+def _as_text(values: pl.Series) -> pl.Series:
+    # Fifteen digits are what a spreadsheet keeps, and they hide the rounding of an average.
+    form = "{:.15g}" if values.dtype.is_float() else "{}"
+    texts = ["" if value is None else form.format(value) for value in values.to_list()]
+    return pl.Series(texts, dtype=pl.String)

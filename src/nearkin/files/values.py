@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from nearkin.files import records
 from nearkin.files.categories import known_spellings, usual_spellings
 from nearkin.files.dates import read_dates
 from nearkin.files.kinds import Column
@@ -69,12 +70,17 @@ class _Readings:
 
 
 def read_values(
-    table: Table, columns: Mapping[int, Column], given: Spelling, fitted: Spelling | None = None
+    table: Table,
+    columns: Mapping[int, Column],
+    given: Spelling,
+    fitted: Spelling | None = None,
+    earlier: Mapping[str, str] | None = None,
 ) -> Values:
     """Read the columns at these positions.
 
     `given` is what the user said of this table. `fitted` is the spelling of the table that the
     model was fitted on, and None while fitting, when the user can still change a column's kind.
+    `earlier` holds the `ways` of the same table's earlier batches, which are binding.
     """
     missing = [*given.missing, *(fitted.missing if fitted else ())]
     reader = _Reader(table, given, fitted)
@@ -91,13 +97,13 @@ def read_values(
         else:
             readings[position] = reader.numbers(position, column, text)
 
-    ways: dict[str, str] = {}
+    ways = dict(earlier or {})
     agreed = {}
     for kind in _FLAGS:
         of_kind = {at: both for at, both in readings.items() if columns[at].kind == kind}
         voted = {both.winner for both in of_kind.values() if both.winner}
         for position, both in of_kind.items():
-            way = reader.choose(position, kind, both, voted)
+            way = ways.get(columns[position].name) or reader.choose(position, kind, both, voted)
             values[position] = reader.settle(position, columns[position], both, way)
             if both.winner or len(both.doubtful):
                 ways[columns[position].name] = way
@@ -148,7 +154,11 @@ class _Reader:
             allowed = [unit, ""] if unit in money else [unit]
             misfits = numbers.is_number & ~numbers.units.is_in(allowed)
             self._refuse(position, column, misfits, f"in {unit}" if unit else "a bare number")
-        return _Readings(text, numbers.readings)
+        readings = numbers.readings
+        if self.table.types is not None:  # a stored number has one reading, and casts no vote
+            is_stored = self.table.letters(position).is_in([records.NUMBER, records.PERCENT])
+            readings["comma"] = readings["point"].zip_with(is_stored, readings["comma"])
+        return _Readings(text, readings)
 
     def choose(self, position: int, kind: str, both: _Readings, voted: set[str]) -> str:
         """The decimal mark or the date order of one column."""

@@ -1,49 +1,139 @@
-"""Writes delimited text in which every cell stays text, in a terminal or a spreadsheet."""
+"""Writes a table, a batch of rows at a time, in the format that a file's name asks for.
 
-from collections.abc import Iterator, Sequence
+A user's text stays text, in a terminal and in a spreadsheet.
+"""
+
+import json
+import math
+import tempfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from nearkin.files.cells import CONTROLS
 from nearkin.files.numbers import NUMBER
-from nearkin.files.reading import OTHER_FORMATS
-from nearkin.files.table import counted, warn
+from nearkin.files.reading import STANDARD_STREAM, TABLE_SUFFIXES
+from nearkin.files.table import Table, counted, warn
 
-_BATCH_ROWS = 50_000
+Encoder = Callable[[Iterable[Table]], Iterator[bytes]]
+
 _FORMULA = r"^\s*[=+@-]"
-# Tabs and line breaks are data, and do nothing to a terminal.
-_CONTROLS = {
-    chr(code): f"\\x{code:02x}"
-    for code in (*range(0x20), *range(0x7F, 0xA0))
-    if chr(code) not in "\t\n"
-}
+_COPY_BYTES = 1 << 20
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
-def separator_for(path: Path | None) -> str:
-    """The separator that a file's name asks for."""
-    suffix = path.suffix.lower() if path else ""
-    if suffix in OTHER_FORMATS:
-        raise ValueError(f"{path}: {suffix} files cannot be written. Name a .csv or .tsv file.")
-    return "\t" if suffix in {".tsv", ".tab"} else ","
+def encoder_for(path: Path | None, as_json: bool = False) -> Encoder:
+    """What turns batches of rows into the bytes of this file; None or `-` is stdout."""
+    if path is None or path == STANDARD_STREAM:
+        return encode_json_lines if as_json else partial(encode_delimited, separator=",")
+    suffix = path.suffix.lower()
+    if suffix == ".gz":
+        return partial(_gzipped, encoder_for(path.with_suffix(""), as_json))
+    if suffix in (".jsonl", ".ndjson") or (as_json and suffix not in TABLE_SUFFIXES - {".json"}):
+        return encode_json_lines
+    if as_json:
+        raise ValueError(f"--json writes JSON Lines, which {path} is not. Name a .jsonl file.")
+    if suffix == ".parquet":
+        return partial(_by_way_of_disk, _write_parquet)
+    if suffix == ".xlsx":
+        from nearkin.files.workbook_writing import write_workbook  # openpyxl is slow to import
+
+        return partial(_by_way_of_disk, write_workbook)
+    if suffix in TABLE_SUFFIXES - {".csv", ".tab", ".tsv", ".txt"}:
+        raise ValueError(
+            f"{path}: {suffix} files cannot be written. Name a .csv, .tsv, .xlsx, .parquet or "
+            ".jsonl file."
+        )
+    return partial(encode_delimited, separator="\t" if suffix in (".tsv", ".tab") else ",")
 
 
-def encode_table(headings: Sequence[str], cells: pl.DataFrame, separator: str) -> Iterator[bytes]:
-    """The header and the rows of a table of text as UTF-8, a batch of rows at a time."""
-    header = pl.DataFrame([list(headings)], schema=cells.schema, orient="row")
-    typed = pl.concat([header, cells])
-    safe = typed.select(_harmless(pl.all()))
-    changed = sum((safe != typed).sum().row(0))
+def encode_delimited(batches: Iterable[Table], separator: str) -> Iterator[bytes]:
+    changed = 0
+    for index, batch in enumerate(batches):
+        typed = batch.cells
+        if index == 0:
+            header = pl.DataFrame([batch.headings], schema=typed.schema, orient="row")
+            typed = pl.concat([header, typed])
+        safe = typed.select(_harmless(pl.all()))
+        changed += sum((safe != typed).sum().row(0))
+        bare = safe.select(pl.all().replace("", None))
+        yield bare.write_csv(include_header=False, separator=separator).encode()
     if changed:
         warn(
             f"{counted(changed, 'cell')} could act as a formula or control a terminal. In the "
             r"output a formula starts with ' and a control character is spelled like \x1b."
         )
-    for batch in safe.select(pl.all().replace("", None)).iter_slices(_BATCH_ROWS):
-        yield batch.write_csv(include_header=False, separator=separator).encode()
 
 
 def _harmless(cell: pl.Expr) -> pl.Expr:
     bare = cell.str.strip_chars()
     is_inert = bare.str.contains(NUMBER) | bare.str.contains(r"^[+-]+$")
     marked = pl.when(cell.str.contains(_FORMULA) & ~is_inert).then("'" + cell).otherwise(cell)
-    return marked.str.replace_many(_CONTROLS).name.keep()
+    return marked.str.replace_many(CONTROLS).name.keep()
+
+
+def encode_json_lines(batches: Iterable[Table]) -> Iterator[bytes]:
+    encode = json.JSONEncoder(default=str).encode  # in ASCII, so harmless to a terminal
+    for batch in batches:
+        keys = _distinct(batch.headings)
+        columns = (map(_finite, batch.values(position)) for position in range(len(keys)))
+        rows = (dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True))
+        yield "".join(f"{encode(row)}\n" for row in rows).encode()
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def _write_parquet(batches: Iterable[Table], path: Path) -> None:
+    # Polars cannot append to a file, but it can join files without holding them.
+    parts = []
+    for index, batch in enumerate(batches):
+        columns = {
+            name: batch.stored[at] if at in batch.stored else batch.column(at).replace("", None)
+            for at, name in enumerate(_distinct(batch.headings))
+        }
+        parts.append(path.with_name(f"part-{index}"))
+        with parts[-1].open("wb") as file:
+            pl.DataFrame(columns).write_parquet(file, compression="lz4")
+    try:
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(f"The Parquet file could not be put together in {path.parent}.") from error
+
+
+def _distinct(headings: list[str]) -> list[str]:
+    """Names for formats in which each column needs one of its own."""
+    names: dict[str, None] = {}
+    reserved = set(headings)
+    for position, heading in enumerate(headings, 1):
+        name = heading
+        if not heading or heading in names:
+            others = (f"{heading or 'column'}_{n}" for n in count(2 if heading else position))
+            name = next(other for other in others if other not in reserved and other not in names)
+        names[name] = None
+    return list(names)
+
+
+def _by_way_of_disk(
+    write: Callable[[Iterable[Table], Path], None], batches: Iterable[Table]
+) -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory(prefix="nearkin-") as folder:
+        path = Path(folder, "table")
+        write(batches, path)
+        with path.open("rb") as file:
+            yield from iter(partial(file.read, _COPY_BYTES), b"")
+
+
+def _gzipped(encode: Encoder, batches: Iterable[Table]) -> Iterator[bytes]:
+    packer = zlib.compressobj(wbits=_GZIP_FORMAT)
+    yield from map(packer.compress, encode(batches))
+    yield packer.flush()

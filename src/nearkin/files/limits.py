@@ -1,0 +1,29 @@
+"""Limits of size. docs/files.md lists them."""
+
+MOST_COLUMNS = 20_000
+MOST_ROW_CHARACTERS = 16_000_000
+# For what must be held whole: any table but that of `predict`, and any workbook.
+MOST_CELLS = 200_000_000
+MOST_BYTES = 4_000_000_000
+
+_ADVICE = "Use a sample of its rows, or fewer columns."
+
+
+def check_columns(count: int, source: str) -> None:
+    if count > MOST_COLUMNS:
+        raise ValueError(
+            f"{source} has {count:,} columns, and the limit is {MOST_COLUMNS:,}. Use fewer "
+            "columns, or the Python library."
+        )
+
+
+def check_cells(count: int, source: str) -> None:
+    if count > MOST_CELLS:
+        raise ValueError(f"{source} has more than the limit of {MOST_CELLS:,} cells. {_ADVICE}")
+
+
+def check_bytes(count: int, source: str) -> None:
+    if count > MOST_BYTES:
+        raise ValueError(
+            f"{source} holds more than the limit of {MOST_BYTES / 1e9:g} GB, unpacked. {_ADVICE}"
+        )

@@ -1,0 +1,58 @@
+"""Cells that a file stores with a type, as text and back.
+
+Every format is read as text, so that one set of rules holds for all. Formats that know their cells'
+types also give a letter for each. A stored number is then never read with a decimal comma, and
+each cell can be written out as what it was.
+"""
+
+import json
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+import polars as pl
+
+TEXT, NUMBER, PERCENT, BOOLEAN, DATE, NESTED = "tn%bdj"
+UNTYPED = "?"
+CELLS = pl.List(pl.String)
+
+
+def spell(value: Any) -> tuple[str, str]:
+    """A value's text, and the letter of its type."""
+    match value:
+        case str():
+            return value, TEXT
+        case bool():
+            return ("true" if value else "false"), BOOLEAN
+        case float() | int():
+            return repr(value), NUMBER
+        case None:
+            return "", TEXT
+        case datetime() if value.time() != time():
+            return value.isoformat(" "), DATE
+        case date():
+            return value.isoformat()[:10], DATE
+        case timedelta():
+            return repr(value.total_seconds()), NUMBER
+        case list() | dict():
+            return json.dumps(value, ensure_ascii=False, default=str), NESTED
+    return str(value), TEXT
+
+
+def restore(text: str, letter: str) -> Any:
+    """The value that was spelled so."""
+    if not text:
+        return None
+    if letter == NUMBER:
+        return int(text) if text.lstrip("-").isdecimal() else float(text)
+    if letter == PERCENT:
+        return float(f"{float(text[:-1]) / 100:.15g}")
+    if letter == BOOLEAN:
+        return text == "true"
+    if letter == NESTED:
+        return json.loads(text)
+    if letter == DATE:
+        try:
+            return (datetime if ":" in text else date).fromisoformat(text)
+        except ValueError:  # Parquet's years go beyond Python's
+            return text
+    return text
