@@ -71,16 +71,20 @@ def _time_once(works: Callable[[], list[Work]], name: str, contender: str) -> Ti
     return Timing(seconds, peak, np.asarray(answer, np.float64))
 
 
+def time_alone(works: Callable[[], list[Work]], name: str, contender: str) -> Timing:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_time_once, works, name, contender).result()
+
+
 def _race(works: Callable[[], list[Work]], work: Work, names: list[str], rounds: int) -> dict:
     best: dict[str, Timing] = {}
     for _ in range(rounds):
         for name in names:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                try:
-                    timing = process.submit(_time_once, works, work.name, name).result()
-                except ModuleNotFoundError as missing:
-                    print(f"  {name} not run: {missing}")
-                    continue
+            try:
+                timing = time_alone(works, work.name, name)
+            except ModuleNotFoundError as missing:
+                print(f"  {name} not run: {missing}")
+                continue
             if name not in best or timing.seconds < best[name].seconds:
                 best[name] = timing
         fastest = min((best[name].seconds for name in best if name != OURS), default=np.inf)

@@ -26,14 +26,20 @@ if TYPE_CHECKING:
     from nearkin.storage import load as load
     from nearkin.storage import save as save
     from nearkin.tables import TableEncoder as TableEncoder
+    from nearkin.tuning.auto.classifier import AutoClassifier as AutoClassifier
+    from nearkin.tuning.auto.regressor import AutoRegressor as AutoRegressor
     from nearkin.tuning.bounds import bayes_error_bounds as bayes_error_bounds
     from nearkin.tuning.estimate import estimate_error as estimate_error
     from nearkin.tuning.knn_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
     from nearkin.tuning.knn_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
+    from nearkin.tuning.weighting.weighter import FeatureWeighter as FeatureWeighter
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "AutoClassifier": "tuning.auto.classifier",
+    "AutoRegressor": "tuning.auto.regressor",
+    "FeatureWeighter": "tuning.weighting.weighter",
     "KNeighborsClassifier": "models.knn_classifier",
     "KNeighborsClassifierCV": "tuning.knn_cv",
     "KNeighborsRegressor": "models.knn_regressor",

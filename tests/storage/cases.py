@@ -35,6 +35,11 @@ NEW_ROWS = ROWS[:3] + np.array([0.3, -1.1, 2.6])
 LABELS = np.array(list("aabacbccab"))
 TARGETS = np.array([3.0, 1, 4, 1, 5, 9, 2, 6, 5, 3])
 WEIGHTS = np.linspace(0.5, 2, 10)
+# With a text column of many values, and a long-tailed target.
+WIDE_TABLE = pl.DataFrame(
+    {"age": np.arange(70) * 7 % 31, "shop": [f"s{at // 2}" for at in range(70)]}
+)
+WIDE_TARGETS = np.exp(WIDE_TABLE["age"].to_numpy() / 5 + np.sin(np.arange(70) // 2) / 3)
 
 # A class's name: its arguments, what it is fitted on, the method that answers, and its queries.
 CASES = {
@@ -101,6 +106,9 @@ CASES = {
         "predict_proba",
         NEW_TABLE,
     ),
+    "FeatureWeighter": ({}, (WIDE_TABLE, WIDE_TARGETS), "transform", WIDE_TABLE[:3]),
+    "AutoClassifier": ({"cv": 2}, (TABLE, LABELS), "predict_proba", NEW_TABLE),
+    "AutoRegressor": ({"cv": 2}, (WIDE_TABLE, WIDE_TARGETS), "predict_interval", WIDE_TABLE[:3]),
     "KNeighborsRegressorCV": (
         {"n_neighbors": [2, "all"], "weights": "distance", "scaling": ["minmax", "robust"]},
         (TABLE, TARGETS),

@@ -169,6 +169,16 @@ def class_voters(
     return all_classes, all_voters
 
 
+def class_multipliers(voters: Voters) -> Floats:
+    """Each class's factor on its rows' weights. Balanced ones keep the total weight as it is."""
+    if not voters.is_balanced:
+        return np.ones(voters.n_classes) if voters.class_weight is None else voters.class_weight
+    assert voters.labels is not None
+    totals = np.bincount(voters.labels, voters.sample_weight)
+    share = totals.sum() / np.count_nonzero(totals)
+    return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
+
+
 def _encode_labels(column: Array) -> tuple[Array, Array]:
     if column.dtype == object and all(isinstance(label, Real | np.bool_) for label in column):
         column = np.array(column.tolist())

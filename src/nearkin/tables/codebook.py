@@ -92,6 +92,20 @@ def note_columns(estimator: Any, table: Table) -> None:
         del estimator.feature_names_in_
 
 
+def source_names(transformer: Any, codebook: Codebook, input_features: Any) -> list[str]:
+    """The names from which `get_feature_names_out` starts."""
+    names = list(codebook.names or (f"x{at}" for at in range(len(codebook.kinds))))
+    given = names if input_features is None else list(map(str, input_features))
+    if hasattr(transformer, "feature_names_in_") and given != names:
+        raise ValueError("input_features is not equal to feature_names_in_")
+    if len(given) != len(names):
+        raise ValueError(
+            f"input_features should have length equal to the {len(names)} columns seen at fit, "
+            f"not {len(given)}"
+        )
+    return given
+
+
 def _refuse_kind(table: Table, column: int, fitted: Kind) -> NoReturn:
     given = _PLURALS[table.kinds[column]]
     if column in table.labels:

@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array, Floats, Positions
-from nearkin.tables.codebook import note_columns
+from nearkin.tables.codebook import note_columns, source_names
 from nearkin.tables.encoding import fit_encoding
 from nearkin.tables.table import read_table
 
@@ -78,17 +78,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the output columns, such as ``age``, ``age_missing`` and ``town=Ely``."""
         check_is_fitted(self)
-        names = list(self.encoding_.names or (f"x{at}" for at in range(self.n_features_in_)))
-        if input_features is not None:
-            given = list(map(str, input_features))
-            if hasattr(self, "feature_names_in_") and given != names:
-                raise ValueError("input_features is not equal to feature_names_in_")
-            if len(given) != len(names):
-                raise ValueError(
-                    f"input_features should have length equal to the {len(names)} columns seen at "
-                    f"fit, not {len(given)}"
-                )
-            names = given
+        names = source_names(self, self.encoding_, input_features)
         return np.array(self.encoding_.output_names(names), dtype=object)
 
     @property

@@ -1,5 +1,6 @@
 """Which rows train and which rows judge."""
 
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ def make_folds(
         raise ValueError("Tuning needs at least 2 rows, but X has only 1 sample.")
     if groups is not None:
         groups = np.asarray(groups)
-        n_groups = _count_groups(groups, len(y))
+        n_groups = int(group_codes(groups, len(y)).max()) + 1
         if cv is None:
             cv = model_selection.GroupKFold(min(_MOST_GROUP_FOLDS, n_groups))
         elif isinstance(cv, model_selection.LeaveOneOut):
@@ -49,19 +50,41 @@ def make_folds(
     return folds
 
 
+def dealt_folds(
+    n_rows: int, count: int, labels: Array | None, groups: Positions | None, seed: int
+) -> Iterator[Fold]:
+    """Up to `count` shuffled folds, for any table: a class may be rare, and the rows few."""
+    if count < 2:
+        raise ValueError(f"cv must be 2 folds or more, not {count}.")
+    random = np.random.default_rng(seed)
+    if groups is None:
+        order = random.permutation(n_rows)
+        if labels is not None:
+            order = order[np.argsort(labels[order], kind="stable")]
+        fold_of = np.argsort(order) % count
+    else:
+        order = random.permutation(groups.max() + 1)
+        order = order[np.argsort(-np.bincount(groups)[order], kind="stable")]
+        fold_of = (np.argsort(order) % count)[groups]
+    for fold in np.unique(fold_of):
+        yield Fold(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold))
+
+
 def _shuffled_splitter(stratify: bool, by_group: bool) -> Any:
     if by_group:
         return model_selection.StratifiedGroupKFold if stratify else model_selection.GroupKFold
     return model_selection.StratifiedKFold if stratify else model_selection.KFold
 
 
-def _count_groups(groups: Array, n_rows: int) -> int:
+def group_codes(groups: ArrayLike, n_rows: int) -> Positions:
+    """Each row's group, numbered from 0."""
+    groups = np.asarray(groups)
     if groups.shape != (n_rows,):
         raise ValueError(
             f"groups has shape {groups.shape}, but X has {n_rows} rows. Give one for each row."
         )
     refuse_gaps("groups", groups)
-    count = len(np.unique(groups))
-    if count < 2:
+    codes = np.unique(groups, return_inverse=True)[1]
+    if not codes.any():
         raise ValueError("groups holds one group only, so none is left to validate on.")
-    return count
+    return codes

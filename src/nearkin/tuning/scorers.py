@@ -105,7 +105,7 @@ class Scorer:
             for setting in np.ndindex(shape):
                 codes = [each[setting][rows] for each in predictions]
                 shares = [each[setting][rows] for each in probabilities]
-                values[setting] = self._call(self._replay(part, codes, shares), part)
+                values[setting] = self.of(part, codes, shares)
             return values
 
         values = scores(judged, slice(None))
@@ -142,7 +142,9 @@ class Scorer:
         replay.classes_ = self.classes if len(self.classes) > 1 else self.classes[0]
         return replay
 
-    def _call(self, replay: _Replay, part: Judged) -> float:
+    def of(self, part: Judged, predictions: list[Array], shares: list[Floats]) -> float:
+        """The score of each output's probabilities and predictions, with classes as positions."""
+        replay = self._replay(part, predictions, shares)
         if part.sample_weight is None or not self._takes_weights:
             return float(self._score(replay, part.X, part.y))
         return float(self._score(replay, part.X, part.y, sample_weight=part.sample_weight))

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -25,7 +25,7 @@ _PAIRS_A_BATCH = 1 << 22
 class Explains:
     """See this package for what a model supplies."""
 
-    _score_scale: ClassVar[str]
+    _score_scale: Any  # a string, or a property that gives one
     _origin = Origin()
     n_jobs: int | None
 

@@ -15,7 +15,6 @@ from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.placing import memory_size
 from nearkin.models.rbf.probabilities import fit_link
 from nearkin.models.targets import ClassWeight
-from nearkin.models.voters import Voters
 
 _ROWS_TO_CALIBRATE = 10_000
 _COPIES_OF_TARGETS = 8  # at the peak
@@ -100,8 +99,9 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
         weights = targets.check_sample_weight(sample_weight, len(rows))
         classes, voters = targets.class_voters(labels, weights, self.class_weight)
         for each in voters:
-            if (factors := _class_factors(each)) is not None:
-                weights = factors[each.labels] * (1.0 if weights is None else weights)
+            if self.class_weight is not None:
+                factors = targets.class_multipliers(each)[each.labels]
+                weights = factors * (1.0 if weights is None else weights)
         self._sample_weight = targets.check_sample_weight(weights, len(rows))
         one_hot = self._encode(classes, [each.labels for each in voters])
         fit = self._train(rows, one_hot, self._sample_weight)
@@ -188,11 +188,3 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def _class_factors(voters: Voters) -> Floats | None:
-    if not voters.is_balanced:
-        return voters.class_weight
-    assert voters.labels is not None
-    totals = np.bincount(voters.labels, voters.sample_weight)
-    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)

@@ -96,11 +96,7 @@ def read_classes(
         )
     labels, weights = voters.labels, np.ones(n_rows) if weights is None else weights
     assert labels is not None
-    factors = np.ones(len(classes)) if voters.class_weight is None else voters.class_weight
-    if voters.is_balanced:
-        totals = np.bincount(labels, weights)
-        share = totals.sum() / np.count_nonzero(totals)
-        factors = np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
+    factors = targets.class_multipliers(voters)
     return classes, labels, factors, weights * factors[labels]
 
 

@@ -7,11 +7,12 @@ are kept for good, however the class changes inside. A field added later must be
 with a new format version.
 """
 
-from nearkin.storage.forms import local, neighbors, radius, rbf, svm, tables, tuned
+from nearkin.storage.forms import auto, local, neighbors, radius, rbf, svm, tables, tuned
 from nearkin.storage.forms.registry import FORMS, restore_model, store_model
 
 __all__ = [
     "FORMS",
+    "auto",
     "local",
     "neighbors",
     "radius",

@@ -47,12 +47,12 @@ def _store_classifier(model: KNeighborsClassifier) -> State:
 
 
 def _restore_classifier(model: KNeighborsClassifier, state: Fields) -> None:
-    columns = [_labels(Fields(output)) for output in state.items("outputs", dict)]
+    columns = [restore_labels(Fields(output)) for output in state.items("outputs", dict)]
     labels = columns[0] if len(columns) == 1 else np.column_stack(columns)
     fit_on_stored_rows(model, state, labels, _sample_weight(state))
 
 
-def _labels(output: Fields) -> Array:
+def restore_labels(output: Fields) -> Array:
     classes, codes = output.array("classes", "biufMmSUO", None), output.array("codes", "iu", None)
     require(codes.min() >= 0 and codes.max() < len(classes), "a row's class is unknown")
     return classes[codes]

@@ -12,30 +12,39 @@ from nearkin.tables.columns import Labels
 
 
 def _store(encoder: TableEncoder) -> State:
-    encoding = encoder.encoding_
+    return {
+        **store_encoding(encoder.encoding_),
+        "names_are_text": hasattr(encoder, "feature_names_in_"),
+        "output": chosen_output(encoder),
+    }
+
+
+def chosen_output(transformer: object) -> str | None:
+    """scikit-learn has set_output but no way to ask."""
+    return getattr(transformer, "_sklearn_output_config", {}).get("transform")
+
+
+def store_encoding(encoding: Encoding) -> State:
     return {
         **store_codebook(encoding),
-        "names_are_text": hasattr(encoder, "feature_names_in_"),
         "factor": encoding.scaler.factor,
         "center": encoding.scaler.center,
         "spread": encoding.scaler.spread,
         "typical": encoding.scaler.typical,
         "marks_gaps": encoding.marks_gaps,
         "mismatch": encoding.mismatch,
-        # scikit-learn has set_output but no way to ask.
-        "output": getattr(encoder, "_sklearn_output_config", {}).get("transform"),
     }
 
 
 def _restore(encoder: TableEncoder, state: Fields) -> None:
-    encoder.encoding_ = _restore_encoding(state)
+    encoder.encoding_ = restore_encoding(state)
     encoder.n_features_in_ = len(encoder.encoding_.kinds)
     if state.get("names_are_text", bool):
         encoder.feature_names_in_ = np.array(state.items("names", str), dtype=object)
     encoder.set_output(transform=state.get("output", str | None))
 
 
-def _restore_encoding(state: Fields) -> Encoding:
+def restore_encoding(state: Fields) -> Encoding:
     marks_gaps = state.array("marks_gaps", "b", None)
     width = len(marks_gaps)
     known = restore_codebook(state, width)

@@ -1,0 +1,193 @@
+"""The stored forms of `FeatureWeighter` and the automatic models: all that they learned."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nearkin.models.knn_regressor import KNeighborsRegressor
+from nearkin.models.local.regressor import LocalRegressor
+from nearkin.models.rbf.probabilities import Link
+from nearkin.models.rbf.regressor import RBFNetworkRegressor
+from nearkin.models.svm.classifier import SVC
+from nearkin.storage.errors import NewerFileError
+from nearkin.storage.fields import Fields, require
+from nearkin.storage.forms import tables
+from nearkin.storage.forms.neighbors import restore_labels
+from nearkin.storage.forms.registry import State, register, restore_model, store_model
+from nearkin.storage.forms.rows import restore_names, store_names
+from nearkin.tuning.auto.base import AutoModel
+from nearkin.tuning.auto.blending import Blend
+from nearkin.tuning.auto.classifier import AutoClassifier
+from nearkin.tuning.auto.members import RECIPES, Member
+from nearkin.tuning.auto.regressor import AutoRegressor
+from nearkin.tuning.conformal import N_TERMS, Spread
+from nearkin.tuning.weighting.coordinates import Coordinates
+from nearkin.tuning.weighting.learning import Learned
+from nearkin.tuning.weighting.scales import SHAPES, Scale
+from nearkin.tuning.weighting.weighter import FeatureWeighter
+
+_MODEL_CLASSES = {
+    "rbf": RBFNetworkRegressor,
+    "knn": KNeighborsRegressor,
+    "local": LocalRegressor,
+    "svm": SVC,
+}
+
+
+def _store_coordinates(model: Any, coordinates: Coordinates) -> State:
+    return {
+        **store_names(model),
+        "codebook": tables.store_codebook(coordinates.codebook),
+        "encoding": tables.store_encoding(coordinates.encoding),
+        "bends": coordinates.bends,
+        "means": [{"column": at, "means": means} for at, means in coordinates.means.items()],
+    }
+
+
+def _restore_coordinates(model: Any, state: Fields) -> Coordinates:
+    encoding = tables.restore_encoding(state.part("encoding"))
+    model.n_features_in_ = len(encoding.kinds)
+    restore_names(model, state)
+    codebook = tables.restore_codebook(state.part("codebook"), model.n_features_in_)
+    bends, means = state.array("bends", "f", 3, len(encoding.sources)), {}
+    require((bends[2, bends[1] > 0] > 0).all(), "a column's spread is not positive")
+    for each in map(Fields, state.items("means", dict)):
+        column = each.get("column", int)
+        require(column in codebook.categories, "a column of numbers has means by category")
+        means[column] = each.array("means", "f", len(codebook.categories[column].texts) + 1, None)
+    return Coordinates(codebook, encoding, bends, means)
+
+
+def _restore_learned(state: Fields, width: int) -> Learned:
+    learned = Learned(
+        state.array("weights", "f", width), _number(state, "alpha"), state.get("power", int)
+    )
+    require(learned.weights.min() >= 0 and learned.power in (1, 2), "a learned distance is invalid")
+    return learned
+
+
+def _number(state: Fields, name: str, above: float = -math.inf) -> float:
+    value = state.get(name, float)
+    require(above < value < math.inf, f"{name!r} is out of range")
+    return value
+
+
+def _store_weighter(model: FeatureWeighter) -> State:
+    return {
+        **_store_coordinates(model, model._coordinates),
+        "distance": model._learned._asdict(),
+        "output": tables.chosen_output(model),
+    }
+
+
+def _restore_weighter(model: FeatureWeighter, state: Fields) -> None:
+    model._coordinates = _restore_coordinates(model, state)
+    model._learned = _restore_learned(state.part("distance"), model.n_features_in_)
+    model.set_output(transform=state.get("output", str | None))
+
+
+def _store_blend(model: AutoModel) -> State:
+    blend = model._blend
+    members = [
+        {
+            "name": name,
+            "share": blend.shares[name],
+            "distance": learned._asdict(),
+            "models": [each and store_model(each) for each in models],
+        }
+        for name, learned, models in blend.members
+    ]
+    return {
+        **_store_coordinates(model, blend.coordinates),
+        "members": members,
+        "distance": blend.yardstick._asdict(),
+        "rows": model._searcher.take(slice(None)),
+        "table": tables.store_table(model._table),
+        "n_splits": model.n_splits_,
+    }
+
+
+def _restore_blend(model: AutoModel, state: Fields, y: Any, n_outputs: int) -> None:
+    coordinates, stored = _restore_coordinates(model, state), state.items("members", dict)
+    width, sources = model.n_features_in_, coordinates.sources
+    members = [_restore_member(Fields(each), width) for each in stored]
+    shares = {each["name"]: _number(Fields(each), "share", above=0) for each in stored}
+    require(0 < len(shares) == len(members), "the blend is empty, or holds a model twice")
+    blend = Blend(coordinates, members, shares, _restore_learned(state.part("distance"), width))
+    rows = state.array("rows", "f", len(y), int(blend.yardstick.factors(sources)[1].sum()))
+    trial = np.zeros((1, len(sources)), np.float32)
+    for member in members:
+        require(member.scores(trial, sources).shape == (1, n_outputs), "a model has other outputs")
+    model.n_splits_ = state.get("n_splits", int)
+    model._adopt(blend, rows, tables.restore_table(state.part("table"), len(y), width), y)
+
+
+def _restore_member(state: Fields, width: int) -> Member:
+    name = state.get("name", str)
+    if name not in RECIPES:
+        raise NewerFileError(f"a blend with the model {name!r}")
+    model_class = _MODEL_CLASSES[RECIPES[name].family]
+    stored = state.items("models", dict | None)
+    require(any(stored) and (model_class is SVC or len(stored) == 1), "a blend lacks a model")
+    models = [each and restore_model(Fields(each), model_class) for each in stored]
+    return Member(name, _restore_learned(state.part("distance"), width), models)
+
+
+def _ascending(state: Fields, name: str) -> Any:
+    return np.sort(state.array(name, "f", None))
+
+
+def _store_classifier(model: AutoClassifier) -> State:
+    return {
+        **_store_blend(model),
+        "classes": model.classes_,
+        "codes": np.searchsorted(model.classes_, model._y).astype(np.int32),
+        "calibration": model._calibration._asdict(),
+        "surprises": model._surprises,
+    }
+
+
+def _restore_classifier(model: AutoClassifier, state: Fields) -> None:
+    labels, calibration = restore_labels(state), state.part("calibration")
+    model.classes_ = classes = state.get("classes", np.ndarray)
+    model._calibration = Link(*(_number(calibration, name, above=1e-9) for name in Link._fields))
+    model._surprises = _ascending(state, "surprises")
+    _restore_blend(model, state, labels, len(classes))
+
+
+def _store_regressor(model: AutoRegressor) -> State:
+    return {
+        **_store_blend(model),
+        "targets": model._y,
+        "scale": model._scale._asdict(),
+        "spread": model._spread._asdict(),
+        "misses": model._misses,
+    }
+
+
+def _restore_regressor(model: AutoRegressor, state: Fields) -> None:
+    scale, spread = state.part("scale"), state.part("spread")
+    if (shape := scale.get("shape", str)) not in SHAPES:
+        raise NewerFileError(f"a target on the scale {shape!r}")
+    model._scale = Scale(
+        shape,
+        _number(scale, "unit", above=0),
+        _number(scale, "centre"),
+        _number(scale, "spread", above=0),
+        scale.array("smears", "f", None),
+    )
+    model._spread = Spread(
+        _number(spread, "typical_remoteness", above=0),
+        _number(spread, "known_remoteness", above=0),
+        _number(spread, "lowest"),
+        _number(spread, "highest"),
+        spread.array("factors", "f", N_TERMS),
+    )
+    model._misses = _ascending(state, "misses")
+    _restore_blend(model, state, state.array("targets", "f", None), 1)
+
+
+register(FeatureWeighter, _store_weighter, _restore_weighter)
+register(AutoClassifier, _store_classifier, _restore_classifier)
+register(AutoRegressor, _store_regressor, _restore_regressor)

@@ -1,0 +1,142 @@
+"""Has each member answer rows that neither it, nor its distance, nor the coordinates ever saw."""
+
+import time
+import warnings
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin.metrics import make_metric
+from nearkin.search import Searcher
+from nearkin.tuning.auto.members import DISTANCES, RECIPES, Member, Task, is_affordable
+from nearkin.tuning.folds import Fold, dealt_folds, make_folds
+from nearkin.tuning.weighting.coordinates import Coordinates, fit_coordinates
+from nearkin.tuning.weighting.examples import Reading
+from nearkin.tuning.weighting.learning import Learned, learn, pick_rows
+from nearkin.tuning.weighting.loss import Loss
+
+_REFIT_COST = 1.0  # the final fit, in folds: it has more rows, but learns no weights
+_NEAR_ROWS = 5
+_FOLDS, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 5, 2500, 10_000
+
+
+class Trials(NamedTuple):
+    """The held-out rows of all folds, end to end."""
+
+    rows: Positions
+    scores: dict[str, Floats]  # by member: (rows, outputs)
+    remoteness: Floats
+    distances: dict[str, Learned]  # the mean over the folds
+    n_folds: int
+
+
+def trial_folds(cv: Any, X: Any, reading: Reading, seed: int) -> list[Fold]:
+    examples = reading.examples
+    labels = examples.targets.argmax(axis=1) if examples.is_classes else None
+    if cv is None:
+        count = max(_FOLDS, len(reading.y) // _MOST_HELD_OUT)
+        folds, held = [], 0
+        for fold in dealt_folds(len(reading.y), count, labels, examples.groups, seed):
+            folds.append(fold)
+            if (held := held + len(fold.test)) >= _ENOUGH_HELD_OUT:
+                break
+        return folds
+    if isinstance(cv, Integral):
+        return list(dealt_folds(len(reading.y), int(cv), labels, examples.groups, seed))
+    given = make_folds(cv, X, reading.y, examples.groups, examples.is_classes, seed)
+    if given is None:
+        raise ValueError(
+            "cv=LeaveOneOut() would refit everything for each row. Give a number of folds."
+        )
+    return given
+
+
+def run_trials(
+    task: Task, names: Sequence[str], are_optional: bool, folds: Iterable[Fold], deadline: float
+) -> Trials:
+    """Members that `are_optional` may be skipped as too slow. The deadline can drop any but one."""
+    parts: list[Trials] = []
+    sizes = []
+    for fold in folds:
+        start = time.monotonic()
+        # The first fold leaves time for the final fit. Later ones begin only if they can end.
+        own_deadline = np.inf if parts else start + (deadline - start) / (1 + _REFIT_COST)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", NearkinWarning)  # the final fit gives those that matter
+            parts.append(_try_fold(task, names, are_optional and not parts, fold, own_deadline))
+        names = list(parts[0].scores)
+        sizes.append(len(fold.train))
+        if (now := time.monotonic()) + (now - start) * (1 + _REFIT_COST) > deadline:
+            break
+    return Trials(
+        np.concatenate([part.rows for part in parts]),
+        {name: np.concatenate([part.scores[name] for part in parts]) for name in names},
+        np.concatenate([part.remoteness for part in parts]),
+        {key: _mean([part.distances[key] for part in parts], sizes) for key in parts[0].distances},
+        len(parts),
+    )
+
+
+def _try_fold(
+    task: Task, names: Sequence[str], are_optional: bool, fold: Fold, deadline: float
+) -> Trials:
+    held_out, random = task.examples.table.take(fold.test), np.random.RandomState(task.seed)
+    task = task._replace(examples=task.examples.take(fold.train))
+    if not task.examples.weights.any():
+        raise ValueError("sample_weight is zero for all the training rows of a fold.")
+    teachers = task.examples.teaching()
+    coordinates, rows = fit_coordinates(teachers, random)
+    queries, picks = coordinates.of(held_out), pick_rows(teachers, random)
+    distances: dict[str, Learned] = {}
+
+    def distance(key: str) -> Learned:
+        if key not in distances:
+            power, is_even, is_local = DISTANCES[key]
+            loss = Loss(coordinates, rows, teachers, picks, power)
+            distances[key] = learn(loss, is_even, is_local, deadline=deadline)
+        return distances[key]
+
+    yardstick = normalised(distance("neighbours"))
+    searcher = index(yardstick.stretch(rows, coordinates.sources), task.n_jobs)
+    remote = remoteness(searcher, yardstick.stretch(queries, coordinates.sources), task.n_jobs)
+    del searcher
+    scores: dict[str, Floats] = {}
+    for name in names:
+        if scores and time.monotonic() > deadline:
+            break
+        if not are_optional or is_affordable(RECIPES[name].family, rows, task):
+            member = fit_member(name, distance(RECIPES[name].distance), coordinates, rows, task)
+            scores[name] = member.scores(queries, coordinates.sources)
+    return Trials(fold.test, scores, remote, distances, 1)
+
+
+def fit_member(
+    name: str, learned: Learned, coordinates: Coordinates, rows: Array, task: Task
+) -> Member:
+    stretched = learned.stretch(rows, coordinates.sources)
+    return Member(name, learned, RECIPES[name].fit(stretched, learned, task))
+
+
+def normalised(learned: Learned) -> Learned:
+    """With weights that sum to 1, so that distances are alike from fold to fold."""
+    return learned._replace(weights=learned.weights / (learned.weights.sum() or 1.0))
+
+
+def index(rows: Array, n_jobs: int | None) -> Searcher:
+    return Searcher(rows, make_metric("manhattan"), n_jobs=n_jobs, copy=False)
+
+
+def remoteness(searcher: Searcher, queries: Array, n_jobs: int | None) -> Floats:
+    """The mean distance to the nearest few training rows."""
+    k = min(_NEAR_ROWS, searcher.n_rows)
+    return searcher.nearest(queries, k, n_jobs=n_jobs)[0].mean(axis=1)
+
+
+def _mean(by_fold: list[Learned], sizes: list[int]) -> Learned:
+    """Steadier than one more descent on all rows, and free."""
+    weights = np.average([each.weights for each in by_fold], axis=0, weights=sizes)
+    log_alpha = np.average(np.log([each.alpha for each in by_fold]), weights=sizes)
+    return Learned(weights, float(np.exp(log_alpha)), by_fold[0].power)

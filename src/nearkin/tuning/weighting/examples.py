@@ -1,0 +1,88 @@
+"""The rows to learn from, with every kind of target as columns of numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats, Positions
+from nearkin.models import targets
+from nearkin.tables import Table
+from nearkin.tuning.folds import group_codes
+from nearkin.tuning.weighting.scales import Scale, candidate_scales
+
+_MOST_INTEGER_CLASSES = 12
+_MOST_MARKS = 100_000_000  # rows x classes
+
+
+class Examples(NamedTuple):
+    table: Table
+    targets: Floats  # a column for each class, one-hot; or for each scale of a number
+    is_classes: bool
+    weights: Floats
+    groups: Positions | None
+
+    def take(self, rows: Positions) -> "Examples":
+        groups = None if self.groups is None else self.groups[rows]
+        table, weights = self.table.take(rows), self.weights[rows]
+        return Examples(table, self.targets[rows], self.is_classes, weights, groups)
+
+    def on_scale(self, scale: int) -> "Examples":
+        return self if self.is_classes else self._replace(targets=self.targets[:, [scale]])
+
+    def teaching(self) -> "Examples":
+        """For learning weights, which a long tail would sway: on the least skewed scale."""
+        return self.on_scale(0)
+
+
+class Reading(NamedTuple):
+    examples: Examples
+    y: Array  # (n,), checked
+    classes: Array | None
+    scales: list[Scale]
+
+
+def reads_as_classes(y: Any, n_rows: int) -> bool:
+    values = targets.check_targets(y, n_rows)
+    if values.dtype == object:
+        values = np.array(values.tolist())
+    if values.dtype.kind in "iu":
+        return len(np.unique(values)) <= _MOST_INTEGER_CLASSES
+    return values.dtype.kind != "f"
+
+
+def read_examples(
+    table: Table,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    is_classes: bool,
+    class_weight: Any = None,
+) -> Reading:
+    """Class weights become part of the rows' weights, whose mean is 1."""
+    count = len(table)
+    if count < 2:
+        raise ValueError("Learning needs at least 2 rows, but X has only 1 sample.")
+    y = targets.flatten_single_output(targets.check_targets(y, count))
+    if y.ndim > 1:
+        raise ValueError(f"y has {y.shape[1]} columns. Fit a model for each, on y of shape (n,).")
+    given = targets.check_sample_weight(sample_weight, count)
+    weights = np.ones(count) if given is None else given / given.max()
+
+    classes, scales = None, []
+    if is_classes:
+        (classes,), (voters,) = targets.class_voters(y, given, class_weight)
+        if count * len(classes) > _MOST_MARKS:
+            raise ValueError(
+                f"{count:,} rows x {len(classes):,} classes is over the limit of {_MOST_MARKS:,}. "
+                "Use KNeighborsClassifierCV, or a regressor if y holds amounts."
+            )
+        assert voters.labels is not None
+        weights *= targets.class_multipliers(voters)[voters.labels]
+        columns = np.equal.outer(voters.labels, np.arange(len(classes))).astype(np.float64)
+    else:
+        y = np.ravel(targets.target_voters(y, given).targets)  # type: ignore[arg-type]
+        scales = candidate_scales(y)
+        columns = np.column_stack([scale.scores(y) for scale in scales])
+    codes = None if groups is None else group_codes(groups, count)
+    examples = Examples(table, columns, is_classes, weights / weights.mean(), codes)
+    return Reading(examples, y, classes, scales)

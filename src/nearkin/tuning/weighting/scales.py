@@ -1,0 +1,77 @@
+"""The scale on which a numeric target is modelled: as it is, or with a long upper tail drawn in."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._base import Floats
+
+_SKEWED = 1.0
+_SMEARS = 32
+
+# By name: there, and back.
+SHAPES: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
+    "prediction": (lambda values: values, lambda values: values),
+    "square root": (
+        lambda values: np.sign(values) * np.sqrt(np.abs(values)),
+        lambda values: values * np.abs(values),
+    ),
+    "logarithm": (np.log, np.exp),
+    "asinh": (np.arcsinh, np.sinh),
+}
+
+
+class Scale(NamedTuple):
+    """Members see (shape(y / unit) - centre) / spread."""
+
+    shape: str
+    unit: float
+    centre: float
+    spread: float
+    smears: Floats  # evenly spaced quantiles of the residuals
+
+    @classmethod
+    def of(cls, shape: str, targets: Floats) -> "Scale":
+        unit = float(np.median(np.abs(targets[targets != 0]))) if shape == "asinh" else 1.0
+        shaped = SHAPES[shape][0](targets / unit)
+        centre = float(np.median(shaped))
+        spread = float(np.hypot.reduce(shaped - centre) / np.sqrt(len(shaped)))
+        return cls(shape, unit, centre, spread or 1.0, np.zeros(1))
+
+    @property
+    def title(self) -> str:
+        if self.shape == "prediction":
+            return self.shape
+        return f"{self.shape} of the target" + f" / {self.unit!r}" * (self.unit != 1)
+
+    def scores(self, targets: Floats) -> Floats:
+        return (SHAPES[self.shape][0](targets / self.unit) - self.centre) / self.spread
+
+    def targets(self, scores: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return SHAPES[self.shape][1](scores * self.spread + self.centre) * self.unit
+
+    def smeared(self, residuals: Floats) -> "Scale":
+        """Going back from a mean on a curved scale falls short of the mean. Duan's cure."""
+        if self.shape == "prediction":
+            return self
+        levels = (np.arange(_SMEARS) + 0.5) / _SMEARS
+        return self._replace(smears=np.quantile(residuals - residuals.mean(), levels))
+
+    def means(self, scores: Floats) -> Floats:
+        return self.targets(scores[:, None] + self.smears).mean(axis=1)
+
+
+def candidate_scales(targets: Floats) -> list[Scale]:
+    """The one on which the targets are least skewed comes first."""
+    plain = Scale.of("prediction", targets)
+    if _skew(plain.scores(targets)) < _SKEWED or len(np.unique(targets)) < 3:
+        return [plain]
+    shapes = "square root", "logarithm" if targets.min() > 0 else "asinh"
+    scales = [plain, *(Scale.of(shape, targets) for shape in shapes)]
+    return sorted(scales, key=lambda scale: abs(_skew(scale.scores(targets))))
+
+
+def _skew(values: Floats) -> float:
+    return float(np.mean((values - values.mean()) ** 3) / (values.std() ** 3 or 1.0))
