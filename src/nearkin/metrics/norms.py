@@ -14,11 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._base import Array, Floats, Positions
-from nearkin._jit.compile import inlined, kernel, method_of_first, routine
+from nearkin._jit.compile import aligned_zeros, inlined, kernel, method_of_first, routine
 from nearkin._jit.vectors import (
     GATHERED_COLUMNS,
     GATHERED_ROWS,
     gather_columns,
+    load,
+    lowest_bit,
+    not_above,
     store,
     zeros,
 )
@@ -28,6 +31,8 @@ SMALLEST_SAFE_TOTAL = 1e-280
 
 # Wider than the rounding of a sum of a million terms.
 ROUNDING_MARGIN = 1 + 1e-9
+
+_PANEL_ROWS, _QUERIES_WORTH_A_PANEL = 32, 6
 
 
 @inlined
@@ -167,8 +172,36 @@ def measure_picked(norm: Norm, query: Floats, rows: Array, picks: Positions, out
 
 def fill_distances(norm: Norm, queries: Floats, rows: Array, out: Floats) -> None:
     """Write the distance from each query to each row."""
-    picks, measured = np.empty(GATHERED_ROWS, np.int64), np.empty(GATHERED_ROWS)
-    _fill_distances(norm, queries, rows, out, picks, measured)
+    if len(queries) >= _QUERIES_WORTH_A_PANEL and len(rows) >= _PANEL_ROWS:
+        _fill_by_panel(
+            norm, queries, rows, out, aligned_zeros((rows.shape[1], _PANEL_ROWS), np.float64)
+        )
+    else:
+        picks, measured = np.empty(GATHERED_ROWS, np.int64), np.empty(GATHERED_ROWS)
+        _fill_distances(norm, queries, rows, out, picks, measured)
+
+
+@kernel
+def _fill_by_panel(norm: Norm, queries: Floats, rows: Array, out: Floats, panel: Floats) -> None:
+    """Turns some rows column by column, once for all queries. The last panel overlaps another."""
+    for start in range(0, len(rows), _PANEL_ROWS):
+        first = min(start, len(rows) - _PANEL_ROWS)
+        for slot in range(_PANEL_ROWS):
+            row = rows[first + slot]
+            for column in range(len(row)):
+                panel[column, slot] = row[column]
+        for query in range(len(queries)):
+            point, totals = queries[query], zeros(np.float64, _PANEL_ROWS)
+            for column in range(len(point)):
+                gaps = load(panel, column * _PANEL_ROWS, _PANEL_ROWS) - point[column]
+                totals = combine(norm, totals, term(norm, gaps))
+            store(out[query], first, finish(norm, totals))
+            unsafe = ~not_above(SMALLEST_SAFE_TOTAL, totals) | not_above(math.inf, totals)
+            unsafe &= (1 << _PANEL_ROWS) - 1
+            while unsafe:
+                at = first + lowest_bit(unsafe)
+                unsafe &= unsafe - 1
+                out[query, at] = rescaled_distance(norm, point, rows[at])
 
 
 @kernel
