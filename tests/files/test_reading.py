@@ -220,3 +220,26 @@ class TestFind:
         assert table.find(["b"], "") == [1]
         with pytest.raises(ValueError, match="columns 1, 3 all have the name 'a'"):
             table.find(["a"], "")
+
+
+class TestTotals:
+    def test_a_total_above_the_rows(self, read):
+        with pytest.warns(
+            NearkinWarning, match="row 2 is left out.*'length', 'mass'.*--skip-row 2"
+        ):
+            assert_clean(read(CLEAN.replace("wren", "Total,204.5,9820\nwren")))
+
+    def test_a_total_with_notes_below_it(self, read):
+        with pytest.warns(NearkinWarning, match="row 5 is left out"):
+            table = read(CLEAN + "Total,204.5,9820\n\nSource: a survey,,\n")
+        assert table.rows.to_list() == [2, 3, 4, 7]
+
+    def test_subtotals_are_pointed_out(self, read):
+        content = CLEAN + "North Total,204.5,9820\ntern,1,2\ngull,3,4\nSouth Total,4,6\n"
+        with pytest.warns(NearkinWarning, match=r"row 5, column 'kind'.*\(row 5, 8\).*--skip-row"):
+            assert read(content).cells.height == 7
+        assert read(content, skip_rows=[5, 8]).cells.height == 5
+
+    def test_a_category_called_total_is_data(self, read):
+        content = "eclipse,minutes\ntotal,4\npartial,9\npartial,7\ntotal,3\npartial,8\ntotal,2\n"
+        assert read(content).cells.height == 6

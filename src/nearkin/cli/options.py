@@ -48,7 +48,8 @@ Separator = Annotated[
     _reading("--separator", "CHAR", "What stands between cells, or tab.", callback=_one_character),
 ]
 Sheet = Annotated[
-    str | None, _reading("--sheet", "NAME", "The sheet of a workbook. Default: the first.")
+    str | None,
+    _reading("--sheet", "NAME", "The sheet of a workbook. Default: the first with a table."),
 ]
 HeaderRow = Annotated[
     int | None, _reading("--header-row", "ROW", "The row of column names, counted from 1.", min=1)

@@ -58,7 +58,7 @@ def _filled_rows(
     for batch in batches:
         records = batch.with_columns(row=pl.int_range(pl.len()) + n_rows + 1)
         n_rows += batch.height
-        records = records.filter(pl.col("cells").list.join("").str.contains(r"[^\s\x00\x1a]"))
+        records = records.filter(pl.col("cells").list.join("").str.contains(r"[^\s\x00\x1a\x1c-\x1f]"))
         last_filled = records["row"][-1] if records.height else last_filled
         records = records.filter(~pl.col("row").is_in(list(skip_rows)))
         if records.height:
@@ -82,6 +82,8 @@ def _find_header(records: pl.DataFrame, source: str) -> int:
 
 def _header_index(records: list[list[str]]) -> int:
     """Titles and notes above a header fill few of the table's columns."""
+    margin = min(next(at for at, cell in enumerate(record) if cell.strip()) for record in records)
+    records = [record[margin:] for record in records]
     filled = [sum(bool(cell.strip()) for cell in record) for record in records]
     has_number = [any(_NUMBER.fullmatch(cell.strip()) for cell in record) for record in records]
     widest = max(filled)

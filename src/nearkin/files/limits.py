@@ -5,6 +5,7 @@ MOST_ROW_CHARACTERS = 16_000_000
 # For what must be held whole: any table but that of `predict`, and any workbook.
 MOST_CELLS = 200_000_000
 MOST_BYTES = 4_000_000_000
+MOST_WORKBOOK_BYTES = 1_000_000_000
 
 _ADVICE = "Use a sample of its rows, or fewer columns."
 
@@ -22,8 +23,8 @@ def check_cells(count: int, source: str) -> None:
         raise ValueError(f"{source} has more than the limit of {MOST_CELLS:,} cells. {_ADVICE}")
 
 
-def check_bytes(count: int, source: str) -> None:
-    if count > MOST_BYTES:
+def check_bytes(count: int, source: str, most: int) -> None:
+    if count > most:
         raise ValueError(
-            f"{source} holds more than the limit of {MOST_BYTES / 1e9:g} GB, unpacked. {_ADVICE}"
+            f"{source} holds more than the limit of {most / 1e9:g} GB, unpacked. {_ADVICE}"
         )

@@ -25,6 +25,7 @@ from nearkin.files.parquet import read_parquet
 from nearkin.files.table import Table, join
 from nearkin.files.text import read_blocks
 from nearkin.files.totals import point_out_total, without_total
+from nearkin.storage.atomic import naming_a_full_disk
 
 TABLE_SUFFIXES = frozenset(
     {".csv", ".tab", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson", ".gz"}
@@ -38,7 +39,7 @@ _GZIP = b"\x1f\x8b"
 _ZIP = b"PK\x03\x04"
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x10-\x1f]")
 # An object or a list of them, after any byte-order mark. Zero bytes are dropped first, for UTF-16.
-_JSON = re.compile(rb'[\x80-\xff]{0,3}\s*(\[\s*)?\{\s*["}]')
+_JSON = re.compile(rb'[\x80-\xff]{0,3}\s*(?P<list>\[\s*)?\{\s*["}]')
 _UNREADABLE = {
     rb"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected workbook. Save it as .xlsx or CSV",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed, but not by gzip. Unpack it first",
@@ -77,7 +78,7 @@ def read_table(
         n_cells += batch.cells.height * batch.cells.width
         n_bytes += int(batch.cells.estimated_size())
         limits.check_cells(n_cells, request.source)
-        limits.check_bytes(n_bytes, request.source)
+        limits.check_bytes(n_bytes, request.source, limits.MOST_BYTES)
         batches.append(batch)
     return without_total(without_blank_columns(join(batches)))
 
@@ -143,13 +144,19 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[Table]:
     if head.startswith(_ZIP):
         from nearkin.files.workbook import read_sheet  # openpyxl is slow to import
 
-        sheet = read_sheet(on_disk(is_limited=True), request.sheet, source)
+        sheet, source = read_sheet(on_disk(is_limited=True), request.sheet, source)
         yield from arrange([sheet], source, request.header_row, skip_rows)
         return
 
     if is_plain_file and request.is_held_whole:
-        limits.check_bytes(path.stat().st_size, source)
-    if _JSON.match(head.replace(b"\x00", b"")) or path.suffix.lower() in (".jsonl", ".ndjson"):
+        limits.check_bytes(path.stat().st_size, source, limits.MOST_BYTES)
+    as_json = _JSON.match(head.replace(b"\x00", b""))
+    if as_json and as_json["list"]:
+        raise ValueError(
+            f"{source} is one JSON list. Write it as JSON Lines: an object on each line, with no "
+            "brackets around them and no commas between."
+        )
+    if as_json or path.suffix.lower() in (".jsonl", ".ndjson"):
         file = stack.enter_context(on_disk(request.is_held_whole).open("rb"))
 
         def from_the_top() -> Iterator[str]:
@@ -188,9 +195,9 @@ class _Rejoined(io.RawIOBase):
 def _spool(stream: IO[bytes], stack: ExitStack, limited_source: str | None) -> Path:
     """Copy a pipe or a gzip file's content to disk, for a format that is not read in one pass."""
     path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nearkin-")), "table")
-    with path.open("wb") as file:
+    with naming_a_full_disk(tempfile.gettempdir()), path.open("wb") as file:
         while block := stream.read(_COPY_BYTES):
             file.write(block)
             if limited_source:
-                limits.check_bytes(file.tell(), limited_source)
+                limits.check_bytes(file.tell(), limited_source, limits.MOST_BYTES)
     return path

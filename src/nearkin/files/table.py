@@ -16,6 +16,7 @@ from nearkin.files import records
 
 _LONGEST_QUOTE = 40
 _MOST_SHOWN = 5
+_WHOLE = re.compile(r"-?[0-9]{1,100}")
 
 
 def quote(text: str) -> str:
@@ -95,7 +96,7 @@ class Table:
         if not (stored.dtype in (pl.Float64, pl.Boolean) or stored.dtype.is_integer()):
             return list(values)
         return [
-            read if known is None or not isinstance(read, str) else known
+            read if known is None or not isinstance(read, str) else _as_typed(known, read)
             for read, known in zip(values, stored.to_list(), strict=True)
         ]
 
@@ -176,6 +177,11 @@ def join(batches: Sequence[Table]) -> Table:
         types=pl.concat(types) if types else None,
         stored={},
     )
+
+
+def _as_typed(value: Any, text: str) -> Any:
+    """A number that was typed without a fraction stays whole, with all of its digits."""
+    return int(text) if _WHOLE.fullmatch(text) else value
 
 
 def _as_text(values: pl.Series) -> pl.Series:

@@ -19,6 +19,7 @@ from nearkin.files.cells import CONTROLS
 from nearkin.files.numbers import NUMBER
 from nearkin.files.reading import STANDARD_STREAM, TABLE_SUFFIXES
 from nearkin.files.table import Table, counted, warn
+from nearkin.storage.atomic import naming_a_full_disk
 
 Encoder = Callable[[Iterable[Table]], Iterator[bytes]]
 
@@ -128,7 +129,8 @@ def _by_way_of_disk(
 ) -> Iterator[bytes]:
     with tempfile.TemporaryDirectory(prefix="nearkin-") as folder:
         path = Path(folder, "table")
-        write(batches, path)
+        with naming_a_full_disk(tempfile.gettempdir()):
+            write(batches, path)
         with path.open("rb") as file:
             yield from iter(partial(file.read, _COPY_BYTES), b"")
 

@@ -34,7 +34,7 @@ def atomic_write(path: AnyPath) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     try:
         # Closing a text wrapper closes its file, so the block gets a handle of its own.
-        with file, open(file.fileno(), "wb", closefd=False) as stream:
+        with naming_a_full_disk(path), file, open(file.fileno(), "wb", closefd=False) as stream:
             if target.exists():
                 shutil.copymode(target, draft)
             yield stream
@@ -43,3 +43,14 @@ def atomic_write(path: AnyPath) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming_a_full_disk(path: AnyPath) -> Iterator[None]:
+    """A failed write does not say where it went."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and not error.filename:
+            error.filename = os.fspath(path)
+        raise
