@@ -68,5 +68,6 @@ def examples():
 def penguin_model(examples, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "penguins.nearkin"
     arguments = ["fit", examples / "penguins.csv", "--target", "species", "-o", path]
+    arguments += ["--model", "knn"]
     assert main(list(map(str, arguments))) == 0
     return path

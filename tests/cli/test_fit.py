@@ -6,6 +6,8 @@ import pytest
 import nearkin
 from nearkin.storage import read_model
 
+KNN = ("fit", "--model", "knn")
+
 
 def kinds(report):
     return {column["name"]: column["kind"] for column in report["columns"]}
@@ -19,7 +21,7 @@ def steps(write):
 
 
 def test_penguins(run, examples):
-    report = run("fit", examples / "penguins.csv", "--target", "species", "--json", "-o", "m").json
+    report = run(*KNN, examples / "penguins.csv", "--target", "species", "--json", "-o", "m").json
     assert report["rows"] == report["error"]["rows"] == 344
     assert report["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
     assert report["error"]["model"] < 0.03
@@ -35,20 +37,22 @@ def test_penguins(run, examples):
 
 
 def test_the_report_says_what_was_read_chosen_and_measured(run, steps):
-    outcome = run("fit", steps, "--target", "Y", "--ignore", "odd", "-k", 3, "--metric", "l1")
+    outcome = run(*KNN, steps, "--target", "Y", "--ignore", "odd", "-k", 3, "--metric", "l1")
     text = " ".join(outcome.out.split())
     assert (outcome.status, outcome.err) == (0, "")
     assert "Read 25 rows of steps.csv" in text
     assert "x number 0 odd left out: --ignore" in text
     assert "classification, since the target holds categories" in text
     assert "K = 3, equal weights, l1 distance, standard scaling" in text
-    assert "0.0% wrong (0 of 25 held-out rows) Baseline 40.0% wrong" in text
+    assert "0.0% wrong (0 of 25 held-out rows); 95% confidence interval 0.0% to" in text
+    assert "Training 0.0% wrong" in text
+    assert "Baseline 40.0% wrong, guessing the commonest class Linear 0.0% wrong" in text
     assert "not saved" in text
     assert [path.name for path in Path().iterdir()] == [steps]
 
 
 def test_regression_beats_the_mean(run, examples):
-    report = run("fit", examples / "penguins.csv", "--target", "body_mass_g", "--json").json
+    report = run(*KNN, examples / "penguins.csv", "--target", "body_mass_g", "--json").json
     assert (report["task"], report["rows"], report["rows_without_target"]) == ("regression", 342, 2)
     assert report["error"]["constant_guess"] == pytest.approx(802, rel=0.01)  # the deviation
     assert 250 < report["error"]["model"] < 350
@@ -56,7 +60,7 @@ def test_regression_beats_the_mean(run, examples):
 
 def test_model_flags_reach_the_model(run, steps):
     flags = "-k 2 -k 4 -p 3 --scaling minmax --threads 1 --json -o m"
-    report = run("fit", steps, "--target", "y", *flags.split()).json
+    report = run(*KNN, steps, "--target", "y", *flags.split()).json
     model = nearkin.load("m")
     assert set(model.cv_results_["param_n_neighbors"]) == {2, 4}
     assert (model.p, model.n_jobs, model.encoder_.scaling) == (3, 1, "minmax")
@@ -66,7 +70,7 @@ def test_model_flags_reach_the_model(run, steps):
 def test_the_seed_picks_the_held_out_rows(run, write):
     table = write("t.csv", "x,y", *(f"{x},{x * x}" for x in range(20)))
     errors = [
-        run("fit", table, "--target", "y", "--json", "--seed", seed).json["error"]["model"]
+        run(*KNN, table, "--target", "y", "--json", "--seed", seed).json["error"]["model"]
         for seed in (1, 1, 2)
     ]
     assert errors[0] == errors[1] != errors[2]
@@ -87,7 +91,7 @@ def test_the_seed_picks_the_held_out_rows(run, write):
 )
 def test_the_task(run, write, values, flags, task):
     table = write("t.csv", "x,y", *(f"{x},{values[x % len(values)]}" for x in range(20)))
-    report = run("fit", table, "--target", "y", "--json", *flags).json
+    report = run(*KNN, table, "--target", "y", "--json", *flags).json
     assert report["task"] == task
     assert (report["task_guessed_because"] is None) == ("--task" in flags)
     assert report["classes"] == (sorted(values) if task == "classification" else None)
@@ -97,7 +101,7 @@ def test_column_flags(run, write):
     rows = [f"{n},{n},{n % 3},00{n},00{n},{['AA', 'Aa', 'NA'][n % 3]},,{n % 2}" for n in range(9)]
     table = write("t.csv", ",id,zip,code,hour,gene,void,y", *rows)
     flags = ["--categorical", "zip, ID", "--numeric", "hour", "--verbatim", "gene"]
-    outcome = run("fit", table, "--target", "y", "--json", *flags)
+    outcome = run(*KNN, table, "--target", "y", "--json", *flags)
     report = outcome.json
     assert kinds(report) == {
         **dict.fromkeys(["id", "zip", "code", "gene"], "category"),
@@ -111,15 +115,16 @@ def test_column_flags(run, write):
 
 def test_rows_without_a_target_are_dropped_and_counted(run, write):
     table = write("t.csv", "x,y", "1,a", "a footnote,", "2,a", "8,b", "5,NA", "9,b")
-    outcome = run("fit", table, "--target", "y", "--json")
+    outcome = run(*KNN, table, "--target", "y", "--json")
     assert (outcome.json["rows"], outcome.json["rows_without_target"]) == (4, 2)
     assert "dropped 2 rows with no value of 'y' (row 3, 6)" in outcome.err
 
 
+@pytest.mark.parametrize("model", ["knn", "auto"])
 @pytest.mark.parametrize("targets", ["aab", "aaaaaaab", "aabbcd", ["1.5", "2.5", "4"]])
-def test_tiny_tables_and_rare_classes(run, write, targets):
+def test_tiny_tables_and_rare_classes(run, write, targets, model):
     table = write("t.csv", "x,y", *(f"{x},{y}" for x, y in enumerate(targets)))
-    outcome = run("fit", table, "--target", "y")
+    outcome = run("fit", table, "--target", "y", "--model", model)
     assert outcome.status == 0, outcome.err
     assert "rough figure" in outcome.out
     assert ("Only one row has the class" in outcome.err) == isinstance(targets, str)
@@ -129,7 +134,7 @@ def test_a_file_saved_another_way_gives_the_same_model(run, examples, penguin_mo
     text = (examples / "penguins.csv").read_text().replace(",", ";").replace(".", ",")
     text = "Pinguine für 2009\n\n" + text.replace(";;", ";#NV;").replace("\n", ";\r\n")
     Path("t.csv").write_bytes(text.encode("cp1252"))
-    assert run("fit", "t.csv", "--target", "species", "-o", "m").status == 0
+    assert run(*KNN, "t.csv", "--target", "species", "-o", "m").status == 0
     scores = [nearkin.load(path).cv_results_["mean_test_score"] for path in ("m", penguin_model)]
     np.testing.assert_array_equal(*scores)
     table = examples / "penguins.csv"
@@ -139,7 +144,7 @@ def test_a_file_saved_another_way_gives_the_same_model(run, examples, penguin_mo
 def test_names_and_classes_are_not_markup(run, write):
     rows = [f"{x},[/{x % 2}]:smile:\x07" for x in range(6)]
     table = write("t.csv", "[bold]x\x1b[31m,y", *rows)
-    out = run("fit", table, "--target", "y").out
+    out = run(*KNN, table, "--target", "y").out
     assert r"[bold]x\x1b[31m" in out
     assert r"[/0]:smile:\x07" in out
     assert not {"\x1b", "\x07"} & set(out)
@@ -148,7 +153,7 @@ def test_names_and_classes_are_not_markup(run, write):
 def test_a_wide_table_has_a_short_report(run, write):
     rows = [",".join([str(x)] * 50) + f",00{x},{x % 2}" for x in range(6)]
     table = write("t.csv", ",".join(f"c{at}" for at in range(51)) + ",y", *rows)
-    text = " ".join(run("fit", table, "--target", "y").out.split())
+    text = " ".join(run(*KNN, table, "--target", "y").out.split())
     assert "50 columns number 0 c50 category" in text
 
 
@@ -165,6 +170,19 @@ def test_a_wide_table_has_a_short_report(run, write):
         ("--target y -k 20", "Use 19 at most"),
         ("--target y --metric nearby", "--metric nearby is not known"),
         ("--target y --metric euclidean -p 3", "no effect"),
+        ("--target y --model auto -k 3", "-k is for --model knn"),
+        ("--target y --model rbf --scaling none", "--scaling is for --model knn"),
+        ("--target x --model svm", "--model svm predicts classes"),
+        ("--target y -k 3 --time-budget 5", "does not apply to --model knn"),
+        ("--target y --time-budget nan", "above 0 seconds"),
+        ("--target y --id od", "for --id. Did you mean 'odd'?"),
+        ("--target y --groups od", "for --groups. Did you mean 'odd'?"),
+        ("--target y --time od", "for --time. Did you mean 'odd'?"),
+        ("--target y --groups y", "cannot be --groups"),
+        ("--target y --groups odd", "at least 3 different values"),
+        ("--target x --time y", "needs dates or numbers"),
+        ("--target y --groups odd --time x", "Give the one that fits"),
+        ("--target y --time x -k 15", "-k 15 is too large"),
         ("--target y -p nan", "above 0"),
         ("--target y -o steps.csv", "overwrite an input"),
         ("--target y -o other.csv", "does not write .csv files"),
@@ -177,7 +195,7 @@ def test_wrong_flags(run, steps, flags, message):
 
 
 def test_the_largest_k_that_is_offered_works(run, steps):
-    assert run("fit", steps, "--target", "y", "-k", 19, "--json").json["settings_tried"] == 4
+    assert run(*KNN, steps, "--target", "y", "-k", 19, "--json").json["settings_tried"] == 4
 
 
 @pytest.mark.parametrize(
@@ -192,5 +210,5 @@ def test_the_largest_k_that_is_offered_works(run, steps):
     ],
 )
 def test_tables_that_cannot_be_fitted(run, write, lines, message):
-    assert message in run("fit", write("t.csv", *lines), "--target", "y", "-o", "m").refusal
+    assert message in run(*KNN, write("t.csv", *lines), "--target", "y", "-o", "m").refusal
     assert not Path("m").exists()

@@ -2,52 +2,153 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.dummy import DummyRegressor
-from sklearn.model_selection import GridSearchCV, LeaveOneOut, PredefinedSplit, cross_val_predict
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV, load
-from nearkin.cli import learning
-from nearkin.cli.learning import deal_folds, held_out_error
+from nearkin import load
+from nearkin.cli import holding_out, recipe
+from nearkin.cli.holding_out import ForwardFolds
+from nearkin.tuning.folds import dealt_folds
 
 
-def test_the_error_is_that_of_nested_cross_validation_in_scikit_learn():
+def save(name, X, y, **more):
+    pl.DataFrame(X).with_columns(y=y, **more).write_csv(name)
+    return name
+
+
+def rmse(predictions, y):
+    return np.sqrt(np.mean((predictions - y) ** 2))
+
+
+def test_the_errors_are_those_of_nested_cross_validation_in_scikit_learn(run):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(23, 2))
     y = X[:, 0] + rng.normal(size=23)
-    ks = [1, 3, 8]
-    ours = KNeighborsRegressorCV(ks, weights="uniform", metric="euclidean", scaling="none")
-    error = held_out_error(ours, pl.DataFrame(X), y, seed=4)
+    flags = "--target y -k 1 -k 3 -k 8 --metric euclidean --scaling none --seed 4 --json"
+    error = run("fit", save("t.csv", X, y), *flags.split()).json["error"]
 
-    theirs = GridSearchCV(
-        KNeighborsRegressor(),
-        {"n_neighbors": ks},
-        cv=LeaveOneOut(),
-        scoring="neg_mean_squared_error",
+    grid = {"n_neighbors": [1, 3, 8], "weights": ["uniform", "distance"]}
+    knn = GridSearchCV(
+        KNeighborsRegressor(), grid, cv=LeaveOneOut(), scoring="neg_mean_squared_error"
     )
-    folds = PredefinedSplit(deal_folds(y, False, seed=4))
-    for model, measured in ((theirs, error.model), (DummyRegressor(), error.constant_guess)):
-        residuals = cross_val_predict(model, X, y, cv=folds) - y
-        assert measured == pytest.approx(np.sqrt(np.mean(residuals**2)))
+    ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 4, 15)))
+    folds = list(dealt_folds(23, 5, None, None, seed=4))
+    for key, model, within in (
+        ("model", knn, 1e-9),
+        ("constant_guess", DummyRegressor(), 1e-9),
+        ("linear_model", ridge, 0.02),  # the two scale by n and by n - 1
+    ):
+        expected = rmse(cross_val_predict(model, X, y, cv=folds), y)
+        assert error[key] == pytest.approx(expected, rel=within)
+    assert error["training"] == pytest.approx(rmse(knn.fit(X, y).predict(X), y), abs=1e-9)
+    assert error["low"] < error["model"] < error["high"]
 
 
-def test_labels_by_coin_flip_get_an_error_near_one_half():
+def test_labels_by_coin_flip_get_an_error_near_one_half(run):
     errors = []
     for seed in range(8):
         rng = np.random.default_rng(seed)
-        X, y = pl.DataFrame(rng.normal(size=(100, 4))), rng.integers(2, size=100)
-        errors.append(held_out_error(KNeighborsClassifierCV(), X, y, seed).model)
+        table = save("t.csv", rng.normal(size=(100, 4)), rng.integers(2, size=100))
+        report = run("fit", table, "--target", "y", "--model", "knn", "--json").json
+        errors.append(report["error"]["model"])
     assert np.mean(errors) == pytest.approx(0.5, abs=0.06)
 
 
-def test_folds_spread_every_class():
-    y = np.repeat([0, 1, 2, 3], [41, 7, 2, 1])
-    folds = deal_folds(y, True, seed=0)
-    for rows in (y >= 0, *(y == label for label in range(4))):
-        assert np.ptp(np.bincount(folds[rows], minlength=5)) <= 1
-
-
 def test_a_big_table_is_measured_on_one_fold_and_tuned_on_one_split(run, write, monkeypatch):
-    monkeypatch.setattr(learning, "_ENOUGH_ROWS", 20)
+    monkeypatch.setattr(holding_out, "ENOUGH_ROWS", 20)
+    monkeypatch.setattr(recipe, "_MOST_LEFT_OUT_IN_TURN", 100)
+    monkeypatch.setattr(recipe, "_SPLIT_ROWS", 20)
     table = write("t.csv", "x,y", *(f"{x},{x / 2}" for x in range(150)))
-    error = run("fit", table, "--target", "y", "--json", "-o", "m").json["error"]
+    error = run("fit", table, "--target", "y", "-k", 5, "--json", "-o", "m").json["error"]
     assert (error["folds"], error["rows"], load("m").n_splits_) == (1, 30, 1)
+
+
+@pytest.mark.parametrize("model", ["knn", "rbf"])
+def test_groups_are_held_out_whole(run, model):
+    """Each patient's rows lie together and share a label, which says nothing of other patients."""
+    rng = np.random.default_rng(0)
+    patient = np.repeat(np.arange(30), 4)
+    X = rng.normal(size=(30, 3))[patient] + rng.normal(size=(120, 3)) / 100
+    table = save("t.csv", X, patient % 2, patient=patient)
+    flags = ["fit", table, "--target", "y", "--model", model, "--json"]
+    assert run(*flags, "--ignore", "patient").json["error"]["model"] < 0.05
+    report = run(*flags, "--groups", "Patient").json
+    assert report["error"]["model"] > 0.25
+    assert (report["error"]["held_out_by"], report["left_out"]) == (
+        "groups",
+        {"patient": "--groups"},
+    )
+
+
+def test_later_rows_are_predicted_from_earlier_ones_whatever_their_order(run, write):
+    days = np.random.default_rng(0).permutation(20) + 1
+    table = write("t.csv", "day,y", *(f"2024-03-{day:02},{day}.5" for day in days))
+    error = run("fit", table, "--target", "y", "--time", "day", "-k", 1, "--json").json["error"]
+    # Days 11 to 20 go in pairs, each predicted by the day before the pair.
+    assert (error["rows"], error["folds"], error["held_out_by"]) == (10, 5, "time")
+    assert error["model"] == pytest.approx(np.sqrt((1 + 4) / 2))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_forward_folds_never_train_on_the_present_or_the_future(seed):
+    times = np.random.default_rng(seed).integers(3 + 4 * seed, size=60)
+    for train, test in ForwardFolds(1000).split(None, None, times):
+        np.testing.assert_array_equal(train, np.flatnonzero(times < times[test].min()))
+
+
+def test_a_validation_table_judges_the_saved_model(run, write):
+    table = write("t.csv", "x,y", *(f"{x},{'low' if x < 6 else 'high'}" for x in range(10)))
+    other = write("v.csv", "Y;note;X", "low;;1", "LOW;;2", "low;;9", ";;3", "high;;8", "high;;7")
+    outcome = run("fit", table, "--target", "y", "--validation", other, "-k", 1, "--json")
+    error = outcome.json["error"]
+    assert (error["rows"], error["model"], error["constant_guess"]) == (5, 0.2, 0.4)
+    assert "v.csv: dropped 1 row" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("model", "values"),
+    [
+        (None, "ab"),
+        ("local", "ab"),
+        ("svm", "ab"),
+        ("rbf", ["0.5", "9.5"]),
+        ("auto", ["0.5", "9.5"]),
+    ],
+)
+def test_each_model_is_fitted_reported_and_saved(run, write, model, values):
+    noise = np.random.default_rng(0).random(30)
+    rows = [f"{noise[x]:.3f},{x + 20 * (x > 14)},{values[x > 14]}" for x in range(30)]
+    flags = ["--model", model] if model else []
+    table = write("t.csv", "noise,x,y", *rows)
+    report = run("fit", table, "--target", "y", "--json", "-o", "m", *flags).json
+    assert (report["model"], report["blend"]) == (model or "auto", load("m").blend_)
+    assert model in (None, "auto") or all(name.startswith(model) for name in report["blend"])
+    assert list(report["column_weights"]) == ["x", "noise"]
+    assert report["error"]["model"] < report["error"]["constant_guess"] / 4
+    assert len(run("predict", "m", table).predictions) == 30
+
+
+def test_the_time_budget_is_shared_among_the_fits(run, write):
+    table = write("t.csv", "x,y", *(f"{x},{x / 2}" for x in range(10)))
+    flags = "--target y --model rbf --time-budget 0.06 --seed 3 --threads 1 -o m"
+    assert run("fit", table, *flags.split()).status == 0
+    model = load("m")
+    assert (model.time_budget, model.random_state, model.n_jobs) == (pytest.approx(0.01), 3, 1)
+
+
+@pytest.mark.parametrize("model", ["knn", "rbf"])
+def test_warnings_of_flattery_come_once_and_name_flags(run, model):
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.normal(size=(30, 3)), (2, 1))
+    y = np.tile(np.arange(30) % 2, 2)
+    more = {"the name": pl.Series([f"n{at}" for at in range(60)]), "leak": y * 7}
+    flags = ["--target", "y", "--model", model, *(["--time-budget", 0.1] * (model == "rbf"))]
+    identifier, giveaway, copies = run("fit", save("t.csv", X, y, **more), *flags).err.splitlines()
+    assert "--ignore 'the name', or name the rows by it with --id" in identifier
+    assert "'leak' gives away the target" in giveaway
+    assert "--ignore leak." in giveaway
+    assert "duplicate in another fold" in copies
+    assert "--groups" in copies

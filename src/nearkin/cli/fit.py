@@ -1,6 +1,5 @@
 """``nearkin fit``"""
 
-import json
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,12 +7,20 @@ from typing import Annotated, Any
 import typer
 
 from nearkin.cli import options
-from nearkin.cli.terminal import send, show, working
+from nearkin.cli.terminal import send_json, show, working
 
 
 class Task(StrEnum):
     classification = "classification"
     regression = "regression"
+
+
+class Model(StrEnum):
+    auto = "auto"
+    knn = "knn"
+    local = "local"
+    rbf = "rbf"
+    svm = "svm"
 
 
 class Scaling(StrEnum):
@@ -29,8 +36,16 @@ def _columns(help: str) -> Any:
     return typer.Option(metavar="COL", help=help, rich_help_panel=panel)
 
 
+def _column(flag: str, help: str) -> Any:
+    return typer.Option(flag, metavar="COL", help=help, rich_help_panel="Rows")
+
+
 def _model(*flags: str, metavar: str, help: str, **more: Any) -> Any:
-    panel = "Model (repeat -k, --metric or --scaling to have the best chosen)"
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Model", **more)
+
+
+def _knn(*flags: str, metavar: str, help: str, **more: Any) -> Any:
+    panel = "Settings that imply --model knn (repeat -k, --metric or --scaling to try several)"
     return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, **more)
 
 
@@ -48,34 +63,62 @@ def fit(
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
-    threads: options.Threads = None,
-    ignore: Annotated[list[str] | None, _columns("Leave out, as for names and ids.")] = None,
+    ignore: Annotated[list[str] | None, _columns("Leave out.")] = None,
     categorical: Annotated[list[str] | None, _columns("Read as categories.")] = None,
     numeric: Annotated[list[str] | None, _columns("Read as numbers, even 007.")] = None,
     verbatim: Annotated[
         list[str] | None, _columns("Read as categories in which case counts and NA is a value.")
     ] = None,
+    id_column: Annotated[
+        str | None, _column("--id", "Names the rows in explanations, and is left out.")
+    ] = None,
+    groups: Annotated[
+        str | None, _column("--groups", "Hold out whole groups, such as a patient's rows.")
+    ] = None,
+    time: Annotated[
+        str | None, _column("--time", "Hold out later rows, by this column of dates or numbers.")
+    ] = None,
+    validation: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Measure the error on this table instead.", rich_help_panel="Rows"
+        ),
+    ] = None,
+    model: Annotated[
+        Model | None,
+        _model(
+            "--model",
+            metavar="NAME",
+            help="auto (the default, a blend), knn, local, rbf, or svm (for classes only).",
+        ),
+    ] = None,
+    time_budget: Annotated[
+        float | None, _model(metavar="SECONDS", help="Try less, to end near this time.")
+    ] = None,
+    seed: Annotated[
+        int, _model(metavar="N", help="Fixes every random choice.", min=0, max=2**32 - 1)
+    ] = 0,
+    threads: options.Threads = None,
     neighbors: Annotated[
         list[int] | None,
-        _model("-k", "--neighbors", metavar="K", help="Rows that vote. Default: 1 to 51.", min=1),
+        _knn("-k", "--neighbors", metavar="K", help="Rows that vote. Default: 1 to 51.", min=1),
     ] = None,
     metric: Annotated[
         list[str] | None,
-        _model(metavar="NAME", help="Distance, such as gower. Default: euclidean, manhattan."),
+        _knn(metavar="NAME", help="Distance, such as gower. Default: euclidean, manhattan."),
     ] = None,
     p: Annotated[
         float | None,
-        _model("-p", metavar="P", help="The order of --metric lp or minkowski, which it implies."),
+        _knn("-p", metavar="P", help="The order of --metric lp or minkowski, which it implies."),
     ] = None,
     metric_param: Annotated[
         list[str] | None,
-        _model(metavar="NAME=VALUE", help="Such as degrees=true or w=1,2,3. Repeatable."),
+        _knn(metavar="NAME=VALUE", help="Such as degrees=true or w=1,2,3. Repeatable."),
     ] = None,
     scaling: Annotated[
         list[Scaling] | None,
-        _model(metavar="NAME", help="auto (default), standard, minmax, robust or none."),
+        _knn(metavar="NAME", help="auto (default), standard, minmax, robust or none."),
     ] = None,
-    seed: Annotated[int, _model(metavar="N", help="Picks the held-out rows.", min=0)] = 0,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
@@ -90,34 +133,39 @@ def fit(
     Example: nearkin fit penguins.csv --target species -o penguins.nearkin
     """
     from nearkin.cli.distances import Distances
+    from nearkin.cli.labelled import read_validation
+    from nearkin.cli.recipe import Recipe
+    from nearkin.cli.roles import Roles
     from nearkin.cli.training import prepare
     from nearkin.files.reading import TABLE_SUFFIXES, read_table
     from nearkin.files.values import Spelling
 
     if output:
-        options.check_output(output, [table], TABLE_SUFFIXES)
+        options.check_output(output, [table, validation or table], TABLE_SUFFIXES)
     distances = Distances.from_flags(metric or [], p, metric_param or [])
-    typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
-    roles = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
+    scalings = [choice.value for choice in scaling or ()]
+    name = model and model.value
+    recipe = Recipe(name, neighbors or [], distances, scalings, time_budget, seed, threads)
+    kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
+    roles = Roles(kinds, id_column, groups, time)
     given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
-    training = prepare(typed, target, task and task.value, roles, given, distances)
 
-    with working("Fitting (the first run also compiles the search)"):
+    typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
+    training = prepare(typed, target, task and task.value, roles, given, distances)
+    judges = None
+    if validation:
+        judges = read_validation(read_table(validation, encoding, separator), training, given)
+
+    with working("Fitting"):
         from nearkin.cli import fit_report, learning, model_notes
         from nearkin.storage import write_model
 
-        settings = {
-            "n_neighbors": neighbors,
-            **distances.arguments(),
-            "scaling": [choice.value for choice in scaling] if scaling else None,
-            "n_jobs": threads,
-        }
-        model, error = learning.learn(training, settings, seed)
+        learned = learning.learn(training, recipe, judges)
         if output:
-            write_model(model, output, model_notes.notes_for(training))
+            write_model(learned.model, output, model_notes.notes_for(training))
 
-    summary = fit_report.summarise(training, model, error, output)
+    summary = fit_report.summarise(training, recipe.name, learned, output)
     if as_json:
-        send([json.dumps(summary, indent=2).encode(), b"\n"])
+        send_json(summary)
     else:
         show(fit_report.render(summary))

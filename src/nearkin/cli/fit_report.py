@@ -1,6 +1,5 @@
 """What `fit` says: one summary of plain values, printed as JSON or as text."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -10,34 +9,32 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
-from nearkin.cli.distances import takes_order
-from nearkin.cli.learning import HeldOutError
+from nearkin.cli.learning import Learned
 from nearkin.cli.model_notes import fitted_metric
-from nearkin.cli.terminal import printable
+from nearkin.cli.model_summary import describe_model, model_facts
+from nearkin.cli.terminal import facts, printable
 from nearkin.cli.training import Training
 from nearkin.files.kinds import Column
 from nearkin.files.table import counted, some
-from nearkin.metrics.registry import params_taken_by
 
 Summary = dict[str, Any]
 
 _MOST_COLUMNS_SHOWN = 30
 _FEW_ROWS = 50
-_WEIGHTS = {"uniform": "equal weights", "distance": "weights of 1/distance"}
+_HELD_OUT = {
+    "random": "held-out rows",
+    "groups": "rows of held-out groups",
+    "time": "later rows",
+    "validation": "rows of the validation table",
+}
 _GAPS = {
     "skipped": "left empty: two rows are compared on the columns that both have",
     "filled": "marked as missing, and in numbers filled with the column's typical value",
 }
 
 
-def summarise(training: Training, model: Any, error: HeldOutError, output: Path | None) -> Summary:
-    chosen = dict(model.best_params_)
-    chosen["scaling"] = chosen["scaling"] or "none"
-    params = params_taken_by(chosen["metric"], model.metric_params or {})
-    if takes_order(chosen["metric"], params):
-        chosen["p"] = model.p if math.isfinite(model.p) else "inf"
-    if params:
-        chosen["metric_params"] = params
+def summarise(training: Training, name: str, learned: Learned, output: Path | None) -> Summary:
+    model = learned.model
     return {
         "table": training.table.source,
         "rows": len(training.y),
@@ -49,9 +46,12 @@ def summarise(training: Training, model: Any, error: HeldOutError, output: Path 
         "columns": [_describe(training, column) for column in training.features],
         "left_out": training.left_out,
         "gaps": _fate_of_gaps(training, model),
-        "chosen": chosen,
-        "settings_tried": len(model.cv_results_["params"]),
-        "error": asdict(error),
+        "id": training.roles.id,
+        "groups": training.roles.groups,
+        "time": training.roles.time,
+        "model": name,
+        **describe_model(model),
+        "error": asdict(learned.error),
         "model_file": output and str(output),
     }
 
@@ -85,12 +85,7 @@ def render(summary: Summary) -> Iterator[RenderableType]:
     yield ""
     yield _column_table(summary["columns"], summary["left_out"])
     yield ""
-    facts = Table.grid(padding=(0, 2))
-    facts.add_column(style="bold")
-    facts.add_column(overflow="fold")
-    for label, text in _facts(summary):
-        facts.add_row(label, printable(text))
-    yield facts
+    yield facts(_facts(summary))
 
 
 def _column_table(columns: list[dict[str, Any]], left_out: dict[str, str]) -> Table:
@@ -112,38 +107,43 @@ def _column_table(columns: list[dict[str, Any]], left_out: dict[str, str]) -> Ta
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
-    classes, chosen, error = summary["classes"], summary["chosen"], summary["error"]
+    classes, error = summary["classes"], summary["error"]
     yield "Target", summary["target"] + (f": {some(classes)}" if classes else "")
     clue = summary["task_guessed_because"]
     yield "Task", summary["task"] + (f", since {clue} (--task changes it)" if clue else "")
-
-    params = ({"p": chosen["p"]} if "p" in chosen else {}) | chosen.get("metric_params", {})
-    listed = ", ".join(f"{name} = {value}" for name, value in params.items())
-    settings = [
-        f"K = {chosen['n_neighbors']}",
-        _WEIGHTS.get(chosen["weights"], f"{chosen['weights']} weights"),
-        f"{chosen['metric']} distance" + (f" ({listed})" if listed else ""),
-        "no scaling" if chosen["scaling"] == "none" else f"{chosen['scaling']} scaling",
-    ]
-    yield "Chosen", f"{', '.join(settings)} (best of {summary['settings_tried']})"
+    yield from model_facts(summary)
     if summary["gaps"]:
         yield "Gaps", _GAPS[summary["gaps"]]
 
-    if classes:
-        wrong = round(error["model"] * error["rows"])
-        yield "Error", f"{error['model']:.1%} wrong ({wrong:,} of {error['rows']:,} held-out rows)"
-        yield "Baseline", f"{error['constant_guess']:.1%} wrong, guessing the commonest class"
-    else:
-        measure = f"root mean square, on {error['rows']:,} held-out rows"
-        yield "Error", f"{_amount(error['model'])} ({measure})"
-        yield "Baseline", f"{_amount(error['constant_guess'])}, guessing the mean"
+    yield "Error", error_in_words(error, _HELD_OUT[error["held_out_by"]])
+    yield "Training", f"{amount(error, 'training')} on the model's own rows, which flatters it"
+    guess = "the commonest class" if classes else "the mean"
+    yield "Baseline", f"{amount(error, 'constant_guess')}, guessing {guess}"
+    if error["linear_model"] is not None:
+        linear = "logistic regression" if classes else "ridge regression"
+        yield "Linear", f"{amount(error, 'linear_model')}, by {linear}"
     if error["model"] >= error["constant_guess"]:
         yield "Caution", "The model does no better than that constant guess."
+    elif error["linear_model"] is not None and error["linear_model"] < error["low"]:
+        yield "Caution", "The linear model does clearly better on this table."
     if error["rows"] < _FEW_ROWS:
         yield "Caution", "With so few rows, the error is a rough figure."
     saved = summary["model_file"]
-    yield "Model", f"saved to {saved}" if saved else "not saved (-o FILE saves it)"
+    yield "File", f"saved to {saved}" if saved else "not saved (-o FILE saves it)"
 
 
-def _amount(value: float) -> str:
+def error_in_words(error: dict[str, Any], rows: str) -> str:
+    ends = " to ".join(amount(error, end).removesuffix(" wrong") for end in ("low", "high"))
+    interval = f"{error['level']:.0%} confidence interval {ends}"
+    if error["measure"] == "rmse":
+        basis = f"root mean square, on {error['rows']:,} {rows}"
+    else:
+        basis = f"{round(error['model'] * error['rows']):,} of {error['rows']:,} {rows}"
+    return f"{amount(error, 'model')} ({basis}); {interval}"
+
+
+def amount(error: dict[str, Any], key: str) -> str:
+    value = error[key]
+    if error["measure"] != "rmse":
+        return f"{value:.1%} wrong"
     return f"{value:,.0f}" if 1e3 <= value < 1e15 else f"{value:.4g}"

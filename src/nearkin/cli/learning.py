@@ -7,97 +7,166 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone, is_classifier
-from sklearn.model_selection import ShuffleSplit
-from sklearn.utils import get_tags
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import make_pipeline
 
 from nearkin._base import Array, Positions
+from nearkin.cli import holding_out
+from nearkin.cli.cautions import said_already, warn_of_flattery
+from nearkin.cli.labelled import Labelled
+from nearkin.cli.recipe import Recipe
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.training import Training
-from nearkin.tuning.inputs import placed_in_table
-from nearkin.tuning.knn_cv import KNeighborsClassifierCV, KNeighborsRegressorCV
+from nearkin.models.explaining import Origin
+from nearkin.tables import TableEncoder
+from nearkin.tuning.estimate import ErrorEstimate, judge
+from nearkin.tuning.folds import Fold
+from nearkin.tuning.held_out import HeldOut, held_out_answers
 
-_FOLDS = 5
-# This many rows fix an error rate to within one point in a hundred, 19 times out of 20.
-_ENOUGH_ROWS = 10_000
+LEVEL = 0.95
+_RIDGE_PENALTIES = np.logspace(-3, 4, 15)
 
 
 @dataclass(frozen=True)
 class HeldOutError:
     measure: str  # "misclassification_rate" or "rmse"
     model: float
-    constant_guess: float  # always the commonest class, or the mean, of the other folds
+    low: float
+    high: float
+    level: float
+    training: float  # of the final model, on its own rows
+    constant_guess: float  # always the commonest class, or the mean
+    linear_model: float | None  # None if the table holds distances
+    held_out_by: str  # "random", "groups", "time" or "validation"
     rows: int
     folds: int
 
 
-def learn(training: Training, settings: dict[str, Any], seed: int) -> tuple[Any, HeldOutError]:
-    """`settings` are the model's arguments; None leaves one at its default."""
-    X, y = training.X, training.y.to_numpy()
-    settings = {name: value for name, value in settings.items() if value is not None}
-    largest_k = len(y) - math.ceil(len(y) / _FOLDS) - 1
-    if (k := max(settings.get("n_neighbors", [1]))) > largest_k:
+@dataclass(frozen=True)
+class Learned:
+    model: Any  # fitted on all training rows
+    error: HeldOutError
+    judged: Labelled  # the validation table, or else the training table
+    held: HeldOut  # the rows of `judged` that were held out, and the predictions for them
+
+
+def learn(training: Training, recipe: Recipe, validation: Labelled | None = None) -> Learned:
+    folds = holding_out.outer_folds(training, recipe.seed)
+    if not validation:
+        _check_neighbors(training, recipe)
+    model = recipe.estimator(training, n_fits=1 if validation else 1 + len(folds))
+    rivals = {"constant_guess": _constant_guess(training)}
+    if not recipe.distances.are_precomputed:
+        warn_of_flattery(training, [] if validation else folds)
+        rivals["linear_model"] = _linear_model(training)
+
+    X, y = training.X, training.targets
+    with in_terms_of(training.table, training.positions, is_fitting=True), said_already():
+        model.fit(X, y, groups=_kept_together(training))
+        model._origin = Origin(training.row_names, "polars")
+        training_error = _on_own_rows(model, training, recipe.seed)
+
+    if validation:
+        judged, answers = validation, _on_validation(model, rivals, training, validation)
+        clusters = validation.groups
+    else:
+        judged = Labelled(training.table, training.positions, X, y, training.groups)
+        answers = _in_folds({"model": model, **rivals}, training, folds)
+        clusters = holding_out.pieces_of_evidence(training, answers["model"].rows)
+    errors = {
+        name: error_of(held, judged.targets, training.by_class, clusters)
+        for name, held in answers.items()
+    }
+    error = HeldOutError(
+        measure_of(training.by_class),
+        *errors["model"],
+        LEVEL,
+        training_error,
+        errors["constant_guess"].error,
+        errors["linear_model"].error if "linear_model" in errors else None,
+        "validation" if validation else training.roles.held_out_by,
+        len(answers["model"].rows),
+        1 if validation else len(folds),
+    )
+    return Learned(model, error, judged, answers["model"])
+
+
+def measure_of(by_class: bool) -> str:
+    return "misclassification_rate" if by_class else "rmse"
+
+
+def error_of(held: HeldOut, y: Array, by_class: bool, groups: Positions | None) -> ErrorEstimate:
+    # Without groups, rows that come in order would be taken for a time series.
+    groups = np.arange(len(y)) if groups is None else groups
+    return judge(held, None, y, by_class, groups, level=LEVEL)
+
+
+def as_one_fold(predictions: Array) -> HeldOut:
+    rows = np.arange(len(predictions))
+    return HeldOut(rows, np.zeros_like(rows), {"predict": predictions})
+
+
+def _check_neighbors(training: Training, recipe: Recipe) -> None:
+    n_rows = len(training.y)
+    largest_k = n_rows - math.ceil(n_rows / holding_out.FOLDS) - 1
+    if (k := max(recipe.neighbors, default=1)) > largest_k and _kept_together(training) is None:
         raise ValueError(
-            f"-k {k} is too large for {len(y):,} rows, as some are held out to choose and to "
+            f"-k {k} is too large for {n_rows:,} rows, as some are held out to choose and to "
             f"measure the error. Use {largest_k:,} at most."
         )
-    if len(y) > _FOLDS * _ENOUGH_ROWS:  # leave-one-out would be slower and no surer
-        settings["cv"] = ShuffleSplit(1, test_size=_ENOUGH_ROWS, random_state=seed % 2**32)
-
-    model: Any
-    if training.task == "classification":
-        model, y = KNeighborsClassifierCV(**settings), y.astype(str)
-    else:
-        model = KNeighborsRegressorCV(**settings)
-    with in_terms_of(training.table, training.positions, is_fitting=True):
-        return model.fit(X, y), held_out_error(model, X, y, seed)
 
 
-def deal_folds(y: Array, by_class: bool, seed: int) -> Positions:
-    """Each row's fold. Rows are dealt out class by class, so that a rare class is spread too."""
-    order = np.random.default_rng(seed).permutation(len(y))
-    if by_class:
-        order = order[np.argsort(y[order], kind="stable")]
-    folds = np.empty(len(y), np.int64)
-    folds[order] = np.arange(len(y)) % _FOLDS
-    return folds
+def _kept_together(training: Training) -> Positions | None:
+    return training.groups if training.times is None else training.times
 
 
-def _predict_held(model: Any, X: pl.DataFrame, y: Array, held: Array) -> Array:
-    train, test = np.flatnonzero(~held), np.flatnonzero(held)
-    if get_tags(model).input_tags.pairwise:
-        X = X[:, train]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the fit on all rows gives those that matter
-        with placed_in_table(X.columns, train):
-            fitted = clone(model).fit(X[train], y[train])
-        with placed_in_table(X.columns, test):
-            return fitted.predict(X[test])
+def _constant_guess(training: Training) -> Any:
+    return DummyClassifier() if training.by_class else DummyRegressor()
 
 
-def held_out_error(model: Any, X: pl.DataFrame, y: Array, seed: int) -> HeldOutError:
-    """Hold out one fold after another, and fit and tune a fresh copy of `model` on the rest."""
-    by_class = is_classifier(model)
-    if by_class:
-        y = np.unique(y, return_inverse=True)[1]
-    folds = deal_folds(y, by_class, seed)
-    truths, predictions, guesses = [], [], []
-    for fold in np.unique(folds):
-        held = folds == fold
-        predictions.append(_predict_held(model, X, y, held))
-        guess = np.bincount(y[~held]).argmax() if by_class else y[~held].mean()
-        guesses.append(np.full(held.sum(), guess))
-        truths.append(y[held])
-        if sum(map(len, truths)) >= _ENOUGH_ROWS:
-            break
+def _linear_model(training: Training) -> Any:
+    linear = LogisticRegression(max_iter=300) if training.by_class else RidgeCV(_RIDGE_PENALTIES)
+    return make_pipeline(TableEncoder(), linear)
 
-    truth = np.concatenate(truths)
 
-    def error(parts: list[Array]) -> float:
-        answers = np.concatenate(parts)
-        if by_class:
-            return float(np.mean(answers != truth))
-        return float(np.hypot.reduce(answers - truth) / np.sqrt(len(truth)))
+def _on_own_rows(model: Any, training: Training, seed: int) -> float:
+    rows = np.random.default_rng(seed).permutation(len(training.y))[: holding_out.ENOUGH_ROWS]
+    with warnings.catch_warnings(action="ignore"):
+        held = as_one_fold(model.predict(training.X[rows]))
+    return error_of(held, training.targets[rows], training.by_class, None).error
 
-    measure = "misclassification_rate" if by_class else "rmse"
-    return HeldOutError(measure, error(predictions), error(guesses), len(truth), len(truths))
+
+def _in_folds(
+    estimators: dict[str, Any], training: Training, folds: list[Fold]
+) -> dict[str, HeldOut]:
+    """Each estimator's answers, fitted and tuned afresh for each fold."""
+    X, y, groups = training.X, training.targets, _kept_together(training)
+    parts: dict[str, list[HeldOut]] = {name: [] for name in estimators}
+    with (
+        in_terms_of(training.table, training.positions, is_fitting=True),
+        warnings.catch_warnings(action="ignore"),  # the fit on all rows gave those that matter
+    ):
+        for fold in folds:
+            is_constant = (y[fold.train] == y[fold.train[0]]).all()  # as with a very rare class
+            for name, estimator in estimators.items():
+                used = _constant_guess(training) if is_constant else estimator
+                parts[name].append(held_out_answers(used, X, y, [fold], groups))
+    rows = np.concatenate([fold.test for fold in folds])
+    numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
+    return {
+        name: HeldOut(rows, numbers, {"predict": np.concatenate([one.predictions for one in each])})
+        for name, each in parts.items()
+    }
+
+
+def _on_validation(
+    model: Any, rivals: dict[str, Any], training: Training, validation: Labelled
+) -> dict[str, HeldOut]:
+    X: pl.DataFrame = validation.X
+    with in_terms_of(validation.table, validation.positions, is_fitting=False):
+        answers = {"model": as_one_fold(model.predict(X))}
+    with warnings.catch_warnings(action="ignore"):
+        for name, rival in rivals.items():
+            answers[name] = as_one_fold(rival.fit(training.X, training.targets).predict(X))
+    return answers

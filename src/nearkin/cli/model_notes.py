@@ -10,8 +10,9 @@ from typing import Any
 from nearkin.cli.training import Training
 from nearkin.files.kinds import Column, Kind
 from nearkin.files.values import Spelling
-from nearkin.metrics import Metric
+from nearkin.metrics import Metric, make_metric
 from nearkin.tables.codebook import Codebook
+from nearkin.tuning.auto.base import AutoModel
 
 _KINDS: dict[str, Kind] = {
     "number": "number",
@@ -22,14 +23,15 @@ _KINDS: dict[str, Kind] = {
 
 
 def notes_for(training: Training) -> dict[str, Any]:
-    spelling = training.values.spelling
+    spelling, columns = training.values.spelling, [training.target, *training.features]
     notes = {
         "target": training.target.name,
+        "id": training.roles.id,
         "decimal": spelling.decimal,
         "date_order": spelling.date_order,
         "missing": list(spelling.missing),
-        "units": {column.name: column.unit for column in training.features if column.unit},
-        "verbatim": [column.name for column in training.features if column.verbatim],
+        "units": {column.name: column.unit for column in columns if column.unit},
+        "verbatim": [column.name for column in columns if column.verbatim],
     }
     return {name: value for name, value in notes.items() if value}
 
@@ -39,12 +41,15 @@ def fitted_spelling(notes: dict[str, Any]) -> Spelling:
 
 
 def fitted_metric(model: Any) -> Metric:
-    metric: Metric = getattr(model, "model_", model)._metric
+    searcher = model._cases().searcher
+    metric: Metric = searcher.metric if searcher else make_metric("precomputed")
     return metric
 
 
 def fitted_codebook(model: Any) -> Codebook | None:
     """What the model knows of its columns' kinds; None if it takes nothing but numbers."""
+    if isinstance(model, AutoModel):
+        return model._blend.coordinates.codebook
     if encoder := getattr(model, "encoder_", None):
         codebook: Codebook = encoder.encoding_
         return codebook

@@ -1,5 +1,6 @@
 """All printing. Text from a user's file is never markup, and cannot steer the terminal."""
 
+import json
 import os
 import re
 import sys
@@ -8,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from rich.console import Console, RenderableType
+from rich.table import Table
 
 # Control characters, line breaks, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -29,6 +31,16 @@ def working(activity: str) -> AbstractContextManager[Any]:
     return Console(stderr=True).status(activity) if sys.stderr.isatty() else nullcontext()
 
 
+def facts(lines: Iterable[tuple[str, str]]) -> Table:
+    """Labels and their texts, in two columns."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, text in lines:
+        grid.add_row(label, printable(text))
+    return grid
+
+
 def show(parts: Iterable[RenderableType]) -> None:
     """Print a report on stdout."""
     width = None if sys.stdout.isatty() else _UNWRAPPED
@@ -38,6 +50,10 @@ def show(parts: Iterable[RenderableType]) -> None:
             console.print(part)
     text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
     send([text.encode(sys.stdout.encoding, "backslashreplace")])
+
+
+def send_json(value: Any) -> None:
+    send([json.dumps(value, indent=2).encode(), b"\n"])
 
 
 def send(chunks: Iterable[bytes]) -> None:

@@ -1,13 +1,16 @@
 """From a user's table to the features and the target that a model is fitted on."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 import polars as pl
 
+from nearkin._base import Array, Positions
 from nearkin.cli.distance_tables import check_distances, drop_unlabelled, latitude_first
 from nearkin.cli.distances import Distances
-from nearkin.files.kinds import Column, first_code, guess_column, number_column
+from nearkin.cli.roles import Roles, column_for
+from nearkin.files.kinds import Column, first_code, number_column
 from nearkin.files.table import Table, counted, quote, some, warn
 from nearkin.files.values import Spelling, Values, read_values
 
@@ -16,8 +19,8 @@ _FEWEST_ROWS = 3
 # Whole numbers are taken for the codes of classes if they are few, and each repeats.
 _MOST_CODES = 12
 _ROWS_PER_CODE = 5
-
-Roles = Mapping[str, Sequence[str] | None]
+# One group or time to hold out, and two to choose on; for times, two to hold out.
+_FEWEST_GROUPS, _FEWEST_TIMES = 3, 4
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,18 @@ class Training:
     task_clue: str | None  # why the task was guessed; None if the user gave it
     left_out: dict[str, str]  # the reason for each unused column
     n_unlabelled: int
+    roles: Roles  # with --id, --groups and --time spelled as the table does
+    row_names: Array  # the ids, or else the rows' numbers in the file
+    groups: Positions | None
+    times: Positions | None  # ranks, which rows at the same time share
+
+    @property
+    def by_class(self) -> bool:
+        return self.task == "classification"
+
+    @cached_property
+    def targets(self) -> Array:
+        return self.y.to_numpy().astype(str if self.by_class else np.float64)
 
     @property
     def X(self) -> pl.DataFrame:
@@ -44,25 +59,13 @@ class Training:
 def prepare(
     table: Table, target: str, task: str | None, roles: Roles, given: Spelling, distances: Distances
 ) -> Training:
-    """`roles` lists the columns named after --ignore, --categorical, --numeric and --verbatim."""
     (target_at,) = table.find([target], "for --target")
-    role_at = _roles_by_position(table, roles)
-    if role_at.get(target_at) == "ignore":
-        raise ValueError(f"{quote(table.names[target_at])} is the target, so it cannot be ignored.")
+    roles = roles.spelled_as_in(table)
+    role_at = roles.by_position(table, target_at)
 
-    label = _column(table, target_at, role_at.get(target_at), given)
+    label = column_for(table, target_at, role_at.get(target_at), given)
     text = label.text(table.column(target_at), given.missing)
-    labelled = table.filter(text.is_not_null())
-    if len(labelled.rows) < _FEWEST_ROWS:
-        raise ValueError(
-            f"{table.source} has {counted(len(labelled.rows), 'row')} with a value of "
-            f"{quote(label.name)}; at least {_FEWEST_ROWS} are needed."
-        )
-    if dropped := table.rows.filter(text.is_null()).to_list():
-        warn(
-            f"{table.source}: dropped {counted(len(dropped), 'row')} with no value of "
-            f"{quote(label.name)} (row {some(dropped)})."
-        )
+    labelled = with_a_target(table, label.name, text, _FEWEST_ROWS)
 
     clue = None
     if task is None:
@@ -89,7 +92,11 @@ def prepare(
         task,
         clue,
         left_out,
-        len(dropped),
+        len(table.rows) - len(labelled.rows),
+        roles,
+        row_names(labelled, roles.id),
+        _groups(labelled, roles.groups, given),
+        _times(labelled, roles.time, given),
     )
     _check_target(training)
     if distances.are_precomputed:
@@ -97,28 +104,73 @@ def prepare(
     return training
 
 
-def _roles_by_position(table: Table, roles: Roles) -> dict[int, str]:
-    role_at: dict[int, str] = {}
-    for role, entries in roles.items():
-        for entry in entries or ():
-            is_one_name = "," not in entry or entry.casefold() in map(str.casefold, table.names)
-            for name in [entry] if is_one_name else map(str.strip, entry.split(",")):
-                namesakes = [at for at, other in enumerate(table.names) if other == name]
-                for position in namesakes or table.find([name], f"for --{role}"):
-                    earlier = role_at.get(position, role)
-                    if earlier != role and {earlier, role} != {"categorical", "verbatim"}:
-                        raise ValueError(f"{quote(name)} is given to --{earlier} and to --{role}.")
-                    role_at[position] = "verbatim" if earlier != role else role
-    return role_at
+def with_a_target(table: Table, name: str, text: pl.Series, fewest: int) -> Table:
+    labelled = table.filter(text.is_not_null())
+    if len(labelled.rows) < fewest:
+        raise ValueError(
+            f"{table.source} has {counted(len(labelled.rows), 'row')} with a value of "
+            f"{quote(name)}; at least {fewest} are needed."
+        )
+    if dropped := table.rows.filter(text.is_null()).to_list():
+        warn(
+            f"{table.source}: dropped {counted(len(dropped), 'row')} with no value of "
+            f"{quote(name)} (row {some(dropped)})."
+        )
+    return labelled
 
 
-def _column(table: Table, position: int, role: str | None, given: Spelling) -> Column:
-    name, cells = table.names[position], table.column(position)
-    if role is None:
-        return guess_column(name, cells, given.missing)
-    if role == "numeric":
-        return number_column(name, cells, given.missing)
-    return Column(name, "category", verbatim=role == "verbatim")
+def row_names(table: Table, id_column: str | None) -> Array:
+    if id_column is None:
+        return table.rows.to_numpy().astype(np.int64)
+    (position,) = table.find([id_column], "for --id")
+    ids = table.column(position).str.strip_chars()
+    if len(unclear := ((ids == "") | ~ids.is_first_distinct()).arg_true()):
+        warn(
+            f"{table.place(position, unclear[0])} is empty or repeats an earlier id, so --id does "
+            f"not tell all rows apart ({counted(len(unclear), 'such row')}). If several rows come "
+            "from one source, give the column to --groups."
+        )
+    return ids.to_numpy()
+
+
+def codes_of(
+    table: Table, position: int, column: Column, given: Spelling, flag: str, fewest: int
+) -> Positions:
+    """The rank of each row's value among the distinct ones."""
+    values = read_values(table, {position: column}, given).frame.to_series()
+    if values.has_nulls():
+        row = values.is_null().arg_true()[0]
+        raise ValueError(
+            f"{table.place(position, row)} has no value, and {flag} needs one. Fill it in, or use "
+            f"--skip-row {table.rows[row]}."
+        )
+    if values.n_unique() < fewest:
+        raise ValueError(
+            f"{flag} needs at least {fewest} different values, but {table.source} has "
+            f"{values.n_unique()} in column {quote(column.name)}."
+        )
+    return values.rank("dense").to_numpy().astype(np.int64) - 1
+
+
+def _groups(table: Table, name: str | None, given: Spelling) -> Positions | None:
+    if name is None:
+        return None
+    column = Column(name, "category")
+    return codes_of(table, table.names.index(name), column, given, "--groups", _FEWEST_GROUPS)
+
+
+def _times(table: Table, name: str | None, given: Spelling) -> Positions | None:
+    if name is None:
+        return None
+    position = table.names.index(name)
+    column = column_for(table, position, None, given)
+    if first_code(column.text(table.column(position), given.missing)) is not None:
+        column = replace(column, kind="number")  # such as months 01 to 12
+    if column.kind not in ("number", "date"):
+        raise ValueError(
+            f"--time needs dates or numbers, but column {quote(name)} is read as a {column.kind}."
+        )
+    return codes_of(table, position, column, given, "--time", _FEWEST_TIMES)
 
 
 def _features(
@@ -130,10 +182,10 @@ def _features(
             continue
         if not name:  # usually the row numbers that pandas and R write
             left_out[f"(column {position + 1})"] = "it has no name"
-        elif role_at.get(position) == "ignore":
-            left_out[name] = "--ignore"
+        elif role_at.get(position) in ("ignore", "id", "groups"):
+            left_out[name] = f"--{role_at[position]}"
         else:
-            column = _column(table, position, role_at.get(position), given)
+            column = column_for(table, position, role_at.get(position), given)
             text = column.text(table.column(position), given.missing)
             if text.null_count() == len(text):
                 left_out[name] = "it has no values"

@@ -58,7 +58,9 @@ def _filled_rows(
     for batch in batches:
         records = batch.with_columns(row=pl.int_range(pl.len()) + n_rows + 1)
         n_rows += batch.height
-        records = records.filter(pl.col("cells").list.join("").str.contains(r"[^\s\x00\x1a\x1c-\x1f]"))
+        records = records.filter(
+            pl.col("cells").list.join("").str.contains(r"[^\s\x00\x1a\x1c-\x1f]")
+        )
         last_filled = records["row"][-1] if records.height else last_filled
         records = records.filter(~pl.col("row").is_in(list(skip_rows)))
         if records.height:

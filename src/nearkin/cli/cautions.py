@@ -1,0 +1,62 @@
+"""Warns of a table that will flatter its model, and names the flag that mends it."""
+
+import shlex
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nearkin._base import NearkinWarning
+from nearkin.cli.training import Training
+from nearkin.files.table import some, warn
+from nearkin.tables import read_table
+from nearkin.tuning.folds import Fold
+from nearkin.tuning.suspicions import find_suspicions
+
+_IN_THE_LIBRARYS_WORDS = "(?s).*(looks like an identifier|gives away the target|a duplicate in)"
+_MOST_NAMED = 5
+
+
+def warn_of_flattery(training: Training, folds: list[Fold]) -> None:
+    table = read_table(training.X)
+    found = find_suspicions(table, training.targets, training.by_class, training.groups, folds)
+    advice = (
+        (
+            found.identifiers,
+            "{columns} looks like an identifier: nearly every row has a value of its own, which "
+            "says nothing about a new row. Leave it out with --ignore {names}{or_id}.",
+        ),
+        (
+            tuple(at for at in found.counters if training.features[at].name != training.roles.time),
+            "{columns} looks like an identifier: it numbers the rows. Unless it is a measurement "
+            "or a time, leave it out with --ignore {names}{or_id}.",
+        ),
+        (
+            found.giveaways,
+            "{columns} gives away the target: by itself it predicts it almost perfectly. Unless "
+            "it will be known at the time of a prediction, leave it out with --ignore {names}.",
+        ),
+    )
+    for positions, text in advice:
+        if names := [training.features[at].name for at in positions]:
+            can_name_rows = len(names) == 1 and not training.roles.id
+            warn(
+                text.format(
+                    columns=f"{'Each of the columns' if names[1:] else 'Column'} {some(names)}",
+                    names=" --ignore ".join(map(shlex.quote, names[:_MOST_NAMED])),
+                    or_id=", or name the rows by it with --id" if can_name_rows else "",
+                )
+            )
+    if found.copied_rows:
+        warn(
+            f"{found.copied_rows:,} of {len(table):,} rows have a duplicate in another fold, so "
+            "the error will look lower than it is on new rows. Drop the duplicates, or use "
+            "--groups with a column in which the copies of a row agree."
+        )
+
+
+@contextmanager
+def said_already() -> Iterator[None]:
+    """The automatic models give the same warnings, without the flags."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _IN_THE_LIBRARYS_WORDS, NearkinWarning)
+        yield
