@@ -1,13 +1,14 @@
 """Learning from the nearest examples, on fast exact search.
 
-The names in ``__all__`` are public; every submodule is internal. Names load on first use, so that
-importing the package costs nothing.
+The names in ``__all__`` and ``nearkin.plot`` are public; every other submodule is internal. Names
+load on first use, so that importing the package costs nothing.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin import plot as plot
     from nearkin._base import NearkinWarning as NearkinWarning
     from nearkin.models.graphs import kneighbors_graph as kneighbors_graph
     from nearkin.models.graphs import radius_neighbors_graph as radius_neighbors_graph
@@ -68,10 +69,12 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":  # not in __all__, so that a star import does not load Matplotlib
+        return import_module("nearkin.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
     return getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__", "plot"]

@@ -1,0 +1,173 @@
+"""Errors: against K, and between the bounds of Cover and Hart."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullLocator
+from sklearn.base import clone
+
+from nearkin._base import Floats
+from nearkin.metrics.registry import params_taken_by
+from nearkin.plot import style
+from nearkin.plot.choosing import is_fitted
+from nearkin.plot.data import at_most
+from nearkin.tuning.bounds import bayes_error_bounds
+from nearkin.tuning.tuned import TunedKNeighbors
+
+_TRAINING_ROWS_SCORED = 5000
+_ERROR_NAMES = {
+    "accuracy": "wrong answers",
+    "balanced_accuracy": "wrong answers, mean over classes",
+    "r2": "variance left unexplained",
+}
+
+
+def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the training and the validation error against K, and mark the chosen K.
+
+    Each weighting gets its own pair of lines, under the chosen distance and scaling. The error is
+    the loss that ``model.scoring`` negates, or else 1 minus that score.
+
+    Parameters
+    ----------
+    model : KNeighborsClassifierCV or KNeighborsRegressorCV
+        The validation errors come from its ``cv_results_``. If it is not fitted, a copy is.
+    X, y
+        Its training rows and their targets. Up to 5,000 of them give the training error.
+    ax : Axes, default=None
+
+    Returns
+    -------
+    ax : Axes
+    """
+    if not isinstance(model, TunedKNeighbors):
+        raise TypeError(
+            "model must be a KNeighborsClassifierCV or a KNeighborsRegressorCV, not "
+            f"{type(model).__name__}."
+        )
+    model = model if is_fitted(model) else clone(model).fit(X, y)
+    best, n_rows = model.best_params_, len(y)
+    name, perfect = _error_scale(model)
+    validation, training = _scores(model, best), _scores(_on_own_rows(model, X, y), best)
+
+    ax, handles = style.one_axes(ax), []
+    weightings = sorted(validation, key=lambda weighting: weighting != best["weights"])
+    for at, weighting in enumerate(weightings):
+        suffix = f", {style.plain(getattr(weighting, '__name__', weighting))} weights"
+        for part, scores, colour, shape in (
+            ("validation", validation[weighting], style.BLUE, "o"),
+            ("training", training[weighting], style.ORANGE, "s"),
+        ):
+            ks, values = np.array(sorted((n_rows if k == "all" else k, v) for k, v in scores)).T
+            handles += ax.plot(
+                ks,
+                perfect - values,
+                color=colour,
+                linestyle=style.DASHES[at % len(style.DASHES)],
+                linewidth=1.1 if at else 1.8,
+                marker="" if at and len(ks) > 1 else shape,
+                markersize=3.5,
+                label=part + suffix * (len(weightings) > 1),
+            )
+    k = best["n_neighbors"]
+    ring: dict[str, Any] = {"ms": 11, "mfc": "none", "mec": style.INK, "label": f"chosen: K = {k}"}
+    handles += ax.plot(n_rows if k == "all" else k, perfect - model.best_score_, "o", **ring)
+    ax.set(xscale="log", xlabel="K, the number of neighbours", ylabel=name)
+    is_wide = ks.max() > 1000 * ks.min()
+    ax.xaxis.set_major_locator(LogLocator(subs=(1,) if is_wide else (1, 2, 5)))
+    if len(ks) <= 8:
+        ax.set_xticks(ks)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.xaxis.set_minor_locator(NullLocator())
+    if name in _ERROR_NAMES.values():
+        ax.yaxis.set_major_formatter(_percent)
+    ax.grid(axis="y", alpha=0.3)
+    style.add_legend(ax, handles)
+    return ax
+
+
+def _error_scale(model: TunedKNeighbors) -> tuple[str, float]:
+    """The error's name, and the score at which it is 0."""
+    scoring = model._default_scoring if model.scoring is None else model.scoring
+    if not isinstance(scoring, str):
+        return ("loss", 0) if getattr(scoring, "_sign", 1) < 0 else ("1 - score", 1)
+    if scoring.startswith("neg_"):
+        return scoring.removeprefix("neg_").replace("_", " "), 0
+    return _ERROR_NAMES.get(scoring, f"1 - {scoring}"), 1
+
+
+def _on_own_rows(model: TunedKNeighbors, X: Any, y: Any) -> TunedKNeighbors:
+    """A copy whose one fold is tested on its training rows, which scores every K in one search."""
+    metric, rows = model.best_params_["metric"], np.arange(len(y))
+    tried = [setting["n_neighbors"] for setting in model.cv_results_["params"]]
+    trial = clone(model).set_params(
+        cv=[(rows, at_most(rows, _TRAINING_ROWS_SCORED))],
+        n_neighbors=list(dict.fromkeys(tried)),
+        metric=[metric],
+        metric_params=params_taken_by(metric, model.metric_params or {}),
+        scaling=[model.best_params_["scaling"]],
+        selection="best",
+    )
+    return trial.fit(X, y)
+
+
+def _scores(model: TunedKNeighbors, best: dict[str, Any]) -> dict[Any, list[tuple[Any, float]]]:
+    """For each weighting, the pairs of K and score under the chosen distance and scaling."""
+    curves: dict[Any, list[tuple[Any, float]]] = {}
+    results = model.cv_results_
+    is_alone = len({repr((each["metric"], each["scaling"])) for each in results["params"]}) == 1
+    for setting, score in zip(results["params"], results["mean_test_score"], strict=True):
+        if is_alone or all(setting[name] == best[name] for name in ("metric", "scaling")):
+            curves.setdefault(setting["weights"], []).append((setting["n_neighbors"], score))
+    return curves
+
+
+def error_bounds(
+    knn_error: float, n_classes: int, n_neighbors: int = 1, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the Cover-Hart bounds, and the best possible errors that a kNN error allows.
+
+    Parameters
+    ----------
+    knn_error, n_classes, n_neighbors
+        As in `bayes_error_bounds`. The bounds are asymptotic.
+    ax : Axes, default=None
+
+    Returns
+    -------
+    ax : Axes
+    """
+    low, high = bayes_error_bounds(knn_error, n_classes, n_neighbors)
+    top = min(1 - 1 / n_classes, max(3 * high, 0.02))  # a small error would be lost in the corner
+    errors = np.linspace(0, top, 101)
+    least: Floats = np.array(
+        [bayes_error_bounds(each, n_classes, n_neighbors).low for each in errors]
+    )
+
+    ax, method = style.one_axes(ax), f"{n_neighbors}-NN"
+    ax.fill_betweenx(errors, least, errors, color=style.BLUE, alpha=0.15, linewidth=0)
+    handles = [
+        *ax.plot(least, errors, color=style.BLUE, label=f"{method} at its worst"),
+        *ax.plot(errors, errors, "--", color=style.BLUE, label=f"{method} at its best"),
+        *ax.plot(
+            [low, high],
+            [high, high],
+            "o-",
+            color=style.RED,
+            linewidth=2.5,
+            clip_on=False,
+            label=f"measured: {knn_error:.1%}",
+        ),
+    ]
+    ax.vlines([low, high], 0, high, color=style.RED, linestyle=":", linewidth=1)
+    ax.set(xlim=(0, top), ylim=(0, top), xlabel="best possible error", ylabel=f"error of {method}")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(_percent)
+    style.add_title(ax, f"Best possible error: {low:.1%} to {high:.1%}")
+    ax.legend(handles=handles, loc="lower right", frameon=False, fontsize="small")
+    return ax
+
+
+def _percent(share: float, _: Any) -> str:
+    return f"{round(share * 100, 6):g}%"

@@ -1,0 +1,254 @@
+"""Rows as points: every pair of columns, and one query among the rows behind its answer."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin._base import Array, Floats, Positions
+from nearkin.models.explaining import Explains, Origin
+from nearkin.plot import style
+from nearkin.plot.choosing import (
+    complete_rows,
+    data_for,
+    find_columns,
+    pick_columns,
+    telling_columns,
+)
+from nearkin.plot.data import Column, Data
+from nearkin.plot.target import Target, dot_size
+from nearkin.tables import read_table
+from nearkin.tables.columns import label_text
+
+_USUAL_COLUMNS, _MOST_COLUMNS = 4, 10
+_BINS = 20
+_MOST_OVERLAID = 4
+_MOST_NAMED = 10
+_NAME_HEIGHT = 0.058  # of the axes
+
+
+def scatter_pairs(X: Any, y: Any, *, columns: Sequence[Any] | None = None, ax: Any = None) -> Array:
+    """Scatter each pair of columns by class, with each column's histogram on the diagonal.
+
+    Parameters
+    ----------
+    X : data frame or array-like of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+        Text, booleans and up to 12 whole numbers are classes. Other numbers get a colour bar.
+    columns : list of 2 to 10 names or positions, default=None
+        None takes the four that say most about `y`.
+    ax : array of Axes of shape (n_columns, n_columns), default=None
+
+    Returns
+    -------
+    axes : ndarray of shape (n_columns, n_columns)
+        Those above the diagonal are switched off.
+    """
+    data = Data(X)
+    target = Target(y, len(data))
+    if columns is None:
+        shown = telling_columns(data, target, _USUAL_COLUMNS)
+    else:
+        shown = find_columns(data, columns)
+    if not 2 <= (count := len(shown)) <= _MOST_COLUMNS:
+        raise ValueError(
+            f"Pairs need 2 to {_MOST_COLUMNS} columns whose values vary, but "
+            f"{'X has' if columns is None else 'columns names'} {count}."
+        )
+    side = max(5.0, 1.7 * count + 0.6)
+    axes = style.grid_of_axes(ax, (count, count), (side, side))
+    drawn, rows = [data.column(at) for at in shown], target.sample(np.arange(len(data)))
+    spots = [column.spots(seed) for seed, column in enumerate(drawn)]
+    for (line, place), panel in np.ndenumerate(axes):
+        if place > line:
+            panel.set_axis_off()
+            continue
+        if place == line:
+            _histograms(panel, drawn[place], target)
+        else:
+            target.scatter(panel, spots[place], spots[line], rows, s=dot_size(len(rows)) / 2)
+            drawn[line].label(panel.yaxis, longest=20, n_ticks=4)
+            panel.set_ylim(drawn[line].placed(drawn[line].extent()))
+        drawn[place].label(panel.xaxis, longest=20, n_ticks=3)
+        panel.set_xlim(drawn[place].placed(drawn[place].extent()))
+        panel.tick_params(labelsize="small", labelbottom=line == count - 1, labelleft=place == 0)
+        panel.xaxis.label.set(visible=line == count - 1, fontsize="small")
+        panel.yaxis.label.set(visible=place == 0, fontsize="small")
+
+    corner = axes[0, -1]
+    if target.is_classes:
+        handles, look = target.handles(), style.legend_style(len(target.looks))
+        legend = corner.legend(handles=handles, title=target.title, loc=1, frameon=False, **look)
+        legend.set_in_layout(False)  # it may reach over the other empty panels
+    else:
+        target.colour_bar(corner, cax=corner.inset_axes((0.2, 0, 0.08, 1)))
+    return axes
+
+
+def _histograms(ax: Axes, column: Column, target: Target) -> None:
+    """Overlaid, which shows each class's shape; stacked where that would be a muddle."""
+    values = column.placed(column.values)
+    low, high = column.placed(column.extent(margin=0))
+    if not np.any(values % 1 > 0) and (column.levels or high - low < 2 * _BINS):
+        edges = np.arange(np.ceil(low) - 0.5, high + 1)  # a bin for each whole number
+    else:
+        edges = np.linspace(low, high, _BINS + 1)
+    parts = [(values[target.codes == at], look.colour) for at, look in enumerate(target.looks)]
+    is_stacked, floor = column.levels is not None or len(parts) > _MOST_OVERLAID, 0
+    for own, colour in parts or [(values, style.GREY)]:
+        counts = np.histogram(own[~np.isnan(own)], edges)[0]
+        if is_stacked:
+            ax.bar(
+                edges[:-1] + np.diff(edges) / 2, counts, 0.85 * np.diff(edges), floor, color=colour
+            )
+            floor = floor + counts
+        else:
+            ax.stairs(counts, edges, fill=True, color=colour, alpha=0.25, linewidth=0)
+            ax.stairs(counts, edges, color=colour, linewidth=1)
+    ax.set(yticks=[], ylabel="rows")
+
+
+def neighbors(
+    model: Any,
+    query: Any,
+    X: Any,
+    y: Any,
+    *,
+    n: int = 5,
+    columns: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one query among the training rows, joined to those that most influence its answer.
+
+    They are the rows that ``model.explain(query, n)`` lists, and a wider line is a larger
+    contribution. The model uses all its columns, so other rows may look nearer in these two.
+
+    Parameters
+    ----------
+    model : any fitted predictor of nearkin
+    query : data frame or array-like of shape (1, n_features)
+    X, y
+        The rows and targets on which `model` was fitted.
+    n : int, default=5
+        The most rows to join. The first ten are named by their index label or position.
+    columns : two names or positions, default=None
+        None takes the two that say most about `y`, among those in which the query has a value.
+    ax : Axes, default=None
+
+    Returns
+    -------
+    ax : Axes
+    """
+    if not isinstance(model, Explains):
+        raise TypeError(f"model must be one of nearkin's predictors, not {type(model).__name__}.")
+    check_is_fitted(model)
+    data = data_for(model, X)
+    target = Target(y, len(data), is_classifier(model))
+    places = _places(query, data)
+    rows, sizes = _influential(model, query, n, target)
+    if columns is None:
+        offered = telling_columns(data, target, _MOST_COLUMNS)
+        shown = [at for at in offered if not np.isnan(places[at])][:2]
+        shown = shown if len(shown) == 2 else pick_columns(data, target, None, 2)
+    else:
+        shown = pick_columns(data, target, columns, 2)
+    if gaps := [at for at in shown if np.isnan(places[at])]:
+        raise ValueError(
+            f"query has no known value in {data.table.title(gaps[0])}. Choose other columns."
+        )
+
+    first, second = map(data.column, shown)
+    across, up, centre = first.spots(0), second.spots(1), places[shown]
+    drawable = complete_rows(data, shown)
+    ax = style.one_axes(ax)
+    target.scatter(ax, across, up, target.sample(drawable), alpha=0.4)
+    is_drawn = np.isin(rows, drawable)
+    joined, widths = rows[is_drawn], 0.6 + 1.8 * sizes[is_drawn] / (sizes.max() or 1)
+    ends = np.column_stack([across, up])[joined]
+    ax.add_collection(LineCollection([[centre, end] for end in ends], colors=style.INK, lw=widths))
+    target.scatter(ax, across, up, joined, s=45, edgecolors=style.INK, linewidths=1, zorder=3)
+    star: dict[str, Any] = {"marker": "*", "mfc": "white", "mec": style.INK, "ls": ""}
+    ax.plot(*centre, ms=14, zorder=4, **star)
+    first.label(ax.xaxis)
+    second.label(ax.yaxis)
+    _name_rows(ax, ends[:_MOST_NAMED], Origin.of(X).labels_of(joined[:_MOST_NAMED]))
+
+    answer = np.ravel(model.predict(query))[0]  # type: ignore[attr-defined]
+    title = f"Predicted: {style.plain(answer) if target.is_classes else style.amount(answer)}"
+    if hidden := len(rows) - len(joined):
+        title += f" ({hidden} of {len(rows)} rows have a gap here)"
+    style.add_title(ax, title)
+    style.add_legend(
+        ax,
+        [*target.handles(), Line2D([], [], label="query", ms=10, **star)],
+        beside=target.is_classes,
+    )
+    if not target.is_classes:
+        target.colour_bar(ax, ax=ax)
+    return ax
+
+
+def _places(query: Any, data: Data) -> Floats:
+    """Where the query lies along each column: NaN for a gap or a category that X lacks."""
+    columns = [data.column(at) for at in range(data.table.shape[1])]
+    table = read_table(query, data.table.names and [column.name for column in columns])
+    if table.shape != (1, len(columns)):
+        raise ValueError(
+            f"query must be one row of {len(columns)} columns, such as X[:1], but has the shape "
+            f"{table.shape}."
+        )
+    places = table.values[0].copy()
+    for at, column in enumerate(columns):
+        if at in data.table.labels and not np.isnan(places[at]):
+            text = table.text(0, at) if at in table.labels else label_text(places[at])
+            levels = data.table.labels[at].texts
+            places[at] = levels.index(text) if text in levels else np.nan
+        places[at] = column.placed(places[at])
+    return places
+
+
+def _influential(model: Explains, query: Any, n: int, target: Target) -> tuple[Positions, Floats]:
+    """The positions of the rows behind the answer, and the sizes of their contributions."""
+    unlabelled = copy(model)
+    unlabelled._origin = Origin()  # index labels may repeat, so they cannot find a row
+    lines = nw.from_native(unlabelled.explain(query, n))
+    rows = lines["row"].to_numpy()
+    if rows.max() >= len(target.values) or np.any(
+        target.values[rows] != lines["target"].to_numpy()
+    ):
+        raise ValueError("X and y must be the rows on which the model was fitted, in that order.")
+    return rows, np.abs(lines["contribution"].to_numpy())
+
+
+def _name_rows(ax: Axes, ends: Floats, labels: Array) -> None:
+    """Neighbours lie too close for names beside them, so the names stand in a stack to one side."""
+    if not len(ends):
+        return
+    ax.autoscale_view()
+    spots = ax.transLimits.transform(ends)
+    is_left = spots[:, 0].mean() > 0.5
+    across = np.clip(spots[:, 0].min() - 0.12 if is_left else spots[:, 0].max() + 0.12, 0.2, 0.8)
+    height = _NAME_HEIGHT * (len(ends) - 1)
+    lowest = np.clip(spots[:, 1].mean() - height / 2, 0.04, 0.96 - height)
+    for step, at in enumerate(np.argsort(spots[:, 1], kind="stable")):
+        name = style.plain(labels[at], 18)
+        ax.annotate(
+            f"row {name}" if labels.dtype.kind in "iu" else name,
+            ends[at],
+            (across, lowest + step * _NAME_HEIGHT),
+            textcoords="axes fraction",
+            ha="right" if is_left else "left",
+            va="center",
+            fontsize="small",
+            color=style.INK,
+            bbox={"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.85},
+            arrowprops={"arrowstyle": "-", "lw": 0.5, "color": "#666666", "relpos": (is_left, 0.5)},
+            zorder=2.5,
+        )

@@ -1,0 +1,110 @@
+"""Rows as marks: classes by colour and shape, amounts along a colour bar."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.lines import Line2D
+
+from nearkin._base import Array, Floats, Positions
+from nearkin.models.targets import check_targets
+from nearkin.plot.data import at_most
+from nearkin.plot.style import COLOURS, GREY, Amounts, plain
+
+# Eight shapes against seven colours, so that no two classes have both alike.
+_SHAPES = "o^sDvPX*"
+_MOST_STYLES = 28
+_MOST_CODES = 12
+MOST_POINTS = 3000
+
+
+class Look(NamedTuple):
+    name: str
+    colour: str
+    shape: str
+
+
+class Target:
+    """`codes` gives each row's place in `looks`. Both are empty for amounts."""
+
+    def __init__(self, y: Any, n_rows: int, is_classes: bool | None = None) -> None:
+        values = check_targets(y, n_rows)
+        if values.size != n_rows:
+            raise ValueError(f"y has {values.shape[1]} columns, but a picture shows one.")
+        self.values = values = values.ravel()
+        name = getattr(y, "name", None)
+        self.name = None if name is None or name == "" else str(name)
+        self.is_classes = _reads_as_classes(values) if is_classes is None else is_classes
+        self.looks: list[Look] = []
+        self.classes, self.codes = values[:0], np.empty(0, np.int64)
+        if self.is_classes:
+            self._style_classes()
+        else:
+            self.values = values.astype(np.float64)
+            # A few extreme rows would leave all the others in one shade.
+            self.norm = Normalize(*np.quantile(self.values, [0.01, 0.99]))
+
+    def _style_classes(self) -> None:
+        self.classes, labels, counts = np.unique(
+            self.values, return_inverse=True, return_counts=True
+        )
+        n_styled = len(counts) if len(counts) <= _MOST_STYLES else _MOST_STYLES - 1
+        styled = np.sort(np.argsort(-counts, kind="stable")[:n_styled])
+        self.looks = [
+            Look(plain(name, 24), COLOURS[at % len(COLOURS)], _SHAPES[at % len(_SHAPES)])
+            for at, name in enumerate(self.classes[styled])
+        ]
+        if n_styled < len(counts):
+            self.looks.append(Look(f"{len(counts) - n_styled:,} other classes", GREY, "."))
+        self.look_of_class = np.full(len(counts), n_styled)
+        self.look_of_class[styled] = np.arange(n_styled)
+        self.codes = self.look_of_class[labels]
+
+    @property
+    def title(self) -> str | None:
+        return self.name and plain(self.name, 24)
+
+    def sample(self, rows: Positions) -> Positions:
+        """Few enough rows to tell apart, and some of each class however rare."""
+        kept = at_most(rows, MOST_POINTS)
+        if len(kept) == len(rows) or not self.is_classes:
+            return kept
+        of_each = [rows[self.codes[rows] == code][:10] for code in range(len(self.looks))]
+        return np.unique(np.concatenate([kept, *of_each]))
+
+    def scatter(self, ax: Axes, x: Floats, y: Floats, rows: Positions, **style: Any) -> None:
+        size = style.setdefault("s", dot_size(len(rows)))
+        style.setdefault("linewidths", 0.3 if size > 12 else 0)  # a rim would swallow a small dot
+        style.setdefault("edgecolors", "white")
+        if not self.is_classes:
+            ax.scatter(
+                x[rows], y[rows], c=self.values[rows], cmap="viridis", norm=self.norm, **style
+            )
+            return
+        counts = np.bincount(self.codes[rows])
+        for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:  # rare on top
+            own, (_, colour, shape) = rows[self.codes[rows] == code], self.looks[code]
+            ax.scatter(x[own], y[own], color=colour, marker=shape, **style)
+
+    def handles(self) -> list[Line2D]:
+        return [
+            Line2D([], [], color=colour, marker=shape, linestyle="", markersize=5, label=name)
+            for name, colour, shape in self.looks
+        ]
+
+    def colour_bar(self, ax: Axes, /, **place: Any) -> None:
+        shades = ScalarMappable(self.norm, "viridis")
+        ax.figure.colorbar(shades, label=self.title or "", format=Amounts(), extend="both", **place)
+
+
+def dot_size(n_points: int) -> float:
+    return float(np.clip(400 / np.sqrt(max(n_points, 1)), 7, 36))
+
+
+def _reads_as_classes(values: Array) -> bool:
+    if values.dtype.kind not in "fiu":
+        return True
+    distinct = np.unique(values)
+    return len(distinct) <= _MOST_CODES and not (distinct % 1).any()
