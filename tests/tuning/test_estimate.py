@@ -169,6 +169,18 @@ def test_groups_stay_whole_and_reach_the_estimator():
     assert estimate_error(search, X, NUMBERS, groups=GROUPS).error < NUMBERS.std()
 
 
+def test_groups_reach_the_earlier_steps_of_a_pipeline():
+    class Spy(StandardScaler):
+        seen: ClassVar = []
+
+        def fit(self, X, y=None, groups=None):
+            self.seen.append(groups)
+            return super().fit(X)
+
+    estimate_error(make_pipeline(Spy(), "passthrough", Line()), X, NUMBERS, groups=GROUPS, cv=3)
+    assert [(len(each), len(set(each))) for each in Spy.seen] == [(60, 6)] * 3
+
+
 def test_repeating_the_folds_adds_no_evidence():
     once = list(FOLDS.split(X))
     for model, y in ((Line(), NUMBERS), (NearestLabel(), LABELS)):

@@ -15,7 +15,7 @@ from sklearn.utils.validation import _num_samples
 from nearkin._base import Array, Floats, Positions
 from nearkin.models.targets import check_targets, target_voters
 from nearkin.tuning import margins
-from nearkin.tuning.folds import Fold, make_folds
+from nearkin.tuning.folds import Fold, make_folds, refuse_leaks
 from nearkin.tuning.held_out import HeldOut, held_out_answers, take_rows
 
 _JACKKNIFE_PARTS = 40
@@ -105,7 +105,7 @@ def estimate_error(
     if folds is None:
         folds = (Fold(*rows) for rows in LeaveOneOut().split(targets))
     else:
-        _refuse_leaks(folds)
+        refuse_leaks(folds)
     held = held_out_answers(estimator, X, targets, folds, groups, methods)
     return judge(held, X, targets, by_class, groups, scoring, level)
 
@@ -141,15 +141,6 @@ def judge(
         return _mean_miss(np.abs(predictions - truth), scoring, clusters, level)
     classes = np.unique(y) if by_class else None
     return _by_scorer(get_scorer(scoring), held, X, y, classes, clusters, level)
-
-
-def _refuse_leaks(folds: list[Fold]) -> None:
-    for number, (train, test) in enumerate(folds):
-        if len(shared := np.intersect1d(train, test)):
-            raise ValueError(
-                f"Split {number} of cv both trains and tests on row {shared[0]}, which would "
-                "flatter the error. Keep the two apart."
-            )
 
 
 def _refuse_gaps(held: HeldOut) -> None:

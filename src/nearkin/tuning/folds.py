@@ -50,6 +50,15 @@ def make_folds(
     return folds
 
 
+def refuse_leaks(folds: list[Fold]) -> None:
+    for number, (train, test) in enumerate(folds):
+        if len(shared := np.intersect1d(train, test)):
+            raise ValueError(
+                f"Split {number} of cv both trains and tests on row {shared[0]}, which would "
+                "flatter the error. Keep the two apart."
+            )
+
+
 def dealt_folds(
     n_rows: int, count: int, labels: Array | None, groups: Positions | None, seed: int
 ) -> Iterator[Fold]:

@@ -80,8 +80,12 @@ def _column_names(X: Any) -> Sequence[Any] | None:
 
 def _group_arguments(estimator: Any, groups: Array) -> dict[str, Array]:
     if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return {f"{name}__{key}": groups for key in _group_arguments(last, groups)}
+        return {
+            f"{name}__{key}": groups
+            for name, step in estimator.steps
+            if step not in (None, "passthrough")
+            for key in _group_arguments(step, groups)
+        }
     # scikit-learn's searches take groups among their keywords.
     splits_by_group = isinstance(getattr(estimator, "cv", None), GroupsConsumerMixin)
     has_several = bool((groups != groups[0]).any())

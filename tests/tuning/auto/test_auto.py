@@ -7,12 +7,17 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import LeaveOneOut, TimeSeriesSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nearkin import AutoClassifier, AutoRegressor, NearkinWarning, estimate_error
+import nearkin
+from nearkin import AutoClassifier, AutoRegressor, FeatureWeighter, NearkinWarning, estimate_error
+from nearkin.tables import read_table
+from nearkin.tuning.auto.trials import trial_folds
 from nearkin.tuning.conformal import threshold
+from nearkin.tuning.weighting.examples import read_examples
 from tests.tuning.auto.test_weighter import table
 
 PENGUINS = pl.read_csv(Path(__file__).parents[3] / "examples" / "penguins.csv")
@@ -122,6 +127,38 @@ def test_a_skewed_target_is_modelled_and_explained_on_its_logarithm():
     assert np.exp(score) == pytest.approx(model.predict(X[300:301])[0], rel=0.1)
 
 
+def test_an_answer_that_overflows_warns():
+    X = np.random.default_rng(0).normal(size=(80, 1))
+    model = AutoRegressor("local", cv=2).fit(X, np.exp(3 * X[:, 0]))
+    with pytest.warns(NearkinWarning, match="prediction is infinite for 1 of 2 .* row 1 "):
+        assert np.isinf(model.predict([[0], [1e300]])).tolist() == [False, True]
+    with pytest.warns(NearkinWarning, match="interval is infinite for 1 of 2 .* row 1 "):
+        model.predict_interval([[0], [1e300]])
+
+
+@pytest.mark.parametrize("placeholder", [-999, 1e12])
+def test_the_targets_of_rows_without_weight_change_nothing(placeholder):
+    X, y = table(80)
+    y, weights = np.exp(2 * y), np.arange(80) % 8 > 0
+    one, other = (
+        AutoRegressor(cv=2).fit(X, targets, weights)
+        for targets in (y, np.where(weights, y, placeholder))
+    )
+    assert_allclose(other.predict(X), one.predict(X))
+    assert_allclose(other.predict_interval(X), one.predict_interval(X))
+
+
+@pytest.mark.parametrize("model", [FeatureWeighter(), AutoRegressor("knn", cv=2)])
+def test_weights_come_after_a_fit_under_the_frames_own_names(model, tmp_path):
+    with pytest.raises(NotFittedError):
+        _ = model.weights_
+    X, y = table(40)
+    names = [2020, 0, "7"]
+    nearkin.save(model.fit(X.iloc[:, :3].set_axis(names, axis=1), y), tmp_path / "model")
+    assert list(model.weights_) == names
+    assert nearkin.load(tmp_path / "model").weights_ == model.weights_
+
+
 def test_knn_alone_rests_on_a_few_cases():
     X, y = table(200)
     model = AutoRegressor(["knn"]).fit(X, y)
@@ -169,6 +206,46 @@ def test_balanced_classes_find_more_of_the_rare_one():
     assert recall("balanced") > recall(None) + 0.1
 
 
+def test_a_class_without_weight_is_never_predicted():
+    X, y = table(80)
+    labels = np.digitize(y, [0, 1])
+    model = AutoClassifier(["rbf", "svm"], class_weight={1: 0}, cv=2).fit(X, labels)
+    assert set(model.predict(X)) == {0, 2}
+    with pytest.raises(ValueError, match="Only one class has rows with a weight"):
+        AutoClassifier().fit(X, labels, labels == 1)
+
+
+@pytest.mark.parametrize("n_weighted", [2, 5])
+def test_whole_groups_may_have_no_weight(n_weighted):
+    (X, y), groups = table(120), np.arange(120) // 20
+    model = AutoRegressor("knn", cv=6).fit(X, y, groups < n_weighted, groups)
+    assert model.score(X[:40], y[:40]) > 0.3
+
+
+@pytest.mark.parametrize("seen", [False, True])
+def test_a_machine_is_not_credited_with_a_class_that_it_never_saw(seen):
+    X, y = table(40)
+    train, test = np.flatnonzero((y > 0) == seen), np.flatnonzero((y > 0) != seen)
+    accuracies = []
+
+    def accuracy(estimator, X, y):
+        accuracies.append(np.mean(estimator.predict(X) == y))
+        return accuracies[-1]
+
+    AutoClassifier("svm", cv=[(train, test)], scoring=accuracy).fit(X, y > 0)
+    assert set(accuracies) == {0}
+
+
+@pytest.mark.parametrize(
+    ("sizes", "n_folds"), [([2600] + [4] * 200, 5), ([3000] * 4, 4), ([100] * 130, 1)]
+)
+def test_a_large_table_holds_out_enough_groups(sizes, n_folds):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    X = np.random.default_rng(0).normal(size=(len(groups), 1))
+    reading = read_examples(read_table(X), X[:, 0], None, groups, is_classes=False)
+    assert len(trial_folds(None, X, reading, seed=0)) == n_folds
+
+
 def test_groups_keep_intervals_honest_for_new_groups():
     random, groups = np.random.default_rng(0), np.arange(2400) // 3
     X = random.normal(size=(800, 3))[groups] + random.normal(0, 0.01, (2400, 3))
@@ -214,6 +291,7 @@ def test_a_column_that_gives_away_the_target_is_named():
         ({"models": ["svm"]}, "some of"),
         ({"models": []}, "some of"),
         ({"cv": LeaveOneOut()}, "number of folds"),
+        ({"cv": [(np.arange(15), np.arange(10, 20))]}, "trains and tests on row 10"),
         ({"time_budget": 0}, "time_budget"),
         ({"scoring": "best"}, "not a valid scoring"),
     ],

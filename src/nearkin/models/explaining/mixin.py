@@ -32,8 +32,8 @@ class Explains:
     def explain(self, X: Any, n: int | None = 5) -> Any:
         """List the training rows that most influence each answer.
 
-        A query's `score` is its `base` plus the contributions of all rows. For a regressor it is
-        the prediction, and for a classifier the predicted class's value on `score_scale_`.
+        A query's `score` is its `base` plus the contributions of all rows. It is the prediction, or
+        for a classifier the predicted class's value, on the scale that `score_scale_` names.
 
         Parameters
         ----------

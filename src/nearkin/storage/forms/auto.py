@@ -1,6 +1,7 @@
 """The stored forms of `FeatureWeighter` and the automatic models: all that they learned."""
 
 import math
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,11 @@ _MODEL_CLASSES = {
 
 
 def _store_coordinates(model: Any, coordinates: Coordinates) -> State:
+    # The codebook has the names as text, but `weights_` gives a frame's integers back as they came.
+    numbers = [int(name) if isinstance(name, Integral) else None for name in model._columns or ()]
     return {
         **store_names(model),
+        "column_numbers": numbers if any(each is not None for each in numbers) else None,
         "codebook": tables.store_codebook(coordinates.codebook),
         "encoding": tables.store_encoding(coordinates.encoding),
         "bends": coordinates.bends,
@@ -50,6 +54,11 @@ def _restore_coordinates(model: Any, state: Fields) -> Coordinates:
     model.n_features_in_ = len(encoding.kinds)
     restore_names(model, state)
     codebook = tables.restore_codebook(state.part("codebook"), model.n_features_in_)
+    model._columns = codebook.names
+    if codebook.names and state.has("column_numbers"):
+        numbers = state.items("column_numbers", int | None, len(codebook.names))
+        pairs = zip(codebook.names, numbers, strict=True)
+        model._columns = tuple(text if number is None else number for text, number in pairs)
     bends, means = state.array("bends", "f", 3, len(encoding.sources)), {}
     require((bends[2, bends[1] > 0] > 0).all(), "a column's spread is not positive")
     for each in map(Fields, state.items("means", dict)):

@@ -59,6 +59,7 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
     scoring: Any
     time_budget: float | None
     random_state: Any
+    _columns: tuple[Any, ...] | None
 
     @abstractmethod
     def _merit(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
@@ -95,6 +96,11 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
         reading = read_examples(table, y, sample_weight, groups, is_classes, class_weight)
         if is_classes and reading.examples.targets.shape[1] == 1:
             raise ValueError("y holds only one class, so there is nothing to tell apart.")
+        if is_classes and np.count_nonzero(reading.examples.weights @ reading.examples.targets) < 2:
+            raise ValueError(
+                "Only one class has rows with a weight above 0, so there is nothing to tell apart. "
+                "Check sample_weight and class_weight."
+            )
         given_weights = check_sample_weight(sample_weight, len(table))
         classes = [] if reading.classes is None else [reading.classes]
         scorer = self.scoring and Scorer(self.scoring, classes, given_weights is not None)
@@ -117,6 +123,7 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
 
         self.n_splits_, self._origin = trials.n_folds, Origin.of(X)
         note_columns(self, table)
+        self._columns = table.names
         self._refit(task, scale, shares, trials, reading.y)
         return self
 
@@ -155,11 +162,13 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
 
     @property
     def blend_(self) -> dict[str, float]:
+        check_is_fitted(self)
         return dict(sorted(self._blend.shares.items(), key=lambda item: -item[1]))
 
     @property
     def weights_(self) -> dict[Any, float]:
-        return weights_by_name(self._blend.yardstick, self._blend.coordinates.codebook.names)
+        check_is_fitted(self)
+        return weights_by_name(self._blend.yardstick, self._columns)
 
     def _read(self, X: Any) -> Table:
         check_is_fitted(self)

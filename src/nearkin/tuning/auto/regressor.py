@@ -1,11 +1,12 @@
 """Regression on a raw table, with everything chosen from the data."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from nearkin._base import Floats, Positions
+from nearkin._base import Floats, NearkinWarning, Positions
 from nearkin.tuning.auto.base import AutoModel, Judge
 from nearkin.tuning.auto.trials import remoteness
 from nearkin.tuning.conformal import fit_spread, threshold
@@ -58,7 +59,9 @@ class AutoRegressor(RegressorMixin, AutoModel):
     def predict(self, X: Any) -> Floats:
         """The expected target of each query."""
         queries = self._queries(X)
-        return self._scale.means(self._blend.scores(queries)[:, 0])
+        means = self._scale.means(self._blend.scores(queries)[:, 0])
+        _warn_of_overflow("prediction", means)
+        return means
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
         """The lower and upper end for each query, (n_queries, 2).
@@ -69,10 +72,14 @@ class AutoRegressor(RegressorMixin, AutoModel):
         queries = self._queries(X)
         scores = self._blend.scores(queries)[:, 0]
         remote = remoteness(self._searcher, self._blend.measured(queries), self.n_jobs)
-        reach = threshold(self._misses, level) * self._spread.at(remote, scores)
+        spreads = threshold(self._misses, level)
+        reach = spreads * self._spread.at(remote, scores)
         means = self._scale.means(scores)
         low, high = (self._scale.targets(scores + side * reach) for side in (-1, 1))
-        return np.column_stack([np.minimum(low, means), np.maximum(high, means)])
+        ends = np.column_stack([np.minimum(low, means), np.maximum(high, means)])
+        if spreads < np.inf:  # or `threshold` has given the reason
+            _warn_of_overflow("interval", ends)
+        return ends
 
     @property
     def _score_scale(self) -> str:
@@ -94,6 +101,18 @@ class AutoRegressor(RegressorMixin, AutoModel):
     def _influence(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
         contributions, base = self._blend.influence(self._queries(X), columns)
         return contributions * self._scale.spread, base * self._scale.spread + self._scale.centre
+
+
+def _warn_of_overflow(what: str, answers: Floats) -> None:
+    rows = np.unique(np.nonzero(~np.isfinite(answers))[0])
+    if len(rows):
+        warnings.warn(
+            f"The {what} is infinite for {len(rows):,} of {len(answers):,} queries, first for row "
+            f"{rows[0]} (counting from 0), which lies too far from the training rows. Check its "
+            "values and their units.",
+            NearkinWarning,
+            stacklevel=3,
+        )
 
 
 def _smeared(scores: Floats, scale: int, held: Reading) -> Scale:

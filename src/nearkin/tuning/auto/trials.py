@@ -12,7 +12,7 @@ from nearkin._base import Array, Floats, NearkinWarning, Positions
 from nearkin.metrics import make_metric
 from nearkin.search import Searcher
 from nearkin.tuning.auto.members import DISTANCES, RECIPES, Member, Task, is_affordable
-from nearkin.tuning.folds import Fold, dealt_folds, make_folds
+from nearkin.tuning.folds import Fold, dealt_folds, make_folds, refuse_leaks
 from nearkin.tuning.weighting.coordinates import Coordinates, fit_coordinates
 from nearkin.tuning.weighting.examples import Reading
 from nearkin.tuning.weighting.learning import Learned, learn, pick_rows
@@ -21,6 +21,7 @@ from nearkin.tuning.weighting.loss import Loss
 _REFIT_COST = 1.0  # the final fit, in folds: it has more rows, but learns no weights
 _NEAR_ROWS = 5
 _FOLDS, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 5, 2500, 10_000
+_ENOUGH_GROUPS = 20
 
 
 class Trials(NamedTuple):
@@ -38,10 +39,10 @@ def trial_folds(cv: Any, X: Any, reading: Reading, seed: int) -> list[Fold]:
     labels = examples.targets.argmax(axis=1) if examples.is_classes else None
     if cv is None:
         count = max(_FOLDS, len(reading.y) // _MOST_HELD_OUT)
-        folds, held = [], 0
+        folds = []
         for fold in dealt_folds(len(reading.y), count, labels, examples.groups, seed):
             folds.append(fold)
-            if (held := held + len(fold.test)) >= _ENOUGH_HELD_OUT:
+            if _are_enough(folds, examples.groups):
                 break
         return folds
     if isinstance(cv, Integral):
@@ -51,7 +52,19 @@ def trial_folds(cv: Any, X: Any, reading: Reading, seed: int) -> list[Fold]:
         raise ValueError(
             "cv=LeaveOneOut() would refit everything for each row. Give a number of folds."
         )
+    refuse_leaks(given)
     return given
+
+
+def _are_enough(folds: list[Fold], groups: Positions | None) -> bool:
+    held = np.concatenate([fold.test for fold in folds])
+    if len(held) < _ENOUGH_HELD_OUT:
+        return False
+    if groups is None or len(folds) >= _FOLDS:
+        return True
+    # However many its rows, one group shows only once how wrong a new group can be.
+    shares = np.bincount(groups[held]) / len(held)
+    return bool(1 / (shares @ shares) >= _ENOUGH_GROUPS)
 
 
 def run_trials(
@@ -109,7 +122,11 @@ def _try_fold(
             break
         if not are_optional or is_affordable(RECIPES[name].family, rows, task):
             member = fit_member(name, distance(RECIPES[name].distance), coordinates, rows, task)
-            scores[name] = member.scores(queries, coordinates.sources)
+            if any(member.models):
+                scores[name] = member.scores(queries, coordinates.sources)
+            else:  # the fold trains on one class, for which there is no machine
+                only = task.examples.targets[task.examples.weights.argmax()]
+                scores[name] = np.tile(only, (len(queries), 1))
     return Trials(fold.test, scores, remote, distances, 1)
 
 

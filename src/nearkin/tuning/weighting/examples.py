@@ -81,8 +81,10 @@ def read_examples(
         columns = np.equal.outer(voters.labels, np.arange(len(classes))).astype(np.float64)
     else:
         y = np.ravel(targets.target_voters(y, given).targets)  # type: ignore[arg-type]
-        scales = candidate_scales(y)
-        columns = np.column_stack([scale.scores(y) for scale in scales])
+        # A row of no weight may hold a placeholder, which must not set the scale or fall off it.
+        scales = candidate_scales(y[weights > 0])
+        columns = np.zeros((count, len(scales)))
+        columns[weights > 0] = np.column_stack([scale.scores(y[weights > 0]) for scale in scales])
     codes = None if groups is None else group_codes(groups, count)
     examples = Examples(table, columns, is_classes, weights / weights.mean(), codes)
     return Reading(examples, y, classes, scales)

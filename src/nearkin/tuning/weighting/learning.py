@@ -46,7 +46,7 @@ class Learned(NamedTuple):
         return rows.compress(is_kept, axis=1) * factors[is_kept]
 
 
-def weights_by_name(learned: Learned, names: tuple[str, ...] | None) -> dict[Any, float]:
+def weights_by_name(learned: Learned, names: tuple[Any, ...] | None) -> dict[Any, float]:
     """Scaled so that the largest is 1."""
     weights = learned.weights / (learned.weights.max() or 1.0)
     return dict(zip(names or range(len(weights)), weights.tolist(), strict=True))

@@ -60,7 +60,8 @@ class Scale(NamedTuple):
         return self._replace(smears=np.quantile(residuals - residuals.mean(), levels))
 
     def means(self, scores: Floats) -> Floats:
-        return self.targets(scores[:, None] + self.smears).mean(axis=1)
+        with np.errstate(over="ignore"):
+            return self.targets(scores[:, None] + self.smears).mean(axis=1)
 
 
 def candidate_scales(targets: Floats) -> list[Scale]:

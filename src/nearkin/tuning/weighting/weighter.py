@@ -108,7 +108,8 @@ class FeatureWeighter(TransformerMixin, BaseEstimator):
 
     @property
     def weights_(self) -> dict[Any, float]:
-        return weights_by_name(self._learned, self._coordinates.codebook.names)
+        check_is_fitted(self)
+        return weights_by_name(self._learned, self._columns)
 
     def _learn(self, X: Any, y: ArrayLike, sample_weight: Any, groups: Any) -> Array:
         self._validate_params()
@@ -125,6 +126,7 @@ class FeatureWeighter(TransformerMixin, BaseEstimator):
             allowed = select_columns(self._coordinates, rows, examples, picks, is_forward)
         learned = learn(Loss(self._coordinates, rows, examples, picks, power=1), allowed=allowed)
         note_columns(self, table)
+        self._columns = table.names
         self._learned = learned._replace(weights=learned.weights / (learned.weights.max() or 1.0))
         return rows
 
