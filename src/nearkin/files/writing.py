@@ -3,6 +3,7 @@
 A user's text stays text, in a terminal and in a spreadsheet.
 """
 
+import io
 import json
 import math
 import tempfile
@@ -103,12 +104,16 @@ def _write_parquet(batches: Iterable[Table], path: Path) -> None:
             for at, name in enumerate(_distinct(batch.headings))
         }
         parts.append(path.with_name(f"part-{index}"))
-        with parts[-1].open("wb") as file:
-            pl.DataFrame(columns).write_parquet(file, compression="lz4")
+        # Polars would hide a full disk behind an error of its own.
+        pl.DataFrame(columns).write_parquet(buffer := io.BytesIO(), compression="lz4")
+        parts[-1].write_bytes(buffer.getbuffer())
     try:
         pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
     except pl.exceptions.PolarsError as error:
-        raise OSError(f"The Parquet file could not be put together in {path.parent}.") from error
+        raise OSError(
+            f"The Parquet file could not be put together in {tempfile.gettempdir()} ({error}). "
+            "If that disk is full, name another folder in the variable TMPDIR."
+        ) from error
 
 
 def _distinct(headings: list[str]) -> list[str]:
