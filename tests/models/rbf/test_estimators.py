@@ -12,7 +12,7 @@ from nearkin import RBFNetworkClassifier, RBFNetworkRegressor, load, pairwise_di
 from nearkin.metrics import make_metric
 from nearkin.metrics.registry import MAKERS
 from nearkin.storage import ModelFileError
-from tests.naive_rbf import at_each_row
+from tests.naive_rbf import at_centres, at_each_row
 from tests.storage.tampering import change
 
 RANDOM = np.random.default_rng(0)
@@ -56,8 +56,7 @@ def test_the_choice_is_about_as_good_as_the_best_of_a_grid(kernel, count):
 @pytest.mark.parametrize(
     ("centers", "width"),
     [
-        ("all", "auto"),
-        *((way, w) for way in ("random", "kmeans", "grid") for w in ("auto", "local")),
+        *((way, w) for way in ("all", "random", "kmeans", "grid") for w in ("auto", "local")),
     ],
 )
 def test_the_defaults_recover_a_wave_from_noise(centers, width):
@@ -73,6 +72,30 @@ def test_local_widths_follow_the_spacing():
     rows = np.r_[np.arange(20.0), 1000 + 10 * np.arange(20.0)][:, None]
     model = RBFNetworkRegressor(width="local").fit(rows, np.sin(np.arange(40) / 3))
     assert_allclose(model.width_[20:], 10 * model.width_[:20])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_local_widths_at_each_row_smooth_noise_about_as_well_as_one_width(seed):
+    random = np.random.default_rng(seed)
+    rows = random.uniform(-2, 2, (1300, 2))
+    truth = np.sin(2 * rows[:, 0]) * rows[:, 1]
+    noisy = truth[:300] + random.normal(0, 0.1, 300)
+    local, even = (
+        np.std(
+            RBFNetworkRegressor(width=w).fit(rows[:300], noisy).predict(rows[300:]) - truth[300:]
+        )
+        for w in ("local", "auto")
+    )
+    assert local < 1.5 * even
+
+
+def test_local_widths_interpolate_at_alpha_0_and_are_least_squares_above_it():
+    assert_allclose(RBFNetworkRegressor(width="local", alpha=0).fit(X, Y).predict(X), Y, atol=1e-6)
+    rows, targets = np.vstack([X, X[:5]]), np.r_[Y, Y[5:10]]
+    model = RBFNetworkRegressor(kernel="laplace", width="local", alpha=0.1).fit(rows, targets)
+    assert_array_equal(model.centers_, X)
+    expected = at_centres(rows, targets, X + 0.1, X, "laplace", model.width_, 0.1)
+    assert_allclose(model.predict(X + 0.1), expected, atol=1e-6)
 
 
 def test_auto_takes_a_subset_beyond_its_limit_and_a_grid_spans_the_rows():

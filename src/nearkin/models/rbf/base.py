@@ -20,6 +20,7 @@ from nearkin.models.explaining import Cases, Explains, Origin, Queries
 from nearkin.models.inputs import read_queries, read_rows, tag_inputs
 from nearkin.models.rbf import placing
 from nearkin.models.rbf.choosing import Wishes
+from nearkin.models.rbf.dense import Dense
 from nearkin.models.rbf.kernels import KERNELS, observed_roundness, require_valid
 from nearkin.models.rbf.network import Centres, Trend
 from nearkin.models.rbf.problem import Sample
@@ -131,10 +132,17 @@ class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
         return train(sample, units, centres, wishes, random)
 
     def _place(self, sample: Sample, random: np.random.RandomState) -> Centres | None:
-        """None is a centre at each row."""
+        """None is a centre at each row, to be solved as a square system."""
         if not isinstance(self.centers, str):
             return Centres(self._given_centres(), self._metric)
-        count = placing.centre_count(self.centers, self.n_centers, len(sample))
+        # Uneven widths make K unsymmetric, and then alpha on its diagonal smooths noise badly.
+        needs_least_squares = (
+            isinstance(self.width, str) and self.width == "local" and self.alpha != 0
+        )
+        count = placing.centre_count(self.centers, self.n_centers, len(sample), needs_least_squares)
+        if count is None and needs_least_squares:
+            placing.require_room(len(sample), _SUBSET_MATRICES)
+            return Dense(sample).centres
         if count is None:
             placing.require_room(len(sample), _DENSE_MATRICES)
             return None

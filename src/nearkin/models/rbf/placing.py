@@ -28,8 +28,11 @@ _MOST_CENTRES = 46_000  # LAPACK counts the entries of a matrix in 32 bits
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def centre_count(method: str, n_centers: int | None, n_rows: int) -> int | None:
-    """How many centres a named method places. None is one at each row."""
+def centre_count(method: str, n_centers: int | None, n_rows: int, is_costly: bool) -> int | None:
+    """How many centres a named method places. None is one at each row.
+
+    `is_costly` says that a centre at each row would not get the quicker, square system.
+    """
     if method == "all":
         if n_centers is not None:
             raise ValueError(
@@ -38,7 +41,7 @@ def centre_count(method: str, n_centers: int | None, n_rows: int) -> int | None:
             )
         return None
     if method == "auto":
-        is_cheap = n_rows <= (n_centers or MOST_ROWS_AS_CENTRES)
+        is_cheap = n_rows <= (n_centers or (_CENTRES_BEYOND if is_costly else MOST_ROWS_AS_CENTRES))
         return None if is_cheap else n_centers or _CENTRES_BEYOND
     if n_centers is None:
         return min(_USUAL_CENTRES, -(-n_rows // 2))

@@ -1,7 +1,8 @@
 """A centre at each row, each with a width of its own.
 
 The system is that of `dense`, but K is not symmetric, so it is solved whole by LU. Rippa's formula
-does not need symmetry.
+does not need symmetry. Smoothing does: here alpha is no penalty, so `width="local"` comes here only
+to interpolate.
 """
 
 import numpy as np
