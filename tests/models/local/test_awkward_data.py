@@ -127,3 +127,14 @@ def test_under_gower_categories_choose_the_neighbours_and_numbers_have_slopes():
     queries = pl.DataFrame({"kind": ["down", "up"], "x": [4.5, 20.5]})
     assert_allclose(model.predict(queries), [-13.5, 20.5])
     assert_allclose(model.predict_gradient(queries), [[0, -3], [0, 1]])
+
+
+def test_a_long_run_of_exact_zeros_does_not_make_outliers_of_all_other_rows():
+    x = np.arange(120.0)[:, None]
+    y = np.r_[np.zeros(90), np.random.default_rng(0).normal(5, 0.3, 30)]
+    y[[20, 110]] = 40
+    model = LocalRegressor(n_neighbors=15, robust_iterations=3).fit(x, y)
+    fits, errors = model.predict([[20], [104], [110]], return_std=True)
+    assert_allclose(fits, [0, 5, 5], atol=0.3)
+    assert not model.robust_weights_[[20, 110]].any()
+    assert np.all((errors > 0.01) & (errors < 1))
