@@ -67,10 +67,10 @@ def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points
         )
     except ValueError as error:
         if "could not convert string" in str(error):
-            _refuse_text(X)
+            _refuse_text(estimator, X)
         raise
     if points.dtype == object:  # Polars' text gets this far
-        _refuse_text(X)
+        _refuse_text(estimator, X)
     return SparseRows.of(points) if sparse.issparse(points) else points
 
 
@@ -84,12 +84,13 @@ def _require_same_columns(estimator: Any, unlabeled_names: tuple[Any, ...]) -> N
             )
 
 
-def _refuse_text(X: Any) -> None:
+def _refuse_text(estimator: Any, X: Any) -> None:
     table = read_table(X)
     if Kind.CATEGORY in table.kinds:
         column = table.kinds.index(Kind.CATEGORY)
+        other_way = ", or use metric='gower'" if hasattr(estimator, "metric") else ""
         raise ValueError(
             f"could not convert string to float: {table.title(column)} holds "
             f"{table.text(table.odd_row(column), column)!r}. Put a TableEncoder in front of this "
-            "estimator, or use metric='gower'."
+            f"estimator{other_way}."
         ) from None

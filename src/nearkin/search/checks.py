@@ -16,15 +16,22 @@ _VALUES_A_TASK = 1 << 18
 
 
 def checked_points(
-    points: Any, what: str, metric: Metric, threads: int, copy: bool = False, first_row: int = 0
+    points: Any,
+    what: str,
+    metric: Metric,
+    threads: int,
+    copy: bool = False,
+    first_row: int = 0,
+    offers_metrics: bool = True,
 ) -> Points:
     """Sparse rows, or a C-contiguous table: of float32 where that loses nothing, else float64.
 
-    Errors call them `what`, and count their rows from `first_row`.
+    Errors call them `what`, and count their rows from `first_row`. They may advise another
+    distance if the caller `offers_metrics`.
     """
     if isinstance(points, SparseRows) or sparse.issparse(points):
         rows = _sparse_rows(points, metric, copy)
-        _refuse_bad_values(rows, what, metric, first_row)
+        _refuse_bad_values(rows, what, metric, first_row, offers_metrics)
         return rows
 
     points = np.asarray(points)
@@ -41,7 +48,7 @@ def checked_points(
         if result is not points:
             result[block] = points[block]
         try:
-            _refuse_bad_values(result[block], what, metric, first_row + block.start)
+            _refuse_bad_values(result[block], what, metric, first_row + block.start, offers_metrics)
         except ValueError as error:  # returned, so that the first row is named under any threads
             return error
         return None
@@ -64,7 +71,9 @@ def _sparse_rows(points: Any, metric: Metric, copy: bool) -> SparseRows:
     return SparseRows.of(points, copy)
 
 
-def _refuse_bad_values(points: Points, what: str, metric: Metric, first_row: int) -> None:
+def _refuse_bad_values(
+    points: Points, what: str, metric: Metric, first_row: int, offers_metrics: bool
+) -> None:
     values = points.matrix.data if isinstance(points, SparseRows) else points
     if (
         not -LARGEST_VALUE
@@ -76,7 +85,12 @@ def _refuse_bad_values(points: Points, what: str, metric: Metric, first_row: int
         if is_bad.any():
             row, column, value = first_marked(points, is_bad)
             place = f"row {first_row + row}, column {column} of the {what}"
-            raise RowError(_describe_bad_value(value, "in {row}"), place, first_row + row, column)
+            raise RowError(
+                _describe_bad_value(value, "in {row}", offers_metrics),
+                place,
+                first_row + row,
+                column,
+            )
     if fault := metric.fault(points):
         row = first_row + int(fault.row)
         within = "" if fault.column is None else f", column {fault.column}"
@@ -90,7 +104,9 @@ def _are_bad(values: Array, metric: Metric) -> Array:
     return is_large if metric.allows_gaps else is_large | np.isnan(values)
 
 
-def _describe_bad_value(value: float, place: str) -> str:
+def _describe_bad_value(value: float, place: str, offers_metrics: bool) -> str:
+    if np.isnan(value) and not offers_metrics:
+        return f"Input X contains NaN, {place}. Drop the row, or fill gaps with TableEncoder."
     if np.isnan(value):
         return (
             f"Input X contains NaN, {place}. Drop the row, fill gaps with TableEncoder, or use "

@@ -282,3 +282,10 @@ def test_a_gap_among_precomputed_queries_is_named():
 def test_a_query_that_overflows_is_named():
     with pytest.raises(ValueError, match="overflows for row 1 of the queries"):
         SVC(kernel="poly").fit(ROWS, LABELS).predict(ROWS[:2] * [[1], [1e200]])
+
+
+def test_laplace_has_two_spellings():
+    ours, theirs = (SVC(kernel=name).fit(ROWS, LABELS) for name in ("laplace", "laplacian"))
+    assert_array_equal(ours.decision_function(ROWS), theirs.decision_function(ROWS))
+    why = ours.explain(ROWS[:1] + 1, n=1)
+    assert_allclose(why["distance"][0], np.abs(ROWS[0] + 1 - ROWS[why["row"][0]]).sum())

@@ -22,7 +22,9 @@ def typical_rows(rows: Points, machine: Machine) -> Points | None:
 
 def support_cases(machine: Machine, classes: Array, typical: Points | None, kernel: Any) -> Cases:
     targets = np.repeat(classes, machine.counts)
-    metric = make_metric("manhattan" if kernel == "laplacian" else "euclidean", 2, None)
+    metric = make_metric(
+        "manhattan" if kernel in ("laplace", "laplacian") else "euclidean", 2, None
+    )
     vectors, sample = (
         None if rows is None else Searcher(rows, metric, "brute", n_jobs=1, copy=False)
         for rows in (machine.vectors, typical)

@@ -57,8 +57,8 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
     C : float, default=1.0
         The cost of a row on the wrong side of its margin. Larger fits the rows more closely.
     kernel : str or callable, default="rbf"
-        "linear", "poly", "rbf", "laplacian", "sigmoid", "precomputed", or a function from tables
-        of m and n rows to their (m, n) kernel values.
+        "linear", "poly", "rbf", "laplace" (or "laplacian"), "sigmoid", "precomputed", or a function
+        from tables of m and n rows to their (m, n) kernel values.
     degree : int, default=3
         The power of "poly".
     gamma : float, "scale" or "auto", default="scale"

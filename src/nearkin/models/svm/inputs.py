@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearkin._base import Array, Floats, RowError
+from nearkin._base import Array, Floats
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points, SparseRows, flat
 from nearkin.models import targets
@@ -15,34 +15,18 @@ from nearkin.search.checks import checked_points
 # Rows are read as for this distance: finite numbers, dense or sparse.
 _NUMBERS = make_metric("euclidean", 2, None)
 _MOST_CLASSES = 1000
-# Advice in the shared checks that names an argument which SVC lacks.
-_OTHERS_ADVICE = (", or use metric='nan_euclidean'", ", or use metric='gower'")
 
 
 def read_points(estimator: Any, X: ArrayLike, is_training: bool) -> Points:
-    try:
-        if is_training:
-            return as_points(read_rows(estimator, X, _NUMBERS)[0], "rows")
-        return as_points(read_queries(estimator, X, _NUMBERS), "queries")
-    except ValueError as error:
-        if isinstance(error, RowError):
-            complaint = _own_advice(error.complaint).replace("row, fill", "row, or fill")
-            raise RowError(complaint, error.place, error.row, error.column) from None
-        if _own_advice(str(error)) != str(error):
-            raise ValueError(_own_advice(str(error))) from None
-        raise
+    if is_training:
+        return as_points(read_rows(estimator, X, _NUMBERS)[0], "rows")
+    return as_points(read_queries(estimator, X, _NUMBERS), "queries")
 
 
 def as_points(table: Any, what: str) -> Points:
     """Finite float64 values, dense or sparse. Errors call the table `what`."""
-    points = checked_points(table, what, _NUMBERS, threads=1)
+    points = checked_points(table, what, _NUMBERS, threads=1, offers_metrics=False)
     return points if isinstance(points, SparseRows) else points.astype(np.float64, copy=False)
-
-
-def _own_advice(message: str) -> str:
-    for advice in _OTHERS_ADVICE:
-        message = message.replace(advice, "")
-    return message
 
 
 def check_precomputed(rows: Points) -> None:

@@ -22,7 +22,8 @@ FORMULAS: dict[str, tuple[Terms, int]] = {
     "linear": (loops.ProductTerms(), loops.IDENTITY),
     "poly": (loops.ProductTerms(), loops.POWER),
     "rbf": (loops.SquaredGapTerms(), loops.DECAY),
-    "laplacian": (loops.AbsoluteGapTerms(), loops.DECAY),
+    "laplace": (loops.AbsoluteGapTerms(), loops.DECAY),
+    "laplacian": (loops.AbsoluteGapTerms(), loops.DECAY),  # scikit-learn's spelling
     "sigmoid": (loops.ProductTerms(), loops.TANH),
 }
 
