@@ -29,7 +29,7 @@ from nearkin.storage.forms.registry import State, register
 def _store(model: Any) -> State:
     fit, asked = model._fit, make_metric(model.metric, model.p, model.metric_params)
     network, positions = fit.network, fit.network.centres.positions
-    is_unchanged = stored._are_alike(asked, model._asked_metric)
+    is_unchanged = stored.are_alike(asked, model._asked_metric)
     stored.require_unchanged("metric, p or metric_params", is_unchanged)
     stored.require_unchanged("kernel", model.kernel == network.kernel.name)
     return {
@@ -60,7 +60,7 @@ def _restore_rows(model: RBFNetwork, state: Fields) -> Points:
         stored.restore_points(state),
     )
     if isinstance(asked, GowerMetric):
-        rows = stored._as_table(rows, state.part("codebook"))
+        rows = stored.table_of_codes(rows, state.part("codebook"))
     rows = model._check_rows(rows, stored.restore_learned(asked, state), copy=False)
     stored.restore_names(model, state)
     return rows

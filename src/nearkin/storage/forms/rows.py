@@ -19,11 +19,11 @@ from nearkin.tables import Table
 
 def store_rows(model: Any, rows: Points) -> State:
     asked = make_metric(model.metric, model.p, model.metric_params)
-    require_unchanged("metric, p or metric_params", _are_alike(asked, model._asked_metric))
+    require_unchanged("metric, p or metric_params", are_alike(asked, model._asked_metric))
     return {**store_points(rows), **store_names(model), **store_learned(model._searcher.metric)}
 
 
-def _are_alike(one: Metric, other: Metric) -> bool:
+def are_alike(one: Metric, other: Metric) -> bool:
     ours, theirs = one.params, other.params
     return (one.name, ours.keys()) == (other.name, theirs.keys()) and all(
         np.array_equal(ours[name], theirs[name]) for name in ours
@@ -44,7 +44,7 @@ def fit_on_stored_rows(model: Any, state: Fields, *supervision: Array | None) ->
         raise NewerFileError(f"the distance {model.metric!r}")
     asked = make_metric(model.metric, model.p, model.metric_params)
     rows = restore_points(state)
-    table = _as_table(rows, state.part("codebook")) if isinstance(asked, GowerMetric) else rows
+    table = table_of_codes(rows, state.part("codebook")) if isinstance(asked, GowerMetric) else rows
     # Nobody else holds these rows, and the distance must not learn anew.
     model.set_params(metric=restore_learned(asked, state), metric_params=None, copy=False)
     model.fit(table, *supervision).set_params(**given)
@@ -97,6 +97,6 @@ def restore_learned(asked: Metric, state: Fields) -> Metric:
     return asked.with_learned(state.get("learned", dict | None) or {})
 
 
-def _as_table(rows: Any, state: Fields) -> Table:
+def table_of_codes(rows: Any, state: Fields) -> Table:
     require(isinstance(rows, np.ndarray), "the rows of a table are sparse")
     return as_table(rows, state)
