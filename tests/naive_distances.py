@@ -84,7 +84,7 @@ def _seuclidean(queries, rows, V=None):
 
 
 def _geodesic(queries, rows, n_neighbors):
-    """For rows with no copies and no ties."""
+    """For rows with no copies."""
 
     def only_nearest(lengths):
         return np.where(lengths <= np.sort(lengths)[:, [n_neighbors - 1]], lengths, np.inf)

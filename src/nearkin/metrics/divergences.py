@@ -26,6 +26,13 @@ from nearkin.metrics.registry import named
 
 _LOG_2 = math.log(2)
 _LIFT = 2.0**100  # makes the smallest probabilities normal numbers
+_ROUNDED_SHARE = 2e-14  # rounding leaves the shares of a row's multiples this far apart, relatively
+
+
+@inlined
+def _gap_beyond_rounding(p: Any, q: Any) -> Any:
+    """Where no column's is above 0, the rows are multiples of each other, and must tie."""
+    return abs(p - q) - (p + q) * (_ROUNDED_SHARE / 2)
 
 
 @inlined
@@ -46,23 +53,26 @@ def _term(p: Any, q: Any) -> Any:
 
 class _KullbackLeibler(NamedTuple):
     def measure(self, queries: Floats, rows: Floats) -> Any:
-        totals = zero_lanes()
+        totals, widest = zero_lanes(), zero_lanes()
         for column in range(len(rows)):
             p, q = lanes(queries, column), lanes(rows, column)
             totals += where(p > 0.0, where(q > 0.0, _term(p, q), np.inf), q)
-        return totals
+            widest = max(widest, _gap_beyond_rounding(p, q))
+        return where(widest > 0.0, totals, 0.0)
 
 
 class _JensenShannon(NamedTuple):
     takes_root: bool
 
     def measure(self, queries: Floats, rows: Floats) -> Any:
-        totals = zero_lanes()
+        totals, widest = zero_lanes(), zero_lanes()
         for column in range(len(rows)):
             p, q = lanes(queries, column), lanes(rows, column)
             both = p + q  # twice the mixture, since half of the smallest number is 0
             terms = _term(p * 2.0, both) + _term(q * 2.0, both)
             totals += where(min(p, q) > 0.0, terms * 0.25, both * (_LOG_2 / 2))
+            widest = max(widest, _gap_beyond_rounding(p, q))
+        totals = where(widest > 0.0, totals, 0.0)
         return math.sqrt(totals) if self.takes_root else totals
 
 

@@ -3,10 +3,12 @@
 Each distinct row is a node, joined to its nearest nodes and to those that chose it. A query steps
 to its own nearest nodes, and Dijkstra's search spreads from there until it passes the query's
 bound. So a search reads only the nodes around its answer, and no n x n matrix exists.
+
+All nodes that tie for the last place count as nearest, since any choice among them is arbitrary.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,13 +21,14 @@ from nearkin._jit.threads import checkpoint
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Compressed, Points, SparseRows
 from nearkin.search.collector import Collector, offer, sift_down
-from nearkin.search.index import WalkedIndex
-from nearkin.search.ragged import offsets_of
+from nearkin.search.index import TIE_TOLERANCE, WalkedIndex
+from nearkin.search.ragged import Ragged, offsets_of
 
 if TYPE_CHECKING:
     from nearkin.search.searcher import Searcher
 
 _NODES_BETWEEN_CHECKPOINTS = 1 << 19
+_MOST_TIED_EDGES, _MOST_TIED_EDGES_A_NODE = 10_000_000, 100  # the larger limit holds
 
 
 class _Graph(NamedTuple):
@@ -70,8 +73,9 @@ class Geodesic(WalkedIndex):
         return queries
 
     def collect(self, queries: Points, found: Collector) -> int:
-        first_steps = self._nodes.nearest(queries, self._steps, n_jobs=1)
-        n_nodes, room = self._nodes.n_rows, len(self._graph.edges.places) + self._steps
+        lengths, ends, ties = _nearest_and_ties(self._nodes, queries, self._steps, None, threads=1)
+        n_nodes = self._nodes.n_rows
+        room = len(self._graph.edges.places) + n_nodes
         walk = _Walk(
             np.full(n_nodes, np.inf),
             np.empty(n_nodes, np.int64),
@@ -79,10 +83,12 @@ class Geodesic(WalkedIndex):
             np.empty(room, np.int64),
         )
         done = visited = 0
-        while done < len(queries):
-            checkpoint()
-            done, count = _search(self._graph, *first_steps, done, found, walk)
-            visited += count
+        for batch, tied in ties:
+            while done < batch.stop:
+                checkpoint()
+                steps = lengths, ends, tied, batch.start
+                done, count = _search(self._graph, *steps, done, found, walk)
+                visited += count
         return visited
 
 
@@ -105,15 +111,40 @@ def _distinct(rows: Points, unlabeled: Floats | None) -> tuple[Points, Positions
     return everything[firsts], node_of[: len(rows)]
 
 
+def _nearest_and_ties(
+    searcher: "Searcher", points: Points, k: int, skip: Positions | None, threads: int
+) -> tuple[Floats, Positions, Iterable[tuple[slice, Ragged]]]:
+    """Each point's k nearest; and in batches, nodes that tie with the last, if any is left out."""
+    has_spare = k + (skip is not None) < searcher.n_rows
+    lengths, ends = searcher.nearest(points, k + has_spare, skip, threads)
+    last = np.where(lengths[:, k - 1] < np.inf, lengths[:, k - 1], 0.0)  # no path takes such a step
+    ties: Iterable[tuple[slice, Ragged]]
+    if has_spare and (lengths[:, k] <= last * (1 + TIE_TOLERANCE)).any():
+        ties = searcher.tied(points, last, threads)
+    else:
+        none = Ragged(np.zeros(len(points) + 1, np.int64), np.empty(0), np.empty(0, np.int64))
+        ties = [(slice(0, len(points)), none)]
+    return np.ascontiguousarray(lengths[:, :k]), np.ascontiguousarray(ends[:, :k]), ties
+
+
 def _edges(searcher: "Searcher", nodes: Points, k: int, threads: int) -> Compressed:
     count = len(nodes)
     if k == 0:
         return Compressed.of(sparse.csr_array((count, count)))
-    lengths, ends = searcher.nearest(nodes, k, skip=np.arange(count), n_jobs=threads)
-    starts, ends = np.repeat(np.arange(count), k), ends.ravel()
+    lengths, ends, ties = _nearest_and_ties(searcher, nodes, k, np.arange(count), threads)
+    links = [(np.repeat(np.arange(count), k), ends.ravel(), lengths.ravel())]
+    room = most = max(_MOST_TIED_EDGES, _MOST_TIED_EDGES_A_NODE * count)
+    for batch, tied in ties:
+        if (room := room - len(tied.rows)) < 0:
+            raise ValueError(
+                f"So many rows are equally far apart that metric='geodesic' would need over "
+                f"{most:,} edges. Use a step that tells them apart, or another metric."
+            )
+        links.append((batch.start + tied.owners(), tied.rows, tied.distances))
+    starts, ends, lengths = map(np.concatenate, zip(*links, strict=True))
     keys, kept = np.unique(np.r_[starts * count + ends, ends * count + starts], return_index=True)
     offsets = np.searchsorted(keys, np.arange(count + 1) * count)
-    parts = lengths.ravel()[kept % lengths.size], keys % count, offsets
+    parts = lengths[kept % lengths.size], keys % count, offsets
     return Compressed.of(sparse.csr_array(parts, shape=(count, count)))
 
 
@@ -138,17 +169,24 @@ def _search(
     graph: _Graph,
     step_lengths: Floats,
     step_nodes: Positions,
+    tied: Ragged,
+    first: int,
     query: int,
     found: Collector,
     walk: _Walk,
 ) -> tuple[int, int]:
-    """Answer queries from `query` on, for a while. Returns the next one, and the nodes reached."""
+    """Answer queries from `query` on, for a while. Returns the next one, and the nodes reached.
+
+    `tied` holds further first steps for the batch of queries that begins at `first`.
+    """
     shortest, edges = walk.shortest, graph.edges
     visited = 0
-    while query < len(step_nodes) and visited < _NODES_BETWEEN_CHECKPOINTS:
+    while query < first + len(tied.offsets) - 1 and visited < _NODES_BETWEEN_CHECKPOINTS:
         counts = 0, 0
         for step in range(step_nodes.shape[1]):
             counts = _reach(walk, counts, step_nodes[query, step], step_lengths[query, step])
+        for step in range(tied.offsets[query - first], tied.offsets[query - first + 1]):
+            counts = _reach(walk, counts, tied.rows[step], tied.distances[step])
         while counts[0] > 0:
             length, node, last = -walk.heap_keys[0], walk.heap_nodes[0], counts[0] - 1
             if length > found.bounds[query]:

@@ -15,12 +15,10 @@ from nearkin.search.checks import MOST_ROWS, checked_points
 from nearkin.search.collector import nearest_collector, sorted_nearest
 from nearkin.search.copies import Copies, copies_are_common
 from nearkin.search.geodesic import Geodesic
-from nearkin.search.index import PAIRS_A_TILE, Index
+from nearkin.search.index import PAIRS_A_TILE, TIE_TOLERANCE, Index
 from nearkin.search.planner import ALGORITHMS, build_index
 from nearkin.search.radius import hits_within
 from nearkin.search.ragged import Ragged, join
-
-TIE_TOLERANCE = 1e-12
 
 # These bound what a thread holds beside the answer.
 _PLACES_A_TASK = 1 << 17
