@@ -4,8 +4,11 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import polars as pl
 import pytest
 
+import nearkin
 from nearkin.cli import main
 
 
@@ -71,3 +74,25 @@ def penguin_model(examples, tmp_path_factory):
     arguments += ["--model", "knn"]
     assert main(list(map(str, arguments))) == 0
     return path
+
+
+def saved_auto(estimator, targets, folder):
+    """A model's file, and 20 further rows with their targets."""
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({"x": rng.normal(size=60).round(3), "kind": rng.choice(["u", "v"], 60)})
+    y = targets(X["x"].to_numpy() + rng.normal(size=60) / 2)
+    nearkin.save(estimator(["knn"], cv=2).fit(X[:40], y[:40]), folder / "m")
+    return folder / "m", X[40:], y[40:]
+
+
+@pytest.fixture(scope="session")
+def auto_regressor(tmp_path_factory):
+    return saved_auto(nearkin.AutoRegressor, np.array, tmp_path_factory.mktemp("auto"))
+
+
+@pytest.fixture(scope="session")
+def auto_classifier(tmp_path_factory):
+    def signs(values):
+        return np.where(values > 0, "up", "down")
+
+    return saved_auto(nearkin.AutoClassifier, signs, tmp_path_factory.mktemp("auto"))

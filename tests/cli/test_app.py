@@ -6,8 +6,15 @@ import pytest
 
 import nearkin
 
+COMMANDS = ["fit", "predict", "evaluate", "neighbors", "info"]
 
-@pytest.mark.parametrize("arguments", ["--version", "--help", "fit --help", "predict -h", ""])
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example(run, command):
+    assert f"Example: nearkin {command} " in run(command, "-h").out
+
+
+@pytest.mark.parametrize("arguments", ["--version", "", *(f"{name} --help" for name in COMMANDS)])
 def test_help_and_version_load_no_numerical_library(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "nearkin", *arguments.split()]
     done = subprocess.run(command, capture_output=True, check=True, encoding="utf-8")

@@ -151,7 +151,7 @@ SQUARE = ["a,b,c,y", "0,1,2,1.5", "1,0,BAD,2.5", "2,1,0,3.5"]
         (MIXED, "1e305", "--metric gower", "1e+305 in t.csv, row 5, column 'b'. Rescale"),
         (MIXED, "-3", "--metric kl", "-3 in t.csv, row 5, column 'b', is negative. --metric kl"),
         (MIXED, "3", "--metric kl --scaling standard", "after --scaling standard; try --scal"),
-        (MIXED, "3", "--metric haversine", "has 'kind', 'a', 'b' beside the target"),
+        (MIXED, "3", "--metric haversine", "has 'kind', 'a', 'b' in use"),
         (MIXED, "3", "--metric haversine --ignore a", "column 'kind' is read as a category"),
         (MIXED, "3", "--metric precomputed --ignore kind", "has 5 rows and 2 columns"),
         (MIXED, "3", "-p 2 --metric-param w=1,2", "--metric-param w is for 2 columns, but the"),

@@ -33,7 +33,7 @@ def test_penguins(run, examples):
         "details": "2 values",
     }
     assert report["chosen"] == nearkin.load("m").best_params_
-    assert read_model("m")[1] == {"target": "species", "decimal": "point"}
+    assert read_model("m")[1] == {"target": "species", "decimal": "point", "error": report["error"]}
 
 
 def test_the_report_says_what_was_read_chosen_and_measured(run, steps):

@@ -66,6 +66,16 @@ def test_a_big_table_is_measured_on_one_fold_and_tuned_on_one_split(run, write, 
     assert (error["folds"], error["rows"], load("m").n_splits_) == (1, 30, 1)
 
 
+@pytest.mark.parametrize(("flag", "folds"), [("--groups", 5), ("--time", 3)])
+def test_one_big_group_is_not_enough_to_judge_by(run, write, monkeypatch, flag, folds):
+    monkeypatch.setattr(holding_out, "ENOUGH_ROWS", 5)
+    table = write("t.csv", "x,year,y", *(f"{x},{2000 + x % 6},{x % 6}.5" for x in range(60)))
+    assert (
+        run("fit", table, "--target", "y", flag, "year", "-k", 3, "--json").json["error"]["folds"]
+        == folds
+    )
+
+
 @pytest.mark.parametrize("model", ["knn", "rbf"])
 def test_groups_are_held_out_whole(run, model):
     """Each patient's rows lie together and share a label, which says nothing of other patients."""

@@ -49,7 +49,12 @@ def test_columns_are_read_as_at_fit(run, write):
 
 
 def test_amounts_match_the_library(run, examples, write, birds):
-    assert run("fit", examples / "penguins.csv", "--target", "body_mass_g", "-o", "m").status == 0
+    assert (
+        run(
+            "fit", examples / "penguins.csv", "--target", "body_mass_g", "-o", "m", "--model", "knn"
+        ).status
+        == 0
+    )
     table = write("t.csv", *map(",".join, zip(birds, ["species", *SPECIES], strict=True)))
     expected = nearkin.load("m").predict(pl.read_csv(table))
     assert list(map(float, run("predict", "m", table).predictions)) == pytest.approx(

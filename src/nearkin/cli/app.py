@@ -9,13 +9,16 @@ from typing import Annotated
 import typer
 
 import nearkin
+from nearkin.cli.evaluate import evaluate
 from nearkin.cli.fit import fit
+from nearkin.cli.info import info
+from nearkin.cli.neighbors import neighbors
 from nearkin.cli.predict import predict
 from nearkin.cli.terminal import complain
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-app.command()(fit)
-app.command()(predict)
+for command in (fit, predict, evaluate, neighbors, info):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

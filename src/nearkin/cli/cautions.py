@@ -5,40 +5,57 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+import polars as pl
+
 from nearkin._base import NearkinWarning
+from nearkin.cli.roles import Roles
 from nearkin.cli.training import Training
 from nearkin.files.table import some, warn
 from nearkin.tables import read_table
 from nearkin.tuning.folds import Fold
-from nearkin.tuning.suspicions import find_suspicions
+from nearkin.tuning.suspicions import Suspicions, find_suspicions
 
 _IN_THE_LIBRARYS_WORDS = "(?s).*(looks like an identifier|gives away the target|a duplicate in)"
 _MOST_NAMED = 5
+_IDENTIFIER = (
+    "{columns} looks like an identifier: nearly every row has a value of its own, which says "
+    "nothing about a new row. Leave it out with --ignore {names}{or_id}."
+)
+_COUNTER = (
+    "{columns} looks like an identifier: it numbers the rows. Unless it is a measurement or a "
+    "time, leave it out with --ignore {names}{or_id}."
+)
+_GIVEAWAY = (
+    "{columns} gives away the target: by itself it predicts it almost perfectly. Unless it will be "
+    "known at the time of a prediction, leave it out with --ignore {names}."
+)
+
+
+def warn_of_identifiers(X: pl.DataFrame, roles: Roles) -> None:
+    """For a table without a target."""
+    found = find_suspicions(read_table(X), np.zeros(len(X)), True, None, [])
+    _warn_of_columns(found._replace(giveaways=()), X.columns, roles)
 
 
 def warn_of_flattery(training: Training, folds: list[Fold]) -> None:
     table = read_table(training.X)
     found = find_suspicions(table, training.targets, training.by_class, training.groups, folds)
-    advice = (
-        (
-            found.identifiers,
-            "{columns} looks like an identifier: nearly every row has a value of its own, which "
-            "says nothing about a new row. Leave it out with --ignore {names}{or_id}.",
-        ),
-        (
-            tuple(at for at in found.counters if training.features[at].name != training.roles.time),
-            "{columns} looks like an identifier: it numbers the rows. Unless it is a measurement "
-            "or a time, leave it out with --ignore {names}{or_id}.",
-        ),
-        (
-            found.giveaways,
-            "{columns} gives away the target: by itself it predicts it almost perfectly. Unless "
-            "it will be known at the time of a prediction, leave it out with --ignore {names}.",
-        ),
-    )
-    for positions, text in advice:
-        if names := [training.features[at].name for at in positions]:
-            can_name_rows = len(names) == 1 and not training.roles.id
+    _warn_of_columns(found, training.X.columns, training.roles)
+    if found.copied_rows:
+        warn(
+            f"{found.copied_rows:,} of {len(table):,} rows have a duplicate in another fold, so "
+            "the error will look lower than it is on new rows. Drop the duplicates, or use "
+            "--groups with a column in which the copies of a row agree."
+        )
+
+
+def _warn_of_columns(found: Suspicions, all_names: list[str], roles: Roles) -> None:
+    counters = [at for at in found.counters if all_names[at] != roles.time]
+    findings = (found.identifiers, _IDENTIFIER), (counters, _COUNTER), (found.giveaways, _GIVEAWAY)
+    for positions, text in findings:
+        if names := [all_names[at] for at in positions]:
+            can_name_rows = len(names) == 1 and not roles.id
             warn(
                 text.format(
                     columns=f"{'Each of the columns' if names[1:] else 'Column'} {some(names)}",
@@ -46,12 +63,6 @@ def warn_of_flattery(training: Training, folds: list[Fold]) -> None:
                     or_id=", or name the rows by it with --id" if can_name_rows else "",
                 )
             )
-    if found.copied_rows:
-        warn(
-            f"{found.copied_rows:,} of {len(table):,} rows have a duplicate in another fold, so "
-            "the error will look lower than it is on new rows. Drop the duplicates, or use "
-            "--groups with a column in which the copies of a row agree."
-        )
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def latitude_first(table: Table, features: dict[int, Column]) -> dict[int, Colum
     if len(names) != 2:
         raise ValueError(
             f"The haversine distance takes two columns, latitude and longitude, but {table.source} "
-            f"has {some(names)} beside the target. Leave out any others with --ignore."
+            f"has {some(names)} in use. Leave out any others with --ignore."
         )
     _require_numbers(features, "The haversine distance")
     return dict(sorted(features.items(), key=lambda item: bool(_LONGITUDE.search(item[1].name))))
@@ -40,8 +40,8 @@ def drop_unlabelled(
     if len(features) != len(is_labelled):
         raise ValueError(
             f"--metric precomputed needs a column of distances for each row, but {table.source} "
-            f"has {counted(len(is_labelled), 'row')} and {counted(len(features), 'column')} beside "
-            "the target. Leave out any others with --ignore."
+            f"has {counted(len(is_labelled), 'row')} and {counted(len(features), 'column')} in "
+            "use. Leave out any others with --ignore."
         )
     kept = {}
     for (position, column), has_target in zip(features.items(), is_labelled, strict=True):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from nearkin.cli import options
-from nearkin.cli.terminal import send_json, show, working
+from nearkin.cli.terminal import send_json, show
 
 
 class Task(StrEnum):
@@ -21,19 +21,6 @@ class Model(StrEnum):
     local = "local"
     rbf = "rbf"
     svm = "svm"
-
-
-class Scaling(StrEnum):
-    auto = "auto"
-    standard = "standard"
-    minmax = "minmax"
-    robust = "robust"
-    none = "none"
-
-
-def _columns(help: str) -> Any:
-    panel = "Columns (repeat a flag, or put commas between names)"
-    return typer.Option(metavar="COL", help=help, rich_help_panel=panel)
 
 
 def _column(flag: str, help: str) -> Any:
@@ -54,7 +41,13 @@ def fit(
     target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="MODEL", help="Save the model to this file."),
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="MODEL",
+            help="Save the model to this file.",
+            callback=options.a_model_file,
+        ),
     ] = None,
     task: Annotated[
         Task | None,
@@ -62,13 +55,11 @@ def fit(
             "--task", metavar="TASK", help="classification or regression. Default: guessed."
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
-    ignore: Annotated[list[str] | None, _columns("Leave out.")] = None,
-    categorical: Annotated[list[str] | None, _columns("Read as categories.")] = None,
-    numeric: Annotated[list[str] | None, _columns("Read as numbers, even 007.")] = None,
-    verbatim: Annotated[
-        list[str] | None, _columns("Read as categories in which case counts and NA is a value.")
-    ] = None,
+    as_json: options.JsonReport = False,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    verbatim: options.Verbatim = None,
     id_column: Annotated[
         str | None, _column("--id", "Names the rows in explanations, and is left out.")
     ] = None,
@@ -109,15 +100,15 @@ def fit(
     ] = None,
     p: Annotated[
         float | None,
-        _knn("-p", metavar="P", help="The order of --metric lp or minkowski, which it implies."),
+        _knn("-p", metavar="P", help=options.P_HELP),
     ] = None,
     metric_param: Annotated[
         list[str] | None,
-        _knn(metavar="NAME=VALUE", help="Such as degrees=true or w=1,2,3. Repeatable."),
+        _knn(metavar="NAME=VALUE", help=options.METRIC_PARAM_HELP),
     ] = None,
     scaling: Annotated[
-        list[Scaling] | None,
-        _knn(metavar="NAME", help="auto (default), standard, minmax, robust or none."),
+        list[options.Scaling] | None,
+        _knn(metavar="NAME", help=options.SCALING_HELP),
     ] = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
@@ -134,6 +125,7 @@ def fit(
     """
     from nearkin.cli.distances import Distances
     from nearkin.cli.labelled import read_validation
+    from nearkin.cli.progress_bars import working
     from nearkin.cli.recipe import Recipe
     from nearkin.cli.roles import Roles
     from nearkin.cli.training import prepare
@@ -142,6 +134,7 @@ def fit(
 
     if output:
         options.check_output(output, [table, validation or table], TABLE_SUFFIXES)
+    options.check_one_pipe(table, validation)
     distances = Distances.from_flags(metric or [], p, metric_param or [])
     scalings = [choice.value for choice in scaling or ()]
     name = model and model.value
@@ -150,19 +143,22 @@ def fit(
     roles = Roles(kinds, id_column, groups, time)
     given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
 
-    typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
-    training = prepare(typed, target, task and task.value, roles, given, distances)
-    judges = None
-    if validation:
-        judges = read_validation(read_table(validation, encoding, separator), training, given)
+    with working("Reading", may_compile=False):
+        typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
+        training = prepare(typed, target, task and task.value, roles, given, distances)
+        judges = None
+        if validation:
+            judges = read_validation(read_table(validation, encoding, separator), training, given)
 
-    with working("Fitting"):
+    with working("Fitting") as bar:
         from nearkin.cli import fit_report, learning, model_notes
         from nearkin.storage import write_model
+        from nearkin.tuning import progress
 
-        learned = learning.learn(training, recipe, judges)
+        with progress.heard_by(bar.show_share):
+            learned = learning.learn(training, recipe, judges)
         if output:
-            write_model(learned.model, output, model_notes.notes_for(training))
+            write_model(learned.model, output, model_notes.notes_for(training, learned.error))
 
     summary = fit_report.summarise(training, recipe.name, learned, output)
     if as_json:

@@ -107,7 +107,7 @@ def _column_table(columns: list[dict[str, Any]], left_out: dict[str, str]) -> Ta
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
-    classes, error = summary["classes"], summary["error"]
+    classes = summary["classes"]
     yield "Target", summary["target"] + (f": {some(classes)}" if classes else "")
     clue = summary["task_guessed_because"]
     yield "Task", summary["task"] + (f", since {clue} (--task changes it)" if clue else "")
@@ -115,12 +115,19 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary["gaps"]:
         yield "Gaps", _GAPS[summary["gaps"]]
 
+    yield from error_facts(summary["error"])
+    saved = summary["model_file"]
+    yield "File", f"saved to {saved}" if saved else "not saved (-o FILE saves it)"
+
+
+def error_facts(error: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    by_class = error["measure"] != "rmse"
     yield "Error", error_in_words(error, _HELD_OUT[error["held_out_by"]])
     yield "Training", f"{amount(error, 'training')} on the model's own rows, which flatters it"
-    guess = "the commonest class" if classes else "the mean"
+    guess = "the commonest class" if by_class else "the mean"
     yield "Baseline", f"{amount(error, 'constant_guess')}, guessing {guess}"
     if error["linear_model"] is not None:
-        linear = "logistic regression" if classes else "ridge regression"
+        linear = "logistic regression" if by_class else "ridge regression"
         yield "Linear", f"{amount(error, 'linear_model')}, by {linear}"
     if error["model"] >= error["constant_guess"]:
         yield "Caution", "The model does no better than that constant guess."
@@ -128,8 +135,6 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Caution", "The linear model does clearly better on this table."
     if error["rows"] < _FEW_ROWS:
         yield "Caution", "With so few rows, the error is a rough figure."
-    saved = summary["model_file"]
-    yield "File", f"saved to {saved}" if saved else "not saved (-o FILE saves it)"
 
 
 def error_in_words(error: dict[str, Any], rows: str) -> str:

@@ -13,6 +13,8 @@ from nearkin.tuning.folds import Fold, dealt_folds
 FOLDS = 5
 # This many rows fix an error rate to within one point in a hundred, 19 times out of 20.
 ENOUGH_ROWS = 10_000
+# However many its rows, one group or time shows only once how wrong a new one can be.
+_ENOUGH_GROUPS = 30
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,21 @@ class ForwardFolds:
             Fold(np.flatnonzero(groups < period[0]), np.flatnonzero(np.isin(groups, period)))
             for period in reversed(periods)
         )
-        return until_enough(folds, self.enough_rows)
+        return until_enough(folds, self.enough_rows, groups)
 
     def get_n_splits(self, X: Any, y: Any, groups: Positions) -> int:
         return len(list(self.split(X, y, groups)))
 
 
-def until_enough(folds: Iterable[Fold], enough_rows: int) -> Iterator[Fold]:
+def until_enough(
+    folds: Iterable[Fold], enough_rows: int, groups: Positions | None
+) -> Iterator[Fold]:
+    n_rows = n_groups = 0
     for fold in folds:
         yield fold
-        if (enough_rows := enough_rows - len(fold.test)) <= 0:
+        n_rows += len(fold.test)
+        n_groups += 0 if groups is None else len(np.unique(groups[fold.test]))
+        if n_rows >= enough_rows and (groups is None or n_groups >= _ENOUGH_GROUPS):
             return
 
 
@@ -50,7 +57,7 @@ def outer_folds(training: Training, seed: int) -> list[Fold]:
         return list(ForwardFolds(ENOUGH_ROWS).split(None, None, training.times))
     labels = training.targets if training.by_class else None
     folds = dealt_folds(len(training.y), FOLDS, labels, training.groups, seed)
-    return list(until_enough(folds, ENOUGH_ROWS))
+    return list(until_enough(folds, ENOUGH_ROWS, training.groups))
 
 
 def pieces_of_evidence(training: Training, rows: Positions) -> Positions:

@@ -20,6 +20,7 @@ from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.training import Training
 from nearkin.models.explaining import Origin
 from nearkin.tables import TableEncoder
+from nearkin.tuning import progress
 from nearkin.tuning.estimate import ErrorEstimate, judge
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.held_out import HeldOut, held_out_answers
@@ -55,7 +56,8 @@ def learn(training: Training, recipe: Recipe, validation: Labelled | None = None
     folds = holding_out.outer_folds(training, recipe.seed)
     if not validation:
         _check_neighbors(training, recipe)
-    model = recipe.estimator(training, n_fits=1 if validation else 1 + len(folds))
+    n_fits = 1 if validation else 1 + len(folds)
+    model = recipe.estimator(training, n_fits)
     rivals = {"constant_guess": _constant_guess(training)}
     if not recipe.distances.are_precomputed:
         warn_of_flattery(training, [] if validation else folds)
@@ -63,7 +65,8 @@ def learn(training: Training, recipe: Recipe, validation: Labelled | None = None
 
     X, y = training.X, training.targets
     with in_terms_of(training.table, training.positions, is_fitting=True), said_already():
-        model.fit(X, y, groups=_kept_together(training))
+        with progress.step(0, n_fits):
+            model.fit(X, y, groups=_kept_together(training))
         model._origin = Origin(training.row_names, "polars")
         training_error = _on_own_rows(model, training, recipe.seed)
 
@@ -147,11 +150,12 @@ def _in_folds(
         in_terms_of(training.table, training.positions, is_fitting=True),
         warnings.catch_warnings(action="ignore"),  # the fit on all rows gave those that matter
     ):
-        for fold in folds:
+        for number, fold in enumerate(folds, 1):
             is_constant = (y[fold.train] == y[fold.train[0]]).all()  # as with a very rare class
-            for name, estimator in estimators.items():
-                used = _constant_guess(training) if is_constant else estimator
-                parts[name].append(held_out_answers(used, X, y, [fold], groups))
+            with progress.step(number, 1 + len(folds)):
+                for name, estimator in estimators.items():
+                    used = _constant_guess(training) if is_constant else estimator
+                    parts[name].append(held_out_answers(used, X, y, [fold], groups))
     rows = np.concatenate([fold.test for fold in folds])
     numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
     return {

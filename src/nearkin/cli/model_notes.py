@@ -5,14 +5,19 @@ notes add what only the command line knows. They are part of the model file, and
 meaning for good: docs/command-line.md lists them.
 """
 
+from dataclasses import asdict
 from typing import Any
+
+from sklearn.base import is_classifier
 
 from nearkin.cli.training import Training
 from nearkin.files.kinds import Column, Kind
 from nearkin.files.values import Spelling
 from nearkin.metrics import Metric, make_metric
+from nearkin.tables import TableEncoder
 from nearkin.tables.codebook import Codebook
 from nearkin.tuning.auto.base import AutoModel
+from nearkin.tuning.weighting.weighter import FeatureWeighter
 
 _KINDS: dict[str, Kind] = {
     "number": "number",
@@ -22,11 +27,16 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-def notes_for(training: Training) -> dict[str, Any]:
-    spelling, columns = training.values.spelling, [training.target, *training.features]
+def notes_for(training: Training, error: Any) -> dict[str, Any]:
+    """`error` is a `HeldOutError`."""
+    notes = {"target": training.target.name, "error": asdict(error)}
+    if training.roles.id:
+        notes["id"] = training.roles.id
+    return notes | reading_notes([training.target, *training.features], training.values.spelling)
+
+
+def reading_notes(columns: list[Column], spelling: Spelling) -> dict[str, Any]:
     notes = {
-        "target": training.target.name,
-        "id": training.roles.id,
         "decimal": spelling.decimal,
         "date_order": spelling.date_order,
         "missing": list(spelling.missing),
@@ -41,19 +51,32 @@ def fitted_spelling(notes: dict[str, Any]) -> Spelling:
 
 
 def fitted_metric(model: Any) -> Metric:
-    searcher = model._cases().searcher
-    metric: Metric = searcher.metric if searcher else make_metric("precomputed")
-    return metric
+    metric: Metric | None = getattr(getattr(model, "model_", model), "_metric", None)
+    if metric is None and (searcher := model._cases().searcher):
+        metric = searcher.metric
+    return metric or make_metric("precomputed")
 
 
 def fitted_codebook(model: Any) -> Codebook | None:
     """What the model knows of its columns' kinds; None if it takes nothing but numbers."""
     if isinstance(model, AutoModel):
         return model._blend.coordinates.codebook
-    if encoder := getattr(model, "encoder_", None):
-        codebook: Codebook = encoder.encoding_
-        return codebook
+    if isinstance(model, FeatureWeighter):
+        return model._coordinates.codebook
+    if isinstance(encoder := getattr(model, "encoder_", model), TableEncoder):
+        return encoder.encoding_
     return getattr(fitted_metric(model), "codebook", None)
+
+
+def fitted_target(model: Any, notes: dict[str, Any], name: str | None) -> Column:
+    """How to read the true values from the column `name`, by default the one at fit."""
+    fitted = notes.get("target")
+    if not (name := name or fitted):
+        raise ValueError("This model was saved without its target's name. Give it with --target.")
+    if not is_classifier(model):
+        return Column(name, "number", notes.get("units", {}).get(fitted, ""))
+    known = model.classes_.astype(str).tolist()
+    return Column(name, "category", verbatim=fitted in notes.get("verbatim", ()), known=known)
 
 
 def fitted_columns(model: Any, notes: dict[str, Any]) -> list[Column]:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from nearkin.cli.distances import takes_order
 from nearkin.metrics.registry import params_taken_by
 
@@ -16,7 +18,8 @@ def describe_model(model: Any) -> dict[str, Any]:
     """Keys that a model has no use for are None."""
     is_tuned = hasattr(model, "best_params_")
     is_blend = hasattr(model, "blend_")
-    weights = sorted(model.weights_.items(), key=lambda item: -item[1]) if is_blend else None
+    is_weighted = isinstance(getattr(model, "weights_", None), dict)
+    weights = sorted(model.weights_.items(), key=lambda item: -item[1]) if is_weighted else None
     return {
         "blend": model.blend_ if is_blend else None,
         "column_weights": weights and {str(name): weight for name, weight in weights},
@@ -32,7 +35,10 @@ def _chosen(model: Any) -> dict[str, Any]:
     if takes_order(chosen["metric"], params):
         chosen["p"] = model.p if math.isfinite(model.p) else "inf"
     if params:
-        chosen["metric_params"] = params
+        chosen["metric_params"] = {
+            name: value.tolist() if isinstance(value, np.ndarray) else value
+            for name, value in params.items()
+        }
     return chosen
 
 

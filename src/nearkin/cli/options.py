@@ -18,6 +18,19 @@ class DayAndMonth(StrEnum):
     month_first = "month-first"
 
 
+class Scaling(StrEnum):
+    auto = "auto"
+    standard = "standard"
+    minmax = "minmax"
+    robust = "robust"
+    none = "none"
+
+
+P_HELP = "The order of --metric lp or minkowski, which it implies."
+METRIC_PARAM_HELP = "Such as degrees=true or w=1,2,3. Repeatable."
+SCALING_HELP = "auto (default), standard, minmax, robust or none."
+
+
 def _one_character(text: str | None) -> str | None:
     if text in ("tab", r"\t"):
         return "\t"
@@ -31,6 +44,42 @@ def _reading(flag: str, metavar: str, help: str, **more: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **more)
 
 
+def _columns(help: str) -> Any:
+    panel = "Columns (repeat a flag, or put commas between names)"
+    return typer.Option(metavar="COL", help=help, rich_help_panel=panel)
+
+
+def a_model_file(path: Path | None) -> Path | None:
+    if path == Path("-"):
+        raise typer.BadParameter("a model is a file, and cannot go through a pipe.")
+    return path
+
+
+ModelPath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        help="A file written by nearkin fit or nearkin.save.",
+        callback=a_model_file,
+    ),
+]
+OutputTable = Annotated[
+    Path | None,
+    typer.Option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Write a .csv, .tsv, .xlsx, .parquet or .jsonl file instead of CSV on stdout.",
+    ),
+]
+JsonLines = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
+JsonReport = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+Ignore = Annotated[list[str] | None, _columns("Leave out.")]
+Categorical = Annotated[list[str] | None, _columns("Read as categories.")]
+Numeric = Annotated[list[str] | None, _columns("Read as numbers, even 007.")]
+Verbatim = Annotated[
+    list[str] | None, _columns("Read as categories in which case counts and NA is a value.")
+]
 TablePath = Annotated[
     Path,
     typer.Argument(
@@ -38,7 +87,7 @@ TablePath = Annotated[
     ),
 ]
 Threads = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Threads to search on. Default: all cores.")
+    int | None, typer.Option(metavar="N", min=1, help="Threads to work on. Default: all cores.")
 ]
 Encoding = Annotated[
     str | None, _reading("--encoding", "NAME", "Needed unless UTF-8, UTF-16 or Windows-1252.")
@@ -69,6 +118,11 @@ Missing = Annotated[
     list[str] | None,
     _reading("--missing", "TEXT", "One more spelling of a missing value. Repeatable."),
 ]
+
+
+def check_one_pipe(table: Path, other: Path | None) -> None:
+    if table == other == Path("-"):
+        raise ValueError("Only one of the two tables can be - (stdin). Name a file for the other.")
 
 
 def check_output(output: Path, inputs: list[Path], wrong_suffixes: Set[str]) -> None:

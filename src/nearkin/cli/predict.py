@@ -1,30 +1,42 @@
 """``nearkin predict``"""
 
-from itertools import chain
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nearkin.cli import options
-from nearkin.cli.terminal import send, working
+
+_MOST_CASES = 100
+
+
+def _a_level(level: float | None) -> float | None:
+    if level is not None and not 0 < level < 1:
+        raise typer.BadParameter("give a level between 0 and 1, such as 0.9 for 90%.")
+    return level
 
 
 def predict(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A file written by nearkin fit or nearkin.save.")
-    ],
+    model: options.ModelPath,
     table: options.TablePath,
-    output: Annotated[
-        Path | None,
+    output: options.OutputTable = None,
+    explain: Annotated[
+        int | None,
         typer.Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            help="Write a .csv, .tsv, .xlsx, .parquet or .jsonl file instead of CSV on stdout.",
+            metavar="N", min=1, max=_MOST_CASES, help="Add the N training rows that count most."
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Write JSON Lines.")] = False,
+    interval: Annotated[
+        float | None,
+        typer.Option(
+            metavar="LEVEL",
+            help="Add a range, or a set of classes, that is right this often, such as 0.9.",
+            callback=_a_level,
+        ),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add each class's probability.")
+    ] = False,
+    as_json: options.JsonLines = False,
     threads: options.Threads = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
@@ -37,13 +49,12 @@ def predict(
 ) -> None:
     """Write a table of any length with one more column, prediction.
 
-    Example: nearkin predict penguins.nearkin new-penguins.csv -o answers.csv
+    Example: nearkin predict penguins.nearkin new-penguins.csv --explain 3 -o answers.csv
     """
-    from nearkin.cli.predicting import load_predictor, with_predictions
+    from nearkin.cli.progress_bars import working
     from nearkin.files.reading import STANDARD_STREAM, stream_table
     from nearkin.files.values import Spelling
     from nearkin.files.writing import encoder_for
-    from nearkin.storage import atomic_write
 
     output = None if output == STANDARD_STREAM else output
     if output:
@@ -51,13 +62,14 @@ def predict(
     encode = encoder_for(output, as_json)
     given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
 
-    with working("Predicting"):
+    with working("Predicting") as bar:
+        from nearkin.cli.answers import Wanted
+        from nearkin.cli.delivery import deliver
+        from nearkin.cli.predicting import load_predictor, with_predictions
+
         predictor, notes = load_predictor(model, threads)
+        wanted = Wanted(interval, probabilities, explain)
+        wanted.check(predictor)
         batches = stream_table(table, encoding, separator, header_row, skip_row or (), sheet)
-        chunks = encode(with_predictions(batches, given, predictor, notes))
-        if output:
-            with atomic_write(output) as file:
-                file.writelines(chunks)
-            return
-        first = next(chunks)  # the spinner ends here, or it would mix with the rows
-    send(chain([first], chunks))
+        answered = with_predictions(bar.counting(batches), given, predictor, notes, wanted)
+        deliver(encode(answered), output, bar)

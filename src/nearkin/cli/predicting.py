@@ -3,15 +3,14 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from nearkin._base import Array
+from nearkin.cli.answers import Wanted, new_columns
 from nearkin.cli.distance_tables import refuse_gaps
 from nearkin.cli.model_notes import fitted_codebook, fitted_columns, fitted_metric, fitted_spelling
 from nearkin.cli.rewording import in_flags, in_terms_of
@@ -21,11 +20,16 @@ from nearkin.files.values import Spelling, read_values
 from nearkin.storage import read_model
 
 
-def load_predictor(path: Path, threads: int | None) -> tuple[Any, dict[str, Any]]:
+def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
     with warnings.catch_warnings(record=True) as caught:  # loading builds the index again
         model, notes = read_model(path)
     for warning in caught:
         warn(in_flags(str(warning.message)))
+    return model, notes
+
+
+def load_predictor(path: Path, threads: int | None) -> tuple[Any, dict[str, Any]]:
+    model, notes = load_model(path)
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
     getattr(model, "model_", model).set_params(n_jobs=threads)
@@ -33,24 +37,43 @@ def load_predictor(path: Path, threads: int | None) -> tuple[Any, dict[str, Any]
 
 
 def with_predictions(
-    batches: Iterable[Table], given: Spelling, model: Any, notes: dict[str, Any]
+    batches: Iterable[Table], given: Spelling, model: Any, notes: dict[str, Any], wanted: Wanted
 ) -> Iterator[Table]:
     """Each batch of a table's rows, with the new columns."""
-    predictor = _Predictor(model, notes, given)
-    # Every batch may repeat a warning with another row's number. The first stands for them all.
-    messages: dict[str, str] = {}
-    for batch in batches:
-        with warnings.catch_warnings(record=True) as caught:
-            answered = predictor.answer(batch)
-        for message in (str(warning.message) for warning in caught):
-            messages.setdefault(re.sub(r"\d[\d,]*", "", message), message)
-        yield answered
-    for message in [*predictor.blind_spots.messages(), *messages.values()]:
+    reader = QueryReader(model, notes, given)
+
+    def answer(table: Table) -> Table:
+        column_at, X = reader.read(table)
+        with in_terms_of(table, list(column_at), is_fitting=False):
+            added = new_columns(model, reader.queries(X), wanted, table)
+        # Formats with types then get these columns as numbers, however the file spelled them.
+        numbers = {
+            position: values
+            for (position, column), values in zip(column_at.items(), X, strict=True)
+            if column.kind == "number" and not column.unit
+        }
+        return replace(table, stored={**numbers, **table.stored}).with_columns(added)
+
+    yield from warning_once(answer, batches)
+    for message in reader.blind_spots.messages():
         warn(message)
 
 
-class _Predictor:
-    """Answers the batches of one table, and reads each as it read those before."""
+def warning_once(answer: Callable[[Table], Table], batches: Iterable[Table]) -> Iterator[Table]:
+    """Every batch may repeat a warning with another row's number. The first stands for them all."""
+    messages: dict[str, str] = {}
+    for batch in batches:
+        with warnings.catch_warnings(record=True) as caught:
+            answered = answer(batch)
+        for message in (str(warning.message) for warning in caught):
+            messages.setdefault(re.sub(r"\d[\d,]*", "", message), message)
+        yield answered
+    for message in messages.values():
+        warn(message)
+
+
+class QueryReader:
+    """Reads a model's columns from the batches of one table, each as it read those before."""
 
     def __init__(self, model: Any, notes: dict[str, Any], given: Spelling) -> None:
         self.model, self.given = model, given
@@ -61,21 +84,15 @@ class _Predictor:
         self.ways: dict[str, str] = {}
         self.blind_spots = _BlindSpots(self.codebook.categories if self.codebook else {})
 
-    def answer(self, table: Table) -> Table:
-        positions = (_by_name if self.has_names else _in_order)(table, self.columns)
+    def read(
+        self, table: Table, unused: Sequence[int] = ()
+    ) -> tuple[dict[int, Column], pl.DataFrame]:
+        """The columns by position, and their values. `unused` matters if the model has no names."""
+        if self.has_names:
+            positions = table.find([each.name for each in self.columns], "that the model needs")
+        else:
+            positions = _in_order(table, self.columns, unused)
         column_at = dict(zip(positions, self.columns, strict=True))
-        X = self._read(table, column_at)
-        with in_terms_of(table, positions, is_fitting=False):
-            added = self._new_columns(table, self._queries(X))
-        # Formats with types then get these columns as numbers, however the file spelled them.
-        numbers = {
-            position: values
-            for (position, column), values in zip(column_at.items(), X, strict=True)
-            if column.kind == "number" and not column.unit
-        }
-        return replace(table, stored={**numbers, **table.stored}).with_columns(added)
-
-    def _read(self, table: Table, column_at: dict[int, Column]) -> pl.DataFrame:
         values = read_values(table, column_at, self.given, self.habit, self.ways)
         self.ways = values.ways
         self.habit = replace(
@@ -86,27 +103,16 @@ class _Predictor:
         if self.codebook is None and not fitted_metric(self.model).allows_gaps:
             refuse_gaps(table, list(column_at), values.frame)
         self.blind_spots.add(table, column_at, values.frame)
-        return values.frame
+        return column_at, values.frame
 
-    def _queries(self, X: pl.DataFrame) -> Any:
+    def queries(self, X: pl.DataFrame) -> Any:
         if self.codebook:
             X = _with_durations(X, self.codebook.kinds)
         return X if self.has_names else X.rows() if self.codebook else X.to_numpy()
 
-    def _new_columns(self, table: Table, queries: Any) -> list[pl.Series]:
-        answers = self.model.predict(queries).reshape(len(table.rows), -1).T
-        headings = _new_headings(table, len(answers))
-        return [
-            _as_column(values).alias(name) for name, values in zip(headings, answers, strict=True)
-        ]
 
-
-def _by_name(table: Table, columns: list[Column]) -> list[int]:
-    return table.find([column.name for column in columns], "that the model needs")
-
-
-def _in_order(table: Table, columns: list[Column]) -> list[int]:
-    positions = list(range(len(table.names)))
+def _in_order(table: Table, columns: list[Column], unused: Sequence[int]) -> list[int]:
+    positions = [position for position in range(len(table.names)) if position not in unused]
     if len(positions) > len(columns):
         positions = [position for position in positions if table.names[position]]
     if len(positions) != len(columns):
@@ -158,20 +164,3 @@ def _with_durations(X: pl.DataFrame, kinds: Sequence[str]) -> pl.DataFrame:
         for values, kind in zip(X, kinds, strict=True)
         if kind == "duration"
     )
-
-
-def _new_headings(table: Table, n_outputs: int) -> list[str]:
-    if n_outputs == 1 and "prediction" not in table.names:
-        return ["prediction"]
-    numbered = (f"prediction_{number}" for number in count(2 if n_outputs == 1 else 1))
-    free = (name for name in numbered if name not in table.names)
-    headings = [next(free) for _ in range(n_outputs)]
-    if n_outputs == 1:
-        warn(f"{table.source} has a column 'prediction' already; the new one is '{headings[0]}'.")
-    return headings
-
-
-def _as_column(values: Array) -> pl.Series:
-    if values.dtype.kind in "biuf":
-        return pl.Series(values)
-    return pl.Series(list(map(str, values.tolist())), dtype=pl.String)

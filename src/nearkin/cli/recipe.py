@@ -80,6 +80,8 @@ class Recipe:
             "cv": cv,
             "n_jobs": self.threads,
         }
+        if not training.by_class and training.roles.held_out_by != "random":
+            settings["scoring"] = "neg_mean_squared_error"  # R² needs a spread within each fold
         tuned = KNeighborsClassifierCV if training.by_class else KNeighborsRegressorCV
         return tuned(**{name: value for name, value in settings.items() if value is not None})
 

@@ -19,6 +19,7 @@ _PHRASES = {
     r"^n_neighbors holds (\d+), but validation leaves only (\d+) rows.*": (
         r"-k \1 is too large, as a fold leaves only \2 rows to train on."
     ),
+    r"vouch for level=": "vouch for --interval ",
     r"^p must": "-p must",
     r"^(w|V|degrees) (?=cannot|is|holds|must)": r"--metric-param \1 ",
     r"^Input X contains (\S+), in": r"There is \1 in",

@@ -5,7 +5,6 @@ import os
 import re
 import sys
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -24,11 +23,6 @@ def complain(severity: str, message: str) -> None:
     """Write one line on stderr."""
     line = " ".join(part.strip() for part in message.strip().split("\n"))
     sys.stderr.write(f"nearkin: {severity}: {printable(line)}\n")
-
-
-def working(activity: str) -> AbstractContextManager[Any]:
-    """Show a spinner on stderr, if that is a terminal."""
-    return Console(stderr=True).status(activity) if sys.stderr.isatty() else nullcontext()
 
 
 def facts(lines: Iterable[tuple[str, str]]) -> Table:
@@ -53,7 +47,7 @@ def show(parts: Iterable[RenderableType]) -> None:
 
 
 def send_json(value: Any) -> None:
-    send([json.dumps(value, indent=2).encode(), b"\n"])
+    send([json.dumps(value, indent=2, default=str).encode(), b"\n"])
 
 
 def send(chunks: Iterable[bytes]) -> None:

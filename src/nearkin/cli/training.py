@@ -76,10 +76,10 @@ def prepare(
         label = Column(label.name, "category", verbatim=label.verbatim)
 
     if distances.are_precomputed:
-        features, left_out = _features(table, target_at, role_at, given)
+        features, left_out = choose_features(table, target_at, role_at, given)
         features = drop_unlabelled(table, features, text.is_not_null(), left_out)
     else:
-        features, left_out = _features(labelled, target_at, role_at, given)
+        features, left_out = choose_features(labelled, target_at, role_at, given)
     if distances.are_on_the_globe:
         features = latitude_first(table, features)
     values = read_values(labelled, {target_at: label, **features}, given)
@@ -173,8 +173,8 @@ def _times(table: Table, name: str | None, given: Spelling) -> Positions | None:
     return codes_of(table, position, column, given, "--time", _FEWEST_TIMES)
 
 
-def _features(
-    table: Table, target_at: int, role_at: dict[int, str], given: Spelling
+def choose_features(
+    table: Table, target_at: int | None, role_at: dict[int, str], given: Spelling
 ) -> tuple[dict[int, Column], dict[str, str]]:
     features, left_out = {}, {}
     for position, name in enumerate(table.names):
@@ -194,7 +194,8 @@ def _features(
                 if position not in role_at and column.kind == "category":
                     _point_out_codes(table, position, text)
     if not features:
-        raise ValueError(f"{table.source} has no column to predict from, beside the target.")
+        purpose = "compare rows by" if target_at is None else "predict from, beside the target"
+        raise ValueError(f"{table.source} has no column to {purpose}.")
     table.find([column.name for column in features.values()], "")  # refuses repeated names
     return features, left_out
 

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from nearkin._base import Array, Floats, NearkinWarning, Positions
 from nearkin.metrics import make_metric
 from nearkin.search import Searcher
+from nearkin.tuning import progress
 from nearkin.tuning.auto.members import DISTANCES, RECIPES, Member, Task, is_affordable
 from nearkin.tuning.folds import Fold, dealt_folds, make_folds, refuse_leaks
 from nearkin.tuning.weighting.coordinates import Coordinates, fit_coordinates
@@ -68,7 +69,7 @@ def _are_enough(folds: list[Fold], groups: Positions | None) -> bool:
 
 
 def run_trials(
-    task: Task, names: Sequence[str], are_optional: bool, folds: Iterable[Fold], deadline: float
+    task: Task, names: Sequence[str], are_optional: bool, folds: Sequence[Fold], deadline: float
 ) -> Trials:
     """Members that `are_optional` may be skipped as too slow. The deadline can drop any but one."""
     parts: list[Trials] = []
@@ -77,7 +78,7 @@ def run_trials(
         start = time.monotonic()
         # The first fold leaves time for the final fit. Later ones begin only if they can end.
         own_deadline = np.inf if parts else start + (deadline - start) / (1 + _REFIT_COST)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), progress.step(len(parts), len(folds) + 1):
             warnings.simplefilter("ignore", NearkinWarning)  # the final fit gives those that matter
             parts.append(_try_fold(task, names, are_optional and not parts, fold, own_deadline))
         names = list(parts[0].scores)
@@ -117,11 +118,12 @@ def _try_fold(
     remote = remoteness(searcher, yardstick.stretch(queries, coordinates.sources), task.n_jobs)
     del searcher
     scores: dict[str, Floats] = {}
-    for name in names:
+    for number, name in enumerate(names):
         if scores and time.monotonic() > deadline:
             break
         if not are_optional or is_affordable(RECIPES[name].family, rows, task):
-            member = fit_member(name, distance(RECIPES[name].distance), coordinates, rows, task)
+            with progress.step(number, len(names)):
+                member = fit_member(name, distance(RECIPES[name].distance), coordinates, rows, task)
             if any(member.models):
                 scores[name] = member.scores(queries, coordinates.sources)
             else:  # the fold trains on one class, for which there is no machine

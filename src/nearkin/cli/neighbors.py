@@ -1,0 +1,88 @@
+"""``nearkin neighbors``"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nearkin.cli import options
+
+
+def _distance(*flags: str, metavar: str, help: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Distance")
+
+
+def neighbors(
+    table: options.TablePath,
+    queries: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[QUERIES]", help="The rows to look up, or - for stdin. Default: TABLE's own."
+        ),
+    ] = None,
+    k: Annotated[
+        int, typer.Option("-k", "--neighbors", metavar="N", min=1, help="Neighbours to list.")
+    ] = 5,
+    id_column: Annotated[
+        str | None,
+        typer.Option("--id", metavar="COL", help="Name rows by this column, not by their line."),
+    ] = None,
+    output: options.OutputTable = None,
+    as_json: options.JsonLines = False,
+    threads: options.Threads = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    verbatim: options.Verbatim = None,
+    metric: Annotated[
+        str | None, _distance(metavar="NAME", help="Such as gower. Default: euclidean.")
+    ] = None,
+    p: Annotated[float | None, _distance("-p", metavar="P", help=options.P_HELP)] = None,
+    metric_param: Annotated[
+        list[str] | None, _distance(metavar="NAME=VALUE", help=options.METRIC_PARAM_HELP)
+    ] = None,
+    scaling: Annotated[
+        options.Scaling | None, _distance(metavar="NAME", help=options.SCALING_HELP)
+    ] = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    header_row: options.HeaderRow = None,
+    skip_row: options.SkipRows = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    missing: options.Missing = None,
+) -> None:
+    """List the rows of a table that are nearest to each query, or to each other.
+
+    Example: nearkin neighbors penguins.csv new-penguins.csv -k 3 --ignore species
+    """
+    from nearkin.cli.distances import Distances
+    from nearkin.cli.progress_bars import working
+    from nearkin.cli.roles import Roles
+    from nearkin.files.reading import STANDARD_STREAM, read_table, stream_table
+    from nearkin.files.values import Spelling
+    from nearkin.files.writing import encoder_for
+
+    output = None if output == STANDARD_STREAM else output
+    if output:
+        options.check_output(output, [table, queries or table], {".nearkin"})
+    options.check_one_pipe(table, queries)
+    encode = encoder_for(output, as_json)
+    distances = Distances.from_flags([metric] if metric else [], p, metric_param or [])
+    kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
+    given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
+    with working("Reading", may_compile=False):
+        typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
+
+    with working("Searching") as bar:
+        from nearkin.cli.delivery import deliver
+        from nearkin.cli.searching import Search
+
+        how = scaling.value if scaling else "auto"
+        search = Search(typed, Roles(kinds, id_column), given, distances, how, threads)
+        if queries:
+            lines = search.for_queries(bar.counting(stream_table(queries, encoding, separator)), k)
+        else:
+            lines = search.within_table(k)
+        deliver(encode(lines), output, bar)

@@ -1,0 +1,128 @@
+"""From a user's table, and perhaps one of queries, to a line for each query and neighbour."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from nearkin._base import Array, Floats, Positions
+from nearkin._jit.threads import spans
+from nearkin.cli.cautions import warn_of_identifiers
+from nearkin.cli.distance_tables import check_distances, drop_unlabelled, latitude_first
+from nearkin.cli.distances import Distances
+from nearkin.cli.model_notes import reading_notes
+from nearkin.cli.predicting import QueryReader, warning_once
+from nearkin.cli.rewording import in_terms_of
+from nearkin.cli.roles import Roles
+from nearkin.cli.training import choose_features, row_names
+from nearkin.files.table import Table, counted, warn
+from nearkin.files.values import Spelling, read_values
+from nearkin.metrics import make_metrics
+from nearkin.models.nearest_neighbors import NearestNeighbors
+from nearkin.tuning import inputs
+
+_LINES_A_BATCH = 100_000
+
+
+class Search:
+    """Encodes and scales a table as the tuned kNN models do, and finds rows in it."""
+
+    def __init__(
+        self,
+        table: Table,
+        roles: Roles,
+        given: Spelling,
+        distances: Distances,
+        scaling: str,
+        threads: int | None,
+    ) -> None:
+        roles = roles.spelled_as_in(table)
+        features, left_out = choose_features(table, None, roles.by_position(table), given)
+        if distances.are_precomputed:
+            drop_unlabelled(table, features, table.rows.is_not_null(), left_out)
+        if distances.are_on_the_globe:
+            features = latitude_first(table, features)
+        values = read_values(table, features, given)
+        self.table, self.positions, self.id = table, list(features), roles.id
+        self.row_names = row_names(table, roles.id)
+        if distances.are_precomputed:
+            check_distances(table, self.positions, values.frame)
+        else:
+            warn_of_identifiers(values.frame, roles)
+        with in_terms_of(table, self.positions, is_fitting=True):
+            self._fit(values.frame, distances, scaling, threads)
+        notes = reading_notes(list(features.values()), values.spelling)
+        self.reader = QueryReader(self.encoder or self.index, notes, given)
+
+    def _fit(
+        self, X: pl.DataFrame, distances: Distances, scaling: str, threads: int | None
+    ) -> None:
+        given = distances.arguments()
+        name, p = (given["metric"] or ["euclidean"])[0], 2 if given["p"] is None else given["p"]
+        (metric,) = make_metrics([name], p, distances.params)
+        data = inputs.read_data(X, [metric])
+        self.encoder = inputs.new_encoder(
+            data, metric, inputs.resolve_scaling(scaling, metric, data)
+        )
+        rows = self.encoder.fit_transform(X) if self.encoder else X
+        params = inputs.encoded_params(name, distances.params, self.encoder)
+        self.index = NearestNeighbors(metric=name, p=p, metric_params=params, n_jobs=threads)
+        with inputs.placed_in_table(X.columns, encoder=self.encoder):
+            self.index.fit(rows)
+
+    def within_table(self, k: int) -> Iterator[Table]:
+        self._check(k, len(self.row_names) - 1, "other row")
+        with in_terms_of(self.table, self.positions, is_fitting=False):
+            distances, rows = self.index.kneighbors(None, k)
+        for span in spans(len(rows), _LINES_A_BATCH // k):
+            yield self._lines(self.row_names[span], distances[span], rows[span])
+
+    def for_queries(self, batches: Iterable[Table], k: int) -> Iterator[Table]:
+        self._check(k, len(self.row_names), "row")
+        yield from warning_once(lambda batch: self._look_up(batch, k), _in_parts(batches, k))
+        for message in self.reader.blind_spots.messages():
+            warn(message)
+
+    def _check(self, k: int, available: int, noun: str) -> None:
+        if k > available:
+            raise ValueError(
+                f"-k {k} is too large: {self.table.source} has only {counted(available, noun)}."
+            )
+
+    def _look_up(self, queries: Table, k: int) -> Table:
+        column_at, X = self.reader.read(queries)
+        with (
+            in_terms_of(queries, list(column_at), is_fitting=False),
+            inputs.placed_in_table(X.columns, encoder=self.encoder),
+        ):
+            found = self.index.kneighbors(self.encoder.transform(X) if self.encoder else X, k)
+        return self._lines(self._names_of(queries), *found)
+
+    def _names_of(self, queries: Table) -> Array:
+        if self.id:
+            with suppress(ValueError):  # new rows need not have ids
+                (position,) = queries.find([self.id], "for --id")
+                return queries.column(position).str.strip_chars().to_numpy()
+        return row_names(queries, None)
+
+    def _lines(self, query_names: Array, distances: Floats, rows: Positions) -> Table:
+        n_queries, k = rows.shape
+        asked = pl.Series("query", np.repeat(query_names, k))
+        numbers = pl.int_range(len(asked), eager=True)
+        cells = asked.cast(pl.String).to_frame()
+        return Table(self.table.source, ["query"], cells, numbers, stored={0: asked}).with_columns(
+            [
+                pl.Series("rank", np.tile(np.arange(1, k + 1), n_queries)),
+                pl.Series("row", self.row_names[rows.ravel()]),
+                pl.Series("distance", distances.ravel()),
+            ]
+        )
+
+
+def _in_parts(batches: Iterable[Table], k: int) -> Iterator[Table]:
+    """Few enough queries at a time that their lines fit in a batch, however large k is."""
+    for batch in batches:
+        places = pl.int_range(len(batch.rows), eager=True)
+        for span in spans(len(places), _LINES_A_BATCH // k):
+            yield batch.filter(places.is_between(span.start, span.stop, closed="left"))

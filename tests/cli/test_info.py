@@ -1,0 +1,41 @@
+import polars as pl
+import pytest
+
+import nearkin
+
+
+def test_info_repeats_what_fit_said(run, write):
+    rows = [f"h{x},{x},[b]{x % 2},${x * x}.5" for x in range(12)]
+    table = write("t.csv", "house,x,[red]kind,y", *rows)
+    fitted = run("fit", table, "--target", "y", "--id", "house", "-k", 2, "--json", "-o", "m").json
+    report = run("info", "m", "--json").json
+    for key in ("target", "task", "rows", "id", "chosen", "error"):
+        assert report[key] == fitted[key]
+    assert report["columns"][1] == {
+        "name": "[red]kind",
+        "kind": "category",
+        "unit": None,
+        "categories": ["[b]0", "[b]1"],
+    }
+    assert report["predict_flags"] == ["--explain"]
+    text = " ".join(run("info", "m").out.split())
+    assert "12 training rows are in the file, named by house" in text
+    assert "Category columns '[red]kind' Chosen K = 2" in text
+
+
+def test_an_automatic_model_from_python(run, auto_classifier):
+    report = run("info", auto_classifier[0], "--json").json
+    assert (report["classes"], report["target"], report["error"]) == (["down", "up"], None, None)
+    assert report["predict_flags"] == ["--interval", "--probabilities", "--explain"]
+    assert "100% knn" in run("info", auto_classifier[0]).out
+
+
+@pytest.mark.parametrize("name", ["TableEncoder", "NearestNeighbors", "FeatureWeighter"])
+def test_models_that_make_no_predictions(run, name):
+    nearkin.save(getattr(nearkin, name)().fit(pl.DataFrame({"a": range(9)}), range(9)), "m")
+    assert "Number columns 'a'" in " ".join(run("info", "m").out.split())
+
+
+def test_what_is_no_model(run, write):
+    assert "not a nearkin model file" in run("info", write("t.csv", "x,y")).refusal
+    assert "cannot go through a pipe" in run("info", "-").refusal
