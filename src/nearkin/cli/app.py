@@ -44,7 +44,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
-            status = typer.main.get_command(app).main(arguments, "nearkin", standalone_mode=False)
+            status = typer.main.get_command(app).main(
+                arguments, "nearkin", standalone_mode=False, obj=caught
+            )
         except typer.TyperException as error:
             complain("error", error.format_message())
             return error.exit_code

@@ -37,6 +37,7 @@ def _knn(*flags: str, metavar: str, help: str, **more: Any) -> Any:
 
 
 def fit(
+    context: typer.Context,  # its obj lists the warnings so far
     table: options.TablePath,
     target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
     output: Annotated[
@@ -48,6 +49,10 @@ def fit(
             help="Save the model to this file.",
             callback=options.a_model_file,
         ),
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write an HTML page with the verdict and pictures."),
     ] = None,
     task: Annotated[
         Task | None,
@@ -135,6 +140,8 @@ def fit(
     if output:
         options.check_output(output, [table, validation or table], TABLE_SUFFIXES)
     options.check_one_pipe(table, validation)
+    if report:
+        options.check_report(report, output, [table, validation or table], TABLE_SUFFIXES)
     distances = Distances.from_flags(metric or [], p, metric_param or [])
     scalings = [choice.value for choice in scaling or ()]
     name = model and model.value
@@ -161,6 +168,12 @@ def fit(
             write_model(learned.model, output, model_notes.notes_for(training, learned.error))
 
     summary = fit_report.summarise(training, recipe.name, learned, output)
+    if report:
+        with working("Drawing the report"):
+            from nearkin.cli.html_report import write_report
+
+            said = [str(warning.message) for warning in context.obj]
+            write_report(report, training, learned, summary, said)
     if as_json:
         send_json(summary)
     else:

@@ -106,7 +106,7 @@ def _column_table(columns: list[dict[str, Any]], left_out: dict[str, str]) -> Ta
     return table
 
 
-def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
+def choices(summary: Summary) -> Iterator[tuple[str, str]]:
     classes = summary["classes"]
     yield "Target", summary["target"] + (f": {some(classes)}" if classes else "")
     clue = summary["task_guessed_because"]
@@ -115,6 +115,9 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary["gaps"]:
         yield "Gaps", _GAPS[summary["gaps"]]
 
+
+def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
+    yield from choices(summary)
     yield from error_facts(summary["error"])
     saved = summary["model_file"]
     yield "File", f"saved to {saved}" if saved else "not saved (-o FILE saves it)"

@@ -125,15 +125,24 @@ def check_one_pipe(table: Path, other: Path | None) -> None:
         raise ValueError("Only one of the two tables can be - (stdin). Name a file for the other.")
 
 
-def check_output(output: Path, inputs: list[Path], wrong_suffixes: Set[str]) -> None:
+def check_output(
+    output: Path, inputs: list[Path], wrong_suffixes: Set[str], flag: str = "-o"
+) -> None:
     """Refuse, before any long work, a path that cannot be written or that looks like a slip."""
     if output.is_dir():
-        raise ValueError(f"-o {output} is a folder. Name a file.")
+        raise ValueError(f"{flag} {output} is a folder. Name a file.")
     if not output.parent.is_dir():
-        raise ValueError(f"-o {output}: there is no folder {output.parent}.")
+        raise ValueError(f"{flag} {output}: there is no folder {output.parent}.")
     if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise ValueError(f"-o {output} would overwrite an input. Name another file.")
+        raise ValueError(f"{flag} {output} would overwrite an input. Name another file.")
     if output.suffix.lower() in wrong_suffixes:
         raise ValueError(
-            f"-o {output}: this command does not write {output.suffix} files. Name another file."
+            f"{flag} {output}: this command does not write {output.suffix} files. "
+            "Name another file."
         )
+
+
+def check_report(report: Path, model: Path | None, inputs: list[Path], tables: Set[str]) -> None:
+    check_output(report, inputs, {*tables, ".nearkin", ".pdf", ".docx"}, "--report")
+    if model and report.resolve() == model.resolve():
+        raise ValueError(f"--report {report} would overwrite the model. Name another file.")

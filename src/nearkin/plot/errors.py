@@ -83,6 +83,8 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     if name in _ERROR_NAMES.values():
         ax.yaxis.set_major_formatter(_percent)
     ax.grid(axis="y", alpha=0.3)
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, top + 0.08 * len(handles) * (top - bottom))  # room for the legend
     style.add_legend(ax, handles)
     return ax
 

@@ -62,6 +62,11 @@ def scatter_pairs(X: Any, y: Any, *, columns: Sequence[Any] | None = None, ax: A
             f"Pairs need 2 to {_MOST_COLUMNS} columns whose values vary, but "
             f"{'X has' if columns is None else 'columns names'} {count}."
         )
+    return draw_pairs(data, target, shown, ax)
+
+
+def draw_pairs(data: Data, target: Target, shown: list[int], ax: Any) -> Array:
+    count = len(shown)
     side = max(5.0, 1.7 * count + 0.6)
     axes = style.grid_of_axes(ax, (count, count), (side, side))
     drawn, rows = [data.column(at) for at in shown], target.sample(np.arange(len(data)))

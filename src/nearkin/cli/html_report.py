@@ -1,0 +1,47 @@
+"""``nearkin fit --report``"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from nearkin.cli.fit_report import Summary, choices
+from nearkin.cli.learning import Learned
+from nearkin.cli.training import Training
+from nearkin.report import ColumnReading, Errors, Findings, Rows, render_page
+from nearkin.storage.atomic import atomic_write
+
+
+def write_report(
+    path: Path, training: Training, learned: Learned, summary: Summary, warnings: Iterable[str]
+) -> None:
+    error, judged, validation = summary["error"], learned.judged, None
+    if error["held_out_by"] == "validation":
+        validation = Rows(
+            judged.table.source, judged.X, judged.targets, judged.table.rows.to_numpy()
+        )
+    findings = Findings(
+        model=learned.model,
+        target=summary["target"],
+        training=Rows(summary["table"], training.X, training.targets, training.row_names),
+        validation=validation,
+        held_out_by=error["held_out_by"],
+        held=learned.held.rows,
+        predictions=learned.held.predictions,
+        errors=Errors(*(error[name] for name in Errors._fields)),
+        columns=_columns(summary),
+        facts=list(choices(summary)),
+        warnings=list(warnings),
+    )
+    page = render_page(findings)
+    with atomic_write(path) as file:
+        file.write(page.encode())
+
+
+def _columns(summary: Summary) -> list[ColumnReading]:
+    used = [
+        ColumnReading(
+            each["name"], ", ".join(filter(None, [each["kind"], each["details"]])), each["missing"]
+        )
+        for each in summary["columns"]
+    ]
+    unused = summary["left_out"].items()
+    return used + [ColumnReading(name, f"left out: {reason}", None) for name, reason in unused]

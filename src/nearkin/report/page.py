@@ -1,0 +1,44 @@
+"""Fills the template."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from nearkin.plot.style import visible
+from nearkin.report import mistakes, pictures, verdict
+from nearkin.report.findings import Findings
+
+_COLUMNS_UNFOLDED = 15
+
+
+def render_page(findings: Findings) -> str:
+    """The page has no script, and refers to no other file. The same findings give the same page."""
+    environment = Environment(
+        loader=PackageLoader("nearkin.report", "."),
+        autoescape=True,
+        finalize=_printable,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["count"] = "{:,}".format
+    by_class = findings.by_class
+    return environment.get_template("page.html").render(
+        findings=findings,
+        verdict=verdict.verdict(findings),
+        bars=verdict.bars(findings),
+        confusion=mistakes.confusion(findings.truth, findings.predictions) if by_class else None,
+        residuals=[] if by_class else pictures.residual_pictures(findings),
+        pictures=list(pictures.model_pictures(findings)),
+        worst=mistakes.worst_rows(findings),
+        unfolded=_COLUMNS_UNFOLDED,
+    )
+
+
+def _printable(value: Any) -> Any:
+    is_markup = hasattr(value, "__html__")
+    return (
+        visible(value)
+        if isinstance(value, str) and not (is_markup or value.isprintable())
+        else value
+    )

@@ -1,0 +1,140 @@
+"""The plots that suit a model, as SVG images.
+
+Their text is left to the browser, which has fonts for more scripts than Matplotlib. An SVG in an
+``img`` element can neither run a script nor fetch anything.
+"""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import matplotlib.style
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
+from matplotlib.figure import Figure
+from sklearn.utils import get_tags
+
+from nearkin import plot
+from nearkin._base import RowError
+from nearkin.plot import style
+from nearkin.plot.choosing import telling_columns
+from nearkin.plot.data import Column, Data, at_most
+from nearkin.plot.points import draw_pairs
+from nearkin.plot.target import MOST_POINTS, Target, dot_size
+from nearkin.report.findings import Findings
+from nearkin.tables import Kind
+from nearkin.tuning.tuned import TunedKNeighbors
+
+_WIDTH, _HEIGHT = 4.8, 3.7  # inches: still legible when shrunk to a phone
+_BARS, _PAIRED_COLUMNS = 15, 3
+_MOST_ROWS_FOR_A_MAP = 20_000
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "nearkin"}
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    address: str
+
+
+def residual_pictures(findings: Findings) -> list[Picture]:
+    truth, predictions = findings.truth, findings.predictions
+    misses = truth - predictions
+    rows = np.union1d(at_most(np.arange(len(truth)), MOST_POINTS), np.abs(misses).argsort()[-20:])
+    across = Column("predicted", Kind.NUMBER, predictions[rows], None)
+
+    def scatter(name: str, values: Any, slope: int, ax: Axes) -> None:
+        ax = style.one_axes(ax)
+        ax.scatter(across.values, values[rows], dot_size(len(rows)), style.BLUE, alpha=0.45, lw=0)
+        start = float(across.values[0])
+        ax.axline((start, start * slope), slope=slope, color=style.INK, linewidth=0.8)
+        across.label(ax.xaxis, n_ticks=4)
+        Column(name, Kind.NUMBER, values, None).label(ax.yaxis)
+
+    return [
+        _picture(
+            "Truth against prediction",
+            "Each dot is a held-out row. Perfect predictions would lie on the line.",
+            partial(scatter, findings.target, truth, 1),
+        ),
+        _picture(
+            "Residuals",
+            "Above the line, the prediction was too low. Where the cloud widens, the model is less "
+            "sure; where it bends, the model is biased.",
+            partial(scatter, "truth minus prediction", misses, 0),
+        ),
+    ]
+
+
+def model_pictures(findings: Findings) -> Iterator[Picture]:
+    model, X = findings.model, findings.training.X
+    y = pl.Series(findings.target, findings.training.y)
+    if hasattr(model, "weights_") and X.width > 1:
+        yield _picture(
+            "Which columns count",
+            "How much each column counts when rows are compared. This shows no cause, and columns "
+            "that say the same may share their weight.",
+            partial(plot.column_weights, model, n=_BARS),
+            height=0.9 + 0.22 * max(4, min(X.width, _BARS)),
+        )
+    is_tuned = isinstance(model, TunedKNeighbors)
+    if is_tuned and len({each["n_neighbors"] for each in model.cv_results_["params"]}) > 1:
+        yield _picture(
+            "How many neighbours",
+            "Too few follow chance, and too many blur real differences. These scores chose K, so "
+            "they are a little too hopeful.",
+            partial(plot.error_by_k, model, X, y),
+        )
+    if get_tags(model).input_tags.pairwise:
+        return
+
+    data = Data(X)
+    target = Target(y, len(data), findings.by_class)
+    shown = telling_columns(data, target, _PAIRED_COLUMNS)
+    if X.width == len(shown) == 1 and not findings.by_class:
+        yield _picture(
+            "The fit", "The prediction for each value.", partial(plot.local_fit, model, X, y)
+        )
+    is_plane = X.width == len(shown) == 2 and len(X.drop_nulls()) > 0
+    if is_plane and findings.by_class and len(X) <= _MOST_ROWS_FOR_A_MAP:
+        yield from _map(model, X, y)
+    if len(shown) > 1:
+        yield _picture(
+            "The most telling columns",
+            "Each dot is a row. Where the colours lie apart, two columns alone say much.",
+            partial(draw_pairs, data, target, shown),
+            height=_WIDTH,
+            grid=len(shown),
+        )
+
+
+def _map(model: Any, X: Any, y: Any) -> Iterator[Picture]:
+    # The plane reaches past the rows, where a distance may be undefined, as beyond the poles.
+    with suppress(RowError):
+        yield _picture(
+            "The model's map",
+            "A new row gets the class whose colour lies under it.",
+            partial(plot.decision_boundary, model, X, y),
+        )
+
+
+def _picture(
+    title: str, caption: str, draw: Callable[..., Any], height: float = _HEIGHT, grid: int = 1
+) -> Picture:
+    image = io.BytesIO()
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        # They would be of glyphs that the browser has, or of rows that the picture made up.
+        warnings.simplefilter("ignore", UserWarning)
+        figure = Figure((_WIDTH, height), layout="constrained")
+        draw(ax=figure.subplots(grid, grid))
+        for dots in figure.findobj(PathCollection):
+            dots.set_rasterized(True)
+        figure.savefig(image, format="svg", dpi=200, metadata={"Date": None})
+    encoded = base64.b64encode(image.getvalue()).decode()
+    return Picture(title, caption, f"data:image/svg+xml;base64,{encoded}")
