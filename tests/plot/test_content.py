@@ -214,7 +214,7 @@ def test_a_large_table_is_sampled_without_losing_a_rare_class():
 
 def test_no_two_classes_look_alike_and_the_rarest_share_an_entry():
     X, y = blobs(n_classes=40, n_rows=107)  # the first 27 have a third row
-    legend = plot.scatter_pairs(X, [f"c{label:02}" for label in y])[0, 1].get_legend()
+    legend = plot.scatter_pairs(X, [f"c{label:02}" for label in y])[0, 1].figure.legends[0]
     names = [text.get_text() for text in legend.get_texts()]
     assert names == [*(f"c{label:02}" for label in range(27)), "13 other classes"]
     assert len({(line.get_color(), line.get_marker()) for line in legend.legend_handles}) == 28

@@ -59,9 +59,9 @@ def test_the_confusion_matrix_is_scikit_learns_and_rare_classes_share_a_line():
     [
         ({}, "gets y right in 75.0% of rows"),
         ({}, "it got 2 wrong, which is 25.0%"),
-        ({}, "at 30.0%, does about as well"),
-        ({"linear_model": 0.05}, "does better"),
-        ({"linear_model": 0.45}, "does worse"),
+        ({}, "at 30.0%, is not clearly better"),
+        ({"linear_model": 0.05}, "is better"),
+        ({"linear_model": 0.45}, "is worse"),
         ({"constant_guess": 0.35}, "may predict y no better"),
         ({"constant_guess": 0.25}, "predicts y no better"),
         ({"model": 0.0001}, "right in 99.990%"),

@@ -16,12 +16,14 @@ def write_report(
     error, judged, validation = summary["error"], learned.judged, None
     if error["held_out_by"] == "validation":
         validation = Rows(
-            judged.table.source, judged.X, judged.targets, judged.table.rows.to_numpy()
+            Path(judged.table.source).name, judged.X, judged.targets, judged.table.rows.to_numpy()
         )
     findings = Findings(
         model=learned.model,
         target=summary["target"],
-        training=Rows(summary["table"], training.X, training.targets, training.row_names),
+        training=Rows(
+            Path(summary["table"]).name, training.X, training.targets, training.row_names
+        ),
         validation=validation,
         held_out_by=error["held_out_by"],
         held=learned.held.rows,

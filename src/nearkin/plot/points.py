@@ -30,6 +30,7 @@ from nearkin.tables.columns import label_text
 _USUAL_COLUMNS, _MOST_COLUMNS = 4, 10
 _BINS = 20
 _MOST_OVERLAID = 4
+_CLASSES_A_PANEL = 5
 _MOST_NAMED = 10
 _NAME_HEIGHT = 0.058  # of the axes
 
@@ -88,7 +89,10 @@ def draw_pairs(data: Data, target: Target, shown: list[int], ax: Any) -> Array:
         panel.yaxis.label.set(visible=place == 0, fontsize="small")
 
     corner = axes[0, -1]
-    if target.is_classes:
+    if len(target.looks) > _CLASSES_A_PANEL * (count - 1):  # too many for the empty corner
+        below = {"loc": "outside lower center", "ncols": 3, "fontsize": "x-small", "frameon": False}
+        corner.figure.legend(handles=target.handles(), title=target.title, **below)
+    elif target.is_classes:
         handles, look = target.handles(), style.legend_style(len(target.looks))
         legend = corner.legend(handles=handles, title=target.title, loc=1, frameon=False, **look)
         legend.set_in_layout(False)  # it may reach over the other empty panels

@@ -109,7 +109,7 @@ def model_pictures(findings: Findings) -> Iterator[Picture]:
             "The most telling columns",
             "Each dot is a row. Where the colours lie apart, two columns alone say much.",
             partial(draw_pairs, data, target, shown),
-            height=_WIDTH,
+            height=_WIDTH + 0.05 * len(target.looks),
             grid=len(shown),
         )
 

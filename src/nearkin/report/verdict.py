@@ -59,13 +59,13 @@ def verdict(findings: Findings) -> Verdict:
     elif errors.high >= errors.constant_guess:
         headline = f"The model may predict {target} no better than a constant guess."
     if errors.linear_model is not None:
-        standing = "about as well"
+        standing = "not clearly better or worse"
         if not errors.low <= errors.linear_model <= errors.high:
             standing = (
                 "worse" if errors.linear_model > errors.high else "better: consider using one"
             )
         linear = _shown(findings, errors.linear_model)
-        sentences[-1] += f" A simple linear model, at {linear}, does {standing}."
+        sentences[-1] += f" A simple linear model, at {linear}, is {standing}."
     return Verdict(errors.high < errors.constant_guess, headline, sentences, _cautions(findings))
 
 
@@ -95,7 +95,7 @@ def bars(findings: Findings) -> list[Bar]:
         ("This model", f"likely {interval}", errors.model),
         ("A linear model", f"{linear} regression", errors.linear_model),
         ("A constant guess", guess, errors.constant_guess),
-        ("This model on its own rows", "flattering: do not quote it", errors.training),
+        ("This model on its own rows", "flattering", errors.training),
     ]
     longest = max(error or 0 for *_, error in lines) or 1
     return [
