@@ -120,7 +120,7 @@ def test_precomputed_distances_give_what_their_rows_give(run, write_rows):
 
     table = write_rows("t.csv", f"y,{names}", targets, cdist(ROWS, ROWS))
     report = fit(run, table, "--metric precomputed --json").json
-    assert report["error"] == pytest.approx(expected["error"])
+    assert report["error"] == pytest.approx(expected["error"] | {"linear_model": None})
     assert report["left_out"] == {"to4": "its row has no target"}
     outcome = run("predict", "m", write_rows("new.csv", names, cdist(QUERIES, ROWS)))
     assert_allclose(np.array(outcome.predictions, float), np.array(answers, float))
@@ -184,10 +184,11 @@ def test_errors_speak_of_the_file_and_the_flags(run, write, lines, cell, flags, 
     assert message in fit(run, table, flags).refusal
 
 
-def test_a_fault_that_shows_only_when_its_row_is_held_out(run, write):
+@pytest.mark.parametrize("flags", ["--model knn", "--model auto"])
+def test_a_fault_that_shows_only_when_its_row_is_held_out(run, write, flags):
     rows = [f"{x}e-200,{x}.5" for x in range(1, 10)]
     table = write("t.csv", "x,y", *rows[:6], "1e200,0.5", *rows[6:])
-    assert "1e+200 in t.csv, row 8, column 'x' is too far" in fit(run, table, "").refusal
+    assert "1e+200 in t.csv, row 8, column 'x' is too far" in fit(run, table, flags).refusal
 
 
 def test_a_faulty_query_is_named_by_its_cell(run, write):

@@ -14,6 +14,7 @@ from nearkin.search import Searcher
 from nearkin.tuning import progress
 from nearkin.tuning.auto.members import DISTANCES, RECIPES, Member, Task, is_affordable
 from nearkin.tuning.folds import Fold, dealt_folds, make_folds, refuse_leaks
+from nearkin.tuning.inputs import placed_in_table
 from nearkin.tuning.weighting.coordinates import Coordinates, fit_coordinates
 from nearkin.tuning.weighting.examples import Reading
 from nearkin.tuning.weighting.learning import Learned, learn, pick_rows
@@ -103,7 +104,9 @@ def _try_fold(
         raise ValueError("sample_weight is zero for all the training rows of a fold.")
     teachers = task.examples.teaching()
     coordinates, rows = fit_coordinates(teachers, random)
-    queries, picks = coordinates.of(held_out), pick_rows(teachers, random)
+    with placed_in_table(held_out.names, fold.test):
+        queries = coordinates.of(held_out)
+    picks = pick_rows(teachers, random)
     distances: dict[str, Learned] = {}
 
     def distance(key: str) -> Learned:
