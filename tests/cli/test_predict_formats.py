@@ -66,7 +66,7 @@ def test_answers_leave_before_the_input_ends(run, model, small_batches, monkeypa
     monkeypatch.setattr(text, "BLOCK_BYTES", 2048)
     read_at_each_write = []
     monkeypatch.setattr(
-        "nearkin.cli.predict.send",
+        "nearkin.cli.delivery.send",
         lambda chunks: read_at_each_write.extend(piped.tell() for _ in chunks),
     )
     assert run("predict", model, "-", "-o", "-").status == 0

@@ -32,7 +32,7 @@ def _model(*flags: str, metavar: str, help: str, **more: Any) -> Any:
 
 
 def _knn(*flags: str, metavar: str, help: str, **more: Any) -> Any:
-    panel = "Settings that imply --model knn (repeat -k, --metric or --scaling to try several)"
+    panel = "These imply --model knn (repeat -k, --metric, --scaling to try several)"
     return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, **more)
 
 

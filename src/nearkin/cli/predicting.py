@@ -54,12 +54,12 @@ def with_predictions(
         }
         return replace(table, stored={**numbers, **table.stored}).with_columns(added)
 
-    yield from warning_once(answer, batches)
-    for message in reader.blind_spots.messages():
-        warn(message)
+    return warning_once(answer, batches, reader)
 
 
-def warning_once(answer: Callable[[Table], Table], batches: Iterable[Table]) -> Iterator[Table]:
+def warning_once(
+    answer: Callable[[Table], Table], batches: Iterable[Table], reader: "QueryReader"
+) -> Iterator[Table]:
     """Every batch may repeat a warning with another row's number. The first stands for them all."""
     messages: dict[str, str] = {}
     for batch in batches:
@@ -68,7 +68,7 @@ def warning_once(answer: Callable[[Table], Table], batches: Iterable[Table]) -> 
         for message in (str(warning.message) for warning in caught):
             messages.setdefault(re.sub(r"\d[\d,]*", "", message), message)
         yield answered
-    for message in messages.values():
+    for message in [*reader.blind_spots.messages(), *messages.values()]:
         warn(message)
 
 

@@ -16,7 +16,7 @@ from nearkin.cli.predicting import QueryReader, warning_once
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.roles import Roles
 from nearkin.cli.training import choose_features, row_names
-from nearkin.files.table import Table, counted, warn
+from nearkin.files.table import Table, counted
 from nearkin.files.values import Spelling, read_values
 from nearkin.metrics import make_metrics
 from nearkin.models.nearest_neighbors import NearestNeighbors
@@ -80,9 +80,9 @@ class Search:
 
     def for_queries(self, batches: Iterable[Table], k: int) -> Iterator[Table]:
         self._check(k, len(self.row_names), "row")
-        yield from warning_once(lambda batch: self._look_up(batch, k), _in_parts(batches, k))
-        for message in self.reader.blind_spots.messages():
-            warn(message)
+        yield from warning_once(
+            lambda batch: self._look_up(batch, k), _in_parts(batches, k), self.reader
+        )
 
     def _check(self, k: int, available: int, noun: str) -> None:
         if k > available:
