@@ -127,11 +127,10 @@ def test_a_skewed_target_is_modelled_and_explained_on_its_logarithm():
     assert np.exp(score) == pytest.approx(model.predict(X[300:301])[0], rel=0.1)
 
 
-def test_an_answer_that_overflows_warns():
+def test_far_out_a_prediction_stops_and_an_interval_that_overflows_warns():
     X = np.random.default_rng(0).normal(size=(80, 1))
     model = AutoRegressor("local", cv=2).fit(X, np.exp(3 * X[:, 0]))
-    with pytest.warns(NearkinWarning, match="prediction is infinite for 1 of 2 .* row 1 "):
-        assert np.isinf(model.predict([[0], [1e300]])).tolist() == [False, True]
+    assert np.isfinite(model.predict([[0], [1e300]])).all()
     with pytest.warns(NearkinWarning, match="interval is infinite for 1 of 2 .* row 1 "):
         model.predict_interval([[0], [1e300]])
 
@@ -299,3 +298,18 @@ def test_a_column_that_gives_away_the_target_is_named():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         AutoRegressor(**arguments).fit(*table(20))
+
+
+def test_answers_stay_near_what_the_targets_allow():
+    X = np.random.default_rng(0).normal(size=(120, 3))
+    amounts = AutoRegressor(cv=2).fit(X, np.maximum(X[:, 0] + X[:, 1] + 0.5, 0))
+    assert amounts.predict(X).min() == amounts.predict_interval(X).min() == 0
+    growth = np.exp(2 * X[:, 0] + X[:, 1])
+    assert AutoRegressor(cv=2).fit(X, growth).predict([[100, 0, 0]]) < 20 * growth.max()
+
+
+def test_a_scorer_that_refuses_the_held_out_rows_is_set_aside_with_its_reason():
+    X, y = table(60)
+    labels = ["lone", *np.where(y[1:] > 0, "high", "low")]
+    with pytest.warns(NearkinWarning, match="was not used.*number of classes"):
+        AutoClassifier(cv=TimeSeriesSplit(2), scoring="neg_log_loss").fit(X, labels)

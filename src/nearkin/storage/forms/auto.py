@@ -185,7 +185,10 @@ def _restore_regressor(model: AutoRegressor, state: Fields) -> None:
         _number(scale, "centre"),
         _number(scale, "spread", above=0),
         scale.array("smears", "f", None),
+        scale.get("is_signed", bool),
+        scale.get("ceiling", float),
     )
+    require(model._scale.ceiling > 0, "'ceiling' is out of range")
     model._spread = Spread(
         _number(spread, "typical_remoteness", above=0),
         _number(spread, "known_remoteness", above=0),

@@ -132,12 +132,15 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
         candidates = list(_candidates(trials, held, tries_each_alone=judge is not None))
         if len(candidates) == 1:
             return candidates[0]
-        merits = np.array(
-            [self._merit(scores, scale, held, judge) for scale, _, scores in candidates]
-        )
+        merits, reason = np.full(len(candidates), np.nan), "it gives NaN"
+        for at, (scale, _, scores) in enumerate(candidates):
+            try:
+                merits[at] = self._merit(scores, scale, held, judge)
+            except ValueError as refusal:  # such as of a class that no held-out row has
+                reason = str(refusal)
         if np.isnan(merits).all():
             warnings.warn(
-                f"scoring={self.scoring!r} gives NaN on the held-out rows, so it was not used.",
+                f"scoring={self.scoring!r} was not used. It fails on held-out rows: {reason}",
                 NearkinWarning,
                 stacklevel=3,
             )

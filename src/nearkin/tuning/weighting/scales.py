@@ -30,6 +30,8 @@ class Scale(NamedTuple):
     centre: float
     spread: float
     smears: Floats  # evenly spaced quantiles of the residuals
+    is_signed: bool  # otherwise no training target is negative, and so no answer is
+    ceiling: float  # on the scores behind a mean, where going back would magnify an extrapolation
 
     @classmethod
     def of(cls, shape: str, targets: Floats) -> "Scale":
@@ -37,7 +39,9 @@ class Scale(NamedTuple):
         shaped = SHAPES[shape][0](targets / unit)
         centre = float(np.median(shaped))
         spread = float(np.hypot.reduce(shaped - centre) / np.sqrt(len(shaped)))
-        return cls(shape, unit, centre, spread or 1.0, np.zeros(1))
+        spread = spread or 1.0
+        ceiling = np.inf if shape == "prediction" else (float(shaped.max()) - centre) / spread + 1
+        return cls(shape, unit, centre, spread, np.zeros(1), bool(targets.min() < 0), ceiling)
 
     @property
     def title(self) -> str:
@@ -50,7 +54,8 @@ class Scale(NamedTuple):
 
     def targets(self, scores: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return SHAPES[self.shape][1](scores * self.spread + self.centre) * self.unit
+            targets = SHAPES[self.shape][1](scores * self.spread + self.centre) * self.unit
+        return targets if self.is_signed else np.maximum(targets, 0)
 
     def smeared(self, residuals: Floats) -> "Scale":
         """Going back from a mean on a curved scale falls short of the mean. Duan's cure."""
@@ -61,7 +66,9 @@ class Scale(NamedTuple):
 
     def means(self, scores: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return self.targets(scores[:, None] + self.smears).mean(axis=1)
+            return self.targets(np.minimum(scores, self.ceiling)[:, None] + self.smears).mean(
+                axis=1
+            )
 
 
 def candidate_scales(targets: Floats) -> list[Scale]:
