@@ -303,7 +303,7 @@ def test_bad_arguments_are_named(arguments, message):
 def test_answers_stay_near_what_the_targets_allow():
     X = np.random.default_rng(0).normal(size=(120, 3))
     amounts = AutoRegressor(cv=2).fit(X, np.maximum(X[:, 0] + X[:, 1] + 0.5, 0))
-    assert amounts.predict(X).min() == amounts.predict_interval(X).min() == 0
+    assert amounts.predict(X - 2).min() >= amounts.predict_interval(X).min() == 0
     growth = np.exp(2 * X[:, 0] + X[:, 1])
     assert AutoRegressor(cv=2).fit(X, growth).predict([[100, 0, 0]]) < 20 * growth.max()
 

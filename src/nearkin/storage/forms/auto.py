@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.models.calibration import Calibration
 from nearkin.models.knn_regressor import KNeighborsRegressor
 from nearkin.models.local.regressor import LocalRegressor
-from nearkin.models.rbf.probabilities import Link
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.svm.classifier import SVC
 from nearkin.storage.errors import NewerFileError
@@ -19,7 +19,7 @@ from nearkin.storage.forms.registry import State, register, restore_model, store
 from nearkin.storage.forms.rows import restore_names, store_names
 from nearkin.tuning.auto.base import AutoModel
 from nearkin.tuning.auto.blending import Blend
-from nearkin.tuning.auto.classifier import AutoClassifier
+from nearkin.tuning.auto.classifier import AutoClassifier, Chances
 from nearkin.tuning.auto.members import RECIPES, Member
 from nearkin.tuning.auto.regressor import AutoRegressor
 from nearkin.tuning.conformal import N_TERMS, Spread
@@ -152,7 +152,8 @@ def _store_classifier(model: AutoClassifier) -> State:
         **_store_blend(model),
         "classes": model.classes_,
         "codes": np.searchsorted(model.classes_, model._y).astype(np.int32),
-        "calibration": model._calibration._asdict(),
+        "softness": model._calibration.softness,
+        "calibration": model._calibration.softmax._asdict(),
         "surprises": model._surprises,
     }
 
@@ -160,7 +161,10 @@ def _store_classifier(model: AutoClassifier) -> State:
 def _restore_classifier(model: AutoClassifier, state: Fields) -> None:
     labels, calibration = restore_labels(state), state.part("calibration")
     model.classes_ = classes = state.get("classes", np.ndarray)
-    model._calibration = Link(*(_number(calibration, name, above=1e-9) for name in Link._fields))
+    softmax = Calibration(
+        _number(calibration, "slope"), calibration.array("biases", "f", len(classes))
+    )
+    model._calibration = Chances(_number(state, "softness", above=1e-9), softmax)
     model._surprises = _ascending(state, "surprises")
     _restore_blend(model, state, labels, len(classes))
 

@@ -1,17 +1,28 @@
 """Classification of a raw table, with everything chosen from the data."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin._base import Array, Floats, Positions
-from nearkin.models.rbf.probabilities import Link, fit_link
+from nearkin.models.calibration import Calibration, fit_calibration
+from nearkin.models.rbf.probabilities import fit_link
 from nearkin.models.targets import ClassWeight
 from nearkin.tuning.auto.base import AutoModel, Judge
 from nearkin.tuning.conformal import threshold
 from nearkin.tuning.weighting.examples import Reading
+
+
+class Chances(NamedTuple):
+    """An RBF network's link, with a bias for each class: smoothing favours the common classes."""
+
+    softness: float
+    softmax: Calibration
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return self.softmax.probabilities(np.arcsinh(scores / self.softness))
 
 
 class AutoClassifier(ClassifierMixin, AutoModel):
@@ -119,5 +130,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         return self._blend.influence(self._queries(X), columns)
 
 
-def _calibration(scores: Floats, held: Reading) -> Link:
-    return fit_link(scores, held.examples.targets.argmax(axis=1), held.examples.weights)
+def _calibration(scores: Floats, held: Reading) -> Chances:
+    truth = held.examples.targets.argmax(axis=1), held.examples.weights
+    softness = fit_link(scores, *truth).softness
+    return Chances(softness, fit_calibration(np.arcsinh(scores / softness), *truth))

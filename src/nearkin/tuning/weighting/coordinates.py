@@ -15,6 +15,7 @@ from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import checkpoint, spans
 from nearkin.tables import Encoding, Kind, Table, fit_encoding
 from nearkin.tables.codebook import Codebook
+from nearkin.tuning.inputs import placed_in_table
 from nearkin.tuning.weighting.examples import Examples
 
 _MOST_SLOTS = 32
@@ -62,7 +63,8 @@ class Coordinates:
         medians, units, spreads = self.bends[:, is_bent]
         for block in spans(len(table), _VALUES_A_BLOCK // len(self.sources)):
             checkpoint()
-            encoded = self.encoding.apply(table.take(block))
+            with placed_in_table(table.names, np.arange(block.start, block.stop)):
+                encoded = self.encoding.apply(table.take(block))
             with np.errstate(over="ignore"):
                 scaled = np.clip((encoded[:, is_bent] - medians) / units, -1e300, 1e300)
             encoded[:, is_bent] = np.arcsinh(scaled) / spreads
