@@ -31,6 +31,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.rbf
 	$(BIN)/python -m benchmarks.tuning "$(DATA)"
 	DATA="$(DATA)" $(BIN)/python -m benchmarks.svm
+	$(BIN)/python -m benchmarks.samplers "$(DATA)"
 	$(BIN)/python -m benchmarks.accuracy "$(DATA)"
 
 ifneq ($(filter published bench,$(MAKECMDGOALS)),)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from nearkin.models.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
     from nearkin.models.rbf.classifier import RBFNetworkClassifier as RBFNetworkClassifier
     from nearkin.models.rbf.regressor import RBFNetworkRegressor as RBFNetworkRegressor
+    from nearkin.models.samplers.estimators import CondensedNeighbors as CondensedNeighbors
+    from nearkin.models.samplers.estimators import EditedNeighbors as EditedNeighbors
     from nearkin.models.svm.classifier import SVC as SVC
     from nearkin.models.transformers import KNeighborsTransformer as KNeighborsTransformer
     from nearkin.models.transformers import RadiusNeighborsTransformer as RadiusNeighborsTransformer
@@ -40,6 +42,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "AutoClassifier": "tuning.auto.classifier",
     "AutoRegressor": "tuning.auto.regressor",
+    "CondensedNeighbors": "models.samplers.estimators",
+    "EditedNeighbors": "models.samplers.estimators",
     "FeatureWeighter": "tuning.weighting.weighter",
     "KNeighborsClassifier": "models.knn_classifier",
     "KNeighborsClassifierCV": "tuning.knn_cv",

@@ -42,6 +42,7 @@ WIDE_TABLE = pl.DataFrame(
 WIDE_TARGETS = np.exp(WIDE_TABLE["age"].to_numpy() / 5 + np.sin(np.arange(70) // 2) / 3)
 
 # A class's name: its arguments, what it is fitted on, the method that answers, and its queries.
+# A sampler takes no queries: its answer is an attribute.
 CASES = {
     "TableEncoder": ({"scaling": "robust"}, (TABLE,), "transform", NEW_TABLE),
     "NearestNeighbors": ({"n_neighbors": 3, "p": np.inf}, (ROWS,), "kneighbors", NEW_ROWS),
@@ -106,6 +107,8 @@ CASES = {
         "predict_proba",
         NEW_TABLE,
     ),
+    "CondensedNeighbors": ({"p": 1, "random_state": 3}, (ROWS, LABELS), "sample_indices_", None),
+    "EditedNeighbors": ({"n_neighbors": 1}, (ROWS, ROWS[:, 1] > 3), "sample_indices_", None),
     "FeatureWeighter": ({}, (WIDE_TABLE, WIDE_TARGETS), "transform", WIDE_TABLE[:3]),
     "AutoClassifier": ({"cv": 2}, (TABLE, LABELS), "predict_proba", NEW_TABLE),
     "AutoRegressor": ({"cv": 2}, (WIDE_TABLE, WIDE_TARGETS), "predict_interval", WIDE_TABLE[:3]),
@@ -137,7 +140,7 @@ def fitted(name):
 
 def answers(model):
     _, _, method, queries = CASES[type(model).__name__]
-    answer = getattr(model, method)(queries)
+    answer = getattr(model, method) if queries is None else getattr(model, method)(queries)
     return answer.toarray() if sparse.issparse(answer) else np.array(answer)
 
 

@@ -7,7 +7,7 @@ are kept for good, however the class changes inside. A field added later must be
 with a new format version.
 """
 
-from nearkin.storage.forms import auto, local, neighbors, radius, rbf, svm, tables, tuned
+from nearkin.storage.forms import auto, local, neighbors, radius, rbf, samplers, svm, tables, tuned
 from nearkin.storage.forms.registry import FORMS, restore_model, store_model
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "radius",
     "rbf",
     "restore_model",
+    "samplers",
     "store_model",
     "svm",
     "tables",

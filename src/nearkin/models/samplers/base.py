@@ -1,0 +1,107 @@
+"""What the samplers share: reading a labelled table, and giving back some of its rows."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing, get_tags
+
+from nearkin._base import Array, Positions
+from nearkin._jit.threads import thread_count
+from nearkin.metrics import Metric, make_metric
+from nearkin.metrics.points import Points
+from nearkin.models.base import NeighborsBase
+from nearkin.models.inputs import read_rows, tag_inputs
+from nearkin.models.targets import check_targets, class_voters
+from nearkin.search.checks import checked_points
+
+
+class Sampler(BaseEstimator):
+    """imbalanced-learn's pipeline takes any step with `fit_resample`, so no base of its is used."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        name: NeighborsBase._parameter_constraints[name]
+        for name in ("metric", "p", "metric_params", "n_jobs")
+    }
+
+    metric: Any
+    p: float
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose the rows to keep, and list them in `sample_indices_`. See `fit_resample`."""
+        self._validate_params()
+        self.__dict__.pop("sample_indices_", None)
+        rows, metric = read_rows(self, X, make_metric(self.metric, self.p, self.metric_params))
+        classes, labels = _read_classes(y, len(rows))
+        rows = checked_points(rows, "training rows", metric, thread_count(self.n_jobs))
+        is_kept = self._choose(rows, metric.fitted(rows), labels, classes)
+        self.n_samples_fit_, self.sample_indices_ = len(rows), np.flatnonzero(is_kept)
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Choose the rows to keep, and return them.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            The classes.
+
+        Returns
+        -------
+        X, y
+            The kept rows in their original order, each in the container that it came in. Under
+            ``metric="precomputed"``, only their columns are kept too.
+        """
+        kept = self.fit(X, y).sample_indices_
+        return _take(X, kept, get_tags(self).input_tags.pairwise), _take(y, kept)
+
+    def _choose(self, rows: Points, metric: Metric, labels: Array, classes: Array) -> Array:
+        """Whether each row is kept. `labels` are positions in `classes`."""
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "sample_indices_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = tag_inputs(super().__sklearn_tags__(), self.metric)
+        tags.target_tags.required = True
+        return tags
+
+
+def _read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
+    targets = check_targets(y, n_rows)
+    if targets.size != n_rows:
+        raise ValueError(
+            f"y has {targets.shape[1]} columns, but a sampler needs one class for each row. "
+            "Pass one column."
+        )
+    try:
+        (classes,), (voters,) = class_voters(targets, None, None)
+    except ValueError as error:
+        if "Unknown label type" not in str(error):
+            raise
+        raise ValueError(
+            "Unknown label type: y is continuous, but a sampler needs classes. Cut the target into "
+            "bins to choose the rows, then take them by sample_indices_."
+        ) from None
+    assert voters.labels is not None
+    return classes, voters.labels
+
+
+def _take(table: Any, kept: Positions, is_square: bool = False) -> Any:
+    if sparse.issparse(table):  # not every format can be indexed
+        rows = table.tocsr()[kept]
+        return (rows[:, kept] if is_square else rows).asformat(table.format)
+    if isinstance(table, list | tuple):
+        picked = [_take(table[at], kept) if is_square else table[at] for at in kept]
+        return tuple(picked) if isinstance(table, tuple) else picked
+    if not hasattr(table, "__getitem__"):
+        table = np.asarray(table)
+    if getattr(table, "ndim", None) == 1 and not hasattr(table, "iloc"):
+        return table[kept]  # scikit-learn's indexing fails on pandas' arrays of text
+    rows = _safe_indexing(table, kept)
+    return _safe_indexing(rows, kept, axis=1) if is_square else rows
