@@ -228,6 +228,14 @@ def test_weights_come_largest_first_and_the_rest_are_counted():
     assert "2 more, none above 0.10" in ax.get_xlabel()
 
 
+@pytest.mark.parametrize(
+    ("names", "labels"), [([2020, 2021], ["2021", "2020"]), ([0, 1], ["x1", "x0"])]
+)
+def test_a_column_named_by_a_number_keeps_its_name(names, labels):
+    ax = plot.column_weights(dict(zip(names, [0.5, 1.0], strict=True)))
+    assert [label.get_text() for label in ax.get_yticklabels()] == labels
+
+
 def test_an_automatic_model_shows_its_weights_its_interval_and_its_neighbours(penguins):
     table = penguins[0].drop_nulls("body_mass_g")[::3]
     X, y = table["flipper_length_mm", "sex"], table["body_mass_g"]

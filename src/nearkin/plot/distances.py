@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Floats
 from nearkin.plot import style
+from nearkin.tables.table import name_text
 
 
 def column_weights(model: Any, *, n: int | None = 20, ax: Axes | None = None) -> Axes:
@@ -47,7 +48,8 @@ def column_weights(model: Any, *, n: int | None = 20, ax: Axes | None = None) ->
     ax = style.one_axes(ax, (6.4, 0.9 + 0.26 * max(len(shown), 3)))
     bars = ax.barh(range(len(shown)), [weights[name] for name in shown], 0.7, color=style.BLUE)
     ax.bar_label(bars, fmt=_short, padding=3, fontsize="small")
-    names = [f"x{name}" if isinstance(name, int) else style.plain(name, 28) for name in shown]
+    is_unnamed = all(name == at for at, name in enumerate(weights))  # an array's positions
+    names = [f"x{name}" if is_unnamed else style.plain(name_text(name), 28) for name in shown]
     ax.set_yticks(range(len(shown)), names)
     ax.tick_params(axis="y", length=0)
     ax.set(ylim=(len(shown) - 0.4, -0.6), xlim=(0, 1.12 * (weights[shown[0]] or 1)))
