@@ -2,11 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from nearkin import load
 from nearkin.cli import holding_out, recipe
@@ -162,3 +163,32 @@ def test_warnings_of_flattery_come_once_and_name_flags(run, model):
     assert "--ignore leak." in giveaway
     assert "duplicate in another fold" in copies
     assert "--groups" in copies
+
+
+def test_the_logistic_baseline_runs_on_one_thread(run, monkeypatch):
+    threads, fit = set(), LogisticRegression.fit
+
+    def watched(*arguments):
+        threads.update(pool["num_threads"] for pool in threadpool_info())
+        return fit(*arguments)
+
+    monkeypatch.setattr(LogisticRegression, "fit", watched)
+    table = save("t.csv", np.arange(20.0)[:, None] ** 2, np.arange(20) % 2)
+    with threadpool_limits(2):
+        assert run("fit", table, "--target", "y", "-k", 1).status == 0
+    assert threads == {1}
+
+
+def test_a_validation_table_that_repeats_training_rows_gets_a_warning(run):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 2)), rng.normal(size=60)
+
+    def warnings(X, y, first_judged):
+        tables = save("t.csv", X[:40], y[:40]), save("v.csv", X[first_judged:], y[first_judged:])
+        outcome = run("fit", tables[0], "--target", "y", "-k", 1, "--validation", tables[1])
+        assert outcome.status == 0
+        return outcome.err
+
+    assert "10 of the 30 rows of v.csv are also in t.csv" in warnings(X, y, 30)
+    assert warnings(X, y, 40) == ""
+    assert warnings(np.sign(X), np.sign(y), 40) == ""  # alike by chance

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from nearkin._base import NearkinWarning
+from nearkin._base import Array, NearkinWarning
+from nearkin.cli.labelled import Labelled
 from nearkin.cli.roles import Roles
 from nearkin.cli.training import Training
 from nearkin.files.table import some, warn
@@ -18,6 +19,7 @@ from nearkin.tuning.suspicions import Suspicions, find_suspicions
 
 _IN_THE_LIBRARYS_WORDS = "(?s).*(looks like an identifier|gives away the target|a duplicate in)"
 _MOST_NAMED = 5
+_NOTABLE_OVERLAP = 0.1
 _IDENTIFIER = (
     "{columns} looks like an identifier: nearly every row has a value of its own, which says "
     "nothing about a new row. Leave it out with --ignore {names}{or_id}."
@@ -48,6 +50,26 @@ def warn_of_flattery(training: Training, folds: list[Fold]) -> None:
             "the error will look lower than it is on new rows. Drop the duplicates, or use "
             "--groups with a column in which the copies of a row agree."
         )
+
+
+def warn_of_overlap(training: Training, validation: Labelled) -> None:
+    """Tables with few distinct rows share some by chance, so only unique rows are evidence."""
+    known, judged = (
+        _fingerprints(training.X, training.targets),
+        _fingerprints(validation.X, validation.targets),
+    )
+    copies = judged.is_in(known.filter(known.is_unique()).implode()).sum()
+    by_chance = known.is_duplicated().sum() / len(known)
+    if copies / len(judged) > max(_NOTABLE_OVERLAP, by_chance):
+        warn(
+            f"{copies:,} of the {len(judged):,} rows of {validation.table.source} are also in "
+            f"{training.table.source}, so the error will look lower than it is on new rows. Take "
+            "them out of one table, or leave out --validation."
+        )
+
+
+def _fingerprints(X: pl.DataFrame, targets: Array) -> pl.Series:
+    return X.hash_rows() ^ pl.Series(targets).hash()
 
 
 def _warn_of_columns(found: Suspicions, all_names: list[str], roles: Roles) -> None:

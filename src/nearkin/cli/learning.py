@@ -10,10 +10,11 @@ import polars as pl
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
 from nearkin._base import Array, Positions
 from nearkin.cli import holding_out
-from nearkin.cli.cautions import said_already, warn_of_flattery
+from nearkin.cli.cautions import said_already, warn_of_flattery, warn_of_overlap
 from nearkin.cli.labelled import Labelled
 from nearkin.cli.recipe import Recipe
 from nearkin.cli.rewording import in_terms_of
@@ -54,7 +55,9 @@ class Learned:
 
 def learn(training: Training, recipe: Recipe, validation: Labelled | None = None) -> Learned:
     folds = holding_out.outer_folds(training, recipe.seed)
-    if not validation:
+    if validation:
+        warn_of_overlap(training, validation)
+    else:
         _check_neighbors(training, recipe)
     n_fits = 1 if validation else 1 + len(folds)
     model = recipe.estimator(training, n_fits)
@@ -128,8 +131,15 @@ def _constant_guess(training: Training) -> Any:
     return DummyClassifier() if training.by_class else DummyRegressor()
 
 
+class _Logistic(LogisticRegression):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        # Each step is a few small products, and BLAS threads spend longer waiting for each other.
+        with threadpool_limits(1):
+            return super().fit(X, y, sample_weight)
+
+
 def _linear_model(training: Training) -> Any:
-    linear = LogisticRegression(max_iter=300) if training.by_class else RidgeCV(_RIDGE_PENALTIES)
+    linear = _Logistic(max_iter=300) if training.by_class else RidgeCV(_RIDGE_PENALTIES)
     return make_pipeline(TableEncoder(), linear)
 
 
