@@ -113,6 +113,62 @@ def test_column_flags(run, write):
     assert report["left_out"] == {"(column 1)": "it has no name", "void": "it has no values"}
 
 
+@pytest.mark.parametrize(
+    ("figure", "kind", "n_words"),
+    [("{}.5", "number", 6), ("${}", "number", 9), ("2024-03-{}", "date", 40)],
+)
+def test_figures_among_more_words_are_pointed_out(run, write, figure, kind, n_words):
+    cells = ["too low"] * n_words + [figure.format(n) for n in (11, 11, 12, 13, 14, 14)]
+    table = write("t.csv", "x,level,y", *(f"{n**2},{cell},{n % 2}" for n, cell in enumerate(cells)))
+    fit = (*KNN, table, "--target", "y", "--json")
+    guessed = run(*fit)
+    assert kinds(guessed.json)["level"] == "category"
+    assert f"row {n_words + 2}, column 'level': '{figure.format(11)}' is a {kind}" in guessed.err
+    assert "--categorical 'level'" in guessed.err
+    assert "--missing 'too low'" in guessed.err
+    assert "'level'" not in run(*fit, "--categorical", "level").err
+    assert kinds(run(*fit, "--missing", "too low").json)["level"] == kind
+
+
+def test_numbers_in_a_target_of_words_are_pointed_out(run, write):
+    table = write("t.csv", "x,y", *(f"{n**2},{'tbc' if n % 2 else n % 4}" for n in range(12)))
+    assert "row 2, column 'y': '0' is a number" in run(*KNN, table, "--target", "y").err
+    assert run(*KNN, table, "--target", "y", "--task", "classification").err == ""
+
+
+@pytest.mark.parametrize("form", ["9:{}", "1:{}:05 PM", "Jan-{}", "{}-Mar", "{}. März 2024"])
+def test_times_and_parts_of_dates_are_pointed_out(run, write, form):
+    table = write("t.csv", "at,y", *(f"{form.format(10 + n % 3)},{n}.5" for n in range(12)))
+    warning = f"row 2, column 'at': '{form.format(10)}' is no whole date"
+    assert warning in run(*KNN, table, "--target", "y").err
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        ("x\ty\n1\t2\n".encode("utf-16-le"), "--encoding utf-16-le"),
+        (b"x  y\n1  2\n", "--separator"),
+        (b"<html><table><tr><td>y</td></tr>\n</table></html>", "is a web page"),
+    ],
+)
+def test_a_file_in_another_form_gets_advice_and_no_false_suggestion(run, content, advice):
+    Path("export.xls").write_bytes(content)
+    assert advice in run(*KNN, "export.xls", "--target", "y").refusal
+
+
+def test_a_report_is_not_written_to_a_file_called_dash(run, steps):
+    assert "--report writes a file" in run(*KNN, steps, "--target", "y", "--report", "-").refusal
+    assert not Path("-").exists()
+
+
+def test_names_that_resemble_numbers_get_no_warning(run, write):
+    titles = ["1917", *"abcdefghijk"] * 3
+    rows = (f"{title},{['1st', '2nd', '4WD'][n % 3]},{n % 5}.5" for n, title in enumerate(titles))
+    outcome = run(*KNN, write("t.csv", "title,kind,y", *rows), "--target", "y")
+    assert outcome.status == 0
+    assert "is a number" not in outcome.err
+
+
 def test_rows_without_a_target_are_dropped_and_counted(run, write):
     table = write("t.csv", "x,y", "1,a", "a footnote,", "2,a", "8,b", "5,NA", "9,b")
     outcome = run(*KNN, table, "--target", "y", "--json")

@@ -44,6 +44,12 @@ def at_predict(cells, column, favours_point=False, **fitted):
         (["0,123", "1,234"], [0.123, 1.234]),
         (["$5", "-$6", "$-7", "($8.50)", "$ (2)", "9"], [5, -6, -7, -8.5, -2, 9]),
         (["5,50 €", "6 €"], [5.5, 6]),
+        ([" $1,200.50 ", " $-   ", " $ - ", " $(3.00)"], [1200.5, 0, 0, -3]),
+        ([" 5,50 € ", " -   € ", "-"], [5.5, 0, None]),
+        (["kr 1 200,50", "kr 7"], [1200.5, 7]),
+        (["Rs. 1,00,000", "Rs. 50"], [100_000, 50]),
+        (["1", "Err:502", "#¡DIV/0!", "#N/D"], [1, None, None, None]),
+        (["a", "N/a", "n.a.", "#¡VALOR!"], ["a", None, None, None]),
         (["5%", "12.5 %"], [5, 12.5]),
         (["1 kg", "2kg", "3 kg", "4 kg", "5.5 kg"], [1, 2, 3, 4, 5.5]),
         (["\uff13\uff17\uff0e\uff18", "\u22124"], [37.8, -4]),
@@ -112,6 +118,11 @@ def test_parts_of_dates_are_categories(cells):
 def test_zones_move_to_utc_and_spellings_may_mix():
     cells = ["2024-01-31T12:00+05:30", "2024-01-31 01:30:00-0500", "31st Jan 2024 6:30 am"]
     assert at_fit(cells) == [datetime(2024, 1, 31, 6, 30)] * 3
+
+
+def test_a_word_in_most_cells_is_not_said_to_be_unlike_most():
+    with pytest.raises(ValueError, match="'<1' is not a number, unlike others in the column"):
+        at_fit([*"23456", *["<1"] * 9])
 
 
 class TestDoubt:

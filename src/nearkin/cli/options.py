@@ -143,6 +143,8 @@ def check_output(
 
 
 def check_report(report: Path, model: Path | None, inputs: list[Path], tables: Set[str]) -> None:
+    if report == Path("-"):
+        raise ValueError("--report writes a file, not to a pipe. Name one, such as report.html.")
     check_output(report, inputs, {*tables, ".nearkin", ".pdf", ".docx"}, "--report")
     if model and report.resolve() == model.resolve():
         raise ValueError(f"--report {report} would overwrite the model. Name another file.")

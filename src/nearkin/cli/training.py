@@ -11,6 +11,7 @@ from nearkin.cli.distance_tables import check_distances, drop_unlabelled, latitu
 from nearkin.cli.distances import Distances
 from nearkin.cli.roles import Roles, column_for
 from nearkin.files.kinds import Column, first_code, number_column
+from nearkin.files.lookalikes import point_out_figures
 from nearkin.files.table import Table, counted, quote, some, warn
 from nearkin.files.values import Spelling, Values, read_values
 
@@ -70,6 +71,8 @@ def prepare(
     clue = None
     if task is None:
         task, clue = _guess_task(label, text.drop_nulls(), role_at.get(target_at))
+        if label.kind == "category" and target_at not in role_at:
+            point_out_figures(table, target_at, text, given.missing)
     if task == "regression":
         label = number_column(label.name, labelled.column(target_at), given.missing)
     else:
@@ -192,21 +195,12 @@ def choose_features(
             else:
                 features[position] = column
                 if position not in role_at and column.kind == "category":
-                    _point_out_codes(table, position, text)
+                    point_out_figures(table, position, text, given.missing)
     if not features:
         purpose = "compare rows by" if target_at is None else "predict from, beside the target"
         raise ValueError(f"{table.source} has no column to {purpose}.")
     table.find([column.name for column in features.values()], "")  # refuses repeated names
     return features, left_out
-
-
-def _point_out_codes(table: Table, position: int, text: pl.Series) -> None:
-    if (index := first_code(text)) is not None:
-        name = quote(table.names[position])
-        warn(
-            f"{table.place(position, index)}: {quote(text[index])} has a leading zero, so the "
-            f"column is read as codes. Settle it with --numeric {name} or --categorical {name}."
-        )
 
 
 def _guess_task(label: Column, text: pl.Series, role: str | None) -> tuple[str, str]:

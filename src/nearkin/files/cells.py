@@ -7,14 +7,19 @@ import polars as pl
 # fmt: off
 _SPREADSHEET_ERRORS = [
     "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
-    "#ERROR!", "#NV", "#WERT!", "#ZAHL!", "#BEZUG!", "#VALEUR!",
+    "#ERROR!", "#NV", "#WERT!", "#ZAHL!", "#BEZUG!", "#VALEUR!", "#NOM?", "#NOMBRE!", "#N/D",
+    "#¡DIV/0!", "#¡VALOR!", "#¡REF!", "#¡NUM!", "#¿NOMBRE?", "#VALOR!", "#VALORE!", "#RIF!",
+    "#NOME?", "#N/B", "#WAARDE!", "#DEEL/0!", *(f"Err:{code}" for code in range(501, 541)),
 ]
 # fmt: on
 # Among text, only these exact spellings: "Na", "None" and "-" are real categories.
-GAPS = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", r"\N", *_SPREADSHEET_ERRORS]
+GAPS = [
+    *("NA", "N/A", "N/a", "n/a", "N.A.", "n.a.", "NaN", "nan", "NULL", "null", "<NA>", r"\N"),
+    *_SPREADSHEET_ERRORS,
+]
 _GAPS_AMONG_NUMBERS = [
     *(word.lower() for word in GAPS),
-    *("n.a.", "nat", "none", "missing", "?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+    *("nat", "none", "missing", "?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 ]
 _FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
 _PLAIN_FORMS = {**_FULL_WIDTH, "\N{MINUS SIGN}": "-"}

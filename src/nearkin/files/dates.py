@@ -26,6 +26,12 @@ _UNAMBIGUOUS = {
     r"^\d{4}(-\d\d|年\d\d?月)$": "%Y %m",
     r"^[A-Za-z]{3,9}\.?,?[ -]\d{4}$": "%B %Y",
 }
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+NEARLY_A_DATE = (
+    r"(?i)^(\d+:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?"  # a time of day, or a duration
+    rf"|{_MONTH}[ -]\d\d?|\d\d?[ -]{_MONTH}"  # the number may be a day or a year
+    r"|\d\d?\.?[ -](de )?\p{L}{3,10}\.?[ -](de )?(19|20)\d\d)$"  # a month in another language
+)
 
 
 def read_dates(text: pl.Series) -> dict[str, pl.Series]:

@@ -1,7 +1,8 @@
 """Works out what a column holds.
 
 A column is of the kind that most of its cells are. The cells that do not fit are then an error
-when the column is read, so that one stray word cannot turn measurements into categories.
+when the column is read, so that one stray word cannot turn measurements into categories. Where
+most cells are words, the numbers or dates among them are pointed out.
 """
 
 from collections.abc import Sequence
@@ -10,8 +11,8 @@ from typing import Literal
 
 import polars as pl
 
-from nearkin.files.cells import GAPS, are_plain_numbers, as_figures, as_text
-from nearkin.files.dates import read_dates
+from nearkin.files.cells import GAPS, are_plain_numbers, as_figures, as_text, tidy, trim
+from nearkin.files.dates import NEARLY_A_DATE, read_dates
 from nearkin.files.numbers import Numbers
 
 Kind = Literal["number", "category", "boolean", "date"]
@@ -19,6 +20,8 @@ Kind = Literal["number", "category", "boolean", "date"]
 _SAMPLE_CELLS = 2000
 # With fewer values, "2WD" and "4WD" are more likely names than amounts of a unit.
 _FEWEST_AMOUNTS = 5
+# Below this share of cells, and of distinct values, numbers are names too: the film "1917".
+_NOTABLE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,10 @@ def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column:
     sample = _sample(filled)
     numbers = Numbers(sample)
     unit = _usual_unit(numbers)
-    is_amount = numbers.is_number & (numbers.units.is_in(["", "%"]) | numbers.is_money)
     amounts = sample.filter(numbers.is_number & (numbers.units == unit)).n_unique()
-    if _is_most(is_amount) or amounts >= max(_FEWEST_AMOUNTS, sample.n_unique() / 2):
+    if _is_most(numbers.is_amount) or amounts >= max(_FEWEST_AMOUNTS, sample.n_unique() / 2):
         return Column(name, "number", unit)
-    day_first, month_first = read_dates(sample).values()
-    if _is_most(day_first.is_not_null() | month_first.is_not_null()):
+    if _is_most(_is_date(sample)):
         return Column(name, "date")
     return Column(name, "category")
 
@@ -72,6 +73,37 @@ def first_code(text: pl.Series) -> int | None:
     if codes.is_empty() or text.str.contains(r"^[+-]?[0-9]*[.,][0-9]+$").any():
         return None
     return int(codes[0])
+
+
+def first_unread_date(text: pl.Series) -> int | None:
+    """The index of a value such as 9:30 or Jan-24, if most are like it."""
+    fits = text.str.contains(NEARLY_A_DATE)
+    return int(fits.arg_true()[0]) if _is_most(fits.drop_nulls()) else None
+
+
+def figures_among_words(cells: pl.Series, missing: Sequence[str]) -> tuple[Kind, int, str] | None:
+    """If categories hold many numbers or dates: that kind, one's index, and the usual misfit."""
+    text = trim(cells)
+    filled = _sample(text.filter(as_figures(cells, missing).is_not_null()))
+    if filled.is_empty():
+        return None
+    sample = tidy(filled)
+    numbers = Numbers(sample)
+    is_number = numbers.is_amount
+    if sample.filter(numbers.is_number).n_unique() >= _FEWEST_AMOUNTS:
+        is_number = is_number | (numbers.is_number & (numbers.units == _usual_unit(numbers)))
+    tests: dict[Kind, pl.Series] = {"number": is_number, "date": _is_date(sample)}
+    for kind, fits in tests.items():
+        share = max(fits.sum() / len(fits), sample.filter(fits).n_unique() / sample.n_unique())
+        if share >= _NOTABLE_SHARE and not fits.all():
+            index = text.is_in(filled.filter(fits).to_list()).arg_true()[0]
+            return kind, index, str(filled.filter(~fits).mode().min())
+    return None
+
+
+def _is_date(text: pl.Series) -> pl.Series:
+    day_first, month_first = read_dates(text).values()
+    return day_first.is_not_null() | month_first.is_not_null()
 
 
 def _sample(filled: pl.Series) -> pl.Series:

@@ -4,7 +4,10 @@ import polars as pl
 
 from nearkin.files.cells import are_plain_numbers
 
-_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+_CURRENCY = (
+    r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SGD|HKD|KRW|BRL|MXN|ZAR|AED"
+    r"|SEK|NOK|DKK|PLN|CZK|HUF|kr\.?|Rs\.?|Rp"
+)
 _UNIT = r"[%‰\p{Sc}]|[°\p{L}][\p{L}/²³]{0,9}\.?"
 # A sign, a currency, the sign if it comes second, the digits, and a unit.
 NUMBER = (
@@ -12,6 +15,8 @@ NUMBER = (
     r"(?<digits>[.,]?[0-9](?:[0-9.,' \u2019]*[0-9])?\.?(?:[eE][+-]?[0-9]+)?)"
     rf" ?(?<after>{_UNIT})?$"
 )
+# A spreadsheet's Accounting format shows 0 as a dash beside the currency.
+_ACCOUNTING_ZERO = rf"^({_CURRENCY}) ?-$|^- ?({_CURRENCY})$"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 
 
@@ -27,6 +32,7 @@ class Numbers:
             self.units = pl.repeat("", len(text), eager=True)
             self.readings = _read_plain(text)
             return
+        text = text.str.replace(_ACCOUNTING_ZERO, "${1}0${2}")
         signed = text.str.replace(rf"^({_CURRENCY})? ?\((.+)\)$", "-${1}${2}")
         parts = signed.str.extract_groups(NUMBER).struct.unnest().fill_null("")
         digits = parts["sign"] + parts["late_sign"] + parts["digits"]
@@ -36,6 +42,11 @@ class Numbers:
     @property
     def is_number(self) -> pl.Series:
         return self.readings["point"].is_not_null() | self.readings["comma"].is_not_null()
+
+    @property
+    def is_amount(self) -> pl.Series:
+        """Numbers that cannot be names, as 4WD can."""
+        return self.is_number & (self.units.is_in(["", "%"]) | self.is_money)
 
     @property
     def is_money(self) -> pl.Series:

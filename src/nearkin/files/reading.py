@@ -44,6 +44,9 @@ _UNREADABLE = {
     rb"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected workbook. Save it as .xlsx or CSV",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed, but not by gzip. Unpack it first",
     rb"ARROW1\x00": "a Feather file. Save it as Parquet or CSV",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(html|!doctype html|\?xml|table)[\s>]": (
+        "a web page or XML. Open it in a spreadsheet, and save it as .xlsx or CSV"
+    ),
     rb"%PDF-": "a PDF document. Export its table as .xlsx or CSV",
 }
 

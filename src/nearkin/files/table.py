@@ -153,7 +153,10 @@ class Table:
         problem = f"{self.source} has no {noun} {some(absent)} {purpose}."
         key = _loosely(absent[0])
         close = difflib.get_close_matches(key, spare, n=1)
-        close = close or [other for other in spare if key and key in other]
+        if any("\x00" in name for name in self.names):
+            return f"{problem} If the file is UTF-16, use --encoding utf-16-le or utf-16-be."
+        if len(self.names) > 1:  # a header that was not split holds every name
+            close = close or [other for other in spare if key and key in other]
         if close:
             return f"{problem} Did you mean {quote(spare[close[0]])}?"
         if len(self.names) == 1:

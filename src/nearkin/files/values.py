@@ -207,9 +207,10 @@ class _Reader:
         remedies = [f"--missing {cell}", f"--skip-row {self.table.rows[index]}"]
         if self.fitted is None:
             remedies.append(f"--categorical {quote(column.name)}")
+        rest = "most of the column" if 2 * misfits.sum() < len(misfits) else "others in the column"
         raise ValueError(
             f"{self.table.place(position, index)}: {cell} is not {expected}, unlike "
-            + ("the values that the model was fitted on" if self.fitted else "most of the column")
+            + ("the values that the model was fitted on" if self.fitted else rest)
             + (f" ({counted(others, 'more cell')} like it)" if others else "")
             + f". Correct it, or use {', '.join(remedies[:-1])} or {remedies[-1]}."
         )
