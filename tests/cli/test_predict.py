@@ -164,3 +164,13 @@ class TestModelsFromPython:
         assert outcome.rows == [["x", "prediction_1", "prediction_2"], ["1", "1", "2.5"]]
         assert "without column names" in outcome.err
         assert "exactly its 1 column" in run("predict", "m", write("t.csv", "x,z", "1,2")).refusal
+
+
+def test_a_column_without_any_value_gets_a_warning(run, write):
+    table = write("t.csv", "a,b,y", *(f"{n**2},{n % 3},{n}.5" for n in range(12)))
+    assert run("fit", table, "--target", "y", "-k", 1, "-o", "m").status == 0
+    rows = [f"{n},#REF!" for n in range(6)]
+    outcome = run("predict", "m", write("q.csv", "a,b", *rows))
+    assert len(outcome.predictions) == 6
+    assert "q.csv has no values in column 'b', which the model uses" in outcome.err
+    assert run("predict", "m", write("q.csv", "a,b", *rows, "7,1")).err == ""

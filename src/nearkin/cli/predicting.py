@@ -15,9 +15,13 @@ from nearkin.cli.distance_tables import refuse_gaps
 from nearkin.cli.model_notes import fitted_codebook, fitted_columns, fitted_metric, fitted_spelling
 from nearkin.cli.rewording import in_flags, in_terms_of
 from nearkin.files.kinds import Column
-from nearkin.files.table import Table, Tally, counted, quote, warn
+from nearkin.files.table import Table, Tally, counted, quote, some, warn
 from nearkin.files.values import Spelling, read_values
 from nearkin.storage import read_model
+from nearkin.tables.codebook import Codebook
+
+# In fewer rows, a column may be all gaps by chance.
+_ROWS_TO_MISS_A_COLUMN = 5
 
 
 def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
@@ -82,7 +86,7 @@ class QueryReader:
         self.has_names = hasattr(model, "feature_names_in_")
         self.habit = fitted_spelling(notes)
         self.ways: dict[str, str] = {}
-        self.blind_spots = _BlindSpots(self.codebook.categories if self.codebook else {})
+        self.blind_spots = _BlindSpots(self.codebook)
 
     def read(
         self, table: Table, unused: Sequence[int] = ()
@@ -127,16 +131,23 @@ def _in_order(table: Table, columns: list[Column], unused: Sequence[int]) -> lis
 class _BlindSpots:
     """Counts the values that the model takes without complaint but can learn nothing from."""
 
-    def __init__(self, categories: dict[int, Any]) -> None:
-        self.categories = categories
+    def __init__(self, codebook: Codebook | None) -> None:
+        self.categories = codebook.categories if codebook else {}
+        kinds = codebook.kinds if codebook else ()
+        self.empty_at_fit = {at for at, kind in enumerate(kinds) if kind == "empty"}
         self.source = ""
         self.first_unseen: dict[int, str] = {}
         self.n_unseen: Counter[int] = Counter()
         self.blank = Tally()
+        self.n_rows = 0
+        self.n_filled: Counter[str] = Counter()
 
     def add(self, table: Table, column_at: dict[int, Column], X: pl.DataFrame) -> None:
         self.source = table.source
+        self.n_rows += len(X)
         for at, ((position, column), values) in enumerate(zip(column_at.items(), X, strict=True)):
+            if at not in self.empty_at_fit:
+                self.n_filled[table.names[position]] += values.count()
             if at in self.categories and not self.categories[at].pooled:
                 unseen = (~values.is_in(list(column.known or ()))).arg_true()
                 self.n_unseen[at] += len(unseen)
@@ -150,6 +161,12 @@ class _BlindSpots:
         for at, first in self.first_unseen.items():
             cells = counted(self.n_unseen[at], "such cell")
             yield f"{first}, so it matches no training row in this column ({cells})."
+        empty = [name for name, count in self.n_filled.items() if not count]
+        if empty and self.n_rows >= _ROWS_TO_MISS_A_COLUMN and self.blank.count < self.n_rows:
+            yield (
+                f"{self.source} has no values in column {some(empty)}, which the model uses. "
+                "Without them, predictions may be worse than fit reported."
+            )
         if self.blank:
             yield (
                 f"{self.source}, {self.blank}: every column that the model uses is empty, so the "
