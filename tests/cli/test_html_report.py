@@ -58,3 +58,9 @@ def test_a_slip_in_the_reports_name_is_refused(run, table, path, message):
     line = run("fit", table, "--target", "y", "-o", "m", "--report", path).refusal
     assert f"--report {path}" in line
     assert message in line
+
+
+def test_the_verdict_gives_the_targets_unit(run, write):
+    table = write("t.csv", "x,y", *(f"{n**2},{n}.5%" for n in range(30)))
+    assert run("fit", table, "--target", "y", "-k", 1, "--report", "r.html").status == 0
+    assert re.search(r"a typical error of [\d.]+ percentage points\.", page())

@@ -220,6 +220,15 @@ def test_no_two_classes_look_alike_and_the_rarest_share_an_entry():
     assert len({(line.get_color(), line.get_marker()) for line in legend.legend_handles}) == 28
 
 
+def test_large_errors_have_no_factor_in_a_corner():
+    X = np.arange(12.0)[:, None]
+    model = nearkin.KNeighborsRegressorCV([1, 3], scoring="neg_mean_squared_error")
+    ax = plot.error_by_k(model, X, X[:, 0] * 1e5)
+    ax.figure.canvas.draw()
+    assert ax.yaxis.get_offset_text().get_text() == ""
+    assert "10B" in [label.get_text() for label in ax.get_yticklabels()]
+
+
 def test_weights_come_largest_first_and_the_rest_are_counted():
     ax = plot.column_weights({"a": 0.2, "b": 1.0, "c": 0.0, "d": 0.5, "e": 0.1}, n=3)
     assert [label.get_text() for label in ax.get_yticklabels()] == ["b", "d", "a"]

@@ -1,4 +1,6 @@
+import base64
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
@@ -8,6 +10,7 @@ from sklearn.metrics import confusion_matrix
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.report import Errors, Findings, Rows, render_page
 from nearkin.report.mistakes import confusion, worst_rows
+from nearkin.report.pictures import model_pictures
 from nearkin.report.verdict import verdict
 
 X = pl.DataFrame({"x": [0.0, 0.0, 1.0, 3.0, 7.0, 12.0, 20.0, 31.0]})
@@ -88,3 +91,19 @@ def test_a_perfect_model_gives_a_page_and_the_same_one_each_time():
     assert "Every held-out row was predicted exactly" in page
     assert 'alt="The fit"' in page
     assert page == render_page(found)
+
+
+def test_neighbours_that_the_held_out_model_had_not_seen_or_that_are_equal_are_explained():
+    page = render_page(replace(findings(np.arange(8.0), [9.0], held=[1]), held_out_by="time"))
+    assert "Some may be later rows" in page
+    assert "<td>nothing</td>" in page
+
+
+def test_a_legends_dot_is_drawn():
+    (fit,) = (
+        each
+        for each in model_pictures(findings(np.arange(8.0), np.arange(8.0)))
+        if each.title == "The fit"
+    )
+    drawing = ElementTree.fromstring(base64.b64decode(fit.address.partition(",")[2]))
+    assert drawing.find(".//{*}g[@id='legend_1']/{*}g[@id='PathCollection_1']") is not None

@@ -32,6 +32,7 @@ def write_report(
         columns=_columns(summary),
         facts=list(choices(summary)),
         warnings=list(warnings),
+        unit=training.target.unit,
     )
     page = render_page(findings)
     with atomic_write(path) as file:

@@ -80,8 +80,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         ax.set_xticks(ks)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.xaxis.set_minor_locator(NullLocator())
-    if name in _ERROR_NAMES.values():
-        ax.yaxis.set_major_formatter(_percent)
+    ax.yaxis.set_major_formatter(_percent if name in _ERROR_NAMES.values() else style.Amounts())
     ax.grid(axis="y", alpha=0.3)
     bottom, top = ax.get_ylim()
     ax.set_ylim(bottom, top + 0.08 * len(handles) * (top - bottom))  # room for the legend

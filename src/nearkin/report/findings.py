@@ -48,6 +48,7 @@ class Findings:
     columns: Sequence[ColumnReading]
     facts: Sequence[tuple[str, str]] = ()  # labelled lines on what the model chose
     warnings: Sequence[str] = ()
+    unit: str = ""  # of the target: $, %, kg
 
     @property
     def judged(self) -> Rows:

@@ -134,7 +134,8 @@ def _picture(
         figure = Figure((_WIDTH, height), layout="constrained")
         draw(ax=figure.subplots(grid, grid))
         for dots in figure.findobj(PathCollection):
-            dots.set_rasterized(True)
+            # Not those of a legend, where they would vanish.
+            dots.set_rasterized(any(dots in ax.collections for ax in figure.axes))
         figure.savefig(image, format="svg", dpi=200, metadata={"Date": None})
     encoded = base64.b64encode(image.getvalue()).decode()
     return Picture(title, caption, f"data:image/svg+xml;base64,{encoded}")

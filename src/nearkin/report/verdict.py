@@ -38,7 +38,10 @@ def verdict(findings: Findings) -> Verdict:
         for value in (errors.model, errors.low, errors.high, errors.constant_guess)
     )
     tested = f"Tested on {count:,} {_ROWS_JUDGED[findings.held_out_by]}"
-    expected = f"On new rows like these, expect {low} to {high} ({errors.level:.0%} confidence)."
+    expected = (
+        f"On new rows like these, expect an error of {low} to {high} "
+        f"({errors.level:.0%} confidence)."
+    )
     if findings.by_class:
         wrong = np.count_nonzero(findings.predictions != findings.truth)
         headline = f"The model gets {target} right in {_percent(1 - errors.model)} of rows."
@@ -48,7 +51,7 @@ def verdict(findings: Findings) -> Verdict:
         ]
     else:
         half = amount(float(np.median(np.abs(findings.predictions - findings.truth))))
-        headline = f"The model predicts {target} with a typical error of {error}."
+        headline = f"The model predicts {target} with a typical error of {error}{_unit(findings)}."
         sentences = [
             f"{tested}, half of its predictions were within {half} of the truth.",
             f"The typical error is the root mean square, which large misses raise. {expected}",
@@ -103,6 +106,11 @@ def bars(findings: Findings) -> list[Bar]:
         for name, remark, error in lines
         if error is not None
     ]
+
+
+def _unit(findings: Findings) -> str:
+    """An error of 5% would be taken for a share of the truth."""
+    return " percentage points" if findings.unit == "%" else f" {findings.unit}".rstrip()
 
 
 def _shown(findings: Findings, error: float) -> str:
