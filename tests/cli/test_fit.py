@@ -130,6 +130,12 @@ def test_figures_among_more_words_are_pointed_out(run, write, figure, kind, n_wo
     assert kinds(run(*fit, "--missing", "too low").json)["level"] == kind
 
 
+def test_amounts_in_mixed_units_are_pointed_out(run, write):
+    rows = (f"{n + 3} {['g', 'kg', 'lb'][n % 3]},{n}.5" for n in range(15))
+    outcome = run(*KNN, write("t.csv", "mass,y", *rows), "--target", "y")
+    assert "row 2, column 'mass': '3 g' is a number, but the column is read as" in outcome.err
+
+
 def test_numbers_in_a_target_of_words_are_pointed_out(run, write):
     table = write("t.csv", "x,y", *(f"{n**2},{'tbc' if n % 2 else n % 4}" for n in range(12)))
     assert "row 2, column 'y': '0' is a number" in run(*KNN, table, "--target", "y").err
@@ -163,7 +169,8 @@ def test_a_report_is_not_written_to_a_file_called_dash(run, steps):
 
 def test_names_that_resemble_numbers_get_no_warning(run, write):
     titles = ["1917", *"abcdefghijk"] * 3
-    rows = (f"{title},{['1st', '2nd', '4WD'][n % 3]},{n % 5}.5" for n, title in enumerate(titles))
+    styles = ["1Story", "2Story", "1.5Fin", "2.5Fin", "1.5Unf", "Split"]
+    rows = (f"{title},{styles[n % 6]},{n % 5}.5" for n, title in enumerate(titles))
     outcome = run(*KNN, write("t.csv", "title,kind,y", *rows), "--target", "y")
     assert outcome.status == 0
     assert "is a number" not in outcome.err

@@ -85,13 +85,14 @@ def figures_among_words(cells: pl.Series, missing: Sequence[str]) -> tuple[Kind,
     """If categories hold many numbers or dates: that kind, one's index, and the usual misfit."""
     text = trim(cells)
     filled = _sample(text.filter(as_figures(cells, missing).is_not_null()))
-    if filled.is_empty():
+    if not filled.str.contains(r"\d").any():
         return None
     sample = tidy(filled)
     numbers = Numbers(sample)
     is_number = numbers.is_amount
-    if sample.filter(numbers.is_number).n_unique() >= _FEWEST_AMOUNTS:
-        is_number = is_number | (numbers.is_number & (numbers.units == _usual_unit(numbers)))
+    in_one_unit = numbers.is_number & (numbers.units == _usual_unit(numbers))
+    if sample.filter(in_one_unit).n_unique() >= _FEWEST_AMOUNTS:
+        is_number = is_number | in_one_unit
     tests: dict[Kind, pl.Series] = {"number": is_number, "date": _is_date(sample)}
     for kind, fits in tests.items():
         share = max(fits.sum() / len(fits), sample.filter(fits).n_unique() / sample.n_unique())
