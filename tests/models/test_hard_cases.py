@@ -45,7 +45,10 @@ def test_r2_is_tuned_alike_in_any_unit_of_the_targets(unit):
 
 def test_a_tiny_p_is_refused_where_its_root_overflows():
     X = np.array([[1.0, 1.0, 1.0], [0.0, 0.0, 9.0]])
-    with pytest.raises(ValueError, match=r"p = 0.001 .* too large for float64.*metric='lp'"):
+    with (
+        pytest.warns(NearkinWarning, match="0 < p < 1"),
+        pytest.raises(ValueError, match=r"p = 0.001 .* too large for float64.*metric='lp'"),
+    ):
         NearestNeighbors(p=0.001).fit(X)
     distances, _ = NearestNeighbors(metric="lp", p=0.001).fit(X).kneighbors([[0, 0, 0]], 2)
     assert_allclose(distances, [[9**0.001, 3]])

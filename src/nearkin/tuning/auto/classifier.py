@@ -117,7 +117,9 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 
     def _merit(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
         assert judge is not None  # without one there is a single candidate
-        shares = _calibration(scores, held).probabilities(scores)
+        # Without biases, which would be fitted on the very rows that are judged.
+        truth = held.examples.targets.argmax(axis=1), held.examples.weights
+        shares = fit_link(scores, *truth).probabilities(scores)
         return judge([shares.argmax(axis=1)], [shares])
 
     def _calibrate(self, scores: Floats, scale: int, held: Reading, remoteness: Floats) -> None:
