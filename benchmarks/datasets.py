@@ -39,6 +39,21 @@ def drawn(distribution, n_rows, n_columns, n_queries):
     return draw(size=(n_rows, n_columns)), draw(size=(n_queries, n_columns))
 
 
+def clustered(n_rows, n_columns, n_queries):
+    """A thousand clusters, whose centres are spread three times as widely as their members."""
+    random = np.random.default_rng(1)
+    centres = 3 * random.normal(size=(1000, n_columns))
+    tables = drawn("normal", n_rows, n_columns, n_queries)
+    return tuple(table + centres[random.integers(0, 1000, len(table))] for table in tables)
+
+
+def low_rank(n_rows, n_columns, n_queries, rank=6):
+    """Rows that vary in a few directions, and a hundredth as much in all others."""
+    mixing = np.random.default_rng(1).normal(size=(rank, n_columns)) / np.sqrt(rank)
+    tables = drawn("normal", n_rows, rank + n_columns, n_queries)
+    return tuple(table[:, :rank] @ mixing + 0.01 * table[:, rank:] for table in tables)
+
+
 def with_outlier(*shape):
     rows, queries = drawn("normal", *shape)
     rows[len(rows) // 2] += 1e6

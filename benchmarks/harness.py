@@ -49,7 +49,7 @@ class Timing:
     answer: np.ndarray
 
 
-def _status_megabytes(field: str) -> float:
+def status_megabytes(field: str) -> float:
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
@@ -63,11 +63,11 @@ def _time_once(works: Callable[[], list[Work]], name: str, contender: str) -> Ti
     is_linux = platform.system() == "Linux"
     if is_linux:
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before = _status_megabytes("VmRSS")
+        before = status_megabytes("VmRSS")
     start = time.perf_counter()
     answer = job()
     seconds = time.perf_counter() - start
-    peak = _status_megabytes("VmHWM") - before if is_linux else np.nan
+    peak = status_megabytes("VmHWM") - before if is_linux else np.nan
     return Timing(seconds, peak, np.asarray(answer, np.float64))
 
 

@@ -1,5 +1,6 @@
 """What every layer shares: the classes of warnings and errors, and the names of array types."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -26,3 +27,13 @@ class RowError(ValueError):
 
     def __str__(self) -> str:
         return self.complaint.replace("{row}", self.place)
+
+
+def require_extra(module: str, extra: str, needed_by: str) -> Any:
+    """Import a module that only an extra installs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{needed_by} needs {module} ({error}). Install it with: pip install 'nearkin[{extra}]'"
+        ) from error

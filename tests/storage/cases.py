@@ -6,6 +6,7 @@ answers that its model gave, as notes.
 
 import datetime as dt
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -126,11 +127,20 @@ SHAPES = {
     "learned-whitening": ("mahalanobis", ROWS, NEW_ROWS),
     "learned-scales": ("seuclidean", ROWS, NEW_ROWS),
     "codebook": ("gower", TABLE, NEW_TABLE),
+    "graph": ("euclidean", np.random.default_rng(0).random((130, 3)) * 11, NEW_ROWS),
 }
 
 
 def shape_answers(shape, model):
     return model.predict(SHAPES[shape][2])
+
+
+def shape_model(shape):
+    metric, rows, _ = SHAPES[shape]
+    algorithm = "hnsw" if shape == "graph" else "auto"
+    model = nearkin.KNeighborsRegressor(3, weights="distance", metric=metric, algorithm=algorithm)
+    with mock.patch("nearkin.search.hnsw.trial.FEWEST_ROWS", 100):
+        return model.fit(rows, np.resize(TARGETS, rows.shape[0]))
 
 
 def fitted(name):
@@ -151,8 +161,8 @@ if __name__ == "__main__":
         if not path.exists():
             model = fitted(name)
             write_model(model, path, {"answers": answers(model)})
-    for shape, (metric, rows, _) in SHAPES.items():
+    for shape in SHAPES:
         path = FIXTURES / f"{shape}.nearkin"
         if not path.exists():
-            model = nearkin.KNeighborsRegressor(3, weights="distance", metric=metric)
-            write_model(model.fit(rows, TARGETS), path, {"answers": shape_answers(shape, model)})
+            model = shape_model(shape)
+            write_model(model, path, {"answers": shape_answers(shape, model)})

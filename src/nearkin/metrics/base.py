@@ -101,6 +101,11 @@ class Metric(ABC):
         """What fitting found and might not find again, bit for bit, on another CPU."""
         return {}
 
+    @property
+    def depends_on_rows(self) -> bool:
+        """Whether more training rows would change the distance between two points."""
+        return any(values.size == 0 for values in self.learned.values())
+
     def with_learned(self, learned: dict[str, Array]) -> "Metric":
         return self
 

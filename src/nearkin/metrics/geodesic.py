@@ -54,6 +54,10 @@ class GeodesicMetric(Metric):
     def learned(self) -> dict[str, Array]:
         return self.step.learned
 
+    @property
+    def depends_on_rows(self) -> bool:
+        return True
+
     def with_learned(self, learned: dict[str, Array]) -> Metric:
         return replace(self, step=self.step.with_learned(learned))
 

@@ -77,7 +77,7 @@ class HaversineMetric(ChartedMetric):
         return Fault(row, complaint, column)
 
     def fitted(self, rows: Points) -> Metric:
-        if 0 < float(np.abs(dense(rows)).max()) < 1e-140:
+        if 0 < float(np.abs(dense(rows[:])).max()) < 1e-140:
             raise ValueError("The angles are too small for metric='haversine'; use 'euclidean'.")
         return self
 

@@ -74,6 +74,13 @@ def dense(points: Points) -> Array:
     return points.matrix.toarray() if isinstance(points, SparseRows) else points
 
 
+def stacked(parts: list[Any]) -> Points:
+    """Rows of one form, end to end."""
+    if isinstance(parts[0], SparseRows):
+        return SparseRows(sparse.vstack([part.matrix for part in parts], format="csr"))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
 def flat(points: Points) -> tuple[Positions, Array]:
     """Where each row starts, and all stored values end to end."""
     if isinstance(points, SparseRows):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._base import Array, Floats
+from nearkin._jit.threads import spans
 from nearkin._jit.vectors import where
 from nearkin.metrics.base import Metric
 from nearkin.metrics.charts import ChartedMetric
@@ -82,8 +83,8 @@ class SquaredEuclideanMetric(ChartedMetric):
         return self
 
     def fitted(self, rows: Points) -> Metric:
-        values = flat(rows)[1]
-        largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
+        blocks = spans(len(rows), (1 << 20) * len(rows) // max(1, rows.size))
+        largest = max(float(np.abs(flat(rows[block])[1]).max(initial=0)) for block in blocks)
         if largest > 1e150 or 0 < largest < 1e-140:
             raise ValueError(
                 f"The squares of values near {largest:.0e} do not fit in float64. Rescale the "

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from nearkin._base import Array, Floats
+from nearkin._jit.threads import spans
 from nearkin.metrics.base import Metric, checked_weights, require_width
 from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.norms import Norm, norm_of_order
@@ -14,6 +15,8 @@ from nearkin.metrics.panels import lanes, norm_of_gaps
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import named
 from nearkin.tables import fit_scaler
+
+_VALUES_A_BLOCK = 1 << 18
 
 
 class _Stretched(NamedTuple):
@@ -101,14 +104,31 @@ def _seuclidean(V: Any = None) -> Metric:
 def inverse_deviations(rows: Points) -> Floats:
     """One over each column's standard deviation (divisor N - 1), and 0 for a constant column."""
     if not isinstance(rows, SparseRows):
-        scaler = fit_scaler(rows.astype(np.float64, copy=False), "standard")
-        return scaler.factor / scaler.spread
+        return _dense_inverse_deviations(rows)
     least, most = (ends.toarray().ravel() for ends in (rows.matrix.min(0), rows.matrix.max(0)))
     # So that no square overflows. A power of two rounds nothing, which an offset would magnify.
     to_unit = np.ldexp(1.0, -np.frexp(np.maximum(most, -least))[1].clip(min=-1000))
     variances = mean_variance_axis(rows.matrix.multiply(to_unit).tocsr(), axis=0)[1]
     deviations = np.sqrt(variances * len(rows) / max(1, len(rows) - 1))
     return to_unit * _inverse(deviations * (least < most))
+
+
+def _dense_inverse_deviations(rows: Array) -> Floats:
+    """Block by block, since the rows may be on disk, and between 0 and 1, so nothing overflows."""
+    blocks = spans(len(rows), _VALUES_A_BLOCK // rows.shape[1])
+    ends = np.zeros((2, rows.shape[1])) + rows[:1]
+    for block in blocks:
+        ends = np.array(
+            [extreme(np.vstack([ends, rows[block]]), 0) for extreme in (np.min, np.max)]
+        )
+    ranges = fit_scaler(ends, "minmax")
+
+    def scaled(block: slice) -> Floats:
+        return ranges.apply(rows[block].astype(np.float64, copy=False))
+
+    mean = sum(scaled(block).sum(axis=0) for block in blocks) / len(rows)
+    squares: Any = sum(np.square(scaled(block) - mean).sum(axis=0) for block in blocks)
+    return ranges.factor / ranges.spread * _inverse(np.sqrt(squares / max(1, len(rows) - 1)))
 
 
 def _inverse(values: Floats) -> Floats:

@@ -1,11 +1,13 @@
 """Which index serves each of scikit-learn's names for an algorithm, and what a tree refuses."""
 
 import warnings
+from numbers import Integral
 from typing import Any
 
 from nearkin._base import NearkinWarning
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, SparseRows
+from nearkin.search.hnsw import Approximation
 
 # Every index gives the same answers, so these names get the fastest that fits them.
 _SERVED_BY = {"ball_tree": "auto", "brute": "flat"}
@@ -25,11 +27,20 @@ def serving(algorithm: str, asked_metric: Any, metric: Metric) -> str:
             "execution with `algorithm='brute'`. The metric 'lp' takes no root there, and so is a "
             "true distance with the same neighbours.",
             NearkinWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     if algorithm == "kd_tree" and hasattr(asked_metric, "pairwise"):
         return "auto"  # scikit-learn's tree takes its DistanceMetric objects; ours cannot
     return _SERVED_BY.get(algorithm, algorithm)
+
+
+def approximating(n_neighbors: Any, recall: float) -> Approximation:
+    if not isinstance(n_neighbors, Integral):
+        raise ValueError(
+            f"algorithm='hnsw' needs a number as n_neighbors, not {n_neighbors!r}: it measures its "
+            "recall among that many."
+        )
+    return Approximation(int(n_neighbors), recall)
 
 
 def check_query_form(algorithm: str, has_sparse_rows: bool, queries: Points) -> None:

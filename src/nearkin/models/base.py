@@ -16,6 +16,7 @@ from nearkin.models.algorithms import check_query_form, serving
 from nearkin.models.borrowing import reader_of
 from nearkin.models.inputs import read_queries, tag_inputs
 from nearkin.search import Searcher
+from nearkin.search.planner import Algorithm
 
 
 class NeighborsBase(MultiOutputMixin, BaseEstimator):
@@ -65,10 +66,14 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         rows, self._metric = reader_of(X)(self, X, self._asked_metric)
         return rows
 
+    def _serving(self) -> Algorithm:
+        return serving(self.algorithm, self.metric, self._metric)
+
     def _index(self, rows: Points) -> None:
         """End a fit."""
-        algorithm = serving(self.algorithm, self.metric, self._metric)
-        searcher = Searcher(rows, self._metric, algorithm, self.n_jobs, self.copy)
+        self._adopt(Searcher(rows, self._metric, self._serving(), self.n_jobs, self.copy))
+
+    def _adopt(self, searcher: Searcher) -> None:
         self._metric, self.algorithm_ = searcher.metric, searcher.algorithm
         self.effective_metric_ = searcher.metric.name
         self.effective_metric_params_ = searcher.metric.params

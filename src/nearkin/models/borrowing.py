@@ -23,7 +23,7 @@ def rows_of_estimator(estimator: Any, lender: Any, metric: Metric) -> tuple[Poin
         )
     check_is_fitted(lender)
     theirs = lender._asked_metric
-    if theirs.name != metric.name or not are_equal(theirs.params, metric.params):
+    if not are_same_distance(theirs, metric):
         raise ValueError(
             f"X is an estimator with another distance ({theirs.name!r}) than this one's "
             f"({metric.name!r}). Give both the same metric, p and metric_params, or pass the rows."
@@ -32,7 +32,7 @@ def rows_of_estimator(estimator: Any, lender: Any, metric: Metric) -> tuple[Poin
     vars(estimator).pop("feature_names_in_", None)
     if hasattr(lender, "feature_names_in_"):
         estimator.feature_names_in_ = lender.feature_names_in_.copy()
-    return lender._searcher.take(slice(None)), lender._metric
+    return lender._searcher.all_rows(), lender._metric
 
 
 def rows_of_tree(estimator: Any, tree: Any, metric: Metric) -> tuple[Points, Metric]:
@@ -56,6 +56,10 @@ def reader_of(X: Any) -> Any:
     if hasattr(type(X), "kneighbors") or hasattr(type(X), "radius_neighbors"):
         return rows_of_estimator
     return rows_of_tree if hasattr(type(X), "query_radius") else read_rows
+
+
+def are_same_distance(one: Metric, other: Metric) -> bool:
+    return one.name == other.name and are_equal(one.params, other.params)
 
 
 def are_equal(one: Any, other: Any) -> bool:

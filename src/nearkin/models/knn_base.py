@@ -1,28 +1,40 @@
 """What the kNN classifier and regressor share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, ClassVar
 
+from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearkin.metrics.points import Points
+from nearkin.models.explaining import Origin
 from nearkin.models.explaining.votes import Say, say_of_nearest
+from nearkin.models.k_base import KNeighborsBase
 from nearkin.models.predictors import Predictor
 from nearkin.models.queries import KNeighborsMixin
+from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers, Question, ask
 
 
-class KNeighborsPredictor(KNeighborsMixin, Predictor):
+class KNeighborsPredictor(KNeighborsMixin, Predictor, KNeighborsBase):
     """The k nearest rows are the voters."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Predictor._parameter_constraints,
+        **KNeighborsBase._own_constraints,
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), StrOptions({"all"}), None],
         "ties": [StrOptions({"first", "share"})],
     }
 
     ties: str
+
+    def _grow(self, X: ArrayLike, rows: Points, all_voters: Sequence[Voters]) -> None:
+        """Add checked rows, given the voters of all."""
+        origin = self._origin.followed_by(Origin.of(X), self._searcher.n_rows, len(rows))
+        self._adopt(self._searcher_with(rows))
+        self._origin = origin
+        self._seat(all_voters)
 
     def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
         k = self._check_k(None, queries)

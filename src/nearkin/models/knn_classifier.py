@@ -1,7 +1,10 @@
 """Classification by a vote of the k nearest rows."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+from numpy.typing import ArrayLike
+
+from nearkin.models import joining, targets
 from nearkin.models.knn_base import KNeighborsPredictor
 from nearkin.models.predictors import Classifier
 from nearkin.models.targets import ClassWeight
@@ -21,7 +24,7 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
         "uniform", "distance" (1/d), "distance_squared" (1/d²), or a kernel scaled by the next
         distance beyond the k-th: "gaussian", "tricube", "epanechnikov" or "triangular". A function
         takes ascending distances of shape (n_queries, k) and returns weights of that shape.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, copy
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, copy, recall
         As in `NearestNeighbors`.
     ties : {"first", "share"}, default="first"
         Among rows as far as the k-th, "first" keeps those that come first in the training data,
@@ -37,7 +40,7 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
         The labels, sorted.
     outputs_2d_ : bool
         Whether there are several outputs.
-    algorithm_, effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_
+    algorithm_, recall_, effective_metric_, effective_metric_params_, n_samples_fit_
         As in `NearestNeighbors`.
 
     Examples
@@ -67,6 +70,7 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
         ties: str = "first",
         class_weight: ClassWeight = None,
         copy: bool = True,
+        recall: float = 0.95,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -79,3 +83,43 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
         self.ties = ties
         self.class_weight = class_weight
         self.copy = copy
+        self.recall = recall
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows after the others. Answers are those of one `fit` on all of them.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`. New classes may appear at any time.
+        classes : array-like, or a list of them for several outputs, default=None
+            All labels, so that `classes_` also holds those that no row has yet.
+        """
+        self._check_can_grow()
+        is_first = not self.__sklearn_is_fitted__()
+        rows = self._check_rows(X) if is_first else self._check_new_rows(X)
+        labels = targets.flatten_single_output(targets.check_targets(y, len(rows)))
+        if is_first:
+            self.outputs_2d_ = labels.ndim == 2
+            outputs = list(map(targets.encode_labels, labels.reshape(len(rows), -1).T))
+            weights = targets.check_sample_weight(sample_weight, len(rows))
+        else:
+            columns = joining.require_same_outputs(labels, len(self._voters)).T
+            new = map(targets.encode_labels, columns)
+            outputs = list(map(joining.joined_labels, self._coded_outputs(), new))
+            weights = joining.joined_weights(self._voters[0], sample_weight, len(rows))
+        if classes is not None:
+            outputs = joining.with_declared(outputs, classes)
+        all_classes, voters = targets.coded_voters(outputs, weights, self.class_weight)
+        if is_first:
+            self._index_voters(rows, voters)
+        else:
+            self._grow(X, rows, voters)
+        self._set_classes(all_classes)
+        return self

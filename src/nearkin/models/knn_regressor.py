@@ -1,7 +1,11 @@
 """Regression by a mean over the k nearest rows."""
 
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearkin.models import joining, targets
 from nearkin.models.knn_base import KNeighborsPredictor
 from nearkin.models.predictors import Regressor
 from nearkin.models.weights import Weighting
@@ -16,7 +20,7 @@ class KNeighborsRegressor(Regressor, KNeighborsPredictor):
         How many rows go into a mean. "all" with ``weights="distance_squared"`` is Shepard's method.
     weights : str or callable, default="uniform"
         As in `KNeighborsClassifier`.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, copy
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, copy, recall
         As in `NearestNeighbors`.
     ties : {"first", "share"}, default="first"
         Among rows as far as the k-th, "first" keeps those that come first in the training data.
@@ -24,7 +28,7 @@ class KNeighborsRegressor(Regressor, KNeighborsPredictor):
 
     Attributes
     ----------
-    algorithm_, effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_
+    algorithm_, recall_, effective_metric_, effective_metric_params_, n_samples_fit_
         As in `NearestNeighbors`.
 
     Examples
@@ -48,6 +52,7 @@ class KNeighborsRegressor(Regressor, KNeighborsPredictor):
         n_jobs: int | None = None,
         ties: str = "first",
         copy: bool = True,
+        recall: float = 0.95,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -59,3 +64,20 @@ class KNeighborsRegressor(Regressor, KNeighborsPredictor):
         self.n_jobs = n_jobs
         self.ties = ties
         self.copy = copy
+        self.recall = recall
+
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add rows after the others. Answers are those of one `fit` on all of them."""
+        self._check_can_grow()
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        rows, (earlier,) = self._check_new_rows(X), self._voters
+        values = joining.require_same_outputs(
+            targets.check_targets(y, len(rows)), earlier.width - 1
+        )
+        both: Any = earlier.targets, targets.target_voters(values, None).targets
+        weights = joining.joined_weights(earlier, sample_weight, len(rows))
+        self._grow(X, rows, [targets.target_voters(np.concatenate(both), weights)])
+        return self

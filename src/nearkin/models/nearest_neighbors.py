@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval
 
-from nearkin.models.base import NeighborsBase
+from nearkin.models.k_base import KNeighborsBase
 from nearkin.models.queries import KNeighborsMixin, RadiusNeighborsMixin
 
 
-class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, KNeighborsBase):
     """Exact search for the nearest rows, or for all rows within a radius.
 
     Parameters
@@ -19,10 +19,11 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
         How many rows `kneighbors` finds unless told otherwise.
     radius : float, default=1.0
         How far `radius_neighbors` looks unless told otherwise.
-    algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute"}, default="auto"
-        The index. All give the same answers. "auto" picks from the data and the distance, and
-        so does "ball_tree". "brute" reads every row, behind the scan's screen if the table is
-        large. "kd_tree" and "scan" refuse a distance that they cannot search exactly.
+    algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute", "hnsw"}, default="auto"
+        The index. All but "hnsw" give the same answers. "auto" picks an exact one from the data
+        and the distance, and so does "ball_tree". "brute" reads every row, behind the scan's
+        screen if the table is large. "kd_tree" and "scan" refuse a distance that they cannot
+        search exactly. "hnsw" is approximate, and needs the extra of that name.
     leaf_size : int, default=30
         Accepted for scikit-learn's sake; the tree sizes its own leaves.
     metric : str or callable, default="minkowski"
@@ -38,12 +39,17 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
         The number of threads. None uses all cores that are free.
     copy : bool, default=True
         With False the model may keep using the caller's array, which must then stay unchanged.
+        A memory-mapped array then stays on disk.
+    recall : float, default=0.95
+        The share of the true `n_neighbors` nearest rows that "hnsw" is to find.
 
     Attributes
     ----------
-    algorithm_ : {"kd_tree", "scan", "brute", "inverted", "graph"}
+    algorithm_ : {"kd_tree", "scan", "brute", "inverted", "graph", "hnsw"}
         The index in use. "inverted" lists the sparse rows by column, and "graph" serves
         "geodesic".
+    recall_ : float
+        The recall that `fit` measured for "hnsw", on rows that were held back; otherwise 1.
     effective_metric_ : str or callable
         The distance in use, by its main name: "l2", and "minkowski" with p=2, are "euclidean".
     effective_metric_params_ : dict
@@ -62,7 +68,8 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeighborsBase._parameter_constraints,
+        **KNeighborsBase._parameter_constraints,
+        **KNeighborsBase._own_constraints,
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
         "radius": [Interval(Real, 0, None, closed="both"), None],
     }
@@ -79,6 +86,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         copy: bool = True,
+        recall: float = 0.95,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -89,6 +97,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.copy = copy
+        self.recall = recall
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Index the rows `X`, dense or sparse, of shape (n_samples, n_features). `y` is ignored.
@@ -97,4 +106,12 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
         distance. Its rows are then indexed anew.
         """
         self._index(self._check_rows(X))
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Add the rows `X` after the others. Answers are those of one `fit` on all of them."""
+        self._check_can_grow()
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X)
+        self._adopt(self._searcher_with(self._check_new_rows(X)))
         return self

@@ -41,6 +41,14 @@ class Predictor(Explains, NeighborsBase):
 
     def _index_voters(self, rows: Points, all_voters: Sequence[Voters]) -> None:
         self._index(rows)
+        self._seat(all_voters)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():  # the searcher was built again, and may group rows anew
+            self._seat(self._voters)
+
+    def _seat(self, all_voters: Sequence[Voters]) -> None:
         self._voters = [replace(each, group_of=self._searcher.group_of) for each in all_voters]
 
     def _check_question(self, X: ArrayLike | None) -> Points | None:
@@ -104,10 +112,13 @@ class Classifier(ClassifierMixin, Predictor):
         weights = targets.check_sample_weight(sample_weight, len(rows))
         classes, voters = targets.class_voters(labels, weights, self.class_weight)
         self.outputs_2d_ = labels.ndim == 2
-        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
+        self._set_classes(classes)
         self._fit_outliers(classes, voters)
         self._index_voters(rows, voters)
         return self
+
+    def _set_classes(self, all_classes: list[Array]) -> None:
+        self.classes_: Any = all_classes if self.outputs_2d_ else all_classes[0]
 
     def _fit_outliers(self, all_classes: list[Array], all_voters: list[Voters]) -> None:
         """Prepare for queries that have no neighbours, where there can be such."""
@@ -153,6 +164,9 @@ class Classifier(ClassifierMixin, Predictor):
     def _all_classes(self) -> list[Array]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
+    def _coded_outputs(self) -> list[Any]:
+        return list(zip(self._all_classes(), (each.labels for each in self._voters), strict=True))
+
     def _possible_answers(self) -> list[Array]:
         return self._all_classes()
 
@@ -163,7 +177,7 @@ class Classifier(ClassifierMixin, Predictor):
 
     def _training_data(self) -> tuple[Points, Array, Floats | None]:
         """The arguments with which `fit` rebuilds this model."""
-        return self._searcher.take(slice(None)), self._labels(), self._voters[0].sample_weight
+        return self._searcher.all_rows(), self._labels(), self._voters[0].sample_weight
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -215,4 +229,4 @@ class Regressor(RegressorMixin, Predictor):
         (voters,) = self._voters
         assert voters.targets is not None
         values = voters.targets.reshape(-1, *self._target_shape)
-        return self._searcher.take(slice(None)), values, voters.sample_weight
+        return self._searcher.all_rows(), values, voters.sample_weight

@@ -17,6 +17,7 @@ from nearkin._base import Array, Floats
 from nearkin.models.voters import Voters
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
+Coded = tuple[Array, Array]  # an output's sorted classes, and each row's position among them
 
 
 def check_targets(y: ArrayLike | None, n_rows: int) -> Array:
@@ -78,7 +79,9 @@ def _refuse_times(name: str, values: Array) -> None:
         )
 
 
-def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
+def check_sample_weight(
+    sample_weight: ArrayLike | None, n_rows: int, may_all_be_zero: bool = False
+) -> Floats | None:
     """A copy of `sample_weight` as an array (n,)."""
     if sample_weight is None:
         return None
@@ -99,7 +102,7 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats 
         raise ValueError(
             f"sample_weight is {weights[row]} in row {row}. Weights must be finite and 0 or more."
         )
-    if not weights.any():
+    if not weights.any() and not may_all_be_zero:
         raise ValueError("sample_weight is zero for all rows. Give some a weight above 0.")
     _refuse_overflow("sample_weight", float(weights.max()) * n_rows)
     return weights
@@ -147,9 +150,16 @@ def class_voters(
 ) -> tuple[list[Array], list[Voters]]:
     """Each output's sorted classes and its voters, from checked targets and weights."""
     columns = targets.reshape(len(targets), -1).T
-    all_classes, all_voters = [], []
-    for column, wish in zip(columns, _for_each_output(class_weight, len(columns)), strict=True):
-        classes, labels = _encode_labels(column)
+    return coded_voters(list(map(encode_labels, columns)), sample_weight, class_weight)
+
+
+def coded_voters(
+    outputs: list[Coded], sample_weight: Floats | None, class_weight: ClassWeight
+) -> tuple[list[Array], list[Voters]]:
+    """As `class_voters`, from labels that are already encoded."""
+    all_voters = []
+    wishes = _for_each_output(class_weight, len(outputs))
+    for (classes, labels), wish in zip(outputs, wishes, strict=True):
         factors = _class_factors(wish, classes) if isinstance(wish, Mapping) else None
         if factors is not None:
             largest = float(factors.max()) * _largest_total(sample_weight, len(labels))
@@ -164,9 +174,8 @@ def class_voters(
         )
         if factors is not None and not voters.overall(None).any():
             raise ValueError("class_weight leaves all rows a weight of zero. Raise it for a class.")
-        all_classes.append(classes)
         all_voters.append(voters)
-    return all_classes, all_voters
+    return [classes for classes, _ in outputs], all_voters
 
 
 def class_multipliers(voters: Voters) -> Floats:
@@ -179,7 +188,7 @@ def class_multipliers(voters: Voters) -> Floats:
     return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
 
 
-def _encode_labels(column: Array) -> tuple[Array, Array]:
+def encode_labels(column: Array) -> Coded:
     if column.dtype == object and all(isinstance(label, Real | np.bool_) for label in column):
         column = np.array(column.tolist())
     try:

@@ -8,6 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearkin.models.base import NeighborsBase
+from nearkin.models.k_base import KNeighborsBase
 from nearkin.models.queries import KNeighborsMixin, RadiusNeighborsMixin
 
 
@@ -24,7 +25,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neigh
         return self
 
 
-class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
+class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer, KNeighborsBase):
     """Turns rows into a sparse graph of their k nearest training rows.
 
     Parameters
@@ -33,12 +34,12 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
         Whether an edge holds its distance or 1.
     n_neighbors : int, default=5
         The edges of each row. "distance" adds one, since a training row finds itself too.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, copy
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, copy, recall
         As in `NearestNeighbors`.
 
     Attributes
     ----------
-    algorithm_, effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_
+    algorithm_, recall_, effective_metric_, effective_metric_params_, n_samples_fit_
         As in `NearestNeighbors`.
 
     Examples
@@ -52,6 +53,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **_GraphTransformer._parameter_constraints,
+        **KNeighborsBase._own_constraints,
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
     }
 
@@ -69,6 +71,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         copy: bool = True,
+        recall: float = 0.95,
     ) -> None:
         self.mode = mode
         self.n_neighbors = n_neighbors
@@ -79,6 +82,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.copy = copy
+        self.recall = recall
 
     def transform(self, X: ArrayLike) -> Any:
         """A CSR matrix of shape (n_queries, n_samples_fit), each line ordered by distance."""

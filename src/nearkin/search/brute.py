@@ -13,6 +13,7 @@ from nearkin.metrics.functions import PythonFunction
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.search.collector import Collector, offer_tile
 from nearkin.search.index import PAIRS_A_TILE, Index
+from nearkin.search.mapped import Rows, unwritable
 
 _VALUES_A_BLOCK = 1 << 20
 
@@ -29,14 +30,13 @@ class _Tiled(Index):
 
 
 class Brute(_Tiled):
-    def __init__(self, rows: Array, metric: Metric, threads: int = 1) -> None:
+    def __init__(self, rows: Rows, metric: Metric, threads: int = 1) -> None:
         self.shape, self._metric = rows.shape, metric
         self.queries_a_task = max(128, PAIRS_A_TILE // len(rows))
-        blocks = [rows[block] for block in spans(len(rows), _VALUES_A_BLOCK // rows.shape[1])]
-        is_kept_as_it_is = metric.pack(blocks[0]) is blocks[0]
-        self._packed = read_only(
-            rows if is_kept_as_it_is else np.concatenate(run(metric.pack, blocks, threads))
-        )
+        first, blocks = rows[:1], spans(len(rows), _VALUES_A_BLOCK // rows.shape[1])
+        if metric.pack(first) is not first:
+            rows = np.concatenate(run(lambda block: metric.pack(rows[block]), blocks, threads))
+        self._packed = unwritable(rows)
 
     def take(self, positions: slice | Positions) -> Array:
         return self._metric.unpack(self._packed[positions])

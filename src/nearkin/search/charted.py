@@ -11,13 +11,14 @@ r of a query has a size of at most size_q + r + e_q + e, which bounds its e by w
 
     e <= blur * (size_q + r + e_q + 1) / (1 - blur).
 
-So an outlier widens nobody else's reach, and wide charts can be kept in float32.
+So an outlier widens nobody else's reach, and wide charts can be kept in float32. The coordinates of
+rows that stay on disk are not kept at all, but worked out again for the few that a scan asks for.
 """
 
 import math
 from collections.abc import Callable
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,8 +31,9 @@ from nearkin.metrics.norms import ROUNDING_MARGIN
 from nearkin.metrics.points import Points, dense
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
 from nearkin.search.index import Index
+from nearkin.search.mapped import Fetched, Rows, is_on_disk, unwritable
 from nearkin.search.radius import hits_within
-from nearkin.search.screens.base import sample_of
+from nearkin.search.screens.base import centre_and_unit, sample_of
 
 _SPARE_PLACES = 2
 _WIDEST_IN_FLOAT64 = 12
@@ -48,30 +50,35 @@ class _Placed(NamedTuple):
 
 class Charted(Index):
     def __init__(
-        self, rows: Array, metric: ChartedMetric, build: Callable[[Array], Index], threads: int
+        self, rows: Rows, metric: ChartedMetric, build: Callable[[Rows], Index], threads: int
     ) -> None:
-        self.shape, self._rows, self._metric = rows.shape, read_only(rows), metric
+        self.shape, self._rows, self._metric = rows.shape, unwritable(rows), metric
         sample = sample_of(rows)
         self._origin = np.median(sample, axis=0)
         sample = self._chart(sample)[0]
-        self._centre = np.median(sample, axis=0)
-        sizes = np.abs(sample - self._centre).max(axis=1)
-        self._unit = max(float(np.median(sizes[sizes > 0])), 1e-300) if sizes.any() else 1.0
+        self._centre, self._unit = centre_and_unit(sample)
 
         width = sample.shape[1]
-        dtype = np.float64 if width <= _WIDEST_IN_FLOAT64 else np.float32
-        coordinates = np.empty((len(rows), width), dtype)
+        self._dtype = np.float64 if width <= _WIDEST_IN_FLOAT64 else np.float32
+        kept = None if is_on_disk(rows) else np.empty((len(rows), width), self._dtype)
 
         def place(block: slice) -> float:
-            _, sizes, errors = self._place(rows[block], coordinates[block])
+            points = rows[block]
+            _, sizes, errors = self._place(
+                points, self._room(points) if kept is None else kept[block]
+            )
             return float(np.max(errors / (sizes + 1)))
 
         self._blur = max(run(place, spans(len(rows), _VALUES_IN_CACHE // width), threads))
         norm = metric.chart_norm
         # The length of a gap of 1 in every coordinate.
         self._diagonal = norm.finish(reduce(norm.combine, [1.0] * width))
-        self._inner = build(coordinates)
+        self._inner = build(Fetched(len(rows), self._coordinates_of) if kept is None else kept)
         self.name, self.queries_a_task = self._inner.name, self._inner.queries_a_task
+
+    @property
+    def approximate(self) -> Any:
+        return self._inner.approximate
 
     def take(self, positions: slice | Positions) -> Array:
         return self._rows[positions]
@@ -88,7 +95,7 @@ class Charted(Index):
         placed = self._place(queries, np.empty((len(queries), len(self._centre))))
         coordinates, doubtful = read_only(placed.coordinates), np.arange(len(queries))
         places = min(found.k + _SPARE_PLACES, self.shape[0]) if found.k else 0
-        measured = 0
+        measured, offered = 0, np.empty(0, np.int64)
         if places:
             near = nearest_collector(len(queries), places)
             self._inner.collect(coordinates, near)
@@ -97,18 +104,18 @@ class Charted(Index):
             if places == self.shape[0]:
                 return measured
             doubtful = np.flatnonzero(floors[:, -1] <= self._reach(placed, found.bounds))
+            offered = doubtful[:, None] * self.shape[0] + picks[doubtful]
 
         radii = self._reach(placed, found.bounds)[doubtful]
         for task, hits in hits_within(self._inner, coordinates[doubtful], radii, threads=1):
-            owners = hits.owners()
-            is_new = np.arange(len(owners)) >= hits.offsets[owners] + places
-            measured += self._offer(
-                queries, doubtful[task][owners[is_new]], hits.rows[is_new], found
-            )
+            owners = doubtful[task][hits.owners()]
+            is_new = ~np.isin(owners * self.shape[0] + hits.rows, offered[task])
+            measured += self._offer(queries, owners[is_new], hits.rows[is_new], found)
         return measured
 
     def _offer(self, queries: Floats, owners: Positions, picks: Positions, found: Collector) -> int:
-        distances = self._metric.measure_pairs(queries, owners, self._rows, picks)
+        rows: Any = self._rows  # read only through `take`
+        distances = self._metric.measure_pairs(queries, owners, rows, picks)
         offer_pairs(found, owners, distances, picks)
         return len(picks)
 
@@ -119,6 +126,13 @@ class Charted(Index):
             exact = self._metric.reach(distances) * (ROUNDING_MARGIN / self._unit)
             row_errors = (placed.sizes + exact + placed.errors + 1) * (2 * self._blur)
             return (exact + self._diagonal * (placed.errors + row_errors)) * ROUNDING_MARGIN
+
+    def _room(self, points: Array) -> Array:
+        return np.empty((len(points), len(self._centre)), self._dtype)
+
+    def _coordinates_of(self, positions: slice | Positions) -> Array:
+        points = self._rows[positions]
+        return self._place(points, self._room(points)).coordinates
 
     def _chart(self, points: Array) -> tuple[Floats, Floats | float]:
         with np.errstate(over="ignore", invalid="ignore"):

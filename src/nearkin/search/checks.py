@@ -1,5 +1,6 @@
 """Checks rows and queries, and brings them into the forms that kernels are compiled for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from nearkin._base import Array, RowError
 from nearkin._jit.threads import run, spans
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows, first_marked, flat
+from nearkin.search.mapped import Fetched, Rows
 
 MOST_ROWS = MOST_SPARSE_COLUMNS = 2**31 - 1
 LARGEST_VALUE = 1e300  # so that no gap, nor a sum of millions of them, overflows
@@ -35,30 +37,57 @@ def checked_points(
         return rows
 
     points = np.asarray(points)
+    dtype = _kernel_type(points, what)
+    result = points if _is_ready(points, dtype) and not copy else np.empty(points.shape, dtype)
+
+    def fill_and_check(block: slice) -> None:
+        if result is not points:
+            result[block] = points[block]
+        _refuse_bad_values(result[block], what, metric, first_row + block.start, offers_metrics)
+
+    _check_blocks(fill_and_check, points.shape, threads)
+    return result
+
+
+def rows_in_place(rows: Array) -> Rows:
+    """Training rows as kernels read them, with no copy made and no value checked."""
+    dtype = _kernel_type(rows, "training rows")
+    if _is_ready(rows, dtype):
+        return rows
+    return Fetched(len(rows), lambda wanted: np.require(rows[wanted], dtype, ["C", "A", "E"]))
+
+
+def check_in_place(rows: Rows, metric: Metric, threads: int) -> None:
+    def check(block: slice) -> None:
+        _refuse_bad_values(rows[block], "training rows", metric, block.start, offers_metrics=True)
+
+    _check_blocks(check, rows.shape, threads)
+
+
+def _kernel_type(points: Array, what: str) -> type:
     if points.ndim != 2 or points.shape[1] == 0 or points.dtype.kind not in "biuf":
         raise ValueError(
             f"The {what} must be a table of real numbers with at least one column, not an array "
             f"of shape {points.shape} and type {points.dtype}."
         )
-    dtype = np.float32 if np.can_cast(points.dtype, np.float32) else np.float64
-    is_ready = points.dtype == dtype and points.flags.c_contiguous and points.flags.aligned
-    result = points if is_ready and not copy else np.empty(points.shape, dtype)
+    return np.float32 if np.can_cast(points.dtype, np.float32) else np.float64
 
-    def fill_and_check(block: slice) -> ValueError | None:
-        if result is not points:
-            result[block] = points[block]
+
+def _is_ready(points: Array, dtype: type) -> bool:
+    return points.dtype == dtype and points.flags.c_contiguous and points.flags.aligned
+
+
+def _check_blocks(check: Callable[[slice], None], shape: tuple[int, ...], threads: int) -> None:
+    def fault_of(block: slice) -> ValueError | None:
         try:
-            _refuse_bad_values(result[block], what, metric, first_row + block.start, offers_metrics)
+            check(block)
         except ValueError as error:  # returned, so that the first row is named under any threads
             return error
         return None
 
-    for error in run(
-        fill_and_check, spans(len(points), _VALUES_A_TASK // points.shape[1]), threads
-    ):
+    for error in run(fault_of, spans(shape[0], _VALUES_A_TASK // shape[1]), threads):
         if error:
             raise error
-    return result
 
 
 def _sparse_rows(points: Any, metric: Metric, copy: bool) -> SparseRows:

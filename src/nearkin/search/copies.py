@@ -5,6 +5,8 @@ Groups are numbered in the order of their first rows. The k nearest groups by (d
 then hold the k nearest rows by (distance, position).
 """
 
+import copy
+
 import numpy as np
 from numba import int64
 
@@ -18,6 +20,7 @@ from nearkin.search.collector import (
     sort_parts,
     sorted_nearest,
 )
+from nearkin.search.mapped import Rows
 from nearkin.search.ragged import Ragged, offsets_of
 
 _SAMPLE = 2048
@@ -33,6 +36,15 @@ class Copies:
         self._starts = offsets_of(np.bincount(self.group_of)).astype(np.int32)
         self._members = np.argsort(self.group_of, kind="stable").astype(np.int32)
         self.n_groups = len(self._starts) - 1
+
+    def with_singles(self, count: int) -> "Copies":
+        """These groups, followed by one for each of `count` new rows."""
+        more, new = copy.copy(self), np.arange(count, dtype=np.int32)
+        more.group_of = np.concatenate([self.group_of, self.n_groups + new])
+        more._starts = np.concatenate([self._starts, len(self.group_of) + 1 + new])
+        more._members = np.concatenate([self._members, len(self.group_of) + new])
+        more.n_groups += count
+        return more
 
     def first_rows(self) -> Array:
         return self._members[self._starts[:-1]]
@@ -62,7 +74,7 @@ class Copies:
         return rows
 
 
-def copies_are_common(rows: Array) -> bool:
+def copies_are_common(rows: Rows) -> bool:
     """Judge from the pairs of equal rows in a sample."""
     if len(rows) <= 4 * _COPIES_WORTH_COLLAPSING:
         return False
@@ -75,7 +87,7 @@ def copies_are_common(rows: Array) -> bool:
 
 
 def _number_groups(rows: Array) -> Array:
-    bits = read_only(rows.view(np.uint32))
+    bits = read_only(rows.view(np.uint32 if rows.itemsize >= 4 else np.uint8))
     first_rows = np.full(1 << (2 * len(rows)).bit_length(), -1, np.int32)
     group_of, n_groups = np.empty(len(rows), np.int32), 0
     for block in spans(len(rows), _VALUES_BETWEEN_CHECKPOINTS // bits.shape[1]):

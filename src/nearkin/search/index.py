@@ -25,6 +25,11 @@ class Index(ABC):
     shape: tuple[int, ...]
     queries_a_task: int
 
+    @property
+    def approximate(self) -> Any:
+        """The HNSW index that answers for this one, if one does."""
+        return None
+
     @abstractmethod
     def take(self, positions: slice | Positions) -> Points:
         """The rows at these positions."""

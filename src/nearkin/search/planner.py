@@ -8,10 +8,12 @@ extends the trend to the whole table. It counts and never times, so its choice i
 
 import math
 import warnings
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from nearkin._base import Array, NearkinWarning
+from nearkin._base import NearkinWarning
 from nearkin._jit.compile import read_only
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.charts import ChartedMetric
@@ -20,10 +22,12 @@ from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.brute import Brute, SparseBrute
 from nearkin.search.charted import Charted
 from nearkin.search.collector import nearest_collector
+from nearkin.search.hnsw import Approximation, build_hnsw
 from nearkin.search.index import Index
 from nearkin.search.inverted import Inverted
 from nearkin.search.kd_build import LEAF_ROWS
 from nearkin.search.kd_tree import KdTree
+from nearkin.search.mapped import Fetched, Rows
 from nearkin.search.precomputed import Precomputed
 from nearkin.search.scan import MOST_COLUMNS, Scan
 
@@ -37,10 +41,31 @@ _LARGEST_TRIAL = 1 << 15
 _TRIAL_RATIO = 8
 
 
-def build_index(rows: Points, metric: Metric, algorithm: str, threads: int) -> Index:
+Algorithm = str | Approximation
+
+
+def algorithm_on_disk(shape: tuple[int, ...], metric: Metric, algorithm: str) -> str:
+    """The index for rows that stay on disk, told without reading them.
+
+    A tree holds a copy of its rows, which only with a few columns is smaller than a scan's codes.
+    """
+    if algorithm in ("kd_tree", "scan", "brute"):
+        return algorithm
+    if _pruning_norm(metric) is None or shape[1] >= MOST_COLUMNS:
+        return "brute"
+    return "kd_tree" if algorithm == "auto" and shape[1] <= _ALWAYS_TREE_COLUMNS else "scan"
+
+
+def _pruning_norm(metric: Metric) -> Norm | None:
     norm = metric.chart_norm if isinstance(metric, ChartedMetric) else metric.norm
-    if isinstance(norm, Minkowski) and norm.p < 1:  # no triangle inequality to prune by
-        norm = None
+    has_no_triangle_inequality = isinstance(norm, Minkowski) and norm.p < 1
+    return None if has_no_triangle_inequality else norm
+
+
+def build_index(rows: Points | Rows, metric: Metric, algorithm: Algorithm, threads: int) -> Index:
+    if isinstance(algorithm, Approximation):
+        return _build_approximate(rows, metric, algorithm, threads)
+    norm = _pruning_norm(metric)
     can_scan = norm is not None and rows.shape[1] < MOST_COLUMNS
     if (algorithm == "kd_tree" and norm is None) or (algorithm == "scan" and not can_scan):
         raise ValueError(
@@ -55,6 +80,7 @@ def build_index(rows: Points, metric: Metric, algorithm: str, threads: int) -> I
         )
 
     if metric.takes is Input.DISTANCES:
+        assert not isinstance(rows, Fetched)
         return Precomputed(rows)
     if isinstance(rows, SparseRows):
         if algorithm == "kd_tree":
@@ -67,19 +93,44 @@ def build_index(rows: Points, metric: Metric, algorithm: str, threads: int) -> I
     if norm is None or algorithm == "brute" or (algorithm == "auto" and len(rows) < LEAF_ROWS):
         return Brute(rows, metric, threads)
 
-    def build(points: Array) -> Index:
-        if algorithm == "scan" or (
-            algorithm == "auto" and can_scan and not _tree_wins(points, norm)
-        ):
-            return Scan(points, norm, threads)
-        return KdTree(points, norm, threads)
-
-    return (
-        Charted(rows, metric, build, threads) if isinstance(metric, ChartedMetric) else build(rows)
-    )
+    if not can_scan and algorithm == "auto":
+        algorithm = "kd_tree"
+    return _over_chart(rows, metric, partial(_build_exact, norm, algorithm, threads), threads)
 
 
-def _tree_wins(rows: Array, norm: Norm) -> bool:
+def _build_exact(norm: Norm, algorithm: str, threads: int, points: Rows) -> Index:
+    if algorithm == "scan" or (algorithm == "auto" and not _tree_wins(points, norm)):
+        return Scan(points, norm, threads)
+    return KdTree(points[:], norm, threads)
+
+
+def _build_approximate(
+    rows: Points | Rows, metric: Metric, wanted: Approximation, threads: int
+) -> Index:
+    norm = _pruning_norm(metric)
+    if norm is None or isinstance(norm, Minkowski) or isinstance(rows, SparseRows):
+        what = "sparse rows" if isinstance(rows, SparseRows) else f"the metric {metric.name!r}"
+        raise ValueError(
+            f"algorithm='hnsw' does not take {what}. It searches dense rows under the Euclidean, "
+            "Manhattan or Chebyshev distance, or one that a change of coordinates turns into one "
+            "of them, such as cosine. Use algorithm='auto'."
+        )
+
+    def build(points: Rows) -> Index:
+        return build_hnsw(points, norm, wanted, threads) or _build_exact(
+            norm, "auto", threads, points
+        )
+
+    return _over_chart(rows, metric, build, threads)
+
+
+def _over_chart(rows: Rows, metric: Metric, build: Callable[[Rows], Index], threads: int) -> Index:
+    if isinstance(metric, ChartedMetric):
+        return Charted(rows, metric, build, threads)
+    return build(rows)
+
+
+def _tree_wins(rows: Rows, norm: Norm) -> bool:
     n_rows, n_columns = rows.shape
     affordable = _rows_a_tree_may_read(n_rows, n_columns, norm)
     if n_columns <= _ALWAYS_TREE_COLUMNS or n_rows <= affordable:

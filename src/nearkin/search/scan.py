@@ -7,18 +7,20 @@ float64, and true distances replace the upper bounds. So nothing can overflow, a
 codes describe badly degrades to measuring every row.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin._base import Array, Floats, Positions
-from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only, routine
-from nearkin._jit.threads import checkpoint
+from nearkin._jit.compile import aligned_zeros, inlined, kernel, routine
+from nearkin._jit.threads import checkpoint, spans
 from nearkin._jit.tiles import TILE_QUERIES, TILE_ROWS, Path
 from nearkin._jit.vectors import GATHERED_ROWS, lowest_bit
 from nearkin.metrics.norms import ROUNDING_MARGIN, Euclidean, Norm, measure_picked
 from nearkin.search.collector import Collector, nearest_collector, offer
 from nearkin.search.index import Index
+from nearkin.search.mapped import Fetched, Rows, unwritable
 from nearkin.search.screens.base import (
     GATE_SIZE,
     Codes,
@@ -35,6 +37,7 @@ from nearkin.search.screens.grid import GridScreen
 MOST_COLUMNS = 1 << 22  # the screens sum codes in int32
 _CODES_BETWEEN_CHECKPOINTS = 1 << 29
 _QUERY_CODES_IN_CACHE = 1 << 18
+_VALUES_A_FETCH = 1 << 20
 
 
 class Waiting(NamedTuple):
@@ -45,11 +48,20 @@ class Waiting(NamedTuple):
     ranges: Floats  # (queries, capacity, 2): lower and upper bound, in the screen's unit
 
 
+class Due(NamedTuple):
+    """A range of queries whose lists are to be settled, and where their waiting rows are."""
+
+    first: int
+    stop: int
+    rows: Array
+    places: Array  # like `Waiting.rows`, but counted within `rows`
+
+
 class Scan(Index):
     name = "scan"
 
-    def __init__(self, rows: Array, norm: Norm, threads: int, path: Path | None = None) -> None:
-        self.shape, self._rows, self._norm = rows.shape, read_only(rows), norm
+    def __init__(self, rows: Rows, norm: Norm, threads: int, path: Path | None = None) -> None:
+        self.shape, self._rows, self._norm = rows.shape, unwritable(rows), norm
         self._screen: Screen = (
             EuclideanScreen(rows, threads, path)
             if isinstance(norm, Euclidean)
@@ -74,12 +86,13 @@ class Scan(Index):
         )
         gates = np.empty((n_queries, GATE_SIZE), np.float32)
         totals = aligned_zeros((TILE_QUERIES, TILE_ROWS), np.int32)
-        batch = np.zeros(GATHERED_ROWS, np.int64), np.empty(GATHERED_ROWS)
+        batch = np.zeros((2, GATHERED_ROWS), np.int64), np.empty(GATHERED_ROWS)
         panels_a_call = max(1, _CODES_BETWEEN_CHECKPOINTS // (queries.size * TILE_ROWS))
         to_screen_unit = ROUNDING_MARGIN / self._screen.unit
 
         with np.errstate(over="ignore"):
             uppers.bounds[:] = found.bounds * to_screen_unit
+            uppers.distances[:] = found.distances * to_screen_unit
         panel = measured = 0
         while panel < n_panels:
             checkpoint()
@@ -88,18 +101,24 @@ class Scan(Index):
                 self._screen.codes, encoded, len(self._rows), panels, uppers, waiting, gates, totals
             )
             fewest = 0 if panel == n_panels else capacity // 2
-            measured += _settle(
-                self._norm,
-                self._rows,
-                queries,
-                waiting,
-                fewest,
-                uppers,
-                found,
-                to_screen_unit,
-                batch,
-            )
+            for due in self._due(waiting, fewest, uppers.bounds):
+                measured += _settle(
+                    self._norm, due, queries, waiting, fewest, uppers, found, to_screen_unit, batch
+                )
         return measured
+
+    def _due(self, waiting: Waiting, fewest: int, bounds: Floats) -> Iterator[Due]:
+        n_queries, capacity = waiting.rows.shape
+        if not isinstance(self._rows, Fetched):
+            yield Due(0, n_queries, self._rows, waiting.rows)
+            return
+        is_wanted = np.arange(capacity) < (waiting.counts * (waiting.counts > fewest))[:, None]
+        is_wanted &= ~(waiting.ranges[:, :, 0] > bounds[:, None])
+        places, most = np.zeros_like(waiting.rows), max(1, is_wanted.sum(axis=1).max())
+        for span in spans(n_queries, _VALUES_A_FETCH // (int(most) * self.shape[1])):
+            positions = waiting.rows[span][is_wanted[span]]
+            places[span][is_wanted[span]] = np.arange(len(positions))
+            yield Due(span.start, span.stop, self._rows[positions], places)
 
 
 @kernel
@@ -161,7 +180,7 @@ def _add_waiting(
 @kernel
 def _settle(
     norm: Norm,
-    rows: Array,
+    due: Due,
     queries: Floats,
     waiting: Waiting,
     fewest: int,
@@ -172,8 +191,9 @@ def _settle(
 ) -> int:
     """Empty the waiting lists longer than `fewest`. Returns the number of rows measured."""
     picks, distances = batch
-    measured = 0
-    for query in range(len(queries)):
+    picks[:] = 0  # spare lanes are measured too
+    rows, measured = due.rows, 0
+    for query in range(due.first, due.stop):
         count = waiting.counts[query]
         if count <= fewest:
             continue
@@ -185,7 +205,8 @@ def _settle(
                 bound = min(kth_upper, found.bounds[query] * to_screen_unit)
                 if ranges[place, 0] > bound or (ranges[place, 1] <= kth_upper) != is_likely:
                     continue
-                picks[n_picked] = waiting.rows[query, place]
+                picks[0, n_picked] = due.places[query, place]
+                picks[1, n_picked] = waiting.rows[query, place]
                 n_picked += 1
                 measured += 1
                 if n_picked == GATHERED_ROWS:
@@ -212,6 +233,6 @@ def _measure(
     distances: Floats,
     found: Collector,
 ) -> None:
-    measure_picked(norm, queries[query], rows, picks, distances)
+    measure_picked(norm, queries[query], rows, picks[0], distances)
     for pick in range(n_picked):
-        offer(found, query, distances[pick], picks[pick])
+        offer(found, query, distances[pick], picks[1, pick])

@@ -1,24 +1,22 @@
 """The one door to search: checks input, shares queries among threads, and orders the answers."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import checkpoint, run, spans, thread_count
-from nearkin.metrics import Input, Metric
-from nearkin.metrics.geodesic import GeodesicMetric
-from nearkin.metrics.points import Points
-from nearkin.search.checks import MOST_ROWS, checked_points
+from nearkin.metrics import Metric
+from nearkin.metrics.points import Points, stacked
+from nearkin.search.checks import checked_points
 from nearkin.search.collector import nearest_collector, sorted_nearest
-from nearkin.search.copies import Copies, copies_are_common
-from nearkin.search.geodesic import Geodesic
+from nearkin.search.hnsw import Approximation
 from nearkin.search.index import PAIRS_A_TILE, TIE_TOLERANCE, Index
-from nearkin.search.planner import ALGORITHMS, build_index
+from nearkin.search.planner import ALGORITHMS, Algorithm
 from nearkin.search.radius import hits_within
 from nearkin.search.ragged import Ragged, join
+from nearkin.search.stock import Stock
 
 # These bound what a thread holds beside the answer.
 _PLACES_A_TASK = 1 << 17
@@ -28,7 +26,7 @@ _SMALLEST_SHARED_SEARCH = 1 << 18  # queries x rows x columns; below it, a threa
 
 
 class Searcher:
-    """Exact search among fixed rows.
+    """Search among fixed rows, which is exact unless an `Approximation` is asked for.
 
     Answers are ordered by (distance, row position), and are the same for every algorithm, thread
     count and batch size. Where a method takes `skip`, query i leaves out row ``skip[i]``.
@@ -38,50 +36,62 @@ class Searcher:
         self,
         rows: Any,
         metric: Metric,
-        algorithm: str = "auto",
+        algorithm: Algorithm = "auto",
         n_jobs: int | None = None,
         copy: bool = True,
     ) -> None:
-        if algorithm not in ALGORITHMS:
-            raise ValueError(f"algorithm must be one of {ALGORITHMS}, not {algorithm!r}.")
-        threads = thread_count(n_jobs) if metric.is_thread_safe else 1
-        if not 0 < (count := rows.shape[0]) <= MOST_ROWS:
-            raise ValueError(f"Search needs 1 to {MOST_ROWS:,} training rows, not {count:,}.")
-        rows = checked_points(rows, "training rows", metric, threads, copy)
-        self.n_rows, self.n_columns = rows.shape
-        self.row_size = -(-rows.size // self.n_rows)  # the values that a row stores, on average
-        self.metric, self._asked_algorithm = metric.fitted(rows), algorithm
-        self._copies, self.is_sparse = None, not isinstance(rows, np.ndarray)
-        may_collapse = isinstance(rows, np.ndarray) and metric.takes is not Input.DISTANCES
-        if may_collapse and copies_are_common(rows):
-            self._copies = Copies(rows)
-            rows = rows[self._copies.first_rows()]
-        self.n_groups = len(rows)
-        self._index: Index
-        if isinstance(self.metric, GeodesicMetric):
-            steps = partial(
-                Searcher, metric=self.metric.step, algorithm=algorithm, n_jobs=n_jobs, copy=False
-            )
-            self._index = Geodesic(rows, self.metric, steps, threads)
-        else:
-            self._index = build_index(rows, self.metric, algorithm, threads)
+        self._adopt(Stock(rows, metric, algorithm, n_jobs, copy, Searcher))
+
+    def _adopt(self, stock: Stock) -> None:
+        self._stock, self._copies, self.metric = stock, stock.copies, stock.metric
+        self.n_rows, self.n_columns, self.is_sparse = stock.n_rows, stock.n_columns, stock.is_sparse
+        self.n_groups = stock.copies.n_groups if stock.copies else stock.n_rows
+        self.row_size = -(-stock.size // stock.n_rows)  # the values that a row stores, on average
+        self.algorithm = stock.algorithm
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # An index suits one CPU, and is quickly built again.
-        return Searcher, (self.take(slice(None)), self.metric, self._asked_algorithm, None, False)
+        # An exact index suits one CPU, and is quickly built again.
+        same = self.algorithm if self.algorithm in ALGORITHMS else "auto"
+        return Searcher, (self.all_rows(), self.metric, self.approximation() or same, None, False)
 
     @property
-    def algorithm(self) -> str:
-        return self._index.name
+    def _index(self) -> Index:
+        return self._stock.index
 
     @property
     def group_of(self) -> Array | None:
         """The group of identical rows that each row is in, or None if each row is its own."""
         return self._copies.group_of if self._copies else None
 
+    @property
+    def recall(self) -> float:
+        return self._index.approximate.setting.recall if self.algorithm == "hnsw" else 1.0
+
+    def approximation(self) -> Approximation | None:
+        """What builds the same approximate index again, if this is one."""
+        if self.algorithm != "hnsw":
+            return None
+        setting, graph = self._index.approximate.setting, self._index.approximate.graph
+        return Approximation(setting.k, setting.recall, (setting, graph.links()))
+
     def take(self, positions: slice | Positions) -> Points:
         """The training rows at these positions."""
-        return self._index.take(self._copies.group_of[positions] if self._copies else positions)
+        return self._stock.take(positions)
+
+    def all_rows(self) -> Points:
+        return self._stock.all_rows()
+
+    def with_rows(
+        self, rows: Any, asked: Metric, algorithm: Algorithm, n_jobs: int | None = None
+    ) -> "Searcher":
+        """A searcher over these rows too, whose distance was `asked` for. This one stays as is."""
+        rows = self._stock.checked_rows(rows, n_jobs)
+        if asked.depends_on_rows or self._stock.is_outgrown_by(len(rows)):
+            metric = asked if asked.depends_on_rows else self.metric
+            return Searcher(stacked([self.all_rows(), rows]), metric, algorithm, n_jobs, copy=False)
+        more = object.__new__(Searcher)
+        more._adopt(self._stock.with_rows(rows, algorithm, n_jobs))
+        return more
 
     def nearest(
         self, queries: Any, k: int, skip: Positions | None = None, n_jobs: int | None = None

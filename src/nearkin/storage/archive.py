@@ -6,21 +6,27 @@ size, and each array's data starts at a multiple of 64 bytes, where it can be ma
 
 import json
 import math
+import mmap
 import struct
 import sys
 import zipfile
+import zlib
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
 from nearkin._base import Array
+from nearkin._jit.threads import spans
+from nearkin.search.mapped import Unread
+from nearkin.storage.errors import damaged
 
 MANIFEST = "nearkin.json"
 
 _ALIGNMENT = 64
 _PADDING_FIELD = 0x4B4E  # any id that zip tools do not know, and so skip
 _HEADER_SIZE, _ZIP64_FIELD_SIZE = 30, 20
+_BYTES_A_STEP = 1 << 24  # between two chances to see Ctrl-C
 
 
 def is_plain(dtype: np.dtype) -> bool:
@@ -59,7 +65,9 @@ def is_archive(file: BinaryIO) -> bool:
 class ArchiveReader:
     """The members of an open file. Damage raises whatever zipfile, json or NumPy make of it."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, maps_tables: bool = False) -> None:
+        self._file, self._maps_tables = file, maps_tables
+        self._maps: list[Unread] = []
         self._unread = file.seek(0, 2)
         try:
             self._archive = zipfile.ZipFile(file)
@@ -70,17 +78,20 @@ class ArchiveReader:
         return json.loads(self._archive.read(self._member(MANIFEST)))
 
     def array(self, name: str) -> Array:
-        """A member as a new C-contiguous array in this machine's byte order."""
+        """A member as a C-contiguous array in this machine's byte order."""
         member = self._member(name)
         with self._archive.open(member) as stream:
             if npy.read_magic(stream) != (1, 0):
                 raise ValueError(f"{name} is not in version 1.0 of the .npy format")
-            shape, _, dtype = npy.read_array_header_1_0(stream)
+            shape, is_by_column, dtype = npy.read_array_header_1_0(stream)
             if not is_plain(dtype) or not dtype.itemsize:
                 raise ValueError(f"{name} holds values of type {dtype}")
             # Checked before anything is allocated. Reading to the very end verifies the checksum.
             if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
                 raise ValueError(f"{name} is not the size that its shape {shape} needs")
+            is_table = len(shape) == 2 and min(shape) > 0 and dtype.kind in "iuf"
+            if self._maps_tables and is_table and dtype.isnative and not is_by_column:
+                return self._mapped(member, shape, dtype)
             stream.seek(0)
             array = npy.read_array(stream, allow_pickle=False)
         array = np.asarray(array, dtype.newbyteorder("="), order="C")
@@ -89,6 +100,29 @@ class ArchiveReader:
             if array.ravel().view(code).max() > largest:
                 raise ValueError(f"{name} holds bytes that are no {dtype}")
         return array
+
+    def verify_unawaited(self) -> None:
+        """Check the mapped arrays that no searcher will check on first use."""
+        for mapping in self._maps:
+            if not mapping.is_awaited:
+                mapping.verify()
+
+    def _mapped(self, member: zipfile.ZipInfo, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        mapping = Unread(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        lengths = struct.unpack_from("<HH", mapping, member.header_offset + _HEADER_SIZE - 4)
+        start = member.header_offset + _HEADER_SIZE + sum(lengths)
+        stop, name = start + member.file_size, self._file.name
+
+        def checksum(mapping: Unread) -> None:
+            content, crc = memoryview(mapping)[start:stop], 0
+            for block in spans(len(content), _BYTES_A_STEP):
+                crc = zlib.crc32(content[block], crc)
+            if crc != member.CRC:
+                raise damaged(name, f"{member.filename} fails its checksum")
+
+        mapping.check = checksum
+        self._maps.append(mapping)
+        return np.ndarray(shape, dtype, mapping, stop - math.prod(shape) * dtype.itemsize)
 
     def _member(self, name: str) -> zipfile.ZipInfo:
         if name not in self._archive.NameToInfo:

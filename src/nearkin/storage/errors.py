@@ -11,3 +11,9 @@ class NewerFileError(ModelFileError):
 
 class UnsavableModelError(ValueError):
     """The model holds something that is not data, or is not a fitted model of ours."""
+
+
+def damaged(path: object, reason: str) -> ModelFileError:
+    return ModelFileError(
+        f"{str(path)!r} is damaged or cut off ({reason[:200]}); copy it again or fit a new model"
+    )

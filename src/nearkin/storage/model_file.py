@@ -8,7 +8,7 @@ import nearkin
 from nearkin._base import Array
 from nearkin.storage.archive import ArchiveReader, is_archive, write_archive
 from nearkin.storage.atomic import AnyPath, atomic_write
-from nearkin.storage.errors import ModelFileError, NewerFileError
+from nearkin.storage.errors import ModelFileError, NewerFileError, damaged
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms import restore_model, store_model
 from nearkin.storage.values import decode, encode
@@ -45,13 +45,16 @@ def save(model: Any, path: AnyPath) -> None:
     write_model(model, path)
 
 
-def load(path: AnyPath) -> Any:
+def load(path: AnyPath, mmap: bool = False) -> Any:
     """Read a model that `save` or the command line wrote. No code in the file is run.
 
     Parameters
     ----------
     path : str or path-like
         The model file.
+    mmap : bool, default=False
+        Leave the training rows of a neighbour estimator in the file, which must then stay
+        unchanged. Its first search reads them once, to check them and to make their 8-bit codes.
 
     Returns
     -------
@@ -70,7 +73,7 @@ def load(path: AnyPath) -> Any:
     >>> nearkin.load("encoder.nearkin")
     TableEncoder(scaling='robust')
     """
-    return read_model(path)[0]
+    return read_model(path, mmap)[0]
 
 
 def write_model(model: Any, path: AnyPath, notes: dict[str, Any] | None = None) -> None:
@@ -87,32 +90,30 @@ def write_model(model: Any, path: AnyPath, notes: dict[str, Any] | None = None) 
         write_archive(file, manifest, arrays)
 
 
-def read_model(path: AnyPath) -> tuple[Any, dict[str, Any]]:
+def read_model(path: AnyPath, mmap: bool = False) -> tuple[Any, dict[str, Any]]:
     """A model and its notes, which are empty if it has none. An absent file raises OSError."""
     name = repr(os.fspath(path))
     with Path(path).open("rb") as file:
         try:
             if is_archive(file):
-                return _read(file)
+                return _read(file, mmap)
         except NewerFileError as unknown:
             raise NewerFileError(
                 f"{name} needs a newer nearkin than {nearkin.__version__}, as it has {unknown}; "
                 "upgrade nearkin"
             ) from None
-        except (MemoryError, Warning):
+        except (ImportError, MemoryError, ModelFileError, Warning):
             raise
         except Exception as error:  # the parsers and validators beneath raise many kinds
             reason = " ".join(str(error).split()) or type(error).__name__
-            raise ModelFileError(
-                f"{name} is damaged or cut off ({reason[:200]}); copy it again or fit a new model"
-            ) from error
+            raise damaged(os.fspath(path), reason) from error
     raise ModelFileError(
         f"{name} is not a nearkin model file; give one written by 'nearkin fit' or nearkin.save"
     )
 
 
-def _read(file: BinaryIO) -> tuple[Any, dict[str, Any]]:
-    archive = ArchiveReader(file)
+def _read(file: BinaryIO, mmap: bool) -> tuple[Any, dict[str, Any]]:
+    archive = ArchiveReader(file, mmap)
     manifest = Fields(archive.manifest())
     version = manifest.get("version", int)
     require(manifest.get("format", str) == "nearkin" and version >= 1, "its format is unknown")
@@ -120,4 +121,6 @@ def _read(file: BinaryIO) -> tuple[Any, dict[str, Any]]:
         raise NewerFileError(f"format version {version}")
     notes = decode(manifest.get("notes", dict), archive.array)
     require(isinstance(notes, dict), "its notes are malformed")
-    return restore_model(Fields(decode(manifest.get("model", dict), archive.array))), notes
+    model = restore_model(Fields(decode(manifest.get("model", dict), archive.array)))
+    archive.verify_unawaited()
+    return model, notes

@@ -30,6 +30,17 @@ class Origin(NamedTuple):
                 labels = None
         return cls(labels, library)
 
+    def followed_by(self, other: "Origin", n_rows: int, n_more: int) -> "Origin":
+        """For these rows and then the other's. Rows without labels go by their new positions."""
+        positions = np.arange(n_rows, n_rows + n_more)
+        more = positions if other.labels is None else other.labels
+        if self.labels is None and more.dtype.kind == "i" and np.array_equal(more, positions):
+            return self
+        parts = [np.arange(n_rows) if self.labels is None else self.labels, more]
+        if parts[0].dtype.kind != more.dtype.kind:
+            parts = [np.array(list(part), dtype=object) for part in parts]
+        return Origin(np.concatenate(parts), self.library or other.library)
+
     def labels_of(self, rows: Positions) -> Array:
         return rows if self.labels is None else self.labels[rows]
 

@@ -12,11 +12,13 @@ import numpy as np
 
 from nearkin._base import Array, Floats
 from nearkin._jit.compile import inlined, method_of_first
+from nearkin.search.mapped import Rows
 
 # Some thirty times the rounding of one float32 operation; a gate has fewer than ten.
 FLOAT32_SLACK = 2e-6
 
 GATE_SIZE = 3
+VALUES_A_TASK = 1 << 18  # of encoding
 _SAMPLE_ROWS = 512
 _SAMPLE_VALUES = 1 << 18
 
@@ -38,10 +40,18 @@ class Screen(ABC):
     def encode_queries(self, queries: Floats) -> Packed: ...
 
 
-def sample_of(rows: Array) -> Floats:
+def sample_of(rows: Rows) -> Floats:
     size = min(len(rows), _SAMPLE_ROWS, max(32, _SAMPLE_VALUES // rows.shape[1]))
     picks = np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))
     return rows[picks].astype(np.float64)
+
+
+def centre_and_unit(rows: Rows) -> tuple[Floats, float]:
+    """The columns' medians, and a typical row's widest gap to them."""
+    sample = sample_of(rows)
+    centre = np.median(sample, axis=0)
+    sizes = np.abs(sample - centre).max(axis=1)
+    return centre, max(float(np.median(sizes[sizes > 0])), 1e-300) if sizes.any() else 1.0
 
 
 @inlined

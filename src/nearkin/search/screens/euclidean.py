@@ -37,7 +37,15 @@ from nearkin._jit.vectors import (
     store,
     zeros,
 )
-from nearkin.search.screens.base import FLOAT32_SLACK, Packed, Screen, rounded_up, sample_of
+from nearkin.search.mapped import Rows
+from nearkin.search.screens.base import (
+    FLOAT32_SLACK,
+    VALUES_A_TASK,
+    Packed,
+    Screen,
+    centre_and_unit,
+    rounded_up,
+)
 
 SCALE, ERROR, SQUARED_NORM, ROW_TERM = range(4)
 
@@ -106,12 +114,9 @@ class _Format(NamedTuple):
 
 
 class EuclideanScreen(Screen):
-    def __init__(self, rows: Array, threads: int, path: Path | None = None) -> None:
+    def __init__(self, rows: Rows, threads: int, path: Path | None = None) -> None:
         path = best_path(dot_tile_is_right) if path is None else path
-        sample, width = sample_of(rows), rows.shape[1]
-        centre = np.median(sample, axis=0)
-        sizes = np.abs(sample - centre).max(axis=1)
-        self.unit = max(float(np.median(sizes[sizes > 0])), 1e-300) if sizes.any() else 1.0
+        (centre, self.unit), width = centre_and_unit(rows), rows.shape[1]
         self._n_words = -(-width // _LANES) * 2
 
         is_narrow = INSTRUCTIONS[type(path)].dot_of_four is None
@@ -128,21 +133,26 @@ class EuclideanScreen(Screen):
     def encode_queries(self, queries: Floats) -> Packed:
         return self._encode(queries, self._query_format, TILE_QUERIES, self._n_words, 1)
 
-    def _encode(self, points: Array, form: _Format, group: int, words: int, threads: int) -> Packed:
+    def _encode(self, points: Rows, form: _Format, group: int, words: int, threads: int) -> Packed:
         n_groups = -(-len(points) // group)
         packed = Packed(
             aligned_zeros((n_groups, words, group), np.int32),
             aligned_zeros((n_groups, 4, group), np.float32),
         )
-        points = read_only(points)
 
         def encode(task: slice) -> None:
             centred, codes = np.zeros(4 * self._n_words), np.empty(self._n_words, np.int32)
             _encode(
-                points, task.start, task.stop, form, packed, centred, codes.view(np.int8), codes
+                read_only(points[task]),
+                task.start,
+                form,
+                packed,
+                centred,
+                codes.view(np.int8),
+                codes,
             )
 
-        run(encode, spans(len(points), (1 << 20) // points.shape[1], threads, group), threads)
+        run(encode, spans(len(points), VALUES_A_TASK // points.shape[1], threads, group), threads)
         return packed
 
 
@@ -150,7 +160,6 @@ class EuclideanScreen(Screen):
 def _encode(
     points: Array,
     start: int,
-    stop: int,
     form: _Format,
     packed: Packed,
     centred: Floats,
@@ -158,10 +167,10 @@ def _encode(
     code_words: Array,
 ) -> None:
     group_size = packed.words.shape[2]
-    for point in range(start, stop):
+    for point in range(start, start + len(points)):
         words = packed.words[point // group_size, :, point % group_size]
         facts = packed.facts[point // group_size, :, point % group_size]
-        values = points[point]
+        values = points[point - start]
         for column in range(len(values)):
             centred[column] = (values[column] - form.centre[column]) * form.inverse_unit
         scale = _scale_for(centred, form)

@@ -42,7 +42,15 @@ from nearkin.metrics.norms import (
     rescaled_distance,
     term,
 )
-from nearkin.search.screens.base import FLOAT32_SLACK, Packed, Screen, rounded_up, sample_of
+from nearkin.search.mapped import Rows
+from nearkin.search.screens.base import (
+    FLOAT32_SLACK,
+    VALUES_A_TASK,
+    Packed,
+    Screen,
+    rounded_up,
+    sample_of,
+)
 
 ERROR, EXCESS = range(2)
 
@@ -167,7 +175,7 @@ def _bounds(query: Array, row: Array, least: float, most: float) -> tuple[float,
 
 
 class GridScreen(Screen):
-    def __init__(self, rows: Array, norm: Norm, threads: int, path: Path | None = None) -> None:
+    def __init__(self, rows: Rows, norm: Norm, threads: int, path: Path | None = None) -> None:
         self._norm = norm
         self._lows, self.unit = _fit_windows(sample_of(rows), norm)
         packed = self._encode(rows, TILE_ROWS, threads)
@@ -184,23 +192,28 @@ class GridScreen(Screen):
     def encode_queries(self, queries: Floats) -> Packed:
         return self._encode(queries, TILE_QUERIES, 1)
 
-    def _encode(self, points: Array, group: int, threads: int) -> Packed:
+    def _encode(self, points: Rows, group: int, threads: int) -> Packed:
         n_groups, n_words = -(-len(points) // group), -(-points.shape[1] // _WORD_COLUMNS)
         packed = Packed(
             aligned_zeros((n_groups, n_words, group), np.int64),
             aligned_zeros((n_groups, 2, group), np.float32),
         )
-        points = read_only(points)
 
         def encode(task: slice) -> None:
             scratch, codes = np.zeros((3, n_words * _WORD_COLUMNS)), np.empty(n_words, np.int64)
             window = self._lows, 1 / self.unit
             bytes_and_words = codes.view(np.uint8), codes
             _encode(
-                self._norm, points, task.start, task.stop, window, packed, scratch, *bytes_and_words
+                self._norm,
+                read_only(points[task]),
+                task.start,
+                window,
+                packed,
+                scratch,
+                *bytes_and_words,
             )
 
-        run(encode, spans(len(points), (1 << 20) // points.shape[1], threads, group), threads)
+        run(encode, spans(len(points), VALUES_A_TASK // points.shape[1], threads, group), threads)
         return packed
 
 
@@ -234,7 +247,6 @@ def _encode(
     norm: Norm,
     points: Array,
     start: int,
-    stop: int,
     window: tuple[Floats, float],
     packed: Packed,
     scratch: Floats,
@@ -244,8 +256,8 @@ def _encode(
     lows, inverse_width = window
     places, errors, origin = scratch[0], scratch[1], scratch[2]
     group_size = packed.words.shape[2]
-    for point in range(start, stop):
-        values = points[point]
+    for point in range(start, start + len(points)):
+        values = points[point - start]
         for column in range(len(values)):
             place = (values[column] - lows[column]) * inverse_width
             places[column] = min(max(place, -2 * _LARGEST_EXCESS), 2 * _LARGEST_EXCESS)

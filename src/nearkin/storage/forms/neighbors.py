@@ -7,17 +7,18 @@ through the same checks as a user's before any kernel sees them.
 import numpy as np
 
 from nearkin._base import Array
+from nearkin.models.joining import with_declared
 from nearkin.models.knn_classifier import KNeighborsClassifier
 from nearkin.models.knn_regressor import KNeighborsRegressor
 from nearkin.models.nearest_neighbors import NearestNeighbors
-from nearkin.models.targets import class_voters
+from nearkin.models.targets import coded_voters
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
 
 
 def _store_search(model: NearestNeighbors) -> State:
-    return store_rows(model, model._searcher.take(slice(None)))
+    return store_rows(model, model._searcher.all_rows())
 
 
 def _restore_search(model: NearestNeighbors, state: Fields) -> None:
@@ -34,8 +35,8 @@ def _restore_regressor(model: KNeighborsRegressor, state: Fields) -> None:
 
 
 def _store_classifier(model: KNeighborsClassifier) -> State:
-    rows, labels, weights = model._training_data()
-    classes, voters = class_voters(labels, weights, model.class_weight)
+    rows, weights = model._searcher.all_rows(), model._voters[0].sample_weight
+    classes, voters = coded_voters(model._coded_outputs(), weights, model.class_weight)
     for asked, fitted in zip(voters, model._voters, strict=True):
         same_factors = np.array_equal(asked.class_weight, fitted.class_weight)  # type: ignore[arg-type]
         require_unchanged("class_weight", same_factors and asked.is_balanced == fitted.is_balanced)
@@ -47,9 +48,20 @@ def _store_classifier(model: KNeighborsClassifier) -> State:
 
 
 def _restore_classifier(model: KNeighborsClassifier, state: Fields) -> None:
-    columns = [restore_labels(Fields(output)) for output in state.items("outputs", dict)]
+    stored = [Fields(output) for output in state.items("outputs", dict)]
+    columns = list(map(restore_labels, stored))
     labels = columns[0] if len(columns) == 1 else np.column_stack(columns)
+    # Until the classes that no row has are back, weights for them would pass for misspellings.
+    class_weight, model.class_weight = model.class_weight, None
     fit_on_stored_rows(model, state, labels, _sample_weight(state))
+    model.class_weight = class_weight
+    model._validate_params()
+    listed = [output.get("classes", np.ndarray) for output in stored]
+    outputs = with_declared(model._coded_outputs(), listed if len(listed) > 1 else listed[0])
+    classes, voters = coded_voters(outputs, model._voters[0].sample_weight, class_weight)
+    model._set_classes(classes)
+    model._fit_outliers(classes, voters)
+    model._seat(voters)
 
 
 def restore_labels(output: Fields) -> Array:

@@ -12,6 +12,7 @@ from nearkin.metrics import Input, make_metric
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import MAKERS
+from nearkin.models.borrowing import are_same_distance
 from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.classifier import RBFNetworkClassifier
 from nearkin.models.rbf.kernels import KERNELS
@@ -29,7 +30,7 @@ from nearkin.storage.forms.registry import State, register
 def _store(model: Any) -> State:
     fit, asked = model._fit, make_metric(model.metric, model.p, model.metric_params)
     network, positions = fit.network, fit.network.centres.positions
-    is_unchanged = stored.are_alike(asked, model._asked_metric)
+    is_unchanged = are_same_distance(asked, model._asked_metric)
     stored.require_unchanged("metric, p or metric_params", is_unchanged)
     stored.require_unchanged("kernel", model.kernel == network.kernel.name)
     return {

@@ -10,8 +10,12 @@ from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import MAKERS
+from nearkin.models.base import NeighborsBase
+from nearkin.models.borrowing import are_same_distance
+from nearkin.search.mapped import Unread, mapping_of
 from nearkin.storage.errors import NewerFileError, UnsavableModelError
 from nearkin.storage.fields import Fields, require
+from nearkin.storage.forms.graph import restore_graph, store_graph
 from nearkin.storage.forms.registry import State
 from nearkin.storage.forms.tables import as_table, store_codebook
 from nearkin.tables import Table
@@ -19,15 +23,9 @@ from nearkin.tables import Table
 
 def store_rows(model: Any, rows: Points) -> State:
     asked = make_metric(model.metric, model.p, model.metric_params)
-    require_unchanged("metric, p or metric_params", are_alike(asked, model._asked_metric))
-    return {**store_points(rows), **store_names(model), **store_learned(model._searcher.metric)}
-
-
-def are_alike(one: Metric, other: Metric) -> bool:
-    ours, theirs = one.params, other.params
-    return (one.name, ours.keys()) == (other.name, theirs.keys()) and all(
-        np.array_equal(ours[name], theirs[name]) for name in ours
-    )
+    require_unchanged("metric, p or metric_params", are_same_distance(asked, model._asked_metric))
+    learned = store_learned(model._searcher.metric)
+    return {**store_points(rows), **store_names(model), **learned, **store_graph(model._searcher)}
 
 
 def require_unchanged(arguments: str, is_unchanged: bool) -> None:
@@ -39,7 +37,8 @@ def require_unchanged(arguments: str, is_unchanged: bool) -> None:
 
 
 def fit_on_stored_rows(model: Any, state: Fields, *supervision: Array | None) -> None:
-    given = {name: getattr(model, name) for name in ("metric", "metric_params", "copy")}
+    changed = model.get_params().keys() & {"metric", "metric_params", "copy", "algorithm"}
+    given = {name: getattr(model, name) for name in changed}
     if isinstance(model.metric, str) and model.metric not in MAKERS:
         raise NewerFileError(f"the distance {model.metric!r}")
     asked = make_metric(model.metric, model.p, model.metric_params)
@@ -47,6 +46,12 @@ def fit_on_stored_rows(model: Any, state: Fields, *supervision: Array | None) ->
     table = table_of_codes(rows, state.part("codebook")) if isinstance(asked, GowerMetric) else rows
     # Nobody else holds these rows, and the distance must not learn anew.
     model.set_params(metric=restore_learned(asked, state), metric_params=None, copy=False)
+    if state.has("graph"):
+        model.algorithm = restore_graph(state.part("graph"), rows.shape[0])
+    elif given.get("algorithm") == "hnsw":  # the table was too small for a graph, or too hard
+        model.algorithm = "auto"
+    if isinstance(mapping := mapping_of(rows), Unread):
+        mapping.may_wait = isinstance(model, NeighborsBase)
     model.fit(table, *supervision).set_params(**given)
     model._asked_metric = asked
     restore_names(model, state)

@@ -1,0 +1,63 @@
+"""Rows that stay in a memory-mapped file, so that an index holds only what it makes of them."""
+
+import mmap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearkin._base import Array, Positions
+from nearkin._jit.compile import read_only
+
+
+class Unread(mmap.mmap):
+    """A map of stored rows, which a searcher checks and indexes only when it is first asked."""
+
+    check: Callable[["Unread"], None]  # raises if the bytes are damaged
+    may_wait = False  # whether nothing but a searcher reads the rows
+    is_awaited = False  # whether a searcher has taken on the duty to verify it
+
+    def verify(self) -> None:
+        self.check(self)
+
+
+class Fetched:
+    """A table that is never whole in memory: `fetch` makes the rows that are asked for."""
+
+    def __init__(self, n_rows: int, fetch: Callable[[Any], Array]) -> None:
+        self._fetch = fetch
+        first = fetch(slice(0, 1))
+        self.shape, self.dtype = (n_rows, first.shape[1]), first.dtype
+        self.size = n_rows * first.shape[1]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | Positions) -> Array:
+        return read_only(self._fetch(rows))
+
+    def take(self, rows: Positions, axis: int = 0) -> Array:
+        return self[rows]
+
+
+# Dense training rows. Both kinds give C-contiguous float32 or float64 for a slice or positions.
+Rows = Array | Fetched
+
+
+def mapping_of(rows: Any) -> mmap.mmap | None:
+    """The memory map that an array is a view of, if any."""
+    while isinstance(rows, np.ndarray | memoryview):
+        rows = rows.base if isinstance(rows, np.ndarray) else rows.obj
+    return rows if isinstance(rows, mmap.mmap) else None
+
+
+def is_on_disk(rows: Any) -> bool:
+    return isinstance(rows, Fetched) or mapping_of(rows) is not None
+
+
+def some_of(rows: Rows, positions: Array) -> Fetched:
+    return Fetched(len(positions), lambda wanted: rows[positions[wanted]])
+
+
+def unwritable(rows: Rows) -> Rows:
+    return rows if isinstance(rows, Fetched) else read_only(rows)

@@ -1,0 +1,142 @@
+"""A searcher's training rows: checked, freed of copies and indexed, at once or on first use."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from nearkin._base import Positions
+from nearkin._jit.threads import thread_count
+from nearkin.metrics import Input, Metric
+from nearkin.metrics.geodesic import GeodesicMetric
+from nearkin.metrics.points import Points, SparseRows, dense
+from nearkin.search.checks import MOST_ROWS, check_in_place, checked_points, rows_in_place
+from nearkin.search.copies import Copies, copies_are_common
+from nearkin.search.geodesic import Geodesic
+from nearkin.search.hnsw import Approximation
+from nearkin.search.index import Index
+from nearkin.search.layers import SHRINKING, Layer, Layers
+from nearkin.search.mapped import Unread, mapping_of, some_of
+from nearkin.search.planner import ALGORITHMS, Algorithm, algorithm_on_disk, build_index
+
+
+class Stock:
+    """It never changes: `with_rows` returns another, which shares this one's index."""
+
+    def __init__(
+        self,
+        given: Any,
+        metric: Metric,
+        algorithm: Algorithm,
+        n_jobs: int | None,
+        must_copy: bool,
+        searcher: Callable[..., Any],
+    ) -> None:
+        """`searcher` is the class with which a geodesic finds its steps."""
+        if not isinstance(algorithm, Approximation) and algorithm not in ALGORITHMS:
+            raise ValueError(f"algorithm must be one of {ALGORITHMS}, not {algorithm!r}.")
+        _check_count(given.shape[0])
+        threads = _threads(metric, n_jobs)
+        has_own_index = isinstance(metric, GeodesicMetric) or metric.takes is Input.DISTANCES
+        self._mapped = given if not must_copy and not has_own_index and mapping_of(given) else None
+        self._unread = None
+        rows: Any
+        if self._mapped is None:
+            rows = checked_points(given, "training rows", metric, threads, must_copy)
+        else:
+            rows = rows_in_place(np.asarray(given))
+        may_collapse = isinstance(algorithm, str) and metric.takes is not Input.DISTANCES
+        has_copies = may_collapse and not isinstance(rows, SparseRows) and copies_are_common(rows)
+        if self._mapped is not None:
+            has_copies &= given.flags.c_contiguous
+            if isinstance(algorithm, str):
+                algorithm = algorithm_on_disk(rows.shape, metric, algorithm)
+            mapping = mapping_of(given)
+            if isinstance(mapping, Unread) and mapping.may_wait and isinstance(algorithm, str):
+                self._unread, mapping.is_awaited = mapping, True
+            else:
+                check_in_place(rows, metric, threads)
+
+        self.n_rows, self.n_columns = rows.shape
+        self.size, self.is_sparse = rows.size, isinstance(rows, SparseRows)
+        self.metric, self._n_rows_built = metric.fitted(rows), self.n_rows
+        self.copies = None
+        if has_copies:
+            self.copies = Copies(rows if self._mapped is None else self._mapped)
+            firsts = self.copies.first_rows()
+            rows = rows[firsts] if self._mapped is None else some_of(rows, firsts)
+
+        if self._unread:
+            self.algorithm, self._pending = str(algorithm), (rows, threads)
+            return
+        if isinstance(self.metric, GeodesicMetric) and isinstance(algorithm, str):
+            steps = partial(
+                searcher, metric=self.metric.step, algorithm=algorithm, n_jobs=n_jobs, copy=False
+            )
+            self.index = Geodesic(rows, self.metric, steps, threads)
+        elif isinstance(algorithm, Approximation) and algorithm.built:
+            self._n_rows_built = linked = len(algorithm.built[0].order)
+            self.index = build_index(rows[:linked], self.metric, algorithm, threads)
+            if linked < len(rows):
+                self.index = self._layered(rows[linked:], "auto", threads)
+        else:
+            self.index = build_index(rows, self.metric, algorithm, threads)
+        self.algorithm = self.index.name
+
+    @cached_property
+    def index(self) -> Index:
+        """Built here only for a model that was opened without being read."""
+        assert self._unread is not None
+        rows, threads = self._pending
+        self._unread.verify()
+        check_in_place(rows, self.metric, threads)
+        return build_index(rows, self.metric, self.algorithm, threads)
+
+    def take(self, positions: slice | Positions) -> Points:
+        return self.index.take(self.copies.group_of[positions] if self.copies else positions)
+
+    def all_rows(self) -> Points:
+        """Rows that are all on disk stay there, in their own type."""
+        _ = self.index  # checks them, if that is still to do
+        if self._mapped is not None and len(self._mapped) == self.n_rows:
+            return self._mapped
+        return self.take(slice(None))
+
+    def checked_rows(self, rows: Any, n_jobs: int | None) -> Points:
+        """A copy of new rows, in the form of the others."""
+        _check_count(self.n_rows + rows.shape[0])
+        rows = checked_points(rows, "new rows", self.metric, _threads(self.metric, n_jobs), True)
+        return SparseRows.of(rows) if self.is_sparse else dense(rows)
+
+    def is_outgrown_by(self, count: int) -> bool:
+        """Whether so many more rows make it worth indexing all anew."""
+        added = self.n_rows + count - self._n_rows_built
+        return self._mapped is None and added * SHRINKING > self._n_rows_built
+
+    def with_rows(self, rows: Points, algorithm: Algorithm, n_jobs: int | None) -> "Stock":
+        more = copy.copy(self)
+        exact = algorithm if isinstance(algorithm, str) else "auto"
+        more.index = self._layered(rows, exact, _threads(self.metric, n_jobs))
+        more.copies = self.copies and self.copies.with_singles(len(rows))
+        more.n_rows, more.size = self.n_rows + len(rows), self.size + rows.size
+        return more
+
+    def _layered(self, rows: Points, algorithm: str, threads: int) -> Layers:
+        def build(rows: Points) -> Layer:
+            metric = self.metric.fitted(rows)
+            return Layer(build_index(rows, metric, algorithm, threads), metric)
+
+        index = self.index
+        layers = index if isinstance(index, Layers) else Layers([Layer(index, self.metric)])
+        return layers.with_rows(rows, build)
+
+
+def _threads(metric: Metric, n_jobs: int | None) -> int:
+    return thread_count(n_jobs) if metric.is_thread_safe else 1
+
+
+def _check_count(count: int) -> None:
+    if not 0 < count <= MOST_ROWS:
+        raise ValueError(f"Search needs 1 to {MOST_ROWS:,} training rows, not {count:,}.")

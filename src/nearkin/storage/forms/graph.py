@@ -1,0 +1,28 @@
+"""The stored form of an HNSW graph, which is slow to build and would not come out the same."""
+
+import numpy as np
+
+from nearkin.search import Searcher
+from nearkin.search.hnsw import Approximation, Links, Setting
+from nearkin.storage.fields import Fields, require
+from nearkin.storage.forms.registry import State
+
+
+def store_graph(searcher: Searcher) -> State:
+    approximation = searcher.approximation()
+    if not approximation or not approximation.built:
+        return {}
+    setting, links = approximation.built
+    return {"graph": {**setting._asdict(), **links._asdict()}}
+
+
+def restore_graph(state: Fields, n_rows: int) -> Approximation:
+    order = state.array("order", "i", None)
+    is_in_order = len(order) <= n_rows and np.array_equal(np.sort(order), np.arange(len(order)))
+    require(is_in_order, "the graph's nodes are not its rows")
+    k, breadth, recall = state.get("k", int), state.get("breadth", int), state.get("recall", float)
+    require(1 <= k <= breadth <= len(order) and 0 < recall <= 1, "the graph's setting is wrong")
+    levels, targets = state.array("levels", "i", len(order)), state.array("targets", "i", None)
+    links = Links(levels, targets, state.get("entry", int))
+    links.check()
+    return Approximation(k, recall, (Setting(k, breadth, recall, order), links))
