@@ -60,6 +60,15 @@ def with_outlier(*shape):
     return rows, queries
 
 
+def mostly_copies(*shape):
+    """Nine rows in ten are copies of a hundred."""
+    rows, queries = drawn("normal", *shape)
+    random = np.random.default_rng(1)
+    is_copy = random.random(len(rows)) < 0.9
+    rows[is_copy] = rows[random.integers(0, 100, is_copy.sum())]
+    return rows, queries
+
+
 def uneven_widths(*shape):
     return tuple(table * np.logspace(0, 9, shape[1]) for table in drawn("normal", *shape))
 

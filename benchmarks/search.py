@@ -1,4 +1,4 @@
-"""Exact search against its peers: build plus query, k = 10.
+"""Exact search against its peers: build plus query, k = 10 unless a work's name says otherwise.
 
     python -m benchmarks.search [WORK ...]
 
@@ -17,9 +17,12 @@ from benchmarks.harness import OURS, THREADS, Work, main
 K = 10
 
 
-def _estimator_job(estimator, rows, queries, **options):
-    model = estimator(n_neighbors=K, **{"n_jobs": THREADS, **options})
-    return lambda: model.fit(rows).kneighbors(queries)[0]
+def _estimator_job(estimator, rows, queries, k=K, radius=None, **options):
+    """No queries stand for all rows against the others. Radius searches are compared by counts."""
+    model = estimator(n_neighbors=k, **{"n_jobs": THREADS, **options})
+    if radius:
+        return lambda: [len(hits) for hits in model.fit(rows).radius_neighbors(queries, radius)[0]]
+    return lambda: model.fit(rows).kneighbors(queries if len(queries) else None)[0]
 
 
 def ours(rows, queries, **options):
@@ -41,7 +44,7 @@ def intelex(rows, queries, **options):
     return _estimator_job(NearestNeighbors, rows, queries, **options)
 
 
-def faiss_flat(rows, queries, metric):
+def faiss_flat(rows, queries, metric="euclidean", k=K, radius=None):
     import faiss
 
     rows, queries = rows.astype(np.float32), queries.astype(np.float32)
@@ -50,7 +53,11 @@ def faiss_flat(rows, queries, metric):
     def job():
         index = faiss.IndexFlat(rows.shape[1], kind)
         index.add(rows)
-        distances = index.search(queries, K)[0]
+        if radius:
+            return np.diff(index.range_search(queries, radius**2)[0])
+        distances = (
+            index.search(queries, k)[0] if len(queries) else index.search(rows, k + 1)[0][:, 1:]
+        )
         return np.sqrt(distances) if metric == "euclidean" else distances
 
     return job
@@ -70,14 +77,18 @@ def pykdtree(rows, queries):
     return lambda: KDTree(rows, leafsize=32).query(queries, K)[0]
 
 
-def many_columns(name, data, metric="euclidean"):
+def many_columns(name, data, tolerance=1e-3, **question):
     contenders = {
-        OURS: partial(ours, metric=metric),
-        "scikit-learn-intelex": partial(intelex, metric=metric, algorithm="brute"),
-        "faiss": partial(faiss_flat, metric=metric),
-        "scikit-learn": partial(scikit_learn, metric=metric, algorithm="brute"),
+        OURS: partial(ours, **question),
+        "scikit-learn-intelex": partial(intelex, algorithm="brute", **question),
+        "faiss": partial(faiss_flat, **question),
+        "scikit-learn": partial(scikit_learn, algorithm="brute", **question),
     }
-    return Work(name, data, contenders, lambda rows, queries: (rows[:8000], queries[:100]))
+    if "radius" in question:  # which it hands on to scikit-learn
+        del contenders["scikit-learn-intelex"]
+    return Work(
+        name, data, contenders, lambda rows, queries: (rows[:9000], queries[:200]), tolerance
+    )
 
 
 def few_columns(name, data):
@@ -92,17 +103,34 @@ def few_columns(name, data):
 
 
 def works():
-    awkward = 50_000, 48, 10_000
+    fashion, z_scored = (partial(datasets.fashion, 10_000, z) for z in (False, True))
+    gaussian = partial(datasets.drawn, "normal", 100_000, 128, 10_000)
+    awkward = {
+        "cauchy": partial(datasets.drawn, "standard_cauchy"),
+        "outlier": datasets.with_outlier,
+        "widths": datasets.uneven_widths,
+        "copies": datasets.mostly_copies,
+    }
     return [
-        many_columns("fashion", partial(datasets.fashion, 10_000)),
-        many_columns("fashion-z", partial(datasets.fashion, 10_000, z_scored=True)),
-        many_columns("gaussian-128", partial(datasets.drawn, "normal", 100_000, 128, 10_000)),
-        many_columns("fashion-manhattan", partial(datasets.fashion, 10_000), "manhattan"),
+        many_columns("fashion", fashion),
+        many_columns("fashion-z", z_scored),
+        many_columns("gaussian-128", gaussian),
         few_columns("uniform-3", partial(datasets.drawn, "random", 1_000_000, 3, 1_000_000)),
         few_columns("uniform-8", partial(datasets.drawn, "random", 200_000, 8, 50_000)),
-        many_columns("cauchy-48", partial(datasets.drawn, "standard_cauchy", *awkward)),
-        many_columns("outlier-48", partial(datasets.with_outlier, *awkward)),
-        many_columns("widths-48", partial(datasets.uneven_widths, *awkward)),
+        *(many_columns(f"fashion-k{k}", fashion, k=k) for k in (1, 100, 1000)),
+        *(many_columns(f"gaussian-k{k}", gaussian, k=k) for k in (1, 100, 1000)),
+        # Some hundred rows a query. float32 puts a row at the edge on either side.
+        many_columns("fashion-radius", fashion, 0.01, radius=4.3),
+        many_columns("gaussian-radius", gaussian, 0.01, radius=13.0),
+        many_columns("fashion-self", partial(datasets.fashion, 0)),
+        many_columns("gaussian-self", partial(datasets.drawn, "normal", 50_000, 128, 0)),
+        many_columns("fashion-manhattan", fashion, metric="manhattan"),
+        many_columns("fashion-z-manhattan", z_scored, metric="manhattan"),
+        *(
+            many_columns(name + suffix, partial(data, 50_000, 48, 10_000), metric=metric)
+            for suffix, metric in (("", "euclidean"), ("-manhattan", "manhattan"))
+            for name, data in awkward.items()
+        ),
     ]
 
 

@@ -64,10 +64,10 @@ import numba
 from nearkin._jit import paths
 best = paths.available_paths()[0]
 print(type(best).__name__)
-ints, longs = numba.int32[:, ::1], numba.int64[:, ::1]
+ints, longs, members = numba.int32[:, ::1], numba.int64[:, ::1], numba.int64[::1]
 for kernel, arrays in (
-    (paths.dot_twice, (ints, ints, ints)),
-    (paths.sum_and_max_gaps, (longs, longs, ints, ints)),
+    (paths.dot_twice, (ints, ints, members, ints)),
+    (paths.sum_and_max_gaps, (longs, longs, members, ints, ints)),
 ):
     kernel.compile((numba.typeof(best), *arrays))
     print(*kernel.inspect_asm().values())

@@ -23,6 +23,8 @@ from nearkin._jit.tiles import (
     gap_sum_tile,
 )
 
+_MEMBERS = np.array([3, 0, 5, 1, 4, 2])
+
 
 def available_paths() -> list[Path]:
     """The paths that the features Numba compiles for allow, fastest first."""
@@ -53,8 +55,8 @@ def dot_tile_is_right(path: Path) -> bool:
     starts = random.integers(0, 1000, (1, TILE_ROWS), dtype=np.int32)
     totals = np.empty((TILE_QUERIES, TILE_ROWS), np.int32)
     row_words = np.ascontiguousarray(np.vstack([starts, _words(rows, np.int32)]))
-    dot_twice(path, row_words, _words(queries, np.int32), totals)
-    return np.array_equal(totals, 2 * (queries.astype(int) @ rows.T + starts))
+    dot_twice(path, row_words, queries.view(np.int32), _MEMBERS, totals)
+    return np.array_equal(totals, 2 * (queries[_MEMBERS].astype(int) @ rows.T + starts))
 
 
 def gap_tiles_are_right(path: Path) -> bool:
@@ -62,8 +64,8 @@ def gap_tiles_are_right(path: Path) -> bool:
     queries = random.integers(0, 256, (TILE_QUERIES, 24), dtype=np.uint8)
     rows = random.integers(0, 256, (TILE_ROWS, 24), dtype=np.uint8)
     sums, largest = np.empty((2, TILE_QUERIES, TILE_ROWS), np.int32)
-    sum_and_max_gaps(path, _words(rows, np.int64), _words(queries, np.int64), sums, largest)
-    gaps = np.abs(queries[:, None].astype(int) - rows)
+    sum_and_max_gaps(path, _words(rows, np.int64), queries.view(np.int64), _MEMBERS, sums, largest)
+    gaps = np.abs(queries[_MEMBERS, None].astype(int) - rows)
     return np.array_equal(sums, gaps.sum(axis=2)) and np.array_equal(largest, gaps.max(axis=2))
 
 
@@ -72,12 +74,14 @@ def _words(codes: Array, dtype: type) -> Array:
 
 
 @kernel
-def dot_twice(path: Path, rows: Array, queries: Array, totals: Array) -> None:
+def dot_twice(path: Path, rows: Array, queries: Array, members: Array, totals: Array) -> None:
     for repeat in range(2):
-        dot_tile(path, rows, 0, queries, 0, len(queries), totals, repeat > 0)
+        dot_tile(path, rows, 0, queries, members, 0, queries.shape[1], totals, repeat > 0)
 
 
 @kernel
-def sum_and_max_gaps(path: Path, rows: Array, queries: Array, sums: Array, largest: Array) -> None:
-    gap_sum_tile(path, rows, 0, queries, 0, len(queries), sums)
-    gap_max_tile(path, rows, 0, queries, 0, len(queries), largest)
+def sum_and_max_gaps(
+    path: Path, rows: Array, queries: Array, members: Array, sums: Array, largest: Array
+) -> None:
+    gap_sum_tile(path, rows, 0, queries, members, 0, queries.shape[1], sums)
+    gap_max_tile(path, rows, 0, queries, members, 0, queries.shape[1], largest)

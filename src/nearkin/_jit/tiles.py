@@ -1,9 +1,10 @@
 """The inner loops of the screens: 6 queries against 64 rows of 8-bit codes, in registers.
 
-Codes are packed in words of 4 or 8 columns. A panel of rows is laid out as [word][row] and a tile
-of queries as [word][query], so that one load brings the same word of many rows, and one query word
-is repeated across a register. The layout is the same on every path; a path says how wide its
-registers are, how much of the tile fits in them, and which instructions combine two registers.
+Codes are packed in words of 4 or 8 columns. A panel of rows is laid out as [word][row], so that one
+load brings the same word of many rows. Queries are laid out as [query][word]: any six can be the
+*members* of a tile, and one word of each is repeated across a register. The layout is the same on
+every path; a path says how wide its registers are, how much of the tile fits in them, and which
+instructions combine two registers.
 
 A path is a type that kernels take as an argument, so a process can run any path that its CPU has.
 """
@@ -175,8 +176,8 @@ def _emit_tile(
     signature: Any,
     values: Any,
 ) -> Any:
-    path, rows_type, _, queries_type, _, _, totals_type = signature.args[:7]
-    _, rows, rows_at, queries, queries_at, words, totals = values[:7]
+    path, rows_type, _, queries_type, members_type, _, _, totals_type = signature.args[:8]
+    _, rows, rows_at, queries, members, first_word, words, totals = values[:8]
     registers = _Registers(builder, INSTRUCTIONS[path.instance_class])
     queries_held, row_registers = registers.uses.queries_held, registers.uses.registers_a_query
     register = registers.kind(8)
@@ -192,9 +193,15 @@ def _emit_tile(
 
     row_extent = times(builder.add(words, INT64(int(has_start))), TILE_ROWS)
     rows = address(context, builder, rows_type, rows, rows_at, row_extent)
-    queries = address(
-        context, builder, queries_type, queries, queries_at, times(words, TILE_QUERIES)
-    )
+    members = address(context, builder, members_type, members, INT64(0), INT64(TILE_QUERIES))
+    query_shape = context.make_array(queries_type)(context, builder, queries).shape
+
+    def words_of(member: Any) -> Any:
+        start = builder.mul(builder.load(member), builder.extract_value(query_shape, 1))
+        return address(
+            context, builder, queries_type, queries, builder.add(start, first_word), words
+        )
+
     totals = address(
         context, builder, totals_type, totals, INT64(0), INT64(TILE_QUERIES * TILE_ROWS)
     )
@@ -207,6 +214,7 @@ def _emit_tile(
     ):
         first_row = times(row_loop.index, row_registers * lanes)
         first_query = times(query_loop.index, queries_held)
+        starts = [words_of(ahead(members, first_query, query)) for query in range(queries_held)]
         for (_, part), cell in held.items():
             start = ir.Constant(register, None)
             if has_start:
@@ -215,13 +223,12 @@ def _emit_tile(
 
         with cgutils.for_range(builder, words) as word_loop:
             row_words = ahead(rows, first_row, times(word_loop.index, TILE_ROWS))
-            query_words = ahead(queries, first_query, times(word_loop.index, TILE_QUERIES))
             row_codes = [
                 load_at(builder, ahead(row_words, has_start * TILE_ROWS + part * lanes), register)
                 for part in range(row_registers)
             ]
             for (query, part), cell in held.items():
-                word = repeat(builder, builder.load(ahead(query_words, query)), lanes)
+                word = repeat(builder, builder.load(ahead(starts[query], word_loop.index)), lanes)
                 total = step(
                     registers, builder.load(cell), registers.view(word, 8), row_codes[part]
                 )
@@ -237,7 +244,7 @@ def _emit_tile(
                 store_at(builder, target, total)
 
         if has_start:
-            with builder.if_else(values[7]) as (adding, replacing):
+            with builder.if_else(values[8]) as (adding, replacing):
                 with adding:
                     write_out(True)
                 with replacing:
@@ -247,8 +254,8 @@ def _emit_tile(
     return context.get_dummy_value()
 
 
-def _tile_signature(path: Any, rows: Any, queries: Any, totals: Any, *more: Any) -> Any:
-    return types.void(path, rows, types.int64, queries, types.int64, types.int64, totals, *more)
+def _tile_signature(path: Any, rows: Any, queries: Any, members: Any, *more: Any) -> Any:
+    return types.void(path, rows, types.int64, queries, members, types.int64, types.int64, *more)
 
 
 @operation
@@ -258,7 +265,8 @@ def dot_tile(
     rows: Any,
     rows_at: Any,
     queries: Any,
-    queries_at: Any,
+    members: Any,
+    first_word: Any,
     words: Any,
     totals: Any,
     adds: Any,
@@ -273,7 +281,7 @@ def dot_tile(
     but each must end within 16 bits, and so must every sum of two neighbouring products.
     """
     emit = partial(_emit_tile, _Registers.add_products, _Registers.products, True)
-    return _tile_signature(path, rows, queries, totals, types.boolean), emit
+    return _tile_signature(path, rows, queries, members, totals, types.boolean), emit
 
 
 def _gap_tile(step: Callable[..., Any], finish: Callable[..., Any]) -> Any:
@@ -284,11 +292,12 @@ def _gap_tile(step: Callable[..., Any], finish: Callable[..., Any]) -> Any:
         rows: Any,
         rows_at: Any,
         queries: Any,
-        queries_at: Any,
+        members: Any,
+        first_word: Any,
         words: Any,
         totals: Any,
     ) -> Any:
-        return _tile_signature(path, rows, queries, totals), partial(
+        return _tile_signature(path, rows, queries, members, totals), partial(
             _emit_tile, step, finish, False
         )
 

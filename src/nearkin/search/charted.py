@@ -39,6 +39,7 @@ _SPARE_PLACES = 2
 _WIDEST_IN_FLOAT64 = 12
 _LARGEST_COORDINATE = 1e30  # clipping brings no two points farther apart
 _VALUES_IN_CACHE = 1 << 16
+_MOST_VALUES_TO_ORDER = 1 << 24
 _ROUNDING = 1e-15
 
 
@@ -84,9 +85,10 @@ class Charted(Index):
         return self._rows[positions]
 
     def query_order(self, queries: Points, threads: int) -> Positions | None:
-        if self.name != "kd_tree" or self.shape[1] > _WIDEST_IN_FLOAT64 or len(queries) < 1024:
+        most = _MOST_VALUES_TO_ORDER // len(self._centre)
+        if not self._inner.likes_order or not 1024 <= len(queries) <= most:
             return None
-        coordinates = np.empty((len(queries), len(self._centre)))
+        coordinates = self._room(queries)
         blocks = spans(len(queries), _VALUES_IN_CACHE // self.shape[1])
         run(lambda block: self._place(dense(queries[block]), coordinates[block]), blocks, threads)
         return self._inner.query_order(coordinates, threads)
@@ -127,7 +129,7 @@ class Charted(Index):
             row_errors = (placed.sizes + exact + placed.errors + 1) * (2 * self._blur)
             return (exact + self._diagonal * (placed.errors + row_errors)) * ROUNDING_MARGIN
 
-    def _room(self, points: Array) -> Array:
+    def _room(self, points: Points) -> Array:
         return np.empty((len(points), len(self._centre)), self._dtype)
 
     def _coordinates_of(self, positions: slice | Positions) -> Array:

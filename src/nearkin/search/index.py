@@ -24,6 +24,7 @@ class Index(ABC):
     name: str
     shape: tuple[int, ...]
     queries_a_task: int
+    likes_order = False  # whether `query_order` can give one
 
     @property
     def approximate(self) -> Any:

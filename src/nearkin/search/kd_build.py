@@ -1,9 +1,9 @@
-"""Builds the kd-tree.
+"""Builds the kd-tree, and sorts queries along its leaves.
 
-Rows are dealt into leaves of 32, all full but the last. A node is a range of leaves and splits in
-the middle of it, so the tree needs no pointers: the split of leaves [first, stop) is stored at
-(first + stop) // 2. A leaf is stored column by column, so that one load brings a column of all
-its rows.
+Rows are dealt into leaves of one size, all full but the last. A node is a range of leaves and
+splits in the middle of it, so the tree needs no pointers: the split of leaves [first, stop) is
+stored at (first + stop) // 2. A leaf is stored column by column, so that one load brings a column
+of all its rows.
 """
 
 from typing import NamedTuple
@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from nearkin._base import Array, Floats
+from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only, routine
-from nearkin._jit.threads import run
+from nearkin._jit.threads import run, spans
 
 LEAF_ROWS = 32
 DEEPEST = 32  # enough for 2 ** 31 rows
@@ -24,16 +24,16 @@ SPLIT = np.dtype([("column", np.int64), ("left_max", np.float64), ("right_min", 
 
 
 class Tree(NamedTuple):
-    leaves: Array  # (leaves, columns, LEAF_ROWS)
+    leaves: Array  # (leaves, columns, rows a leaf)
     positions: Array  # (rows,) int32: the row in each slot of the leaves
     splits: Array  # (leaves,) SPLIT
 
 
-def build_tree(rows: Array, threads: int) -> Tree:
+def build_tree(rows: Array, threads: int, leaf_rows: int = LEAF_ROWS) -> Tree:
     rows = read_only(rows)
-    n_leaves = -(-len(rows) // LEAF_ROWS)
+    n_leaves = -(-len(rows) // leaf_rows)
     tree = Tree(
-        aligned_zeros((n_leaves, rows.shape[1], LEAF_ROWS), rows.dtype.type),
+        aligned_zeros((n_leaves, rows.shape[1], leaf_rows), rows.dtype.type),
         np.arange(len(rows), dtype=np.int32),
         np.zeros(n_leaves, SPLIT),
     )
@@ -56,13 +56,13 @@ def build_tree(rows: Array, threads: int) -> Tree:
 def _grow(
     rows: Array, tree: Tree, keys: Floats, first: int, stop: int, to_leaves: bool, stack: Array
 ) -> None:
-    depth = 0
+    depth, leaf_rows = 0, tree.leaves.shape[2]
     while True:
-        start_slot, stop_slot = first * LEAF_ROWS, min(len(rows), stop * LEAF_ROWS)
+        start_slot, stop_slot = first * leaf_rows, min(len(rows), stop * leaf_rows)
         positions = tree.positions[start_slot:stop_slot]
         if stop - first > 1:
             middle = (first + stop) // 2
-            left_count = (middle - first) * LEAF_ROWS
+            left_count = (middle - first) * leaf_rows
             _split(rows, positions, keys[start_slot:stop_slot], left_count, tree.splits[middle])
             if not to_leaves:
                 return
@@ -140,3 +140,35 @@ def _move_smaller_first(keys: Floats, positions: Array, start: int, stop: int, p
         keys[boundary], positions[boundary] = key, position
         boundary += np.uint64(key < pivot)
     return int64(boundary)
+
+
+def order_by_home(splits: Array, queries: Array, threads: int) -> Positions:
+    """The queries, sorted by the leaves in which they lie."""
+    queries = read_only(queries)
+    homes, order = np.empty(len(queries), np.int32), np.empty(len(queries), np.int64)
+    tasks = spans(len(queries), 1 << 16)
+    run(lambda task: _find_homes(splits, queries[task], homes[task]), tasks, threads)
+    _counting_sort(homes, np.zeros(len(splits) + 1, np.int64), order)
+    return order
+
+
+@kernel
+def _find_homes(splits: Array, queries: Array, homes: Array) -> None:
+    for query in range(len(queries)):
+        first, stop = 0, len(splits)
+        while stop - first > 1:
+            middle = (first + stop) >> 1
+            goes_left = queries[query, splits[middle].column] < splits[middle].right_min
+            first, stop = (first, middle) if goes_left else (middle, stop)
+        homes[query] = first
+
+
+@kernel
+def _counting_sort(homes: Array, starts: Positions, order: Positions) -> None:
+    for home in homes:
+        starts[home + 1] += 1
+    for leaf in range(1, len(starts)):
+        starts[leaf] += starts[leaf - 1]
+    for query in range(len(homes)):
+        order[starts[homes[query]]] = query
+        starts[homes[query]] += 1

@@ -11,8 +11,8 @@ import numpy as np
 from numba import int64
 
 from nearkin._base import Array, Floats, Positions
-from nearkin._jit.compile import inlined, kernel, read_only
-from nearkin._jit.threads import checkpoint, run, spans
+from nearkin._jit.compile import inlined, kernel
+from nearkin._jit.threads import checkpoint
 from nearkin._jit.vectors import convert, load, lowest_bit, not_above, store, zeros
 from nearkin.metrics.norms import (
     Norm,
@@ -27,7 +27,7 @@ from nearkin.metrics.norms import (
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.collector import Collector, offer
 from nearkin.search.index import Index
-from nearkin.search.kd_build import DEEPEST, LEAF_ROWS, Tree, build_tree
+from nearkin.search.kd_build import DEEPEST, LEAF_ROWS, Tree, build_tree, order_by_home
 
 _VALUES_BETWEEN_CHECKPOINTS = 1 << 24
 _FEWEST_QUERIES_TO_SORT = 1024
@@ -44,6 +44,7 @@ _TERM_LANES = 4
 class KdTree(Index):
     name = "kd_tree"
     queries_a_task = 4096
+    likes_order = True
 
     def __init__(self, rows: Array, norm: Norm, threads: int) -> None:
         self.shape, self._tree, self._norm = rows.shape, build_tree(rows, threads), norm
@@ -62,12 +63,7 @@ class KdTree(Index):
         """By home leaf: queries that follow each other then find their leaves in cache."""
         if len(queries) < _FEWEST_QUERIES_TO_SORT or isinstance(queries, SparseRows):
             return None
-        queries, splits = read_only(queries), self._tree.splits
-        homes, order = np.empty(len(queries), np.int32), np.empty(len(queries), np.int64)
-        tasks = spans(len(queries), 1 << 16, threads)
-        run(lambda task: _find_homes(splits, queries[task], homes[task]), tasks, threads)
-        _counting_sort(homes, np.zeros(len(splits) + 1, np.int64), order)
-        return order
+        return order_by_home(self._tree.splits, queries, threads)
 
     def collect(self, queries: Floats, found: Collector) -> int:
         scratch = (
@@ -170,25 +166,3 @@ def _read_leaf(
             distance = rescaled_distance(norm, point, tree.leaves[leaf, :, slot])
         offer(found, query, distance, int64(positions[slot]))
     return total_limit(norm, found.bounds[query])
-
-
-@kernel
-def _find_homes(splits: Array, queries: Array, homes: Array) -> None:
-    for query in range(len(queries)):
-        first, stop = 0, len(splits)
-        while stop - first > 1:
-            middle = (first + stop) >> 1
-            goes_left = queries[query, splits[middle].column] < splits[middle].right_min
-            first, stop = (first, middle) if goes_left else (middle, stop)
-        homes[query] = first
-
-
-@kernel
-def _counting_sort(homes: Array, starts: Positions, order: Positions) -> None:
-    for home in homes:
-        starts[home + 1] += 1
-    for leaf in range(1, len(starts)):
-        starts[leaf] += starts[leaf - 1]
-    for query in range(len(homes)):
-        order[starts[homes[query]]] = query
-        starts[homes[query]] += 1

@@ -26,7 +26,7 @@ Codes = Any
 
 
 class Packed(NamedTuple):
-    """Encoded points, in groups of a tile's queries or rows."""
+    """Encoded points, in groups: a panel of rows, or one query."""
 
     words: Array  # (groups, words, points a group)
     facts: Array  # (groups, facts, points a group), float32: what the bounds need of each point
@@ -61,9 +61,9 @@ def rounded_up(value: float) -> np.float32:
 
 
 @method_of_first
-def fill_tile(codes: Codes, queries: Packed, tile: int, panel: int, totals: Array) -> None:
-    """Compare the codes of a tile of queries with those of a panel of rows."""
-    codes.fill_tile(queries, tile, panel, totals)
+def fill_tile(codes: Codes, queries: Packed, members: Array, panel: int, totals: Array) -> None:
+    """Compare the codes of six queries with those of a panel of rows."""
+    codes.fill_tile(queries, members, panel, totals)
 
 
 @method_of_first

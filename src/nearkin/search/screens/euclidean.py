@@ -26,7 +26,7 @@ from nearkin._base import Array, Floats
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
 from nearkin._jit.paths import best_path, dot_tile_is_right
 from nearkin._jit.threads import run, spans
-from nearkin._jit.tiles import INSTRUCTIONS, TILE_QUERIES, TILE_ROWS, Path, dot_tile
+from nearkin._jit.tiles import INSTRUCTIONS, TILE_ROWS, Path, dot_tile
 from nearkin._jit.vectors import (
     convert,
     lane,
@@ -43,7 +43,6 @@ from nearkin.search.screens.base import (
     VALUES_A_TASK,
     Packed,
     Screen,
-    centre_and_unit,
     rounded_up,
 )
 
@@ -64,19 +63,19 @@ class DotCodes(NamedTuple):
     rows: Packed
     block_words: int
 
-    def fill_tile(self, queries: Packed, tile: int, panel: int, totals: Array) -> None:
+    def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
         n_words = queries.words.shape[1]
         rows_at = panel * self.rows.words.shape[1] * TILE_ROWS
         word = 0
         while word < n_words:
             words = min(self.block_words, n_words - word)
-            queries_at = (tile * n_words + word) * TILE_QUERIES
             dot_tile(
                 self.path,
                 self.rows.words,
                 rows_at,
                 queries.words,
-                queries_at,
+                members,
+                word,
                 words,
                 totals,
                 word > 0,
@@ -114,9 +113,11 @@ class _Format(NamedTuple):
 
 
 class EuclideanScreen(Screen):
-    def __init__(self, rows: Rows, threads: int, path: Path | None = None) -> None:
+    def __init__(
+        self, rows: Rows, centre: Floats, unit: float, threads: int, path: Path | None = None
+    ) -> None:
         path = best_path(dot_tile_is_right) if path is None else path
-        (centre, self.unit), width = centre_and_unit(rows), rows.shape[1]
+        self.unit, width = unit, rows.shape[1]
         self._n_words = -(-width // _LANES) * 2
 
         is_narrow = INSTRUCTIONS[type(path)].dot_of_four is None
@@ -131,7 +132,7 @@ class EuclideanScreen(Screen):
         self.codes = DotCodes(path, packed, block_words)
 
     def encode_queries(self, queries: Floats) -> Packed:
-        return self._encode(queries, self._query_format, TILE_QUERIES, self._n_words, 1)
+        return self._encode(queries, self._query_format, 1, self._n_words, 1)
 
     def _encode(self, points: Rows, form: _Format, group: int, words: int, threads: int) -> Packed:
         n_groups = -(-len(points) // group)

@@ -67,9 +67,9 @@ class GapSums(NamedTuple):
     path: Path
     rows: Packed
 
-    def fill_tile(self, queries: Packed, tile: int, panel: int, totals: Array) -> None:
+    def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
         words = queries.words.shape[1]
-        gap_sum_tile(self.path, self.rows.words[panel], 0, queries.words[tile], 0, words, totals)
+        gap_sum_tile(self.path, self.rows.words[panel], 0, queries.words, members, 0, words, totals)
 
     def set_gate(self, query: Array, bound: float, gate: Array) -> None:
         _set_linear_gate(query, bound, gate)
@@ -89,9 +89,9 @@ class GapMaxima(NamedTuple):
     path: Path
     rows: Packed
 
-    def fill_tile(self, queries: Packed, tile: int, panel: int, totals: Array) -> None:
+    def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
         words = queries.words.shape[1]
-        gap_max_tile(self.path, self.rows.words[panel], 0, queries.words[tile], 0, words, totals)
+        gap_max_tile(self.path, self.rows.words[panel], 0, queries.words, members, 0, words, totals)
 
     def set_gate(self, query: Array, bound: float, gate: Array) -> None:
         _set_linear_gate(query, bound, gate)
@@ -114,17 +114,17 @@ class GapPowers(NamedTuple):
     largest_error: float
     slack: float  # of a float32 sum over all columns, relative
 
-    def fill_tile(self, queries: Packed, tile: int, panel: int, totals: Array) -> None:
+    def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
         row_codes = self.rows.words[panel].view(np.uint8)
-        query_codes = queries.words[tile].view(np.uint8)
         sums = totals.view(np.float32)
         sums[:] = 0
         for query in range(TILE_QUERIES):
+            query_codes = queries.words[members[query]].view(np.uint8)
             for word in range(len(row_codes)):
                 for row in range(TILE_ROWS):
                     total = np.float32(0)
                     for byte in range(_WORD_COLUMNS):
-                        shift = STEPS - np.int64(query_codes[word, query * _WORD_COLUMNS + byte])
+                        shift = STEPS - np.int64(query_codes[word, byte])
                         code = row_codes[word, row * _WORD_COLUMNS + byte]
                         total += self.powers[np.uint64(shift + code)]
                     sums[query, row] += total
@@ -190,7 +190,7 @@ class GridScreen(Screen):
             self.codes = (GapSums if isinstance(norm, Manhattan) else GapMaxima)(path, packed)
 
     def encode_queries(self, queries: Floats) -> Packed:
-        return self._encode(queries, TILE_QUERIES, 1)
+        return self._encode(queries, 1, 1)
 
     def _encode(self, points: Rows, group: int, threads: int) -> Packed:
         n_groups, n_words = -(-len(points) // group), -(-points.shape[1] // _WORD_COLUMNS)

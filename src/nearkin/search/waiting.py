@@ -1,0 +1,171 @@
+"""The rows that a screen could not rule out, until they are measured.
+
+Each has a lower and an upper bound on its distance. The k-th smallest upper bound is the query's
+*bound*, and a row whose lower bound is above that can go. For a small k the k smallest are kept in
+order. For a large one that costs too much, and the bound is found by bisection when a list is full.
+Rows are measured at the end, or earlier if a list stays crowded; so nothing can overflow, and a
+query that the codes describe badly degrades to measuring every row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._base import Array, Floats, Positions
+from nearkin._jit.compile import aligned_zeros, inlined, kernel, routine
+from nearkin._jit.tiles import TILE_ROWS
+from nearkin._jit.vectors import GATHERED_ROWS, bit_count, load, not_above, prefetch, store
+from nearkin.metrics.norms import Norm, measure_picked
+from nearkin.search.collector import Collector, offer
+from nearkin.search.screens.base import FLOAT32_SLACK, rounded_up
+
+_LARGEST_K_IN_ORDER = 128
+_LANES = 16
+_BITS_OF_LARGEST_FLOAT32 = 0x7F7FFFFF
+_BYTES_PREFETCHED, _BYTES_A_LINE = 1024, 64
+
+
+class Waiting(NamedTuple):
+    """Distances are in the screen's unit."""
+
+    k: int
+    crowded: int  # a list that stays longer than this is measured
+    bounds: Floats  # (queries,)
+    counts: Positions  # (queries,)
+    rows: Array  # (queries, capacity) int32
+    lowers: Array  # (queries, capacity) float32
+    uppers: Array
+    least: Array  # (queries, a lane's width of zeros, then the smallest uppers); or no columns
+
+
+class Due(NamedTuple):
+    """A range of queries whose lists are to be measured, and where their rows are."""
+
+    first: int
+    stop: int
+    rows: Array
+    places: Array  # like `Waiting.rows`, but counted within `rows`
+
+
+def empty_lists(bounds: Floats, k: int) -> Waiting:
+    shape = len(bounds), TILE_ROWS * (5 + -(-4 * k // TILE_ROWS))
+    width = _LANES + k + -k % _LANES if 0 < k <= _LARGEST_K_IN_ORDER else 0
+    least = aligned_zeros((len(bounds), width), np.float32)
+    least[:, _LANES:] = np.inf
+    lists = np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty(shape, np.float32)
+    return Waiting(k, (shape[1] + k) // 2, bounds, np.zeros(len(bounds), np.int64), *lists, least)
+
+
+@inlined
+def add(waiting: Waiting, query: int, row: int, lower: float, upper: float) -> None:
+    owner, ceiling = np.uint64(query), rounded_up(upper)  # unsigned spares checks for negatives
+    place = np.uint64(waiting.counts[owner])
+    waiting.rows[owner, place], waiting.uppers[owner, place] = row, ceiling
+    waiting.lowers[owner, place] = lower * (1 - FLOAT32_SLACK)
+    waiting.counts[owner] += 1
+    least = waiting.least[owner]
+    if len(least) > 0:
+        # Each place takes the middle one of its own value, its predecessor's and the new one.
+        for at in range(len(least) - _LANES, 0, -_LANES):
+            store(
+                least, at, min(max(load(least, at - 1, _LANES), ceiling), load(least, at, _LANES))
+            )
+        waiting.bounds[owner] = min(waiting.bounds[owner], least[np.uint64(_LANES + waiting.k - 1)])
+
+
+@inlined
+def lacks_room(waiting: Waiting, query: int) -> bool:
+    return waiting.counts[query] > waiting.rows.shape[1] - TILE_ROWS
+
+
+@routine
+def thin(waiting: Waiting, query: int) -> None:
+    """Tighten a query's bound, and drop the rows that lie beyond it."""
+    rows, lowers, uppers = waiting.rows[query], waiting.lowers[query], waiting.uppers[query]
+    count, kept = waiting.counts[query], 0
+    if waiting.k > _LARGEST_K_IN_ORDER:
+        waiting.bounds[query] = min(waiting.bounds[query], _about_kth(uppers, count, waiting.k))
+    bound = waiting.bounds[query]
+    for place in range(np.uint64(count)):
+        free, lower = np.uint64(kept), lowers[place]
+        rows[free], lowers[free], uppers[free] = rows[place], lower, uppers[place]
+        kept += not lower > bound
+    waiting.counts[query] = kept
+
+
+@inlined
+def _about_kth(uppers: Array, count: int, k: int) -> float:
+    """A value that k or a few more do not exceed. Positive floats rank as their bits do."""
+    for place in range(count, count + -count % TILE_ROWS):
+        uppers[place] = np.inf
+    low, high = 0, _BITS_OF_LARGEST_FLOAT32 + 1  # which is infinity
+    while low < high:
+        middle, below = (low + high) >> 1, 0
+        for at in range(0, count, TILE_ROWS):
+            below += bit_count(
+                not_above(load(uppers, at, TILE_ROWS), np.int32(middle).view(np.float32))
+            )
+        low, high = (low, middle) if below >= k else (middle + 1, high)
+        if k <= below <= k + k // 128:
+            break
+    return float(np.int32(high).view(np.float32))
+
+
+@kernel
+def settle(
+    norm: Norm,
+    due: Due,
+    queries: Floats,
+    waiting: Waiting,
+    fewest: int,
+    found: Collector,
+    to_screen_unit: float,
+    batch: tuple[Positions, Floats],
+) -> int:
+    """Empty the lists longer than `fewest`. Returns the number of rows measured."""
+    picks, distances = batch
+    picks[:] = 0  # spare lanes are measured too
+    rows, measured = due.rows, 0
+    ahead = min(rows.shape[1], _BYTES_PREFETCHED // rows.itemsize)
+    for query in range(due.first, due.stop):
+        count = waiting.counts[query]
+        if count <= fewest:
+            continue
+        kth_upper, n_picked = waiting.bounds[query], 0
+        lowers, uppers = waiting.lowers[query], waiting.uppers[query]
+        # The likeliest rows go first, since their true distances rule out most of the others.
+        for is_likely in (True, False):
+            for place in range(count):
+                bound = min(kth_upper, found.bounds[query] * to_screen_unit)
+                if lowers[place] > bound or (uppers[place] <= kth_upper) != is_likely:
+                    continue
+                pick = due.places[query, place]
+                for column in range(0, ahead, _BYTES_A_LINE // rows.itemsize):
+                    prefetch(rows, pick * rows.shape[1] + column)
+                picks[0, n_picked], picks[1, n_picked] = pick, waiting.rows[query, place]
+                n_picked += 1
+                measured += 1
+                if n_picked == GATHERED_ROWS:
+                    _measure(norm, rows, queries, query, picks, n_picked, distances, found)
+                    n_picked = 0
+        if n_picked > 0:
+            _measure(norm, rows, queries, query, picks, n_picked, distances, found)
+        waiting.counts[query] = 0
+        waiting.bounds[query] = min(kth_upper, found.bounds[query] * to_screen_unit)
+    return measured
+
+
+@routine
+def _measure(
+    norm: Norm,
+    rows: Array,
+    queries: Floats,
+    query: int,
+    picks: Positions,
+    n_picked: int,
+    distances: Floats,
+    found: Collector,
+) -> None:
+    measure_picked(norm, queries[query], rows, picks[0], distances)
+    for pick in range(n_picked):
+        offer(found, query, distances[pick], picks[1, pick])
