@@ -1,0 +1,29 @@
+"""Exact search and kNN over Dask arrays and data frames, with the answers of one machine.
+
+Each block of rows becomes a *shard*: an index that stays on its worker, with its rows' targets
+beside it. A batch of queries goes to every shard, and the lists of the nearest merge in a tree,
+carrying their targets along. The merged list is the one that a single index would give, since a
+pair's distance has the same bits everywhere and rows rank by (distance, position). The votes are
+then counted by the code that counts them on one machine.
+
+All of it is plain tasks that depend on the user's own graph, so Dask can redo whatever is lost.
+"""
+
+from importlib.util import find_spec
+
+if not all(map(find_spec, ("dask", "distributed", "pandas", "pyarrow"))):
+    raise ModuleNotFoundError(
+        'Work on a cluster needs Dask. Install it with: pip install "nearkin[dask]"', name="dask"
+    )
+
+from nearkin.distributed.predictors import KNeighborsClassifier, KNeighborsRegressor
+from nearkin.distributed.searching import NearestNeighbors
+from nearkin.distributed.tuned import KNeighborsClassifierCV, KNeighborsRegressorCV
+
+__all__ = [
+    "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
+    "KNeighborsRegressor",
+    "KNeighborsRegressorCV",
+    "NearestNeighbors",
+]

@@ -1,0 +1,135 @@
+"""Cuts any kind of queries into batches, and gives the answers back in the same kind."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import distributed
+import numpy as np
+from dask.task_spec import TaskRef
+
+from nearkin._base import Array, NearkinWarning
+from nearkin.distributed.blocks import Origin, check_table, length_of, row_blocks
+from nearkin.distributed.cluster import submit
+from nearkin.metrics.points import Points
+from distributed import Future
+from collections.abc import Iterable
+from nearkin.distributed.blocks import Blocks
+from nearkin.distributed.graph import Graph, finished
+from nearkin.distributed.index import Search
+from nearkin.distributed.reading import Reader
+from nearkin.distributed.shards import Batch, Shard
+
+_PARTS_OF_AN_UNKNOWN_BLOCK = 4
+
+
+class Reply(NamedTuple):
+    arrays: list[Array]  # each has a line for each query
+    first_unanswered: int | None = None
+
+
+Plan = Callable[[Graph, TaskRef], TaskRef]  # adds the tasks that lead from a batch to its reply
+
+
+def ask(search: Search, X: Any, plan: Plan, likes: list[Array]) -> list[Any]:
+    """Arrays of the types of `likes`, which are lazy for Dask queries and for the training rows."""
+    lengths: list[Any]
+    if X is None:
+        graph, lengths = Graph(), [len(rows) for rows in search.index.ranges]
+        blocks: list[list[TaskRef]] = [[] for _ in lengths]
+        for shard, span in search.own_batches():
+            blocks[shard].append(search.on_shard(graph, shard, Shard.own_batch, span))
+    elif dask.is_dask_collection(X):
+        graph, blocks, lengths = _lazy_batches(search, X)
+    else:
+        return _at_once(search, X, plan, likes)
+    replies = [graph.add(_joined, *(plan(graph, batch) for batch in block)) for block in blocks]
+    return graph.arrays(search.index.client, replies, lengths, likes)
+
+
+def stream(search: Search, queries: Points | Blocks | None, plan: Plan) -> Iterator[Future]:
+    """What `plan` makes of each batch, in order. None stands for the training rows."""
+    jobs = ((graph, plan(graph, batch)) for graph, batch in _batches(search, queries))
+    return finished(search.index.client, jobs)
+
+
+def warn_of_unanswered(firsts: Iterable[int | None], warn: Any = warnings.warn) -> None:
+    if rows := [row for row in firsts if row is not None]:
+        warn(
+            f"No neighbour of some queries has a vote (the first is row {min(rows)}): each has a "
+            "weight of 0 or is infinitely far. They get the average over all training rows. Raise "
+            "n_neighbors, or drop the rows of weight 0 before fitting.",
+            NearkinWarning,
+        )
+
+
+def _batches(search: Search, queries: Points | Blocks | None) -> Iterator[tuple[Graph, TaskRef]]:
+    if queries is None:
+        for shard, span in search.own_batches():
+            yield (graph := Graph()), search.on_shard(graph, shard, Shard.own_batch, span)
+    elif isinstance(queries, Blocks):
+        reader = search.index.reader
+        for block, rows, origin in zip(queries.futures, queries.ranges, queries.origins, strict=True):
+            whole = submit(queries.client, _read_batch, reader, block, rows.start, origin)
+            for part in range(count := len(search.batches(len(rows)))):
+                yield (graph := Graph()), graph.add(_part_of, whole, part, count)
+    else:
+        for span in search.batches(len(queries)):
+            yield (graph := Graph()), graph.hold(Batch(queries[span], span.start))
+
+
+def _read_batch(reader: Reader, block: Any, first: int, origin: Origin | None = None) -> Batch:
+    origin = range(first, first + length_of(block)) if origin is None else origin
+    return Batch(reader.block(block, origin, "queries"), first)
+
+
+def _part_of(batch: Batch, part: int, n_parts: int) -> Batch:
+    start, stop = (len(batch.points) * at // n_parts for at in (part, part + 1))
+    return Batch(batch.points[start:stop], batch.first + start)
+
+
+def _at_once(search: Search, X: Any, plan: Plan, likes: list[Array]) -> list[Array]:
+    queries = X if isinstance(X, Blocks) else search.index.reader.points(X, "queries")
+    count = queries.n_rows if isinstance(queries, Blocks) else len(queries)
+    wholes = [np.empty((count, *like.shape[1:]), like.dtype) for like in likes]
+    start, unanswered = 0, []
+    for future in stream(search, queries, plan):
+        reply = future.result()
+        for whole, array in zip(wholes, reply.arrays, strict=True):
+            whole[start : start + len(array)] = array
+        start += len(array)
+        unanswered.append(reply.first_unanswered)
+    warn_of_unanswered(unanswered)
+    return wholes
+
+
+def _lazy_batches(search: Search, X: Any) -> tuple[Graph, list[list[TaskRef]], list[float]]:
+    check_table(X)
+    reader, sources = search.index.reader, row_blocks(X)
+    is_array = isinstance(X, da.Array)
+    if is_array and X.shape[1] != (width := reader.columns.n_features_in_) and X.shape[1] >= 0:
+        raise ValueError(f"X has {X.shape[1]} columns, but the training rows have {width}.")
+    lengths: list[Any] = list(X.chunks[0]) if is_array else [np.nan] * len(sources)
+    graph, blocks = Graph(sources[0]), []
+    first: Any = 0
+    for source, length in zip(sources, lengths, strict=True):
+        whole = graph.add(_read_batch, reader, TaskRef(source.key), first)
+        is_known = not np.isnan(length)
+        count = max(1, len(search.batches(length))) if is_known else _PARTS_OF_AN_UNKNOWN_BLOCK
+        blocks.append([graph.add(_part_of, whole, part, count) for part in range(count)])
+        is_placed = is_known and not isinstance(first, TaskRef)
+        first = first + length if is_placed else graph.add(_end_of, whole)
+    return graph, blocks, lengths
+
+
+def _end_of(batch: Batch) -> int:
+    return batch.first + len(batch.points)
+
+
+def _joined(*replies: Reply) -> list[Array]:
+    # Dask's way to warn reaches the client too.
+    warn_of_unanswered((each.first_unanswered for each in replies), distributed.warn)
+    return [np.concatenate(parts) for parts in zip(*(each.arrays for each in replies), strict=True)]

@@ -1,0 +1,73 @@
+"""Fits a `TableEncoder` on blocks of rows, with the result that one machine gets.
+
+Columns are encoded independently. So each task joins a few whole columns and runs the usual fit on
+them, which keeps exact quantiles, the commonest categories and every rounding as they are.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from nearkin._jit.threads import spans
+from nearkin.distributed.blocks import Blocks, Origin, joined, rows_named
+from nearkin.distributed.cluster import in_order, submit
+from nearkin.tables import TableEncoder, read_table
+from nearkin.tables.encoding import Encoding
+from nearkin.tables.scaling import Scaler
+
+_VALUES_A_TASK = 1 << 24
+
+
+def check_blocks(rows: Blocks) -> int:
+    """Name the first cell that no table may hold. Returns the number of columns."""
+    return in_order(rows.client, rows.map(_width, rows.origins))[0]
+
+
+def fit_encoder(rows: Blocks, width: int, scaling: str | None, keep_gaps: bool) -> TableEncoder:
+    fits = [
+        submit(
+            rows.client,
+            _fitted,
+            TableEncoder(scaling, keep_gaps=keep_gaps),
+            *rows.map(_columns, [columns] * len(rows.futures)),
+        )
+        for columns in spans(width, _VALUES_A_TASK // rows.n_rows)
+    ]
+    return _side_by_side(in_order(rows.client, fits))
+
+
+def _width(block: Any, origin: Origin) -> int:
+    with rows_named(origin):
+        return read_table(block).shape[1]
+
+
+def _columns(block: Any, columns: slice) -> Any:
+    return getattr(block, "iloc", block)[:, columns].copy()
+
+
+def _fitted(encoder: TableEncoder, *blocks: Any) -> TableEncoder:
+    return encoder.fit(joined(*blocks))
+
+
+def _side_by_side(encoders: list[TableEncoder]) -> TableEncoder:
+    parts = [each.encoding_ for each in encoders]
+    starts = np.cumsum([0, *(len(part.kinds) for part in parts)]).tolist()
+    scales = ([getattr(part.scaler, field.name) for part in parts] for field in fields(Scaler))
+    whole = TableEncoder(**encoders[0].get_params())
+    whole.encoding_ = Encoding(
+        parts[0].names and tuple(name for part in parts for name in part.names or ()),
+        tuple(kind for part in parts for kind in part.kinds),
+        {
+            start + column: categories
+            for start, part in zip(starts, parts, strict=False)
+            for column, categories in part.categories.items()
+        },
+        Scaler(*map(np.concatenate, scales)),
+        np.concatenate([part.marks_gaps for part in parts]),
+        parts[0].mismatch,
+    )
+    whole.n_features_in_ = starts[-1]
+    if all(hasattr(each, "feature_names_in_") for each in encoders):
+        whole.feature_names_in_ = np.concatenate([each.feature_names_in_ for each in encoders])
+    return whole

@@ -1,0 +1,105 @@
+"""The tasks of a query, and the two ways to get at their results: at once, or as Dask arrays."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import getitem
+from typing import Any
+from uuid import uuid4
+
+import dask.array as da
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import DataNode, Task, TaskRef
+from distributed import Client, Future
+
+from nearkin._base import Array
+from nearkin.distributed.cluster import is_our_own
+
+
+class Graph:
+    """Collects tasks. They may depend on futures, and on the blocks of one collection."""
+
+    def __init__(self, source: Delayed | None = None) -> None:
+        self._token, self._source = uuid4().hex, source
+        self._tasks: dict[Any, Any] = {}
+        self._homes: dict[Any, Sequence[str]] = {}
+
+    def add(self, work: Any, *arguments: Any, home: Sequence[str] = ()) -> TaskRef:
+        """`home` names the workers on which the task should run for as long as they live."""
+        key = self._new_key(work.__name__.strip("_"))
+        self._tasks[key] = Task(key, work, *arguments)
+        if home:
+            self._homes[key] = list(home)
+        return TaskRef(key)
+
+    def hold(self, value: Any) -> TaskRef:
+        key = self._new_key("queries")
+        self._tasks[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def start(self, client: Client, result: TaskRef) -> Future:
+        return client.get(self._layers(), result.key, sync=False)
+
+    def arrays(
+        self, client: Client, blocks: list[TaskRef], lengths: Sequence[float], likes: list[Array]
+    ) -> list[da.Array]:
+        """Each block is a list of arrays, whose types and shapes are those of `likes`."""
+        layers = self._layers()
+        if is_our_own(client):
+            relayed = Graph()
+            relay = _Relay(client, layers)
+            blocks = [relayed.add(relay.fetch, block.key) for block in blocks]
+            layers = relayed._layers()
+        arrays = []
+        for at, like in enumerate(likes):
+            name = f"answers-{uuid4().hex}"
+            keys = [(name, number, *[0] * (like.ndim - 1)) for number in range(len(blocks))]
+            tasks = {
+                key: Task(key, getitem, each, at) for key, each in zip(keys, blocks, strict=True)
+            }
+            graph = HighLevelGraph(
+                {**layers.layers, name: tasks}, {**layers.dependencies, name: set(layers.layers)}
+            )
+            chunks = (tuple(lengths), *((size,) for size in like.shape[1:]))
+            arrays.append(da.Array(graph, name, chunks, meta=like))
+        return arrays
+
+    def _new_key(self, name: str) -> tuple[str, int]:
+        return f"{name}-{self._token}", len(self._tasks)
+
+    def _layers(self) -> HighLevelGraph:
+        # Unasked, Dask would rather copy a shard to another worker than let tasks queue for it.
+        hints = {"workers": self._homes.get, "allow_other_workers": True} if self._homes else None
+        layer = MaterializedLayer(self._tasks, annotations=hints)
+        sources = [] if self._source is None else [self._source]
+        return HighLevelGraph.from_collections(self._token, layer, dependencies=sources)
+
+
+@dataclass(frozen=True)
+class _Relay:
+    """Our own cluster is not Dask's default, so the scheduler that is asks it for each block."""
+
+    client: Client
+    layers: HighLevelGraph
+
+    def fetch(self, key: Any) -> Any:
+        return self.client.get(self.layers.cull({key}), key)
+
+
+def finished(client: Client, jobs: Iterable[tuple[Graph, TaskRef]]) -> Iterator[Future]:
+    """Run jobs in order, with enough under way to keep the workers busy and no more."""
+    most = 4 + 2 * sum(client.nthreads().values())
+    running: deque[Future] = deque()
+    for graph, result in jobs:
+        running.append(graph.start(client, result))
+        if len(running) > most:
+            yield _awaited(running.popleft())
+    while running:
+        yield _awaited(running.popleft())
+
+
+def _awaited(future: Future) -> Future:
+    if future.exception() is not None:
+        future.result()
+    return future

@@ -1,0 +1,183 @@
+"""The kNN classifier and regressor over shards."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from dask.task_spec import TaskRef
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
+
+from nearkin._base import Array
+from nearkin.distributed.asking import Reply, ask
+from nearkin.distributed.counting import Outcome, Poll
+from nearkin.distributed.electorate import Electorate, enrol
+from nearkin.distributed.graph import Graph
+from nearkin.distributed.searching import ShardedNeighbors, training_blocks
+from nearkin.models import knn_classifier
+from nearkin.models.targets import ClassWeight
+from nearkin.models.voting import Question
+from nearkin.models.weights import Weighting
+
+_LOCAL = knn_classifier.KNeighborsClassifier._parameter_constraints
+
+
+class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ShardedNeighbors._parameter_constraints,
+        **{name: _LOCAL[name] for name in ("weights", "ties")},
+    }
+
+    weights: Weighting
+    ties: str
+    _electorate: Electorate
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Index each block of rows on the worker that holds it, and put its targets beside it.
+
+        Parameters
+        ----------
+        X : Dask array or data frame of shape (n_samples, n_features)
+        y : Dask collection or array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Matched with the rows by position, whatever its blocks or its index.
+        sample_weight : Dask collection or array-like of shape (n_samples,), default=None
+            Multiplies each row's vote. It does not change who the neighbours are.
+        """
+        metric = self._begin_fit()
+        rows = training_blocks(X)
+        class_weight = getattr(self, "class_weight", None)
+        self._electorate, marks = enrol(rows, y, sample_weight, is_classifier(self), class_weight)
+        self._build(rows, self._reader(rows, metric), marks)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The predictions, of shape (n_queries,) or (n_queries, n_outputs).
+
+        They are a lazy Dask array if `X` is a Dask collection, or None: each training row is then
+        predicted from the others.
+        """
+        return self._answer(X, wants_probabilities=False)[0]
+
+    def _answer(self, X: Any, wants_probabilities: bool) -> list[Any]:
+        """The predictions, and then each output's probabilities if they are wanted."""
+        k = self._check_k(None, leaves_out=X is None)
+        self._validate_params()  # weights and ties count without a new fit
+        electorate = self._electorate
+        question = Question([k], [self.weights], self.ties == "share", wants_probabilities)
+        poll = Poll(self._index, electorate, question, leaves_out=X is None)
+
+        def plan(graph: Graph, batch: TaskRef) -> TaskRef:
+            return graph.add(_replied, poll.outcome(graph, batch), electorate)
+
+        likes: list[Array] = [np.empty((0, *electorate.target_shape))]
+        if electorate.classes:
+            likes = [electorate.spell([np.empty(0, np.intp)] * len(electorate.classes))]
+        if wants_probabilities:
+            likes += [np.empty((0, len(classes))) for classes in electorate.classes]
+        return ask(poll.search, X, plan, likes)
+
+
+class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
+    """Predicts the class that the k nearest rows of a Dask array or data frame vote for.
+
+    Parameters
+    ----------
+    n_neighbors, weights, ties, class_weight
+        As in `nearkin.KNeighborsClassifier`, but `n_neighbors` must be a number.
+    algorithm, p, metric, metric_params
+        As in `nearkin.distributed.NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_, outputs_2d_
+        As in `nearkin.KNeighborsClassifier`.
+    algorithm_, effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_
+        As in `nearkin.distributed.NearestNeighbors`.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ShardedPredictor._parameter_constraints,
+        "class_weight": _LOCAL["class_weight"],
+    }
+    _local_name = "KNeighborsClassifier"
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weighting = "uniform",
+        algorithm: str = "auto",
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        ties: str = "first",
+        class_weight: ClassWeight = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.ties = ties
+        self.class_weight = class_weight
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote, (n_queries, n_classes); a list for several outputs."""
+        shares = self._answer(X, wants_probabilities=True)[1:]
+        return shares if self.outputs_2d_ else shares[0]
+
+    @property
+    def outputs_2d_(self) -> bool:
+        return bool(self._electorate.target_shape)
+
+    @property
+    def classes_(self) -> Any:
+        return self._electorate.classes if self.outputs_2d_ else self._electorate.classes[0]
+
+
+class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
+    """Averages the targets of the k nearest rows of a Dask array or data frame.
+
+    Parameters
+    ----------
+    n_neighbors, weights, ties
+        As in `nearkin.KNeighborsRegressor`, but `n_neighbors` must be a number.
+    algorithm, p, metric, metric_params
+        As in `nearkin.distributed.NearestNeighbors`.
+
+    Attributes
+    ----------
+    algorithm_, effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_
+        As in `nearkin.distributed.NearestNeighbors`.
+    """
+
+    _local_name = "KNeighborsRegressor"
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weighting = "uniform",
+        algorithm: str = "auto",
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        ties: str = "first",
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.ties = ties
+
+
+def _replied(outcome: Outcome, electorate: Electorate) -> Reply:
+    answers = outcome.answers
+    if electorate.classes:
+        predictions = electorate.spell([each.predictions[0] for each in answers])
+    else:
+        means = answers[0].predictions[0]
+        predictions = means.reshape(len(means), *electorate.target_shape)
+    shares = [each.probabilities[0] for each in answers if each.probabilities is not None]
+    return Reply([predictions, *shares], outcome.first_unanswered)

@@ -1,0 +1,111 @@
+"""Scores every k and weighting from one search, without bringing predictions to the client.
+
+The common scores are weighted means of a term for each row, so a batch is reduced to three sums
+where it is counted. Any other scorer needs all predictions at once, and gets them on one worker.
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from dask.task_spec import TaskRef
+
+from nearkin._base import Floats, NearkinWarning
+from nearkin.distributed.asking import stream, warn_of_unanswered
+from nearkin.distributed.blocks import Blocks
+from nearkin.distributed.cluster import submit
+from nearkin.distributed.counting import Outcome, Poll
+from nearkin.distributed.electorate import Electorate
+from nearkin.distributed.graph import Graph, finished
+from nearkin.distributed.index import Search, ShardedIndex
+from nearkin.distributed.shards import Shard
+from nearkin.models.voting import Question
+from nearkin.tuning.row_scores import Scores, row_score
+from nearkin.tuning.scorers import Judged, Scorer
+
+
+class Judge:
+    """Holds the true targets of a fold's test rows, on a worker."""
+
+    def __init__(self, scorer: Scorer, electorate: Electorate, *marks: Floats) -> None:
+        self._scorer, self._electorate = scorer, electorate
+        self._truth = electorate.voters(np.concatenate(marks))
+        self._size = sum(each.nbytes for each in marks)
+        weights = self._truth[0].sample_weight
+        if weights is not None and not weights.any():
+            raise ValueError(
+                "sample_weight is zero for all the test rows of a fold, so it has no score. "
+                "Drop the rows of weight 0, or use fewer folds."
+            )
+        self._mean = row_score(scorer.scoring, self._truth)
+        weights = self._mean and self._mean.weights
+        self._weights = None if weights is None else weights / weights.max()
+
+    def __sizeof__(self) -> int:
+        return self._size
+
+    def needs(self) -> tuple[bool, bool]:
+        """Whether it needs all answers at once, and whether it needs probabilities."""
+        return self._mean is None, (self._mean or self._scorer).wants_probabilities
+
+    def sums(self, outcome: Outcome) -> tuple[Floats, int | None]:
+        """Of w t, w² t and w² t², for the terms t and their weights w: (3, ks, weightings)."""
+        assert self._mean is not None
+        terms = np.stack([self._mean.terms(each) for each in outcome.answers], axis=1)
+        weights = 1.0 if self._weights is None else self._weights[outcome.answers[0].queries]
+        weighted = terms * weights
+        sums = [(weighted * factor).sum(axis=2) for factor in (1.0, weights, weighted)]
+        return np.array(sums), outcome.first_unanswered
+
+    def from_sums(self, sums: Floats) -> Scores:
+        assert self._mean is not None
+        weights = np.ones(self._truth[0].n_rows) if self._weights is None else self._weights
+        means = sums[0] / weights.sum()
+        scatter = sums[2] - 2 * means * sums[1] + means * means * np.square(weights).sum()
+        return self._mean.finish(Scores(means, np.sqrt(np.maximum(scatter, 0)) / weights.sum()))
+
+    def from_answers(
+        self, wants_errors: bool, *outcomes: Outcome
+    ) -> tuple[Scores, list[int | None]]:
+        truth, electorate = self._truth, self._electorate
+        answers = [each for outcome in outcomes for each in outcome.answers]
+        if truth[0].targets is None:
+            y = electorate.spell([each.labels for each in truth if each.labels is not None])
+        else:
+            y = truth[0].targets.reshape(-1, *electorate.target_shape)
+        judged = Judged(np.empty((len(y), 0)), y, truth[0].sample_weight)
+        shape = len(answers[0].predictions), 1 + max(each.weighting for each in answers)
+        scores = self._scorer.over(answers, shape, truth, judged, wants_errors)
+        return scores, [outcome.first_unanswered for outcome in outcomes]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A fold's rows to judge on, which are None under leave-one-out, and their marks."""
+
+    queries: Blocks | None
+    marks: Blocks
+    scorer: Scorer
+    wants_errors: bool
+
+    def scores(self, index: ShardedIndex, electorate: Electorate, question: Question) -> Scores:
+        client = index.client
+        judge = submit(client, Judge, self.scorer, electorate, *self.marks.futures)
+        needs_all, wants_probabilities = submit(client, Judge.needs, judge).result()
+        question = question._replace(wants_probabilities=wants_probabilities)
+        poll = Poll(index, electorate, question, leaves_out=self.queries is None)
+
+        def plan(graph: Graph, batch: TaskRef) -> TaskRef:
+            outcome = poll.outcome(graph, batch)
+            return outcome if needs_all else graph.add(Judge.sums, judge, outcome)
+
+        batches = stream(poll.search, self.queries, plan)
+        if needs_all:
+            judging = submit(client, Judge.from_answers, judge, self.wants_errors, *batches)
+            scores, unanswered = judging.result()
+        else:
+            sums, unanswered = zip(*(each.result() for each in batches), strict=True)
+            scores = submit(client, Judge.from_sums, judge, sum(sums)).result()
+        warn_of_unanswered(unanswered)
+        return scores

@@ -1,0 +1,80 @@
+"""Choosing K over shards against choosing it on one machine."""
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from sklearn.metrics import make_scorer, median_absolute_error
+from sklearn.model_selection import ShuffleSplit
+
+import nearkin
+from nearkin import distributed
+from tests.distributed.tables import assert_same, mixed_frame, rows_of_kind, sharded
+
+pytestmark = pytest.mark.usefixtures("client")
+
+FRAME, AMOUNTS = mixed_frame(150)
+KINDS = np.digitize(AMOUNTS, [6.5, 8]).astype(str)
+WEIGHTS = np.random.default_rng(1).random(150)
+QUICK = {"n_neighbors": [9, 1, 4], "metric": "euclidean"}
+
+
+def assert_same_choice(ours, local):
+    assert ours.cv_results_.keys() == local.cv_results_.keys()
+    assert ours.cv_results_["params"] == local.cv_results_["params"]
+    for name, scores in local.cv_results_.items():
+        if name.endswith("test_score"):
+            np.testing.assert_allclose(ours.cv_results_[name], scores, rtol=1e-12, atol=1e-14)
+    for name in ("best_params_", "best_index_", "n_splits_", "n_features_in_"):
+        assert getattr(ours, name) == getattr(local, name)
+    assert ours.best_score_ == pytest.approx(local.best_score_, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("task", "params", "extras"),
+    [
+        ("Classifier", {}, {}),
+        ("Classifier", {**QUICK, "scoring": "neg_log_loss", "selection": "one_se"}, {}),
+        (
+            "Classifier",
+            {**QUICK, "scoring": "balanced_accuracy", "class_weight": "balanced", "cv": 2},
+            {"sample_weight": WEIGHTS},
+        ),
+        ("Classifier", {**QUICK, "scoring": "roc_auc_ovr"}, {}),
+        ("Regressor", {**QUICK, "scaling": ["robust", None]}, {"sample_weight": WEIGHTS}),
+        ("Regressor", {**QUICK, "cv": 2}, {"groups": np.arange(150) // 40}),
+        ("Regressor", {**QUICK, "cv": ShuffleSplit(1, test_size=4, random_state=0)}, {}),
+        ("Regressor", {**QUICK, "scoring": make_scorer(median_absolute_error)}, {}),
+    ],
+)
+def test_scores_and_choice_on_a_raw_table(task, params, extras):
+    name, y = f"KNeighbors{task}CV", KINDS if task == "Classifier" else AMOUNTS
+    table = dd.from_pandas(FRAME, npartitions=3)
+    ours = getattr(distributed, name)(**params).fit(table, y, **extras)
+    local = getattr(nearkin, name)(**params).fit(FRAME, y, **extras)
+    assert_same_choice(ours, local)
+    queries = mixed_frame(20, seed=5)[0]
+    assert_same(ours.predict(queries), local.predict(queries))
+    assert_same(ours.best_estimator_.predict(dd.from_pandas(queries)), local.predict(queries))
+
+
+def test_an_array_of_copies_with_several_outputs():
+    X, y = rows_of_kind("copies", 200), np.random.default_rng(2).integers(0, 2, (200, 2))
+    ours = distributed.KNeighborsClassifierCV(**QUICK).fit(sharded(X), sharded(y))
+    local = nearkin.KNeighborsClassifierCV(**QUICK).fit(X, y)
+    assert_same_choice(ours, local)
+    assert_same(ours.predict_proba(X[:9]), local.predict_proba(X[:9]))
+
+
+def test_an_encoder_fitted_a_few_columns_at_a_time_is_the_same(monkeypatch):
+    monkeypatch.setattr("nearkin.distributed.encoding._VALUES_A_TASK", 300)
+    table = dd.from_pandas(FRAME, npartitions=3)
+    ours = distributed.KNeighborsRegressorCV(**QUICK).fit(table, AMOUNTS).encoder_
+    local = nearkin.TableEncoder().fit(FRAME)
+    assert_same(ours.get_feature_names_out(), local.get_feature_names_out())
+    assert_same(ours.transform(FRAME), local.transform(FRAME))
+
+
+def test_a_scorer_that_wants_the_rows_is_refused():
+    model = distributed.KNeighborsRegressorCV(scoring=lambda estimator, X, y: 0.0)
+    with pytest.raises(ValueError, match="make_scorer"):
+        model.fit(dd.from_pandas(FRAME), AMOUNTS)
