@@ -20,7 +20,7 @@ def test_help_and_version_load_no_numerical_library(arguments):
     done = subprocess.run(command, capture_output=True, check=True, encoding="utf-8")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numba", "sklearn", "polars", "scipy"}
+    assert not imported & {"numba", "sklearn", "polars", "scipy", "dask"}
     assert (nearkin.__version__ if arguments == "--version" else "Usage") in done.stdout
 
 
@@ -34,7 +34,7 @@ def test_help_and_version_load_no_numerical_library(arguments):
         ("fit t.csv --target y --scaling big", "minmax"),
         ("fit t.csv --target y --separator ab", "one character"),
         ("fit t.csv --target y", "t.csv: No such file"),
-        ("fit . --target y", "directory"),
+        ("fit . --target y", "folder with no .parquet file"),
     ],
 )
 def test_a_slip_on_the_command_line_is_one_line(run, arguments, message):

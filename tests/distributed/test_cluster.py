@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
+from sklearn.model_selection import ShuffleSplit
 
 import nearkin
 from nearkin import distributed
@@ -65,7 +66,10 @@ def test_rows_and_targets_never_come_to_the_client(client, monkeypatch):
 
     monkeypatch.setattr(Client, "_gather", counting)
     X, y, weights = (each.map_blocks(elsewhere, meta=each._meta) for each in table(count, 30_000))
-    model = distributed.KNeighborsClassifierCV([1, 3], metric="euclidean", class_weight="balanced")
+    split = ShuffleSplit(1, test_size=500, random_state=0)
+    model = distributed.KNeighborsClassifierCV(
+        metric="euclidean", cv=split, class_weight="balanced"
+    )
     model.fit(X, y > 0, weights).predict_proba(np.zeros((5, 3)))
     assert 0 < sum(received) < count  # under a byte a row, most of it a sample's 2,048 digests
 

@@ -50,7 +50,7 @@ def test_every_public_estimator_has_a_form_a_case_and_a_fixture():
     public = {name: getattr(nearkin, name) for name in nearkin.__all__}
     classes = {name for name, value in public.items() if isinstance(value, type)}
     estimators = {name for name in classes if issubclass(public[name], BaseEstimator)}
-    assert estimators == set(FORMS) == set(CASES)
+    assert estimators == set(FORMS) - {"FolderModel"} == set(CASES)  # see tests/distributed
     assert {*CASES, *SHAPES} == {file.stem for file in FIXTURES.iterdir()}
 
 

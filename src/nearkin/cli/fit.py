@@ -95,6 +95,7 @@ def fit(
         int, _model(metavar="N", help="Fixes every random choice.", min=0, max=2**32 - 1)
     ] = 0,
     threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
     neighbors: Annotated[
         list[int] | None,
         _knn("-k", "--neighbors", metavar="K", help="Rows that vote. Default: 1 to 51.", min=1),
@@ -126,8 +127,11 @@ def fit(
 ) -> None:
     """Tune a model on a table, and measure its error on rows held out.
 
+    TABLE may be a folder of Parquet files too large for memory; the model is then knn.
+
     Example: nearkin fit penguins.csv --target species -o penguins.nearkin
     """
+    from nearkin.cli import cluster, on_cluster
     from nearkin.cli.distances import Distances
     from nearkin.cli.labelled import read_validation
     from nearkin.cli.progress_bars import working
@@ -149,6 +153,9 @@ def fit(
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
     roles = Roles(kinds, id_column, groups, time)
     given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
+    if cluster.is_folder(table, scheduler):
+        on_cluster.fit(context, table, output, roles, recipe)
+        return
 
     with working("Reading", may_compile=False):
         typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)

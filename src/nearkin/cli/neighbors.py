@@ -1,5 +1,6 @@
 """``nearkin neighbors``"""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,13 +8,24 @@ import typer
 
 from nearkin.cli import options
 
+_FOR_TABLES_ONLY = (
+    *("id_column", "ignore", "categorical", "numeric", "verbatim", "encoding", "separator"),
+    *("sheet", "header_row", "skip_row", "decimal", "date_order", "missing"),
+)
+
 
 def _distance(*flags: str, metavar: str, help: str) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Distance")
 
 
 def neighbors(
-    table: options.TablePath,
+    context: typer.Context,
+    table: Annotated[
+        Path,
+        typer.Argument(
+            metavar="TABLE", help="A table as for fit, a .npy array, or a folder of Parquet files."
+        ),
+    ],
     queries: Annotated[
         Path | None,
         typer.Argument(
@@ -30,6 +42,7 @@ def neighbors(
     output: options.OutputTable = None,
     as_json: options.JsonLines = False,
     threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
     numeric: options.Numeric = None,
@@ -57,6 +70,7 @@ def neighbors(
 
     Example: nearkin neighbors penguins.csv new-penguins.csv -k 3 --ignore species
     """
+    from nearkin.cli import cluster, on_cluster
     from nearkin.cli.distances import Distances
     from nearkin.cli.progress_bars import working
     from nearkin.cli.roles import Roles
@@ -66,23 +80,42 @@ def neighbors(
 
     output = None if output == STANDARD_STREAM else output
     if output:
-        options.check_output(output, [table, queries or table], {".nearkin"})
+        options.check_output(output, [table, queries or table], {".nearkin", ".npy"})
     options.check_one_pipe(table, queries)
     encode = encoder_for(output, as_json)
     distances = Distances.from_flags([metric] if metric else [], p, metric_param or [])
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
     given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
-    with working("Reading", may_compile=False):
-        typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
+    roles, how = Roles(kinds, id_column), scaling.value if scaling else "auto"
+    is_folder, typed = cluster.is_folder(table, scheduler), None
+    if are_arrays := _are_arrays(table, queries):
+        cluster.refuse_flags(context, _FOR_TABLES_ONLY, "a .npy array")
+    elif not is_folder:
+        with working("Reading", may_compile=False):
+            typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
 
-    with working("Searching") as bar:
+    with working("Searching") as bar, ExitStack() as stack:
         from nearkin.cli.delivery import deliver
-        from nearkin.cli.searching import Search
+        from nearkin.cli.embeddings import neighbor_lines
+        from nearkin.cli.searching import TableSearch
 
-        how = scaling.value if scaling else "auto"
-        search = Search(typed, Roles(kinds, id_column), given, distances, how, threads)
-        if queries:
-            lines = search.for_queries(bar.counting(stream_table(queries, encoding, separator)), k)
+        if are_arrays:
+            lines = neighbor_lines(table, queries, k, distances, how, threads)
         else:
-            lines = search.within_table(k)
+            search = (
+                TableSearch(typed, roles, given, distances, how, threads)
+                if typed
+                else stack.enter_context(
+                    on_cluster.search_in(context, table, roles, given, distances, how)
+                )
+            )
+            batches = queries and bar.counting(stream_table(queries, encoding, separator))
+            lines = search.for_queries(batches, k) if batches else search.within_table(k)
         deliver(encode(lines), output, bar)
+
+
+def _are_arrays(table: Path, queries: Path | None) -> bool:
+    kinds = {path.suffix.lower() == ".npy" for path in (table, queries or table)}
+    if len(kinds) > 1:
+        raise ValueError("Only one of TABLE and QUERIES is a .npy array. Give two, or two tables.")
+    return kinds.pop()

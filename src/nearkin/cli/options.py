@@ -89,6 +89,10 @@ TablePath = Annotated[
 Threads = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Threads to work on. Default: all cores.")
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="The Dask cluster for a folder. Default: this machine."),
+]
 Encoding = Annotated[
     str | None, _reading("--encoding", "NAME", "Needed unless UTF-8, UTF-16 or Windows-1252.")
 ]

@@ -38,6 +38,7 @@ def predict(
     ] = False,
     as_json: options.JsonLines = False,
     threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
@@ -65,11 +66,11 @@ def predict(
     with working("Predicting") as bar:
         from nearkin.cli.answers import Wanted
         from nearkin.cli.delivery import deliver
-        from nearkin.cli.predicting import load_predictor, with_predictions
+        from nearkin.cli.on_cluster import predictor_in
+        from nearkin.cli.predicting import with_predictions
 
-        predictor, notes = load_predictor(model, threads)
         wanted = Wanted(interval, probabilities, explain)
-        wanted.check(predictor)
-        batches = stream_table(table, encoding, separator, header_row, skip_row or (), sheet)
-        answered = with_predictions(bar.counting(batches), given, predictor, notes, wanted)
-        deliver(encode(answered), output, bar)
+        with predictor_in(model, wanted, scheduler, threads) as (predictor, notes):
+            batches = stream_table(table, encoding, separator, header_row, skip_row or (), sheet)
+            answered = with_predictions(bar.counting(batches), given, predictor, notes, wanted)
+            deliver(encode(answered), output, bar)

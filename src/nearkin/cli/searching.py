@@ -1,5 +1,6 @@
 """From a user's table, and perhaps one of queries, to a line for each query and neighbour."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -18,14 +19,53 @@ from nearkin.cli.roles import Roles
 from nearkin.cli.training import choose_features, row_names
 from nearkin.files.table import Table, counted
 from nearkin.files.values import Spelling, read_values
-from nearkin.metrics import make_metrics
+from nearkin.metrics import Metric, make_metrics
 from nearkin.models.nearest_neighbors import NearestNeighbors
+from nearkin.tables import TableEncoder
 from nearkin.tuning import inputs
 
-_LINES_A_BATCH = 100_000
+LINES_A_BATCH = 100_000
 
 
-class Search:
+class Search(ABC):
+    """Finds the rows of some table that are nearest to those of another, or to each other."""
+
+    source: str
+    id: str | None
+    n_rows: int
+    encoder: TableEncoder | None
+    reader: QueryReader
+
+    @abstractmethod
+    def within_table(self, k: int) -> Iterator[Table]: ...
+
+    @abstractmethod
+    def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]: ...
+
+    @abstractmethod
+    def _names_at(self, rows: Positions) -> Array: ...
+
+    def for_queries(self, batches: Iterable[Table], k: int) -> Iterator[Table]:
+        check_k(k, self.n_rows, "row", self.source)
+        yield from warning_once(
+            lambda batch: self._look_up(batch, k), _in_parts(batches, k), self.reader
+        )
+
+    def _look_up(self, queries: Table, k: int) -> Table:
+        column_at, X = self.reader.read(queries)
+        with in_terms_of(queries, list(column_at), is_fitting=False):
+            distances, rows = self._nearest(X, k)
+        return lines_of(self.source, self._names_of(queries), distances, self._names_at(rows))
+
+    def _names_of(self, queries: Table) -> Array:
+        if self.id:
+            with suppress(ValueError):  # new rows need not have ids
+                (position,) = queries.find([self.id], "for --id")
+                return queries.column(position).str.strip_chars().to_numpy()
+        return row_names(queries, None)
+
+
+class TableSearch(Search):
     """Encodes and scales a table as the tuned kNN models do, and finds rows in it."""
 
     def __init__(
@@ -45,6 +85,7 @@ class Search:
             features = latitude_first(table, features)
         values = read_values(table, features, given)
         self.table, self.positions, self.id = table, list(features), roles.id
+        self.source, self.n_rows = table.source, len(table.rows)
         self.row_names = row_names(table, roles.id)
         if distances.are_precomputed:
             check_distances(table, self.positions, values.frame)
@@ -58,9 +99,7 @@ class Search:
     def _fit(
         self, X: pl.DataFrame, distances: Distances, scaling: str, threads: int | None
     ) -> None:
-        given = distances.arguments()
-        name, p = (given["metric"] or ["euclidean"])[0], 2 if given["p"] is None else given["p"]
-        (metric,) = make_metrics([name], p, distances.params)
+        name, p, metric = one_distance(distances)
         data = inputs.read_data(X, [metric])
         self.encoder = inputs.new_encoder(
             data, metric, inputs.resolve_scaling(scaling, metric, data)
@@ -72,57 +111,50 @@ class Search:
             self.index.fit(rows)
 
     def within_table(self, k: int) -> Iterator[Table]:
-        self._check(k, len(self.row_names) - 1, "other row")
+        check_k(k, self.n_rows - 1, "other row", self.source)
         with in_terms_of(self.table, self.positions, is_fitting=False):
             distances, rows = self.index.kneighbors(None, k)
-        for span in spans(len(rows), _LINES_A_BATCH // k):
-            yield self._lines(self.row_names[span], distances[span], rows[span])
+        for span in spans(len(rows), LINES_A_BATCH // k):
+            names = self._names_at(rows[span])
+            yield lines_of(self.source, self.row_names[span], distances[span], names)
 
-    def for_queries(self, batches: Iterable[Table], k: int) -> Iterator[Table]:
-        self._check(k, len(self.row_names), "row")
-        yield from warning_once(
-            lambda batch: self._look_up(batch, k), _in_parts(batches, k), self.reader
-        )
+    def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]:
+        with inputs.placed_in_table(X.columns, encoder=self.encoder):
+            return self.index.kneighbors(self.encoder.transform(X) if self.encoder else X, k)
 
-    def _check(self, k: int, available: int, noun: str) -> None:
-        if k > available:
-            raise ValueError(
-                f"-k {k} is too large: {self.table.source} has only {counted(available, noun)}."
-            )
+    def _names_at(self, rows: Positions) -> Array:
+        return self.row_names[rows]
 
-    def _look_up(self, queries: Table, k: int) -> Table:
-        column_at, X = self.reader.read(queries)
-        with (
-            in_terms_of(queries, list(column_at), is_fitting=False),
-            inputs.placed_in_table(X.columns, encoder=self.encoder),
-        ):
-            found = self.index.kneighbors(self.encoder.transform(X) if self.encoder else X, k)
-        return self._lines(self._names_of(queries), *found)
 
-    def _names_of(self, queries: Table) -> Array:
-        if self.id:
-            with suppress(ValueError):  # new rows need not have ids
-                (position,) = queries.find([self.id], "for --id")
-                return queries.column(position).str.strip_chars().to_numpy()
-        return row_names(queries, None)
+def one_distance(distances: Distances) -> tuple[str, float, Metric]:
+    """Its name, its order and itself."""
+    given = distances.arguments()
+    name, p = (given["metric"] or ["euclidean"])[0], 2 if given["p"] is None else given["p"]
+    return name, p, make_metrics([name], p, distances.params)[0]
 
-    def _lines(self, query_names: Array, distances: Floats, rows: Positions) -> Table:
-        n_queries, k = rows.shape
-        asked = pl.Series("query", np.repeat(query_names, k))
-        numbers = pl.int_range(len(asked), eager=True)
-        cells = asked.cast(pl.String).to_frame()
-        return Table(self.table.source, ["query"], cells, numbers, stored={0: asked}).with_columns(
-            [
-                pl.Series("rank", np.tile(np.arange(1, k + 1), n_queries)),
-                pl.Series("row", self.row_names[rows.ravel()]),
-                pl.Series("distance", distances.ravel()),
-            ]
-        )
+
+def check_k(k: int, available: int, noun: str, source: str) -> None:
+    if k > available:
+        raise ValueError(f"-k {k} is too large: {source} has only {counted(available, noun)}.")
+
+
+def lines_of(source: str, query_names: Array, distances: Floats, row_names: Array) -> Table:
+    n_queries, k = distances.shape
+    asked = pl.Series("query", np.repeat(query_names, k))
+    numbers = pl.int_range(len(asked), eager=True)
+    cells = asked.cast(pl.String).to_frame()
+    return Table(source, ["query"], cells, numbers, stored={0: asked}).with_columns(
+        [
+            pl.Series("rank", np.tile(np.arange(1, k + 1), n_queries)),
+            pl.Series("row", row_names.ravel()),
+            pl.Series("distance", distances.ravel()),
+        ]
+    )
 
 
 def _in_parts(batches: Iterable[Table], k: int) -> Iterator[Table]:
     """Few enough queries at a time that their lines fit in a batch, however large k is."""
     for batch in batches:
         places = pl.int_range(len(batch.rows), eager=True)
-        for span in spans(len(places), _LINES_A_BATCH // k):
+        for span in spans(len(places), LINES_A_BATCH // k):
             yield batch.filter(places.is_between(span.start, span.stop, closed="left"))

@@ -1,8 +1,7 @@
 """Cuts any kind of queries into batches, and gives the answers back in the same kind."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import dask
@@ -10,18 +9,16 @@ import dask.array as da
 import distributed
 import numpy as np
 from dask.task_spec import TaskRef
+from distributed import Future
 
 from nearkin._base import Array, NearkinWarning
-from nearkin.distributed.blocks import Origin, check_table, length_of, row_blocks
+from nearkin.distributed.blocks import Blocks, Origin, check_table, length_of, row_blocks
 from nearkin.distributed.cluster import submit
-from nearkin.metrics.points import Points
-from distributed import Future
-from collections.abc import Iterable
-from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.graph import Graph, finished
 from nearkin.distributed.index import Search
 from nearkin.distributed.reading import Reader
 from nearkin.distributed.shards import Batch, Shard
+from nearkin.metrics.points import Points
 
 _PARTS_OF_AN_UNKNOWN_BLOCK = 4
 
@@ -72,7 +69,9 @@ def _batches(search: Search, queries: Points | Blocks | None) -> Iterator[tuple[
             yield (graph := Graph()), search.on_shard(graph, shard, Shard.own_batch, span)
     elif isinstance(queries, Blocks):
         reader = search.index.reader
-        for block, rows, origin in zip(queries.futures, queries.ranges, queries.origins, strict=True):
+        for block, rows, origin in zip(
+            queries.futures, queries.ranges, queries.origins, strict=True
+        ):
             whole = submit(queries.client, _read_batch, reader, block, rows.start, origin)
             for part in range(count := len(search.batches(len(rows)))):
                 yield (graph := Graph()), graph.add(_part_of, whole, part, count)

@@ -33,7 +33,10 @@ class Blocks:
 
     @classmethod
     def of(cls, client: Client, collection: Any) -> "Blocks":
-        futures = client.compute(row_blocks(collection))
+        return cls.counted(client, client.compute(row_blocks(collection)))
+
+    @classmethod
+    def counted(cls, client: Client, futures: list[Future]) -> "Blocks":
         lengths = in_order(client, client.map(length_of, futures, pure=False))
         return cls.without_empty(client, futures, lengths, _ranges(lengths))
 
@@ -68,6 +71,8 @@ class Blocks:
 
     def beside(self, name: str, values: Any) -> "Blocks":
         """`values`, a Dask collection or an array with an item for each row, cut like the rows."""
+        if isinstance(values, Blocks):
+            return values
         given = Blocks.of(self.client, values) if dask.is_dask_collection(values) else None
         if given is None and not hasattr(values, "shape"):
             values = np.asarray(values)

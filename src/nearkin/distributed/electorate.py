@@ -70,7 +70,7 @@ def enrol(
     """Check the targets and weights where they lie, and return each block's marks."""
     if y is None:
         targets.check_targets(y, rows.n_rows)
-    if not hasattr(y, "shape"):
+    if not hasattr(y, "shape") and not isinstance(y, Blocks):
         y = targets.check_targets(y, rows.n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.broadcast_to(np.asarray(sample_weight), rows.n_rows)

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import uuid4
 
 import dask.array as da
+from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
@@ -62,7 +63,7 @@ class Graph:
                 {**layers.layers, name: tasks}, {**layers.dependencies, name: set(layers.layers)}
             )
             chunks = (tuple(lengths), *((size,) for size in like.shape[1:]))
-            arrays.append(da.Array(graph, name, chunks, meta=like))
+            arrays.append(_Answers(graph, name, chunks, meta=like))
         return arrays
 
     def _new_key(self, name: str) -> tuple[str, int]:
@@ -74,6 +75,13 @@ class Graph:
         layer = MaterializedLayer(self._tasks, annotations=hints)
         sources = [] if self._source is None else [self._source]
         return HighLevelGraph.from_collections(self._token, layer, dependencies=sources)
+
+
+class _Answers(da.Array):
+    @staticmethod
+    def __dask_optimize__(graph: HighLevelGraph, keys: Any, **_: Any) -> HighLevelGraph:
+        """Without the fusing of tasks, which would lose their homes."""
+        return graph.cull(set(flatten(keys)))
 
 
 @dataclass(frozen=True)

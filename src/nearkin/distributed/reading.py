@@ -55,7 +55,7 @@ def check_metric(metric: Metric) -> Metric:
             "It learns ranges from all the rows. For mixed columns, pass metric='manhattan' and "
             "scaling='minmax' to KNeighborsClassifierCV or KNeighborsRegressorCV."
         )
-    elif all(learned.size for learned in metric.learned.values()):
+    elif not metric.depends_on_rows:
         return metric
     else:
         spread = "covariance matrix" if metric.name == "mahalanobis" else "variances"

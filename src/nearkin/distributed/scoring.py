@@ -4,22 +4,19 @@ The common scores are weighted means of a term for each row, so a batch is reduc
 where it is counted. Any other scorer needs all predictions at once, and gets them on one worker.
 """
 
-import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from dask.task_spec import TaskRef
 
-from nearkin._base import Floats, NearkinWarning
+from nearkin._base import Floats
 from nearkin.distributed.asking import stream, warn_of_unanswered
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import submit
 from nearkin.distributed.counting import Outcome, Poll
 from nearkin.distributed.electorate import Electorate
-from nearkin.distributed.graph import Graph, finished
-from nearkin.distributed.index import Search, ShardedIndex
-from nearkin.distributed.shards import Shard
+from nearkin.distributed.graph import Graph
+from nearkin.distributed.index import ShardedIndex
 from nearkin.models.voting import Question
 from nearkin.tuning.row_scores import Scores, row_score
 from nearkin.tuning.scorers import Judged, Scorer

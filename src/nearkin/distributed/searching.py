@@ -1,20 +1,20 @@
 """Neighbour search over shards, as an estimator and as the base of the predictors."""
 
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from dask.task_spec import TaskRef
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 import nearkin
-from nearkin.distributed.asking import Reply, ask
+from nearkin._base import Array
+from nearkin.distributed.asking import Plan, Reply, ask, stream
 from nearkin.distributed.blocks import Blocks, check_table
 from nearkin.distributed.cluster import current_client, submit
-from nearkin.distributed.graph import Graph
-from nearkin.distributed.index import ShardedIndex
+from nearkin.distributed.index import Search, ShardedIndex
 from nearkin.distributed.reading import Reader, check_metric, note_columns
 from nearkin.distributed.shards import Nearest
 from nearkin.metrics import Metric, make_metric
@@ -75,13 +75,18 @@ class ShardedNeighbors(BaseEstimator):
             training table.
         """
         k = self._check_k(n_neighbors, leaves_out=X is None)
-        search = self._index.search(k, leaves_out=X is None)
-
-        def plan(graph: Graph, batch: TaskRef) -> TaskRef:
-            return graph.add(_listed, search.nearest(graph, batch))
-
+        search, plan = self._listing(k, leaves_out=X is None)
         distances, rows = ask(search, X, plan, [np.empty((0, k)), np.empty((0, k), np.int64)])
         return (distances, rows) if return_distance else rows
+
+    def _among_themselves(self, k: int) -> Iterator[list[Array]]:
+        """What `kneighbors` gives the training rows, a batch at a time."""
+        search, plan = self._listing(k, leaves_out=True)
+        return (future.result().arrays for future in stream(search, None, plan))
+
+    def _listing(self, k: int, leaves_out: bool) -> tuple[Search, Plan]:
+        search = self._index.search(k, leaves_out)
+        return search, lambda graph, batch: graph.add(_listed, search.nearest(graph, batch))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")

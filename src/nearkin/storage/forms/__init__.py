@@ -7,12 +7,24 @@ are kept for good, however the class changes inside. A field added later must be
 with a new format version.
 """
 
-from nearkin.storage.forms import auto, local, neighbors, radius, rbf, samplers, svm, tables, tuned
+from nearkin.storage.forms import (
+    auto,
+    folder,
+    local,
+    neighbors,
+    radius,
+    rbf,
+    samplers,
+    svm,
+    tables,
+    tuned,
+)
 from nearkin.storage.forms.registry import FORMS, restore_model, store_model
 
 __all__ = [
     "FORMS",
     "auto",
+    "folder",
     "local",
     "neighbors",
     "radius",

@@ -1,0 +1,214 @@
+"""``nearkin fit`` on a folder of Parquet files: chooses K on some rows, and judges it on others."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.model_selection import ShuffleSplit
+
+from nearkin._base import Array, Positions
+from nearkin.cli.fit_report import Summary
+from nearkin.cli.folder import Folder
+from nearkin.cli.folder_models import TUNED, labelled_rows, voters_of
+from nearkin.cli.holding_out import ENOUGH_ROWS, FOLDS
+from nearkin.cli.learning import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
+from nearkin.cli.model_notes import reading_notes
+from nearkin.cli.model_summary import describe_model
+from nearkin.cli.recipe import _MOST_LEFT_OUT_IN_TURN, _SPLIT_ROWS, Recipe
+from nearkin.cli.roles import Roles
+from nearkin.cli.training import _FEWEST_ROWS, _MOST_CODES, _ROWS_PER_CODE, _guess_task
+from nearkin.distributed.blocks import Blocks
+from nearkin.distributed.cluster import in_order, submit
+from nearkin.distributed.electorate import Electorate
+from nearkin.distributed.tuning import Encoders
+from nearkin.files.kinds import Column
+from nearkin.files.table import counted, quote, warn
+from nearkin.files.values import Spelling
+from nearkin.storage import write_model
+from nearkin.storage.forms.folder import FolderModel, Part
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the user asked for."""
+
+    target: str
+    task: str | None
+    roles: Roles
+    recipe: Recipe
+    output: Path | None
+
+
+def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
+    header, recipe = folder.header, order.recipe
+    (target_at,) = header.find([order.target], "for --target")
+    roles = order.roles.spelled_as_in(header)
+    features, left_out = folder.features(roles, target_at, recipe.distances)
+    target = folder.column(target_at, roles.by_position(header, target_at).get(target_at))
+    with folder.naming_cells(list(features.values())):
+        tuned = _estimator(recipe, "regression")
+        tuned._begin_fit()  # so that a faulty flag is named before any row is read
+        task, clue = _task(client, folder, target_at, target, order.task)
+        target = replace(target, kind="category") if task == "classification" else target
+        digests = folder.digests(client) if order.output else None
+        table = folder.read(client, {target_at: target, **features}, digests)
+        rows, targets = labelled_rows(table, target)
+        _check_count(folder, target, rows.n_rows, table.n_rows)
+        tuned = _estimator(recipe, task)
+        error = _learn(tuned, rows, targets, task, len(features), recipe.seed)
+
+    if order.output and digests:
+        saved = FolderModel(
+            str(folder.path.absolute()), target.name, task, tuned.p, tuned.metric_params
+        )
+        saved.parts_ = list(map(Part, folder.names, digests))
+        for name in ("encoder_", "best_params_", "best_index_", "cv_results_"):
+            setattr(saved, name, getattr(tuned, name))
+        notes = {"target": target.name, "error": asdict(error)}
+        write_model(
+            saved, order.output, notes | reading_notes([target, *features.values()], Spelling())
+        )
+
+    gaps = sum(in_order(client, rows.map(_count_gaps)))
+    fate = "skipped" if tuned.encoder_.keep_gaps else "filled"
+    return {
+        "table": header.source,
+        "rows": rows.n_rows,
+        "rows_without_target": table.n_rows - rows.n_rows,
+        "target": target.name,
+        "task": task,
+        "task_guessed_because": clue,
+        "classes": tuned.classes_.tolist() if task == "classification" else None,
+        "columns": _describe(list(features.values()), gaps, tuned.encoder_.encoding_.categories),
+        "left_out": left_out,
+        "gaps": fate if np.any(gaps) else None,
+        "id": roles.id,
+        "groups": None,
+        "time": None,
+        "model": "knn",
+        **describe_model(tuned),
+        "error": asdict(error),
+        "model_file": order.output and str(order.output),
+    }
+
+
+def _estimator(recipe: Recipe, task: str) -> Any:
+    settings = {
+        "n_neighbors": recipe.neighbors or None,
+        **recipe.distances.arguments(),
+        "scaling": recipe.scaling or None,
+    }
+    return TUNED[task](**{name: value for name, value in settings.items() if value is not None})
+
+
+def _task(
+    client: Any, folder: Folder, position: int, target: Column, given: str | None
+) -> tuple[str, str | None]:
+    """The task, and why it was guessed. A few distinct values of each file tell as much as all."""
+    name = quote(target.name)
+    if given == "regression" and target.kind != "number":
+        raise ValueError(
+            f"--task regression needs numbers, but {name} is stored as a {target.kind}."
+        )
+    column = folder.read(client, {position: replace(target, kind="category")})
+    found = in_order(client, column.map(_some_values))
+    values = sorted({value for some, _ in found for value in some})
+    if len(values) == 1:
+        raise ValueError(
+            f"The target {name} has one value in every row: there is nothing to learn."
+        )
+    if given or not values:
+        return given or "regression", None
+    length = max(len(values), min(sum(count for _, count in found), _MOST_CODES * _ROWS_PER_CODE))
+    return _guess_task(target, pl.Series(np.resize(values, length)), None)
+
+
+def _check_count(folder: Folder, target: Column, n_labelled: int, n_rows: int) -> None:
+    name = quote(target.name)
+    if n_labelled < _FEWEST_ROWS:
+        raise ValueError(
+            f"{folder.path} has {counted(n_labelled, 'row')} with a value of {name}; at least "
+            f"{_FEWEST_ROWS} are needed."
+        )
+    if n_labelled < n_rows:
+        warn(
+            f"{folder.path}: dropped {counted(n_rows - n_labelled, 'row')} with no value of {name}."
+        )
+
+
+def _learn(
+    tuned: Any, rows: Blocks, targets: Blocks, task: str, width: int, seed: int
+) -> HeldOutError:
+    """Leaves `tuned` fitted on all rows, with the setting that it chose without those held out."""
+    client, by_class = rows.client, task == "classification"
+    size = min(ENOUGH_ROWS, -(-rows.n_rows // FOLDS))
+    held = np.sort(np.random.default_rng(seed).choice(rows.n_rows, size, replace=False))
+    others = submit(client, _all_but, held, rows.n_rows)
+    queries, truth = rows.among(submit(client, np.copy, held)), targets.fetch(held).to_numpy()
+
+    def error_from(predictions: Array) -> Any:
+        kind = str if by_class else np.float64
+        return error_of(as_one_fold(predictions.astype(kind)), truth.astype(kind), by_class, None)
+
+    everyone, marks = voters_of(rows, targets, task)
+    if by_class and len(everyone.classes[0]) == rows.n_rows:
+        raise ValueError(
+            "The target differs in every row, so it has no classes to learn. Choose another "
+            "--target, or --task regression if it holds amounts."
+        )
+    encoders, known_marks = Encoders(rows.among(others), width), marks.among(others)
+    known = everyone.of(known_marks)
+    if known_marks.n_rows > _MOST_LEFT_OUT_IN_TURN:
+        tuned.set_params(cv=ShuffleSplit(1, test_size=_SPLIT_ROWS, random_state=seed))
+    tuned._choose(encoders, known, known_marks, None)
+    tuned._refit(tuned._best_encoder(encoders), encoders.rows, known, known_marks)
+    error, low, high = error_from(tuned.predict(queries))
+    del tuned.model_, encoders  # frees the workers' memory
+    tuned._refit(tuned._best_encoder(Encoders(rows, width)), rows, everyone, marks)
+    training = error_from(tuned.predict(queries)).error
+    guess = error_from(np.full(size, _constant_guess(known))).error
+    return HeldOutError(
+        measure_of(by_class), error, low, high, LEVEL, training, guess, None, "random", size, 1
+    )
+
+
+def _constant_guess(electorate: Electorate) -> Any:
+    totals = electorate.votes[0].totals.of(np.arange(electorate.votes[0].n_classes))
+    if electorate.classes:
+        return electorate.classes[0][totals[:, 0].argmax()]
+    return totals[0, 1] / totals[0, 0]
+
+
+def _describe(
+    features: list[Column], gaps: Any, categories: dict[int, Any]
+) -> list[dict[str, Any]]:
+    described = []
+    for position, column in enumerate(features):
+        details = ""
+        if known := categories.get(position):
+            details = counted(len(known.texts), "value") + " and the rest as one" * known.pooled
+            if not known.texts:
+                warn(
+                    f"No value of column {quote(column.name)} is common enough to tell rows apart. "
+                    "If it names the rows, give it to --id."
+                )
+        missing = int(gaps[position])
+        described.append(
+            {"name": column.name, "kind": column.kind, "missing": missing, "details": details}
+        )
+    return described
+
+
+def _some_values(frame: Any) -> tuple[list[str], int]:
+    present = frame.iloc[:, 0].dropna()
+    return present.drop_duplicates().iloc[: 4 * _MOST_CODES].tolist(), len(present)
+
+
+def _count_gaps(frame: Any) -> Array:
+    return frame.isna().sum().to_numpy()
+
+
+def _all_but(positions: Positions, count: int) -> Positions:
+    return np.delete(np.arange(count), positions)

@@ -1,0 +1,80 @@
+"""The folder's side of each command: refuses flags, connects, and only then loads the rest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from nearkin.cli.cluster import connected, refuse_flags
+from nearkin.cli.progress_bars import working
+from nearkin.cli.terminal import send_json, show
+
+if TYPE_CHECKING:
+    from nearkin.cli.answers import Wanted
+    from nearkin.cli.recipe import Recipe
+    from nearkin.cli.roles import Roles
+
+_FOLDER = "a folder of Parquet files"
+_ON_READING = ("sheet", "header_row", "skip_row", "numeric", "missing")
+_ON_TEXT = ("encoding", "separator", "decimal", "date_order")
+_ON_JUDGING = ("report", "groups", "time", "validation", "time_budget")
+
+
+def fit(
+    context: typer.Context, folder: Path, output: Path | None, roles: "Roles", recipe: "Recipe"
+) -> None:
+    refuse_flags(context, (*_ON_JUDGING, *_ON_READING, *_ON_TEXT), _FOLDER)
+    if recipe.model not in (None, "knn"):
+        raise ValueError(f"--model {recipe.model} does not apply to {_FOLDER}; only knn does.")
+    given = context.params
+    with working("Fitting"), connected(given["scheduler"], recipe.threads) as client:
+        from nearkin.cli import fit_report
+        from nearkin.cli.folder import Folder
+        from nearkin.cli.folder_fitting import Order, fit_folder
+
+        order = Order(given["target"], given["task"] and str(given["task"]), roles, recipe, output)
+        summary = fit_folder(client, Folder(folder), order)
+    if given["as_json"]:
+        send_json(summary)
+    else:
+        show(fit_report.render(summary))
+
+
+@contextmanager
+def predictor_in(
+    path: Path, wanted: "Wanted", scheduler: str | None, threads: int | None
+) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The model of any file, checked for what is wanted of it, and its notes."""
+    from nearkin.cli.predicting import load_model
+    from nearkin.storage.forms.folder import FolderModel
+
+    model, notes = load_model(path)
+    if not isinstance(model, FolderModel):
+        if scheduler:
+            raise ValueError(
+                f"--scheduler is for a model fitted on a folder; {path} holds its rows."
+            )
+        if not hasattr(model, "predict"):
+            raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
+        getattr(model, "model_", model).set_params(n_jobs=threads)
+        wanted.check(model)
+        yield model, notes
+        return
+    with connected(scheduler, threads) as client:
+        from nearkin.cli.folder_models import check_offer, indexed, open_folder
+
+        check_offer(model, wanted)
+        yield indexed(client, open_folder(model), model, notes), notes
+
+
+@contextmanager
+def search_in(context: typer.Context, folder: Path, *how: Any) -> Iterator[Any]:
+    """`how` is what `FolderSearch` takes after the folder."""
+    refuse_flags(context, _ON_READING, _FOLDER)
+    with connected(context.params["scheduler"], context.params["threads"]) as client:
+        from nearkin.cli.folder import Folder
+        from nearkin.cli.folder_search import FolderSearch
+
+        yield FolderSearch(client, Folder(folder), *how)

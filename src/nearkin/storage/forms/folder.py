@@ -1,0 +1,88 @@
+"""A tuned kNN model whose rows stay in a folder of Parquet files, and its stored form."""
+
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from sklearn.base import BaseEstimator
+
+from nearkin._base import Array
+from nearkin.storage.fields import Fields, require
+from nearkin.storage.forms.registry import State, register, restore_model, store_model
+from nearkin.tables import TableEncoder
+
+_SETTINGS = {"metric": str, "n_neighbors": int, "scaling": str | None, "weights": str}
+
+
+class Part(NamedTuple):
+    name: str  # within the folder, with forward slashes
+    sha256: str
+
+
+class FolderModel(BaseEstimator):
+    """All that `nearkin predict` needs to index the folder again. By itself it predicts nothing."""
+
+    parts_: list[Part]
+    encoder_: TableEncoder
+    best_params_: dict[str, Any]
+    cv_results_: dict[str, Any]
+    best_index_: int
+
+    def __init__(
+        self,
+        folder: str,
+        target: str,
+        task: str,
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+    ) -> None:
+        self.folder = folder
+        self.target = target
+        self.task = task
+        self.p = p
+        self.metric_params = metric_params
+
+    def fit(self, X: Any, y: Any = None) -> None:
+        raise TypeError("A FolderModel is made by the command: nearkin fit FOLDER")
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.encoder_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.encoder_.feature_names_in_
+
+
+def _store(model: FolderModel) -> State:
+    return {
+        "files": [part._asdict() for part in model.parts_],
+        "encoder": store_model(model.encoder_),
+        "results": model.cv_results_,
+        "chosen": model.best_index_,
+    }
+
+
+def _restore(model: FolderModel, state: Fields) -> None:
+    arguments = Fields(model.get_params())
+    for name in ("folder", "target", "task"):
+        arguments.get(name, str)
+    arguments.get("p", int | float)
+    arguments.get("metric_params", dict | None)
+    require(model.task in ("classification", "regression"), "the task is unknown")
+
+    files = map(Fields, state.items("files", dict))
+    model.parts_ = [Part(each.get("name", str), each.get("sha256", str)) for each in files]
+    paths = [PurePosixPath(part.name) for part in model.parts_]
+    is_inside = all(not path.is_absolute() and ".." not in path.parts for path in paths)
+    require(paths and is_inside, "the files are not those of one folder")
+    model.encoder_ = restore_model(state.part("encoder"), TableEncoder)
+    require(hasattr(model.encoder_, "feature_names_in_"), "the columns have no names")
+
+    settings, chosen = state.part("results").items("params", dict), state.get("chosen", int)
+    require(0 <= chosen < len(settings), "the chosen setting is not among those tried")
+    model.cv_results_, model.best_index_ = state.get("results", dict), chosen
+    best = Fields(settings[chosen])
+    model.best_params_ = {name: best.get(name, kind) for name, kind in _SETTINGS.items()}
+
+
+register(FolderModel, _store, _restore)
