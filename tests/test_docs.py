@@ -1,22 +1,129 @@
-"""The Python examples in the README and the docs run, each page as one script."""
+"""The manual is true: its examples run, and its reference matches the code."""
 
+import doctest
+import inspect
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+import typer
+from matplotlib import pyplot as plt
+from sklearn.base import BaseEstimator
+
+import nearkin
+import nearkin.distributed
+from nearkin.cli import main
+from nearkin.cli.app import app
 
 ROOT = Path(__file__).parent.parent
-EXAMPLES = {
-    page.name: blocks
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+PAGES = {
+    page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
+    for page in [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
+PUBLIC = {
+    module.__name__: {name: getattr(module, name) for name in module.__all__}
+    for module in (nearkin, nearkin.plot, nearkin.distributed)
+}
+# What scikit-learn's mixins bring, with signatures that follow its releases.
+CONVENTIONAL = re.compile(r"score|fit_transform|get_feature_names_out|set_output|set_\w+_request")
 
 
-@pytest.mark.filterwarnings("ignore:Outlier label")  # one example shows that case
-@pytest.mark.parametrize("page", EXAMPLES)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def commands(text):
+    """The arguments of each `nearkin` line, from the blocks that work on the example tables."""
+    return [
+        shlex.split(line, comments=True)[1:]
+        for block in blocks(text, "sh")
+        if "examples/" in block and "--scheduler" not in block
+        for line in block.splitlines()
+        if line.startswith("nearkin ")
+    ]
+
+
+def as_written(name, function, is_method=False):
+    """The signature as the API page has it: without types or `self`, and in double quotes."""
+    parameters = list(inspect.signature(function).parameters.values())[is_method:]
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+    return f"{name}{bare}".replace("'", '"')
+
+
+def listed_under(heading):
+    """What the API page has as code in the first column of that section's tables."""
+    section = PAGES["docs/api.md"].split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    first_cells = re.findall(r"^\| (.*?) \|", section, re.MULTILINE)
+    return sorted(re.findall(r"`(.*?)`", " ".join(first_cells)))
+
+
+@pytest.fixture
+def beside_the_examples(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(EXAMPLES[page]), {"__name__": "example"})
+    yield
+    plt.close("all")
+
+
+@pytest.mark.usefixtures("beside_the_examples")
+@pytest.mark.filterwarnings("ignore:Outlier label")  # one example shows that case
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(PAGES[page], "python")])
+def test_the_python_examples_run_as_one_script(page):
+    exec("\n".join(blocks(PAGES[page], "python")), {"__name__": "example"})
+
+
+@pytest.mark.usefixtures("beside_the_examples")
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(PAGES[page])])
+def test_the_commands_run_without_a_warning(page, capsys):
+    for arguments in commands(PAGES[page]):
+        assert (main(arguments), capsys.readouterr().err) == (0, ""), arguments
+
+
+@pytest.mark.usefixtures("beside_the_examples")
+@pytest.mark.parametrize(
+    "example",
+    [
+        pytest.param(example, id=f"{module}.{example.name}")
+        for module, members in PUBLIC.items()
+        for name, member in members.items()
+        for example in doctest.DocTestFinder().find(member, name, globs={})
+        if example.examples
+    ],
+)
+def test_the_docstring_examples_print_what_they_say(example):
+    assert not doctest.DocTestRunner().run(example).failed
+
+
+@pytest.mark.parametrize("module", PUBLIC)
+def test_the_api_page_has_every_public_name_with_its_signature(module):
+    real = [
+        name if member is nearkin.NearkinWarning else as_written(name, member)
+        for name, member in PUBLIC[module].items()
+    ]
+    assert listed_under(f"`{module}`") == sorted(real)
+
+
+def test_the_api_page_has_every_public_method_with_its_signature():
+    real = {
+        as_written(name, method, is_method=True)
+        for members in PUBLIC.values()
+        for estimator in members.values()
+        if hasattr(estimator, "fit")
+        for name, method in inspect.getmembers(estimator, inspect.isfunction)
+        if not (name[0] == "_" or hasattr(BaseEstimator, name) or CONVENTIONAL.fullmatch(name))
+    }
+    assert listed_under("Methods") == sorted(real)
+
+
+def test_every_flag_is_in_the_manual():
+    flags = {
+        flag
+        for command in typer.main.get_command(app).commands.values()
+        for parameter in command.params
+        for flag in parameter.opts
+        if flag.startswith("-")
+    }
+    manual = PAGES["docs/command-line.md"] + PAGES["docs/files.md"]
+    assert flags == set(re.findall(r"`(--?[a-z][a-z-]*)", manual)) - {"--help", "--version"}

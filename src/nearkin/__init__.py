@@ -1,7 +1,7 @@
 """Learning from the nearest examples, on fast exact search.
 
-The names in ``__all__`` and ``nearkin.plot`` are public; every other submodule is internal. Names
-load on first use, so that importing the package costs nothing.
+The names in ``__all__``, ``nearkin.plot`` and ``nearkin.distributed`` are public; every other
+submodule is internal. Names load on first use, so that importing the package costs nothing.
 """
 
 from importlib import import_module
