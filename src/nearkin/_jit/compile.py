@@ -12,16 +12,15 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import overload, register_jitable
 
 from nearkin._base import Array
 from nearkin._jit.cache import KernelCache
+from nearkin._jit.callees import define_callee
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_CALLEE = {**_OPTIONS, "no_cpython_wrapper": True}
-_INLINED = {**_CALLEE, "forceinline": True}
+# A callee would take an option that is not set from whichever caller came first.
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -39,12 +38,14 @@ def users_kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Let kernels use a function, compiled into each place that calls it."""
-    return cast(Function, register_jitable(**_INLINED)(function))
+    define_callee(function, lambda *_: function, forceinline=True, **_OPTIONS)
+    return function
 
 
 def routine(function: Function) -> Function:
     """Let kernels call a function that is too long or too rare to inline."""
-    return cast(Function, register_jitable(**_CALLEE)(function))
+    define_callee(function, lambda *_: function, forceinline=False, **_OPTIONS)
+    return function
 
 
 def method_of_first(function: Function) -> Function:
@@ -54,10 +55,10 @@ def method_of_first(function: Function) -> Function:
     kernel is still cached, which it would not be if it took a function as an argument.
     """
 
-    @overload(function, jit_options=_INLINED, strict=False)
-    def choose(*arguments: Any) -> Any:
-        return getattr(arguments[0].instance_class, function.__name__)
+    def method(value: Any, *_: Any) -> Any:
+        return getattr(value.instance_class, function.__name__)
 
+    define_callee(function, method, forceinline=True, **_OPTIONS)
     return function
 
 

@@ -63,7 +63,8 @@ def pose(
 
     states[0], term = _WAITING, layout.products
     for column in range(1, layout.targets):
-        is_constant = moments[column, column] <= total * (_ROUNDING * centre[column]) ** 2
+        noise = _ROUNDING * centre[column]
+        is_constant = moments[column, column] <= total * (noise * noise)
         states[column] = _IGNORED if is_constant else _WAITING
         if alpha > 0:
             matrix[column, column] += alpha * total * variance / sizes[column - 1]

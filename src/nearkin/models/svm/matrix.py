@@ -67,11 +67,12 @@ class DenseColumns(NamedTuple):
             for position in range(len(columns)):
                 columns[position] = self.members[columns[position]]
             panels = self.panels
+            start: Any = np.int64(0)  # a literal would compile the kernel a second time
             fill_dense(
                 self.terms,
                 self.curve,
                 panels,
-                0,
+                start,
                 len(panels),
                 self.table,
                 columns,
