@@ -1,6 +1,21 @@
-"""Makes ``python -m nearkin`` the command line."""
+"""The ``nearkin`` program, which ``python -m nearkin`` runs too."""
 
-from nearkin.cli import main
+import gc
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+def run() -> int:
+    """Run the command line in a process that is its own, and is about to end."""
+    # Imports and compiles make a million objects that stay. At Python's own pace the collector
+    # walks them again and again, and once more at exit, for a third of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    from nearkin.cli import main
+
+    status = main()
+    gc.freeze()
+    return status
+
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())
