@@ -1,3 +1,6 @@
+import multiprocessing
+import shutil
+
 import numpy as np
 import pytest
 from numba import config
@@ -45,6 +48,45 @@ def test_a_damaged_entry_is_replaced(folder, damage):
 def test_kernels_run_when_no_folder_is_writable(monkeypatch):
     monkeypatch.setattr(cache.CompileResultCacheImpl, "_locator_classes", [])
     assert [compiles_again(), compiles_again()] == [True, True]
+
+
+def test_kernels_run_when_an_entry_can_be_neither_read_nor_replaced(folder):
+    compiles_again()
+    (entry,) = folder.rglob("*.nbk")
+    entry.unlink()
+    entry.mkdir()
+    assert [compiles_again(), compiles_again()] == [True, True]
+    assert list(entry.parent.iterdir()) == [entry]
+
+
+def test_a_folder_that_is_emptied_during_a_run_stops_no_kernel(folder):
+    compiled = kernel(double)
+    compiled(np.arange(3.0))
+    shutil.rmtree(next(folder.iterdir()))
+    values = np.arange(3)
+    compiled(values)
+    assert values.tolist() == [0, 2, 4]
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_eight_processes_fill_an_empty_cache_at_once(folder):
+    context = multiprocessing.get_context("fork")
+    all_ready = context.Barrier(8)
+
+    def start_cold():
+        all_ready.wait()
+        compiles_again()
+        assert not compiles_again()
+
+    processes = [context.Process(target=start_cold) for _ in range(8)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert [process.exitcode for process in processes] == [0] * 8
+    assert [path.suffix for path in folder.rglob("*") if path.is_file()] == [".nbk"]
+    assert not compiles_again()
 
 
 def test_the_digest_covers_callees_in_other_files(folder, monkeypatch):
