@@ -29,6 +29,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.distances
 	$(BIN)/python -m benchmarks.local
 	$(BIN)/python -m benchmarks.rbf
+	$(BIN)/python -m benchmarks.startup
 	$(BIN)/python -m benchmarks.distributed
 	$(BIN)/python -m benchmarks.tuning "$(DATA)"
 	DATA="$(DATA)" $(BIN)/python -m benchmarks.svm

@@ -21,6 +21,7 @@ import numpy as np
 
 THREADS = 2
 OURS = "nearkin"
+_COLUMNS = "time, time over ours, peak memory beyond the input, largest difference"
 
 # A peer this many times slower than the fastest one is not run again.
 _OUT_OF_THE_RUNNING = 1.7
@@ -111,7 +112,7 @@ def _report(work: Work, timings: dict[str, Timing]) -> bool:
     return all_agree
 
 
-def describe_machine(packages: list[str]) -> None:
+def describe_machine(packages: list[str], columns: str = _COLUMNS) -> None:
     from llvmlite.binding import get_host_cpu_name
 
     from nearkin._jit.paths import available_paths
@@ -123,7 +124,7 @@ def describe_machine(packages: list[str]) -> None:
             print(f"{package} {version(package)}", end="; ")
         except PackageNotFoundError:
             print(f"{package} missing", end="; ")
-    print("\nColumns: time, time over ours, peak memory beyond the input, largest difference")
+    print(f"\nColumns: {columns}")
 
 
 def main(works: Callable[[], list[Work]], packages: list[str]) -> None:
