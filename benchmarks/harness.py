@@ -21,7 +21,6 @@ import numpy as np
 
 THREADS = 2
 OURS = "nearkin"
-_COLUMNS = "time, time over ours, peak memory beyond the input, largest difference"
 
 # A peer this many times slower than the fastest one is not run again.
 _OUT_OF_THE_RUNNING = 1.7
@@ -112,7 +111,12 @@ def _report(work: Work, timings: dict[str, Timing]) -> bool:
     return all_agree
 
 
-def describe_machine(packages: list[str], columns: str = _COLUMNS) -> None:
+def limit_threads() -> None:
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = str(THREADS)
+
+
+def describe_machine(packages: list[str]) -> None:
     from llvmlite.binding import get_host_cpu_name
 
     from nearkin._jit.paths import available_paths
@@ -124,7 +128,7 @@ def describe_machine(packages: list[str], columns: str = _COLUMNS) -> None:
             print(f"{package} {version(package)}", end="; ")
         except PackageNotFoundError:
             print(f"{package} missing", end="; ")
-    print(f"\nColumns: {columns}")
+    print()
 
 
 def main(works: Callable[[], list[Work]], packages: list[str]) -> None:
@@ -136,9 +140,9 @@ def main(works: Callable[[], list[Work]], packages: list[str]) -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - {work.name for work in works()}:
         parser.error(f"unknown work: {', '.join(sorted(unknown))}")
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[variable] = str(THREADS)
+    limit_threads()
     describe_machine(packages)
+    print("Columns: time, time over ours, peak memory beyond the input, largest difference")
     all_agree = True
     for work in works():
         if work.name in options.names or not options.names:

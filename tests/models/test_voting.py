@@ -264,3 +264,21 @@ def test_copies_vote_as_blocs(monkeypatch):
     assert sum(sizes) == len(X) * (4 + 2)  # k + 1 listed rows, and a bloc for each class
     group = X @ [3, 1]
     assert_allclose(shares, (np.bincount(group, y)[group] - y) / (np.bincount(group)[group] - 1))
+
+
+@pytest.mark.parametrize("k", [1, 2, 6, 40])
+@pytest.mark.parametrize("options", [{}, {"ties": "share"}, {"weights": "distance"}])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_one_query_gets_the_answer_that_it_gets_in_a_batch(k, options, is_weighted):
+    random = np.random.default_rng(k)
+    X, queries = random.integers(0, 4, (90, 3)), random.integers(0, 4, (30, 3))
+    weights = random.random(90) if is_weighted else None
+    for model, y in (
+        (KNeighborsClassifier(k, **options), random.choice(list("cab"), 90)),
+        (KNeighborsClassifier(k, **options), random.integers(0, 3, (90, 2))),
+        (KNeighborsRegressor(k, **options), random.normal(size=90)),
+        (KNeighborsRegressor(k, **options), random.normal(size=(90, 2))),
+    ):
+        together = model.fit(X, y, weights).predict(queries)
+        alone = np.concatenate([model.predict(query[None]) for query in queries])
+        assert_array_equal(alone, together, strict=True)

@@ -16,8 +16,9 @@ EUCLIDEAN = make_metric("euclidean")
 
 @pytest.fixture
 def _always_cells(monkeypatch):
-    monkeypatch.setattr(cells, "_FEWEST_ROWS", 8)
+    monkeypatch.setattr(cells, "FEWEST_ROWS_FOR_CELLS", 8)
     monkeypatch.setattr(cells, "_MOST_IN_REACH", 1)
+    monkeypatch.setattr(scan, "_FEWEST_CODES_FOR_BOXES", 1500 * 20)
 
 
 def flat_table(n_rows, n_columns, rank=3):
@@ -36,6 +37,7 @@ def test_answers_are_the_plain_loops(kind, n_columns):
     matrix = naive.distances(queries, rows, 2)
     for k in (1, 17, 129, 1500):
         naive.assert_nearest(searcher.nearest(queries, k), matrix)
+    naive.assert_nearest(searcher.nearest(queries[7:8], 9), matrix[7:8])
     radii = np.sort(matrix)[:, 40]
     naive.assert_within(searcher.within(queries, radii), matrix, radii)
 

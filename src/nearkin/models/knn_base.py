@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from nearkin._base import Array
 from nearkin.metrics.points import Points
 from nearkin.models.explaining import Origin
 from nearkin.models.explaining.votes import Say, say_of_nearest
 from nearkin.models.k_base import KNeighborsBase
+from nearkin.models.plain_vote import plain_vote
 from nearkin.models.predictors import Predictor
 from nearkin.models.queries import KNeighborsMixin
 from nearkin.models.voters import Voters
@@ -41,6 +44,19 @@ class KNeighborsPredictor(KNeighborsMixin, Predictor, KNeighborsBase):
         ks = None if self.n_neighbors == "all" else [k]
         question = Question(ks, [self.weights], self.ties == "share", wants_probabilities)
         return ask(self._searcher, self._voters, queries, question, self.n_jobs)
+
+    def _answer_plainly(self, X: ArrayLike | None) -> Array | None:
+        if type(X) is not np.ndarray or X.shape[:1] != (1,):
+            return None
+        k: Any = self.n_neighbors
+        is_plain = type(self.weights) is type(self.ties) is str and type(k) is int
+        if not is_plain or (self.weights, self.ties) != ("uniform", "first"):
+            return None
+        query = self._check_queries(X)
+        searcher, (voters, *more) = self._searcher, self._voters
+        if more or not 0 < k <= searcher.n_rows or searcher.is_sparse or query is None:
+            return None
+        return plain_vote(searcher, voters, query, k, self.n_jobs)
 
     def _say(self, queries: Points | None) -> Iterator[Say]:
         rule = self._check_k(None, queries), self.weights, self.ties == "share"

@@ -61,6 +61,10 @@ class Predictor(Explains, NeighborsBase):
     def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
         raise NotImplementedError
 
+    def _answer_plainly(self, X: ArrayLike | None) -> Array | None:
+        """The classes or the means by a shorter way, if there is one for this question."""
+        return None
+
     def _count(self, queries: Points | None) -> int:
         return self._searcher.n_rows if queries is None else len(queries)
 
@@ -128,6 +132,8 @@ class Classifier(ClassifierMixin, Predictor):
 
         With ``X=None``, each training row is predicted from the others.
         """
+        if (winner := self._answer_plainly(X)) is not None:
+            return self.classes_[winner]
         queries = self._check_question(X)
         winners = np.empty((len(self._voters), self._count(queries)), np.int32)
         for answers in self._ask(queries):
@@ -212,7 +218,9 @@ class Regressor(RegressorMixin, Predictor):
 
         With ``X=None``, each training row is predicted from the others.
         """
-        return self._scores(self._check_question(X))[0].reshape(-1, *self._target_shape)
+        if (means := self._answer_plainly(X)) is None:
+            means = self._scores(self._check_question(X))[0]
+        return means.reshape(-1, *self._target_shape)
 
     def _scores(self, queries: Points | None) -> tuple[Floats, Positions | None]:
         means = np.empty((self._count(queries), self._voters[0].width - 1))

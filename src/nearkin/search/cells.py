@@ -27,7 +27,7 @@ from nearkin.search.screens.base import FLOAT32_SLACK, VALUES_A_TASK, rounded_up
 DIRECTIONS = 16
 QUERIES_A_TEST = 32
 
-_FEWEST_ROWS = 64 * TILE_ROWS
+FEWEST_ROWS_FOR_CELLS = 64 * TILE_ROWS
 _WIDEST = 1 << 14
 _LARGEST_COORDINATE = 1e15  # clipping brings no two points farther apart
 _POWER_STEPS = 4
@@ -45,9 +45,8 @@ class Boxes(NamedTuple):
     limits: Array  # (queries, filled up) float32: a box whose squared distance is above it is out
 
 
-def no_boxes() -> Boxes:
-    nothing = np.empty(0, np.float32)
-    return Boxes(nothing.reshape(0, 2, 1), nothing.reshape(1, 0), np.empty(0), 1.0, nothing)
+_NOTHING = np.empty(0, np.float32)
+NO_BOXES = Boxes(_NOTHING.reshape(0, 2, 1), _NOTHING.reshape(1, 0), np.empty(0), 1.0, _NOTHING)
 
 
 class Cells:
@@ -113,7 +112,7 @@ class Frame:
 
 def cells_for(rows: Array, centre: Floats, unit: float, threads: int) -> Cells | None:
     """None where they would not pay, as rows that the directions never saw show."""
-    if len(rows) < _FEWEST_ROWS or rows.shape[1] > _WIDEST:
+    if len(rows) < FEWEST_ROWS_FOR_CELLS or rows.shape[1] > _WIDEST:
         return None
     sample = sample_of(rows)
     is_trial = np.arange(len(sample)) % max(4, len(sample) // _TRIAL_QUERIES) == 0

@@ -1,5 +1,6 @@
 """Checks rows and queries, and brings them into the forms that kernels are compiled for."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from nearkin.search.mapped import Fetched, Rows
 
 MOST_ROWS = MOST_SPARSE_COLUMNS = 2**31 - 1
 LARGEST_VALUE = 1e300  # so that no gap, nor a sum of millions of them, overflows
-_VALUES_A_TASK = 1 << 18
+_VALUES_A_TASK, _FEW_VALUES = 1 << 18, 1 << 12
 
 
 def checked_points(
@@ -31,13 +32,19 @@ def checked_points(
     Errors call them `what`, and count their rows from `first_row`. They may advise another
     distance if the caller `offers_metrics`.
     """
-    if isinstance(points, SparseRows) or sparse.issparse(points):
+    if not isinstance(points, np.ndarray) and (
+        isinstance(points, SparseRows) or sparse.issparse(points)
+    ):
         rows = _sparse_rows(points, metric, copy)
         _refuse_bad_values(rows, what, metric, first_row, offers_metrics)
         return rows
 
     points = np.asarray(points)
     dtype = _kernel_type(points, what)
+    if 0 < points.size <= _FEW_VALUES and not copy:  # where threads and blocks cost the most
+        points = np.require(points, dtype, ["C", "A"]) if not _is_ready(points, dtype) else points
+        if math.isfinite(np.vdot(points, points)) and not metric.fault(points):
+            return points
     result = points if _is_ready(points, dtype) and not copy else np.empty(points.shape, dtype)
 
     def fill_and_check(block: slice) -> None:
@@ -70,7 +77,8 @@ def _kernel_type(points: Array, what: str) -> type:
             f"The {what} must be a table of real numbers with at least one column, not an array "
             f"of shape {points.shape} and type {points.dtype}."
         )
-    return np.float32 if np.can_cast(points.dtype, np.float32) else np.float64
+    fits_float32 = points.itemsize <= (4 if points.dtype.kind == "f" else 2)
+    return np.float32 if fits_float32 else np.float64
 
 
 def _is_ready(points: Array, dtype: type) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
+from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, routine
 from nearkin._jit.vectors import SORTED_LANES, insert_in_order, load, not_above
 from nearkin.search.ragged import Ragged, offsets_of
@@ -36,12 +36,19 @@ def nearest_collector(n_queries: int, k: int) -> Collector:
     width = -(-k // SORTED_LANES) * SORTED_LANES if k <= LONGEST_SORTED_LIST else k
     return Collector(
         k,
-        np.full(n_queries, np.inf),
-        np.full((n_queries, width), np.inf),
-        np.full((n_queries, width), NO_ROW),
+        _filled(n_queries, np.inf, np.float64),
+        _filled((n_queries, width), np.inf, np.float64),
+        _filled((n_queries, width), NO_ROW, np.int64),
         np.zeros(n_queries + 1, np.int64),
         np.empty((0, 3)),
     )
+
+
+def _filled(shape: int | tuple[int, int], value: float, dtype: type) -> Array:
+    """As `np.full`, in a third of its time, which counts for a single query."""
+    array: Array = np.empty(shape, dtype)
+    array.fill(value)
+    return array
 
 
 def radius_collector(radii: Floats, capacity: int) -> Collector:

@@ -17,9 +17,10 @@ from nearkin._base import NearkinWarning
 from nearkin._jit.compile import read_only
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.charts import ChartedMetric
-from nearkin.metrics.norms import Minkowski, Norm, is_multiplied_out
+from nearkin.metrics.norms import Euclidean, Minkowski, Norm, is_multiplied_out
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.brute import Brute, SparseBrute
+from nearkin.search.cells import FEWEST_ROWS_FOR_CELLS
 from nearkin.search.charted import Charted
 from nearkin.search.collector import nearest_collector
 from nearkin.search.hnsw import Approximation, build_hnsw
@@ -35,9 +36,9 @@ from nearkin.search.scan import MOST_COLUMNS, Scan
 ALGORITHMS = ("auto", "kd_tree", "scan", "flat", "brute")
 
 _FEWEST_VALUES_TO_SCREEN = 1 << 18
-_ALWAYS_TREE_COLUMNS, _NEVER_TREE_COLUMNS = 5, 100
+_ALWAYS_TREE_COLUMNS, _NEVER_TREE_COLUMNS = 6, 100
 _TRIAL_QUERIES, _TRIAL_K = 32, 10
-_LARGEST_TRIAL = 1 << 15
+_SMALLEST_TRIAL, _LARGEST_TRIAL = 1 << 12, 1 << 15
 _TRIAL_RATIO = 8
 
 
@@ -135,7 +136,7 @@ def _tree_wins(rows: Rows, norm: Norm) -> bool:
     affordable = _rows_a_tree_may_read(n_rows, n_columns, norm)
     if n_columns <= _ALWAYS_TREE_COLUMNS or n_rows <= affordable:
         return True
-    large = min(n_rows // 2, _LARGEST_TRIAL)
+    large = min(n_rows // 2, max(n_rows // _TRIAL_RATIO, _SMALLEST_TRIAL), _LARGEST_TRIAL)
     small = large // _TRIAL_RATIO
     if n_columns > _NEVER_TREE_COLUMNS or small < 2 * LEAF_ROWS:
         return False
@@ -157,7 +158,11 @@ def _tree_wins(rows: Rows, norm: Norm) -> bool:
 
 
 def _rows_a_tree_may_read(n_rows: int, n_columns: int, norm: Norm) -> float:
-    """How many rows cost the tree as much as a scan. Costs are nanoseconds on one 2 GHz core."""
+    """How many rows cost the tree as much as a scan. Costs are nanoseconds, fitted on one core."""
+    if isinstance(norm, Euclidean) and n_rows >= FEWEST_ROWS_FOR_CELLS:
+        # Rows that a tree could serve also let the scan skip most of its panels.
+        a_value = 0.15 if n_rows * n_columns <= 1 << 21 else 0.3
+        return (1700 + 31 * math.sqrt(n_rows)) / (0.5 + a_value * n_columns)
     is_in_cache = n_rows * n_columns <= 1 << 16
     a_value, a_code = 0.4 if is_in_cache else 1.1, 0.016
     if isinstance(norm, Minkowski):

@@ -18,7 +18,7 @@ from nearkin._jit.tiles import TILE_QUERIES, TILE_ROWS, Path
 from nearkin._jit.vectors import GATHERED_ROWS, lowest_bit
 from nearkin.metrics.norms import ROUNDING_MARGIN, Euclidean, Norm
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.search.cells import Boxes, cells_for, list_reaching, no_boxes, set_limit
+from nearkin.search.cells import NO_BOXES, Boxes, cells_for, list_reaching, set_limit
 from nearkin.search.collector import Collector
 from nearkin.search.index import Index
 from nearkin.search.mapped import Fetched, Rows, is_on_disk, some_of, unwritable
@@ -40,6 +40,7 @@ from nearkin.search.waiting import Due, Waiting, add, empty_lists, lacks_room, s
 MOST_COLUMNS = 1 << 22  # the screens sum codes in int32
 _CODES_BETWEEN_CHECKPOINTS = 1 << 30
 _QUERY_CODES_IN_CACHE = 1 << 18
+_FEWEST_CODES_FOR_BOXES = 1 << 20  # with fewer, placing the queries costs more than it saves
 _VALUES_A_FETCH = 1 << 20
 
 
@@ -62,6 +63,9 @@ class Scan(Index):
         else:
             self._screen = GridScreen(rows, norm, threads, path)
         self.likes_order = self._cells is not None
+        self._all_panels = np.arange(-(-len(rows) // TILE_ROWS))
+        if self._cells:  # in their order, each row might be nearer than all before it
+            np.random.default_rng(0).shuffle(self._all_panels)
         tiles = _QUERY_CODES_IN_CACHE // (rows.shape[1] * TILE_QUERIES)
         self.queries_a_task = TILE_QUERIES * min(max(tiles, 4), 42)
 
@@ -75,19 +79,16 @@ class Scan(Index):
 
     def collect(self, queries: Floats, found: Collector) -> int:
         n_queries, screen = len(queries), self._screen
-        boxes, visits = (
-            self._cells.boxes_and_visits(queries)
-            if self._cells
-            else (no_boxes(), np.arange(-(-self.shape[0] // TILE_ROWS)))
-        )
+        boxes, visits = NO_BOXES, self._all_panels
+        if self._cells and queries.size * self.shape[0] >= _FEWEST_CODES_FOR_BOXES:
+            boxes, visits = self._cells.boxes_and_visits(queries)
         to_screen_unit = ROUNDING_MARGIN / screen.unit
-        with np.errstate(over="ignore"):
-            waiting = empty_lists(found.bounds * to_screen_unit, found.k)
+        waiting = empty_lists(found, to_screen_unit)
         rows, encoded = (self.shape[0], self._positions), screen.encode_queries(queries)
         scratch = (
             np.empty((n_queries, GATE_SIZE), np.float32),
-            aligned_zeros((TILE_QUERIES, TILE_ROWS), np.int32),
-            np.arange(n_queries + TILE_QUERIES) % n_queries,
+            (aligned_zeros if n_queries > 1 else np.empty)((TILE_QUERIES, TILE_ROWS), np.int32),
+            np.zeros(n_queries + TILE_QUERIES, np.int64),
         )
         batch = np.zeros((2, GATHERED_ROWS), np.int64), np.empty(GATHERED_ROWS)
         panels_a_call = max(1, _CODES_BETWEEN_CHECKPOINTS // (queries.size * TILE_ROWS))
@@ -108,10 +109,10 @@ class Scan(Index):
     def _due(self, waiting: Waiting, fewest: int) -> Iterator[Due]:
         n_queries, capacity = waiting.rows.shape
         if not isinstance(self._rows, Fetched):
-            longest = _CODES_BETWEEN_CHECKPOINTS // (16 * capacity * self.shape[1])
-            for span in spans(n_queries, longest):
+            longest = max(1, _CODES_BETWEEN_CHECKPOINTS // (16 * capacity * self.shape[1]))
+            for first in range(0, n_queries, longest):
                 checkpoint()
-                yield Due(span.start, span.stop, self._rows, waiting.rows)
+                yield Due(first, min(n_queries, first + longest), self._rows, waiting.rows)
             return
         is_wanted = np.arange(capacity) < (waiting.counts * (waiting.counts > fewest))[:, None]
         is_wanted &= ~(waiting.lowers > waiting.bounds[:, None])
@@ -138,14 +139,14 @@ def _screen(
 ) -> int:
     """Screen panels until a waiting list stays crowded. Returns how many were done."""
     (n_rows, positions), n_queries = rows, len(gates)
-    has_cells = len(positions) > 0
     for query in range(n_queries):
+        members[query] = query
         _adopt_bound(codes, queries, boxes, waiting, query, gates)
 
     for visit, panel in enumerate(panels):
         rows_here = n_rows - panel * TILE_ROWS
         real_rows = -1 if rows_here >= TILE_ROWS else (1 << rows_here) - 1
-        n_members = list_reaching(boxes, panel, members) if has_cells else n_queries
+        n_members = list_reaching(boxes, panel, members) if len(boxes.limits) else n_queries
         is_crowded = False
         for first in range(0, n_members, TILE_QUERIES):
             fill_tile(codes, queries, members[first:], panel, totals)
@@ -162,7 +163,7 @@ def _screen(
                     lower, upper = distance_range(codes, facts, row_facts, totals[member, slot])
                     if not lower > waiting.bounds[query]:
                         row = panel * TILE_ROWS + np.int64(slot)
-                        add(waiting, query, positions[row] if has_cells else row, lower, upper)
+                        add(waiting, query, positions[row] if len(positions) else row, lower, upper)
                 if lacks_room(waiting, query):
                     thin(waiting, query)
                     is_crowded |= waiting.counts[query] > waiting.crowded

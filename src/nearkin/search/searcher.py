@@ -102,17 +102,13 @@ class Searcher:
             available = self.n_rows - (skip is not None)
             raise ValueError(f"Cannot find k = {k} neighbours among n = {available} rows.")
         queries, threads = self._checked(queries, n_jobs)
+        if len(queries) == 1:
+            return self._nearest_in_task(queries, k, skip)
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
         def answer(task: Positions) -> None:
-            points = self._index.accept(queries.take(task, axis=0))
-            found = nearest_collector(len(points), min(places, self.n_groups))
-            self._index.collect(points, found)
-            best = sorted_nearest(found)
-            if self._copies:
-                best = self._copies.nearest_rows(*best, places)
-            if skip is not None:
-                best = _without(*best, skip[task])
+            skipped = None if skip is None else skip[task]
+            best = self._nearest_in_task(queries.take(task, axis=0), k, skipped)
             for answers, part in zip((distances, rows), best, strict=True):
                 _as_records(answers)[task] = _as_records(part)
 
@@ -124,6 +120,17 @@ class Searcher:
             order += batch.start
             run(answer, [order[task] for task in spans(len(order), longest, threads)], threads)
         return distances, rows
+
+    def _nearest_in_task(
+        self, queries: Points, k: int, skip: Positions | None
+    ) -> tuple[Floats, Positions]:
+        index, places = self._index, k + (skip is not None)
+        found = nearest_collector(len(queries), min(places, self.n_groups))
+        index.collect(index.accept(queries), found)
+        best = sorted_nearest(found)
+        if self._copies:
+            best = self._copies.nearest_rows(*best, places)
+        return best if skip is None else _without(*best, skip)
 
     def within(
         self,
@@ -186,7 +193,8 @@ class Searcher:
 
     def checked(self, queries: Any, threads: int = 1, first_row: int = 0) -> Points:
         """The queries as search reads them. Errors count their rows from `first_row`."""
-        if len(shape := np.shape(queries)) == 2 and shape[1] != self.n_columns:
+        shape = queries.shape if isinstance(queries, np.ndarray) else np.shape(queries)
+        if len(shape) == 2 and shape[1] != self.n_columns:
             raise ValueError(
                 f"The queries have {shape[1]} columns, but the training rows have {self.n_columns}."
             )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._base import Array, Floats, Positions
-from nearkin._jit.compile import aligned_zeros, inlined, kernel, routine
+from nearkin._jit.compile import inlined, kernel, routine
 from nearkin._jit.tiles import TILE_ROWS
 from nearkin._jit.vectors import GATHERED_ROWS, bit_count, load, not_above, prefetch, store
 from nearkin.metrics.norms import Norm, measure_picked
@@ -47,13 +47,22 @@ class Due(NamedTuple):
     places: Array  # like `Waiting.rows`, but counted within `rows`
 
 
-def empty_lists(bounds: Floats, k: int) -> Waiting:
-    shape = len(bounds), TILE_ROWS * (5 + -(-4 * k // TILE_ROWS))
+def empty_lists(found: Collector, to_screen_unit: float) -> Waiting:
+    k, n_queries = found.k, len(found.bounds)
+    shape = n_queries, TILE_ROWS * (5 + -(-4 * k // TILE_ROWS))
     width = _LANES + k + -k % _LANES if 0 < k <= _LARGEST_K_IN_ORDER else 0
-    least = aligned_zeros((len(bounds), width), np.float32)
-    least[:, _LANES:] = np.inf
+    least, bounds = np.zeros((n_queries, width), np.float32), np.empty(n_queries)
+    _start(found.bounds, to_screen_unit, bounds, least)
     lists = np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty(shape, np.float32)
-    return Waiting(k, (shape[1] + k) // 2, bounds, np.zeros(len(bounds), np.int64), *lists, least)
+    return Waiting(k, (shape[1] + k) // 2, bounds, np.zeros(n_queries, np.int64), *lists, least)
+
+
+@kernel
+def _start(known_bounds: Floats, to_screen_unit: float, bounds: Floats, least: Array) -> None:
+    for query in range(len(bounds)):
+        bounds[query] = known_bounds[query] * to_screen_unit
+        for place in range(_LANES, least.shape[1]):
+            least[query, place] = np.inf
 
 
 @inlined

@@ -6,12 +6,15 @@ screen's own unit, which keeps them within the range of float32.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin._base import Array, Floats
-from nearkin._jit.compile import inlined, method_of_first
+from nearkin._jit.compile import aligned_zeros, inlined, method_of_first, read_only
+from nearkin._jit.threads import run, spans
+from nearkin._jit.tiles import TILE_ROWS
 from nearkin.search.mapped import Rows
 
 # Some thirty times the rounding of one float32 operation; a gate has fewer than ten.
@@ -38,6 +41,22 @@ class Screen(ABC):
 
     @abstractmethod
     def encode_queries(self, queries: Floats) -> Packed: ...
+
+
+def encode_rows(rows: Rows, encode: Callable[[Array, int], None], threads: int) -> None:
+    """Call ``encode(points, start)`` for blocks of whole panels."""
+    blocks = spans(len(rows), VALUES_A_TASK // rows.shape[1], threads, TILE_ROWS)
+    run(lambda block: encode(read_only(rows[block]), block.start), blocks, threads)
+
+
+def room_for_rows(n_rows: int, n_words: int, word: type, n_facts: int) -> Packed:
+    n_panels = -(-n_rows // TILE_ROWS)
+    words = aligned_zeros((n_panels, n_words, TILE_ROWS), word)
+    return Packed(words, aligned_zeros((n_panels, n_facts, TILE_ROWS), np.float32))
+
+
+def room_for_queries(count: int, n_words: int, word: type, n_facts: int) -> Packed:
+    return Packed(np.zeros((count, n_words, 1), word), np.zeros((count, n_facts, 1), np.float32))
 
 
 def sample_of(rows: Rows) -> Floats:

@@ -18,14 +18,14 @@ products stay within 2 * 255 * 64 < 2^15.
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin._base import Array, Floats
-from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
+from nearkin._jit.compile import inlined, kernel
 from nearkin._jit.paths import best_path, dot_tile_is_right
-from nearkin._jit.threads import run, spans
 from nearkin._jit.tiles import INSTRUCTIONS, TILE_ROWS, Path, dot_tile
 from nearkin._jit.vectors import (
     convert,
@@ -40,13 +40,15 @@ from nearkin._jit.vectors import (
 from nearkin.search.mapped import Rows
 from nearkin.search.screens.base import (
     FLOAT32_SLACK,
-    VALUES_A_TASK,
     Packed,
     Screen,
+    encode_rows,
+    room_for_queries,
+    room_for_rows,
     rounded_up,
 )
 
-SCALE, ERROR, SQUARED_NORM, ROW_TERM = range(4)
+SCALE, ERROR, SQUARED_NORM, ROW_TERM, _N_FACTS = range(5)
 
 _QUERY_OFFSET = 128
 _NARROW_BLOCK_WORDS = 16
@@ -128,33 +130,18 @@ class EuclideanScreen(Screen):
             is_query=False, largest_code=min(largest, 64.0) if is_narrow else largest
         )
         n_blocks = -(-self._n_words // block_words)
-        packed = self._encode(rows, row_format, TILE_ROWS, self._n_words + n_blocks, threads)
+        packed = room_for_rows(len(rows), self._n_words + n_blocks, np.int32, _N_FACTS)
+        encode_rows(rows, partial(self._encode, row_format, packed), threads)
         self.codes = DotCodes(path, packed, block_words)
 
     def encode_queries(self, queries: Floats) -> Packed:
-        return self._encode(queries, self._query_format, 1, self._n_words, 1)
-
-    def _encode(self, points: Rows, form: _Format, group: int, words: int, threads: int) -> Packed:
-        n_groups = -(-len(points) // group)
-        packed = Packed(
-            aligned_zeros((n_groups, words, group), np.int32),
-            aligned_zeros((n_groups, 4, group), np.float32),
-        )
-
-        def encode(task: slice) -> None:
-            centred, codes = np.zeros(4 * self._n_words), np.empty(self._n_words, np.int32)
-            _encode(
-                read_only(points[task]),
-                task.start,
-                form,
-                packed,
-                centred,
-                codes.view(np.int8),
-                codes,
-            )
-
-        run(encode, spans(len(points), VALUES_A_TASK // points.shape[1], threads, group), threads)
+        packed = room_for_queries(len(queries), self._n_words, np.int32, _N_FACTS)
+        self._encode(self._query_format, packed, queries, 0)
         return packed
+
+    def _encode(self, form: _Format, packed: Packed, points: Array, start: int) -> None:
+        centred, codes = np.zeros(4 * self._n_words), np.empty(self._n_words, np.int32)
+        _encode(points, start, form, packed, centred, codes.view(np.int8), codes)
 
 
 @kernel

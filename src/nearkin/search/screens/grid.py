@@ -13,14 +13,14 @@ itself ruled out by its excess. The unit is the width of a window.
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin._base import Array, Floats
-from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
+from nearkin._jit.compile import inlined, kernel
 from nearkin._jit.paths import best_path, gap_tiles_are_right
-from nearkin._jit.threads import run, spans
 from nearkin._jit.tiles import TILE_QUERIES, TILE_ROWS, Path, gap_max_tile, gap_sum_tile
 from nearkin._jit.vectors import (
     convert,
@@ -45,14 +45,16 @@ from nearkin.metrics.norms import (
 from nearkin.search.mapped import Rows
 from nearkin.search.screens.base import (
     FLOAT32_SLACK,
-    VALUES_A_TASK,
     Packed,
     Screen,
+    encode_rows,
+    room_for_queries,
+    room_for_rows,
     rounded_up,
     sample_of,
 )
 
-ERROR, EXCESS = range(2)
+ERROR, EXCESS, _N_FACTS = range(3)
 
 STEPS = 255
 STEP = 1 / STEPS
@@ -178,7 +180,9 @@ class GridScreen(Screen):
     def __init__(self, rows: Rows, norm: Norm, threads: int, path: Path | None = None) -> None:
         self._norm = norm
         self._lows, self.unit = _fit_windows(sample_of(rows), norm)
-        packed = self._encode(rows, TILE_ROWS, threads)
+        self._n_words = -(-rows.shape[1] // _WORD_COLUMNS)
+        packed = room_for_rows(len(rows), self._n_words, np.int64, _N_FACTS)
+        encode_rows(rows, partial(self._encode, packed), threads)
         if isinstance(norm, Minkowski):
             powers = np.abs(np.arange(-STEPS, STEPS + 1) / STEPS) ** norm.p
             powers = np.where(powers < _SMALLEST_POWER, 0, powers).astype(np.float32)
@@ -190,31 +194,14 @@ class GridScreen(Screen):
             self.codes = (GapSums if isinstance(norm, Manhattan) else GapMaxima)(path, packed)
 
     def encode_queries(self, queries: Floats) -> Packed:
-        return self._encode(queries, 1, 1)
-
-    def _encode(self, points: Rows, group: int, threads: int) -> Packed:
-        n_groups, n_words = -(-len(points) // group), -(-points.shape[1] // _WORD_COLUMNS)
-        packed = Packed(
-            aligned_zeros((n_groups, n_words, group), np.int64),
-            aligned_zeros((n_groups, 2, group), np.float32),
-        )
-
-        def encode(task: slice) -> None:
-            scratch, codes = np.zeros((3, n_words * _WORD_COLUMNS)), np.empty(n_words, np.int64)
-            window = self._lows, 1 / self.unit
-            bytes_and_words = codes.view(np.uint8), codes
-            _encode(
-                self._norm,
-                read_only(points[task]),
-                task.start,
-                window,
-                packed,
-                scratch,
-                *bytes_and_words,
-            )
-
-        run(encode, spans(len(points), VALUES_A_TASK // points.shape[1], threads, group), threads)
+        packed = room_for_queries(len(queries), self._n_words, np.int64, _N_FACTS)
+        self._encode(packed, queries, 0)
         return packed
+
+    def _encode(self, packed: Packed, points: Array, start: int) -> None:
+        scratch = np.zeros((3, self._n_words * _WORD_COLUMNS))
+        codes, window = np.empty(self._n_words, np.int64), (self._lows, 1 / self.unit)
+        _encode(self._norm, points, start, window, packed, scratch, codes.view(np.uint8), codes)
 
 
 def _fit_windows(sample: Floats, norm: Norm) -> tuple[Floats, float]:
