@@ -28,7 +28,9 @@ class Collector(NamedTuple):
     bounds: Floats  # (queries,)
     distances: Floats  # (queries, k), a sorted list being padded to whole vectors
     rows: Positions  # (queries, k)
-    hit_counts: Positions  # (queries + 1,), the last being the total
+    hit_counts: (
+        Positions  # (queries + 1,): rows taken into a heap or the log; last, the log's total
+    )
     log: Floats  # (capacity, 3): query, row, distance
 
 
@@ -58,11 +60,17 @@ def radius_collector(radii: Floats, capacity: int) -> Collector:
 
 def sorted_nearest(found: Collector) -> tuple[Floats, Positions]:
     """End a k-nearest search."""
-    k = found.k
-    if k > LONGEST_SORTED_LIST:
-        offsets = np.arange(len(found.rows) + 1) * k
-        sort_parts(offsets, found.distances.reshape(-1), found.rows.reshape(-1))
-    return found.distances[:, :k], found.rows[:, :k]
+    if found.k <= LONGEST_SORTED_LIST:
+        return found.distances[:, : found.k], found.rows[:, : found.k]
+    # NumPy's sort is vectorised, but leaves equal distances in any order.
+    order = found.distances.argsort(axis=1) + np.arange(0, found.rows.size, found.k)[:, None]
+    distances, rows = found.distances.take(order), found.rows.take(order)
+    starts_run = np.ones(distances.shape, bool)
+    np.not_equal(distances[:, 1:], distances[:, :-1], out=starts_run[:, 1:])
+    if not starts_run.all():
+        offsets = np.append(np.flatnonzero(starts_run), rows.size)
+        sort_parts(offsets, distances.reshape(-1), rows.reshape(-1))
+    return distances, rows
 
 
 def sorted_hits(found: Collector) -> Ragged:
@@ -91,7 +99,11 @@ def offer(found: Collector, query: int, distance: float, row: int) -> bool:
     else:
         belongs = _ranks_before(distance, row, distances[0], rows[0])
         if belongs:
-            sift_down(distances, rows, 0, found.k, distance, row)
+            # Filled from its end, a heap takes its first k entries in constant time each.
+            found.hit_counts[place] += 1
+            sift_down(
+                distances, rows, max(0, found.k - found.hit_counts[place]), found.k, distance, row
+            )
             found.bounds[place] = distances[0]
     return belongs
 

@@ -15,7 +15,7 @@ from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros, inlined, kernel
 from nearkin._jit.threads import checkpoint, spans
 from nearkin._jit.tiles import TILE_QUERIES, TILE_ROWS, Path
-from nearkin._jit.vectors import GATHERED_ROWS, lowest_bit
+from nearkin._jit.vectors import lowest_bit
 from nearkin.metrics.norms import ROUNDING_MARGIN, Euclidean, Norm
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.cells import NO_BOXES, Boxes, cells_for, list_reaching, set_limit
@@ -35,7 +35,16 @@ from nearkin.search.screens.base import (
 )
 from nearkin.search.screens.euclidean import EuclideanScreen
 from nearkin.search.screens.grid import GridScreen
-from nearkin.search.waiting import Due, Waiting, add, empty_lists, lacks_room, settle, thin
+from nearkin.search.waiting import (
+    Due,
+    Waiting,
+    add,
+    empty_lists,
+    is_full,
+    scratch_to_settle,
+    settle,
+    thin,
+)
 
 MOST_COLUMNS = 1 << 22  # the screens sum codes in int32
 _CODES_BETWEEN_CHECKPOINTS = 1 << 30
@@ -90,7 +99,7 @@ class Scan(Index):
             (aligned_zeros if n_queries > 1 else np.empty)((TILE_QUERIES, TILE_ROWS), np.int32),
             np.zeros(n_queries + TILE_QUERIES, np.int64),
         )
-        batch = np.zeros((2, GATHERED_ROWS), np.int64), np.empty(GATHERED_ROWS)
+        batch = scratch_to_settle(waiting)
         panels_a_call = max(1, _CODES_BETWEEN_CHECKPOINTS // (queries.size * TILE_ROWS))
 
         measured = 0
@@ -164,7 +173,7 @@ def _screen(
                     if not lower > waiting.bounds[query]:
                         row = panel * TILE_ROWS + np.int64(slot)
                         add(waiting, query, positions[row] if len(positions) else row, lower, upper)
-                if lacks_room(waiting, query):
+                if is_full(waiting, query):
                     thin(waiting, query)
                     is_crowded |= waiting.counts[query] > waiting.crowded
                 _adopt_bound(codes, queries, boxes, waiting, query, gates)

@@ -21,8 +21,10 @@ from nearkin.search.screens.base import FLOAT32_SLACK, rounded_up
 
 _LARGEST_K_IN_ORDER = 128
 _LANES = 16
-_BITS_OF_LARGEST_FLOAT32 = 0x7F7FFFFF
+_FIRST_STRIDE = 1 << 17  # a hundredth of a float32: the new bound is seldom far below the old
 _BYTES_PREFETCHED, _BYTES_A_LINE = 1024, 64
+_ROWS_AHEAD = 2 * GATHERED_ROWS
+_FIRST_ROOM = 4 * TILE_ROWS  # and k more: what a list takes in between two thinnings
 
 
 class Waiting(NamedTuple):
@@ -32,6 +34,7 @@ class Waiting(NamedTuple):
     crowded: int  # a list that stays longer than this is measured
     bounds: Floats  # (queries,)
     counts: Positions  # (queries,)
+    counts_to_thin: Positions
     rows: Array  # (queries, capacity) int32
     lowers: Array  # (queries, capacity) float32
     uppers: Array
@@ -49,12 +52,14 @@ class Due(NamedTuple):
 
 def empty_lists(found: Collector, to_screen_unit: float) -> Waiting:
     k, n_queries = found.k, len(found.bounds)
-    shape = n_queries, TILE_ROWS * (5 + -(-4 * k // TILE_ROWS))
+    shape = n_queries, TILE_ROWS * (5 + -(-8 * k // TILE_ROWS))
     width = _LANES + k + -k % _LANES if 0 < k <= _LARGEST_K_IN_ORDER else 0
     least, bounds = np.zeros((n_queries, width), np.float32), np.empty(n_queries)
+    counts, counts_to_thin = np.zeros(n_queries, np.int64), np.empty(n_queries, np.int64)
+    counts_to_thin.fill(_FIRST_ROOM + k)
     _start(found.bounds, to_screen_unit, bounds, least)
     lists = np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty(shape, np.float32)
-    return Waiting(k, (shape[1] + k) // 2, bounds, np.zeros(n_queries, np.int64), *lists, least)
+    return Waiting(k, shape[1] - 2 * TILE_ROWS - k, bounds, counts, counts_to_thin, *lists, least)
 
 
 @kernel
@@ -83,8 +88,8 @@ def add(waiting: Waiting, query: int, row: int, lower: float, upper: float) -> N
 
 
 @inlined
-def lacks_room(waiting: Waiting, query: int) -> bool:
-    return waiting.counts[query] > waiting.rows.shape[1] - TILE_ROWS
+def is_full(waiting: Waiting, query: int) -> bool:
+    return waiting.counts[query] > waiting.counts_to_thin[query]
 
 
 @routine
@@ -93,31 +98,33 @@ def thin(waiting: Waiting, query: int) -> None:
     rows, lowers, uppers = waiting.rows[query], waiting.lowers[query], waiting.uppers[query]
     count, kept = waiting.counts[query], 0
     if waiting.k > _LARGEST_K_IN_ORDER:
-        waiting.bounds[query] = min(waiting.bounds[query], _about_kth(uppers, count, waiting.k))
+        waiting.bounds[query] = _tightened(waiting.bounds[query], uppers, count, waiting.k)
     bound = waiting.bounds[query]
     for place in range(np.uint64(count)):
         free, lower = np.uint64(kept), lowers[place]
         rows[free], lowers[free], uppers[free] = rows[place], lower, uppers[place]
         kept += not lower > bound
     waiting.counts[query] = kept
+    waiting.counts_to_thin[query] = min(kept + _FIRST_ROOM + waiting.k, len(rows) - TILE_ROWS)
 
 
 @inlined
-def _about_kth(uppers: Array, count: int, k: int) -> float:
-    """A value that k or a few more do not exceed. Positive floats rank as their bits do."""
+def _tightened(bound: float, uppers: Array, count: int, k: int) -> float:
+    """The bound, or less if k uppers are less. Positive floats rank as their bits do."""
     for place in range(count, count + -count % TILE_ROWS):
         uppers[place] = np.inf
-    low, high = 0, _BITS_OF_LARGEST_FLOAT32 + 1  # which is infinity
+    low, high, stride = 0, np.int64(np.float32(rounded_up(bound)).view(np.int32)), _FIRST_STRIDE
     while low < high:
-        middle, below = (low + high) >> 1, 0
+        middle, below = max((low + high) >> 1, high - stride), 0
+        stride = min(4 * stride, 1 << 31)
         for at in range(0, count, TILE_ROWS):
             below += bit_count(
                 not_above(load(uppers, at, TILE_ROWS), np.int32(middle).view(np.float32))
             )
         low, high = (low, middle) if below >= k else (middle + 1, high)
-        if k <= below <= k + k // 128:
+        if k <= below <= k + k // 64:
             break
-    return float(np.int32(high).view(np.float32))
+    return min(bound, float(np.int32(high).view(np.float32)))
 
 
 @kernel
@@ -129,52 +136,52 @@ def settle(
     fewest: int,
     found: Collector,
     to_screen_unit: float,
-    batch: tuple[Positions, Floats],
+    scratch: tuple[Positions, Floats],
 ) -> int:
     """Empty the lists longer than `fewest`. Returns the number of rows measured."""
-    picks, distances = batch
-    picks[:] = 0  # spare lanes are measured too
-    rows, measured = due.rows, 0
-    ahead = min(rows.shape[1], _BYTES_PREFETCHED // rows.itemsize)
+    lists, distances = scratch
+    picks, positions, measured = lists[0], lists[1], 0
     for query in range(due.first, due.stop):
         count = waiting.counts[query]
         if count <= fewest:
             continue
-        kth_upper, n_picked = waiting.bounds[query], 0
+        kth_upper = waiting.bounds[query]
         lowers, uppers = waiting.lowers[query], waiting.uppers[query]
         # The likeliest rows go first, since their true distances rule out most of the others.
         for is_likely in (True, False):
-            for place in range(count):
-                bound = min(kth_upper, found.bounds[query] * to_screen_unit)
-                if lowers[place] > bound or (uppers[place] <= kth_upper) != is_likely:
-                    continue
-                pick = due.places[query, place]
-                for column in range(0, ahead, _BYTES_A_LINE // rows.itemsize):
-                    prefetch(rows, pick * rows.shape[1] + column)
-                picks[0, n_picked], picks[1, n_picked] = pick, waiting.rows[query, place]
-                n_picked += 1
-                measured += 1
-                if n_picked == GATHERED_ROWS:
-                    _measure(norm, rows, queries, query, picks, n_picked, distances, found)
-                    n_picked = 0
-        if n_picked > 0:
-            _measure(norm, rows, queries, query, picks, n_picked, distances, found)
-        waiting.counts[query] = 0
+            bound, n_picked = min(kth_upper, found.bounds[query] * to_screen_unit), 0
+            for place in range(np.uint64(count)):
+                free = np.uint64(n_picked)
+                picks[free], positions[free] = due.places[query, place], waiting.rows[query, place]
+                n_picked += (not lowers[place] > bound) & (
+                    (uppers[place] <= kth_upper) == is_likely
+                )
+            _measure(norm, queries[query], due.rows, picks, n_picked, distances)
+            for pick in range(n_picked):
+                offer(found, query, distances[pick], positions[pick])
+            measured += n_picked
+        waiting.counts[query], waiting.counts_to_thin[query] = 0, _FIRST_ROOM + waiting.k
         waiting.bounds[query] = min(kth_upper, found.bounds[query] * to_screen_unit)
     return measured
 
 
-@routine
+def scratch_to_settle(waiting: Waiting) -> tuple[Positions, Floats]:
+    length = waiting.rows.shape[1] + GATHERED_ROWS
+    return np.empty((2, length), np.int64), np.empty(length)
+
+
+@inlined
 def _measure(
-    norm: Norm,
-    rows: Array,
-    queries: Floats,
-    query: int,
-    picks: Positions,
-    n_picked: int,
-    distances: Floats,
-    found: Collector,
+    norm: Norm, query: Floats, rows: Array, picks: Positions, count: int, out: Floats
 ) -> None:
-    measure_picked(norm, queries[query], rows, picks[0], distances)
-    for pick in range(n_picked):
-        offer(found, query, distances[pick], picks[1, pick])
+    """The rows lie anywhere in memory, so some are on their way while others are measured."""
+    width, requested = rows.shape[1], 0
+    for spare in range(count, count + GATHERED_ROWS):
+        picks[spare] = picks[0]
+    for first in range(0, count, GATHERED_ROWS):
+        while requested < min(count, first + _ROWS_AHEAD):
+            start = picks[requested] * width
+            for at in range(0, min(width * rows.itemsize, _BYTES_PREFETCHED), _BYTES_A_LINE):
+                prefetch(rows, start + at // rows.itemsize)
+            requested += 1
+        measure_picked(norm, query, rows, picks[first:], out[first:])
