@@ -25,7 +25,11 @@ published: .venv/installed-core
 	$(BIN)/python benchmarks/published.py "$(DATA)"
 
 bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks.limits
 	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.columns
+	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.distances
 	$(BIN)/python -m benchmarks.local
 	$(BIN)/python -m benchmarks.rbf

@@ -125,7 +125,9 @@ def works():
         many_columns("fashion-self", partial(datasets.fashion, 0)),
         many_columns("gaussian-self", partial(datasets.drawn, "normal", 50_000, 128, 0)),
         many_columns("fashion-manhattan", fashion, metric="manhattan"),
-        many_columns("fashion-z-manhattan", z_scored, metric="manhattan"),
+        many_columns(
+            "fashion-z-manhattan", partial(datasets.fashion, 1000, True), metric="manhattan"
+        ),
         *(
             many_columns(name + suffix, partial(data, 50_000, 48, 10_000), metric=metric)
             for suffix, metric in (("", "euclidean"), ("-manhattan", "manhattan"))

@@ -53,7 +53,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
-    describe_machine(["nearkin", "numba", "scikit-learn"], "time, time over the import, target")
+    describe_machine(["nearkin", "numba", "scikit-learn"])
+    print("Columns: time, time over the import, target")
     with tempfile.TemporaryDirectory() as folder:
         times = best_times(Path(folder), rounds)
     for name, time_taken in times.items():

@@ -10,6 +10,7 @@ query that the codes describe badly degrades to measuring every row.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, routine
@@ -113,7 +114,7 @@ def _tightened(bound: float, uppers: Array, count: int, k: int) -> float:
     """The bound, or less if k uppers are less. Positive floats rank as their bits do."""
     for place in range(count, count + -count % TILE_ROWS):
         uppers[place] = np.inf
-    low, high, stride = 0, np.int64(np.float32(rounded_up(bound)).view(np.int32)), _FIRST_STRIDE
+    low, high, stride = 0, int64(np.float32(rounded_up(bound)).view(np.int32)), _FIRST_STRIDE
     while low < high:
         middle, below = max((low + high) >> 1, high - stride), 0
         stride = min(4 * stride, 1 << 31)
