@@ -10,11 +10,10 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors
-from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors, load, save
 from nearkin.models import neighbourhoods
 from tests.naive_knn import sample
 
@@ -107,14 +106,15 @@ def test_each_output_has_its_own_class_weights():
 
 
 @pytest.mark.parametrize("estimator", [KNeighborsClassifier, KNeighborsRegressor])
-def test_later_edits_pickling_and_refitting_keep_the_answers(estimator):
+def test_later_edits_pickling_and_refitting_keep_the_answers(estimator, tmp_path):
     rows, y, weights = X.copy(), LABELS.astype(float), np.linspace(1, 2, len(X))
     model = estimator(ties="share").fit(rows, y, weights)
     expected = model.predict(QUERIES)
     rows[:], y[:], weights[:] = 0, 0, 0
     assert_array_equal(model.predict(QUERIES), expected)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(QUERIES), expected)
-    assert_array_equal(clone(model).fit(*model._training_data()).predict(QUERIES), expected)
+    save(model, tmp_path / "model")
+    assert_array_equal(load(tmp_path / "model").predict(QUERIES), expected)
 
 
 @pytest.mark.parametrize("library", [pd, pl])

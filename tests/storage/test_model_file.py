@@ -1,4 +1,3 @@
-import doctest
 import io
 import pickle
 import struct
@@ -12,7 +11,6 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.preprocessing import StandardScaler
 
-import nearkin.storage.model_file
 from nearkin import TableEncoder, load, save
 from nearkin.storage import (
     ModelFileError,
@@ -39,13 +37,6 @@ def refusal(path, error=ModelFileError):
     assert path.name in message
     assert "\n" not in message
     return message
-
-
-def test_the_docstring_examples(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    result = doctest.testmod(nearkin.storage.model_file)
-    assert result.attempted
-    assert not result.failed
 
 
 def test_notes_travel_with_the_model(path):

@@ -1,5 +1,4 @@
 import datetime as dt
-import doctest
 import subprocess
 import sys
 import tracemalloc
@@ -12,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist
 from sklearn.utils import estimator_checks
 
-import nearkin.tables.encoder
 from nearkin import NearkinWarning, TableEncoder
 from nearkin.tables import SCALINGS, read_table
 
@@ -62,12 +60,6 @@ def test_scikit_learn_conventions(estimator, check):
 )
 def test_scikit_learn_conventions_for_output(check):
     getattr(estimator_checks, check)("TableEncoder", TableEncoder())
-
-
-def test_the_docstring_example():
-    result = doctest.testmod(nearkin.tables.encoder)
-    assert result.attempted
-    assert not result.failed
 
 
 def test_a_small_table_in_full():

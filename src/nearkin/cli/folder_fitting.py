@@ -81,7 +81,7 @@ def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
         "task": task,
         "task_guessed_because": clue,
         "classes": tuned.classes_.tolist() if task == "classification" else None,
-        "columns": _describe(list(features.values()), gaps, tuned.encoder_.encoding_.categories),
+        "columns": _describe(list(features.values()), gaps, tuned.encoder_._encoding.categories),
         "left_out": left_out,
         "gaps": fate if np.any(gaps) else None,
         "id": roles.id,

@@ -64,7 +64,7 @@ def fitted_codebook(model: Any) -> Codebook | None:
     if isinstance(model, FeatureWeighter):
         return model._coordinates.codebook
     if isinstance(encoder := getattr(model, "encoder_", model), TableEncoder):
-        return encoder.encoding_
+        return encoder._encoding
     return getattr(fitted_metric(model), "codebook", None)
 
 

@@ -51,11 +51,11 @@ def _fitted(encoder: TableEncoder, *blocks: Any) -> TableEncoder:
 
 
 def _side_by_side(encoders: list[TableEncoder]) -> TableEncoder:
-    parts = [each.encoding_ for each in encoders]
+    parts = [each._encoding for each in encoders]
     starts = np.cumsum([0, *(len(part.kinds) for part in parts)]).tolist()
     scales = ([getattr(part.scaler, field.name) for part in parts] for field in fields(Scaler))
     whole = TableEncoder(**encoders[0].get_params())
-    whole.encoding_ = Encoding(
+    whole._encoding = Encoding(
         parts[0].names and tuple(name for part in parts for name in part.names or ()),
         tuple(kind for part in parts for kind in part.kinds),
         {

@@ -29,7 +29,7 @@ class Reader:
         if not isinstance(encoder := self.columns, TableEncoder):
             return checked_points(read_queries(encoder, table, self.metric), what, self.metric, 1)
         encoded = encoder.transform(table)
-        with placed_in_table(encoder.encoding_.names, encoder=encoder):
+        with placed_in_table(encoder._encoding.names, encoder=encoder):
             return checked_points(encoded, what, self.metric, 1)
 
     def block(self, block: Any, origin: Origin, what: str) -> Points:

@@ -181,10 +181,6 @@ class Classifier(ClassifierMixin, Predictor):
         columns = [labels[at] for labels, at in zip(all_labels, codes, strict=True)]
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
-    def _training_data(self) -> tuple[Points, Array, Floats | None]:
-        """The arguments with which `fit` rebuilds this model."""
-        return self._searcher.all_rows(), self._labels(), self._voters[0].sample_weight
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True

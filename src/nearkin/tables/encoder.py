@@ -61,33 +61,33 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn scales and categories from X, a data frame or an array of shape (rows, columns)."""
         table = read_table(X)
-        self.encoding_ = fit_encoding(table, self.scaling, marks_gaps=not self.keep_gaps)
+        self._encoding = fit_encoding(table, self.scaling, marks_gaps=not self.keep_gaps)
         note_columns(self, table)
         return self
 
     def transform(self, X: Any) -> Floats:
         """Encode X as a new C-contiguous float64 array of shape (rows, n_features_out)."""
         check_is_fitted(self)
-        return self.encoding_.apply(self.encoding_.read(X, self), self.keep_gaps)
+        return self._encoding.apply(self._encoding.read(X, self), self.keep_gaps)
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Fit and transform, reading X once."""
         table = read_table(X)
-        return self.fit(table).encoding_.apply(table, self.keep_gaps)
+        return self.fit(table)._encoding.apply(table, self.keep_gaps)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the output columns, such as ``age``, ``age_missing`` and ``town=Ely``."""
         check_is_fitted(self)
-        names = source_names(self, self.encoding_, input_features)
-        return np.array(self.encoding_.output_names(names), dtype=object)
+        names = source_names(self, self._encoding, input_features)
+        return np.array(self._encoding.output_names(names), dtype=object)
 
     @property
     def kinds_(self) -> list[str]:
-        return [kind.value for kind in self.encoding_.kinds]
+        return [kind.value for kind in self._encoding.kinds]
 
     @property
     def sources_(self) -> Positions:
-        return self.encoding_.sources
+        return self._encoding.sources
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

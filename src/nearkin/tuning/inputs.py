@@ -75,10 +75,10 @@ def encoded_params(name: Any, params: dict[str, Any] | None, encoder: Any) -> di
         taken["unlabeled"] = encoder.transform(taken["unlabeled"])
     if taken.get("w") is not None and name != "pyfunc":
         taken["w"] = _encoded_weights(taken["w"], encoder)
-    widened = np.flatnonzero(encoder.encoding_.widths > 1)
+    widened = np.flatnonzero(encoder._encoding.widths > 1)
     for spread in _SPREADS:
         if taken.get(spread) is not None and name != "pyfunc" and len(widened):
-            names = encoder.encoding_.names
+            names = encoder._encoding.names
             raise ValueError(
                 f"{spread} in metric_params needs columns of numbers without gaps, but column "
                 f"{names[widened[0]] if names else int(widened[0])!r} has categories or gaps. "

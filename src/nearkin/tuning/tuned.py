@@ -168,7 +168,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
         if self.encoder_ is None or X is None:
             return ask(X)
         queries = self.encoder_.transform(X)
-        with placed_in_table(self.encoder_.encoding_.names, encoder=self.encoder_):
+        with placed_in_table(self.encoder_._encoding.names, encoder=self.encoder_):
             return ask(queries)
 
     def _cases(self) -> Cases:
@@ -182,9 +182,9 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
     def _explained_queries(self, X: Any) -> Queries:
         if (encoder := self.encoder_) is None:
             return self.model_._explained_queries(X)
-        table = encoder.encoding_.read(X, encoder)
-        points = encoder.encoding_.apply(table, encoder.keep_gaps)
-        with placed_in_table(encoder.encoding_.names, encoder=encoder):
+        table = encoder._encoding.read(X, encoder)
+        points = encoder._encoding.apply(table, encoder.keep_gaps)
+        with placed_in_table(encoder._encoding.names, encoder=encoder):
             self.model_._searcher.checked(points)
         return Queries(points, self._as_encoded(points) if self._table is None else table)
 

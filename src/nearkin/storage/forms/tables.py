@@ -13,7 +13,7 @@ from nearkin.tables.columns import Labels
 
 def _store(encoder: TableEncoder) -> State:
     return {
-        **store_encoding(encoder.encoding_),
+        **store_encoding(encoder._encoding),
         "names_are_text": hasattr(encoder, "feature_names_in_"),
         "output": chosen_output(encoder),
     }
@@ -37,8 +37,8 @@ def store_encoding(encoding: Encoding) -> State:
 
 
 def _restore(encoder: TableEncoder, state: Fields) -> None:
-    encoder.encoding_ = restore_encoding(state)
-    encoder.n_features_in_ = len(encoder.encoding_.kinds)
+    encoder._encoding = restore_encoding(state)
+    encoder.n_features_in_ = len(encoder._encoding.kinds)
     if state.get("names_are_text", bool):
         encoder.feature_names_in_ = np.array(state.items("names", str), dtype=object)
     encoder.set_output(transform=state.get("output", str | None))
