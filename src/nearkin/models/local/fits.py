@@ -38,7 +38,6 @@ class _Scratch(NamedTuple):
     system: System
     moments: Floats
     block: Floats
-    lines: Floats  # empty unless the terms are few
     centre: Floats
     query: Floats  # one line of terms, as a table
     coefficients: Floats
@@ -61,20 +60,20 @@ def fit_tile(
     matrix, free, duals, moments = aligned_zeros((4, width, width), np.float64)
     room = padded(n_candidates + ROW_LANES)
     positions = np.empty((2, room), np.int64)
-    lines = aligned_zeros((LANES if width == LANES else 0, room), np.float64)
+    lines = aligned_zeros((LANES, room), np.float64) if width == LANES else None
     scratch = _Scratch(
         Neighbours(positions[0], positions[1], aligned_zeros((room,), np.float64)),
         System(matrix, np.zeros(width), np.zeros(width, np.int64), free, duals),
         moments,
         aligned_zeros((BLOCK, width), np.float64),
-        lines,
         np.zeros(width),
         np.zeros((1, width)),
         np.zeros(width),
     )
     sizes = (units / units.max(initial=0)) ** 2
     given = (read_only(np.ascontiguousarray(each)) for each in (places, rows, weights, alphas))
-    arguments = terms.layout, terms.table, sizes, *given, scratch, out
+    outputs = out.values, out.slopes, out.hat if wants_hat else None
+    arguments = terms.layout, terms.table, sizes, *given, scratch, lines, *outputs
     steps = width * width * (n_candidates + width * len(alphas))
     for span in spans(n_queries, _STEPS_BETWEEN_CHECKPOINTS // steps):
         checkpoint()
@@ -94,13 +93,17 @@ def _fit(
     weights: Floats,
     alphas: Floats,
     scratch: _Scratch,
-    out: Fits,
+    lines: Floats | None,
+    values: Floats,
+    slopes: Floats,
+    hat: Floats | None,
 ) -> None:
-    kept, system, moments, block, lines, centre, _, coefficients = scratch
+    """`lines` is scratch for few terms. Numba does not compile the branches that None rules out."""
+    kept, system, moments, block, centre, _, coefficients = scratch
     line = scratch.query[0]
     for query in range(start, stop):
         count, heaviest = keep_weighted(weights[query], rows[min(query, len(rows) - 1)], kept)
-        if len(lines):
+        if lines is not None:
             sum_few_moments(layout, table, kept, count, heaviest, centre, lines, moments)
         else:
             find_centre(table, kept, count, heaviest, centre)
@@ -114,20 +117,20 @@ def _fit(
         for penalty in range(len(alphas)):
             sweep.pose(layout, moments, centre, sizes, alphas[penalty], system)
             n_free = sweep.solve(layout, system)
-            for output in range(out.values.shape[2]):
+            for output in range(values.shape[2]):
                 target = layout.targets + output
                 sweep.find_coefficients(system, n_free, target, coefficients)
-                out.values[query, penalty, output] = centre[target] + _value(coefficients, line)
-                _differentiate(layout, coefficients, line, out.slopes[query, output])
+                values[query, penalty, output] = centre[target] + _value(coefficients, line)
+                _differentiate(layout, coefficients, line, slopes[query, output])
 
-        if out.hat.shape[1]:
+        if hat is not None:
             sweep.find_response(system, n_free, line, coefficients)
             for first in range(0, count, BLOCK):
                 last = min(count, first + BLOCK)
                 fill_block(layout, table, kept.rows[first:last], centre, block)
                 for at in range(first, last):
                     share = kept.weights[at] * dot(coefficients, block[at - first])
-                    out.hat[query, kept.places[at]] = share
+                    hat[query, kept.places[at]] = share
 
 
 @inlined

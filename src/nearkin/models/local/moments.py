@@ -86,8 +86,10 @@ def add_products(layout: Layout, lines: Floats, count: int) -> None:
         term = layout.products
         for first in range(1, layout.targets):
             for second in range(first, layout.targets):
+                # Unsigned, so not tested for a sign.
+                product, left, right = np.uint64(term), np.uint64(first), np.uint64(second)
                 for line in range(count):
-                    lines[line, term] = lines[line, first] * lines[line, second]
+                    lines[line, product] = lines[line, left] * lines[line, right]
                 term += 1
 
 
@@ -136,12 +138,13 @@ def _add_tile(block: Floats, weights: Floats, term: int, offset: int, moments: F
     first, second = load(moments, corner, LANES), load(moments, corner + width, LANES)
     third = load(moments, corner + 2 * width, LANES)
     fourth = load(moments, corner + 3 * width, LANES)
+    t0, t1, t2, t3 = np.uint64(term), np.uint64(term + 1), np.uint64(term + 2), np.uint64(term + 3)
     for line in range(len(weights)):
         weighted = load(block, line * width + offset, LANES) * weights[line]
-        first += weighted * block[line, term]
-        second += weighted * block[line, term + 1]
-        third += weighted * block[line, term + 2]
-        fourth += weighted * block[line, term + 3]
+        first += weighted * block[line, t0]
+        second += weighted * block[line, t1]
+        third += weighted * block[line, t2]
+        fourth += weighted * block[line, t3]
     store(moments, corner, first)
     store(moments, corner + width, second)
     store(moments, corner + 2 * width, third)
