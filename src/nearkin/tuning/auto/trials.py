@@ -24,6 +24,7 @@ _REFIT_COST = 1.0  # the final fit, in folds: it has more rows, but learns no we
 _NEAR_ROWS = 5
 _FOLDS, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 5, 2500, 10_000
 _ENOUGH_GROUPS = 20
+_MOST_VALUES_TO_WIDEN = 1 << 15
 
 
 class Trials(NamedTuple):
@@ -117,7 +118,7 @@ def _try_fold(
         return distances[key]
 
     yardstick = normalised(distance("neighbours"))
-    searcher = index(yardstick.stretch(rows, coordinates.sources), task.n_jobs)
+    searcher = index(_widened_if_few(yardstick.stretch(rows, coordinates.sources)), task.n_jobs)
     remote = remoteness(searcher, yardstick.stretch(queries, coordinates.sources), task.n_jobs)
     del searcher
     scores: dict[str, Floats] = {}
@@ -133,6 +134,11 @@ def _try_fold(
                 only = task.examples.targets[task.examples.weights.argmax()]
                 scores[name] = np.tile(only, (len(queries), 1))
     return Trials(fold.test, scores, remote, distances, 1)
+
+
+def _widened_if_few(rows: Array) -> Array:
+    """The neighbours are the same, and the search is the one that the kNN member compiles."""
+    return rows.astype(np.float64) if rows.size <= _MOST_VALUES_TO_WIDEN else rows
 
 
 def fit_member(
