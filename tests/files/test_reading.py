@@ -5,6 +5,8 @@ import csv
 import io
 import lzma
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -243,3 +245,8 @@ class TestTotals:
     def test_a_category_called_total_is_data(self, read):
         content = "eclipse,minutes\ntotal,4\npartial,9\npartial,7\ntotal,3\npartial,8\ntotal,2\n"
         assert read(content).cells.height == 6
+
+
+def test_reading_a_table_loads_neither_numba_nor_scikit_learn():
+    code = "import sys, nearkin.files.reading; print({'numba', 'sklearn'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+from nearkin._atomic import atomic_write
 from nearkin.cli.progress_bars import Bar
 from nearkin.cli.terminal import send
-from nearkin.storage import atomic_write
 
 
 def deliver(chunks: Iterator[bytes], output: Path | None, bar: Bar) -> None:

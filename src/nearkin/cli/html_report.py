@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from nearkin._atomic import atomic_write
 from nearkin.cli.fit_report import Summary, choices
 from nearkin.cli.learning import Learned
 from nearkin.cli.training import Training
 from nearkin.report import ColumnReading, Errors, Findings, Rows, render_page
-from nearkin.storage.atomic import atomic_write
 
 
 def write_report(

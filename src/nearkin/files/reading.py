@@ -18,6 +18,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from nearkin._atomic import naming_a_full_disk
 from nearkin.files import delimited, limits
 from nearkin.files.json_lines import read_json_lines
 from nearkin.files.layout import arrange, without_blank_columns
@@ -25,7 +26,6 @@ from nearkin.files.parquet import read_parquet
 from nearkin.files.table import Table, join
 from nearkin.files.text import read_blocks
 from nearkin.files.totals import point_out_total, without_total
-from nearkin.storage.atomic import naming_a_full_disk
 
 TABLE_SUFFIXES = frozenset(
     {".csv", ".tab", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson", ".gz"}

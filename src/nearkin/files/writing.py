@@ -16,11 +16,11 @@ from typing import Any
 
 import polars as pl
 
+from nearkin._atomic import naming_a_full_disk
 from nearkin.files.cells import CONTROLS
 from nearkin.files.numbers import NUMBER
 from nearkin.files.reading import STANDARD_STREAM, TABLE_SUFFIXES
 from nearkin.files.table import Table, counted, warn
-from nearkin.storage.atomic import naming_a_full_disk
 
 Encoder = Callable[[Iterable[Table]], Iterator[bytes]]
 

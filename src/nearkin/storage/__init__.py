@@ -7,7 +7,6 @@
 ``model_file``  `save` and `load`, which join the above
 """
 
-from nearkin.storage.atomic import atomic_write
 from nearkin.storage.errors import ModelFileError, NewerFileError, UnsavableModelError
 from nearkin.storage.model_file import load, read_model, save, write_model
 
@@ -15,7 +14,6 @@ __all__ = [
     "ModelFileError",
     "NewerFileError",
     "UnsavableModelError",
-    "atomic_write",
     "load",
     "read_model",
     "save",

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import nearkin
+from nearkin._atomic import AnyPath, atomic_write
 from nearkin._base import Array
 from nearkin.storage.archive import ArchiveReader, is_archive, write_archive
-from nearkin.storage.atomic import AnyPath, atomic_write
 from nearkin.storage.errors import ModelFileError, NewerFileError, damaged
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms import restore_model, store_model

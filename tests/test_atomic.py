@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from nearkin.storage import atomic_write
+from nearkin._atomic import atomic_write
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and limits")
 
@@ -53,7 +53,7 @@ def test_an_interruption_leaves_the_old_file_and_no_draft(old):
 def test_a_mishap_in_mid_write_leaves_the_old_file(old, mishap, complaint):
     script = (
         "import os, resource, sys\n"
-        "from nearkin.storage import atomic_write\n"
+        "from nearkin._atomic import atomic_write\n"
         f"with atomic_write(sys.argv[1]) as file: file.write(bytes(100)); {mishap}"
     )
     done = subprocess.run([sys.executable, "-c", script, old], capture_output=True, text=True)
