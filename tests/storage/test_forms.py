@@ -165,7 +165,11 @@ class Halves:
         ("cv", KFold(2), "KFold(n_splits=2, "),
         ("cv", PredefinedSplit([-1] * 6 + [0] * 4), "PredefinedSplit("),
         ("cv", Halves(), "Halves>"),
-        ("scoring", make_scorer(fbeta_score, beta=2, average="micro"), "make_scorer(fbeta_score"),
+        (
+            "scoring",
+            make_scorer(fbeta_score, beta=2, average="micro", pos_label=None),
+            "make_scorer(fbeta_score",
+        ),
         ("scoring", share_right, "share_right>"),
         ("random_state", np.random.RandomState(0), "RandomState>"),
     ],

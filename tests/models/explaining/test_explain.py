@@ -91,7 +91,7 @@ def test_all_contributions_and_the_base_give_back_the_score(model, monkeypatch):
 def test_rows_go_by_their_labels_also_when_saved(model, tmp_path):
     names = np.array([f"house {number}" for number in RANDOM.permutation(60)])
     by_position = fit(model).explain(QUERIES)
-    rows = pd.DataFrame(X, names, list("abcd"))
+    rows = pd.DataFrame(X.copy(), names, list("abcd"))
     model, queries = fit(model, rows), pd.DataFrame(QUERIES, list("tuvwxyz"), list("abcd"))
     rows.iloc[:] = 0
     frame = model.explain(queries)
