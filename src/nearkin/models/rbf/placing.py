@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
 from nearkin._base import Floats, Positions
 from nearkin.metrics import Input, Metric
@@ -120,7 +121,8 @@ def _clusters(sample: Sample, count: int, random: np.random.RandomState) -> Cent
     else:
         chart = values - values[0]
     chart = chart / (abs(chart).max() or 1.0)  # so that no square overflows
-    with warnings.catch_warnings():
+    # OpenMP's pool does not survive a fork: a child would wait for its threads for ever.
+    with threadpool_limits(1, "openmp"), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than clusters
         clusters = KMeans(count, n_init=1, max_iter=30, random_state=random)
         labels = clusters.fit(chart, sample_weight=sample.weights).labels_
