@@ -3,6 +3,7 @@
 import gc
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_INTERRUPTED = 130
 
 
 def run() -> int:
@@ -10,9 +11,12 @@ def run() -> int:
     # Imports and compiles make a million objects that stay. At Python's own pace the collector
     # walks them again and again, and once more at exit, for a third of a short command's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    from nearkin.cli import main
+    try:
+        from nearkin.cli import main
 
-    status = main()
+        status = main()
+    except KeyboardInterrupt:  # Typer catches it only while a command runs
+        status = _INTERRUPTED
     gc.freeze()
     return status
 

@@ -58,3 +58,18 @@ def test_a_library_warning_is_one_plain_line(run, examples, penguin_model, monke
     monkeypatch.setattr(nearkin.KNeighborsClassifierCV, "predict", predict)
     outcome = run("predict", penguin_model, examples / "new-penguins.csv")
     assert (outcome.status, outcome.err) == (0, "nearkin: warning: two lines [red]\n")
+
+
+INTERRUPTED_WHILE_LOADING = """
+import runpy, sys
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == "typer":
+        raise KeyboardInterrupt
+sys.addaudithook(interrupt)
+runpy.run_module("nearkin", run_name="__main__")
+"""
+
+
+def test_ctrl_c_while_the_program_loads_leaves_no_traceback():
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED_WHILE_LOADING], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
