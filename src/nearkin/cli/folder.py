@@ -23,7 +23,7 @@ from nearkin.cli.roles import Roles
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.files.kinds import Column, Kind
-from nearkin.files.parquet import _ROW_LABELS, _as_text, _explaining_damage
+from nearkin.files.parquet import ROW_LABELS, as_text, explaining_damage
 from nearkin.files.table import Table, quote
 
 _IN_FLAGS = {
@@ -40,7 +40,7 @@ class Folder:
         self._starts = np.cumsum([0, height, *map(self._checked_height, self.names[1:])])
         if not self._starts[-1]:
             raise ValueError(f"The files of {path} have no rows.")
-        headings = [_ROW_LABELS.sub("", name) for name in self._types]
+        headings = [ROW_LABELS.sub("", name) for name in self._types]
         self.header = Table(str(path), headings, pl.DataFrame(), pl.Series(dtype=pl.Int64))
 
     def column(self, position: int, role: str | None = None) -> Column:
@@ -110,7 +110,7 @@ class Folder:
         return [self.path.absolute() / name for name in self.names]
 
     def _outline(self, name: str) -> tuple[dict[str, pl.DataType], int]:
-        with _explaining_damage(str(self.path / name)):
+        with explaining_damage(str(self.path / name)):
             scan = pl.scan_parquet(self.path.absolute() / name, glob=False, hive_partitioning=False)
             return dict(scan.collect_schema()), scan.select(pl.len()).collect().item()
 
@@ -167,7 +167,7 @@ def _read(path: Path, columns: dict[str, Column], digest: str | None) -> Any:
     contents = _contents(path)
     if digest is not None and hashlib.sha256(contents).hexdigest() != digest:
         raise changed_file(path)
-    with _explaining_damage(str(path)):
+    with explaining_damage(str(path)):
         stored = pl.read_parquet(io.BytesIO(contents), columns=list(columns))
     frame = pl.DataFrame({each.name: _values(stored[name], each) for name, each in columns.items()})
     for values in frame:
@@ -182,7 +182,7 @@ def _read(path: Path, columns: dict[str, Column], digest: str | None) -> Any:
 def _values(stored: pl.Series, column: Column) -> pl.Series:
     """As a table of queries is read, so that a row is at distance 0 from its own copy there."""
     if column.kind == "category":
-        return column.text(_as_text(stored), ())
+        return column.text(as_text(stored), ())
     if column.kind == "boolean":
         return stored.cast(pl.Boolean)
     if column.kind == "date":

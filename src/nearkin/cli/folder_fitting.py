@@ -16,9 +16,9 @@ from nearkin.cli.holding_out import ENOUGH_ROWS, FOLDS
 from nearkin.cli.learning import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.cli.model_notes import reading_notes
 from nearkin.cli.model_summary import describe_model
-from nearkin.cli.recipe import _MOST_LEFT_OUT_IN_TURN, _SPLIT_ROWS, Recipe
+from nearkin.cli.recipe import MOST_LEFT_OUT_IN_TURN, SPLIT_ROWS, Recipe
 from nearkin.cli.roles import Roles
-from nearkin.cli.training import _FEWEST_ROWS, _MOST_CODES, _ROWS_PER_CODE, _guess_task
+from nearkin.cli.training import FEWEST_ROWS, MOST_CODES, ROWS_PER_CODE, guess_task
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.electorate import Electorate
@@ -121,16 +121,16 @@ def _task(
         )
     if given or not values:
         return given or "regression", None
-    length = max(len(values), min(sum(count for _, count in found), _MOST_CODES * _ROWS_PER_CODE))
-    return _guess_task(target, pl.Series(np.resize(values, length)), None)
+    length = max(len(values), min(sum(count for _, count in found), MOST_CODES * ROWS_PER_CODE))
+    return guess_task(target, pl.Series(np.resize(values, length)), None)
 
 
 def _check_count(folder: Folder, target: Column, n_labelled: int, n_rows: int) -> None:
     name = quote(target.name)
-    if n_labelled < _FEWEST_ROWS:
+    if n_labelled < FEWEST_ROWS:
         raise ValueError(
             f"{folder.path} has {counted(n_labelled, 'row')} with a value of {name}; at least "
-            f"{_FEWEST_ROWS} are needed."
+            f"{FEWEST_ROWS} are needed."
         )
     if n_labelled < n_rows:
         warn(
@@ -160,8 +160,8 @@ def _learn(
         )
     encoders, known_marks = Encoders(rows.among(others), width), marks.among(others)
     known = everyone.of(known_marks)
-    if known_marks.n_rows > _MOST_LEFT_OUT_IN_TURN:
-        tuned.set_params(cv=ShuffleSplit(1, test_size=_SPLIT_ROWS, random_state=seed))
+    if known_marks.n_rows > MOST_LEFT_OUT_IN_TURN:
+        tuned.set_params(cv=ShuffleSplit(1, test_size=SPLIT_ROWS, random_state=seed))
     tuned._choose(encoders, known, known_marks, None)
     tuned._refit(tuned._best_encoder(encoders), encoders.rows, known, known_marks)
     error, low, high = error_from(tuned.predict(queries))
@@ -203,7 +203,7 @@ def _describe(
 
 def _some_values(frame: Any) -> tuple[list[str], int]:
     present = frame.iloc[:, 0].dropna()
-    return present.drop_duplicates().iloc[: 4 * _MOST_CODES].tolist(), len(present)
+    return present.drop_duplicates().iloc[: 4 * MOST_CODES].tolist(), len(present)
 
 
 def _count_gaps(frame: Any) -> Array:

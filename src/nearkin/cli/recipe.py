@@ -8,7 +8,7 @@ from nearkin.cli.training import Training
 
 _ENOUGH_TO_TUNE = 2500
 # Beyond this, leave-one-out would be slower than one split, and no surer.
-_MOST_LEFT_OUT_IN_TURN, _SPLIT_ROWS = 50_000, 10_000
+MOST_LEFT_OUT_IN_TURN, SPLIT_ROWS = 50_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,6 @@ class Recipe:
     def _one_split(self, training: Training) -> Any:
         from sklearn.model_selection import ShuffleSplit
 
-        if len(training.y) <= _MOST_LEFT_OUT_IN_TURN or training.groups is not None:
+        if len(training.y) <= MOST_LEFT_OUT_IN_TURN or training.groups is not None:
             return None
-        return ShuffleSplit(1, test_size=_SPLIT_ROWS, random_state=self.seed)
+        return ShuffleSplit(1, test_size=SPLIT_ROWS, random_state=self.seed)

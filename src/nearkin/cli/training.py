@@ -16,10 +16,10 @@ from nearkin.files.table import Table, counted, quote, some, warn
 from nearkin.files.values import Spelling, Values, read_values
 
 # One row to hold out, and two to choose on.
-_FEWEST_ROWS = 3
+FEWEST_ROWS = 3
 # Whole numbers are taken for the codes of classes if they are few, and each repeats.
-_MOST_CODES = 12
-_ROWS_PER_CODE = 5
+MOST_CODES = 12
+ROWS_PER_CODE = 5
 # One group or time to hold out, and two to choose on; for times, two to hold out.
 _FEWEST_GROUPS, _FEWEST_TIMES = 3, 4
 
@@ -66,11 +66,11 @@ def prepare(
 
     label = column_for(table, target_at, role_at.get(target_at), given)
     text = label.text(table.column(target_at), given.missing)
-    labelled = with_a_target(table, label.name, text, _FEWEST_ROWS)
+    labelled = with_a_target(table, label.name, text, FEWEST_ROWS)
 
     clue = None
     if task is None:
-        task, clue = _guess_task(label, text.drop_nulls(), role_at.get(target_at))
+        task, clue = guess_task(label, text.drop_nulls(), role_at.get(target_at))
         if label.kind == "category" and target_at not in role_at:
             point_out_figures(table, target_at, text, given.missing)
     if task == "regression":
@@ -203,7 +203,7 @@ def choose_features(
     return features, left_out
 
 
-def _guess_task(label: Column, text: pl.Series, role: str | None) -> tuple[str, str]:
+def guess_task(label: Column, text: pl.Series, role: str | None) -> tuple[str, str]:
     if label.kind == "date":
         raise ValueError(
             f"The target {quote(label.name)} holds dates. Predict a number, such as a count of "
@@ -214,7 +214,7 @@ def _guess_task(label: Column, text: pl.Series, role: str | None) -> tuple[str, 
     if role != "numeric":
         count = text.str.replace(r"[.,]0+$", "").n_unique()
         is_whole = text.str.contains(r"^-?[0-9]{1,3}([.,]0{1,2})?$").all()
-        if is_whole and count <= max(2, min(_MOST_CODES, len(text) // _ROWS_PER_CODE)):
+        if is_whole and count <= max(2, min(MOST_CODES, len(text) // ROWS_PER_CODE)):
             return "classification", f"the target holds only {counted(count, 'whole number')}"
     return "regression", "the target holds numbers"
 

@@ -152,7 +152,7 @@ class _Counter:
         for voters in all_voters:
             ballots, has_vote = voters.ballots(found)
             for weighting in weightings:
-                runs = voting._weigh(weighting, found, has_vote, steps, rule)
-                counted = voting._count_ballots(voters, ballots, runs, steps, rule, wants_shares)
-                voting._answer_from_all_rows(voters, found, counted)
+                runs = voting.weigh(weighting, found, has_vote, steps, rule)
+                counted = voting.count_ballots(voters, ballots, runs, steps, rule, wants_shares)
+                voting.answer_from_all_rows(voters, found, counted)
                 yield counted

@@ -12,11 +12,11 @@ from nearkin.files.table import Table
 
 BATCH_CELLS = 1 << 20
 # pandas stores row labels under this name, and under an empty heading in a CSV file.
-_ROW_LABELS = re.compile(r"^__index_level_\d+__$")
+ROW_LABELS = re.compile(r"^__index_level_\d+__$")
 
 
 def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[Table]:
-    with _explaining_damage(source):
+    with explaining_damage(source):
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         schema = scan.collect_schema()
         height = scan.select(pl.len()).collect().item()
@@ -24,16 +24,16 @@ def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[Table
     if is_held_whole:
         limits.check_cells(height * len(schema), source)
 
-    headings = [_ROW_LABELS.sub("", name) for name in schema]
+    headings = [ROW_LABELS.sub("", name) for name in schema]
     letters = "".join(map(_letter, schema.values()))
     step = max(1, BATCH_CELLS // max(1, len(schema)))
     for start in range(0, height, step):
-        with _explaining_damage(source):
+        with explaining_damage(source):
             stored = scan.slice(start, step).collect()
         yield Table(
             source,
             headings,
-            pl.DataFrame({str(at): _as_text(values) for at, values in enumerate(stored)}),
+            pl.DataFrame({str(at): as_text(values) for at, values in enumerate(stored)}),
             pl.int_range(start + 1, start + 1 + stored.height, eager=True),
             types=pl.repeat(letters, stored.height, eager=True),
             stored={} if is_held_whole else dict(enumerate(stored)),
@@ -41,7 +41,7 @@ def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[Table
 
 
 @contextmanager
-def _explaining_damage(source: str) -> Iterator[None]:
+def explaining_damage(source: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
@@ -60,7 +60,7 @@ def _letter(dtype: pl.DataType) -> str:
     return records.BOOLEAN if dtype == pl.Boolean else records.TEXT
 
 
-def _as_text(values: pl.Series) -> pl.Series:
+def as_text(values: pl.Series) -> pl.Series:
     dtype = values.dtype
     if dtype.is_nested():
         values = pl.Series([records.spell(value)[0] for value in values.to_list()])

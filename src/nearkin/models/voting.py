@@ -71,7 +71,7 @@ def ask(
     unanswered: list[int] = []
     for found, output, weighting, counted in count(searcher, all_voters, queries, question, n_jobs):
         if counted.is_silent.any():
-            _answer_from_all_rows(all_voters[output], found, counted)
+            answer_from_all_rows(all_voters[output], found, counted)
             unanswered.append(found.queries[counted.is_silent.any(axis=0)][0])
         yield Answers(found.queries, output, weighting, *counted[:2])
     if unanswered:
@@ -110,8 +110,8 @@ def _count_nearest_rows(
         for output, voters in enumerate(all_voters):
             ballots, has_vote = voters.ballots(found)
             for position, weighting in enumerate(question.weightings):
-                runs = _weigh(weighting, found, has_vote, ks, rule)
-                counted = _count_ballots(voters, ballots, runs, ks, rule, wants_shares)
+                runs = weigh(weighting, found, has_vote, ks, rule)
+                counted = count_ballots(voters, ballots, runs, ks, rule, wants_shares)
                 counts.append((found, output, position, counted))
         return counts
 
@@ -157,7 +157,7 @@ def _count_all_rows(
             yield from counts
 
 
-def _weigh(
+def weigh(
     weighting: Weighting, found: Neighbourhoods, has_vote: Array, ks: Positions, rule: Rule
 ) -> _Runs:
     """Runs of `ks`, each with the weights that serve all of it."""
@@ -167,7 +167,7 @@ def _weigh(
         yield steps, place_weights(weighting, found.distances, has_vote, k, rule.pools)
 
 
-def _count_ballots(
+def count_ballots(
     voters: Voters, ballots: Ballots, runs: _Runs, ks: Positions, rule: Rule, wants_shares: bool
 ) -> Counted:
     """The winning classes or the mean targets, whichever the voters vote on."""
@@ -182,7 +182,7 @@ def count_whole_lists(
     """Count ballots that are already weighted by their distance."""
     no_places = [(slice(None), np.empty((len(ballots.offsets) - 1, 0)))]
     ks, rule = np.array([WHOLE_LIST], np.int64), Rule(False, nearest_wins)
-    return _count_ballots(voters, ballots, no_places, ks, rule, wants_shares)
+    return count_ballots(voters, ballots, no_places, ks, rule, wants_shares)
 
 
 def _count_targets(ballots: Ballots, runs: _Runs, ks: Positions, rule: Rule) -> Counted:
@@ -206,7 +206,7 @@ def _count_classes(
     return Counted(winners, shares if wants_shares else None, winners == NO_WINNER)
 
 
-def _answer_from_all_rows(voters: Voters, found: Neighbourhoods, counted: Counted) -> None:
+def answer_from_all_rows(voters: Voters, found: Neighbourhoods, counted: Counted) -> None:
     """Give the queries for which nobody voted the weighted average of all training rows."""
     predictions, probabilities, is_silent = counted
     for step, is_silent_now in enumerate(is_silent):
