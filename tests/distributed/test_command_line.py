@@ -91,6 +91,11 @@ def test_fit_chooses_without_the_rows_it_judges_on(run, there, target, other):
     more = ["--probabilities"] * by_class
     expected = run("predict", "local.nearkin", "new.csv", *more).rows
     assert run("predict", "m.nearkin", "new.csv", *more, *there).rows == expected
+    expected = run("evaluate", "local.nearkin", "new.csv", "--target", target, "--json")
+    assert expected.json["rows"] == len(NEW)
+    assert run("evaluate", "m.nearkin", "new.csv", "--json", *there) == expected
+    card = run("info", "m.nearkin", "--json").json
+    assert (card["task"], card["predict_flags"]) == (report["task"], more)
 
 
 def test_a_large_folder_is_tuned_on_a_sample(run, there, monkeypatch):
@@ -111,6 +116,18 @@ def test_a_version_1_file_gives_its_answers_on_a_local_cluster(run, version_1):
     assert run(*version_1, "--threads", 1).predictions == ["2.5", "11.5"]
     assert "K = 2" in run("info", "FolderModel.nearkin").out
     assert dask.config.get("scheduler", None) is None
+
+
+def test_evaluate_points_out_the_folders_own_rows(run, there, version_1):
+    outcome = run("evaluate", "FolderModel.nearkin", "rows/b.parquet", *there)
+    assert "100% of the rows of rows/b.parquet match a training row" in outcome.err
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "score", "kneighbors", "explain"])
+def test_in_python_the_model_of_a_folder_says_how_to_use_it(method):
+    model = nearkin.load(VERSION_1 / "FolderModel.nearkin")
+    with pytest.raises(AttributeError, match=f"no {method}, .* but in rows. .*'nearkin predict'"):
+        getattr(model, method)
 
 
 def test_a_model_notices_what_happens_to_its_files(run, there, version_1):

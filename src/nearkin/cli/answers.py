@@ -47,7 +47,14 @@ def has_intervals(model: Any) -> bool:
     return hasattr(model, "predict_interval") or hasattr(model, "predict_set")
 
 
+def holds_its_rows(model: Any) -> bool:
+    """That of a folder does not: its rows are on a cluster's workers."""
+    return hasattr(model, "_cases")
+
+
 def has_several_outputs(model: Any) -> bool:
+    if not holds_its_rows(model):
+        return False
     targets = model._cases().targets
     return bool(targets.size > len(targets))
 

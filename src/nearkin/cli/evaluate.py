@@ -21,6 +21,7 @@ def evaluate(
     ] = None,
     as_json: options.JsonReport = False,
     threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
     sheet: options.Sheet = None,
@@ -41,11 +42,12 @@ def evaluate(
     given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
     with working("Evaluating"):
         from nearkin.cli import evaluation
-        from nearkin.cli.predicting import load_predictor
+        from nearkin.cli.answers import Wanted
+        from nearkin.cli.on_cluster import predictor_in
 
-        predictor, notes = load_predictor(model, threads)
-        typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
-        summary = evaluation.summarise(predictor, notes, typed, target, groups, given)
+        with predictor_in(model, Wanted(), scheduler, threads) as (predictor, notes):
+            typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
+            summary = evaluation.summarise(predictor, notes, typed, target, groups, given)
     if as_json:
         send_json(summary)
     else:

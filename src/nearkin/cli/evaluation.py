@@ -11,7 +11,7 @@ from rich.table import Table as Grid
 from sklearn.base import is_classifier
 
 from nearkin._base import Array
-from nearkin.cli.answers import has_intervals, has_several_outputs
+from nearkin.cli.answers import has_intervals, has_several_outputs, holds_its_rows
 from nearkin.cli.fit_report import Summary, amount, error_in_words
 from nearkin.cli.labelled import read_groups, read_targets
 from nearkin.cli.learning import LEVEL, as_one_fold, error_of, measure_of
@@ -90,13 +90,17 @@ def _stride(X: Any) -> int:
 
 
 def _point_out_training_rows(model: Any, sample: Any, table: Table) -> None:
-    if searcher := model._cases().searcher:
+    if not holds_its_rows(model):
+        distances = model.model_.kneighbors(sample, 1)[0]
+    elif searcher := model._cases().searcher:
         distances = searcher.nearest(model._explained_queries(sample).points, 1)[0]
-        if (share := np.mean(distances == 0)) > 0.5:
-            warn(
-                f"About {share:.0%} of the rows of {table.source} match a training row. If the "
-                "model was fitted on them, this error is too low; fit reports an honest one."
-            )
+    else:
+        return
+    if (share := np.mean(distances == 0)) > 0.5:
+        warn(
+            f"About {share:.0%} of the rows of {table.source} match a training row. If the "
+            "model was fitted on them, this error is too low; fit reports an honest one."
+        )
 
 
 def _confusion(truth: Array, predictions: Array) -> dict[str, dict[str, int]]:

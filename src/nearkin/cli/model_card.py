@@ -13,6 +13,7 @@ from nearkin.cli.model_notes import fitted_columns
 from nearkin.cli.model_summary import describe_model, model_facts
 from nearkin.cli.terminal import facts
 from nearkin.files.table import some
+from nearkin.storage.forms.folder import FolderModel
 
 _MOST_NAMES_SHOWN = 30
 
@@ -20,17 +21,20 @@ _MOST_NAMES_SHOWN = 30
 def summarise(path: Path, model: Any, notes: dict[str, Any]) -> Summary:
     predicts, by_class = hasattr(model, "predict"), is_classifier(model)
     has_one_output = predicts and not has_several_outputs(model)
+    task = ("classification" if by_class else "regression") if predicts else None
     offers = {
         "--interval": has_intervals(model),
         "--probabilities": has_one_output and hasattr(model, "predict_proba"),
         "--explain": has_one_output,
     }
+    if isinstance(model, FolderModel):
+        task, offers = model.task, {"--probabilities": model.task == "classification"}
     return {
         "model_file": str(path),
         "bytes": path.stat().st_size,
         "estimator": " ".join(repr(model).split()),
         "target": notes.get("target"),
-        "task": ("classification" if by_class else "regression") if predicts else None,
+        "task": task,
         "classes": model.classes_.astype(str).tolist() if by_class and has_one_output else None,
         "rows": len(model._cases().targets) if predicts else getattr(model, "n_samples_fit_", None),
         "id": notes.get("id"),

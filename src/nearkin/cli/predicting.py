@@ -32,14 +32,6 @@ def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
     return model, notes
 
 
-def load_predictor(path: Path, threads: int | None) -> tuple[Any, dict[str, Any]]:
-    model, notes = load_model(path)
-    if not hasattr(model, "predict"):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
-    getattr(model, "model_", model).set_params(n_jobs=threads)
-    return model, notes
-
-
 def with_predictions(
     batches: Iterable[Table], given: Spelling, model: Any, notes: dict[str, Any], wanted: Wanted
 ) -> Iterator[Table]:

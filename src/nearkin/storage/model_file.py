@@ -59,7 +59,8 @@ def load(path: AnyPath, mmap: bool = False) -> Any:
     Returns
     -------
     model : estimator
-        Fitted, and giving the same answers as the one that was saved.
+        Fitted, and giving the same answers as the one that was saved. The model of a folder
+        (``nearkin fit FOLDER``) holds its settings but no rows; only the command line runs it.
 
     Raises
     ------

@@ -1,7 +1,7 @@
 """A tuned kNN model whose rows stay in a folder of Parquet files, and its stored form."""
 
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from sklearn.base import BaseEstimator
 
@@ -11,6 +11,7 @@ from nearkin.storage.forms.registry import State, register, restore_model, store
 from nearkin.tables import TableEncoder
 
 _SETTINGS = {"metric": str, "n_neighbors": int, "scaling": str | None, "weights": str}
+_NEEDING_THE_ROWS = ("predict", "predict_proba", "score", "kneighbors", "explain")
 
 
 class Part(NamedTuple):
@@ -43,6 +44,15 @@ class FolderModel(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> None:
         raise TypeError("A FolderModel is made by the command: nearkin fit FOLDER")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name not in _NEEDING_THE_ROWS:
+            raise AttributeError(f"'FolderModel' object has no attribute {name!r}")
+        raise AttributeError(
+            f"This model has no {name}, since its rows are not in its file but in {self.folder}. "
+            "Use it with the commands 'nearkin predict' and 'nearkin evaluate'. In Python, fit an "
+            "estimator of nearkin.distributed on that folder; best_params_ has the chosen setting."
+        )
 
     @property
     def n_features_in_(self) -> int:
