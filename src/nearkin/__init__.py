@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin import distributed as distributed
     from nearkin import plot as plot
     from nearkin._base import NearkinWarning as NearkinWarning
     from nearkin.models.graphs import kneighbors_graph as kneighbors_graph
@@ -73,12 +74,12 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":  # not in __all__, so that a star import does not load Matplotlib
-        return import_module("nearkin.plot")
+    if name in ("plot", "distributed"):  # not in __all__, which would load Matplotlib and Dask
+        return import_module(f"nearkin.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
     return getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "plot"]
+    return [*__all__, "__version__", "plot"]  # help() loads all these, and Dask may be absent

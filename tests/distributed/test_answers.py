@@ -27,13 +27,20 @@ def both(name, X, *targets, cut=sharded, **params):
 @pytest.mark.parametrize("kind", KINDS)
 def test_neighbours_are_those_of_a_full_sort(kind):
     X, queries = rows_of_kind(kind, 300), rows_of_kind(kind, 40, seed=1)
-    ours, local = both("NearestNeighbors", X, n_neighbors=9)
+    ours, local = both("NearestNeighbors", X, n_neighbors=9, leaf_size=40, n_jobs=-1)
     distances, rows = ours.kneighbors(queries)
     assert type(distances) is type(rows) is np.ndarray
     assert_same(rows, np.argsort(cdist(queries, X), axis=1, kind="stable")[:, :9])
     assert_same((distances, rows), local.kneighbors(queries))
     assert_same(dask.compute(*ours.kneighbors()), local.kneighbors())
     assert_same(ours.kneighbors(queries, 300, False), local.kneighbors(queries, 300, False))
+
+
+@pytest.mark.parametrize("name", distributed.__all__)
+def test_arguments_and_defaults_are_those_of_one_machine(name):
+    local = getattr(nearkin, name)().get_params()
+    shared = {key: local[key] for key in local.keys() - {"radius", "copy", "recall"}}
+    assert getattr(distributed, name)().get_params() == shared
 
 
 def test_a_merge_of_several_levels_and_batches(monkeypatch):

@@ -102,11 +102,10 @@ def test_a_worker_killed_in_mid_query_changes_no_answer(client, tmp_path, monkey
 
 
 WITHOUT_A_CLIENT = """
-import dask, dask.array as da, distributed, numpy as np, psutil, pytest
-from nearkin.distributed import KNeighborsRegressor
+import dask, dask.array as da, distributed, nearkin, psutil, pytest
 
 X = da.arange(20.0, chunks=7)[:, None]
-model = KNeighborsRegressor(2).fit(X, X[:, 0])
+model = nearkin.distributed.KNeighborsRegressor(2).fit(X, X[:, 0])
 assert model.predict([[3.4]]).tolist() == [3.5]
 assert (model.predict(None)[1:-1] - X[1:-1, 0]).sum().compute() == 0
 assert model.kneighbors(X[X[:, 0] > 15], 1)[1].compute().tolist() == [[16], [17], [18], [19]]

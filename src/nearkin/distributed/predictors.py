@@ -82,7 +82,7 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
     ----------
     n_neighbors, weights, ties, class_weight
         As in `nearkin.KNeighborsClassifier`, but `n_neighbors` must be a number.
-    algorithm, p, metric, metric_params
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
         As in `nearkin.distributed.NearestNeighbors`.
 
     Attributes
@@ -105,18 +105,22 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
         *,
         weights: Weighting = "uniform",
         algorithm: str = "auto",
+        leaf_size: int = 30,
         p: float = 2,
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
         ties: str = "first",
         class_weight: ClassWeight = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
         self.algorithm = algorithm
+        self.leaf_size = leaf_size
         self.p = p
         self.metric = metric
         self.metric_params = metric_params
+        self.n_jobs = n_jobs
         self.ties = ties
         self.class_weight = class_weight
 
@@ -141,7 +145,7 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
     ----------
     n_neighbors, weights, ties
         As in `nearkin.KNeighborsRegressor`, but `n_neighbors` must be a number.
-    algorithm, p, metric, metric_params
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
         As in `nearkin.distributed.NearestNeighbors`.
 
     Attributes
@@ -158,17 +162,21 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
         *,
         weights: Weighting = "uniform",
         algorithm: str = "auto",
+        leaf_size: int = 30,
         p: float = 2,
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
         ties: str = "first",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
         self.algorithm = algorithm
+        self.leaf_size = leaf_size
         self.p = p
         self.metric = metric
         self.metric_params = metric_params
+        self.n_jobs = n_jobs
         self.ties = ties
 
 

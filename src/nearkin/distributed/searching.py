@@ -41,7 +41,7 @@ class ShardedNeighbors(BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **{
             name: NeighborsBase._parameter_constraints[name]
-            for name in ("metric", "p", "metric_params")
+            for name in ("leaf_size", "metric", "p", "metric_params", "n_jobs")
         },
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "algorithm": [StrOptions({"auto", "kd_tree", "ball_tree", "scan", "brute"})],
@@ -143,6 +143,8 @@ class NearestNeighbors(ShardedNeighbors):
     n_neighbors, algorithm, metric, p, metric_params
         As in `nearkin.NearestNeighbors`. "mahalanobis" and "seuclidean" must be given their ``V``.
         "gower", "geodesic" and "precomputed" are refused.
+    leaf_size, n_jobs
+        Unused, and accepted so that only the import changes. The cluster sets the threads.
 
     Attributes
     ----------
@@ -167,15 +169,19 @@ class NearestNeighbors(ShardedNeighbors):
         *,
         n_neighbors: int = 5,
         algorithm: str = "auto",
+        leaf_size: int = 30,
         metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.algorithm = algorithm
+        self.leaf_size = leaf_size
         self.metric = metric
         self.p = p
         self.metric_params = metric_params
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Index each block of rows of `X` on the worker that holds it. `y` is ignored."""

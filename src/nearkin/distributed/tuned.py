@@ -37,10 +37,6 @@ from nearkin.tuning.scorers import Scorer
 from nearkin.tuning.selection import choose, summarise
 
 
-def _without_threads(local: Any) -> dict[str, Any]:
-    return {name: each for name, each in local._parameter_constraints.items() if name != "n_jobs"}
-
-
 class ShardedTuning(MultiOutputMixin, BaseEstimator):
     """Scores a grid, then indexes all rows with the chosen setting."""
 
@@ -60,6 +56,7 @@ class ShardedTuning(MultiOutputMixin, BaseEstimator):
         ties: str = "share",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -72,6 +69,7 @@ class ShardedTuning(MultiOutputMixin, BaseEstimator):
         self.ties = ties
         self.p = p
         self.metric_params = metric_params
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -205,6 +203,8 @@ class KNeighborsClassifierCV(ClassifierMixin, ShardedTuning):
         `nearkin.distributed.KNeighborsClassifier`.
     scoring : str or scorer, default=None
         A name, or the result of `make_scorer`. None is accuracy.
+    n_jobs : int, default=None
+        Unused, since the cluster sets the threads.
     random_state : int, RandomState or None, default=0
         Shuffles the folds when `cv` is a number.
 
@@ -216,7 +216,7 @@ class KNeighborsClassifierCV(ClassifierMixin, ShardedTuning):
         Fitted on all rows with the chosen setting. It takes raw tables, and encodes them itself.
     """
 
-    _parameter_constraints = _without_threads(knn_cv.KNeighborsClassifierCV)
+    _parameter_constraints = knn_cv.KNeighborsClassifierCV._parameter_constraints
     _default_scoring = knn_cv.KNeighborsClassifierCV._default_scoring
     _model_class = KNeighborsClassifier
 
@@ -234,6 +234,7 @@ class KNeighborsClassifierCV(ClassifierMixin, ShardedTuning):
         class_weight: ClassWeight = None,
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
         super().__init__(
@@ -247,6 +248,7 @@ class KNeighborsClassifierCV(ClassifierMixin, ShardedTuning):
             ties=ties,
             p=p,
             metric_params=metric_params,
+            n_jobs=n_jobs,
             random_state=random_state,
         )
         self.class_weight = class_weight
@@ -266,7 +268,7 @@ class KNeighborsRegressorCV(RegressorMixin, ShardedTuning):
 
     Parameters
     ----------
-    n_neighbors, weights, metric, scaling, cv, selection, ties, p, metric_params, random_state
+    n_neighbors, weights, metric, scaling, cv, selection, ties, p, metric_params, n_jobs, random_state
         As in `nearkin.distributed.KNeighborsClassifierCV`.
     scoring : str or scorer, default=None
         A name, or the result of `make_scorer`. None is R².
@@ -279,7 +281,7 @@ class KNeighborsRegressorCV(RegressorMixin, ShardedTuning):
         Fitted on all rows with the chosen setting. It takes raw tables, and encodes them itself.
     """
 
-    _parameter_constraints = _without_threads(knn_cv.KNeighborsRegressorCV)
+    _parameter_constraints = knn_cv.KNeighborsRegressorCV._parameter_constraints
     _default_scoring = knn_cv.KNeighborsRegressorCV._default_scoring
     _model_class = KNeighborsRegressor
 
