@@ -153,7 +153,7 @@ def test_unknown_lengths_split_columns_and_targets_cut_otherwise():
 
 def test_data_frames():
     frame = pd.DataFrame(rows_of_kind("ties", 120), columns=list("abc")).astype({"a": int})
-    frame["kind"] = np.where(frame["b"] > 2, "high", "low")
+    frame["kind"] = np.where(frame["b"] % 3 > 0, "high", "low")
     table = dd.from_pandas(frame, npartitions=4)
     table, frame = table[table["c"] > 0], frame[frame["c"] > 0]
     ours = distributed.KNeighborsClassifier().fit(table[list("abc")], table["kind"])
@@ -162,6 +162,10 @@ def test_data_frames():
     expected = local.predict(frame[list("abc")])
     assert_same(ours.predict(frame[list("abc")]), expected)
     assert_same(ours.predict(table[list("abc")]).compute(), expected)
+    is_right = expected == frame["kind"]
+    score = ours.score(table[list("abc")], table["kind"], table["c"])
+    assert score == pytest.approx(np.average(is_right, weights=frame["c"]))
+    assert score < 1
 
 
 def test_dask_queries_are_not_computed_until_asked():

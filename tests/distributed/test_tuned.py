@@ -3,7 +3,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from sklearn.metrics import make_scorer, median_absolute_error
+from sklearn.metrics import make_scorer, median_absolute_error, r2_score
 from sklearn.model_selection import ShuffleSplit
 
 import nearkin
@@ -68,8 +68,9 @@ def test_an_array_of_copies_with_several_outputs():
 def test_an_encoder_fitted_a_few_columns_at_a_time_is_the_same(monkeypatch):
     monkeypatch.setattr("nearkin.distributed.encoding._VALUES_A_TASK", 300)
     table = dd.from_pandas(FRAME, npartitions=3)
-    ours = distributed.KNeighborsRegressorCV(**QUICK).fit(table, AMOUNTS).encoder_
-    local = nearkin.TableEncoder().fit(FRAME)
+    model = distributed.KNeighborsRegressorCV(**QUICK).fit(table, AMOUNTS)
+    assert model.score(table, AMOUNTS) == r2_score(AMOUNTS, model.predict(FRAME))
+    ours, local = model.encoder_, nearkin.TableEncoder().fit(FRAME)
     assert_same(ours.get_feature_names_out(), local.get_feature_names_out())
     assert_same(ours.transform(FRAME), local.transform(FRAME))
 

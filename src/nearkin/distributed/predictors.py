@@ -2,9 +2,11 @@
 
 from typing import Any, ClassVar, Self
 
+import dask
 import numpy as np
 from dask.task_spec import TaskRef
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 
 from nearkin._base import Array
 from nearkin.distributed.asking import Reply, ask
@@ -18,6 +20,22 @@ from nearkin.models.voting import Question
 from nearkin.models.weights import Weighting
 
 _LOCAL = knn_classifier.KNeighborsClassifier._parameter_constraints
+
+
+class ScoresOnTheClient:
+    """scikit-learn's `score` wants a length, which a data frame's predictions lack while lazy."""
+
+    predict: Any
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, or R². The predictions, `y` and the weights come to the client for it."""
+        # One at a time: computed together, arrays and data frames lose their tasks' homes.
+        truth, predictions, weights = (
+            each.compute() if dask.is_dask_collection(each) else each
+            for each in (y, self.predict(X), sample_weight)
+        )
+        measure = accuracy_score if is_classifier(self) else r2_score
+        return float(measure(truth, predictions, sample_weight=weights))
 
 
 class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
@@ -75,7 +93,7 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
         return ask(poll.search, X, plan, likes)
 
 
-class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
+class KNeighborsClassifier(ScoresOnTheClient, ClassifierMixin, ShardedPredictor):
     """Predicts the class that the k nearest rows of a Dask array or data frame vote for.
 
     Parameters
@@ -138,7 +156,7 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
         return self._electorate.classes if self.outputs_2d_ else self._electorate.classes[0]
 
 
-class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
+class KNeighborsRegressor(ScoresOnTheClient, RegressorMixin, ShardedPredictor):
     """Averages the targets of the k nearest rows of a Dask array or data frame.
 
     Parameters

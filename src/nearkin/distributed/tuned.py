@@ -18,7 +18,7 @@ from nearkin._base import Array
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.electorate import Electorate, enrol
 from nearkin.distributed.encoding import check_blocks
-from nearkin.distributed.predictors import (
+from nearkin.distributed.predictors import (ScoresOnTheClient, 
     KNeighborsClassifier,
     KNeighborsRegressor,
     ShardedPredictor,
@@ -193,7 +193,7 @@ class ShardedTuning(MultiOutputMixin, BaseEstimator):
         return hasattr(self, "model_")
 
 
-class KNeighborsClassifierCV(ClassifierMixin, ShardedTuning):
+class KNeighborsClassifierCV(ScoresOnTheClient, ClassifierMixin, ShardedTuning):
     """A kNN classifier for a raw Dask table, tuned with the scores that one machine gets.
 
     Parameters
@@ -263,7 +263,7 @@ class KNeighborsClassifierCV(ClassifierMixin, ShardedTuning):
         return self.model_.classes_
 
 
-class KNeighborsRegressorCV(RegressorMixin, ShardedTuning):
+class KNeighborsRegressorCV(ScoresOnTheClient, RegressorMixin, ShardedTuning):
     """A kNN regressor for a raw Dask table, tuned with the scores that one machine gets.
 
     Parameters
