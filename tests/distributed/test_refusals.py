@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -97,8 +99,25 @@ def test_what_shards_cannot_do(estimator, params, message):
 def test_rows_in_memory_and_saving_are_refused(tmp_path):
     with pytest.raises(TypeError, match="Dask array or data frame, not a ndarray"):
         NearestNeighbors().fit(X)
+    model = NearestNeighbors().fit(da.from_array(X))
     with pytest.raises(Exception, match=r"Cannot save a nearkin\.distributed"):
-        nearkin.save(NearestNeighbors().fit(da.from_array(X)), tmp_path / "model.nearkin")
+        nearkin.save(model, tmp_path / "model.nearkin")
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(model)
+
+
+def test_a_model_says_that_its_client_is_closed(cluster):
+    with Client(cluster):
+        model = KNeighborsRegressor().fit(da.from_array(X), Y)
+    for method in (model.predict, model.kneighbors):
+        with pytest.raises(RuntimeError, match="is closed"):
+            method(X)
+
+
+def test_text_gets_advice_that_works_on_shards():
+    frame = dd.from_pandas(pd.DataFrame({"town": ["Ayr", "Ely"]}))
+    with pytest.raises(ValueError, match=r"'town' holds 'Ayr'\. Encode it .*RegressorCV"):
+        NearestNeighbors().fit(frame)
 
 
 def test_a_missing_extra_gives_the_install_command():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from dask.task_spec import TaskRef
@@ -36,6 +36,19 @@ class ShardedIndex:
         facts = in_order(self.client, self.client.map(Shard.facts, self.shards, pure=False))
         metric, self.algorithm, self._is_sparse = facts[int(np.argmax(rows.lengths))]
         self.reader = Reader(reader.columns, metric)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A fitted nearkin.distributed model cannot be pickled or copied, since its rows are on "
+            "a cluster's workers. Keep its get_params(), and fit again."
+        )
+
+    def require_open(self) -> None:
+        if self.client.status in ("closing", "closed"):
+            raise RuntimeError(
+                "The Dask client with which this model was fitted is closed, and its rows have "
+                "gone with it. Fit again on a running one."
+            )
 
     @cached_property
     def collapses(self) -> bool:

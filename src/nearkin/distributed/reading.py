@@ -40,7 +40,16 @@ class Reader:
 
 
 def note_columns(block: Any, estimator: Any, metric: Metric) -> Reader:
-    read_rows(estimator, rows_of(block, slice(1)), metric)
+    try:
+        read_rows(estimator, rows_of(block, slice(1)), metric)
+    except ValueError as error:
+        fault, advice, _ = str(error).rpartition("Put a TableEncoder")  # which reads no shards
+        if not advice:
+            raise
+        raise ValueError(
+            f"{fault}Encode it as numbers, or use KNeighborsClassifierCV or KNeighborsRegressorCV, "
+            "which take raw tables."
+        ) from None
     return Reader(estimator, metric)
 
 

@@ -120,6 +120,7 @@ class ShardedNeighbors(BaseEstimator):
 
     def _check_k(self, n_neighbors: Any, leaves_out: bool) -> int:
         check_is_fitted(self)
+        self._index.require_open()
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         refuse_all_rows(k)
         if not isinstance(k, Integral) or int(k) < 1:
