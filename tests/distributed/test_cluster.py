@@ -79,6 +79,7 @@ def test_a_shard_stays_on_its_worker(client):
     model = distributed.NearestNeighbors().fit(X)
     before = client.who_has(model._index.shards)
     model.kneighbors(X.rechunk(100))[1].compute()
+    (model.kneighbors(X.rechunk(100))[1].persist() + 1).sum().compute()
     model.kneighbors(np.zeros((100_000, 3)))
     assert client.who_has(model._index.shards) == before
 
