@@ -18,9 +18,10 @@ from nearkin._base import Array
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.electorate import Electorate, enrol
 from nearkin.distributed.encoding import check_blocks
-from nearkin.distributed.predictors import (ScoresOnTheClient, 
+from nearkin.distributed.predictors import (
     KNeighborsClassifier,
     KNeighborsRegressor,
+    ScoresOnTheClient,
     ShardedPredictor,
 )
 from nearkin.distributed.reading import Reader, check_metric
@@ -268,8 +269,10 @@ class KNeighborsRegressorCV(ScoresOnTheClient, RegressorMixin, ShardedTuning):
 
     Parameters
     ----------
-    n_neighbors, weights, metric, scaling, cv, selection, ties, p, metric_params, n_jobs, random_state
+    n_neighbors, weights, metric, scaling, cv, selection, ties, p, metric_params, n_jobs
         As in `nearkin.distributed.KNeighborsClassifierCV`.
+    random_state : int, RandomState or None, default=0
+        Shuffles the folds when `cv` is a number.
     scoring : str or scorer, default=None
         A name, or the result of `make_scorer`. None is R².
 
