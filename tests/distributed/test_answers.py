@@ -1,5 +1,7 @@
 """The sharded estimators against those of one machine, bit for bit."""
 
+from functools import partial
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -51,19 +53,19 @@ def test_a_merge_of_several_levels_and_batches(monkeypatch):
     assert_same(ours.kneighbors(queries), local.kneighbors(queries))
 
 
-@pytest.mark.parametrize("ties", ["first", "share"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_regression_under_every_weighting(kind, ties):
+def test_regression_under_every_weighting(kind):
     random = np.random.default_rng(2)
     X, queries = rows_of_kind(kind, 300), rows_of_kind(kind, 30, seed=1)
     y, weights = random.normal(size=(300, 2)), random.random(300)
-    ours, local = both("KNeighborsRegressor", X, y, weights, n_neighbors=7, ties=ties)
+    ours, local = both("KNeighborsRegressor", X, y, weights, n_neighbors=7)
     assert ours._index.collapses == (local._searcher.group_of is not None) == (kind == "copies")
-    for weighting in (*WEIGHTINGS, lambda distances: 1 / (1 + distances)):
-        for model in (ours, local):
-            model.set_params(weights=weighting)
-        assert_same(ours.predict(queries), local.predict(queries))
-    assert_same(ours.predict(None), local.predict(None))
+    for ties in ("first", "share"):
+        for weighting in (*WEIGHTINGS, lambda distances: 1 / (1 + distances)):
+            for model in (ours, local):
+                model.set_params(weights=weighting, ties=ties)
+            assert_same(ours.predict(queries), local.predict(queries))
+        assert_same(ours.predict(None), local.predict(None))
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,8 @@ def test_classes_and_their_weights(kind, ties, class_weight):
     y[-1] = "a"  # first in order, but only in the last shard
     weights[:2] = 0  # all of the first shard
     params = {"n_neighbors": 6, "weights": "gaussian", "ties": ties, "class_weight": class_weight}
-    ours, local = both("KNeighborsClassifier", X, y, weights, **params)
+    cut = partial(sharded, lengths=(2, 150))
+    ours, local = both("KNeighborsClassifier", X, y, weights, cut=cut, **params)
     assert_same(ours.classes_, local.classes_)
     assert ours.score(queries, y[:30]) == local.score(queries, y[:30])
     assert_same(ours.predict(queries), local.predict(queries))
@@ -97,8 +100,10 @@ def test_several_outputs_of_classes():
 
 def test_a_tie_that_takes_in_every_row():
     X, y = np.zeros((170, 1)), np.random.default_rng(5).normal(size=170)
+    ours, local = both("KNeighborsRegressor", X, y, ties="share")
     for k in (1, 168, 169):
-        ours, local = both("KNeighborsRegressor", X, y, n_neighbors=k, ties="share")
+        for model in (ours, local):
+            model.set_params(n_neighbors=k)
         assert_same(ours.predict(None), local.predict(None))
 
 

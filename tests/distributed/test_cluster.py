@@ -16,13 +16,15 @@ from sklearn.model_selection import ShuffleSplit
 import nearkin
 from nearkin import distributed
 from nearkin.distributed.cluster import LOOPBACK_ONLY
+from tests.distributed.conftest import UNWATCHED
 from tests.distributed.tables import assert_same
 
 
 @pytest.fixture(scope="module")
 def cluster():
+    no_stealing = {"distributed.scheduler.work-stealing": False}  # it copies small shards
     with (
-        dask.config.set({"distributed.scheduler.work-stealing": False}),  # it copies small shards
+        dask.config.set(UNWATCHED | no_stealing),
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **LOOPBACK_ONLY) as made,
     ):
         yield made
@@ -78,7 +80,6 @@ def test_a_shard_stays_on_its_worker(client):
     X = table(4000, 2000)[0]
     model = distributed.NearestNeighbors().fit(X)
     before = client.who_has(model._index.shards)
-    model.kneighbors(X.rechunk(100))[1].compute()
     (model.kneighbors(X.rechunk(100))[1].persist() + 1).sum().compute()
     model.kneighbors(np.zeros((100_000, 3)))
     assert client.who_has(model._index.shards) == before

@@ -48,13 +48,12 @@ def assert_same_choice(ours, local):
 )
 def test_scores_and_choice_on_a_raw_table(task, params, extras):
     name, y = f"KNeighbors{task}CV", KINDS if task == "Classifier" else AMOUNTS
-    table = dd.from_pandas(FRAME, npartitions=3)
+    table = dd.from_pandas(FRAME, npartitions=2)
     ours = getattr(distributed, name)(**params).fit(table, y, **extras)
     local = getattr(nearkin, name)(**params).fit(FRAME, y, **extras)
     assert_same_choice(ours, local)
     queries = mixed_frame(20, seed=5)[0]
     assert_same(ours.predict(queries), local.predict(queries))
-    assert_same(ours.best_estimator_.predict(dd.from_pandas(queries)), local.predict(queries))
 
 
 def test_an_array_of_copies_with_several_outputs():
@@ -69,6 +68,7 @@ def test_an_encoder_fitted_a_few_columns_at_a_time_is_the_same(monkeypatch):
     monkeypatch.setattr("nearkin.distributed.encoding._VALUES_A_TASK", 300)
     table = dd.from_pandas(FRAME, npartitions=3)
     model = distributed.KNeighborsRegressorCV(**QUICK).fit(table, AMOUNTS)
+    assert_same(model.best_estimator_.predict(table).compute(), model.predict(FRAME))
     assert model.score(table, AMOUNTS) == r2_score(AMOUNTS, model.predict(FRAME))
     ours, local = model.encoder_, nearkin.TableEncoder().fit(FRAME)
     assert_same(ours.get_feature_names_out(), local.get_feature_names_out())

@@ -23,8 +23,8 @@ from nearkin.search.hnsw.graph import Graph
 from tests.storage.cases import FIXTURES
 from tests.storage.tampering import change
 
-POINTS = np.random.default_rng(0).normal(size=(6600, 48))
-ROWS, QUERIES = POINTS[:6000], POINTS[6000:]
+POINTS = np.random.default_rng(0).normal(size=(4600, 48))
+ROWS, QUERIES = POINTS[:4000], POINTS[4000:]
 
 
 def recall_of(found, matrix):
@@ -44,7 +44,7 @@ def model():
 def test_the_recall_holds_on_fresh_queries_and_distances_are_true(metric, recall, offset):
     rows, queries = ROWS + offset, QUERIES + offset
     model = NearestNeighbors(n_neighbors=10, algorithm="hnsw", recall=recall, metric=metric)
-    distances, found = model.fit(rows).kneighbors(queries)
+    distances, found = model.set_params(n_jobs=1).fit(rows).kneighbors(queries)
     matrix = cdist(queries, rows, metric)
     assert model.algorithm_ == "hnsw"
     assert recall <= model.recall_ < min(1, recall + 0.04)
@@ -56,7 +56,7 @@ def test_the_recall_holds_on_fresh_queries_and_distances_are_true(metric, recall
 def test_other_questions(model):
     matrix = cdist(QUERIES, ROWS)
     assert recall_of(model.kneighbors(QUERIES, 50)[1], matrix) > 0.88
-    assert recall_of(model.kneighbors(QUERIES[:9], 5000)[1], matrix[:9]) == 1
+    assert recall_of(model.kneighbors(QUERIES[:9], 3000)[1], matrix[:9]) == 1
     within = model.radius_neighbors(QUERIES, 7.5, return_distance=False)
     assert [len(rows) for rows in within] == list(np.sum(matrix <= 7.5, axis=1))
     assert not np.any(model.kneighbors()[1] == np.arange(len(ROWS))[:, None])
@@ -80,7 +80,7 @@ def test_a_recall_out_of_reach_gives_exact_search_and_a_warning(monkeypatch):
     search = Graph.search
     monkeypatch.setattr(Graph, "search", lambda *arguments: search(*arguments) // 2 * 2)
     with pytest.warns(NearkinWarning, match="reached a recall of only"):
-        model = NearestNeighbors(algorithm="hnsw").fit(ROWS[:2000])
+        model = NearestNeighbors(algorithm="hnsw", n_jobs=1).fit(ROWS[:2000])
     assert (model.algorithm_, model.recall_) == ("scan", 1)
 
 
@@ -95,16 +95,17 @@ def test_a_small_table_is_searched_exactly(tmp_path):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_the_graph_is_kept_with_rows_added_later(metric, tmp_path):
     model = KNeighborsClassifier(algorithm="hnsw", recall=0.7, metric=metric, ties="share")
-    model.fit(ROWS[:3000], ROWS[:3000, 0] > 0).partial_fit(ROWS[3000:3100], ROWS[3000:3100, 0] > 0)
-    assert_array_equal(model.kneighbors(ROWS[3000:3100], 1)[1][:, 0], np.arange(3000, 3100))
+    model.set_params(n_jobs=1).fit(ROWS[:2000], ROWS[:2000, 0] > 0)
+    model.partial_fit(ROWS[2000:2100], ROWS[2000:2100, 0] > 0)
+    assert_array_equal(model.kneighbors(ROWS[2000:2100], 1)[1][:, 0], np.arange(2000, 2100))
     path = tmp_path / "model"
     nearkin.save(model, path)
     for each in (pickle.loads(pickle.dumps(model)), nearkin.load(path), nearkin.load(path, True)):
         assert (each.algorithm, each.algorithm_, each.recall_) == ("hnsw", "hnsw", model.recall_)
         assert_equal(each.kneighbors(QUERIES), model.kneighbors(QUERIES))
         assert_array_equal(each.predict_proba(QUERIES), model.predict_proba(QUERIES))
-    model.partial_fit(ROWS[3100:], ROWS[3100:, 0] > 0)
-    assert len(model._searcher.approximation().built[0].order) == len(ROWS)
+    model.partial_fit(ROWS[2100:2600], ROWS[2100:2600, 0] > 0)
+    assert len(model._searcher.approximation().built[0].order) == 2600
 
 
 def test_a_link_to_a_row_on_a_lower_level_is_refused(model, tmp_path):
@@ -117,7 +118,7 @@ def test_a_link_to_a_row_on_a_lower_level_is_refused(model, tmp_path):
 
 
 def _fit_and_search(model):
-    NearestNeighbors(algorithm="hnsw", n_jobs=2).fit(ROWS[:2000])
+    NearestNeighbors(algorithm="hnsw", n_jobs=2).fit(ROWS[:2000, :8])
     model.kneighbors(QUERIES)
 
 

@@ -25,9 +25,10 @@ def mapped(tmp_path):
     return write
 
 
-def memory_of(job):
+def memory_of(job, compiles=True):
     """The bytes that a job leaves allocated, its peak, and its result."""
-    job()  # compiles
+    if compiles:
+        job()
     tracemalloc.start()
     try:
         result = job()
@@ -110,7 +111,7 @@ def test_every_model_opens_mapped(name):
 def test_a_large_model_is_saved_and_opened_without_holding_its_rows(mapped, tmp_path, dtype):
     rows = mapped(np.random.default_rng(0).integers(0, 255, (250_000, 64)).astype(dtype))
     model, path = NearestNeighbors(copy=False).fit(rows), tmp_path / "model"
-    assert memory_of(lambda: nearkin.save(model, path))[1] < 40e6 < 4 * rows.size
+    assert memory_of(lambda: nearkin.save(model, path), compiles=False)[1] < 40e6 < 4 * rows.size
     _, peak, opened = memory_of(lambda: nearkin.load(path, mmap=True))
     assert peak < rows.size / 4
     assert opened.algorithm_ == "scan"
