@@ -126,7 +126,9 @@ class Data:
             else nw.maybe_reset_index(each)
             for at, each in zip(columns, cells, strict=True)
         }
-        return nw.from_dict(series, backend=backend).to_native()
+        # Polars would read a wrapped series through PyArrow, which may not be installed.
+        natives = {name: each.to_native() for name, each in series.items()}
+        return nw.from_dict(natives, backend=backend).to_native()
 
     def _cells(self, at: int, values: Floats | None, n_rows: int) -> Any:
         column = self.column(at)

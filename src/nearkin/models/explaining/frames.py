@@ -50,7 +50,8 @@ class Origin(NamedTuple):
         backend: Any = library if library and find_spec(library) else "polars"
         if backend in ("pandas", "modin"):  # they hold any object; narwhals would drop a time zone
             return nw.Implementation(backend).to_native_namespace().DataFrame(columns)
-        series = {name: _series(name, values, backend) for name, values in columns.items()}
+        # Polars would read a wrapped series through PyArrow, which may not be installed.
+        series = {name: _series(name, each, backend).to_native() for name, each in columns.items()}
         return nw.from_dict(series, backend=backend).to_native()
 
 
