@@ -5,6 +5,7 @@ import warnings
 import pytest
 
 import nearkin
+from tests.storage.cases import FIXTURES
 
 COMMANDS = ["fit", "predict", "evaluate", "neighbors", "info"]
 
@@ -73,3 +74,8 @@ runpy.run_module("nearkin", run_name="__main__")
 def test_ctrl_c_while_the_program_loads_leaves_no_traceback():
     done = subprocess.run([sys.executable, "-c", INTERRUPTED_WHILE_LOADING], capture_output=True)
     assert (done.returncode, done.stderr) == (130, b"")
+
+
+def test_a_model_that_needs_an_extra_gives_its_install_command(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    assert "pip install 'nearkin[hnsw]'" in run("info", FIXTURES / "graph.nearkin").refusal

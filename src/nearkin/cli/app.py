@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except typer.TyperException as error:
             complain("error", error.format_message())
             return error.exit_code
-        except (ValueError, OSError, MemoryError) as error:
+        except (ValueError, OSError, MemoryError, ImportError) as error:
             complain("error", _describe(error))
             return 1
     if not status:
