@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.models.base import NeighborsBase
 from nearkin.models.borrowing import are_equal
 from nearkin.models.nearest_neighbors import NearestNeighbors
-from nearkin.models.queries import KNeighborsMixin, RadiusNeighborsMixin, _check_mode
+from nearkin.models.queries import KNeighborsMixin, RadiusNeighborsMixin, check_mode
 
 
 def kneighbors_graph(
@@ -104,7 +104,7 @@ def radius_neighbors_graph(
 
 
 def _has_loops(include_self: Any, mode: str) -> bool:
-    _check_mode(mode)
+    check_mode(mode)
     if isinstance(include_self, bool | np.bool_):
         return bool(include_self)
     if include_self != "auto":

@@ -30,7 +30,7 @@ class _Queries:
         return build((values, rows, offsets), shape=(len(offsets) - 1, self._searcher.n_rows))
 
 
-def _check_mode(mode: str) -> None:
+def check_mode(mode: str) -> None:
     if mode not in ("connectivity", "distance"):
         # scikit-learn's wording, which callers match on.
         raise ValueError(
@@ -98,7 +98,7 @@ class KNeighborsMixin(_Queries):
         -------
         graph : sparse CSR matrix of shape (n_queries, n_samples_fit)
         """
-        _check_mode(mode)
+        check_mode(mode)
         distances, rows = self.kneighbors(X, n_neighbors)
         offsets = np.arange(0, rows.size + 1, rows.shape[1])
         return self._graph(offsets, distances.ravel(), rows.ravel(), mode)
@@ -204,7 +204,7 @@ class RadiusNeighborsMixin(_Queries):
         -------
         graph : sparse CSR matrix of shape (n_queries, n_samples_fit)
         """
-        _check_mode(mode)
+        check_mode(mode)
         return self._graph(*self._within(self._check_queries(X), radius), mode)
 
     def _within(self, queries: Points | None, radius: ArrayLike | None) -> Ragged:
