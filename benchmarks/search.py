@@ -22,7 +22,7 @@ def _estimator_job(estimator, rows, queries, k=K, radius=None, **options):
     model = estimator(n_neighbors=k, **{"n_jobs": THREADS, **options})
     if radius:
         return lambda: [len(hits) for hits in model.fit(rows).radius_neighbors(queries, radius)[0]]
-    return lambda: model.fit(rows).kneighbors(queries if len(queries) else None)[0]
+    return lambda: model.fit(rows).kneighbors(queries if queries.shape[0] else None)[0]
 
 
 def ours(rows, queries, **options):
