@@ -116,5 +116,5 @@ def test_calls_leave_nothing_behind(algorithm):
         gc.collect()
         return sys.getallocatedblocks()
 
-    settled = blocks_after(500)
-    assert blocks_after(1000) - settled < 300
+    # A leak grows in every round, while the interpreter's own caches fill up and stop.
+    assert np.diff([blocks_after(300) for _ in range(5)]).min() < 100
