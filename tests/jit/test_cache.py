@@ -96,3 +96,16 @@ def test_the_digest_covers_callees_in_other_files(folder, monkeypatch):
         (folder / "callee.py").write_text(f"from nearkin._jit.compile import inlined\n{body}")
         digests.add(cache.sources_digest.__wrapped__())
     assert len(digests) == 2
+
+
+def test_the_digest_covers_the_formula_of_every_distance(folder, monkeypatch):
+    copy = shutil.copytree(
+        cache._PACKAGE / "metrics", folder / "metrics", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    monkeypatch.setattr(cache, "_PACKAGE", folder)
+    formulas = [path for path in copy.glob("*.py") if b"def measure(self" in path.read_bytes()]
+    assert copy / "ratios.py" in formulas
+    for path in formulas:
+        before = cache.sources_digest.__wrapped__()
+        path.write_bytes(path.read_bytes() + b"# edited\n")
+        assert cache.sources_digest.__wrapped__() != before, path.name

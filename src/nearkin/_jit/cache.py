@@ -25,6 +25,8 @@ from numba.core.serialize import dumps
 
 _PACKAGE = Path(__file__).parent.parent
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+# A distance's formula is compiled into a kernel elsewhere, and so needs no decorator of its own.
+_COMPILED_PACKAGES = ("_jit", "metrics")
 
 
 @cache
@@ -33,7 +35,7 @@ def sources_digest() -> bytes:
     digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__} {np.__version__}".encode())
     for path in sorted(_PACKAGE.rglob("*.py")):
         source = path.read_bytes()
-        if path.parent.name == "_jit" or b"nearkin._jit.compile" in source:
+        if path.parent.name in _COMPILED_PACKAGES or b"nearkin._jit.compile" in source:
             digest.update(source)
     return digest.digest()
 
