@@ -22,7 +22,8 @@ from nearkin._jit.vectors import lane, load, lowest_bit, multiply_add, not_above
 from nearkin.metrics.norms import Euclidean, fill_distances
 from nearkin.search.frame import DIRECTIONS, Frame
 from nearkin.search.kd_build import build_tree, order_by_home
-from nearkin.search.screens.base import FLOAT32_SLACK, rounded_up, sample_of
+from nearkin.search.sampling import sample_of
+from nearkin.search.screens.base import FLOAT32_SLACK, rounded_up
 
 QUERIES_A_TEST = 32
 

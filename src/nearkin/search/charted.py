@@ -33,7 +33,7 @@ from nearkin.search.collector import Collector, nearest_collector, offer_pairs, 
 from nearkin.search.index import Index
 from nearkin.search.mapped import Fetched, Rows, is_on_disk, unwritable
 from nearkin.search.radius import hits_within
-from nearkin.search.screens.base import centre_and_unit, sample_of
+from nearkin.search.sampling import centre_and_unit, sample_of
 
 _SPARE_PLACES = 2
 _WIDEST_IN_FLOAT64 = 12

@@ -22,6 +22,7 @@ from nearkin.search.collector import (
 )
 from nearkin.search.mapped import Rows
 from nearkin.search.ragged import Ragged, offsets_of
+from nearkin.search.sampling import fair_sample
 
 _SAMPLE = 2048
 _COPIES_WORTH_COLLAPSING = 8  # of a row drawn at random, on average
@@ -79,7 +80,7 @@ def copies_are_common(rows: Rows) -> bool:
     if len(rows) <= 4 * _COPIES_WORTH_COLLAPSING:
         return False
     size = min(len(rows), _SAMPLE)
-    sample = rows[np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))]
+    sample = rows[fair_sample(len(rows), size)]
     whole_rows = sample.view(np.dtype((np.void, sample.strides[0]))).ravel()
     counts = np.unique(whole_rows, return_counts=True)[1]
     share_of_pairs = np.sum(counts * (counts - 1)) / (size * (size - 1))

@@ -22,12 +22,12 @@ from nearkin.search.cells import NO_BOXES, Boxes, cells_for, list_reaching, set_
 from nearkin.search.collector import Collector
 from nearkin.search.index import Index
 from nearkin.search.mapped import Fetched, Rows, is_on_disk, some_of, unwritable
+from nearkin.search.sampling import centre_and_unit
 from nearkin.search.screens.base import (
     GATE_SIZE,
     Codes,
     Packed,
     Screen,
-    centre_and_unit,
     distance_range,
     fill_tile,
     passing_rows,

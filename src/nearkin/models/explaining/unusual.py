@@ -12,19 +12,13 @@ from nearkin._base import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.neighbourhoods import query_batches
 from nearkin.search import TIE_TOLERANCE, Searcher
+from nearkin.search.sampling import fair_sample
 
 _NEIGHBOURS = 5
 _ROWS_MEASURED = 2000  # enough to fix a share to within about two points in a hundred
 
 # Found on first use, so that a fit does not pay for it.
 _YARDSTICKS: WeakKeyDictionary[Searcher, Floats] = WeakKeyDictionary()
-
-
-def fair_sample(n_rows: int, size: int) -> Positions:
-    """The same ascending positions at every call."""
-    if n_rows <= size:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
 
 
 def unusualness(searcher: Searcher, queries: Points | None, n_jobs: int | None = None) -> Floats:

@@ -14,6 +14,7 @@ from nearkin._base import Floats, Positions
 from nearkin.models.local.settings import Settings
 from nearkin.models.local.smoother import Smoother
 from nearkin.models.local.window import rows_in_span
+from nearkin.search.sampling import fair_sample
 
 ALPHAS = (0.0, 0.003, 0.02, 0.1, 0.5, 2.5)
 
@@ -74,9 +75,7 @@ def _scored_rows(smoother: Smoother) -> Positions:
     rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
     affordable = _STEPS_A_PASS // (n_rows * smoother.terms.count**2)
     size = min(max(affordable, _FEWEST_SCORED), _MOST_SCORED)
-    if len(rows) <= size:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+    return rows[fair_sample(len(rows), size)]
 
 
 def _errors(smoother: Smoother, scored: Positions) -> Floats:

@@ -8,9 +8,9 @@ from nearkin._base import Array
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.explaining import Cases
-from nearkin.models.explaining.unusual import fair_sample
 from nearkin.models.svm.machine import Machine
 from nearkin.search import Searcher
+from nearkin.search.sampling import fair_sample
 
 _TYPICAL_ROWS = 500
 

@@ -10,7 +10,7 @@ from nearkin._jit.threads import spans
 from nearkin.metrics.norms import Chebyshev, Euclidean, Manhattan, Norm
 from nearkin.search.mapped import Rows
 from nearkin.search.ragged import offsets_of
-from nearkin.search.screens.base import centre_and_unit
+from nearkin.search.sampling import centre_and_unit
 
 _FAISS_METRICS: dict[type, str] = {
     Euclidean: "METRIC_L2",

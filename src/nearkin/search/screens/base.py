@@ -22,8 +22,6 @@ FLOAT32_SLACK = 2e-6
 
 GATE_SIZE = 3
 VALUES_A_TASK = 1 << 18  # of encoding
-_SAMPLE_ROWS = 512
-_SAMPLE_VALUES = 1 << 18
 
 Codes = Any
 
@@ -57,20 +55,6 @@ def room_for_rows(n_rows: int, n_words: int, word: type, n_facts: int) -> Packed
 
 def room_for_queries(count: int, n_words: int, word: type, n_facts: int) -> Packed:
     return Packed(np.zeros((count, n_words, 1), word), np.zeros((count, n_facts, 1), np.float32))
-
-
-def sample_of(rows: Rows) -> Floats:
-    size = min(len(rows), _SAMPLE_ROWS, max(32, _SAMPLE_VALUES // rows.shape[1]))
-    picks = np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))
-    return rows[picks].astype(np.float64)
-
-
-def centre_and_unit(rows: Rows) -> tuple[Floats, float]:
-    """The columns' medians, and a typical row's widest gap to them."""
-    sample = sample_of(rows)
-    centre = np.median(sample, axis=0)
-    sizes = np.abs(sample - centre).max(axis=1)
-    return centre, max(float(np.median(sizes[sizes > 0])), 1e-300) if sizes.any() else 1.0
 
 
 @inlined

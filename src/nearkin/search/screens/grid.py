@@ -43,6 +43,7 @@ from nearkin.metrics.norms import (
     term,
 )
 from nearkin.search.mapped import Rows
+from nearkin.search.sampling import sample_of
 from nearkin.search.screens.base import (
     FLOAT32_SLACK,
     Packed,
@@ -51,7 +52,6 @@ from nearkin.search.screens.base import (
     room_for_queries,
     room_for_rows,
     rounded_up,
-    sample_of,
 )
 
 ERROR, EXCESS, _N_FACTS = range(3)

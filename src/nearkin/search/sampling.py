@@ -1,0 +1,29 @@
+"""Repeatable samples of a table, from which an index learns how its rows lie."""
+
+import numpy as np
+
+from nearkin._base import Floats, Positions
+from nearkin.search.mapped import Rows
+
+_SAMPLE_ROWS = 512
+_SAMPLE_VALUES = 1 << 18
+
+
+def fair_sample(n_rows: int, size: int) -> Positions:
+    """Up to `size` ascending positions, the same at every call."""
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+
+
+def sample_of(rows: Rows) -> Floats:
+    size = min(_SAMPLE_ROWS, max(32, _SAMPLE_VALUES // rows.shape[1]))
+    return rows[fair_sample(len(rows), size)].astype(np.float64)
+
+
+def centre_and_unit(rows: Rows) -> tuple[Floats, float]:
+    """The columns' medians, and a typical row's widest gap to them."""
+    sample = sample_of(rows)
+    centre = np.median(sample, axis=0)
+    sizes = np.abs(sample - centre).max(axis=1)
+    return centre, max(float(np.median(sizes[sizes > 0])), 1e-300) if sizes.any() else 1.0
