@@ -2,19 +2,19 @@
 
 import copy
 import warnings
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin
-from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.metrics import Metric, make_metric
+from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.algorithms import check_query_form, serving
 from nearkin.models.borrowing import reader_of
-from nearkin.models.inputs import read_queries, tag_inputs
+from nearkin.models.inputs import METRIC_CONSTRAINTS, read_queries, tag_inputs
 from nearkin.search import Searcher
 from nearkin.search.planner import Algorithm
 
@@ -25,9 +25,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "algorithm": [StrOptions({"auto", "kd_tree", "ball_tree", "scan", "brute"})],
         "leaf_size": [Interval(Integral, 1, None, closed="left")],
-        "metric": [str, callable, HasMethods("pairwise"), Hidden(Metric)],
-        "p": [Interval(Real, 0, None, closed="both"), None],
-        "metric_params": [dict, None],
+        **METRIC_CONSTRAINTS,
         "n_jobs": [Integral, None],
         "copy": ["boolean"],
     }

@@ -1,9 +1,11 @@
 """From what a user passes as X to the rows and queries that a distance reads."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils._param_validation import HasMethods, Hidden, Interval
 from sklearn.utils.validation import validate_data
 
 from nearkin.metrics import Input, Metric
@@ -12,6 +14,13 @@ from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.tables import Kind, read_table
 from nearkin.tables.codebook import note_columns
+
+# What scikit-learn's validation lets through to `make_metric`, for every estimator with a distance.
+METRIC_CONSTRAINTS: dict[str, Any] = {
+    "metric": [str, callable, HasMethods("pairwise"), Hidden(Metric)],
+    "p": [Interval(Real, 0, None, closed="both"), None],
+    "metric_params": [dict, None],
+}
 
 
 def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:

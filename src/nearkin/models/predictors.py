@@ -167,9 +167,6 @@ class Classifier(ClassifierMixin, Predictor):
     def _labels(self) -> Array:
         return self._spell([voters.labels for voters in self._voters], self._all_classes())
 
-    def _all_classes(self) -> list[Array]:
-        return self.classes_ if self.outputs_2d_ else [self.classes_]
-
     def _coded_outputs(self) -> list[Any]:
         return list(zip(self._all_classes(), (each.labels for each in self._voters), strict=True))
 

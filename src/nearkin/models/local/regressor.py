@@ -8,15 +8,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array, Floats, NearkinWarning, Positions, RowError
-from nearkin.metrics import Metric, make_metric
+from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models import targets
 from nearkin.models.explaining import Cases, Explains, Origin, Queries
-from nearkin.models.inputs import read_queries, read_rows, tag_inputs
+from nearkin.models.inputs import METRIC_CONSTRAINTS, read_queries, read_rows, tag_inputs
 from nearkin.models.local import residuals, selection
 from nearkin.models.local.settings import Settings
 from nearkin.models.local.smoother import Batch, Smoothed, Smoother
@@ -78,9 +78,7 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
         "kernel": [StrOptions(set(KERNEL_NAMES)), callable],
         "robust_iterations": [Interval(Integral, 0, None, closed="left")],
         "alpha": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
-        "metric": [str, callable, HasMethods("pairwise"), Hidden(Metric)],
-        "p": [Interval(Real, 0, None, closed="both"), None],
-        "metric_params": [dict, None],
+        **METRIC_CONSTRAINTS,
         "scaling": [StrOptions(set(SCALINGS)), None],
         "n_jobs": [Integral, None],
         "copy": ["boolean"],

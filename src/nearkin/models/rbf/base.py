@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array, Floats, Positions
@@ -17,7 +17,7 @@ from nearkin._jit.threads import thread_count
 from nearkin.metrics import Input, Metric, make_metric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.explaining import Cases, Explains, Origin, Queries
-from nearkin.models.inputs import read_queries, read_rows, tag_inputs
+from nearkin.models.inputs import METRIC_CONSTRAINTS, read_queries, read_rows, tag_inputs
 from nearkin.models.rbf import placing
 from nearkin.models.rbf.choosing import Wishes
 from nearkin.models.rbf.dense import Dense
@@ -49,9 +49,7 @@ class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
             "array-like",
         ],
         "alpha": [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")],
-        "metric": [str, callable, HasMethods("pairwise"), Hidden(Metric)],
-        "p": [Interval(Real, 0, None, closed="both"), None],
-        "metric_params": [dict, None],
+        **METRIC_CONSTRAINTS,
         "random_state": ["random_state"],
         "n_jobs": [Integral, None],
     }

@@ -1,5 +1,6 @@
 """What the samplers share: reading a labelled table, and giving back some of its rows."""
 
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,8 +12,7 @@ from nearkin._base import Array, Positions
 from nearkin._jit.threads import thread_count
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
-from nearkin.models.base import NeighborsBase
-from nearkin.models.inputs import read_rows, tag_inputs
+from nearkin.models.inputs import METRIC_CONSTRAINTS, read_rows, tag_inputs
 from nearkin.models.targets import check_targets, class_voters
 from nearkin.search.checks import checked_points
 
@@ -21,8 +21,8 @@ class Sampler(BaseEstimator):
     """imbalanced-learn's pipeline takes any step with `fit_resample`, so no base of its is used."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        name: NeighborsBase._parameter_constraints[name]
-        for name in ("metric", "p", "metric_params", "n_jobs")
+        **METRIC_CONSTRAINTS,
+        "n_jobs": [Integral, None],
     }
 
     metric: Any
