@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 
 from nearkin.models import joining, targets
-from nearkin.models.knn_base import KNeighborsPredictor
+from nearkin.models.knn_predictor import KNeighborsPredictor
 from nearkin.models.predictors import Classifier
 from nearkin.models.targets import ClassWeight
 from nearkin.models.weights import Weighting

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearkin.models import joining, targets
-from nearkin.models.knn_base import KNeighborsPredictor
+from nearkin.models.knn_predictor import KNeighborsPredictor
 from nearkin.models.predictors import Regressor
 from nearkin.models.weights import Weighting
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval
 
-from nearkin.models.k_base import KNeighborsBase
+from nearkin.models.kneighbors_base import KNeighborsBase
 from nearkin.models.queries import KNeighborsMixin, RadiusNeighborsMixin
 
 

@@ -60,7 +60,7 @@ def rows_within(
     searcher: Searcher, queries: Points | None, radius: float, size: int, n_jobs: int | None
 ) -> Iterator[Neighbourhoods]:
     for positions, values in neighbourhoods.query_batches(searcher, queries, size):
-        for span, groups in searcher._groups_within(values, radius, n_jobs):
+        for span, groups in searcher.groups_within(values, radius, n_jobs):
             tail = groups.only(groups.distances < np.inf) if radius == np.inf else groups
             yield Neighbourhoods.unlisted(positions[span], queries is None, tail)
 

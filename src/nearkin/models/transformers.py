@@ -8,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearkin.models.base import NeighborsBase
-from nearkin.models.k_base import KNeighborsBase
+from nearkin.models.kneighbors_base import KNeighborsBase
 from nearkin.models.queries import KNeighborsMixin, RadiusNeighborsMixin
 
 

@@ -43,7 +43,7 @@ class Searcher:
         self._adopt(Stock(rows, metric, algorithm, n_jobs, copy, Searcher))
 
     def _adopt(self, stock: Stock) -> None:
-        self._stock, self._copies, self.metric = stock, stock.copies, stock.metric
+        self._stock, self.copies, self.metric = stock, stock.copies, stock.metric
         self.n_rows, self.n_columns, self.is_sparse = stock.n_rows, stock.n_columns, stock.is_sparse
         self.n_groups = stock.copies.n_groups if stock.copies else stock.n_rows
         self.row_size = -(-stock.size // stock.n_rows)  # the values that a row stores, on average
@@ -61,7 +61,7 @@ class Searcher:
     @property
     def group_of(self) -> Array | None:
         """The group of identical rows that each row is in, or None if each row is its own."""
-        return self._copies.group_of if self._copies else None
+        return self.copies.group_of if self.copies else None
 
     @property
     def recall(self) -> float:
@@ -128,8 +128,8 @@ class Searcher:
         found = nearest_collector(len(queries), min(places, self.n_groups))
         index.collect(index.accept(queries), found)
         best = sorted_nearest(found)
-        if self._copies:
-            best = self._copies.nearest_rows(*best, places)
+        if self.copies:
+            best = self.copies.nearest_rows(*best, places)
         return best if skip is None else _without(*best, skip)
 
     def within(
@@ -141,9 +141,9 @@ class Searcher:
     ) -> Ragged:
         """The rows at most `radius` from each query."""
         parts = []
-        for task, hits in self._groups_within(queries, radius, n_jobs):
-            if self._copies:
-                hits = self._copies.all_rows(hits)
+        for task, hits in self.groups_within(queries, radius, n_jobs):
+            if self.copies:
+                hits = self.copies.all_rows(hits)
             parts.append(
                 hits if skip is None else hits.only(hits.rows != skip[task][hits.owners()])
             )
@@ -153,7 +153,7 @@ class Searcher:
         self, queries: Any, distances: Floats, n_jobs: int | None = None
     ) -> Iterator[tuple[slice, Ragged]]:
         """The groups that tie with each query's distance, a bounded batch of queries at a time."""
-        for task, hits in self._groups_within(queries, distances * (1 + TIE_TOLERANCE), n_jobs):
+        for task, hits in self.groups_within(queries, distances * (1 + TIE_TOLERANCE), n_jobs):
             floors = distances[task] * (1 - TIE_TOLERANCE)
             yield task, hits.only(hits.distances >= floors[hits.owners()])
 
@@ -167,7 +167,7 @@ class Searcher:
             out[task] = self._index.fill(self.metric, self._index.accept(queries[batch]), block)
 
         run(fill, self._index.tiles(queries), threads)
-        return out.take(self._copies.group_of, axis=1) if self._copies else out
+        return out.take(self.copies.group_of, axis=1) if self.copies else out
 
     def tiles(self, queries: Points, most_rows: int) -> Iterator[tuple[slice, Positions, Floats]]:
         """All distances of checked queries in tiles, on one thread: (queries, rows, distances).
@@ -180,7 +180,7 @@ class Searcher:
                 accepted, points = batch, self._index.accept(queries[batch])
             tile = self._index.fill(self.metric, points, block)
             longest = min(most_rows, PAIRS_A_TILE // len(tile))
-            if not (copies := self._copies):
+            if not (copies := self.copies):
                 for span in spans(tile.shape[1], longest):
                     checkpoint()
                     yield batch, block.start + np.arange(span.start, span.stop), tile[:, span]
@@ -206,9 +206,10 @@ class Searcher:
         is_large = len(queries) * self.row_size * self.n_groups >= _SMALLEST_SHARED_SEARCH
         return queries, threads if is_large and self.metric.is_thread_safe else 1
 
-    def _groups_within(
+    def groups_within(
         self, queries: Any, radius: float | Floats, n_jobs: int | None
     ) -> Iterator[tuple[slice, Ragged]]:
+        """As `within`, but groups of identical rows, and a bounded batch of queries at a time."""
         queries, threads = self._checked(queries, n_jobs)
         radii = np.broadcast_to(np.asarray(radius, np.float64), len(queries))
         if not np.all(radii >= 0):

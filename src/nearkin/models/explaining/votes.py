@@ -75,7 +75,7 @@ def _single_rows(
     searcher: Searcher, batches: Iterator[Neighbourhoods]
 ) -> Iterator[tuple[Neighbourhoods, Ragged]]:
     """Pieces of each batch, with their lists and tails as one list of rows for each query."""
-    copies, group_of = searcher._copies, searcher.group_of
+    copies, group_of = searcher.copies, searcher.group_of
     sizes = None if group_of is None else np.bincount(group_of)
     for batch in batches:
         largest = (

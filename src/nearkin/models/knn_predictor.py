@@ -12,7 +12,7 @@ from nearkin._base import Array
 from nearkin.metrics.points import Points
 from nearkin.models.explaining import Origin
 from nearkin.models.explaining.votes import Say, say_of_nearest
-from nearkin.models.k_base import KNeighborsBase
+from nearkin.models.kneighbors_base import KNeighborsBase
 from nearkin.models.plain_vote import plain_vote
 from nearkin.models.predictors import Predictor
 from nearkin.models.queries import KNeighborsMixin
