@@ -28,9 +28,7 @@ class Collector(NamedTuple):
     bounds: Floats  # (queries,)
     distances: Floats  # (queries, k), a sorted list being padded to whole vectors
     rows: Positions  # (queries, k)
-    hit_counts: (
-        Positions  # (queries + 1,): rows taken into a heap or the log; last, the log's total
-    )
+    hit_counts: Positions  # (queries + 1,): rows taken into a heap or the log; last, all logged
     log: Floats  # (capacity, 3): query, row, distance
 
 

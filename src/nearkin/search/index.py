@@ -12,7 +12,7 @@ from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, dense
 from nearkin.search.collector import Collector, radius_collector
 
-TIE_TOLERANCE = 1e-12
+TIE_TOLERANCE = 1e-12  # relative: distances or votes this close count as equal
 PAIRS_A_TILE = 1 << 16
 _VALUES_A_TILE = 1 << 23  # pairs x columns: a fraction of a second for the slowest distances
 _QUERY_VALUES_A_TASK = 1 << 20

@@ -8,4 +8,6 @@
 ``subset``    solves for fewer centres, a block of rows at a time;
 ``choosing``  picks the width and alpha by the solvers' closed-form leave-one-out error;
 ``training``  joins these, and answers what only the training rows can.
+
+``base`` checks the arguments of ``regressor`` and ``classifier``, and ``probabilities`` calibrates.
 """

@@ -9,5 +9,6 @@
 ``machine``     the fitted machine: from queries to decision values, votes and margins;
 ``probability`` margins of held-out rows, for the calibration;
 ``inputs``      checks of rows, labels and weights;
+``cases``       the support vectors, as `explain` wants them;
 ``classifier``  the estimator.
 """
