@@ -10,7 +10,8 @@ import polars as pl
 from sklearn.base import is_classifier
 
 from nearkin._base import Array
-from nearkin.files.table import Table, quote, warn
+from nearkin.files.messages import quote, warn
+from nearkin.files.table import Table
 
 _OF_A_CASE = ("row", "target", "distance", "contribution", "differs_in")
 _OF_A_QUERY = ("base", "score", "covered", "unusualness")

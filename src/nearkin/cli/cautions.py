@@ -12,7 +12,7 @@ from nearkin._base import Array, NearkinWarning
 from nearkin.cli.labelled import Labelled
 from nearkin.cli.roles import Roles
 from nearkin.cli.training import Training
-from nearkin.files.table import some, warn
+from nearkin.files.messages import some, warn
 from nearkin.tables import read_table
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.suspicions import Suspicions, find_suspicions

@@ -5,7 +5,8 @@ import re
 import polars as pl
 
 from nearkin.files.kinds import Column
-from nearkin.files.table import Table, counted, quote, some, warn
+from nearkin.files.messages import counted, quote, some, warn
+from nearkin.files.table import Table
 
 _LONGITUDE = re.compile(r"(?<![a-z])(longitude|long?|lng)(?![a-z])|longitude", re.IGNORECASE)
 

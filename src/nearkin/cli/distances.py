@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-from nearkin.files.table import quote
+from nearkin.files.messages import quote
 
 _FUNCTION = "A distance function of your own can be used only from Python."
 _NOT_AS_PARAMETERS = {

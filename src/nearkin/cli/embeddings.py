@@ -11,7 +11,8 @@ from nearkin._jit.threads import spans
 from nearkin.cli.distances import Distances
 from nearkin.cli.rewording import in_flags
 from nearkin.cli.searching import LINES_A_BATCH, check_k, lines_of, one_distance
-from nearkin.files.table import Table, counted
+from nearkin.files.messages import counted
+from nearkin.files.table import Table
 from nearkin.models.nearest_neighbors import NearestNeighbors
 from nearkin.tables import TableEncoder
 

@@ -19,7 +19,8 @@ from nearkin.cli.model_notes import fitted_spelling, fitted_target
 from nearkin.cli.predicting import QueryReader
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.terminal import facts, printable
-from nearkin.files.table import Table, counted, some, warn
+from nearkin.files.messages import counted, some, warn
+from nearkin.files.table import Table
 from nearkin.files.values import Spelling
 
 _INTERVAL_LEVEL = 0.9

@@ -15,7 +15,7 @@ from nearkin.cli.model_summary import describe_model, model_facts
 from nearkin.cli.terminal import facts, printable
 from nearkin.cli.training import Training
 from nearkin.files.kinds import Column
-from nearkin.files.table import counted, some
+from nearkin.files.messages import counted, some
 
 Summary = dict[str, Any]
 

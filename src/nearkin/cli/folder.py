@@ -23,8 +23,9 @@ from nearkin.cli.roles import Roles
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.files.kinds import Column, Kind
+from nearkin.files.messages import quote
 from nearkin.files.parquet import ROW_LABELS, as_text, explaining_damage
-from nearkin.files.table import Table, quote
+from nearkin.files.table import Table
 
 _IN_FLAGS = {
     r"Pass the columns' ([a-z ]+) as .*": r"Give the columns' \1 as --metric-param V=...",

@@ -24,7 +24,7 @@ from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.electorate import Electorate
 from nearkin.distributed.tuning import Encoders
 from nearkin.files.kinds import Column
-from nearkin.files.table import counted, quote, warn
+from nearkin.files.messages import counted, quote, warn
 from nearkin.files.values import Spelling
 from nearkin.storage import write_model
 from nearkin.storage.forms.folder import FolderModel, Part

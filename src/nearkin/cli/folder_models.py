@@ -15,7 +15,7 @@ from nearkin.distributed import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.electorate import Electorate, enrol
 from nearkin.files.kinds import Column
-from nearkin.files.table import counted, some, warn
+from nearkin.files.messages import counted, some, warn
 from nearkin.storage.forms.folder import FolderModel
 
 TUNED = {"classification": KNeighborsClassifierCV, "regression": KNeighborsRegressorCV}

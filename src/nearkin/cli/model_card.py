@@ -12,7 +12,7 @@ from nearkin.cli.fit_report import Summary, error_facts
 from nearkin.cli.model_notes import fitted_columns
 from nearkin.cli.model_summary import describe_model, model_facts
 from nearkin.cli.terminal import facts
-from nearkin.files.table import some
+from nearkin.files.messages import some
 from nearkin.storage.forms.folder import FolderModel
 
 _MOST_NAMES_SHOWN = 30

@@ -15,7 +15,8 @@ from nearkin.cli.distance_tables import refuse_gaps
 from nearkin.cli.model_notes import fitted_codebook, fitted_columns, fitted_metric, fitted_spelling
 from nearkin.cli.rewording import in_flags, in_terms_of
 from nearkin.files.kinds import Column
-from nearkin.files.table import Table, Tally, counted, quote, some, warn
+from nearkin.files.messages import Tally, counted, quote, some, warn
+from nearkin.files.table import Table
 from nearkin.files.values import Spelling, read_values
 from nearkin.storage import read_model
 from nearkin.tables.codebook import Codebook

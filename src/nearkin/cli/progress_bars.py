@@ -8,7 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from nearkin.files.table import Table, counted
+from nearkin.files.messages import counted
+from nearkin.files.table import Table
 
 
 class Bar:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nearkin._base import RowError
-from nearkin.files.table import Table, warn
+from nearkin.files.messages import warn
+from nearkin.files.table import Table
 
 _PHRASES = {
     r"convert with numpy\.radians or set the metric parameter degrees=True": (

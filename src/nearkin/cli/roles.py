@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from nearkin.files.kinds import Column, guess_column, number_column
-from nearkin.files.table import Table, quote
+from nearkin.files.messages import quote
+from nearkin.files.table import Table
 from nearkin.files.values import Spelling
 
 

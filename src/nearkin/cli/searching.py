@@ -17,7 +17,8 @@ from nearkin.cli.predicting import QueryReader, warning_once
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.roles import Roles
 from nearkin.cli.training import choose_features, row_names
-from nearkin.files.table import Table, counted
+from nearkin.files.messages import counted
+from nearkin.files.table import Table
 from nearkin.files.values import Spelling, read_values
 from nearkin.metrics import Metric, make_metrics
 from nearkin.models.nearest_neighbors import NearestNeighbors

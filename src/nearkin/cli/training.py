@@ -12,7 +12,8 @@ from nearkin.cli.distances import Distances
 from nearkin.cli.roles import Roles, column_for
 from nearkin.files.kinds import Column, first_code, number_column
 from nearkin.files.lookalikes import point_out_figures
-from nearkin.files.table import Table, counted, quote, some, warn
+from nearkin.files.messages import counted, quote, some, warn
+from nearkin.files.table import Table
 from nearkin.files.values import Spelling, Values, read_values
 
 # One row to hold out, and two to choose on.

@@ -9,7 +9,8 @@ from typing import Any
 import polars as pl
 
 from nearkin.files import limits, records
-from nearkin.files.table import Table, quote
+from nearkin.files.messages import quote
+from nearkin.files.table import Table
 
 BATCH_CELLS = 1 << 18
 

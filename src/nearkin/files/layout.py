@@ -7,7 +7,8 @@ from dataclasses import replace
 import polars as pl
 
 from nearkin.files import limits
-from nearkin.files.table import Table, Tally, counted, warn
+from nearkin.files.messages import Tally, counted, warn
+from nearkin.files.table import Table
 
 _TOP_ROWS = 100
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from nearkin.files.kinds import figures_among_words, first_code, first_unread_date
-from nearkin.files.table import Table, quote, warn
+from nearkin.files.messages import quote, warn
+from nearkin.files.table import Table
 
 
 def point_out_figures(table: Table, position: int, text: pl.Series, missing: Sequence[str]) -> None:

@@ -3,7 +3,6 @@
 import difflib
 import re
 import unicodedata
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,50 +10,10 @@ from typing import Any
 
 import polars as pl
 
-from nearkin._base import NearkinWarning
 from nearkin.files import records
+from nearkin.files.messages import quote, some
 
-_LONGEST_QUOTE = 40
-_MOST_SHOWN = 5
 _WHOLE = re.compile(r"-?[0-9]{1,100}")
-
-
-def quote(text: str) -> str:
-    """A user's text as it stands in a message."""
-    return f"'{text[:_LONGEST_QUOTE]}...'" if len(text) > _LONGEST_QUOTE else f"'{text}'"
-
-
-def some(items: Sequence[object], most: int = _MOST_SHOWN) -> str:
-    """List the first few items, and count the rest."""
-    shown = ", ".join(quote(item) if isinstance(item, str) else str(item) for item in items[:most])
-    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, NearkinWarning, stacklevel=3)
-
-
-@dataclass
-class Tally:
-    """The first few of any number of rows, so that a long file gets one warning of a kind."""
-
-    first: list[int] = field(default_factory=list)
-    count: int = 0
-
-    def add(self, rows: pl.Series) -> None:
-        self.first = sorted(self.first + rows.head(_MOST_SHOWN).to_list())[:_MOST_SHOWN]
-        self.count += len(rows)
-
-    def __bool__(self) -> bool:
-        return self.count > 0
-
-    def __str__(self) -> str:
-        others = self.count - len(self.first)
-        return f"row {some(self.first)}" + (f" and {others:,} more" if others else "")
 
 
 def _loosely(name: str) -> str:

@@ -8,8 +8,9 @@ import math
 import polars as pl
 
 from nearkin.files.cells import tidy
+from nearkin.files.messages import quote, some, warn
 from nearkin.files.numbers import Numbers
-from nearkin.files.table import Table, quote, some, warn
+from nearkin.files.table import Table
 
 _TOTAL = r"(grand |sub-?)?totals?|sum|gesamt|summe|somme|suma|totale|totaal|итого|合计|合計"
 # Excel calls the subtotal of a group "North Total". Averages count only at a table's foot,

@@ -16,8 +16,9 @@ from nearkin.files import records
 from nearkin.files.categories import known_spellings, usual_spellings
 from nearkin.files.dates import read_dates
 from nearkin.files.kinds import Column
+from nearkin.files.messages import counted, quote, warn
 from nearkin.files.numbers import Numbers
-from nearkin.files.table import Table, counted, quote, warn
+from nearkin.files.table import Table
 
 _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),

@@ -14,7 +14,7 @@ import polars as pl
 from openpyxl.utils.escape import unescape
 
 from nearkin.files import limits, records
-from nearkin.files.table import quote, some, warn
+from nearkin.files.messages import quote, some, warn
 
 _BATCH_ROWS = 4096
 _TOP_ROWS = 100

@@ -13,7 +13,8 @@ from openpyxl.cell import WriteOnlyCell
 
 from nearkin.files import records
 from nearkin.files.cells import CONTROLS
-from nearkin.files.table import Table, counted, warn
+from nearkin.files.messages import counted, warn
+from nearkin.files.table import Table
 
 # Excel's own limits.
 MOST_ROWS = 1_048_576

@@ -18,9 +18,10 @@ import polars as pl
 
 from nearkin._atomic import naming_a_full_disk
 from nearkin.files.cells import CONTROLS
+from nearkin.files.messages import counted, warn
 from nearkin.files.numbers import NUMBER
 from nearkin.files.reading import STANDARD_STREAM, TABLE_SUFFIXES
-from nearkin.files.table import Table, counted, warn
+from nearkin.files.table import Table
 
 Encoder = Callable[[Iterable[Table]], Iterator[bytes]]
 
