@@ -8,7 +8,8 @@ from nearkin.plot.boundaries import boundaries_by_k, decision_boundary
 from nearkin.plot.distances import column_weights, unit_balls
 from nearkin.plot.errors import error_bounds, error_by_k
 from nearkin.plot.fits import local_fit
-from nearkin.plot.points import neighbors, scatter_pairs
+from nearkin.plot.influence import neighbors
+from nearkin.plot.pairs import scatter_pairs
 
 __all__ = [
     "boundaries_by_k",

@@ -25,7 +25,7 @@ from nearkin._base import RowError
 from nearkin.plot import style
 from nearkin.plot.choosing import telling_columns
 from nearkin.plot.data import Column, Data, at_most
-from nearkin.plot.points import draw_pairs
+from nearkin.plot.pairs import draw_pairs
 from nearkin.plot.target import MOST_POINTS, Target, dot_size
 from nearkin.report.findings import Findings
 from nearkin.tables import Kind

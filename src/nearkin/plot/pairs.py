@@ -1,0 +1,110 @@
+"""Rows as points, in every pair of a few columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from nearkin._base import Array
+from nearkin.plot import style
+from nearkin.plot.choosing import (
+    find_columns,
+    telling_columns,
+)
+from nearkin.plot.data import Column, Data
+from nearkin.plot.target import Target, dot_size
+
+_USUAL_COLUMNS, _MOST_COLUMNS = 4, 10
+_BINS = 20
+_MOST_OVERLAID = 4
+_CLASSES_A_PANEL = 5
+
+
+def scatter_pairs(X: Any, y: Any, *, columns: Sequence[Any] | None = None, ax: Any = None) -> Array:
+    """Scatter each pair of columns by class, with each column's histogram on the diagonal.
+
+    Parameters
+    ----------
+    X : data frame or array-like of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+        Text, booleans and up to 12 whole numbers are classes. Other numbers get a colour bar.
+    columns : list of 2 to 10 names or positions, default=None
+        None takes the four that say most about `y`.
+    ax : array of Axes of shape (n_columns, n_columns), default=None
+
+    Returns
+    -------
+    axes : ndarray of shape (n_columns, n_columns)
+        Those above the diagonal are switched off.
+    """
+    data = Data(X)
+    target = Target(y, len(data))
+    if columns is None:
+        shown = telling_columns(data, target, _USUAL_COLUMNS)
+    else:
+        shown = find_columns(data, columns)
+    if not 2 <= (count := len(shown)) <= _MOST_COLUMNS:
+        raise ValueError(
+            f"Pairs need 2 to {_MOST_COLUMNS} columns whose values vary, but "
+            f"{'X has' if columns is None else 'columns names'} {count}."
+        )
+    return draw_pairs(data, target, shown, ax)
+
+
+def draw_pairs(data: Data, target: Target, shown: list[int], ax: Any) -> Array:
+    count = len(shown)
+    side = max(5.0, 1.7 * count + 0.6)
+    axes = style.grid_of_axes(ax, (count, count), (side, side))
+    drawn, rows = [data.column(at) for at in shown], target.sample(np.arange(len(data)))
+    spots = [column.spots(seed) for seed, column in enumerate(drawn)]
+    for (line, place), panel in np.ndenumerate(axes):
+        if place > line:
+            panel.set_axis_off()
+            continue
+        if place == line:
+            _histograms(panel, drawn[place], target)
+        else:
+            target.scatter(panel, spots[place], spots[line], rows, s=dot_size(len(rows)) / 2)
+            drawn[line].label(panel.yaxis, longest=20, n_ticks=4)
+            panel.set_ylim(drawn[line].placed(drawn[line].extent()))
+        drawn[place].label(panel.xaxis, longest=20, n_ticks=3)
+        panel.set_xlim(drawn[place].placed(drawn[place].extent()))
+        panel.tick_params(labelsize="small", labelbottom=line == count - 1, labelleft=place == 0)
+        panel.xaxis.label.set(visible=line == count - 1, fontsize="small")
+        panel.yaxis.label.set(visible=place == 0, fontsize="small")
+
+    corner = axes[0, -1]
+    if len(target.looks) > _CLASSES_A_PANEL * (count - 1):  # too many for the empty corner
+        below = {"loc": "outside lower center", "ncols": 3, "fontsize": "x-small", "frameon": False}
+        corner.figure.legend(handles=target.handles(), title=target.title, **below)
+    elif target.is_classes:
+        handles, look = target.handles(), style.legend_style(len(target.looks))
+        legend = corner.legend(handles=handles, title=target.title, loc=1, frameon=False, **look)
+        legend.set_in_layout(False)  # it may reach over the other empty panels
+    else:
+        target.colour_bar(corner, cax=corner.inset_axes((0.2, 0, 0.08, 1)))
+    return axes
+
+
+def _histograms(ax: Axes, column: Column, target: Target) -> None:
+    """Overlaid, which shows each class's shape; stacked where that would be a muddle."""
+    values = column.placed(column.values)
+    low, high = column.placed(column.extent(margin=0))
+    if not np.any(values % 1 > 0) and (column.levels or high - low < 2 * _BINS):
+        edges = np.arange(np.ceil(low) - 0.5, high + 1)  # a bin for each whole number
+    else:
+        edges = np.linspace(low, high, _BINS + 1)
+    parts = [(values[target.codes == at], look.colour) for at, look in enumerate(target.looks)]
+    is_stacked, floor = column.levels is not None or len(parts) > _MOST_OVERLAID, 0
+    for own, colour in parts or [(values, style.GREY)]:
+        counts = np.histogram(own[~np.isnan(own)], edges)[0]
+        if is_stacked:
+            ax.bar(
+                edges[:-1] + np.diff(edges) / 2, counts, 0.85 * np.diff(edges), floor, color=colour
+            )
+            floor = floor + counts
+        else:
+            ax.stairs(counts, edges, fill=True, color=colour, alpha=0.25, linewidth=0)
+            ax.stairs(counts, edges, color=colour, linewidth=1)
+    ax.set(yticks=[], ylabel="rows")
