@@ -7,6 +7,8 @@ import numpy as np
 
 from nearkin._base import Array
 
+LABEL_KINDS = "biufMmSUO"  # NumPy's letters for the types that a class or a row's label may have
+
 
 class Fields:
     """A JSON object from a model file. A field that is absent or wrong raises ValueError."""

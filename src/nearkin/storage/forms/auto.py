@@ -14,9 +14,9 @@ from nearkin.models.svm.classifier import SVC
 from nearkin.storage.errors import NewerFileError
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms import tables
-from nearkin.storage.forms.neighbors import restore_labels
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
 from nearkin.storage.forms.rows import restore_names, store_names
+from nearkin.storage.forms.targets import restore_labels
 from nearkin.tuning.auto.base import AutoModel
 from nearkin.tuning.auto.blending import Blend
 from nearkin.tuning.auto.classifier import AutoClassifier, Chances

@@ -9,6 +9,7 @@ from nearkin.models.local.settings import Settings
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
+from nearkin.storage.forms.targets import restore_sample_weight
 
 
 def _store(model: LocalRegressor) -> State:
@@ -32,7 +33,7 @@ def _restore(model: LocalRegressor, state: Fields) -> None:
     asked = Settings.of(model)
     span = state.get("span", float) if asked.span == "auto" else asked.span
     alpha = state.get("alpha", float) if asked.alpha == "auto" else asked.alpha
-    weights = state.array("sample_weight", "f", None) if state.has("sample_weight") else None
+    weights = restore_sample_weight(state)
     # With nothing left to choose or to reweigh, a fit only checks and indexes the rows.
     model.set_params(span=span, alpha=alpha, robust_iterations=0)
     fit_on_stored_rows(model, state, state.get("targets", np.ndarray), weights)

@@ -6,23 +6,22 @@ through the same checks as a user's before any kernel sees them.
 
 import numpy as np
 
-from nearkin._base import Array
 from nearkin.models.joining import with_declared
 from nearkin.models.knn_classifier import KNeighborsClassifier
 from nearkin.models.knn_regressor import KNeighborsRegressor
 from nearkin.models.nearest_neighbors import NearestNeighbors
+from nearkin.models.outliers import outlier_labels
+from nearkin.models.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 from nearkin.models.targets import coded_voters
-from nearkin.storage.fields import Fields, require
+from nearkin.models.transformers import KNeighborsTransformer, RadiusNeighborsTransformer
+from nearkin.storage.fields import Fields
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
+from nearkin.storage.forms.targets import restore_labels, restore_sample_weight
 
 
 def _store_search(model: NearestNeighbors) -> State:
     return store_rows(model, model._searcher.all_rows())
-
-
-def _restore_search(model: NearestNeighbors, state: Fields) -> None:
-    fit_on_stored_rows(model, state)
 
 
 def _store_regressor(model: KNeighborsRegressor) -> State:
@@ -31,7 +30,7 @@ def _store_regressor(model: KNeighborsRegressor) -> State:
 
 
 def _restore_regressor(model: KNeighborsRegressor, state: Fields) -> None:
-    fit_on_stored_rows(model, state, state.get("targets", np.ndarray), _sample_weight(state))
+    fit_on_stored_rows(model, state, state.get("targets", np.ndarray), restore_sample_weight(state))
 
 
 def _store_classifier(model: KNeighborsClassifier) -> State:
@@ -47,13 +46,19 @@ def _store_classifier(model: KNeighborsClassifier) -> State:
     return {**store_rows(model, rows), "outputs": outputs, "sample_weight": weights}
 
 
+def _store_radius_classifier(model: RadiusNeighborsClassifier) -> State:
+    asked = outlier_labels(model.outlier_label, model._all_classes(), model._voters)
+    require_unchanged("outlier_label", asked == model.outlier_label_)
+    return _store_classifier(model)
+
+
 def _restore_classifier(model: KNeighborsClassifier, state: Fields) -> None:
     stored = [Fields(output) for output in state.items("outputs", dict)]
     columns = list(map(restore_labels, stored))
     labels = columns[0] if len(columns) == 1 else np.column_stack(columns)
     # Until the classes that no row has are back, weights for them would pass for misspellings.
     class_weight, model.class_weight = model.class_weight, None
-    fit_on_stored_rows(model, state, labels, _sample_weight(state))
+    fit_on_stored_rows(model, state, labels, restore_sample_weight(state))
     model.class_weight = class_weight
     model._validate_params()
     listed = [output.get("classes", np.ndarray) for output in stored]
@@ -64,16 +69,10 @@ def _restore_classifier(model: KNeighborsClassifier, state: Fields) -> None:
     model._seat(voters)
 
 
-def restore_labels(output: Fields) -> Array:
-    classes, codes = output.array("classes", "biufMmSUO", None), output.array("codes", "iu", None)
-    require(codes.min() >= 0 and codes.max() < len(classes), "a row's class is unknown")
-    return classes[codes]
-
-
-def _sample_weight(state: Fields) -> Array | None:
-    return state.array("sample_weight", "f", None) if state.has("sample_weight") else None
-
-
-register(NearestNeighbors, _store_search, _restore_search)
+register(NearestNeighbors, _store_search, fit_on_stored_rows)
+register(KNeighborsTransformer, _store_search, fit_on_stored_rows)
+register(RadiusNeighborsTransformer, _store_search, fit_on_stored_rows)
 register(KNeighborsRegressor, _store_regressor, _restore_regressor)
+register(RadiusNeighborsRegressor, _store_regressor, _restore_regressor)
 register(KNeighborsClassifier, _store_classifier, _restore_classifier)
+register(RadiusNeighborsClassifier, _store_radius_classifier, _restore_classifier)

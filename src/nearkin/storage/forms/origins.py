@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.models.explaining import Explains, Origin
 from nearkin.storage.errors import UnsavableModelError
-from nearkin.storage.fields import Fields, require
+from nearkin.storage.fields import LABEL_KINDS, Fields, require
 from nearkin.storage.values import encode
 
 
@@ -26,7 +26,7 @@ def restore_origin(model: Any, state: Fields) -> None:
         return
     labels = None
     if state.has("row_labels"):
-        labels, cases = state.array("row_labels", "biufMmSUO", None, finite=False), model._cases()
+        labels, cases = state.array("row_labels", LABEL_KINDS, None, finite=False), model._cases()
         if cases.positions is None:
             require(len(labels) == len(cases.targets), "the rows and their labels differ in number")
         else:

@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, Floats
-from nearkin.metrics import Input, make_metric
+from nearkin._base import Floats
+from nearkin.metrics import Input
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.metrics.registry import MAKERS
-from nearkin.models.borrowing import are_same_distance
 from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.classifier import RBFNetworkClassifier
 from nearkin.models.rbf.kernels import KERNELS
@@ -25,13 +23,13 @@ from nearkin.storage.errors import NewerFileError
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms import rows as stored
 from nearkin.storage.forms.registry import State, register
+from nearkin.storage.forms.targets import restore_coded_labels, restore_sample_weight
 
 
 def _store(model: Any) -> State:
-    fit, asked = model._fit, make_metric(model.metric, model.p, model.metric_params)
+    fit = model._fit
     network, positions = fit.network, fit.network.centres.positions
-    is_unchanged = are_same_distance(asked, model._asked_metric)
-    stored.require_unchanged("metric, p or metric_params", is_unchanged)
+    stored.require_same_distance(model)
     stored.require_unchanged("kernel", model.kernel == network.kernel.name)
     return {
         **stored.store_points(fit.sample.rows),
@@ -52,14 +50,9 @@ def _store(model: Any) -> State:
 
 
 def _restore_rows(model: RBFNetwork, state: Fields) -> Points:
-    if isinstance(model.metric, str) and model.metric not in MAKERS:
-        raise NewerFileError(f"the distance {model.metric!r}")
     if isinstance(model.kernel, str) and model.kernel not in KERNELS:
         raise NewerFileError(f"the kernel {model.kernel!r}")
-    asked, rows = (
-        make_metric(model.metric, model.p, model.metric_params),
-        stored.restore_points(state),
-    )
+    asked, rows = stored.asked_metric(model), stored.restore_points(state)
     if isinstance(asked, GowerMetric):
         rows = stored.table_of_codes(rows, state.part("codebook"))
     rows = model._check_rows(rows, stored.restore_learned(asked, state), copy=False)
@@ -115,10 +108,6 @@ def _floats(state: Fields, name: str, *shape: int | None) -> Floats:
     return np.ascontiguousarray(state.array(name, "f", *shape), np.float64)
 
 
-def _sample_weight(state: Fields) -> Array | None:
-    return state.array("sample_weight", "f", None) if state.has("sample_weight") else None
-
-
 def _store_regressor(model: RBFNetworkRegressor) -> State:
     return {**_store(model), "targets": model._targets}
 
@@ -126,7 +115,7 @@ def _store_regressor(model: RBFNetworkRegressor) -> State:
 def _restore_regressor(model: RBFNetworkRegressor, state: Fields) -> None:
     rows = _restore_rows(model, state)
     targets = model._read_targets(
-        state.get("targets", np.ndarray), _sample_weight(state), len(rows)
+        state.get("targets", np.ndarray), restore_sample_weight(state), len(rows)
     )
     fit = _restore_fit(model, state, rows, targets, model._sample_weight)
     model._keep(fit, model._targets.ndim == 1)
@@ -144,14 +133,11 @@ def _restore_classifier(model: RBFNetworkClassifier, state: Fields) -> None:
     rows = _restore_rows(model, state)
     outputs = [Fields(output) for output in state.items("outputs", dict)]
     require(outputs, "there are no classes")
-    all_classes = [output.array("classes", "biufMmSUO", None) for output in outputs]
-    all_codes = [output.array("codes", "iu", len(rows)) for output in outputs]
-    for classes, codes in zip(all_classes, all_codes, strict=True):
-        require(codes.min() >= 0 and codes.max() < len(classes), "a row's class is unknown")
+    coded = [restore_coded_labels(output, len(rows)) for output in outputs]
     model._links = [Link(each.get("power", float), each.get("softness", float)) for each in outputs]
     require(all(1e-9 < value < 1e9 for link in model._links for value in link), "a link is wrong")
-    model._sample_weight = check_sample_weight(_sample_weight(state), len(rows))
-    one_hot = model._encode(all_classes, all_codes)
+    model._sample_weight = check_sample_weight(restore_sample_weight(state), len(rows))
+    one_hot = model._encode([classes for classes, _ in coded], [codes for _, codes in coded])
     model._keep(_restore_fit(model, state, rows, one_hot, model._sample_weight))
 
 

@@ -22,8 +22,7 @@ from nearkin.tables import Table
 
 
 def store_rows(model: Any, rows: Points) -> State:
-    asked = make_metric(model.metric, model.p, model.metric_params)
-    require_unchanged("metric, p or metric_params", are_same_distance(asked, model._asked_metric))
+    require_same_distance(model)
     learned = store_learned(model._searcher.metric)
     return {**store_points(rows), **store_names(model), **learned, **store_graph(model._searcher)}
 
@@ -36,13 +35,22 @@ def require_unchanged(arguments: str, is_unchanged: bool) -> None:
         )
 
 
-def fit_on_stored_rows(model: Any, state: Fields, *supervision: Array | None) -> None:
-    changed = model.get_params().keys() & {"metric", "metric_params", "copy", "algorithm"}
-    given = {name: getattr(model, name) for name in changed}
+def require_same_distance(model: Any) -> None:
+    asked = make_metric(model.metric, model.p, model.metric_params)
+    require_unchanged("metric, p or metric_params", are_same_distance(asked, model._asked_metric))
+
+
+def asked_metric(model: Any) -> Metric:
+    """The distance that a file's arguments name, before it is given what it learned."""
     if isinstance(model.metric, str) and model.metric not in MAKERS:
         raise NewerFileError(f"the distance {model.metric!r}")
-    asked = make_metric(model.metric, model.p, model.metric_params)
-    rows = restore_points(state)
+    return make_metric(model.metric, model.p, model.metric_params)
+
+
+def fit_on_stored_rows(model: Any, state: Fields, *supervision: Array | None) -> None:
+    overridden = model.get_params().keys() & {"metric", "metric_params", "copy", "algorithm"}
+    given = {name: getattr(model, name) for name in overridden}
+    asked, rows = asked_metric(model), restore_points(state)
     table = table_of_codes(rows, state.part("codebook")) if isinstance(asked, GowerMetric) else rows
     # Nobody else holds these rows, and the distance must not learn anew.
     model.set_params(metric=restore_learned(asked, state), metric_params=None, copy=False)

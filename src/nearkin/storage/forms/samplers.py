@@ -6,16 +6,16 @@ from nearkin.models.samplers.base import Sampler
 from nearkin.models.samplers.estimators import CondensedNeighbors, EditedNeighbors
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
+from nearkin.storage.forms.rows import restore_names, store_names
 
 
 def _store(sampler: Sampler) -> State:
     is_kept = np.zeros(sampler.n_samples_fit_, bool)
     is_kept[sampler.sample_indices_] = True
-    names = getattr(sampler, "feature_names_in_", None)
     return {
         "n_rows": sampler.n_samples_fit_,
         "n_columns": sampler.n_features_in_,
-        "names": None if names is None else names.tolist(),
+        **store_names(sampler),
         "is_kept": is_kept,
     }
 
@@ -26,8 +26,7 @@ def _restore(sampler: Sampler, state: Fields) -> None:
     require(n_columns > 0 and is_kept.any(), "a sampler has no columns or no rows")
     sampler.n_samples_fit_, sampler.n_features_in_ = n_rows, n_columns
     sampler.sample_indices_ = np.flatnonzero(is_kept)
-    if state.has("names"):
-        sampler.feature_names_in_ = np.array(state.items("names", str, n_columns), dtype=object)
+    restore_names(sampler, state)
 
 
 register(CondensedNeighbors, _store, _restore)

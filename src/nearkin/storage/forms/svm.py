@@ -10,7 +10,7 @@ from nearkin.models.svm.kernels import FORMULAS, make_kernel
 from nearkin.models.svm.machine import Machine
 from nearkin.models.svm.training import Trained
 from nearkin.storage.errors import NewerFileError
-from nearkin.storage.fields import Fields, require
+from nearkin.storage.fields import LABEL_KINDS, Fields, require
 from nearkin.storage.forms import rows
 from nearkin.storage.forms.registry import State, register
 
@@ -42,7 +42,7 @@ def _restore(model: SVC, state: Fields) -> None:
         raise NewerFileError(f"the kernel {model.kernel!r}")
     require(isinstance(model.kernel, str), "the kernel has no name")
     model._check_fitted_settings(("degree", "coef0"))
-    classes = state.array("classes", "biufMmSUO", None)
+    classes = state.array("classes", LABEL_KINDS, None)
     n_classes, n_rows = len(classes), state.get("n_rows", int)
     n_pairs = n_classes * (n_classes - 1) // 2
     support = state.array("support", "i", None).astype(np.int64)

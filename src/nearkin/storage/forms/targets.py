@@ -1,0 +1,20 @@
+"""The stored classes and sample weights of a model's training rows."""
+
+from nearkin._base import Array
+from nearkin.storage.fields import LABEL_KINDS, Fields, require
+
+
+def restore_coded_labels(output: Fields, n_rows: int | None = None) -> tuple[Array, Array]:
+    """One output's classes, and each row's position among them."""
+    classes, codes = output.array("classes", LABEL_KINDS, None), output.array("codes", "iu", n_rows)
+    require(codes.min() >= 0 and codes.max() < len(classes), "a row's class is unknown")
+    return classes, codes
+
+
+def restore_labels(output: Fields) -> Array:
+    classes, codes = restore_coded_labels(output)
+    return classes[codes]
+
+
+def restore_sample_weight(state: Fields) -> Array | None:
+    return state.array("sample_weight", "f", None) if state.has("sample_weight") else None
