@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 
 import nearkin
+from tests.storage.cases import FIXTURES
 
 
 def test_info_repeats_what_fit_said(run, write):
@@ -34,6 +35,25 @@ def test_an_automatic_model_from_python(run, auto_classifier):
 def test_models_that_make_no_predictions(run, name):
     nearkin.save(getattr(nearkin, name)().fit(pl.DataFrame({"a": range(9)}), range(9)), "m")
     assert "Number columns 'a'" in " ".join(run("info", "m").out.split())
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.iterdir()), ids=lambda path: path.stem)
+def test_every_kind_of_file_is_described(run, path):
+    model = nearkin.load(path)
+    assert len(run("info", path, "--json").json["columns"]) == model.n_features_in_
+    text = run("info", path).out
+    assert type(model).__name__ in text
+    without_rows = ("CondensedNeighbors", "EditedNeighbors", "FeatureWeighter", "TableEncoder")
+    assert ("training rows are in the file" in text) == (path.stem not in without_rows)
+
+
+@pytest.mark.filterwarnings("ignore:Parameter p is found in metric_params")
+@pytest.mark.parametrize(("p", "own", "shown"), [(None, 3, 3), (2, float("inf"), "inf")])
+def test_an_order_in_metric_params_is_the_chosen_one(run, p, own, shown):
+    model = nearkin.KNeighborsRegressorCV(1, metric="minkowski", p=p, metric_params={"p": own})
+    nearkin.save(model.fit([[0], [1], [3]], [0, 1, 3]), "m")
+    chosen = run("info", "m", "--json").json["chosen"]
+    assert (chosen["p"], "metric_params" in chosen) == (shown, False)
 
 
 def test_what_is_no_model(run, write):

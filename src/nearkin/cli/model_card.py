@@ -7,12 +7,13 @@ from typing import Any
 from rich.console import RenderableType
 from sklearn.base import is_classifier
 
-from nearkin.cli.answers import has_intervals, has_several_outputs
+from nearkin.cli.answers import has_intervals, has_several_outputs, holds_its_rows
 from nearkin.cli.fit_report import Summary, error_facts
 from nearkin.cli.model_notes import fitted_columns
 from nearkin.cli.model_summary import describe_model, model_facts
 from nearkin.cli.terminal import facts
 from nearkin.files.messages import some
+from nearkin.models.samplers.base import Sampler
 from nearkin.storage.forms.folder import FolderModel
 
 _MOST_NAMES_SHOWN = 30
@@ -36,7 +37,7 @@ def summarise(path: Path, model: Any, notes: dict[str, Any]) -> Summary:
         "target": notes.get("target"),
         "task": task,
         "classes": model.classes_.astype(str).tolist() if by_class and has_one_output else None,
-        "rows": len(model._cases().targets) if predicts else getattr(model, "n_samples_fit_", None),
+        "rows": _rows_held(model),
         "id": notes.get("id"),
         "columns": [
             {
@@ -51,6 +52,12 @@ def summarise(path: Path, model: Any, notes: dict[str, Any]) -> Summary:
         "error": notes.get("error"),
         "predict_flags": [flag for flag, is_offered in offers.items() if is_offered],
     }
+
+
+def _rows_held(model: Any) -> int | None:
+    if holds_its_rows(model):
+        return len(model._cases().targets)
+    return None if isinstance(model, Sampler) else getattr(model, "n_samples_fit_", None)
 
 
 def render(summary: Summary) -> Iterator[RenderableType]:

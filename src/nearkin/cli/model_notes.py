@@ -14,6 +14,7 @@ from nearkin.cli.training import Training
 from nearkin.files.kinds import Column, Kind
 from nearkin.files.values import Spelling
 from nearkin.metrics import Metric, make_metric
+from nearkin.models.samplers.base import Sampler
 from nearkin.tables import TableEncoder
 from nearkin.tables.codebook import Codebook
 from nearkin.tuning.auto.base import AutoModel
@@ -59,6 +60,8 @@ def fitted_metric(model: Any) -> Metric:
 
 def fitted_codebook(model: Any) -> Codebook | None:
     """What the model knows of its columns' kinds; None if it takes nothing but numbers."""
+    if isinstance(model, Sampler):  # it keeps only which rows it chose
+        return None
     if isinstance(model, AutoModel):
         return model._blend.coordinates.codebook
     if isinstance(model, FeatureWeighter):

@@ -33,7 +33,8 @@ def _chosen(model: Any) -> dict[str, Any]:
     chosen["scaling"] = chosen["scaling"] or "none"
     params = params_taken_by(chosen["metric"], model.metric_params or {})
     if takes_order(chosen["metric"], params):
-        chosen["p"] = model.p if math.isfinite(model.p) else "inf"
+        p = params.pop("p", model.p)
+        chosen["p"] = "inf" if p == math.inf else p
     if params:
         chosen["metric_params"] = {
             name: value.tolist() if isinstance(value, np.ndarray) else value
