@@ -46,10 +46,8 @@ def connected(scheduler: str | None, threads: int | None) -> Iterator[Any]:
     """A client, which is the current one meanwhile."""
     if scheduler and threads:
         raise ValueError("--threads does not apply with --scheduler, whose workers have their own.")
-    try:
-        from nearkin.distributed.cluster import local_cluster
-    except ModuleNotFoundError as error:
-        raise ValueError(str(error)) from None
+    # Ours first: if Dask is absent, it gives the command that installs it.
+    from nearkin.distributed.cluster import local_cluster  # isort: skip
     from distributed import Client, KilledWorker
 
     with ExitStack() as stack:

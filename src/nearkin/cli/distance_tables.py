@@ -11,13 +11,13 @@ from nearkin.files.table import Table
 _LONGITUDE = re.compile(r"(?<![a-z])(longitude|long?|lng)(?![a-z])|longitude", re.IGNORECASE)
 
 
-def refuse_gaps(table: Table, positions: list[int], X: pl.DataFrame) -> None:
+def refuse_gaps(table: Table, positions: list[int], X: pl.DataFrame, needed_by: str) -> None:
     for position, values in zip(positions, X, strict=True):
         if values.has_nulls():
             row = values.is_null().arg_true()[0]
             raise ValueError(
-                f"{table.place(position, row)} has no value, and this model needs one. Fill it in, "
-                f"or use --skip-row {table.rows[row]}."
+                f"{table.place(position, row)} has no value, and {needed_by} needs one. Fill it "
+                f"in, or use --skip-row {table.rows[row]}."
             )
 
 

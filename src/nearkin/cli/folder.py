@@ -24,7 +24,7 @@ from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.files.kinds import Column, Kind
 from nearkin.files.messages import quote
-from nearkin.files.parquet import ROW_LABELS, as_text, explaining_damage
+from nearkin.files.parquet import ROW_LABELS, explaining_damage, open_parquet, spell_column
 from nearkin.files.table import Table
 
 _IN_FLAGS = {
@@ -111,9 +111,8 @@ class Folder:
         return [self.path.absolute() / name for name in self.names]
 
     def _outline(self, name: str) -> tuple[dict[str, pl.DataType], int]:
-        with explaining_damage(str(self.path / name)):
-            scan = pl.scan_parquet(self.path.absolute() / name, glob=False, hive_partitioning=False)
-            return dict(scan.collect_schema()), scan.select(pl.len()).collect().item()
+        _, schema, height = open_parquet(self.path / name, str(self.path / name))
+        return dict(schema), height
 
     def _checked_height(self, name: str) -> int:
         types, height = self._outline(name)
@@ -183,7 +182,7 @@ def _read(path: Path, columns: dict[str, Column], digest: str | None) -> Any:
 def _values(stored: pl.Series, column: Column) -> pl.Series:
     """As a table of queries is read, so that a row is at distance 0 from its own copy there."""
     if column.kind == "category":
-        return column.text(as_text(stored), ())
+        return column.text(spell_column(stored), ())
     if column.kind == "boolean":
         return stored.cast(pl.Boolean)
     if column.kind == "date":

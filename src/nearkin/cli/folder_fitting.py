@@ -18,7 +18,15 @@ from nearkin.cli.model_notes import reading_notes
 from nearkin.cli.model_summary import describe_model
 from nearkin.cli.recipe import MOST_LEFT_OUT_IN_TURN, SPLIT_ROWS, Recipe
 from nearkin.cli.roles import Roles
-from nearkin.cli.training import FEWEST_ROWS, MOST_CODES, ROWS_PER_CODE, guess_task
+from nearkin.cli.training import (
+    FEWEST_ROWS,
+    MOST_CODES,
+    ROWS_PER_CODE,
+    guess_task,
+    refuse_a_class_a_row,
+    refuse_one_value,
+    require_targets,
+)
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.electorate import Electorate
@@ -48,7 +56,7 @@ def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
     features, left_out = folder.features(roles, target_at, recipe.distances)
     target = folder.column(target_at, roles.by_position(header, target_at).get(target_at))
     with folder.naming_cells(list(features.values())):
-        tuned = _estimator(recipe, "regression")
+        tuned = TUNED["regression"](**recipe.knn_arguments())
         tuned._begin_fit()  # so that a faulty flag is named before any row is read
         task, clue = _task(client, folder, target_at, target, order.task)
         target = replace(target, kind="category") if task == "classification" else target
@@ -56,8 +64,8 @@ def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
         table = folder.read(client, {target_at: target, **features}, digests)
         rows, targets = labelled_rows(table, target)
         _check_count(folder, target, rows.n_rows, table.n_rows)
-        tuned = _estimator(recipe, task)
-        error = _learn(tuned, rows, targets, task, len(features), recipe.seed)
+        tuned = TUNED[task](**recipe.knn_arguments())
+        error = _learn(tuned, rows, targets, target.name, task, len(features), recipe.seed)
 
     if order.output and digests:
         saved = FolderModel(
@@ -94,31 +102,19 @@ def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
     }
 
 
-def _estimator(recipe: Recipe, task: str) -> Any:
-    settings = {
-        "n_neighbors": recipe.neighbors or None,
-        **recipe.distances.arguments(),
-        "scaling": recipe.scaling or None,
-    }
-    return TUNED[task](**{name: value for name, value in settings.items() if value is not None})
-
-
 def _task(
     client: Any, folder: Folder, position: int, target: Column, given: str | None
 ) -> tuple[str, str | None]:
     """The task, and why it was guessed. A few distinct values of each file tell as much as all."""
-    name = quote(target.name)
     if given == "regression" and target.kind != "number":
         raise ValueError(
-            f"--task regression needs numbers, but {name} is stored as a {target.kind}."
+            f"--task regression needs numbers, but {quote(target.name)} is stored as a "
+            f"{target.kind}."
         )
     column = folder.read(client, {position: replace(target, kind="category")})
     found = in_order(client, column.map(_some_values))
     values = sorted({value for some, _ in found for value in some})
-    if len(values) == 1:
-        raise ValueError(
-            f"The target {name} has one value in every row: there is nothing to learn."
-        )
+    refuse_one_value(target.name, len(values))
     if given or not values:
         return given or "regression", None
     length = max(len(values), min(sum(count for _, count in found), MOST_CODES * ROWS_PER_CODE))
@@ -127,11 +123,7 @@ def _task(
 
 def _check_count(folder: Folder, target: Column, n_labelled: int, n_rows: int) -> None:
     name = quote(target.name)
-    if n_labelled < FEWEST_ROWS:
-        raise ValueError(
-            f"{folder.path} has {counted(n_labelled, 'row')} with a value of {name}; at least "
-            f"{FEWEST_ROWS} are needed."
-        )
+    require_targets(str(folder.path), target.name, n_labelled, FEWEST_ROWS)
     if n_labelled < n_rows:
         warn(
             f"{folder.path}: dropped {counted(n_rows - n_labelled, 'row')} with no value of {name}."
@@ -139,7 +131,7 @@ def _check_count(folder: Folder, target: Column, n_labelled: int, n_rows: int) -
 
 
 def _learn(
-    tuned: Any, rows: Blocks, targets: Blocks, task: str, width: int, seed: int
+    tuned: Any, rows: Blocks, targets: Blocks, name: str, task: str, width: int, seed: int
 ) -> HeldOutError:
     """Leaves `tuned` fitted on all rows, with the setting that it chose without those held out."""
     client, by_class = rows.client, task == "classification"
@@ -153,11 +145,8 @@ def _learn(
         return error_of(as_one_fold(predictions.astype(kind)), truth.astype(kind), by_class, None)
 
     everyone, marks = voters_of(rows, targets, task)
-    if by_class and len(everyone.classes[0]) == rows.n_rows:
-        raise ValueError(
-            "The target differs in every row, so it has no classes to learn. Choose another "
-            "--target, or --task regression if it holds amounts."
-        )
+    if by_class:
+        refuse_a_class_a_row(name, len(everyone.classes[0]), rows.n_rows)
     encoders, known_marks = Encoders(rows.among(others), width), marks.among(others)
     known = everyone.of(known_marks)
     if known_marks.n_rows > MOST_LEFT_OUT_IN_TURN:

@@ -98,7 +98,7 @@ class QueryReader:
             date_order=values.spelling.date_order or self.habit.date_order,
         )
         if self.codebook is None and not fitted_metric(self.model).allows_gaps:
-            refuse_gaps(table, list(column_at), values.frame)
+            refuse_gaps(table, list(column_at), values.frame, "this model")
         self.blind_spots.add(table, column_at, values.frame)
         return column_at, values.frame
 

@@ -70,20 +70,23 @@ class Recipe:
             random_state=self.seed,
         )
 
-    def _tuned_knn(self, training: Training, cv: Any) -> Any:
-        from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
-
-        settings = {
+    def knn_arguments(self) -> dict[str, Any]:
+        """The lists to try that flags gave. The others keep the tuned estimators' defaults."""
+        given = {
             "n_neighbors": self.neighbors or None,
             **self.distances.arguments(),
             "scaling": self.scaling or None,
-            "cv": cv,
-            "n_jobs": self.threads,
         }
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _tuned_knn(self, training: Training, cv: Any) -> Any:
+        from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
+
+        settings = {**self.knn_arguments(), "cv": cv, "n_jobs": self.threads}
         if not training.by_class and training.roles.held_out_by != "random":
             settings["scoring"] = "neg_mean_squared_error"  # R² needs a spread within each fold
         tuned = KNeighborsClassifierCV if training.by_class else KNeighborsRegressorCV
-        return tuned(**{name: value for name, value in settings.items() if value is not None})
+        return tuned(**settings)
 
     def _one_split(self, training: Training) -> Any:
         from sklearn.model_selection import ShuffleSplit

@@ -7,7 +7,12 @@ import numpy as np
 import polars as pl
 
 from nearkin._base import Array, Positions
-from nearkin.cli.distance_tables import check_distances, drop_unlabelled, latitude_first
+from nearkin.cli.distance_tables import (
+    check_distances,
+    drop_unlabelled,
+    latitude_first,
+    refuse_gaps,
+)
 from nearkin.cli.distances import Distances
 from nearkin.cli.roles import Roles, column_for
 from nearkin.files.kinds import Column, first_code, number_column
@@ -110,17 +115,21 @@ def prepare(
 
 def with_a_target(table: Table, name: str, text: pl.Series, fewest: int) -> Table:
     labelled = table.filter(text.is_not_null())
-    if len(labelled.rows) < fewest:
-        raise ValueError(
-            f"{table.source} has {counted(len(labelled.rows), 'row')} with a value of "
-            f"{quote(name)}; at least {fewest} are needed."
-        )
+    require_targets(table.source, name, len(labelled.rows), fewest)
     if dropped := table.rows.filter(text.is_null()).to_list():
         warn(
             f"{table.source}: dropped {counted(len(dropped), 'row')} with no value of "
             f"{quote(name)} (row {some(dropped)})."
         )
     return labelled
+
+
+def require_targets(source: str, name: str, n_labelled: int, fewest: int) -> None:
+    if n_labelled < fewest:
+        raise ValueError(
+            f"{source} has {counted(n_labelled, 'row')} with a value of {quote(name)}; at least "
+            f"{fewest} are needed."
+        )
 
 
 def row_names(table: Table, id_column: str | None) -> Array:
@@ -142,12 +151,7 @@ def codes_of(
 ) -> Positions:
     """The rank of each row's value among the distinct ones."""
     values = read_values(table, {position: column}, given).frame.to_series()
-    if values.has_nulls():
-        row = values.is_null().arg_true()[0]
-        raise ValueError(
-            f"{table.place(position, row)} has no value, and {flag} needs one. Fill it in, or use "
-            f"--skip-row {table.rows[row]}."
-        )
+    refuse_gaps(table, [position], values.to_frame(), flag)
     if values.n_unique() < fewest:
         raise ValueError(
             f"{flag} needs at least {fewest} different values, but {table.source} has "
@@ -220,18 +224,25 @@ def guess_task(label: Column, text: pl.Series, role: str | None) -> tuple[str, s
     return "regression", "the target holds numbers"
 
 
-def _check_target(training: Training) -> None:
-    name, y = quote(training.target.name), training.y
-    if y.n_unique() == 1:
+def refuse_one_value(name: str, n_values: int) -> None:
+    if n_values == 1:
         raise ValueError(
-            f"The target {name} has one value in every row: there is nothing to learn."
+            f"The target {quote(name)} has one value in every row: there is nothing to learn."
         )
-    if training.task == "classification":
-        lone = y.filter(y.is_unique()).to_list()
-        if len(lone) == len(y):
-            raise ValueError(
-                f"The target {name} differs in every row, so it has no classes to learn. Choose "
-                "another --target, or --task regression if it holds amounts."
-            )
-        if lone:
+
+
+def refuse_a_class_a_row(name: str, n_classes: int, n_rows: int) -> None:
+    if n_classes == n_rows:
+        raise ValueError(
+            f"The target {quote(name)} differs in every row, so it has no classes to learn. Choose "
+            "another --target, or --task regression if it holds amounts."
+        )
+
+
+def _check_target(training: Training) -> None:
+    name, y = training.target.name, training.y
+    refuse_one_value(name, y.n_unique())
+    if training.by_class:
+        refuse_a_class_a_row(name, y.n_unique(), len(y))
+        if lone := y.filter(y.is_unique()).to_list():
             warn(f"Only one row has the class {some(lone)}, which is too few to learn it well.")

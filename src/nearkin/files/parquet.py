@@ -16,10 +16,7 @@ ROW_LABELS = re.compile(r"^__index_level_\d+__$")
 
 
 def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[Table]:
-    with explaining_damage(source):
-        scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-        schema = scan.collect_schema()
-        height = scan.select(pl.len()).collect().item()
+    scan, schema, height = open_parquet(path, source)
     limits.check_columns(len(schema), source)
     if is_held_whole:
         limits.check_cells(height * len(schema), source)
@@ -33,11 +30,18 @@ def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[Table
         yield Table(
             source,
             headings,
-            pl.DataFrame({str(at): as_text(values) for at, values in enumerate(stored)}),
+            pl.DataFrame({str(at): spell_column(values) for at, values in enumerate(stored)}),
             pl.int_range(start + 1, start + 1 + stored.height, eager=True),
             types=pl.repeat(letters, stored.height, eager=True),
             stored={} if is_held_whole else dict(enumerate(stored)),
         )
+
+
+def open_parquet(path: Path, source: str) -> tuple[pl.LazyFrame, pl.Schema, int]:
+    """The file's rows, still unread; its columns' types; and its number of rows."""
+    with explaining_damage(source):
+        scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+        return scan, scan.collect_schema(), scan.select(pl.len()).collect().item()
 
 
 @contextmanager
@@ -60,7 +64,7 @@ def _letter(dtype: pl.DataType) -> str:
     return records.BOOLEAN if dtype == pl.Boolean else records.TEXT
 
 
-def as_text(values: pl.Series) -> pl.Series:
+def spell_column(values: pl.Series) -> pl.Series:
     dtype = values.dtype
     if dtype.is_nested():
         values = pl.Series([records.spell(value)[0] for value in values.to_list()])
