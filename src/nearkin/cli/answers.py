@@ -49,7 +49,7 @@ def has_intervals(model: Any) -> bool:
 
 
 def holds_its_rows(model: Any) -> bool:
-    """That of a folder does not: its rows are on a cluster's workers."""
+    """True of any predictor but a folder's, whose rows are on a cluster's workers."""
     return hasattr(model, "_cases")
 
 

@@ -43,7 +43,7 @@ def evaluate(
     with working("Evaluating"):
         from nearkin.cli import evaluation
         from nearkin.cli.answers import Wanted
-        from nearkin.cli.on_cluster import predictor_in
+        from nearkin.cli.loading import predictor_in
 
         with predictor_in(model, Wanted(), scheduler, threads) as (predictor, notes):
             typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)

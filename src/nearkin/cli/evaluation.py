@@ -12,13 +12,13 @@ from sklearn.base import is_classifier
 
 from nearkin._base import Array
 from nearkin.cli.answers import has_intervals, has_several_outputs, holds_its_rows
-from nearkin.cli.fit_report import Summary, amount, error_in_words
+from nearkin.cli.error_summary import amount, error_in_words
 from nearkin.cli.labelled import read_groups, read_targets
-from nearkin.cli.learning import LEVEL, as_one_fold, error_of, measure_of
+from nearkin.cli.measuring import LEVEL, as_one_fold, error_of, measure_of
 from nearkin.cli.model_notes import fitted_spelling, fitted_target
 from nearkin.cli.predicting import QueryReader
 from nearkin.cli.rewording import in_terms_of
-from nearkin.cli.terminal import facts, printable
+from nearkin.cli.terminal import Summary, facts, printable
 from nearkin.files.messages import counted, some, warn
 from nearkin.files.table import Table
 from nearkin.files.values import Spelling

@@ -9,24 +9,16 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
+from nearkin.cli.error_summary import error_facts
 from nearkin.cli.learning import Learned
 from nearkin.cli.model_notes import fitted_metric
 from nearkin.cli.model_summary import describe_model, model_facts
-from nearkin.cli.terminal import facts, printable
+from nearkin.cli.terminal import Summary, facts, printable
 from nearkin.cli.training import Training
 from nearkin.files.kinds import Column
 from nearkin.files.messages import counted, some
 
-Summary = dict[str, Any]
-
 _MOST_COLUMNS_SHOWN = 30
-_FEW_ROWS = 50
-_HELD_OUT = {
-    "random": "held-out rows",
-    "groups": "rows of held-out groups",
-    "time": "later rows",
-    "validation": "rows of the validation table",
-}
 _GAPS = {
     "skipped": "left empty: two rows are compared on the columns that both have",
     "filled": "marked as missing, and in numbers filled with the column's typical value",
@@ -99,11 +91,15 @@ def _column_table(columns: list[dict[str, Any]], left_out: dict[str, str]) -> Ta
         table.add_row(counted(len(plain), "column"), "number", f"{gaps:,}")
         columns = [column for column in columns if column not in plain]
     for column in columns:
-        reading = ", ".join(filter(None, [column["kind"], column["details"]]))
+        reading = reading_of(column)
         table.add_row(printable(column["name"]), printable(reading), f"{column['missing']:,}")
     for name, reason in left_out.items():
         table.add_row(printable(name), f"left out: {reason}", "")
     return table
+
+
+def reading_of(column: dict[str, Any]) -> str:
+    return ", ".join(filter(None, [column["kind"], column["details"]]))
 
 
 def choices(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -121,37 +117,3 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     yield from error_facts(summary["error"])
     saved = summary["model_file"]
     yield "File", f"saved to {saved}" if saved else "not saved (-o FILE saves it)"
-
-
-def error_facts(error: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    by_class = error["measure"] != "rmse"
-    yield "Error", error_in_words(error, _HELD_OUT[error["held_out_by"]])
-    yield "Training", f"{amount(error, 'training')} on the model's own rows, which flatters it"
-    guess = "the commonest class" if by_class else "the mean"
-    yield "Baseline", f"{amount(error, 'constant_guess')}, guessing {guess}"
-    if error["linear_model"] is not None:
-        linear = "logistic regression" if by_class else "ridge regression"
-        yield "Linear", f"{amount(error, 'linear_model')}, by {linear}"
-    if error["model"] >= error["constant_guess"]:
-        yield "Caution", "The model does no better than that constant guess."
-    elif error["linear_model"] is not None and error["linear_model"] < error["low"]:
-        yield "Caution", "The linear model does clearly better on this table."
-    if error["rows"] < _FEW_ROWS:
-        yield "Caution", "With so few rows, the error is a rough figure."
-
-
-def error_in_words(error: dict[str, Any], rows: str) -> str:
-    ends = " to ".join(amount(error, end).removesuffix(" wrong") for end in ("low", "high"))
-    interval = f"{error['level']:.0%} confidence interval {ends}"
-    if error["measure"] == "rmse":
-        basis = f"root mean square, on {error['rows']:,} {rows}"
-    else:
-        basis = f"{round(error['model'] * error['rows']):,} of {error['rows']:,} {rows}"
-    return f"{amount(error, 'model')} ({basis}); {interval}"
-
-
-def amount(error: dict[str, Any], key: str) -> str:
-    value = error[key]
-    if error["measure"] != "rmse":
-        return f"{value:.1%} wrong"
-    return f"{value:,.0f}" if 1e3 <= value < 1e15 else f"{value:.4g}"

@@ -9,15 +9,15 @@ import polars as pl
 from sklearn.model_selection import ShuffleSplit
 
 from nearkin._base import Array, Positions
-from nearkin.cli.fit_report import Summary
 from nearkin.cli.folder import Folder
 from nearkin.cli.folder_models import TUNED, labelled_rows, voters_of
 from nearkin.cli.holding_out import ENOUGH_ROWS, FOLDS
-from nearkin.cli.learning import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
+from nearkin.cli.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.cli.model_notes import reading_notes
 from nearkin.cli.model_summary import describe_model
 from nearkin.cli.recipe import MOST_LEFT_OUT_IN_TURN, SPLIT_ROWS, Recipe
 from nearkin.cli.roles import Roles
+from nearkin.cli.terminal import Summary
 from nearkin.cli.training import (
     FEWEST_ROWS,
     MOST_CODES,

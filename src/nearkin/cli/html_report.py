@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nearkin._atomic import atomic_write
-from nearkin.cli.fit_report import Summary, choices
+from nearkin.cli.fit_report import choices, reading_of
 from nearkin.cli.learning import Learned
+from nearkin.cli.terminal import Summary
 from nearkin.cli.training import Training
 from nearkin.report import ColumnReading, Errors, Findings, Rows, render_page
 
@@ -41,9 +42,7 @@ def write_report(
 
 def _columns(summary: Summary) -> list[ColumnReading]:
     used = [
-        ColumnReading(
-            each["name"], ", ".join(filter(None, [each["kind"], each["details"]])), each["missing"]
-        )
+        ColumnReading(each["name"], reading_of(each), each["missing"])
         for each in summary["columns"]
     ]
     unused = summary["left_out"].items()

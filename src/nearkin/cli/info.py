@@ -13,7 +13,7 @@ def info(model: options.ModelPath, as_json: options.JsonReport = False) -> None:
 
     with working("Loading"):
         from nearkin.cli import model_card
-        from nearkin.cli.predicting import load_model
+        from nearkin.cli.loading import load_model
 
         summary = model_card.summarise(model, *load_model(model))
     if as_json:

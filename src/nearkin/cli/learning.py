@@ -12,37 +12,21 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
-from nearkin._base import Array, Positions
+from nearkin._base import Positions
 from nearkin.cli import holding_out
 from nearkin.cli.cautions import said_already, warn_of_flattery, warn_of_overlap
 from nearkin.cli.labelled import Labelled
+from nearkin.cli.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.cli.recipe import Recipe
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.training import Training
 from nearkin.models.explaining import Origin
 from nearkin.tables import TableEncoder
 from nearkin.tuning import progress
-from nearkin.tuning.estimate import ErrorEstimate, judge
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.held_out import HeldOut, held_out_answers
 
-LEVEL = 0.95
 _RIDGE_PENALTIES = np.logspace(-3, 4, 15)
-
-
-@dataclass(frozen=True)
-class HeldOutError:
-    measure: str  # "misclassification_rate" or "rmse"
-    model: float
-    low: float
-    high: float
-    level: float
-    training: float  # of the final model, on its own rows
-    constant_guess: float  # always the commonest class, or the mean
-    linear_model: float | None  # None if the table holds distances
-    held_out_by: str  # "random", "groups", "time" or "validation"
-    rows: int
-    folds: int
 
 
 @dataclass(frozen=True)
@@ -96,21 +80,6 @@ def learn(training: Training, recipe: Recipe, validation: Labelled | None = None
         1 if validation else len(folds),
     )
     return Learned(model, error, judged, answers["model"])
-
-
-def measure_of(by_class: bool) -> str:
-    return "misclassification_rate" if by_class else "rmse"
-
-
-def error_of(held: HeldOut, y: Array, by_class: bool, groups: Positions | None) -> ErrorEstimate:
-    # Without groups, rows that come in order would be taken for a time series.
-    groups = np.arange(len(y)) if groups is None else groups
-    return judge(held, None, y, by_class, groups, level=LEVEL)
-
-
-def as_one_fold(predictions: Array) -> HeldOut:
-    rows = np.arange(len(predictions))
-    return HeldOut(rows, np.zeros_like(rows), {"predict": predictions})
 
 
 def _check_neighbors(training: Training, recipe: Recipe) -> None:

@@ -8,10 +8,10 @@ from rich.console import RenderableType
 from sklearn.base import is_classifier
 
 from nearkin.cli.answers import has_intervals, has_several_outputs, holds_its_rows
-from nearkin.cli.fit_report import Summary, error_facts
+from nearkin.cli.error_summary import error_facts
 from nearkin.cli.model_notes import fitted_columns
 from nearkin.cli.model_summary import describe_model, model_facts
-from nearkin.cli.terminal import facts
+from nearkin.cli.terminal import Summary, facts
 from nearkin.files.messages import some
 from nearkin.models.samplers.base import Sampler
 from nearkin.storage.forms.folder import FolderModel

@@ -1,4 +1,4 @@
-"""The folder's side of each command: refuses flags, connects, and only then loads the rest."""
+"""`fit` and `neighbors` on a folder: they refuse flags, connect, and only then load the rest."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,6 @@ from nearkin.cli.progress_bars import working
 from nearkin.cli.terminal import send_json, show
 
 if TYPE_CHECKING:
-    from nearkin.cli.answers import Wanted
     from nearkin.cli.recipe import Recipe
     from nearkin.cli.roles import Roles
 
@@ -40,33 +39,6 @@ def fit(
         send_json(summary)
     else:
         show(fit_report.render(summary))
-
-
-@contextmanager
-def predictor_in(
-    path: Path, wanted: "Wanted", scheduler: str | None, threads: int | None
-) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """The model of any file, checked for what is wanted of it, and its notes."""
-    from nearkin.cli.predicting import load_model
-    from nearkin.storage.forms.folder import FolderModel
-
-    model, notes = load_model(path)
-    if not isinstance(model, FolderModel):
-        if scheduler:
-            raise ValueError(
-                f"--scheduler is for a model fitted on a folder; {path} holds its rows."
-            )
-        if not hasattr(model, "predict"):
-            raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
-        getattr(model, "model_", model).set_params(n_jobs=threads)
-        wanted.check(model)
-        yield model, notes
-        return
-    with connected(scheduler, threads) as client:
-        from nearkin.cli.folder_models import check_offer, indexed, open_folder
-
-        check_offer(model, wanted)
-        yield indexed(client, open_folder(model), model, notes), notes
 
 
 @contextmanager

@@ -66,7 +66,7 @@ def predict(
     with working("Predicting") as bar:
         from nearkin.cli.answers import Wanted
         from nearkin.cli.delivery import deliver
-        from nearkin.cli.on_cluster import predictor_in
+        from nearkin.cli.loading import predictor_in
         from nearkin.cli.predicting import with_predictions
 
         wanted = Wanted(interval, probabilities, explain)

@@ -5,7 +5,6 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -13,24 +12,15 @@ import polars as pl
 from nearkin.cli.answers import Wanted, new_columns
 from nearkin.cli.distance_tables import refuse_gaps
 from nearkin.cli.model_notes import fitted_codebook, fitted_columns, fitted_metric, fitted_spelling
-from nearkin.cli.rewording import in_flags, in_terms_of
+from nearkin.cli.rewording import in_terms_of
 from nearkin.files.kinds import Column
 from nearkin.files.messages import Tally, counted, quote, some, warn
 from nearkin.files.table import Table
 from nearkin.files.values import Spelling, read_values
-from nearkin.storage import read_model
 from nearkin.tables.codebook import Codebook
 
 # In fewer rows, a column may be all gaps by chance.
 _ROWS_TO_MISS_A_COLUMN = 5
-
-
-def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
-    with warnings.catch_warnings(record=True) as caught:  # loading builds the index again
-        model, notes = read_model(path)
-    for warning in caught:
-        warn(in_flags(str(warning.message)))
-    return model, notes
 
 
 def with_predictions(

@@ -10,6 +10,8 @@ from typing import Any
 from rich.console import Console, RenderableType
 from rich.table import Table
 
+Summary = dict[str, Any]  # all that a command says, as plain values: its JSON
+
 # Control characters, line breaks, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _UNWRAPPED = 10_000
@@ -46,8 +48,8 @@ def show(parts: Iterable[RenderableType]) -> None:
     send([text.encode(sys.stdout.encoding, "backslashreplace")])
 
 
-def send_json(value: Any) -> None:
-    send([json.dumps(value, indent=2, default=str).encode(), b"\n"])
+def send_json(summary: Summary) -> None:
+    send([json.dumps(summary, indent=2, default=str).encode(), b"\n"])
 
 
 def send(chunks: Iterable[bytes]) -> None:

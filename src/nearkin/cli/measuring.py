@@ -1,0 +1,41 @@
+"""The error of some predictions, as `fit` and `evaluate` both measure it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin._base import Array, Positions
+from nearkin.tuning.estimate import ErrorEstimate, judge
+from nearkin.tuning.held_out import HeldOut
+
+LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class HeldOutError:
+    measure: str  # "misclassification_rate" or "rmse"
+    model: float
+    low: float
+    high: float
+    level: float
+    training: float  # of the final model, on its own rows
+    constant_guess: float  # always the commonest class, or the mean
+    linear_model: float | None  # None if the table holds distances
+    held_out_by: str  # "random", "groups", "time" or "validation"
+    rows: int
+    folds: int
+
+
+def measure_of(by_class: bool) -> str:
+    return "misclassification_rate" if by_class else "rmse"
+
+
+def error_of(held: HeldOut, y: Array, by_class: bool, groups: Positions | None) -> ErrorEstimate:
+    # Without groups, rows that come in order would be taken for a time series.
+    groups = np.arange(len(y)) if groups is None else groups
+    return judge(held, None, y, by_class, groups, level=LEVEL)
+
+
+def as_one_fold(predictions: Array) -> HeldOut:
+    rows = np.arange(len(predictions))
+    return HeldOut(rows, np.zeros_like(rows), {"predict": predictions})
