@@ -18,6 +18,7 @@ from nearkin.distributed.electorate import Electorate
 from nearkin.distributed.graph import Graph
 from nearkin.distributed.index import ShardedIndex
 from nearkin.models.voting import Question
+from nearkin.tuning.folds import refuse_weightless
 from nearkin.tuning.row_scores import Scores, row_score
 from nearkin.tuning.scorers import Judged, Scorer
 
@@ -29,12 +30,7 @@ class Judge:
         self._scorer, self._electorate = scorer, electorate
         self._truth = electorate.voters(np.concatenate(marks))
         self._size = sum(each.nbytes for each in marks)
-        weights = self._truth[0].sample_weight
-        if weights is not None and not weights.any():
-            raise ValueError(
-                "sample_weight is zero for all the test rows of a fold, so it has no score. "
-                "Drop the rows of weight 0, or use fewer folds."
-            )
+        refuse_weightless(self._truth[0].sample_weight)
         self._mean = row_score(scorer.scoring, self._truth)
         weights = self._mean and self._mean.weights
         self._weights = None if weights is None else weights / weights.max()
@@ -57,10 +53,7 @@ class Judge:
 
     def from_sums(self, sums: Floats) -> Scores:
         assert self._mean is not None
-        weights = np.ones(self._truth[0].n_rows) if self._weights is None else self._weights
-        means = sums[0] / weights.sum()
-        scatter = sums[2] - 2 * means * sums[1] + means * means * np.square(weights).sum()
-        return self._mean.finish(Scores(means, np.sqrt(np.maximum(scatter, 0)) / weights.sum()))
+        return self._mean.from_sums(sums[0], sums[1], sums[2], self._truth[0].n_rows)
 
     def from_answers(
         self, wants_errors: bool, *outcomes: Outcome

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import model_selection
 
-from nearkin._base import Array, Positions
+from nearkin._base import Array, Floats, Positions
 from nearkin.models.targets import refuse_gaps
 
 # The folds used when groups are given without a `cv`.
@@ -57,6 +57,14 @@ def refuse_leaks(folds: list[Fold]) -> None:
                 f"Split {number} of cv both trains and tests on row {shared[0]}, which would "
                 "flatter the error. Keep the two apart."
             )
+
+
+def refuse_weightless(test_weights: Floats | None) -> None:
+    if test_weights is not None and not test_weights.any():
+        raise ValueError(
+            "sample_weight is zero for all the test rows of a fold, so it has no score. "
+            "Drop the rows of weight 0, or use fewer folds."
+        )
 
 
 def dealt_folds(

@@ -17,7 +17,7 @@ from nearkin.metrics.points import Points
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers, Question, ask
 from nearkin.search import Searcher
-from nearkin.tuning.folds import Fold
+from nearkin.tuning.folds import Fold, refuse_weightless
 from nearkin.tuning.grid import Grid
 from nearkin.tuning.inputs import Data, Split, new_encoder, resolve_scaling, split
 from nearkin.tuning.row_scores import Scores, row_score
@@ -61,11 +61,7 @@ class Path:
         else:
             judged = self.data.among(fold.test)
             voters, truth = ([each.among(rows) for each in self.voters] for rows in fold)
-        if judged.sample_weight is not None and not judged.sample_weight.any():
-            raise ValueError(
-                "sample_weight is zero for all the test rows of a fold, so it has no score. "
-                "Drop the rows of weight 0, or use fewer folds."
-            )
+        refuse_weightless(judged.sample_weight)
 
         results = np.empty((2, *self.grid.shape))
         for scaling_at, scaling in enumerate(self.grid.scaling):

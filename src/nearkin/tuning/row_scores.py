@@ -30,7 +30,7 @@ class RowScore(NamedTuple):
 
     def over(self, batches: Iterable[Answers], shape: tuple[int, int], n_rows: int) -> Scores:
         """Score the answers for `n_rows` rows."""
-        weights = np.ones(n_rows) if self.weights is None else self.weights / self.weights.max()
+        weights = self._scaled_weights(n_rows)
         sums, cross, squares = np.zeros((3, *shape))
         for answers in batches:
             weight = weights[answers.queries]
@@ -38,10 +38,18 @@ class RowScore(NamedTuple):
             sums[:, answers.weighting] += weighted.sum(axis=1)
             cross[:, answers.weighting] += np.einsum("km,m->k", weighted, weight)
             squares[:, answers.weighting] += np.einsum("km,km->k", weighted, weighted)
+        return self.from_sums(sums, cross, squares, n_rows)
+
+    def from_sums(self, sums: Floats, cross: Floats, squares: Floats, n_rows: int) -> Scores:
+        """From the sums of w t, w² t and w² t², for the terms t and weights w of at most 1."""
+        weights = self._scaled_weights(n_rows)
         total = weights.sum()
         means = sums / total
         scatter = squares - 2 * means * cross + means * means * np.square(weights).sum()
         return self.finish(Scores(means, np.sqrt(np.maximum(scatter, 0)) / total))
+
+    def _scaled_weights(self, n_rows: int) -> Floats:
+        return np.ones(n_rows) if self.weights is None else self.weights / self.weights.max()
 
 
 def row_score(name: object, truth: list[Voters]) -> RowScore | None:
