@@ -1,4 +1,4 @@
-"""What every layer shares: the classes of warnings and errors, and the names of array types."""
+"""What every layer shares: names of array types, warnings, errors, and the import of an extra."""
 
 from importlib import import_module
 from typing import Any

@@ -12,7 +12,6 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from nearkin._base import Array, Floats, Positions
-from nearkin.tables import Table
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.inputs import placed_in_table
 
@@ -41,8 +40,7 @@ def held_out_answers(
 
     An estimator that tunes itself does so again in each fold, and is given the `groups` there.
     """
-    if not isinstance(X, Table):
-        (X,) = indexable(X)
+    (X,) = indexable(X)
     is_pairwise = get_tags(estimator).input_tags.pairwise
     if is_pairwise and np.shape(X) != (len(y), len(y)):
         raise ValueError(
@@ -67,14 +65,10 @@ def held_out_answers(
 
 
 def take_rows(X: Any, rows: Positions, axis: int = 0) -> Any:
-    if isinstance(X, Table):
-        return X.take(rows)
     return _safe_indexing(np.asarray(X) if axis and isinstance(X, list) else X, rows, axis=axis)
 
 
 def _column_names(X: Any) -> Sequence[Any] | None:
-    if isinstance(X, Table):
-        return X.names
     return nw.from_native(X).columns if nw.dependencies.is_into_dataframe(X) else None
 
 

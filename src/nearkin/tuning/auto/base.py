@@ -27,7 +27,7 @@ from nearkin.tuning.auto.members import FAMILIES, RECIPES, Task, member_names
 from nearkin.tuning.auto.trials import (
     Trials,
     fit_member,
-    index,
+    manhattan_searcher,
     normalised,
     run_trials,
     trial_folds,
@@ -160,8 +160,8 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
 
     def _adopt(self, blend: Blend, measured: Array, table: Table, y: Array) -> None:
         """Take on the result of a fit, or of a model file."""
-        self._searcher, self._table, self._y = index(measured, self.n_jobs), table, y
-        self._blend = blend
+        self._searcher = manhattan_searcher(measured, self.n_jobs)
+        self._table, self._y, self._blend = table, y, blend
 
     @property
     def blend_(self) -> dict[str, float]:

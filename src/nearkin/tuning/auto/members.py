@@ -22,14 +22,6 @@ from nearkin.tuning.weighting.examples import Examples
 from nearkin.tuning.weighting.learning import Learned
 
 FAMILIES = ("rbf", "knn", "local", "svm")
-# The distances that members use: the power, whether it is even, and whether it must be local.
-DISTANCES = {
-    "neighbours": (1, False, True),
-    "manhattan": (1, False, False),
-    "euclidean": (2, False, False),
-    "even": (2, True, False),
-}
-
 _MOST_TUNING_QUERIES = 4000
 _LOCAL_NEIGHBOURS, _LOCAL_ALPHA = 500, 0.03
 _MOST_LOCAL_COORDINATES = 120
@@ -105,6 +97,22 @@ def _svm(rows: Array, learned: Learned, task: Task) -> list[Any]:
         else None
         for each in (marks[1:] if len(marks) == 2 else marks)
     ]
+
+
+class Distance(NamedTuple):
+    """One that members use. `learn` says what the last two do."""
+
+    power: int
+    is_even: bool = False
+    is_local: bool = False
+
+
+DISTANCES = {
+    "neighbours": Distance(1, is_local=True),
+    "manhattan": Distance(1),
+    "euclidean": Distance(2),
+    "even": Distance(2, is_even=True),
+}
 
 
 class Recipe(NamedTuple):

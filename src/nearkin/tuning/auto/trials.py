@@ -118,9 +118,10 @@ def _try_fold(
         return distances[key]
 
     yardstick = normalised(distance("neighbours"))
-    searcher = index(_widened_if_few(yardstick.stretch(rows, coordinates.sources)), task.n_jobs)
+    measured = _widened_if_few(yardstick.stretch(rows, coordinates.sources))
+    searcher = manhattan_searcher(measured, task.n_jobs)
     remote = remoteness(searcher, yardstick.stretch(queries, coordinates.sources), task.n_jobs)
-    del searcher
+    del measured, searcher
     scores: dict[str, Floats] = {}
     for number, name in enumerate(names):
         if scores and time.monotonic() > deadline:
@@ -153,7 +154,7 @@ def normalised(learned: Learned) -> Learned:
     return learned._replace(weights=learned.weights / (learned.weights.sum() or 1.0))
 
 
-def index(rows: Array, n_jobs: int | None) -> Searcher:
+def manhattan_searcher(rows: Array, n_jobs: int | None) -> Searcher:
     return Searcher(rows, make_metric("manhattan"), n_jobs=n_jobs, copy=False)
 
 

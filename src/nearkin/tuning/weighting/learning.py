@@ -64,7 +64,10 @@ def learn(
     allowed: Array | None = None,
     deadline: float = math.inf,
 ) -> Learned:
-    """With `is_even`, one weight serves all columns. Only those `allowed` get any."""
+    """With `is_even`, one weight serves all columns. Only those `allowed` get any.
+
+    `is_local` keeps the ridge high enough for the weights to suit a search for neighbours.
+    """
     columns = np.unique(loss.sources)
     columns = columns if allowed is None else columns[allowed[columns]]
     if not len(columns):
