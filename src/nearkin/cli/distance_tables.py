@@ -1,4 +1,4 @@
-"""What some distances need of a table: no gaps, two coordinates, or a column for each row."""
+"""What some distances need of a table: two coordinates, or a column for each row."""
 
 import re
 
@@ -9,16 +9,6 @@ from nearkin.files.messages import counted, quote, some, warn
 from nearkin.files.table import Table
 
 _LONGITUDE = re.compile(r"(?<![a-z])(longitude|long?|lng)(?![a-z])|longitude", re.IGNORECASE)
-
-
-def refuse_gaps(table: Table, positions: list[int], X: pl.DataFrame, needed_by: str) -> None:
-    for position, values in zip(positions, X, strict=True):
-        if values.has_nulls():
-            row = values.is_null().arg_true()[0]
-            raise ValueError(
-                f"{table.place(position, row)} has no value, and {needed_by} needs one. Fill it "
-                f"in, or use --skip-row {table.rows[row]}."
-            )
 
 
 def latitude_first(table: Table, features: dict[int, Column]) -> dict[int, Column]:

@@ -10,13 +10,12 @@ from typing import Any
 import polars as pl
 
 from nearkin.cli.answers import Wanted, new_columns
-from nearkin.cli.distance_tables import refuse_gaps
 from nearkin.cli.model_notes import fitted_codebook, fitted_columns, fitted_metric, fitted_spelling
 from nearkin.cli.rewording import in_terms_of
 from nearkin.files.kinds import Column
 from nearkin.files.messages import Tally, counted, quote, some, warn
 from nearkin.files.table import Table
-from nearkin.files.values import Spelling, read_values
+from nearkin.files.values import Spelling, read_values, refuse_gaps
 from nearkin.tables.codebook import Codebook
 
 # In fewer rows, a column may be all gaps by chance.

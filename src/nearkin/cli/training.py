@@ -11,7 +11,6 @@ from nearkin.cli.distance_tables import (
     check_distances,
     drop_unlabelled,
     latitude_first,
-    refuse_gaps,
 )
 from nearkin.cli.distances import Distances
 from nearkin.cli.roles import Roles, column_for
@@ -19,7 +18,7 @@ from nearkin.files.kinds import Column, first_code, number_column
 from nearkin.files.lookalikes import point_out_figures
 from nearkin.files.messages import counted, quote, some, warn
 from nearkin.files.table import Table
-from nearkin.files.values import Spelling, Values, read_values
+from nearkin.files.values import Spelling, Values, read_values, refuse_gaps
 
 # One row to hold out, and two to choose on.
 FEWEST_ROWS = 3

@@ -114,6 +114,16 @@ def read_values(
     return Values(frame, ways, replace(given, decimal=agreed["number"], date_order=agreed["date"]))
 
 
+def refuse_gaps(table: Table, positions: list[int], X: pl.DataFrame, needed_by: str) -> None:
+    for position, values in zip(positions, X, strict=True):
+        if values.has_nulls():
+            row = values.is_null().arg_true()[0]
+            raise ValueError(
+                f"{table.place(position, row)} has no value, and {needed_by} needs one. Fill it "
+                f"in, or use --skip-row {table.rows[row]}."
+            )
+
+
 @dataclass(frozen=True)
 class _Reader:
     table: Table
