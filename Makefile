@@ -9,8 +9,9 @@ demo: .venv/installed-core
 	$(BIN)/nearkin fit examples/penguins.csv --target species -o penguins.nearkin
 	$(BIN)/nearkin predict penguins.nearkin examples/new-penguins.csv
 
+# Two workers fill the cores, and BLAS threads that wait for one would slow both.
 test: .venv/installed-test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 sklearn-tests: .venv/installed-test
 	$(BIN)/python -m tests.sklearn_suite

@@ -3,8 +3,8 @@
     python -m benchmarks.search [WORK ...]
 
 nearkin gets float64; faiss, scikit-learn-intelex and pykdtree get float32, on which they are
-faster. Trees run only on few columns and flat scans only on many, since each is far slower on the
-other side.
+faster. Trees run on few columns and flat scans on many. Both run on columns of uneven width, of
+which only a few count.
 """
 
 from functools import partial
@@ -86,6 +86,8 @@ def many_columns(name, data, tolerance=1e-3, **question):
     }
     if "radius" in question:  # which it hands on to scikit-learn
         del contenders["scikit-learn-intelex"]
+    if name == "widths":
+        contenders |= {"pykdtree": pykdtree, "scipy": scipy_tree}
     return Work(
         name, data, contenders, lambda rows, queries: (rows[:9000], queries[:200]), tolerance
     )
