@@ -19,6 +19,7 @@ from nearkin.distributed.index import Search
 from nearkin.distributed.reading import Reader
 from nearkin.distributed.shards import Batch, Shard
 from nearkin.metrics.points import Points
+from nearkin.models.voting import describe_unanswered
 
 _PARTS_OF_AN_UNKNOWN_BLOCK = 4
 
@@ -55,12 +56,7 @@ def stream(search: Search, queries: Points | Blocks | None, plan: Plan) -> Itera
 
 def warn_of_unanswered(firsts: Iterable[int | None], warn: Any = warnings.warn) -> None:
     if rows := [row for row in firsts if row is not None]:
-        warn(
-            f"No neighbour of some queries has a vote (the first is row {min(rows)}): each has a "
-            "weight of 0 or is infinitely far. They get the average over all training rows. Raise "
-            "n_neighbors, or drop the rows of weight 0 before fitting.",
-            NearkinWarning,
-        )
+        warn(describe_unanswered(min(rows)), NearkinWarning)
 
 
 def _batches(search: Search, queries: Points | Blocks | None) -> Iterator[tuple[Graph, TaskRef]]:

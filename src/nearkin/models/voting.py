@@ -75,13 +75,15 @@ def ask(
             unanswered.append(found.queries[counted.is_silent.any(axis=0)][0])
         yield Answers(found.queries, output, weighting, *counted[:2])
     if unanswered:
-        warnings.warn(
-            f"No neighbour of some queries has a vote (the first is row {min(unanswered)}): each "
-            "has a weight of 0 or is infinitely far. They get the average over all training rows. "
-            "Raise n_neighbors, or drop the rows of weight 0 before fitting.",
-            NearkinWarning,
-            stacklevel=3,
-        )
+        warnings.warn(describe_unanswered(min(unanswered)), NearkinWarning, stacklevel=3)
+
+
+def describe_unanswered(first_row: int) -> str:
+    return (
+        f"No neighbour of some queries has a vote (the first is row {first_row}): each has a "
+        "weight of 0 or is infinitely far. They get the average over all training rows. Raise "
+        "n_neighbors, or drop the rows of weight 0 before fitting."
+    )
 
 
 def pieces_to_count(found: Neighbourhoods, all_voters: Sequence[Voters]) -> list[Neighbourhoods]:

@@ -30,7 +30,6 @@ class Layers(Index):
         self.layers, self._base = tuple(layers), layers[0].rows
         self._starts = offsets_of(np.array([index.shape[0] for index, _ in layers])).tolist()
         self.name, self.shape = self._base.name, (self._starts[-1], self._base.shape[1])
-        self.queries_a_task = self._base.queries_a_task
 
     @property
     def approximate(self) -> Any:
