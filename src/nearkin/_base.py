@@ -15,6 +15,25 @@ class NearkinWarning(UserWarning):
     """The base of every warning that nearkin gives."""
 
 
+class SuspicionWarning(NearkinWarning):
+    """A table will flatter its model."""
+
+
+class RowWarning(NearkinWarning):
+    """Of some queries, the first being `row`. `complaint` holds "{row}" where it is to be named."""
+
+    def __init__(self, complaint: str, row: int) -> None:
+        super().__init__(complaint, row)
+        self.complaint, self.row = complaint, row
+
+    def __str__(self) -> str:
+        return self.complaint.replace("{row}", f"row {self.row}")
+
+
+class UnansweredWarning(RowWarning):
+    """Some queries have no neighbour that votes."""
+
+
 class RowError(ValueError):
     """A fault in one row or cell, which a caller that knows where the rows came from can rename.
 

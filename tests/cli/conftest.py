@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,11 @@ import pytest
 
 import nearkin
 from nearkin.cli import main
+
+# What only a caller in Python could act on.
+PYTHON = re.compile(
+    r"metric_params|\b(metric|scaling|level|p)=|Input X|TableEncoder|KNeighbors\w+CV"
+)
 
 
 class Outcome(NamedTuple):
@@ -48,7 +54,9 @@ def run(capsys, tmp_path, monkeypatch):
 
     def run(*arguments):
         status = main([str(argument) for argument in arguments])
-        return Outcome(status, *capsys.readouterr())
+        outcome = Outcome(status, *capsys.readouterr())
+        assert not PYTHON.search(outcome.err), outcome.err
+        return outcome
 
     return run
 

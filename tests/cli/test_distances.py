@@ -147,7 +147,7 @@ SQUARE = ["a,b,c,y", "0,1,2,1.5", "1,0,BAD,2.5", "2,1,0,3.5"]
 @pytest.mark.parametrize(
     ("lines", "cell", "flags", "message"),
     [
-        (MIXED, "1e305", "--scaling none", "1e+305 in t.csv, row 5, column 'b'. Rescale"),
+        (MIXED, "1e305", "--scaling none", "table has 1e+305 in t.csv, row 5, column 'b'. Rescale"),
         (MIXED, "1e305", "--metric gower", "1e+305 in t.csv, row 5, column 'b'. Rescale"),
         (MIXED, "-3", "--metric kl", "-3 in t.csv, row 5, column 'b', is negative. --metric kl"),
         (MIXED, "3", "--metric kl --scaling standard", "after --scaling standard; try --scal"),
@@ -163,10 +163,13 @@ SQUARE = ["a,b,c,y", "0,1,2,1.5", "1,0,BAD,2.5", "2,1,0,3.5"]
         (MIXED, "3", "-p 1 --metric-param w=1,x", "'x' is not a number"),
         (MIXED, "3", "-p 1 --metric-param w=1 --metric-param w=2", "given twice"),
         (MIXED, "3", "--metric lp --metric-param p=1", "Use -p"),
-        (MIXED, "3", "-p 0", "-p must be a number above 0 for minkowski, not 0.0. --metric lp"),
+        (MIXED, "3", "-p 0", "-p 0.0 is not valid: p must be a number above 0 for minkowski. --me"),
         (MIXED, "3", "--metric gowre -p 1", "--metric gowre is not known. Did you mean 'gower'"),
         (MIXED, "3", "--metric geodesic --metric-param step=cosine -p 1", "no effect"),
         (MIXED, "3", "--metric geodesic --metric-param n_neighbors=0", "param n_neighbors must"),
+        (MIXED, "3", "--metric gower --metric-param w=0,0,0", "--metric-param w is zero for all"),
+        (MIXED, "3", "--metric kl --metric js --metric-param w=1", "--metric kl or --metric js do"),
+        (PLACES, "1", "--metric haversine --metric-param degrees=2", "--metric-param degrees must"),
         (MIXED, "3", "--metric pyfunc", "only from Python"),
         (MIXED, "3", "--metric mine.py:distance", "only from Python"),
         (PLACES, "59.3", "--metric haversine", "latitude 59.3 in t.csv, row 4, column 'a'"),

@@ -81,8 +81,8 @@ def test_a_fold_names_the_row_of_the_whole_table():
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"metric": "mahalanobis"}, "covariance matrix as metric_params={'V'"),
-        ({"metric": "seuclidean"}, "variances as metric_params={'V'"),
+        ({"metric": "mahalanobis"}, "covariance matrix as V in metric_params"),
+        ({"metric": "seuclidean"}, "variances as V in metric_params"),
         ({"metric": "gower"}, "metric='manhattan' and scaling='minmax'"),
         ({"metric": "geodesic"}, "distance of its steps"),
         ({"metric": "precomputed"}, "Pass the rows themselves"),

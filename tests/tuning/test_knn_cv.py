@@ -74,7 +74,11 @@ def test_the_refit_has_all_rows_their_weights_and_the_parameters():
 @pytest.mark.parametrize(
     ("params", "arguments", "message"),
     [
-        ({"n_neighbors": [3, 12]}, {}, "holds 12, but validation leaves only 11 rows"),
+        (
+            {"n_neighbors": [3, 12]},
+            {},
+            "n_neighbors=12 is too large, as validation leaves only 11 rows",
+        ),
         ({"n_neighbors": [0]}, {}, "whole numbers"),
         ({"n_neighbors": [2.5]}, {}, "whole numbers"),
         ({"n_neighbors": []}, {}, "n_neighbors is empty"),

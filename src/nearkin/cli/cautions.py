@@ -1,14 +1,11 @@
 """Warns of a table that will flatter its model, and names the flag that mends it."""
 
 import shlex
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array, NearkinWarning
+from nearkin._base import Array
 from nearkin.cli.labelled import Labelled
 from nearkin.cli.roles import Roles
 from nearkin.cli.training import Training
@@ -17,7 +14,6 @@ from nearkin.tables import read_table
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.suspicions import Suspicions, find_suspicions
 
-_IN_THE_LIBRARYS_WORDS = "(?s).*(looks like an identifier|gives away the target|a duplicate in)"
 _MOST_NAMED = 5
 _NOTABLE_OVERLAP = 0.1
 _IDENTIFIER = (
@@ -85,11 +81,3 @@ def _warn_of_columns(found: Suspicions, all_names: list[str], roles: Roles) -> N
                     or_id=", or name the rows by it with --id" if can_name_rows else "",
                 )
             )
-
-
-@contextmanager
-def said_already() -> Iterator[None]:
-    """The automatic models give the same warnings, without the flags."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", _IN_THE_LIBRARYS_WORDS, NearkinWarning)
-        yield

@@ -9,7 +9,7 @@ import numpy as np
 from nearkin._base import Array, RowError
 from nearkin._jit.threads import spans
 from nearkin.cli.distances import Distances
-from nearkin.cli.rewording import in_flags
+from nearkin.cli.rewording import in_flags, placed
 from nearkin.cli.searching import LINES_A_BATCH, check_k, lines_of, one_distance
 from nearkin.files.messages import counted
 from nearkin.files.table import Table
@@ -38,7 +38,7 @@ def neighbor_lines(
     check_k(k, len(rows) - (queries is None), "row" if queries else "other row", str(table))
 
     encoder = None
-    with _naming_rows(table):
+    with _naming_rows(table, rows):
         name, p, _ = one_distance(distances)
         if scaling not in ("auto", "none"):
             encoder = TableEncoder(scaling, keep_gaps=True)
@@ -49,7 +49,7 @@ def neighbor_lines(
 
     for span in spans(len(asked), min(LINES_A_BATCH // k, _VALUES_A_BATCH // asked.shape[1])):
         positions = np.arange(span.start, span.stop)
-        with _naming_rows(queries or table, span.start):
+        with _naming_rows(queries or table, asked, span.start):
             batch = encoder.transform(asked[span]) if encoder else asked[span]
             found = searcher.nearest(batch, k, None if queries else positions, threads)
         yield lines_of(str(table), positions, *found)
@@ -73,13 +73,15 @@ def _mapped(path: Path, may_be_one_row: bool) -> Array:
 
 
 @contextmanager
-def _naming_rows(path: Path, first: int = 0) -> Iterator[None]:
+def _naming_rows(path: Path, rows: Array, first: int = 0) -> Iterator[None]:
     try:
         yield
     except RowError as error:
         column = "" if error.column is None else f", column {error.column}"
         place = f"{path}, row {first + error.row}{column} (counting from 0)"
-        complaint = error.complaint.replace(", fill gaps with TableEncoder,", "")
-        raise ValueError(in_flags(complaint).replace("{row}", place)) from None
+        if error.column is not None and np.isnan(rows[first + error.row, error.column]):
+            advice = "Drop the row, or use --metric nan_euclidean."
+            raise ValueError(f"There is NaN in {place}. {advice}") from None
+        raise ValueError(placed(error, place)) from None
     except ValueError as error:
         raise ValueError(in_flags(str(error))) from None

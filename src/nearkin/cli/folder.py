@@ -5,7 +5,6 @@ Columns keep the types that the files give them. Each file is one block of rows.
 
 import hashlib
 import io
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +17,7 @@ from nearkin._base import RowError
 from nearkin.cli.cluster import parquet_files
 from nearkin.cli.distance_tables import latitude_first
 from nearkin.cli.distances import Distances
-from nearkin.cli.rewording import in_flags
+from nearkin.cli.rewording import in_flags, placed
 from nearkin.cli.roles import Roles
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
@@ -26,12 +25,6 @@ from nearkin.files.kinds import Column, Kind
 from nearkin.files.messages import quote
 from nearkin.files.parquet import ROW_LABELS, explaining_damage, open_parquet, spell_column
 from nearkin.files.table import Table
-
-_IN_FLAGS = {
-    r"Pass the columns' ([a-z ]+) as .*": r"Give the columns' \1 as --metric-param V=...",
-    r"pass (--metric \w+) and (--scaling \w+) to .*": r"use \1 \2.",
-    r"Pass (.*) as metric\.": r"Give \1 as --metric.",
-}
 
 
 class Folder:
@@ -100,12 +93,9 @@ class Folder:
             place = f"{self.path / self.names[at]}, row {error.row - self._starts[at] + 1}"
             if error.column is not None:
                 place += f", column {quote(columns[error.column].name)}"
-            raise ValueError(in_flags(error.complaint).replace("{row}", place)) from None
+            raise ValueError(placed(error, place)) from None
         except ValueError as error:
-            message = in_flags(str(error))
-            for phrase, replacement in _IN_FLAGS.items():
-                message = re.sub(phrase, replacement, message)
-            raise ValueError(message) from None
+            raise ValueError(in_flags(str(error))) from None
 
     def _paths(self) -> list[Path]:
         return [self.path.absolute() / name for name in self.names]

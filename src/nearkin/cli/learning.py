@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
-from nearkin._base import Positions
+from nearkin._base import Positions, SuspicionWarning
 from nearkin.cli import holding_out
-from nearkin.cli.cautions import said_already, warn_of_flattery, warn_of_overlap
+from nearkin.cli.cautions import warn_of_flattery, warn_of_overlap
 from nearkin.cli.labelled import Labelled
 from nearkin.cli.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.cli.recipe import Recipe
@@ -51,7 +51,10 @@ def learn(training: Training, recipe: Recipe, validation: Labelled | None = None
         rivals["linear_model"] = _linear_model(training)
 
     X, y = training.X, training.targets
-    with in_terms_of(training.table, training.positions, is_fitting=True), said_already():
+    with (
+        in_terms_of(training.table, training.positions, is_fitting=True),
+        warnings.catch_warnings(action="ignore", category=SuspicionWarning),  # given above
+    ):
         with progress.step(0, n_fits):
             model.fit(X, y, groups=_kept_together(training))
         model._origin = Origin(training.row_names, "polars")

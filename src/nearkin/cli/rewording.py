@@ -1,40 +1,48 @@
-"""Puts the library's messages in the user's terms: flags, column names and rows of the file."""
+"""Puts the library's messages in the user's terms: flags, column names and rows of the file.
+
+Rows and columns come as data, in a `RowError` or a `RowWarning`. Settings are known by their
+spelling, never by the sentence around them: the library writes ``metric='lp'`` for an argument and
+``w in metric_params`` for a distance's parameter, in words that are as true of the flag.
+"""
 
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nearkin._base import RowError
+from nearkin._base import RowError, RowWarning, UnansweredWarning
 from nearkin.files.messages import warn
 from nearkin.files.table import Table
 
-_PHRASES = {
-    r"convert with numpy\.radians or set the metric parameter degrees=True": (
-        "use --metric-param degrees=true"
-    ),
-    r"the metric parameter (\w+)": r"--metric-param \1",
-    r"(\w+) in metric_params": r"--metric-param \1",
-    r"\b(metric|scaling)='([\w-]*)'": r"--\1 \2",
-    r"\bmetric=": "--metric ",
-    r"^n_neighbors holds (\d+), but validation leaves only (\d+) rows.*": (
-        r"-k \1 is too large, as a fold leaves only \2 rows to train on."
-    ),
-    r"vouch for level=": "vouch for --interval ",
-    r"^p must": "-p must",
-    r"^(w|V|degrees) (?=cannot|is|holds|must)": r"--metric-param \1 ",
-    r"^Input X contains (\S+), in": r"There is \1 in",
-    r"^Negative values in data passed to precomputed distance matrix: ": "",
-    r"sparse rows or to ": "",
-    r" pyfunc,": "",
+FLAGS = {
+    "metric": "--metric",
+    "scaling": "--scaling",
+    "p": "-p",
+    "n_neighbors": "-k",
+    "level": "--interval",
 }
-_NO_VOTE = re.compile(r"No neighbour of some queries has a vote \(the first is row (\d+)\)")
+# Whole words only: a folder may well be called level=3/.
+_ARGUMENT = re.compile(rf"(?<!\S)({'|'.join(FLAGS)})=('[\w-]*'|\d[\d.e+-]*)(?=[.,;:]?(?:\s|$))")
+_PARAMETER = re.compile(r"(\w+)(=\S+)? in metric_params")
+# scikit-learn's openings, which the library keeps because callers match on them.
+_BORROWED = {
+    "Input X contains": "The table has",
+    "Negative values in data passed to precomputed distance matrix: ": "",
+}
 
 
 def in_flags(message: str) -> str:
-    for phrase, replacement in _PHRASES.items():
-        message = re.sub(phrase, replacement, message)
-    return message
+    for opening, plain in _BORROWED.items():
+        if message.startswith(opening):
+            message = plain + message.removeprefix(opening)
+    message = _PARAMETER.sub(lambda at: f"--metric-param {at[1]}{(at[2] or '').lower()}", message)
+    return _ARGUMENT.sub(lambda at: " ".join([FLAGS[at[1]], at[2].strip("'")]), message)
+
+
+def placed(fault: RowError | RowWarning, place: str) -> str:
+    # The commas are there to set off the library's own, longer way of naming a place.
+    complaint = fault.complaint.replace(", in {row}", " in {row}")
+    return in_flags(complaint).replace("{row}", place)
 
 
 @contextmanager
@@ -44,20 +52,30 @@ def in_terms_of(table: Table, positions: list[int], is_fitting: bool) -> Iterato
         with warnings.catch_warnings(record=True) as caught:
             yield
     except RowError as error:
-        row = int(error.row)
-        place = f"{table.source}, row {table.rows[row]}"
+        place = _row_of(table, error.row)
         if error.column is not None:
-            place = table.place(positions[error.column], row)
-        raise ValueError(in_flags(error.complaint).replace("{row}", place)) from None
+            place = table.place(positions[error.column], int(error.row))
+        raise ValueError(placed(error, place)) from None
     except ValueError as error:
         raise ValueError(in_flags(str(error))) from None
-    for message in (str(warning.message) for warning in caught):
-        if not (found := _NO_VOTE.match(message)):
-            warn(in_flags(message))
-        elif is_fitting:  # the row is counted within a fold
-            warn("In tuning, some rows had no other in reach, and got the average of all rows.")
-        else:
-            warn(
-                f"{table.source}, row {table.rows[int(found[1])]}: no training row is in reach. "
-                "This row, and any like it, gets the average of all training rows."
-            )
+    for warning in caught:
+        warn(_reworded(warning.message, table, is_fitting))
+
+
+def _reworded(warning: Warning | str, table: Table, is_fitting: bool) -> str:
+    if not isinstance(warning, RowWarning):
+        return in_flags(str(warning))
+    # In fitting, the row is counted within a fold.
+    place = "a row held out in tuning" if is_fitting else _row_of(table, warning.row)
+    if not isinstance(warning, UnansweredWarning):
+        return placed(warning, place)
+    if is_fitting:
+        return "In tuning, some rows had no other in reach, and got the average of all rows."
+    return (
+        f"{place}: no training row is in reach. This row, and any like it, gets the average of "
+        "all training rows."
+    )
+
+
+def _row_of(table: Table, index: int) -> str:
+    return f"{table.source}, row {table.rows[int(index)]}"

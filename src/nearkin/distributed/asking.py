@@ -11,7 +11,7 @@ import numpy as np
 from dask.task_spec import TaskRef
 from distributed import Future
 
-from nearkin._base import Array, NearkinWarning
+from nearkin._base import Array
 from nearkin.distributed.blocks import Blocks, Origin, check_table, length_of, row_blocks
 from nearkin.distributed.cluster import submit
 from nearkin.distributed.graph import Graph, finished
@@ -19,7 +19,7 @@ from nearkin.distributed.index import Search
 from nearkin.distributed.reading import Reader
 from nearkin.distributed.shards import Batch, Shard
 from nearkin.metrics.points import Points
-from nearkin.models.voting import describe_unanswered
+from nearkin.models.voting import unanswered_warning
 
 _PARTS_OF_AN_UNKNOWN_BLOCK = 4
 
@@ -56,7 +56,7 @@ def stream(search: Search, queries: Points | Blocks | None, plan: Plan) -> Itera
 
 def warn_of_unanswered(firsts: Iterable[int | None], warn: Any = warnings.warn) -> None:
     if rows := [row for row in firsts if row is not None]:
-        warn(describe_unanswered(min(rows)), NearkinWarning)
+        warn(unanswered_warning(min(rows)))
 
 
 def _batches(search: Search, queries: Points | Blocks | None) -> Iterator[tuple[Graph, TaskRef]]:

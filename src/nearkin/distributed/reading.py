@@ -56,13 +56,13 @@ def note_columns(block: Any, estimator: Any, metric: Metric) -> Reader:
 def check_metric(metric: Metric) -> Metric:
     """Refuse a distance that depends on all the rows, since each shard would learn its own."""
     if isinstance(metric, GeodesicMetric):
-        advice = "Its paths run through all the rows. Pass the distance of its steps as metric."
+        advice = "Its paths run through all the rows. Use the distance of its steps."
     elif metric.takes is Input.DISTANCES:
-        advice = "Pass the rows themselves, and the distance between them as metric."
+        advice = "Pass the rows themselves, and name the distance between them."
     elif metric.takes is Input.TABLE:
         advice = (
-            "It learns ranges from all the rows. For mixed columns, pass metric='manhattan' and "
-            "scaling='minmax' to KNeighborsClassifierCV or KNeighborsRegressorCV."
+            "It learns ranges from all the rows. For mixed columns, a tuned model comes close "
+            "with metric='manhattan' and scaling='minmax'."
         )
     elif not metric.depends_on_rows:
         return metric
@@ -70,6 +70,6 @@ def check_metric(metric: Metric) -> Metric:
         spread = "covariance matrix" if metric.name == "mahalanobis" else "variances"
         advice = (
             f"Left to itself, it learns from all the rows. Pass the columns' {spread} as "
-            "metric_params={'V': ...}."
+            "V in metric_params."
         )
     raise ValueError(f"metric={metric.name!r} cannot search rows that lie in shards. {advice}")

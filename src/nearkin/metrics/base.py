@@ -137,7 +137,9 @@ def checked_numbers(name: str, values: Any, ndim: int) -> Floats:
 def checked_weights(name: str, values: Any) -> Floats:
     weights = checked_numbers(name, values, 1)
     if weights.min() < 0:
-        raise ValueError(f"{name} cannot contain negative values, but holds {weights.min():g}.")
+        raise ValueError(
+            f"{name} in metric_params cannot contain negative values, but holds {weights.min():g}."
+        )
     return weights
 
 

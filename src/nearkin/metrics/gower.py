@@ -95,7 +95,7 @@ class GowerMetric(PanelMetric):
 def _gower(categorical: Any = None, w: Any = None) -> Metric:
     weights = None if w is None else checked_weights("w", w)
     if weights is not None and not weights.any():
-        raise ValueError("w is zero for all columns. Give some a weight above 0.")
+        raise ValueError("w in metric_params is zero for all columns. Give some a weight above 0.")
     columns = np.atleast_1d(np.array([] if categorical is None else categorical, object)).tolist()
     if columns and all(isinstance(column, bool | np.bool_) for column in columns):
         return GowerMetric(tuple(np.flatnonzero(columns).tolist()), weights, len(columns))

@@ -45,7 +45,9 @@ class HaversineMetric(ChartedMetric):
 
     def __post_init__(self) -> None:
         if self.degrees not in (True, False):
-            raise ValueError(f"degrees must be True or False, not {self.degrees!r}.")
+            raise ValueError(
+                f"degrees in metric_params must be True or False, not {self.degrees!r}."
+            )
 
     @property
     def params(self) -> dict[str, Any]:
@@ -69,8 +71,8 @@ class HaversineMetric(ChartedMetric):
         advice = (
             "metric='haversine' takes latitude first, and then longitude."
             if self.degrees
-            else "metric='haversine' takes radians, latitude first. For degrees, convert with "
-            "numpy.radians or set the metric parameter degrees=True."
+            else "metric='haversine' takes radians, latitude first. For degrees, use "
+            "degrees=True in metric_params."
         )
         angle = f"{('latitude', 'longitude')[column]} {dense(points)[row, column]:g}"
         complaint = f"The {angle} in {{row}}, is beyond {limits[column]:.4g}. {advice}"

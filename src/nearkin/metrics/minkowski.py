@@ -31,7 +31,7 @@ _NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 def minkowski(p: Any, w: Any = None) -> Metric:
     if not isinstance(p, numbers.Real) or not float(p) > 0:
         raise ValueError(
-            f"p must be a number above 0 for minkowski, not {p!r}. metric='lp' allows 0."
+            f"p={p!r} is not valid: p must be a number above 0 for minkowski. metric='lp' allows 0."
         )
     return MinkowskiMetric(float(p)) if w is None else weighted_minkowski(float(p), w)
 

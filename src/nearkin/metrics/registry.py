@@ -40,8 +40,8 @@ def make_metrics(names: Iterable[Any], p: Any, params: dict[str, Any] | None) ->
     names, params = list(names), params or {}
     shares = [params_taken_by(name, params) for name in names]
     if unused := [key for key in params if not any(key in share for share in shares)]:
-        listed = ", ".join(map(repr, names))
-        raise ValueError(f"metric={listed} does not take {', '.join(map(repr, unused))}.")
+        listed = " or ".join(f"metric={name!r}" for name in names)
+        raise ValueError(f"{listed} does not take {', '.join(map(repr, unused))}.")
     return [_make(name, p, share) for name, share in zip(names, shares, strict=True)]
 
 

@@ -91,7 +91,9 @@ def weighted_minkowski(p: float, w: Any) -> Metric:
     with np.errstate(over="ignore"):
         scales = np.where(weights > 0, weights ** (1 / p), 0)
     if np.isinf(scales).any() or np.count_nonzero(scales) < np.count_nonzero(weights):
-        raise ValueError(f"w holds weights too far from 1 for p = {p:g}. Rescale them.")
+        raise ValueError(
+            f"w in metric_params holds weights too far from 1 for p = {p:g}. Rescale them."
+        )
     return StretchedMetric(p, scales, weights)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, NearkinWarning
+from nearkin._base import Array, RowError, RowWarning
 from nearkin.models.voters import Voters
 from nearkin.search import TIE_TOLERANCE
 
@@ -49,19 +49,19 @@ def report_outliers(
 ) -> None:
     """Refuse outliers that have no label, and warn of a label that is no class."""
     if labels is None:
-        raise ValueError(
-            f"No neighbors found for test samples {positions[:10]}"
-            f"{' and more' if len(positions) > 10 else ''}: no row with a vote is within the "
-            "radius. Use a larger radius, or set outlier_label, for example to 'most_frequent'."
+        raise RowError(
+            "No neighbors found for {row}: no row with a vote is within the radius. Use a larger "
+            "radius, or set outlier_label, for example to 'most_frequent'.",
+            f"test samples {positions[:10]}{' and more' if len(positions) > 10 else ''}",
+            positions[0],
         )
     for classes, label in zip(all_classes, labels, strict=True):
         if label not in classes:
-            warnings.warn(
+            complaint = (
                 f"Outlier label {label} is not in training classes. All class probabilities of "
-                f"outliers are 0 (the first is row {positions[0]}).",
-                NearkinWarning,
-                stacklevel=4,
+                "outliers are 0 (the first is {row})."
             )
+            warnings.warn(RowWarning(complaint, positions[0]), stacklevel=4)
 
 
 def _most_frequent(classes: Array, voters: Voters) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from nearkin._base import Array, NearkinWarning
+from nearkin._base import Array, RowWarning
 from nearkin.metrics.points import Points
 from nearkin.models.explaining.votes import Say, say_within
 from nearkin.models.outliers import outlier_labels, report_outliers, with_outlier
@@ -197,10 +197,9 @@ class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
             yield answers
         if is_outlier.any():
             # scikit-learn's wording, which callers match on, and then the remedy.
-            warnings.warn(
+            complaint = (
                 "One or more samples have no neighbors within specified radius; predicting NaN. "
                 f"No row with a weight is in reach of {is_outlier.sum()} of {len(is_outlier)} "
-                f"queries (the first is row {is_outlier.argmax()}). Use a larger radius.",
-                NearkinWarning,
-                stacklevel=3,
+                "queries (the first is {row}). Use a larger radius."
             )
+            warnings.warn(RowWarning(complaint, int(is_outlier.argmax())), stacklevel=3)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin._base import Array, Floats, Positions, UnansweredWarning
 from nearkin._jit.threads import run, spans, thread_count
 from nearkin.metrics.points import Points
 from nearkin.models import neighbourhoods
@@ -75,14 +75,15 @@ def ask(
             unanswered.append(found.queries[counted.is_silent.any(axis=0)][0])
         yield Answers(found.queries, output, weighting, *counted[:2])
     if unanswered:
-        warnings.warn(describe_unanswered(min(unanswered)), NearkinWarning, stacklevel=3)
+        warnings.warn(unanswered_warning(min(unanswered)), stacklevel=3)
 
 
-def describe_unanswered(first_row: int) -> str:
-    return (
-        f"No neighbour of some queries has a vote (the first is row {first_row}): each has a "
+def unanswered_warning(first_row: int) -> UnansweredWarning:
+    return UnansweredWarning(
+        "No neighbour of some queries has a vote (the first is {row}): each has a "
         "weight of 0 or is infinitely far. They get the average over all training rows. Raise "
-        "n_neighbors, or drop the rows of weight 0 before fitting."
+        "n_neighbors, or drop the rows of weight 0 before fitting.",
+        first_row,
     )
 
 

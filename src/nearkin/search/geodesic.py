@@ -157,8 +157,8 @@ def _warn_of_pieces(graph: _Graph) -> None:
         warnings.warn(
             f"The neighbour graph of metric='geodesic' falls into {np.count_nonzero(sizes)} "
             f"pieces, the smallest of {sizes[sizes > 0].min()} training rows. Rows that a query "
-            "cannot reach are infinitely far, and do not vote. To join the pieces, raise the "
-            "metric parameter n_neighbors.",
+            "cannot reach are infinitely far, and do not vote. To join the pieces, raise "
+            "n_neighbors in metric_params.",
             NearkinWarning,
             stacklevel=7,
         )

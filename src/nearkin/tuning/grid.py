@@ -74,7 +74,7 @@ def _check_k(k: Any, fewest_rows: int) -> int | str:
         raise ValueError(f"n_neighbors holds {k!r}. Use whole numbers from 1 up, or 'all'.")
     if int(k) > fewest_rows:
         raise ValueError(
-            f"n_neighbors holds {k}, but validation leaves only {fewest_rows} rows to train on. "
-            "Remove the larger values, or leave n_neighbors=None for a list that fits."
+            f"n_neighbors={k} is too large, as validation leaves only {fewest_rows} rows to train "
+            "on. Remove the larger values, or give none for a list that fits."
         )
     return int(k)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin._base import Array, Floats, Positions, UnansweredWarning
 from nearkin.models.explaining import Queries
 from nearkin.models.knn_regressor import KNeighborsRegressor
 from nearkin.models.local.regressor import LocalRegressor
@@ -73,7 +73,7 @@ def _knn(rows: Array, learned: Learned, task: Task) -> list[Any]:
     )
     with warnings.catch_warnings():
         # Of the smallest k that is tried, which the user neither chose nor can raise.
-        warnings.filterwarnings("ignore", "No neighbour of some queries", NearkinWarning)
+        warnings.simplefilter("ignore", UnansweredWarning)
         return [tuned.fit(rows, targets, weights, groups).model_]
 
 

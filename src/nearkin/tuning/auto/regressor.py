@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from nearkin._base import Floats, NearkinWarning, Positions
+from nearkin._base import Floats, Positions, RowWarning
 from nearkin.tuning.auto.base import AutoModel, Judge
 from nearkin.tuning.auto.trials import remoteness
 from nearkin.tuning.conformal import fit_spread, threshold
@@ -106,13 +106,11 @@ class AutoRegressor(RegressorMixin, AutoModel):
 def _warn_of_overflow(what: str, answers: Floats) -> None:
     rows = np.unique(np.nonzero(~np.isfinite(answers))[0])
     if len(rows):
-        warnings.warn(
-            f"The {what} is infinite for {len(rows):,} of {len(answers):,} queries, first for row "
-            f"{rows[0]} (counting from 0), which lies too far from the training rows. Check its "
-            "values and their units.",
-            NearkinWarning,
-            stacklevel=3,
+        complaint = (
+            f"The {what} is infinite for {len(rows):,} of {len(answers):,} queries, first for "
+            "{row}, which lies too far from the training rows. Check its values and their units."
         )
+        warnings.warn(RowWarning(complaint, int(rows[0])), stacklevel=3)
 
 
 def _smeared(scores: Floats, scale: int, held: Reading) -> Scale:
