@@ -3,6 +3,9 @@
 A query walks only the lists of its own columns, and adds what each pair shares into one sum a row.
 The distance's overlap (see `nearkin.metrics.overlaps`) turns the sums into lower bounds, and
 measures the few rows that those leave.
+
+Where every distance is wanted, bounds save nothing. Under a norm, a query then walks all the lists
+in the order of their columns, which adds each pair's terms in the same order as a plain loop.
 """
 
 from typing import Any
@@ -10,11 +13,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Floats, Positions
-from nearkin._jit.compile import kernel, read_only
+from nearkin._base import Array, Floats, Positions
+from nearkin._jit.compile import inlined, kernel, read_only
 from nearkin._jit.threads import checkpoint
 from nearkin._jit.vectors import load, lowest_bit, not_above, store, zeros
 from nearkin.metrics import Metric, overlaps
+from nearkin.metrics.norms import Norm, combine, finish, is_safe, term
 from nearkin.metrics.points import Compressed, Points, SparseRows
 from nearkin.search.collector import Collector, offer
 from nearkin.search.index import WalkedIndex
@@ -60,6 +64,19 @@ class Inverted(WalkedIndex):
             measured += count
         return measured
 
+    def fill(self, metric: Metric, queries: SparseRows, block: slice) -> Floats:
+        if metric.norm is None:
+            return super().fill(metric, queries, block)
+        asked, tile = Compressed.of(queries.matrix), np.zeros((len(queries), self.shape[0]))
+        starts, stops = (
+            self._lists.offsets[np.searchsorted(self._used, asked.places, side)]
+            for side in ("left", "right")
+        )
+        held = np.empty(self.shape[0])
+        _sum_all_terms(metric.norm, self._lists, asked, starts, stops, tile, held)
+        _finish_totals(metric.norm, self._overlap, self._by_row, asked, tile)
+        return tile
+
     def _prepared(self, points: SparseRows) -> tuple[Compressed, Floats]:
         given, sizes = Compressed.of(points.matrix), np.empty(len(points))
         values = given.values.copy()
@@ -87,6 +104,61 @@ def _prepare(overlap: Any, offsets: Positions, values: Floats, sizes: Floats) ->
 
 
 @kernel
+def _sum_all_terms(
+    norm: Norm,
+    lists: Compressed,
+    queries: Compressed,
+    starts: Positions,
+    stops: Positions,
+    tile: Floats,
+    held: Floats,
+) -> None:
+    """Add up each pair's total. The list for a query's entry runs from its start to its stop."""
+    for query in range(len(tile)):
+        totals, done = tile[query], 0
+        for entry in range(queries.offsets[query], queries.offsets[query + 1]):
+            start, stop, value = starts[entry], stops[entry], queries.values[entry]
+            _add_lone_terms(norm, lists.places[done:start], lists.values[done:start], totals)
+            # All rows get the term for a zero. Those with a value are then put right.
+            rows, values = lists.places[start:stop], lists.values[start:stop]
+            for at in range(len(rows)):
+                held[at] = combine(norm, totals[rows[at]], term(norm, values[at] - value))
+            against_zero = term(norm, value)
+            for row in range(len(totals)):
+                totals[row] = combine(norm, totals[row], against_zero)
+            for at in range(len(rows)):
+                totals[rows[at]] = held[at]
+            done = stop
+        _add_lone_terms(norm, lists.places[done:], lists.values[done:], totals)
+
+
+@inlined
+def _add_lone_terms(norm: Norm, rows: Array, values: Floats, totals: Floats) -> None:
+    for at in range(len(rows)):
+        row = np.uint32(rows[at])
+        totals[row] = combine(norm, totals[row], term(norm, values[at]))
+
+
+@kernel
+def _finish_totals(
+    norm: Norm, overlap: Any, rows: Compressed, queries: Compressed, tile: Floats
+) -> None:
+    for query in range(len(tile)):
+        own, totals = _entries(queries, query), tile[query]
+        for row in range(len(totals)):
+            if is_safe(totals[row]):
+                totals[row] = finish(norm, totals[row])
+            else:
+                totals[row] = overlaps.measure(overlap, own, _entries(rows, row), 0.0, 0.0)
+
+
+@inlined
+def _entries(table: Compressed, line: int) -> overlaps.Entries:
+    start, stop = table.offsets[line], table.offsets[line + 1]
+    return table.places[start:stop], table.values[start:stop]
+
+
+@kernel
 def _search(
     overlap: Any,
     rows: Compressed,
@@ -103,9 +175,8 @@ def _search(
     """Answer queries from `query` on, for a while. Returns the next one, and the rows measured."""
     steps = measured = 0
     while query < len(query_sizes) and steps < _STEPS_BETWEEN_CHECKPOINTS:
-        start, stop = queries.offsets[query], queries.offsets[query + 1]
-        own = queries.places[start:stop], queries.values[start:stop]
-        for entry in range(start, stop):
+        own = _entries(queries, query)
+        for entry in range(queries.offsets[query], queries.offsets[query + 1]):
             value, column = queries.values[entry], lists_of_entries[entry]
             # Unsigned indices spare the check for negative ones.
             first, last = np.uint64(lists.offsets[column]), np.uint64(lists.offsets[column + 1])
@@ -130,13 +201,12 @@ def _search(
                 near &= near - 1
                 if passing[1, slot] > limit:
                     continue
-                start, stop = rows.offsets[first_row + slot], rows.offsets[first_row + slot + 1]
-                other = rows.places[start:stop], rows.values[start:stop]
+                other = _entries(rows, first_row + slot)
                 distance = overlaps.measure(overlap, own, other, passing[0, slot], passing[1, slot])
                 offer(found, query, distance, first_row + slot)
                 limit = overlaps.limit(overlap, found.bounds[query])
                 measured += 1
-                steps += stop - start
+                steps += len(other[0])
         steps += len(sums) // 4
         query += 1
     return query, measured
