@@ -1,10 +1,13 @@
 """Every distance against its oracle, and every way of searching it against the others."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.neighbors import VALID_METRICS
+from sklearn.utils import get_tags
 
 from nearkin import NearestNeighbors, pairwise_distances
 from nearkin.metrics.charts import ChartedMetric
@@ -60,6 +63,37 @@ def test_sparse_rows_have_the_distances_of_dense_ones(case):
     assert_searches_agree(searcher, queries, matrix)
     from_dense = Searcher(rows, searcher.metric).nearest(sparse.csr_array(queries), 5)
     assert_nearest(from_dense, matrix)
+
+
+@pytest.mark.parametrize("p", [0.5, 1, 2, 3, 2.5])
+@pytest.mark.parametrize("width", [40, 1 << 30])
+def test_all_sparse_distances_have_the_bits_of_dense_ones(p, width):
+    random = np.random.default_rng(0)
+    points = random.normal(size=(70, 40)) * (random.random((70, 40)) < 0.3)
+    points[:8] *= np.c_[[0, 0, 1e-200, 1e-200, 1e200, 1e200, 1, 1]]
+    points[::2, [0, 17, 39]] = 0  # columns that only the queries use
+    points[7] = points[6]
+    entries = sparse.coo_array(points)
+    spread = sparse.csr_array(
+        (entries.data, (entries.row, entries.col * (width // 40))), (70, width)
+    )
+    found = pairwise_distances(spread[1::2], spread[::2], "minkowski", p=p)
+    assert_array_equal(found, pairwise_distances(points[1::2], points[::2], "minkowski", p=p))
+
+
+@for_cases()
+def test_scikit_learn_is_told_what_a_distance_takes(case):
+    tags = get_tags(NearestNeighbors(metric=case.name)).input_tags
+    rows = case.tables(0)[0]
+    gappy = np.vstack([rows, np.append(np.nan, rows[0, 1:])])
+    for points, is_taken in ((sparse.csr_array(rows), tags.sparse), (gappy, tags.allow_nan)):
+        with nullcontext() if is_taken else pytest.raises((ValueError, TypeError)):
+            matrix_of(case, rows, points)
+
+
+@pytest.mark.parametrize("metric", ["no such", "pyfunc", ["cosine"], max])
+def test_tags_are_given_for_any_metric_argument(metric):
+    assert get_tags(NearestNeighbors(metric=metric)) == get_tags(NearestNeighbors())
 
 
 @for_cases(lambda metric: metric.has_triangle_inequality)

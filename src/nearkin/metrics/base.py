@@ -9,6 +9,8 @@ import numpy as np
 from nearkin._base import Array, Floats
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.points import Points
+from nearkin.tables import Table
+from nearkin.tables.codebook import Codebook
 
 
 class Input(Enum):
@@ -32,6 +34,8 @@ class Fault(NamedTuple):
 class Metric(ABC):
     """A distance with its settings. It never changes: fitting returns another."""
 
+    codebook: Codebook | None = None  # how it reads a table, if it takes one: see `for_table`
+
     @property
     @abstractmethod
     def name(self) -> Any: ...
@@ -48,6 +52,11 @@ class Metric(ABC):
     @property
     def allows_gaps(self) -> bool:
         return self.takes in (Input.SCALED_WITH_GAPS, Input.TABLE)
+
+    @property
+    def allows_filling(self) -> bool:
+        """Whether a column's typical value may stand in for a missing one."""
+        return not self.allows_gaps
 
     @property
     def allows_sparse(self) -> bool:
@@ -87,6 +96,14 @@ class Metric(ABC):
     def on_columns(self, columns: Array) -> "Metric | None":
         """This distance on some columns, if those that are 0 in both rows change nothing."""
         return None
+
+    def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
+        """Absolute gaps in these columns, on the common scale by which `explain` ranks them."""
+        return gaps
+
+    def for_table(self, table: Table) -> "Metric":
+        """This distance with a `codebook` for the training table, if it takes `Input.TABLE`."""
+        return self
 
     def fault(self, points: Points) -> Fault | None:
         """The first of these finite rows or queries that the distance is not defined for."""

@@ -32,12 +32,19 @@ class GeodesicMetric(Metric):
         return self.step.takes
 
     @property
+    def allows_filling(self) -> bool:
+        return self.step.allows_filling
+
+    @property
     def allows_sparse(self) -> bool:
         return self.step.allows_sparse
 
     @property
     def is_thread_safe(self) -> bool:
         return self.step.is_thread_safe
+
+    def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
+        return self.step.weighed_gaps(gaps, columns)
 
     def fault(self, points: Points) -> Fault | None:
         return self.step.fault(points)
@@ -72,7 +79,9 @@ def _geodesic(
     if not isinstance(n_neighbors, Integral) or int(n_neighbors) < 1:
         raise ValueError(f"n_neighbors in metric_params must be 1 or more, not {n_neighbors!r}.")
     metric = make_metric(step, p, params)
-    if metric.takes in (Input.TABLE, Input.DISTANCES) or metric.name in ("kl", "geodesic"):
+    is_one_way = isinstance(metric.name, str) and not metric.is_symmetric  # a function is trusted
+    takes_numbers = metric.takes not in (Input.TABLE, Input.DISTANCES)
+    if is_one_way or not takes_numbers or isinstance(metric, GeodesicMetric):
         raise ValueError(
             f"metric='geodesic' cannot take its steps under {step!r}. Use a symmetric distance "
             "between rows of numbers."

@@ -63,8 +63,11 @@ class GowerMetric(PanelMetric):
     def formula(self) -> Any:
         return self.fitted_formula
 
-    def for_table(self, table: Table) -> "GowerMetric":
-        """This distance for the columns of the training table."""
+    def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
+        is_category, ranges, weights = (each[columns] for each in self.formula)
+        return np.where(is_category, gaps > 0, gaps / ranges) * weights
+
+    def for_table(self, table: Table) -> Metric:
         return replace(self, codebook=Codebook.of(table), fitted_formula=None)
 
     def fitted(self, rows: Points) -> Metric:

@@ -39,6 +39,7 @@ class HaversineMetric(ChartedMetric):
 
     name = "haversine"
     takes = Input.UNSCALED
+    allows_filling = False  # an average latitude is no place
     allows_sparse = False
     has_triangle_inequality = True
     roundness = 1.0

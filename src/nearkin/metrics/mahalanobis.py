@@ -72,6 +72,9 @@ class MahalanobisMetric(ChartedMetric):
         sizes = np.abs(centred) @ np.abs(self.whitening).max(axis=0)
         return centred @ self.whitening.T, sizes * (2 * _EPSILON * (len(origin) + 2))
 
+    def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
+        return gaps * np.hypot.reduce(self.whitening, axis=0)[columns]
+
     def fitted(self, rows: Points) -> Metric:
         if not self.whitening.size:
             return MahalanobisMetric(_fit_whitening(rows))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from functools import cache
 from inspect import signature
 from typing import Any, TypeVar
 
@@ -43,6 +44,20 @@ def make_metrics(names: Iterable[Any], p: Any, params: dict[str, Any] | None) ->
         listed = " or ".join(f"metric={name!r}" for name in names)
         raise ValueError(f"{listed} does not take {', '.join(map(repr, unused))}.")
     return [_make(name, p, share) for name, share in zip(names, shares, strict=True)]
+
+
+def default_metric(name: Any) -> Metric:
+    """A distance at its default settings, to ask what it takes before anything is checked.
+
+    It never fails. A function, and a name that a fit will refuse, take what Euclidean does.
+    """
+    is_known = isinstance(name, str) and MAKERS.get(name, _pyfunc) is not _pyfunc
+    return _at_defaults(name if is_known else "euclidean")
+
+
+@cache
+def _at_defaults(name: str) -> Metric:
+    return make_metric(name)
 
 
 def params_taken_by(name: Any, params: dict[str, Any]) -> dict[str, Any]:

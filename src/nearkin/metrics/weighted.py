@@ -71,6 +71,9 @@ class StretchedMetric(ChartedMetric):
     def on_columns(self, columns: Array) -> Metric:
         return replace(self, scales=self.scales[columns])
 
+    def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
+        return gaps * self.scales[columns]
+
     def fitted(self, rows: Points) -> Metric:
         if not len(self.scales):
             return replace(self, scales=inverse_deviations(rows))

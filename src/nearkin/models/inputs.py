@@ -10,8 +10,8 @@ from sklearn.utils.validation import validate_data
 
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
-from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
+from nearkin.metrics.registry import default_metric
 from nearkin.tables import Kind, read_table
 from nearkin.tables.codebook import note_columns
 
@@ -25,7 +25,7 @@ METRIC_CONSTRAINTS: dict[str, Any] = {
 
 def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
     """The training rows, and the distance for their columns. Notes the columns on `estimator`."""
-    if not isinstance(metric, GowerMetric):
+    if metric.takes is not Input.TABLE:
         rows = _read_numbers(estimator, X, metric, reset=True)
         if isinstance(metric, GeodesicMetric):
             _require_same_columns(estimator, metric.unlabeled_names)
@@ -38,7 +38,7 @@ def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
 
 
 def read_queries(estimator: Any, X: Any, metric: Metric) -> Points:
-    if isinstance(metric, GowerMetric) and metric.codebook:
+    if metric.codebook:
         return metric.codebook.codes(metric.codebook.read(X, estimator))
     # scikit-learn's checks take longer than a search for one query.
     if (
@@ -54,11 +54,11 @@ def read_queries(estimator: Any, X: Any, metric: Metric) -> Points:
 
 def tag_inputs(tags: Any, metric: Any) -> Any:
     """Tell scikit-learn what an estimator with this `metric` argument takes."""
-    name = metric if isinstance(metric, str) else None
-    tags.input_tags.pairwise = tags.input_tags.positive_only = name == "precomputed"
-    tags.input_tags.allow_nan = name in ("nan_euclidean", "gower")
-    tags.input_tags.string = name == "gower"
-    tags.input_tags.sparse = name not in ("nan_euclidean", "gower", "haversine")
+    distance = default_metric(metric)
+    tags.input_tags.pairwise = tags.input_tags.positive_only = distance.takes is Input.DISTANCES
+    tags.input_tags.allow_nan = distance.allows_gaps
+    tags.input_tags.string = distance.takes is Input.TABLE
+    tags.input_tags.sparse = distance.allows_sparse
     return tags
 
 

@@ -55,15 +55,10 @@ def resolve_scaling(scaling: Any, metric: Metric, data: Data) -> str | None:
     return None if metric.takes is Input.TABLE else scaling
 
 
-def is_on_the_globe(metric: Metric) -> bool:
-    return bool(getattr(metric, "step", metric).name == "haversine")
-
-
 def new_encoder(data: Data, metric: Metric, scaling: str | None) -> TableEncoder | None:
     if not isinstance(data, Table) or metric.takes is Input.TABLE:
         return None
-    # An average latitude is no place, so there a gap is left for search to refuse.
-    return TableEncoder(scaling, keep_gaps=metric.allows_gaps or is_on_the_globe(metric))
+    return TableEncoder(scaling, keep_gaps=not metric.allows_filling)
 
 
 def encoded_params(name: Any, params: dict[str, Any] | None, encoder: Any) -> dict[str, Any] | None:

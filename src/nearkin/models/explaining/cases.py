@@ -6,7 +6,6 @@ import numpy as np
 
 from nearkin._base import Array, Floats, Positions
 from nearkin.metrics import Metric
-from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points
 from nearkin.search import Ragged, Searcher
 from nearkin.tables import Table
@@ -30,7 +29,7 @@ class Queries(NamedTuple):
     @classmethod
     def plain(cls, model: Any, X: Any, points: Points, metric: Metric) -> "Queries":
         """For a model that takes X as it is. Codes alone would not name an unseen category."""
-        if isinstance(metric, GowerMetric) and metric.codebook:
+        if metric.codebook:
             return cls(points, metric.codebook.read(X, model))
         return cls(points, points)
 

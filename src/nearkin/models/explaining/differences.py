@@ -14,7 +14,6 @@ from scipy import sparse
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import spans
 from nearkin.metrics import Input, Metric
-from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.explaining.cases import Cases, Queries
 from nearkin.search import Ragged, Searcher
@@ -51,7 +50,7 @@ def _rows_of(shown: Table | Points, rows: Positions) -> Table | Points:
 
 def _training_rows(cases: Cases, searcher: Searcher, rows: Positions) -> Queries:
     points, metric = searcher.take(rows), searcher.metric
-    if isinstance(metric, GowerMetric) and (book := metric.codebook):
+    if book := metric.codebook:
         labels = {at: Labels(each.texts, each.text_only) for at, each in book.categories.items()}
         return Queries(points, Table(dense(points), book.kinds, labels, book.names))
     return Queries(points, points if cases.shown is None else _rows_of(cases.shown, rows))
@@ -59,20 +58,12 @@ def _training_rows(cases: Cases, searcher: Searcher, rows: Positions) -> Queries
 
 def _gaps(ours: Points, theirs: Points, metric: Metric) -> Any:
     """Each coordinate's absolute gap, dense or sparse. A missing value gives 0."""
-    learned, scales = metric.learned, np.ones(ours.shape[1])
-    if "scales" in learned:
-        scales = learned["scales"]
-    elif "whitening" in learned:
-        scales = np.hypot.reduce(learned["whitening"], axis=0)
     if isinstance(ours, SparseRows) or isinstance(theirs, SparseRows):
         gaps = abs(SparseRows.of(ours).matrix - SparseRows.of(theirs).matrix)
-        gaps.data *= scales[gaps.indices]
+        gaps.data = metric.weighed_gaps(gaps.data, gaps.indices)
         return gaps
     gaps = np.nan_to_num(np.abs(np.subtract(ours, theirs, dtype=np.float64)))
-    if isinstance(metric, GowerMetric):
-        is_category, ranges, weights = metric.formula
-        return np.where(is_category, gaps > 0, gaps / ranges) * weights
-    return gaps * scales
+    return metric.weighed_gaps(gaps, np.arange(gaps.shape[1]))
 
 
 def _widest(gaps: Any, sources: Positions | None) -> Ragged:

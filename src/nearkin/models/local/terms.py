@@ -15,7 +15,6 @@ import numpy as np
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros, read_only
 from nearkin.metrics import Input, Metric
-from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows, dense
 
 LANES = 8
@@ -47,7 +46,7 @@ class Terms:
     @classmethod
     def of(cls, rows: Points, targets: Floats, degree: int, metric: Metric) -> Self:
         columns = np.arange(rows.shape[1] if degree else 0)
-        if isinstance(metric, GowerMetric) and metric.codebook:
+        if metric.codebook:
             columns = np.setdiff1d(columns, np.array(list(metric.codebook.categories), np.int64))
         first_product = 1 + len(columns) + targets.shape[1]
         n_products = len(columns) * (len(columns) + 1) // 2 if degree == 2 else 0
