@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import LeaveOneOut
 from sklearn.utils._param_validation import HasMethods, Interval, validate_params
@@ -17,6 +17,7 @@ from nearkin.models.targets import check_targets, target_voters
 from nearkin.tuning import margins
 from nearkin.tuning.folds import Fold, make_folds, refuse_leaks
 from nearkin.tuning.held_out import HeldOut, held_out_answers, take_rows
+from nearkin.tuning.replay import replaying
 
 _JACKKNIFE_PARTS = 40
 _RMSE = "neg_root_mean_squared_error"
@@ -176,33 +177,6 @@ def _methods_for(scorer: Any, estimator: Any) -> list[str]:
     return list(dict.fromkeys(["predict", offered[0]]))
 
 
-class _Recorded(BaseEstimator):
-    """Stands in for the folds' models before a scorer. It has the methods that were recorded."""
-
-    def __init__(self, X: Any, answers: dict[str, Array], classes_: Array | None) -> None:
-        self.X, self.answers, self.classes_ = X, answers, classes_
-
-    def __getattr__(self, method: str) -> Any:
-        if method not in self.__dict__.get("answers", ()):
-            raise AttributeError(f"scoring is given held-out answers, which have no {method!r}.")
-
-        def replay(X: Any) -> Array:
-            if X is not self.X:
-                raise ValueError("scoring must ask for answers on X as it was given.")
-            return self.answers[method].copy()
-
-        replay.__name__ = method  # scikit-learn tells the kinds of answer by it
-        return replay
-
-
-class _RecordedClassifier(ClassifierMixin, _Recorded):
-    pass
-
-
-class _RecordedRegressor(RegressorMixin, _Recorded):
-    pass
-
-
 def _by_scorer(
     scorer: Any,
     held: HeldOut,
@@ -213,13 +187,12 @@ def _by_scorer(
     level: float,
 ) -> ErrorEstimate:
     best = 0.0 if getattr(scorer, "_sign", 1) < 0 else 1.0
-    recorded = _RecordedRegressor if classes is None else _RecordedClassifier
 
     def error(kept: Array | slice) -> float:
         rows = held.rows[kept]
         queries = take_rows(X.tocsr() if hasattr(X, "tocsr") else X, rows)
         answers = {method: answer[kept] for method, answer in held.answers.items()}
-        return best - float(scorer(recorded(queries, answers, classes), queries, y[rows]))
+        return best - float(scorer(replaying(queries, answers, classes), queries, y[rows]))
 
     whole = error(slice(None))
     parts = (np.random.default_rng(0).permutation(clusters.max() + 1) % _JACKKNIFE_PARTS)[clusters]

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from nearkin._base import Array, Floats, NearkinWarning, Positions
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers
+from nearkin.tuning.replay import replaying
 from nearkin.tuning.row_scores import Scores
 
 _JACKKNIFE_PARTS = 5
@@ -33,35 +33,6 @@ class Judged(NamedTuple):
     def among(self, rows: Positions) -> "Judged":
         weights = None if self.sample_weight is None else self.sample_weight[rows]
         return Judged(_safe_indexing(self.X, rows), self.y[rows], weights)
-
-
-class _Replay(BaseEstimator):
-    def __init__(self, X: Any, predictions: Array, probabilities: list[Floats]) -> None:
-        self.X, self.predictions, self.probabilities = X, predictions, probabilities
-
-    def predict(self, X: Any) -> Array:
-        self._check(X)
-        return self.predictions.copy()
-
-    def _check(self, X: Any) -> None:
-        if X is not self.X:
-            raise ValueError(
-                "scoring asked for predictions on other rows than it was given. Call "
-                "estimator.predict(X) with X as it came, and select from the result."
-            )
-
-
-class _RegressorReplay(RegressorMixin, _Replay):
-    pass
-
-
-class _ClassifierReplay(ClassifierMixin, _Replay):
-    classes_: Any
-
-    def predict_proba(self, X: Any) -> Floats | list[Floats]:
-        self._check(X)
-        copies = [each.copy() for each in self.probabilities]
-        return copies if len(copies) > 1 else copies[0]
 
 
 class Scorer:
@@ -134,13 +105,14 @@ class Scorer:
                 probabilities[answers.output][where] = answers.probabilities
         return predictions, probabilities
 
-    def _replay(self, part: Judged, predictions: list[Array], shares: list[Floats]) -> _Replay:
+    def _replay(self, part: Judged, predictions: list[Array], shares: list[Floats]) -> Any:
         if not self.classes:
-            return _RegressorReplay(part.X, predictions[0].reshape(part.y.shape), [])
+            return replaying(part.X, {"predict": predictions[0].reshape(part.y.shape)}, None)
         labels = [names[codes] for names, codes in zip(self.classes, predictions, strict=True)]
-        replay = _ClassifierReplay(part.X, np.column_stack(labels).reshape(part.y.shape), shares)
-        replay.classes_ = self.classes if len(self.classes) > 1 else self.classes[0]
-        return replay
+        answers: dict[str, Any] = {"predict": np.column_stack(labels).reshape(part.y.shape)}
+        if shares:
+            answers["predict_proba"] = shares if len(shares) > 1 else shares[0]
+        return replaying(part.X, answers, self.classes if len(labels) > 1 else self.classes[0])
 
     def of(self, part: Judged, predictions: list[Array], shares: list[Floats]) -> float:
         """The score of each output's probabilities and predictions, with classes as positions."""
