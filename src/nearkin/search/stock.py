@@ -18,12 +18,15 @@ from nearkin.search.geodesic import Geodesic
 from nearkin.search.hnsw import Approximation
 from nearkin.search.index import Index
 from nearkin.search.layers import SHRINKING, Layer, Layers
-from nearkin.search.mapped import Unread, mapping_of, some_of
+from nearkin.search.mapped import Rows, Unread, mapping_of, some_of
 from nearkin.search.planner import ALGORITHMS, Algorithm, algorithm_on_disk, build_index
 
 
 class Stock:
     """It never changes: `with_rows` returns another, which shares this one's index."""
+
+    algorithm: str
+    _pending: tuple[Any, int]  # the rows and threads for an index that is still to be built
 
     def __init__(
         self,
@@ -41,32 +44,17 @@ class Stock:
         threads = _threads(metric, n_jobs)
         has_own_index = isinstance(metric, GeodesicMetric) or metric.takes is Input.DISTANCES
         self._mapped = given if not must_copy and not has_own_index and mapping_of(given) else None
-        self._unread = None
+        self._unread: Unread | None = None
         rows: Any
         if self._mapped is None:
             rows = checked_points(given, "training rows", metric, threads, must_copy)
         else:
-            rows = rows_in_place(np.asarray(given))
-        may_collapse = isinstance(algorithm, str) and metric.takes is not Input.DISTANCES
-        has_copies = may_collapse and not isinstance(rows, SparseRows) and copies_are_common(rows)
-        if self._mapped is not None:
-            has_copies &= given.flags.c_contiguous
-            if isinstance(algorithm, str):
-                algorithm = algorithm_on_disk(rows.shape, metric, algorithm)
-            mapping = mapping_of(given)
-            if isinstance(mapping, Unread) and mapping.may_wait and isinstance(algorithm, str):
-                self._unread, mapping.is_awaited = mapping, True
-            else:
-                check_in_place(rows, metric, threads)
+            rows, algorithm = self._left_on_disk(metric, algorithm, threads)
 
         self.n_rows, self.n_columns = rows.shape
         self.size, self.is_sparse = rows.size, isinstance(rows, SparseRows)
         self.metric, self._n_rows_built = metric.fitted(rows), self.n_rows
-        self.copies = None
-        if has_copies:
-            self.copies = Copies(rows if self._mapped is None else self._mapped)
-            firsts = self.copies.first_rows()
-            rows = rows[firsts] if self._mapped is None else some_of(rows, firsts)
+        self.copies, rows = self._collapsed(rows) if isinstance(algorithm, str) else (None, rows)
 
         if self._unread:
             self.algorithm, self._pending = str(algorithm), (rows, threads)
@@ -84,6 +72,31 @@ class Stock:
         else:
             self.index = build_index(rows, self.metric, algorithm, threads)
         self.algorithm = self.index.name
+
+    def _left_on_disk(
+        self, metric: Metric, algorithm: Algorithm, threads: int
+    ) -> tuple[Rows, Algorithm]:
+        """The mapped rows and an index that suits them. They are checked, unless that may wait."""
+        rows, mapping = rows_in_place(np.asarray(self._mapped)), mapping_of(self._mapped)
+        if isinstance(algorithm, str):
+            algorithm = algorithm_on_disk(rows.shape, metric, algorithm)
+        if isinstance(mapping, Unread) and mapping.may_wait and isinstance(algorithm, str):
+            self._unread, mapping.is_awaited = mapping, True
+        else:
+            check_in_place(rows, metric, threads)
+        return rows, algorithm
+
+    def _collapsed(self, rows: Any) -> tuple[Copies | None, Any]:
+        """The groups of identical rows, if those are common, and the rows to index."""
+        if self.is_sparse or self.metric.takes is Input.DISTANCES or not copies_are_common(rows):
+            return None, rows
+        if self._mapped is None:
+            copies = Copies(rows)
+            return copies, rows[copies.first_rows()]
+        if not self._mapped.flags.c_contiguous:
+            return None, rows
+        copies = Copies(self._mapped)
+        return copies, some_of(rows, copies.first_rows())
 
     @cached_property
     def index(self) -> Index:
