@@ -54,5 +54,5 @@ def require_extra(module: str, extra: str, needed_by: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"{needed_by} needs {module} ({error}). Install it with: pip install 'nearkin[{extra}]'"
+            f'{needed_by} needs {module} ({error}). Install it with: pip install "nearkin[{extra}]"'
         ) from error

@@ -78,4 +78,4 @@ def test_ctrl_c_while_the_program_loads_leaves_no_traceback():
 
 def test_a_model_that_needs_an_extra_gives_its_install_command(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
-    assert "pip install 'nearkin[hnsw]'" in run("info", FIXTURES / "graph.nearkin").refusal
+    assert 'pip install "nearkin[hnsw]"' in run("info", FIXTURES / "graph.nearkin").refusal

@@ -139,7 +139,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
         lambda: KNeighborsTransformer(algorithm="hnsw").fit(ROWS[:9]),
         lambda: nearkin.load(FIXTURES / "graph.nearkin"),
     ):
-        with pytest.raises(ImportError, match=r"pip install 'nearkin\[hnsw\]'"):
+        with pytest.raises(ImportError, match=r'pip install "nearkin\[hnsw\]"'):
             use()
     assert NearestNeighbors().fit(ROWS).recall_ == 1
 

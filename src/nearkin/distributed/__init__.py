@@ -9,13 +9,12 @@ then counted by the code that counts them on one machine.
 All of it is plain tasks that depend on the user's own graph, so Dask can redo whatever is lost.
 """
 
-from importlib.util import find_spec
+from nearkin._base import require_extra
 
-if not all(map(find_spec, ("dask", "distributed", "pandas", "pyarrow"))):
-    raise ModuleNotFoundError(
-        'Work on a cluster needs Dask. Install it with: pip install "nearkin[dask]"', name="dask"
-    )
+for _module in ("dask", "distributed", "pandas", "pyarrow"):
+    require_extra(_module, "dask", "Work on a cluster")
 
+# ruff: noqa: E402
 from nearkin.distributed.predictors import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.distributed.searching import NearestNeighbors
 from nearkin.distributed.tuned import KNeighborsClassifierCV, KNeighborsRegressorCV
