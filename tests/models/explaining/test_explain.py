@@ -1,7 +1,9 @@
 """What `explain` does alike on every predictor."""
 
 import datetime as dt
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -263,3 +265,14 @@ def test_stored_cases_are_checked(model, field, value, complaint):
     stored["state"][field] = value
     with pytest.raises(ValueError, match=complaint):
         restore_model(Fields(stored))
+
+
+@pytest.mark.parametrize("model", [nearkin.SVC(), nearkin.RBFNetworkClassifier()], ids=str)
+def test_the_rows_are_indexed_once_for_each_fit(model):
+    model = clone(model).fit(X, LABELS)
+    searcher = weakref.ref(model._cases().searcher)
+    assert model._cases().searcher is searcher()
+    expected = clone(model).fit(X[::2] * 2, LABELS[::2]).explain(QUERIES)
+    assert model.fit(X[::2] * 2, LABELS[::2]).explain(QUERIES).equals(expected)
+    gc.collect()
+    assert searcher() is None

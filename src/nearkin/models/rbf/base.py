@@ -3,6 +3,7 @@
 import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +31,9 @@ from nearkin.search.checks import checked_points
 
 _ROWS_TO_OBSERVE = 200
 _DENSE_MATRICES, _SUBSET_MATRICES = 3, 7  # of centres x centres, at the peak
+
+# Only `explain` searches the rows, so the index is built on first use, and is never pickled.
+_SEARCHERS: WeakKeyDictionary[Fit, Searcher] = WeakKeyDictionary()
 
 
 class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
@@ -218,8 +222,10 @@ class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
         return self._fit.from_others(np.arange(self.n_samples_fit_), self.n_jobs)
 
     def _cases_with(self, targets: Array) -> Cases:
-        searcher = Searcher(self._fit.sample.rows, self._metric, n_jobs=self.n_jobs, copy=False)
-        return Cases(searcher, targets)
+        fit = self._fit
+        if fit not in _SEARCHERS:
+            _SEARCHERS[fit] = Searcher(fit.sample.rows, self._metric, "auto", self.n_jobs, False)
+        return Cases(_SEARCHERS[fit], targets)
 
     def _explained_queries(self, X: Any) -> Queries:
         return Queries.plain(self, X, self._check_queries(X), self._metric)

@@ -43,7 +43,7 @@ class Units(NamedTuple):
         return predictions * self.spread + self.mean
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fit:
     """A network with the rows that it was fitted to."""
 

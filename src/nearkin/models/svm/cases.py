@@ -1,6 +1,7 @@
 """What `explain` needs of an SVC: its support vectors, and what ordinary rows look like."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from nearkin.search.sampling import fair_sample
 
 _TYPICAL_ROWS = 500
 
+# Kept from the first use, since unusualness measures each searcher's rows against each other.
+_SEARCHERS: WeakKeyDictionary[Machine, list[Searcher | None]] = WeakKeyDictionary()
+
 
 def typical_rows(rows: Points, machine: Machine) -> Points | None:
     """Support vectors lie at the borders, so by them the heart of a class would look unusual."""
@@ -21,12 +25,11 @@ def typical_rows(rows: Points, machine: Machine) -> Points | None:
 
 
 def support_cases(machine: Machine, classes: Array, typical: Points | None, kernel: Any) -> Cases:
-    targets = np.repeat(classes, machine.counts)
-    metric = make_metric(
-        "manhattan" if kernel in ("laplace", "laplacian") else "euclidean", 2, None
-    )
-    vectors, sample = (
-        None if rows is None else Searcher(rows, metric, "brute", n_jobs=1, copy=False)
-        for rows in (machine.vectors, typical)
-    )
+    if machine not in _SEARCHERS:
+        metric = make_metric("manhattan" if kernel == "laplace" else "euclidean")
+        _SEARCHERS[machine] = [
+            None if rows is None else Searcher(rows, metric, "brute", n_jobs=1, copy=False)
+            for rows in (machine.vectors, typical)
+        ]
+    (vectors, sample), targets = _SEARCHERS[machine], np.repeat(classes, machine.counts)
     return Cases(vectors, targets, positions=machine.support, typical=sample)
