@@ -4,6 +4,7 @@ import numba
 import numpy as np
 import pytest
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
 
 from nearkin._jit.compile import inlined, method_of_first, routine
 
@@ -53,3 +54,28 @@ def test_an_error_in_a_callee_reaches_python():
     assert caller(1) is None
     with pytest.raises(ValueError, match="negative"):
         caller(-1)
+
+
+@pytest.mark.parametrize("step", ["_optimize_final_module", "_finalize_final_module"])
+def test_a_callee_skips_these_private_steps_of_numba(step, monkeypatch):
+    """Were one renamed, all would still work, and only compile more slowly."""
+    changed = f"Numba has changed JITCodeLibrary.{step}: adapt _LinkedOnly in _jit/callees.py"
+    assert hasattr(JITCodeLibrary, step), changed
+    original, names = getattr(JITCodeLibrary, step), []
+
+    def noted(library):
+        names.append(library.name.rpartition(".")[2])
+        original(library)
+
+    @routine
+    def callee(value):
+        return value + 1
+
+    @numba.njit
+    def caller(value):
+        return callee(value)
+
+    monkeypatch.setattr(JITCodeLibrary, step, noted)
+    assert caller(1) == 2
+    assert "caller" in names, changed
+    assert "callee" not in names, changed
