@@ -119,9 +119,9 @@ def test_errors_by_k_with_all_rows_and_parameters_of_a_distance_that_lost():
 
 
 def test_the_bounds_are_cover_and_harts():
-    lines = by_label(plot.error_bounds(0.18, n_classes=2))
+    lines = by_label(plot.bayes_error_bounds(0.18, n_classes=2))
     np.testing.assert_allclose(lines["measured: 18.0%"].get_xydata(), [[0.1, 0.18], [0.18, 0.18]])
-    best, error = by_label(plot.error_bounds(0.3, 4))["1-NN at its worst"].get_data()
+    best, error = by_label(plot.bayes_error_bounds(0.3, 4))["1-NN at its worst"].get_data()
     np.testing.assert_allclose(error, best * (2 - 4 / 3 * best), atol=1e-12)
 
 

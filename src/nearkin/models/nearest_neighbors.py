@@ -45,9 +45,9 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, KNeighborsBase):
 
     Attributes
     ----------
-    algorithm_ : {"kd_tree", "scan", "brute", "inverted", "graph", "hnsw"}
-        The index in use. "inverted" lists the sparse rows by column, and "graph" serves
-        "geodesic".
+    algorithm_ : {"kd_tree", "scan", "brute", "inverted", "geodesic", "hnsw"}
+        The index in use. "inverted" lists the sparse rows by column, and "geodesic" walks the
+        graph of that distance.
     recall_ : float
         The recall that `fit` measured for "hnsw", on rows that were held back; otherwise 1.
     effective_metric_ : str or callable

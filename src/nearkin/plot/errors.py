@@ -12,7 +12,7 @@ from nearkin.metrics.registry import params_taken_by
 from nearkin.plot import style
 from nearkin.plot.choosing import is_fitted
 from nearkin.plot.data import at_most
-from nearkin.tuning.bounds import bayes_error_bounds
+from nearkin.tuning import bounds
 from nearkin.tuning.tuned import TunedKNeighbors
 
 _TRAINING_ROWS_SCORED = 5000
@@ -124,7 +124,7 @@ def _scores(model: TunedKNeighbors, best: dict[str, Any]) -> dict[Any, list[tupl
     return curves
 
 
-def error_bounds(
+def bayes_error_bounds(
     knn_error: float, n_classes: int, n_neighbors: int = 1, *, ax: Axes | None = None
 ) -> Axes:
     """Draw the Cover-Hart bounds, and the best possible errors that a kNN error allows.
@@ -132,18 +132,18 @@ def error_bounds(
     Parameters
     ----------
     knn_error, n_classes, n_neighbors
-        As in `bayes_error_bounds`. The bounds are asymptotic.
+        As in `nearkin.bayes_error_bounds`. The bounds are asymptotic.
     ax : Axes, default=None
 
     Returns
     -------
     ax : Axes
     """
-    low, high = bayes_error_bounds(knn_error, n_classes, n_neighbors)
+    low, high = bounds.bayes_error_bounds(knn_error, n_classes, n_neighbors)
     top = min(1 - 1 / n_classes, max(3 * high, 0.02))  # a small error would be lost in the corner
     errors = np.linspace(0, top, 101)
     least: Floats = np.array(
-        [bayes_error_bounds(each, n_classes, n_neighbors).low for each in errors]
+        [bounds.bayes_error_bounds(each, n_classes, n_neighbors).low for each in errors]
     )
 
     ax, method = style.one_axes(ax), f"{n_neighbors}-NN"

@@ -48,7 +48,7 @@ class _Walk(NamedTuple):
 
 
 class Geodesic(WalkedIndex):
-    name = "graph"
+    name = "geodesic"
     queries_a_task = 1024
 
     def __init__(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-KERNELS = ["linear", "poly", "rbf", "laplacian", "sigmoid"]
+KERNELS = ["linear", "poly", "rbf", "laplace", "sigmoid"]
 
 
 def blobs(n_rows=150, n_classes=3, n_columns=5, seed=0, spread=1.0):
@@ -28,7 +28,7 @@ def gram(kernel, left, right, gamma, coef0=0.0, degree=3):
         "linear": lambda: left @ right.T,
         "poly": lambda: (gamma * left @ right.T + coef0) ** degree,
         "rbf": lambda: np.exp(-gamma * cdist(left, right, "sqeuclidean")),
-        "laplacian": lambda: np.exp(-gamma * cdist(left, right, "cityblock")),
+        "laplace": lambda: np.exp(-gamma * cdist(left, right, "cityblock")),
         "sigmoid": lambda: np.tanh(gamma * left @ right.T + coef0),
     }[kernel]()
 

@@ -94,18 +94,18 @@ def test_tied_votes(break_ties):
 
 def test_a_matrix_and_a_function_give_the_named_kernels_model():
     def function(left, right):
-        return gram("laplacian", dense(left), dense(right), 0.2)
+        return gram("laplace", dense(left), dense(right), 0.2)
 
     def values(kernel, X):
         return SVC(kernel=kernel, gamma=0.2, tol=1e-9).fit(X, LABELS).decision_function(X[:40])
 
-    expected, matrix = values("laplacian", ROWS), function(ROWS, ROWS)
+    expected, matrix = values("laplace", ROWS), function(ROWS, ROWS)
     assert_allclose(values("precomputed", matrix), expected, atol=1e-7)
     assert_allclose(values(function, ROWS), expected, atol=1e-7)
     assert_allclose(values(function, sparse.csr_array(ROWS)), expected, atol=1e-7)
     assert_allclose(
         cross_val_score(SVC(kernel="precomputed", probability=True), matrix, LABELS),
-        cross_val_score(SVC(kernel="laplacian", gamma=0.2, probability=True), ROWS, LABELS),
+        cross_val_score(SVC(kernel="laplace", gamma=0.2, probability=True), ROWS, LABELS),
     )
 
 
@@ -123,7 +123,7 @@ def test_rows_and_queries_may_each_be_dense_or_sparse(kernel):
     assert_allclose(others, [first] * 3, atol=1e-6)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplace"])
 def test_a_billion_sparse_columns(kernel):
     rows, labels = mostly_zeros()
     narrow = sparse.csr_array(rows)
@@ -284,8 +284,12 @@ def test_a_query_that_overflows_is_named():
         SVC(kernel="poly").fit(ROWS, LABELS).predict(ROWS[:2] * [[1], [1e200]])
 
 
-def test_laplace_has_two_spellings():
-    ours, theirs = (SVC(kernel=name).fit(ROWS, LABELS) for name in ("laplace", "laplacian"))
-    assert_array_equal(ours.decision_function(ROWS), theirs.decision_function(ROWS))
-    why = ours.explain(ROWS[:1] + 1, n=1)
+def test_laplace_is_explained_by_manhattan_distances():
+    why = SVC(kernel="laplace").fit(ROWS, LABELS).explain(ROWS[:1] + 1, n=1)
     assert_allclose(why["distance"][0], np.abs(ROWS[0] + 1 - ROWS[why["row"][0]]).sum())
+
+
+@pytest.mark.parametrize("method", ["predict", "decision_function"])
+def test_none_is_no_query(method):
+    with pytest.raises(ValueError, match="needs the queries in X, which is None"):
+        getattr(SVC().fit(ROWS, LABELS), method)(None)

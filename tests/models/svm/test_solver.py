@@ -117,7 +117,7 @@ def test_an_easy_problem_computes_few_columns_and_none_twice(monkeypatch):
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])
-@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "linear"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplace", "linear"])
 def test_a_large_offset_does_no_harm(kernel, is_sparse):
     rows, labels = mostly_zeros()
     rows[:, 0] = np.arange(len(rows)) % 4 + labels

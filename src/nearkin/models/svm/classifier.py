@@ -57,8 +57,8 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
     C : float, default=1.0
         The cost of a row on the wrong side of its margin. Larger fits the rows more closely.
     kernel : str or callable, default="rbf"
-        "linear", "poly", "rbf", "laplace" (or "laplacian"), "sigmoid", "precomputed", or a function
-        from tables of m and n rows to their (m, n) kernel values.
+        "linear", "poly", "rbf", "laplace", "sigmoid", "precomputed", or a function from tables
+        of m and n rows to their (m, n) kernel values.
     degree : int, default=3
         The power of "poly".
     gamma : float, "scale" or "auto", default="scale"
@@ -295,6 +295,11 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
     def _read_queries(self, X: ArrayLike) -> Points:
         check_is_fitted(self)
         self._check_fitted_settings()
+        if X is None:
+            raise ValueError(
+                "SVC needs the queries in X, which is None. To answer for the training rows from "
+                "the others, use sklearn.model_selection.cross_val_predict."
+            )
         return inputs.read_points(self, X, is_training=False)
 
     def _answer(self, queries: Points, finish: Callable[[Floats], Array]) -> Array:

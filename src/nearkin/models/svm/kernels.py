@@ -23,7 +23,6 @@ FORMULAS: dict[str, tuple[Terms, int]] = {
     "poly": (loops.ProductTerms(), loops.POWER),
     "rbf": (loops.SquaredGapTerms(), loops.DECAY),
     "laplace": (loops.AbsoluteGapTerms(), loops.DECAY),
-    "laplacian": (loops.AbsoluteGapTerms(), loops.DECAY),  # scikit-learn's spelling
     "sigmoid": (loops.ProductTerms(), loops.TANH),
 }
 
