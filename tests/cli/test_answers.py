@@ -31,13 +31,13 @@ def test_cases_are_named_by_line_or_id(run, write, houses, flags, names):
     assert out["case_1_target"].to_list() == out["prediction"].to_list() == [20.5, 50.5]
     assert out["case_1_distance"].to_list() == [0.5, 1]
     assert out["case_1_differs_in"][0] == "size: 4.5 vs 4"
-    assert_allclose(out["base"] + out["case_1_contribution"], out["prediction"])
+    assert_allclose(out["explanation_base"] + out["case_1_contribution"], out["prediction"])
     assert out["case_2_row"].null_count() == 2  # with K = 1 no other row has a say
 
 
 def test_intervals_and_cases_are_the_models(run, auto_regressor):
     path, X, _ = auto_regressor
-    X.with_columns(score=1).write_csv("q.csv")
+    X.with_columns(explanation_score=1).write_csv("q.csv")
     outcome, model = (
         run("predict", path, "q.csv", "--interval", 0.8, "--explain", 2),
         nearkin.load(path),
@@ -46,8 +46,8 @@ def test_intervals_and_cases_are_the_models(run, auto_regressor):
     assert_allclose(out["prediction_low", "prediction_high"], model.predict_interval(X, 0.8))
     second = model.explain(X, 2).filter(rank=2)
     assert out["case_2_row"].to_list() == second["row"].to_list()
-    assert_allclose(out["score_2"], second["score"])
-    assert "has a column 'score' already; the new one is 'score_2'" in outcome.err
+    assert_allclose(out["explanation_score_2"], second["score"])
+    assert "'explanation_score' already; the new one is 'explanation_score_2'" in outcome.err
 
 
 def test_sets_and_probabilities_are_the_models(run, auto_classifier):
@@ -84,4 +84,4 @@ def test_every_model_from_python_predicts_explains_and_is_described(run, name):
     out = frame(run("predict", "m", "q.csv", "--explain", 1))
     assert_allclose(out["prediction"], model.predict(X), atol=1e-12)
     assert out["case_1_row"].to_list() == model.explain(X, 1)["row"].to_list()
-    assert run("info", "m", "--json").json["estimator"] == f"{name}()"
+    assert run("info", "m", "--json").json["description"] == f"{name}()"

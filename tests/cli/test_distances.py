@@ -107,7 +107,7 @@ def test_one_weight_serves_all_that_a_column_becomes(run, write):
     table = write("t.csv", "x,kind,y", *rows)
     for weights, error in (("0,1", 0), ("1,0", 1)):
         report = fit(run, table, f"-k 1 -p 2 --metric-param w={weights} --json").json
-        assert report["error"]["model"] == pytest.approx(error, abs=0.2)
+        assert report["error"]["value"] == pytest.approx(error, abs=0.2)
 
 
 def test_precomputed_distances_give_what_their_rows_give(run, write_rows):

@@ -17,8 +17,8 @@ def test_classes_are_counted(run, write, classifier):
     rows = ["LOW,0.9", "low,2.1", "low,8.9", ",3", "high,8.1", "[b]odd,7.1"]
     outcome = run("evaluate", classifier, write("v.csv", "Y,x", *rows), "--json")
     report, error = outcome.json, outcome.json["error"]
-    assert (report["rows"], report["rows_without_target"]) == (5, 1)
-    assert (error["model"], error["constant_guess"]) == (0.4, 0.4)
+    assert (error["test_rows"], report["rows_without_target"]) == (5, 1)
+    assert (error["value"], error["constant_guess"]) == (0.4, 0.4)
     assert error["low"] < 0.4 < error["high"]
     assert report["confusion"] == {
         "[b]odd": {"high": 1},
@@ -41,7 +41,7 @@ def test_amounts_are_read_with_their_unit(run, write):
     run("fit", table, "--target", "y", "-k", 1, "-o", "m")
     other = write("v.csv", "x,paid", "1.1,$4.50", "5.1,$1.50")
     report = run("evaluate", "m", other, "--target", "paid", "--json").json
-    assert report["error"]["model"] == pytest.approx(np.sqrt((9 + 16) / 2))
+    assert report["error"]["value"] == pytest.approx(np.sqrt((9 + 16) / 2))
     assert (report["mean_absolute_error"], report["error"]["constant_guess"]) == (3.5, 1.5)
 
 
@@ -65,7 +65,7 @@ def test_groups_widen_the_interval(run, write, classifier):
         run("evaluate", classifier, table, "--json", *flags).json["error"]
         for flags in ([], ["--groups", "site"])
     )
-    assert alone["model"] == grouped["model"] == 0.2
+    assert alone["value"] == grouped["value"] == 0.2
     assert grouped["high"] - grouped["low"] > 2 * (alone["high"] - alone["low"])
 
 

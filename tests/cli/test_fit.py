@@ -22,17 +22,19 @@ def steps(write):
 
 def test_penguins(run, examples):
     report = run(*KNN, examples / "penguins.csv", "--target", "species", "--json", "-o", "m").json
-    assert report["rows"] == report["error"]["rows"] == 344
+    assert report["training_rows"] == report["error"]["test_rows"] == 344
     assert report["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
-    assert report["error"]["model"] < 0.03
+    assert report["error"]["value"] < 0.03
     assert report["error"]["constant_guess"] == pytest.approx(1 - 152 / 344)
     assert report["columns"][5] == {
         "name": "sex",
         "kind": "category",
-        "missing": 11,
-        "details": "2 values",
+        "unit": None,
+        "categories": ["female", "male"],
+        "pooled": False,
     }
-    assert report["chosen"] == nearkin.load("m").best_params_
+    assert report["missing_counts"]["sex"] == 11
+    assert report["chosen"] == nearkin.load("m").best_params_ | {"p": None, "metric_params": {}}
     assert read_model("m")[1] == {"target": "species", "decimal": "point", "error": report["error"]}
 
 
@@ -53,9 +55,13 @@ def test_the_report_says_what_was_read_chosen_and_measured(run, steps):
 
 def test_regression_beats_the_mean(run, examples):
     report = run(*KNN, examples / "penguins.csv", "--target", "body_mass_g", "--json").json
-    assert (report["task"], report["rows"], report["rows_without_target"]) == ("regression", 342, 2)
+    assert (report["task"], report["training_rows"], report["rows_without_target"]) == (
+        "regression",
+        342,
+        2,
+    )
     assert report["error"]["constant_guess"] == pytest.approx(802, rel=0.01)  # the deviation
-    assert 250 < report["error"]["model"] < 350
+    assert 250 < report["error"]["value"] < 350
 
 
 def test_model_flags_reach_the_model(run, steps):
@@ -70,7 +76,7 @@ def test_model_flags_reach_the_model(run, steps):
 def test_the_seed_picks_the_held_out_rows(run, write):
     table = write("t.csv", "x,y", *(f"{x},{x * x}" for x in range(20)))
     errors = [
-        run(*KNN, table, "--target", "y", "--json", "--seed", seed).json["error"]["model"]
+        run(*KNN, table, "--target", "y", "--json", "--seed", seed).json["error"]["value"]
         for seed in (1, 1, 2)
     ]
     assert errors[0] == errors[1] != errors[2]
@@ -109,7 +115,7 @@ def test_column_flags(run, write):
     }
     (warning,) = outcome.err.splitlines()
     assert "row 2, column 'code': '000' has a leading zero" in warning
-    assert report["columns"][4]["details"] == "3 values"
+    assert report["columns"][4]["categories"] == ["AA", "Aa", "NA"]
     assert report["left_out"] == {"(column 1)": "it has no name", "void": "it has no values"}
 
 
@@ -179,7 +185,7 @@ def test_names_that_resemble_numbers_get_no_warning(run, write):
 def test_rows_without_a_target_are_dropped_and_counted(run, write):
     table = write("t.csv", "x,y", "1,a", "a footnote,", "2,a", "8,b", "5,NA", "9,b")
     outcome = run(*KNN, table, "--target", "y", "--json")
-    assert (outcome.json["rows"], outcome.json["rows_without_target"]) == (4, 2)
+    assert (outcome.json["training_rows"], outcome.json["rows_without_target"]) == (4, 2)
     assert "dropped 2 rows with no value of 'y' (row 3, 6)" in outcome.err
 
 

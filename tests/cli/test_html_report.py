@@ -21,7 +21,7 @@ def test_the_report_of_the_default_model_agrees_with_the_summary(run, table):
     summary = run(
         "fit", table, "--target", "y", "--id", "name", "--report", "r.html", "--json"
     ).json
-    assert f"a typical error of {summary['error']['model']:.4g}." in page()
+    assert f"a typical error of {summary['error']['value']:.4g}." in page()
     assert 'alt="Which columns count"' in page()
     articles = re.findall(r"<article>\s*<h3>Row (h\d+) (.*?)</article>", page(), re.DOTALL)
     assert len(articles) == 8

@@ -10,17 +10,18 @@ def test_info_repeats_what_fit_said(run, write):
     table = write("t.csv", "house,x,[red]kind,y", *rows)
     fitted = run("fit", table, "--target", "y", "--id", "house", "-k", 2, "--json", "-o", "m").json
     report = run("info", "m", "--json").json
-    for key in ("target", "task", "rows", "id", "chosen", "error"):
+    for key in ("target", "task", "training_rows", "id", "chosen", "error"):
         assert report[key] == fitted[key]
     assert report["columns"][1] == {
         "name": "[red]kind",
         "kind": "category",
         "unit": None,
         "categories": ["[b]0", "[b]1"],
+        "pooled": False,
     }
     assert report["predict_flags"] == ["--explain"]
     text = " ".join(run("info", "m").out.split())
-    assert "12 training rows are in the file, named by house" in text
+    assert "Fitted on 12 rows, named by house" in text
     assert "Category columns '[red]kind' Chosen K = 2" in text
 
 
@@ -48,12 +49,13 @@ def test_every_kind_of_file_is_described(run, path):
 
 
 @pytest.mark.filterwarnings("ignore:Parameter p is found in metric_params")
-@pytest.mark.parametrize(("p", "own", "shown"), [(None, 3, 3), (2, float("inf"), "inf")])
+@pytest.mark.parametrize(("p", "own", "shown"), [(None, 3, 3), (2, float("inf"), None)])
 def test_an_order_in_metric_params_is_the_chosen_one(run, p, own, shown):
     model = nearkin.KNeighborsRegressorCV(1, metric="minkowski", p=p, metric_params={"p": own})
     nearkin.save(model.fit([[0], [1], [3]], [0, 1, 3]), "m")
     chosen = run("info", "m", "--json").json["chosen"]
-    assert (chosen["p"], "metric_params" in chosen) == (shown, False)
+    assert (chosen["p"], chosen["metric_params"]) == (shown, {})
+    assert f"minkowski distance (p = {own})" in run("info", "m").out
 
 
 def test_what_is_no_model(run, write):

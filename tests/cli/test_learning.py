@@ -38,14 +38,14 @@ def test_the_errors_are_those_of_nested_cross_validation_in_scikit_learn(run):
     ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 4, 15)))
     folds = list(dealt_folds(23, 5, None, None, seed=4))
     for key, model, within in (
-        ("model", knn, 1e-9),
+        ("value", knn, 1e-9),
         ("constant_guess", DummyRegressor(), 1e-9),
         ("linear_model", ridge, 0.02),  # the two scale by n and by n - 1
     ):
         expected = rmse(cross_val_predict(model, X, y, cv=folds), y)
         assert error[key] == pytest.approx(expected, rel=within)
     assert error["training"] == pytest.approx(rmse(knn.fit(X, y).predict(X), y), abs=1e-9)
-    assert error["low"] < error["model"] < error["high"]
+    assert error["low"] < error["value"] < error["high"]
 
 
 def test_labels_by_coin_flip_get_an_error_near_one_half(run):
@@ -54,7 +54,7 @@ def test_labels_by_coin_flip_get_an_error_near_one_half(run):
         rng = np.random.default_rng(seed)
         table = save("t.csv", rng.normal(size=(100, 4)), rng.integers(2, size=100))
         report = run("fit", table, "--target", "y", "--model", "knn", "--json").json
-        errors.append(report["error"]["model"])
+        errors.append(report["error"]["value"])
     assert np.mean(errors) == pytest.approx(0.5, abs=0.06)
 
 
@@ -64,7 +64,7 @@ def test_a_big_table_is_measured_on_one_fold_and_tuned_on_one_split(run, write, 
     monkeypatch.setattr(recipe, "SPLIT_ROWS", 20)
     table = write("t.csv", "x,y", *(f"{x},{x / 2}" for x in range(150)))
     error = run("fit", table, "--target", "y", "-k", 5, "--json", "-o", "m").json["error"]
-    assert (error["folds"], error["rows"], load("m").n_splits_) == (1, 30, 1)
+    assert (error["folds"], error["test_rows"], load("m").n_splits_) == (1, 30, 1)
 
 
 @pytest.mark.parametrize(("flag", "folds"), [("--groups", 5), ("--time", 3)])
@@ -85,9 +85,9 @@ def test_groups_are_held_out_whole(run, model):
     X = rng.normal(size=(30, 3))[patient] + rng.normal(size=(120, 3)) / 100
     table = save("t.csv", X, patient % 2, patient=patient)
     flags = ["fit", table, "--target", "y", "--model", model, "--json"]
-    assert run(*flags, "--ignore", "patient").json["error"]["model"] < 0.05
+    assert run(*flags, "--ignore", "patient").json["error"]["value"] < 0.05
     report = run(*flags, "--groups", "Patient").json
-    assert report["error"]["model"] > 0.25
+    assert report["error"]["value"] > 0.25
     assert (report["error"]["held_out_by"], report["left_out"]) == (
         "groups",
         {"patient": "--groups"},
@@ -99,8 +99,8 @@ def test_later_rows_are_predicted_from_earlier_ones_whatever_their_order(run, wr
     table = write("t.csv", "day,y", *(f"2024-03-{day:02},{day}.5" for day in days))
     error = run("fit", table, "--target", "y", "--time", "day", "-k", 1, "--json").json["error"]
     # Days 11 to 20 go in pairs, each predicted by the day before the pair.
-    assert (error["rows"], error["folds"], error["held_out_by"]) == (10, 5, "time")
-    assert error["model"] == pytest.approx(np.sqrt((1 + 4) / 2))
+    assert (error["test_rows"], error["folds"], error["held_out_by"]) == (10, 5, "time")
+    assert error["value"] == pytest.approx(np.sqrt((1 + 4) / 2))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -115,7 +115,7 @@ def test_a_validation_table_judges_the_saved_model(run, write):
     other = write("v.csv", "Y;note;X", "low;;1", "LOW;;2", "low;;9", ";;3", "high;;8", "high;;7")
     outcome = run("fit", table, "--target", "y", "--validation", other, "-k", 1, "--json")
     error = outcome.json["error"]
-    assert (error["rows"], error["model"], error["constant_guess"]) == (5, 0.2, 0.4)
+    assert (error["test_rows"], error["value"], error["constant_guess"]) == (5, 0.2, 0.4)
     assert "v.csv: dropped 1 row" in outcome.err
 
 
@@ -138,7 +138,7 @@ def test_each_model_is_fitted_reported_and_saved(run, write, model, values):
     assert (report["model"], report["blend"]) == (model or "auto", load("m").blend_)
     assert model in (None, "auto") or all(name.startswith(model) for name in report["blend"])
     assert list(report["column_weights"]) == ["x", "noise"]
-    assert report["error"]["model"] < report["error"]["constant_guess"] / 4
+    assert report["error"]["value"] < report["error"]["constant_guess"] / 4
     assert len(run("predict", "m", table).predictions) == 30
 
 

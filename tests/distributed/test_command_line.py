@@ -74,7 +74,7 @@ def test_fit_chooses_without_the_rows_it_judges_on(run, there, target, other):
     report, known = outcome.json, gaps.drop_nulls(target)
     assert "dropped 1 row" in outcome.err
     assert report.keys() == run("fit", "homes.parquet", *flags, "-k", 1, "--json").json.keys()
-    assert report["columns"][2] == {"name": "age", "kind": "number", "missing": 5, "details": ""}
+    assert (report["columns"][2]["kind"], report["missing_counts"]["age"]) == ("number", 5)
 
     X = known[FEATURES].with_columns(pl.col("size").cast(pl.String).cast(pl.Float64))
     by_class = target == "grade"
@@ -84,18 +84,20 @@ def test_fit_chooses_without_the_rows_it_judges_on(run, there, target, other):
     local = tuned(metric="euclidean").fit(X.filter(~is_held), y[~is_held])
     guesses, truth = local.predict(X.filter(is_held)), y[is_held]
     error = np.mean(guesses != truth) if by_class else np.sqrt(np.mean((guesses - truth) ** 2))
-    assert report["chosen"] == local.best_params_
-    assert (report["error"]["model"], report["error"]["rows"]) == (pytest.approx(error), 24)
+    assert report["chosen"] == local.best_params_ | {"p": None, "metric_params": {}}
+    assert (report["error"]["value"], report["error"]["test_rows"]) == (pytest.approx(error), 24)
 
     nearkin.save(tuned(**local.best_params_).fit(X, y), "local.nearkin")
     more = ["--probabilities"] * by_class
     expected = run("predict", "local.nearkin", "new.csv", *more).rows
     assert run("predict", "m.nearkin", "new.csv", *more, *there).rows == expected
     expected = run("evaluate", "local.nearkin", "new.csv", "--target", target, "--json")
-    assert expected.json["rows"] == len(NEW)
+    assert expected.json["error"]["test_rows"] == len(NEW)
     assert run("evaluate", "m.nearkin", "new.csv", "--json", *there) == expected
     card = run("info", "m.nearkin", "--json").json
-    assert (card["task"], card["predict_flags"]) == (report["task"], more)
+    assert all(card[key] == report[key] for key in card.keys() & report.keys())
+    assert (card["training_rows"], card["classes"]) == (119, ["0", "1", "2"] if by_class else None)
+    assert (card["holds_training_rows"], card["predict_flags"]) == (False, more)
 
 
 def test_a_large_folder_is_tuned_on_a_sample(run, there, monkeypatch):
@@ -154,6 +156,7 @@ def test_a_model_notices_what_happens_to_its_files(run, there, version_1):
         {"task": "guessing"},
         {"best_index_": 99},
         {"folder": 3},
+        {"n_samples_fit_": 0},
         {"cv_results_": {"params": [{"metric": "euclidean"}]}, "best_index_": 0},
     ],
 )
@@ -175,11 +178,12 @@ FIT = "fit", "homes", "--target", "amount", "--id", "code"
         ((*FIT, "--report", "r.html"), "--report does not apply"),
         ((*FIT, "--skip-row", 3), "--skip-row does not apply"),
         ((*FIT, "--model", "rbf"), "only knn does"),
-        ((*FIT, "--threads", 1), "--threads does not apply with --scheduler"),
+        ((*FIT, "--threads", 1), "--threads does not apply with --scheduler: a cluster's"),
         ((*FIT, "--metric", "gower"), "with --metric manhattan and --scaling minmax."),
         ((*FIT, "-k", 100), "-k 100 is too large"),
         (("fit", "homes", "--target", "town", "--task", "regression"), "needs numbers"),
         (("fit", "homes", "--target", "code"), "differs in every row"),
+        (("fit", "homes", "--target", ""), "'--target': it is empty"),
         (("fit", "homes", "--target", "amout"), "Did you mean 'amount'?"),
         (("fit", "homes.parquet", "--target", "amount"), "--scheduler needs a folder"),
         (("neighbors", "homes", "--metric", "seuclidean"), "variances as --metric-param V."),

@@ -112,7 +112,7 @@ def test_a_link_to_a_row_on_a_lower_level_is_refused(model, tmp_path):
     nearkin.save(model, tmp_path / "model")
     levels, targets, entry = model._searcher.approximation().built[1]
     targets[32 * np.sum(levels[:entry] + 1) + 64] = np.argmin(levels)
-    change(tmp_path / "model", "model.state.graph.targets", targets)
+    change(tmp_path / "model", "model.state.graph.links", targets)
     with pytest.raises(ValueError, match="not on that level"):
         nearkin.load(tmp_path / "model")
 

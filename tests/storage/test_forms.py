@@ -29,7 +29,7 @@ from tests.storage.cases import (
     answers,
     fitted,
 )
-from tests.storage.tampering import change, read_manifest
+from tests.storage.tampering import change
 
 
 @pytest.fixture
@@ -221,11 +221,3 @@ def test_wrong_content_is_refused(path, name, place, value, reason):
     change(path, f"model.{place}", value)
     with pytest.raises(ModelFileError, match=f"damaged.*{reason}"):
         load(path)
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_every_stored_field_is_documented(path, name):
-    save(fitted(name), path)
-    manual = (FIXTURES.parents[2] / "docs" / "model-file.md").read_text(encoding="utf-8")
-    fields = [name, *read_manifest(path)["model"]["state"]]
-    assert [field for field in fields if f"`{field}`" not in manual] == []

@@ -28,7 +28,7 @@ class Wanted:
         name = type(model).__name__
         if self.interval and not has_intervals(model):
             raise ValueError(
-                f"--interval needs a model that keeps its held-out errors, which a {name} does "
+                "--interval needs a model that keeps its held-out errors, which this one does "
                 "not. Fit with --model auto, local, rbf or svm, and without -k or --metric."
             )
         if self.probabilities and not is_classifier(model):
@@ -85,7 +85,7 @@ def _bounds(model: Any, queries: Any, level: float) -> list[pl.Series]:
 
 def _cases(lines: pl.DataFrame, n_cases: int, n_queries: int) -> Iterator[pl.Series]:
     """A query's lines side by side, so that the output keeps one row for each of the user's."""
-    yield from lines.filter(rank=1).select(_OF_A_QUERY)
+    yield from lines.filter(rank=1).select(pl.col(_OF_A_QUERY).name.prefix("explanation_"))
     queries = pl.DataFrame({"query": np.arange(n_queries)})
     for rank in range(1, n_cases + 1):
         ranked = queries.join(lines.filter(rank=rank), "query", how="left", maintain_order="left")

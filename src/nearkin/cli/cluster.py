@@ -45,7 +45,10 @@ def refuse_flags(context: typer.Context, names: Iterable[str], subject: str) -> 
 def connected(scheduler: str | None, threads: int | None) -> Iterator[Any]:
     """A client, which is the current one meanwhile."""
     if scheduler and threads:
-        raise ValueError("--threads does not apply with --scheduler, whose workers have their own.")
+        raise ValueError(
+            "--threads does not apply with --scheduler: a cluster's threads are fixed when its "
+            "workers start (dask worker --nthreads N). Leave it out."
+        )
     # Ours first: if Dask is absent, it gives the command that installs it.
     from nearkin.distributed.cluster import local_cluster  # isort: skip
     from distributed import Client, KilledWorker

@@ -21,11 +21,11 @@ def error_facts(error: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if error["linear_model"] is not None:
         linear = "logistic regression" if by_class else "ridge regression"
         yield "Linear", f"{amount(error, 'linear_model')}, by {linear}"
-    if error["model"] >= error["constant_guess"]:
+    if error["value"] >= error["constant_guess"]:
         yield "Caution", "The model does no better than that constant guess."
     elif error["linear_model"] is not None and error["linear_model"] < error["low"]:
         yield "Caution", "The linear model does clearly better on this table."
-    if error["rows"] < _FEW_ROWS:
+    if error["test_rows"] < _FEW_ROWS:
         yield "Caution", "With so few rows, the error is a rough figure."
 
 
@@ -33,10 +33,10 @@ def error_in_words(error: dict[str, Any], rows: str) -> str:
     ends = " to ".join(amount(error, end).removesuffix(" wrong") for end in ("low", "high"))
     interval = f"{error['level']:.0%} confidence interval {ends}"
     if error["measure"] == "rmse":
-        basis = f"root mean square, on {error['rows']:,} {rows}"
+        basis = f"root mean square, on {error['test_rows']:,} {rows}"
     else:
-        basis = f"{round(error['model'] * error['rows']):,} of {error['rows']:,} {rows}"
-    return f"{amount(error, 'model')} ({basis}); {interval}"
+        basis = f"{round(error['value'] * error['test_rows']):,} of {error['test_rows']:,} {rows}"
+    return f"{amount(error, 'value')} ({basis}); {interval}"
 
 
 def amount(error: dict[str, Any], key: str) -> str:

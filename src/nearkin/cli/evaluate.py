@@ -2,8 +2,6 @@
 
 from typing import Annotated
 
-import typer
-
 from nearkin.cli import options
 from nearkin.cli.terminal import send_json, show
 
@@ -13,11 +11,11 @@ def evaluate(
     table: options.TablePath,
     target: Annotated[
         str | None,
-        typer.Option(metavar="COL", help="The column of true values. Default: as at fit."),
+        options.column(help="The column of true values. Default: as at fit."),
     ] = None,
     groups: Annotated[
         str | None,
-        typer.Option(metavar="COL", help="Count a group's rows as one piece of evidence."),
+        options.column(help="Count a group's rows as one piece of evidence."),
     ] = None,
     as_json: options.JsonReport = False,
     threads: options.Threads = None,

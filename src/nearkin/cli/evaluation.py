@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from nearkin._base import Array
 from nearkin.cli.answers import has_intervals, has_several_outputs, holds_its_rows
 from nearkin.cli.error_summary import amount, error_in_words
 from nearkin.cli.labelled import read_groups, read_targets
-from nearkin.cli.measuring import LEVEL, as_one_fold, error_of, measure_of
+from nearkin.cli.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.cli.model_notes import fitted_spelling, fitted_target
 from nearkin.cli.predicting import QueryReader
 from nearkin.cli.rewording import in_terms_of
@@ -54,20 +55,20 @@ def summarise(
     if by_class and (unseen := np.setdiff1d(truth, target.known or []).tolist()):
         warn(f"{table.source}: the model has never seen the class {some(unseen)}.")
 
-    error, low, high = error_of(as_one_fold(predictions), truth, by_class, groups)
     guess = np.full(len(truth), _best_constant(truth, by_class))
+    error = HeldOutError(
+        measure_of(by_class),
+        *error_of(as_one_fold(predictions), truth, by_class, groups),
+        LEVEL,
+        test_rows=len(truth),
+        constant_guess=error_of(as_one_fold(guess), truth, by_class, groups).error,
+    )
     return {
         "table": table.source,
-        "rows": len(truth),
         "rows_without_target": len(whole.rows) - len(truth),
         "target": target.name,
         "task": "classification" if by_class else "regression",
-        "error": {
-            "measure": measure_of(by_class),
-            **{"model": error, "low": low, "high": high, "level": LEVEL},
-            "constant_guess": error_of(as_one_fold(guess), truth, by_class, groups).error,
-            "rows": len(truth),
-        },
+        "error": asdict(error),
         "mean_absolute_error": None if by_class else float(np.abs(predictions - truth).mean()),
         "confusion": _confusion(truth, predictions) if by_class else None,
         "intervals": None if coverage is None else {"level": _INTERVAL_LEVEL, "coverage": coverage},
@@ -113,7 +114,7 @@ def _confusion(truth: Array, predictions: Array) -> dict[str, dict[str, int]]:
 
 
 def render(summary: Summary) -> Iterator[RenderableType]:
-    yield printable(f"Read {counted(summary['rows'], 'row')} of {summary['table']}.")
+    yield printable(f"Read {counted(summary['error']['test_rows'], 'row')} of {summary['table']}.")
     yield ""
     yield facts(_facts(summary))
     if summary["confusion"]:
@@ -133,7 +134,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         kind = "sets" if by_class else "intervals"
         held = f"hold the truth for {intervals['coverage']:.1%} of the rows"
         yield "Coverage", f"{intervals['level']:.0%} {kind} {held}"
-    if error["model"] >= error["constant_guess"]:
+    if error["value"] >= error["constant_guess"]:
         yield "Caution", "The model does no better than that constant guess."
 
 

@@ -24,7 +24,7 @@ class Model(StrEnum):
 
 
 def _column(flag: str, help: str) -> Any:
-    return typer.Option(flag, metavar="COL", help=help, rich_help_panel="Rows")
+    return options.column(flag, help=help, rich_help_panel="Rows")
 
 
 def _model(*flags: str, metavar: str, help: str, **more: Any) -> Any:
@@ -39,7 +39,7 @@ def _knn(*flags: str, metavar: str, help: str, **more: Any) -> Any:
 def fit(
     context: typer.Context,  # its obj lists the warnings so far
     table: options.TablePath,
-    target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
+    target: Annotated[str, options.column(help="The column to predict.")],
     output: Annotated[
         Path | None,
         typer.Option(
@@ -77,7 +77,7 @@ def fit(
     validation: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="Measure the error on this table instead.", rich_help_panel="Rows"
+            metavar="TABLE", help="Measure the error on this table instead.", rich_help_panel="Rows"
         ),
     ] = None,
     model: Annotated[
@@ -171,10 +171,12 @@ def fit(
 
         with progress.heard_by(bar.show_share):
             learned = learning.learn(training, recipe, judges)
+        notes = model_notes.notes_for(training, learned.error)
         if output:
-            write_model(learned.model, output, model_notes.notes_for(training, learned.error))
+            write_model(learned.model, output, notes)
 
-    summary = fit_report.summarise(training, recipe.name, learned, output)
+    read = fit_report.TableFacts.of(training)
+    summary = fit_report.summarise(read, recipe.name, learned.model, notes, output)
     if report:
         with working("Drawing the report"):
             from nearkin.cli.html_report import write_report

@@ -1,22 +1,22 @@
 """What `fit` says: one summary of plain values, printed as JSON or as text."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
 from nearkin.cli.error_summary import error_facts
-from nearkin.cli.learning import Learned
 from nearkin.cli.model_notes import fitted_metric
 from nearkin.cli.model_summary import describe_model, model_facts
+from nearkin.cli.roles import Roles
 from nearkin.cli.terminal import Summary, facts, printable
 from nearkin.cli.training import Training
-from nearkin.files.kinds import Column
 from nearkin.files.messages import counted, some
+from nearkin.storage.forms.folder import FolderModel
 
 _MOST_COLUMNS_SHOWN = 30
 _GAPS = {
@@ -25,81 +25,92 @@ _GAPS = {
 }
 
 
-def summarise(training: Training, name: str, learned: Learned, output: Path | None) -> Summary:
-    model = learned.model
+@dataclass(frozen=True)
+class TableFacts:
+    """What `fit` knows of its table, and the model file does not."""
+
+    source: str
+    n_unlabelled: int
+    task_clue: str | None
+    left_out: dict[str, str]
+    missing_counts: dict[str, int]
+    spellings: dict[str, str]
+    roles: Roles
+
+    @classmethod
+    def of(cls, training: Training) -> Self:
+        return cls(
+            training.table.source,
+            training.n_unlabelled,
+            training.task_clue,
+            training.left_out,
+            {values.name: values.null_count() for values in training.X},
+            training.values.ways,
+            training.roles,
+        )
+
+
+def summarise(
+    table: TableFacts, name: str, model: Any, notes: dict[str, Any], output: Path | None
+) -> Summary:
     return {
-        "table": training.table.source,
-        "rows": len(training.y),
-        "rows_without_target": training.n_unlabelled,
-        "target": training.target.name,
-        "task": training.task,
-        "task_guessed_because": training.task_clue,
-        "classes": model.classes_.tolist() if training.task == "classification" else None,
-        "columns": [_describe(training, column) for column in training.features],
-        "left_out": training.left_out,
-        "gaps": _fate_of_gaps(training, model),
-        "id": training.roles.id,
-        "groups": training.roles.groups,
-        "time": training.roles.time,
+        "table": table.source,
         "model": name,
-        **describe_model(model),
-        "error": asdict(learned.error),
         "model_file": output and str(output),
+        **describe_model(model, notes),
+        "task_guessed_because": table.task_clue,
+        "rows_without_target": table.n_unlabelled,
+        "groups": table.roles.groups,
+        "time": table.roles.time,
+        "left_out": table.left_out,
+        "spellings": table.spellings,
+        "missing_counts": table.missing_counts,
+        "gaps": _fate_of_gaps(model) if any(table.missing_counts.values()) else None,
     }
 
 
-def _fate_of_gaps(training: Training, model: Any) -> str | None:
-    if not any(values.has_nulls() for values in training.X):
-        return None
+def _fate_of_gaps(model: Any) -> str:
+    if isinstance(model, FolderModel):
+        return "skipped" if model.encoder_.keep_gaps else "filled"
     return "skipped" if fitted_metric(model).allows_gaps else "filled"
 
 
-def _describe(training: Training, column: Column) -> dict[str, Any]:
-    values = training.values.frame[column.name]
-    way = training.values.ways.get(column.name)
-    details = []
-    if column.kind == "category":
-        details.append(counted(values.drop_nulls().n_unique(), "value"))
-    if column.unit:
-        details.append(f"in {column.unit}")
-    if way not in (None, "point"):
-        details.append("decimal comma" if way == "comma" else way)
-    return {
-        "name": column.name,
-        "kind": column.kind,
-        "missing": values.null_count(),
-        "details": ", ".join(details),
-    }
-
-
 def render(summary: Summary) -> Iterator[RenderableType]:
-    yield printable(f"Read {counted(summary['rows'], 'row')} of {summary['table']}.")
+    yield printable(f"Read {counted(summary['training_rows'], 'row')} of {summary['table']}.")
     yield ""
-    yield _column_table(summary["columns"], summary["left_out"])
+    yield _column_table(summary)
     yield ""
     yield facts(_facts(summary))
 
 
-def _column_table(columns: list[dict[str, Any]], left_out: dict[str, str]) -> Table:
+def _column_table(summary: Summary) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column("Column", overflow="fold")
     table.add_column("Read as", overflow="fold")
     table.add_column("Missing", justify="right")
-    plain = [column for column in columns if column["kind"] == "number" and not column["details"]]
+    missing = summary["missing_counts"]
+    readings = {column["name"]: reading_of(column, summary) for column in summary["columns"]}
+    plain = {name for name, reading in readings.items() if reading == "number"}
     if len(plain) > _MOST_COLUMNS_SHOWN:
-        gaps = sum(column["missing"] for column in plain)
+        gaps = sum(missing[name] for name in plain)
         table.add_row(counted(len(plain), "column"), "number", f"{gaps:,}")
-        columns = [column for column in columns if column not in plain]
-    for column in columns:
-        reading = reading_of(column)
-        table.add_row(printable(column["name"]), printable(reading), f"{column['missing']:,}")
-    for name, reason in left_out.items():
+        readings = {name: reading for name, reading in readings.items() if name not in plain}
+    for name, reading in readings.items():
+        table.add_row(printable(name), printable(reading), f"{missing[name]:,}")
+    for name, reason in summary["left_out"].items():
         table.add_row(printable(name), f"left out: {reason}", "")
     return table
 
 
-def reading_of(column: dict[str, Any]) -> str:
-    return ", ".join(filter(None, [column["kind"], column["details"]]))
+def reading_of(column: dict[str, Any], summary: Summary) -> str:
+    words = [column["kind"]]
+    if (categories := column["categories"]) is not None:
+        words.append(counted(len(categories), "value") + " and the rest as one" * column["pooled"])
+    if column["unit"]:
+        words.append(f"in {column['unit']}")
+    if (way := summary["spellings"].get(column["name"], "point")) != "point":
+        words.append("decimal comma" if way == "comma" else way)
+    return ", ".join(words)
 
 
 def choices(summary: Summary) -> Iterator[tuple[str, str]]:

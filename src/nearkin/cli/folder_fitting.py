@@ -1,6 +1,6 @@
 """``nearkin fit`` on a folder of Parquet files: chooses K on some rows, and judges it on others."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,12 @@ import polars as pl
 from sklearn.model_selection import ShuffleSplit
 
 from nearkin._base import Array, Positions
+from nearkin.cli.fit_report import TableFacts, summarise
 from nearkin.cli.folder import Folder
 from nearkin.cli.folder_models import TUNED, labelled_rows, voters_of
 from nearkin.cli.holding_out import ENOUGH_ROWS, FOLDS
 from nearkin.cli.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
-from nearkin.cli.model_notes import reading_notes
-from nearkin.cli.model_summary import describe_model
+from nearkin.cli.model_notes import notes_of
 from nearkin.cli.recipe import MOST_LEFT_OUT_IN_TURN, SPLIT_ROWS, Recipe
 from nearkin.cli.roles import Roles
 from nearkin.cli.terminal import Summary
@@ -67,39 +67,24 @@ def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
         tuned = TUNED[task](**recipe.knn_arguments())
         error = _learn(tuned, rows, targets, target.name, task, len(features), recipe.seed)
 
+    model = FolderModel(
+        str(folder.path.absolute()), target.name, task, tuned.p, tuned.metric_params
+    )
+    model.n_samples_fit_ = rows.n_rows
+    for name in ("encoder_", "best_params_", "best_index_", "cv_results_", "classes_"):
+        if hasattr(tuned, name):
+            setattr(model, name, getattr(tuned, name))
+    notes = notes_of([target, *features.values()], Spelling(), roles.id, error)
     if order.output and digests:
-        saved = FolderModel(
-            str(folder.path.absolute()), target.name, task, tuned.p, tuned.metric_params
-        )
-        saved.parts_ = list(map(Part, folder.names, digests))
-        for name in ("encoder_", "best_params_", "best_index_", "cv_results_"):
-            setattr(saved, name, getattr(tuned, name))
-        notes = {"target": target.name, "error": asdict(error)}
-        write_model(
-            saved, order.output, notes | reading_notes([target, *features.values()], Spelling())
-        )
+        model.parts_ = list(map(Part, folder.names, digests))
+        write_model(model, order.output, notes)
 
-    gaps = sum(in_order(client, rows.map(_count_gaps)))
-    fate = "skipped" if tuned.encoder_.keep_gaps else "filled"
-    return {
-        "table": header.source,
-        "rows": rows.n_rows,
-        "rows_without_target": table.n_rows - rows.n_rows,
-        "target": target.name,
-        "task": task,
-        "task_guessed_because": clue,
-        "classes": tuned.classes_.tolist() if task == "classification" else None,
-        "columns": _describe(list(features.values()), gaps, tuned.encoder_._encoding.categories),
-        "left_out": left_out,
-        "gaps": fate if np.any(gaps) else None,
-        "id": roles.id,
-        "groups": None,
-        "time": None,
-        "model": "knn",
-        **describe_model(tuned),
-        "error": asdict(error),
-        "model_file": order.output and str(order.output),
-    }
+    names = [column.name for column in features.values()]
+    _warn_of_rare_values(names, tuned.encoder_._encoding.categories)
+    gaps = np.sum(in_order(client, rows.map(_count_gaps)), axis=0).tolist()
+    missing, n_unlabelled = dict(zip(names, gaps, strict=True)), table.n_rows - rows.n_rows
+    read = TableFacts(header.source, n_unlabelled, clue, left_out, missing, {}, roles)
+    return summarise(read, "knn", model, notes, order.output)
 
 
 def _task(
@@ -159,7 +144,7 @@ def _learn(
     training = error_from(tuned.predict(queries)).error
     guess = error_from(np.full(size, _constant_guess(known))).error
     return HeldOutError(
-        measure_of(by_class), error, low, high, LEVEL, training, guess, None, "random", size, 1
+        measure_of(by_class), error, low, high, LEVEL, size, guess, training, None, "random", 1
     )
 
 
@@ -170,24 +155,13 @@ def _constant_guess(electorate: Electorate) -> Any:
     return totals[0, 1] / totals[0, 0]
 
 
-def _describe(
-    features: list[Column], gaps: Any, categories: dict[int, Any]
-) -> list[dict[str, Any]]:
-    described = []
-    for position, column in enumerate(features):
-        details = ""
-        if known := categories.get(position):
-            details = counted(len(known.texts), "value") + " and the rest as one" * known.pooled
-            if not known.texts:
-                warn(
-                    f"No value of column {quote(column.name)} is common enough to tell rows apart. "
-                    "If it names the rows, give it to --id."
-                )
-        missing = int(gaps[position])
-        described.append(
-            {"name": column.name, "kind": column.kind, "missing": missing, "details": details}
-        )
-    return described
+def _warn_of_rare_values(names: list[str], categories: dict[int, Any]) -> None:
+    for position, known in categories.items():
+        if not known.texts:
+            warn(
+                f"No value of column {quote(names[position])} is common enough to tell rows apart. "
+                "If it names the rows, give it to --id."
+            )
 
 
 def _some_values(frame: Any) -> tuple[list[str], int]:

@@ -29,7 +29,7 @@ def write_report(
         held_out_by=error["held_out_by"],
         held=learned.held.rows,
         predictions=learned.held.predictions,
-        errors=Errors(*(error[name] for name in Errors._fields)),
+        errors=Errors(error["value"], *(error[name] for name in Errors._fields[1:])),
         columns=_columns(summary),
         facts=list(choices(summary)),
         warnings=list(warnings),
@@ -41,8 +41,9 @@ def write_report(
 
 
 def _columns(summary: Summary) -> list[ColumnReading]:
+    missing = summary["missing_counts"]
     used = [
-        ColumnReading(each["name"], reading_of(each), each["missing"])
+        ColumnReading(each["name"], reading_of(each, summary), missing[each["name"]])
         for each in summary["columns"]
     ]
     unused = summary["left_out"].items()

@@ -75,12 +75,12 @@ def learn(training: Training, recipe: Recipe, validation: Labelled | None = None
         measure_of(training.by_class),
         *errors["model"],
         LEVEL,
-        training_error,
-        errors["constant_guess"].error,
-        errors["linear_model"].error if "linear_model" in errors else None,
-        "validation" if validation else training.roles.held_out_by,
-        len(answers["model"].rows),
-        1 if validation else len(folds),
+        test_rows=len(answers["model"].rows),
+        constant_guess=errors["constant_guess"].error,
+        training=training_error,
+        linear_model=errors["linear_model"].error if "linear_model" in errors else None,
+        held_out_by="validation" if validation else training.roles.held_out_by,
+        folds=1 if validation else len(folds),
     )
     return Learned(model, error, judged, answers["model"])
 

@@ -13,17 +13,20 @@ LEVEL = 0.95
 
 @dataclass(frozen=True)
 class HeldOutError:
+    """Its fields are the keys of `error`, in the commands' JSON and in a model file's notes."""
+
     measure: str  # "misclassification_rate" or "rmse"
-    model: float
+    value: float
     low: float
     high: float
     level: float
-    training: float  # of the final model, on its own rows
+    test_rows: int
     constant_guess: float  # always the commonest class, or the mean
-    linear_model: float | None  # None if the table holds distances
-    held_out_by: str  # "random", "groups", "time" or "validation"
-    rows: int
-    folds: int
+    # Only `fit` has these.
+    training: float | None = None  # of the final model, on its own rows
+    linear_model: float | None = None  # None for a folder, or a table of distances
+    held_out_by: str | None = None  # "random", "groups", "time" or "validation"
+    folds: int | None = None
 
 
 def measure_of(by_class: bool) -> str:

@@ -5,59 +5,39 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import RenderableType
-from sklearn.base import is_classifier
 
 from nearkin.cli.answers import has_intervals, has_several_outputs, holds_its_rows
 from nearkin.cli.error_summary import error_facts
-from nearkin.cli.model_notes import fitted_columns
 from nearkin.cli.model_summary import describe_model, model_facts
 from nearkin.cli.terminal import Summary, facts
-from nearkin.files.messages import some
-from nearkin.models.samplers.base import Sampler
+from nearkin.files.messages import counted, some
+from nearkin.models.base import NeighborsBase
 from nearkin.storage.forms.folder import FolderModel
 
 _MOST_NAMES_SHOWN = 30
 
 
 def summarise(path: Path, model: Any, notes: dict[str, Any]) -> Summary:
-    predicts, by_class = hasattr(model, "predict"), is_classifier(model)
-    has_one_output = predicts and not has_several_outputs(model)
-    task = ("classification" if by_class else "regression") if predicts else None
+    return {
+        "model_file": str(path),
+        "bytes": path.stat().st_size,
+        "holds_training_rows": holds_its_rows(model) or isinstance(model, NeighborsBase),
+        "description": " ".join(repr(model).split()),
+        **describe_model(model, notes),
+        "predict_flags": _predict_flags(model),
+    }
+
+
+def _predict_flags(model: Any) -> list[str]:
+    has_one_output = hasattr(model, "predict") and not has_several_outputs(model)
     offers = {
         "--interval": has_intervals(model),
         "--probabilities": has_one_output and hasattr(model, "predict_proba"),
         "--explain": has_one_output,
     }
     if isinstance(model, FolderModel):
-        task, offers = model.task, {"--probabilities": model.task == "classification"}
-    return {
-        "model_file": str(path),
-        "bytes": path.stat().st_size,
-        "estimator": " ".join(repr(model).split()),
-        "target": notes.get("target"),
-        "task": task,
-        "classes": model.classes_.astype(str).tolist() if by_class and has_one_output else None,
-        "rows": _rows_held(model),
-        "id": notes.get("id"),
-        "columns": [
-            {
-                "name": str(column.name),
-                "kind": column.kind,
-                "unit": column.unit or None,
-                "categories": None if column.kind != "category" else list(column.known or ()),
-            }
-            for column in fitted_columns(model, notes)
-        ],
-        **describe_model(model),
-        "error": notes.get("error"),
-        "predict_flags": [flag for flag, is_offered in offers.items() if is_offered],
-    }
-
-
-def _rows_held(model: Any) -> int | None:
-    if holds_its_rows(model):
-        return len(model._cases().targets)
-    return None if isinstance(model, Sampler) else getattr(model, "n_samples_fit_", None)
+        offers = {"--probabilities": model.task == "classification"}
+    return [flag for flag, is_offered in offers.items() if is_offered]
 
 
 def render(summary: Summary) -> Iterator[RenderableType]:
@@ -65,15 +45,16 @@ def render(summary: Summary) -> Iterator[RenderableType]:
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
-    yield "File", f"{summary['model_file']} ({summary['bytes']:,} bytes)"
-    yield "Estimator", summary["estimator"]
+    holding = "; training rows are in the file" * summary["holds_training_rows"]
+    yield "File", f"{summary['model_file']} ({summary['bytes']:,} bytes){holding}"
+    yield "Estimator", summary["description"]
     if summary["task"]:
         target = summary["target"] or "(its name was not saved)"
         yield "Target", target + (f": {some(summary['classes'])}" if summary["classes"] else "")
         yield "Task", summary["task"]
-    if summary["rows"]:
+    if summary["training_rows"]:
         named = f", named by {summary['id']}" if summary["id"] else ""
-        yield "Rows", f"{summary['rows']:,} training rows are in the file{named}"
+        yield "Fitted on", counted(summary["training_rows"], "row") + named
     for kind in ("number", "category", "boolean", "date"):
         if names := [column["name"] for column in summary["columns"] if column["kind"] == kind]:
             yield f"{kind.capitalize()} columns", some(names, _MOST_NAMES_SHOWN)

@@ -10,6 +10,7 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
+from nearkin.cli.measuring import HeldOutError
 from nearkin.cli.training import Training
 from nearkin.files.kinds import Column, Kind
 from nearkin.files.values import Spelling
@@ -28,12 +29,19 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-def notes_for(training: Training, error: Any) -> dict[str, Any]:
-    """`error` is a `HeldOutError`."""
-    notes = {"target": training.target.name, "error": asdict(error)}
-    if training.roles.id:
-        notes["id"] = training.roles.id
-    return notes | reading_notes([training.target, *training.features], training.values.spelling)
+def notes_for(training: Training, error: HeldOutError) -> dict[str, Any]:
+    columns = [training.target, *training.features]
+    return notes_of(columns, training.values.spelling, training.roles.id, error)
+
+
+def notes_of(
+    columns: list[Column], spelling: Spelling, id_column: str | None, error: HeldOutError
+) -> dict[str, Any]:
+    """The first of the columns is the target."""
+    notes = {"target": columns[0].name, "error": asdict(error)}
+    if id_column:
+        notes["id"] = id_column
+    return notes | reading_notes(columns, spelling)
 
 
 def reading_notes(columns: list[Column], spelling: Spelling) -> dict[str, Any]:

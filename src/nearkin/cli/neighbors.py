@@ -29,15 +29,15 @@ def neighbors(
     queries: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[QUERIES]", help="The rows to look up, or - for stdin. Default: TABLE's own."
+            metavar="QUERIES", help="The rows to look up, or - for stdin. Default: TABLE's own."
         ),
     ] = None,
     k: Annotated[
-        int, typer.Option("-k", "--neighbors", metavar="N", min=1, help="Neighbours to list.")
+        int, typer.Option("-k", "--neighbors", metavar="K", min=1, help="Neighbours to list.")
     ] = 5,
     id_column: Annotated[
         str | None,
-        typer.Option("--id", metavar="COL", help="Name rows by this column, not by their line."),
+        options.column("--id", help="Name rows by this column, not by number."),
     ] = None,
     output: options.OutputTable = None,
     as_json: options.JsonLines = False,
@@ -83,7 +83,7 @@ def neighbors(
         options.check_output(output, [table, queries or table], {".nearkin", ".npy"})
     options.check_one_pipe(table, queries)
     encode = encoder_for(output, as_json)
-    distances = Distances.from_flags([metric] if metric else [], p, metric_param or [])
+    distances = Distances.from_flags([] if metric is None else [metric], p, metric_param or [])
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
     given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
     roles, how = Roles(kinds, id_column), scaling.value if scaling else "auto"

@@ -26,7 +26,7 @@ class Scaling(StrEnum):
     none = "none"
 
 
-P_HELP = "The order of --metric lp or minkowski, which it implies."
+P_HELP = "The order of --metric lp or minkowski. Alone, it implies minkowski."
 METRIC_PARAM_HELP = "Such as degrees=true or w=1,2,3. Repeatable."
 SCALING_HELP = "auto (default), standard, minmax, robust or none."
 
@@ -39,6 +39,18 @@ def _one_character(text: str | None) -> str | None:
     return text
 
 
+def not_empty(given: Any) -> Any:
+    """Most likely a shell variable that was not set, which must not pass for the default."""
+    texts = given if isinstance(given, list | tuple) else [given]
+    if any(text is not None and not text.strip() for text in texts):
+        raise typer.BadParameter("it is empty. Give a name.")
+    return given
+
+
+def column(*flags: str, help: str, **more: Any) -> Any:
+    return typer.Option(*flags, metavar="COL", help=help, callback=not_empty, **more)
+
+
 def _reading(flag: str, metavar: str, help: str, **more: Any) -> Any:
     panel = "Reading the table (worked out from the file unless given)"
     return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **more)
@@ -46,7 +58,7 @@ def _reading(flag: str, metavar: str, help: str, **more: Any) -> Any:
 
 def _columns(help: str) -> Any:
     panel = "Columns (repeat a flag, or put commas between names)"
-    return typer.Option(metavar="COL", help=help, rich_help_panel=panel)
+    return column(help=help, rich_help_panel=panel)
 
 
 def a_model_file(path: Path | None) -> Path | None:
@@ -91,7 +103,11 @@ Threads = Annotated[
 ]
 Scheduler = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="The Dask cluster for a folder. Default: this machine."),
+    typer.Option(
+        metavar="ADDRESS",
+        help="The Dask cluster for a folder. Default: this machine.",
+        callback=not_empty,
+    ),
 ]
 Encoding = Annotated[
     str | None, _reading("--encoding", "NAME", "Needed unless UTF-8, UTF-16 or Windows-1252.")

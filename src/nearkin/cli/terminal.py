@@ -1,6 +1,7 @@
 """All printing. Text from a user's file is never markup, and cannot steer the terminal."""
 
 import json
+import math
 import os
 import re
 import sys
@@ -49,7 +50,16 @@ def show(parts: Iterable[RenderableType]) -> None:
 
 
 def send_json(summary: Summary) -> None:
-    send([json.dumps(summary, indent=2, default=str).encode(), b"\n"])
+    send([json.dumps(_finite(summary), indent=2, default=str).encode(), b"\n"])
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN, and strict parsers refuse Python's spelling of them."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def send(chunks: Iterable[bytes]) -> None:

@@ -16,7 +16,7 @@ from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms import tables
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
 from nearkin.storage.forms.rows import restore_names, store_names
-from nearkin.storage.forms.targets import restore_labels
+from nearkin.storage.forms.targets import restore_labels, store_calibration
 from nearkin.tuning.auto.base import AutoModel
 from nearkin.tuning.auto.blending import Blend
 from nearkin.tuning.auto.classifier import AutoClassifier, Chances
@@ -25,7 +25,7 @@ from nearkin.tuning.auto.regressor import AutoRegressor
 from nearkin.tuning.conformal import N_TERMS, Spread
 from nearkin.tuning.weighting.coordinates import Coordinates
 from nearkin.tuning.weighting.learning import Learned
-from nearkin.tuning.weighting.scales import SHAPES, Scale
+from nearkin.tuning.weighting.scales import Scale
 from nearkin.tuning.weighting.weighter import FeatureWeighter
 
 _MODEL_CLASSES = {
@@ -34,6 +34,8 @@ _MODEL_CLASSES = {
     "local": LocalRegressor,
     "svm": SVC,
 }
+# The file's names for the scales of a target, whose own are shown to people and may change.
+SCALES = {"linear": "prediction", "sqrt": "square root", "log": "logarithm", "asinh": "asinh"}
 
 
 def _store_coordinates(model: Any, coordinates: Coordinates) -> State:
@@ -68,6 +70,10 @@ def _restore_coordinates(model: Any, state: Fields) -> Coordinates:
     return Coordinates(codebook, encoding, bends, means)
 
 
+def _store_learned(learned: Learned) -> State:
+    return {"weights": learned.weights, "alpha": learned.alpha, "power": learned.power}
+
+
 def _restore_learned(state: Fields, width: int) -> Learned:
     learned = Learned(
         state.array("weights", "f", width), _number(state, "alpha"), state.get("power", int)
@@ -85,7 +91,7 @@ def _number(state: Fields, name: str, above: float = -math.inf) -> float:
 def _store_weighter(model: FeatureWeighter) -> State:
     return {
         **_store_coordinates(model, model._coordinates),
-        "distance": model._learned._asdict(),
+        "distance": _store_learned(model._learned),
         "output": tables.chosen_output(model),
     }
 
@@ -102,7 +108,7 @@ def _store_blend(model: AutoModel) -> State:
         {
             "name": name,
             "share": blend.shares[name],
-            "distance": learned._asdict(),
+            "distance": _store_learned(learned),
             "models": [each and store_model(each) for each in models],
         }
         for name, learned, models in blend.members
@@ -110,7 +116,7 @@ def _store_blend(model: AutoModel) -> State:
     return {
         **_store_coordinates(model, blend.coordinates),
         "members": members,
-        "distance": blend.yardstick._asdict(),
+        "distance": _store_learned(blend.yardstick),
         "rows": model._searcher.take(slice(None)),
         "table": tables.store_table(model._table),
         "n_splits": model.n_splits_,
@@ -153,7 +159,7 @@ def _store_classifier(model: AutoClassifier) -> State:
         "classes": model.classes_,
         "codes": np.searchsorted(model.classes_, model._y).astype(np.int32),
         "softness": model._calibration.softness,
-        "calibration": model._calibration.softmax._asdict(),
+        "calibration": store_calibration(model._calibration.softmax),
         "surprises": model._surprises,
     }
 
@@ -170,23 +176,38 @@ def _restore_classifier(model: AutoClassifier, state: Fields) -> None:
 
 
 def _store_regressor(model: AutoRegressor) -> State:
+    scale, spread = model._scale, model._spread
     return {
         **_store_blend(model),
         "targets": model._y,
-        "scale": model._scale._asdict(),
-        "spread": model._spread._asdict(),
+        "scale": {
+            "shape": {shape: name for name, shape in SCALES.items()}[scale.shape],
+            "unit": scale.unit,
+            "center": scale.centre,
+            "spread": scale.spread,
+            "smears": scale.smears,
+            "is_signed": scale.is_signed,
+            "ceiling": scale.ceiling,
+        },
+        "widths": {
+            "typical_remoteness": spread.typical_remoteness,
+            "known_remoteness": spread.known_remoteness,
+            "lowest": spread.lowest,
+            "highest": spread.highest,
+            "factors": spread.factors,
+        },
         "misses": model._misses,
     }
 
 
 def _restore_regressor(model: AutoRegressor, state: Fields) -> None:
-    scale, spread = state.part("scale"), state.part("spread")
-    if (shape := scale.get("shape", str)) not in SHAPES:
+    scale, spread = state.part("scale"), state.part("widths")
+    if (shape := scale.get("shape", str)) not in SCALES:
         raise NewerFileError(f"a target on the scale {shape!r}")
     model._scale = Scale(
-        shape,
+        SCALES[shape],
         _number(scale, "unit", above=0),
-        _number(scale, "centre"),
+        _number(scale, "center"),
         _number(scale, "spread", above=0),
         scale.array("smears", "f", None),
         scale.get("is_signed", bool),

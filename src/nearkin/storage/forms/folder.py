@@ -3,6 +3,7 @@
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from nearkin._base import Array
@@ -23,6 +24,8 @@ class FolderModel(BaseEstimator):
     """All that `nearkin predict` needs to index the folder again. By itself it predicts nothing."""
 
     parts_: list[Part]
+    n_samples_fit_: int
+    classes_: Array  # absent for regression
     encoder_: TableEncoder
     best_params_: dict[str, Any]
     cv_results_: dict[str, Any]
@@ -65,7 +68,9 @@ class FolderModel(BaseEstimator):
 
 def _store(model: FolderModel) -> State:
     return {
-        "files": [part._asdict() for part in model.parts_],
+        "files": [{"name": part.name, "sha256": part.sha256} for part in model.parts_],
+        "n_rows": model.n_samples_fit_,
+        "classes": model.classes_.tolist() if model.task == "classification" else None,
         "encoder": store_model(model.encoder_),
         "results": model.cv_results_,
         "chosen": model.best_index_,
@@ -85,6 +90,10 @@ def _restore(model: FolderModel, state: Fields) -> None:
     paths = [PurePosixPath(part.name) for part in model.parts_]
     is_inside = all(not path.is_absolute() and ".." not in path.parts for path in paths)
     require(paths and is_inside, "the files are not those of one folder")
+    model.n_samples_fit_ = state.get("n_rows", int)
+    require(model.n_samples_fit_ > 0, "there are no rows")
+    if model.task == "classification":
+        model.classes_ = np.array(state.items("classes", str), dtype=object)
     model.encoder_ = restore_model(state.part("encoder"), TableEncoder)
     require(hasattr(model.encoder_, "feature_names_in_"), "the columns have no names")
 

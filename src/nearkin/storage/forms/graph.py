@@ -13,7 +13,9 @@ def store_graph(searcher: Searcher) -> State:
     if not approximation or not approximation.built:
         return {}
     setting, links = approximation.built
-    return {"graph": {**setting._asdict(), **links._asdict()}}
+    trial = {"k": setting.k, "breadth": setting.breadth, "recall": setting.recall}
+    nodes = {"order": setting.order, "levels": links.levels, "links": links.targets}
+    return {"graph": {**trial, **nodes, "entry": links.entry}}
 
 
 def restore_graph(state: Fields, n_rows: int) -> Approximation:
@@ -22,7 +24,7 @@ def restore_graph(state: Fields, n_rows: int) -> Approximation:
     require(is_in_order, "the graph's nodes are not its rows")
     k, breadth, recall = state.get("k", int), state.get("breadth", int), state.get("recall", float)
     require(1 <= k <= breadth <= len(order) and 0 < recall <= 1, "the graph's setting is wrong")
-    levels, targets = state.array("levels", "i", len(order)), state.array("targets", "i", None)
+    levels, targets = state.array("levels", "i", len(order)), state.array("links", "i", None)
     links = Links(levels, targets, state.get("entry", int))
     links.check()
     return Approximation(k, recall, (Setting(k, breadth, recall, order), links))

@@ -44,7 +44,11 @@ def _store(model: Any) -> State:
         "width": network.widths,
         "alpha": fit.alpha,
         "weights": network.weights,
-        "trend": {**network.trend._asdict(), "weights": network.trend_weights},
+        "trend": {
+            "origin": network.trend.origin,
+            "directions": network.trend.directions,
+            "weights": network.trend_weights,
+        },
         "left_out": fit.left_out,
     }
 
@@ -123,7 +127,7 @@ def _restore_regressor(model: RBFNetworkRegressor, state: Fields) -> None:
 
 def _store_classifier(model: RBFNetworkClassifier) -> State:
     outputs = [
-        {"classes": classes, "codes": codes, **link._asdict()}
+        {"classes": classes, "codes": codes, "power": link.power, "softness": link.softness}
         for classes, codes, link in zip(model._classes, model._codes, model._links, strict=True)
     ]
     return {**_store(model), "outputs": outputs}

@@ -13,6 +13,7 @@ from nearkin.storage.errors import NewerFileError
 from nearkin.storage.fields import LABEL_KINDS, Fields, require
 from nearkin.storage.forms import rows
 from nearkin.storage.forms.registry import State, register
+from nearkin.storage.forms.targets import store_calibration
 
 
 def _store(model: SVC) -> State:
@@ -33,7 +34,7 @@ def _store(model: SVC) -> State:
         "class_factors": model.class_weight_,
         "steps": model.n_iter_,
         "converged": model.fit_status_ == 0,
-        "calibration": None if calibration is None else calibration._asdict(),
+        "calibration": None if calibration is None else store_calibration(calibration),
     }
 
 

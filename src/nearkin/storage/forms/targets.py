@@ -1,7 +1,9 @@
-"""The stored classes and sample weights of a model's training rows."""
+"""The stored classes and sample weights of a model's training rows, and its calibration."""
 
 from nearkin._base import Array
+from nearkin.models.calibration import Calibration
 from nearkin.storage.fields import LABEL_KINDS, Fields, require
+from nearkin.storage.forms.registry import State
 
 
 def restore_coded_labels(output: Fields, n_rows: int | None = None) -> tuple[Array, Array]:
@@ -14,6 +16,10 @@ def restore_coded_labels(output: Fields, n_rows: int | None = None) -> tuple[Arr
 def restore_labels(output: Fields) -> Array:
     classes, codes = restore_coded_labels(output)
     return classes[codes]
+
+
+def store_calibration(calibration: Calibration) -> State:
+    return {"slope": calibration.slope, "biases": calibration.biases}
 
 
 def restore_sample_weight(state: Fields) -> Array | None:

@@ -116,20 +116,22 @@ DISTANCES = {
 
 
 class Recipe(NamedTuple):
+    title: str  # for people
     family: str
     distance: str
     fit: Callable[[Array, Learned, Task], list[Any]]
     prior: float  # its share of a blend before any evidence, relative to the others'
 
 
-# The most useful first, since a time budget drops the last.
+# The most useful first, since a time budget drops the last. The keys are those of `blend_` and of
+# the model file, and so are kept for good.
 RECIPES = {
-    "rbf (learned Manhattan)": Recipe("rbf", "manhattan", _rbf, 3.0),
-    "knn (learned Manhattan)": Recipe("knn", "neighbours", _knn, 0.5),
-    "rbf (learned Euclidean)": Recipe("rbf", "euclidean", _rbf, 2.0),
-    "rbf (even Euclidean)": Recipe("rbf", "even", _rbf, 2.0),
-    "local (learned Euclidean)": Recipe("local", "euclidean", _local, 1.0),
-    "svm (even Euclidean)": Recipe("svm", "even", _svm, 1.0),
+    "rbf_manhattan": Recipe("rbf (learned Manhattan)", "rbf", "manhattan", _rbf, 3.0),
+    "knn_manhattan": Recipe("knn (learned Manhattan)", "knn", "neighbours", _knn, 0.5),
+    "rbf_euclidean": Recipe("rbf (learned Euclidean)", "rbf", "euclidean", _rbf, 2.0),
+    "rbf_even": Recipe("rbf (even Euclidean)", "rbf", "even", _rbf, 2.0),
+    "local_euclidean": Recipe("local (learned Euclidean)", "local", "euclidean", _local, 1.0),
+    "svm_even": Recipe("svm (even Euclidean)", "svm", "even", _svm, 1.0),
 }
 
 
