@@ -56,6 +56,17 @@ def radius_collector(radii: Floats, capacity: int) -> Collector:
     return empty._replace(bounds=np.array(radii, np.float64), log=np.empty((capacity, 3)))
 
 
+def copy_of(found: Collector, queries: Positions) -> Collector:
+    """What a k-nearest search holds for some of its queries."""
+    lists = found.bounds[queries], found.distances[queries], found.rows[queries]
+    return Collector(found.k, *lists, np.append(found.hit_counts[queries], 0), found.log)
+
+
+def write_back(found: Collector, queries: Positions, part: Collector) -> None:
+    found.bounds[queries], found.hit_counts[queries] = part.bounds, part.hit_counts[:-1]
+    found.distances[queries], found.rows[queries] = part.distances, part.rows
+
+
 def sorted_nearest(found: Collector) -> tuple[Floats, Positions]:
     """End a k-nearest search."""
     if found.k <= LONGEST_SORTED_LIST:

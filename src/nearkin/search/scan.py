@@ -20,6 +20,7 @@ from nearkin.metrics.norms import ROUNDING_MARGIN, Euclidean, Norm
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.cells import NO_BOXES, Boxes, cells_for, list_reaching, set_limit
 from nearkin.search.collector import Collector
+from nearkin.search.guessing import sample_for, scan_from_guess
 from nearkin.search.index import Index
 from nearkin.search.mapped import Fetched, Rows, is_on_disk, some_of, unwritable
 from nearkin.search.sampling import centre_and_unit
@@ -87,12 +88,25 @@ class Scan(Index):
         return self._cells.query_order(queries, threads)
 
     def collect(self, queries: Floats, found: Collector) -> int:
-        n_queries, screen = len(queries), self._screen
-        boxes, visits = NO_BOXES, self._all_panels
+        # Cells bring the nearest panels first, which makes the bound tight without a guess.
         if self._cells and queries.size * self.shape[0] >= _FEWEST_CODES_FOR_BOXES:
             boxes, visits = self._cells.boxes_and_visits(queries)
+            return self._scan(queries, found, visits, found.bounds, boxes)
+        if not self._cells and (sample := sample_for(found.k, *self.shape)):
+            return scan_from_guess(self._scan, queries, found, self._all_panels, sample)
+        return self._scan(queries, found, self._all_panels, found.bounds)
+
+    def _scan(
+        self,
+        queries: Floats,
+        found: Collector,
+        visits: Positions,
+        limits: Floats,
+        boxes: Boxes = NO_BOXES,
+    ) -> int:
+        n_queries, screen = len(queries), self._screen
         to_screen_unit = ROUNDING_MARGIN / screen.unit
-        waiting = empty_lists(found, to_screen_unit)
+        waiting = empty_lists(found.k, limits, to_screen_unit)
         rows, encoded = (self.shape[0], self._positions), screen.encode_queries(queries)
         scratch = (
             np.empty((n_queries, GATE_SIZE), np.float32),

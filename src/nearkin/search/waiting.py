@@ -51,14 +51,14 @@ class Due(NamedTuple):
     places: Array  # like `Waiting.rows`, but counted within `rows`
 
 
-def empty_lists(found: Collector, to_screen_unit: float) -> Waiting:
-    k, n_queries = found.k, len(found.bounds)
+def empty_lists(k: int, limits: Floats, to_screen_unit: float) -> Waiting:
+    n_queries = len(limits)
     shape = n_queries, TILE_ROWS * (5 + -(-8 * k // TILE_ROWS))
     width = _LANES + k + -k % _LANES if 0 < k <= _LARGEST_K_IN_ORDER else 0
     least, bounds = np.zeros((n_queries, width), np.float32), np.empty(n_queries)
     counts, counts_to_thin = np.zeros(n_queries, np.int64), np.empty(n_queries, np.int64)
     counts_to_thin.fill(_FIRST_ROOM + k)
-    _start(found.bounds, to_screen_unit, bounds, least)
+    _start(limits, to_screen_unit, bounds, least)
     lists = np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty(shape, np.float32)
     return Waiting(k, shape[1] - 2 * TILE_ROWS - k, bounds, counts, counts_to_thin, *lists, least)
 
@@ -146,11 +146,11 @@ def settle(
         count = waiting.counts[query]
         if count <= fewest:
             continue
-        kth_upper = waiting.bounds[query]
+        limit, kth_upper = waiting.bounds[query], _kth_upper(waiting, query)
         lowers, uppers = waiting.lowers[query], waiting.uppers[query]
         # The likeliest rows go first, since their true distances rule out most of the others.
         for is_likely in (True, False):
-            bound, n_picked = min(kth_upper, found.bounds[query] * to_screen_unit), 0
+            bound, n_picked = min(limit, found.bounds[query] * to_screen_unit), 0
             for place in range(np.uint64(count)):
                 free = np.uint64(n_picked)
                 picks[free], positions[free] = due.places[query, place], waiting.rows[query, place]
@@ -162,8 +162,16 @@ def settle(
                 offer(found, query, distances[pick], positions[pick])
             measured += n_picked
         waiting.counts[query], waiting.counts_to_thin[query] = 0, _FIRST_ROOM + waiting.k
-        waiting.bounds[query] = min(kth_upper, found.bounds[query] * to_screen_unit)
+        waiting.bounds[query] = min(limit, found.bounds[query] * to_screen_unit)
     return measured
+
+
+@inlined
+def _kth_upper(waiting: Waiting, query: int) -> float:
+    """It is above the query's bound where that came from a guess."""
+    if waiting.k > _LARGEST_K_IN_ORDER:
+        return _tightened(np.inf, waiting.uppers[query], waiting.counts[query], waiting.k)
+    return waiting.least[query, _LANES + waiting.k - 1] if waiting.k else np.inf
 
 
 def scratch_to_settle(waiting: Waiting) -> tuple[Positions, Floats]:
