@@ -18,9 +18,9 @@ import numpy as np
 
 from nearkin._base import Array, Floats
 from nearkin._jit.compile import inlined, kernel
-from nearkin._jit.vectors import split_exponent, where
+from nearkin._jit.vectors import not_above, split_exponent, where
 from nearkin.metrics.base import Fault, Input, Metric
-from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
+from nearkin.metrics.panels import LANES, PanelMetric, lanes, zero_lanes
 from nearkin.metrics.points import Points, first_marked, flat
 from nearkin.metrics.registry import named
 
@@ -33,6 +33,12 @@ _ROUNDED_SHARE = 2e-14  # rounding leaves the shares of a row's multiples this f
 def _gap_beyond_rounding(p: Any, q: Any) -> Any:
     """Where no column's is above 0, the rows are multiples of each other, and must tie."""
     return abs(p - q) - (p + q) * (_ROUNDED_SHARE / 2)
+
+
+@inlined
+def _is_shared(p: Any, q: Any) -> bool:
+    """Whether any pair has both values above 0. In sparse rows, few columns need the series."""
+    return not_above(min(p, q), 0.0) != (1 << LANES) - 1
 
 
 @inlined
@@ -56,7 +62,8 @@ class _KullbackLeibler(NamedTuple):
         totals, widest = zero_lanes(), zero_lanes()
         for column in range(len(rows)):
             p, q = lanes(queries, column), lanes(rows, column)
-            totals += where(p > 0.0, where(q > 0.0, _term(p, q), np.inf), q)
+            terms = _term(p, q) if _is_shared(p, q) else zero_lanes()
+            totals += where(p > 0.0, where(q > 0.0, terms, np.inf), q)
             widest = max(widest, _gap_beyond_rounding(p, q))
         return where(widest > 0.0, totals, 0.0)
 
@@ -69,7 +76,9 @@ class _JensenShannon(NamedTuple):
         for column in range(len(rows)):
             p, q = lanes(queries, column), lanes(rows, column)
             both = p + q  # twice the mixture, since half of the smallest number is 0
-            terms = _term(p * 2.0, both) + _term(q * 2.0, both)
+            terms = zero_lanes()
+            if _is_shared(p, q):
+                terms = _term(p * 2.0, both) + _term(q * 2.0, both)
             totals += where(min(p, q) > 0.0, terms * 0.25, both * (_LOG_2 / 2))
             widest = max(widest, _gap_beyond_rounding(p, q))
         totals = where(widest > 0.0, totals, 0.0)
