@@ -154,13 +154,13 @@ def test_a_full_disk_is_named_and_leaves_the_old_file(run, model, write, monkeyp
     assert Path(output).read_text() == "old"
 
 
-@pytest.mark.parametrize("room", [100, 1500])
-def test_no_room_to_put_parquet_together_is_one_line(run, model, write, small_batches, room):
+@pytest.mark.parametrize("share", [0.05, 0.95])
+def test_no_room_to_put_parquet_together_is_one_line(run, model, write, small_batches, share):
     resource = pytest.importorskip("resource")
     table = write("t.csv", "x", *(at / 7 for at in range(400)))
     assert run("predict", model, table, "-o", "out.parquet").status == 0
     old, limits = Path("out.parquet").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(old)), limits[1]))
     try:
         outcome = run("predict", model, table, "-o", "out.parquet")
     finally:

@@ -317,7 +317,8 @@ def test_queries_that_want_many_rows_scale_each_once(metric, monkeypatch):
 
 
 def test_brute_force_on_wide_sparse_rows_reads_only_their_columns():
-    rows = sparse.random_array((200, 50_000), density=1e-4, rng=0)
+    columns = np.random.default_rng(0).integers(0, 50_000, 1000)
+    rows = sparse.csr_array((np.ones(1000), (np.arange(1000) // 5, columns)), (200, 50_000))
     assert NearestNeighbors(metric="cosine", algorithm="brute").fit(rows).algorithm_ == "inverted"
 
 
