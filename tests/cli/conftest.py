@@ -12,9 +12,9 @@ import pytest
 import nearkin
 from nearkin.cli import main
 
-# What only a caller in Python could act on.
+# What only a caller in Python could act on. A class may be named as what a file holds.
 PYTHON = re.compile(
-    r"metric_params|\b(metric|scaling|level|p)=|Input X|TableEncoder|KNeighbors\w+CV"
+    r"metric_params|\b(metric|scaling|level|p)=|Input X|(?<!holds a )(TableEncoder|KNeighbors)"
 )
 
 
