@@ -17,6 +17,8 @@ NUMBER = (
 )
 # A spreadsheet's Accounting format shows 0 as a dash beside the currency.
 _ACCOUNTING_ZERO = rf"^({_CURRENCY}) ?-$|^- ?({_CURRENCY})$"
+# Ledgers put the sign last. Without a fraction, 2- may be a school mark, and 12.- is twelve francs.
+_SIGN_LAST = r"^([0-9][0-9.,' \u2019]*[.,][0-9]+)-$"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 
 
@@ -32,7 +34,7 @@ class Numbers:
             self.units = pl.repeat("", len(text), eager=True)
             self.readings = _read_plain(text)
             return
-        text = text.str.replace(_ACCOUNTING_ZERO, "${1}0${2}")
+        text = text.str.replace(_ACCOUNTING_ZERO, "${1}0${2}").str.replace(_SIGN_LAST, "-${1}")
         signed = text.str.replace(rf"^({_CURRENCY})? ?\((.+)\)$", "-${1}${2}")
         parts = signed.str.extract_groups(NUMBER).struct.unnest().fill_null("")
         digits = parts["sign"] + parts["late_sign"] + parts["digits"]
