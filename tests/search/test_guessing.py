@@ -1,4 +1,4 @@
-"""A guess at the k-th distance saves work when it is right, and changes no answer when it is not."""
+"""A guess at the k-th distance is seldom wrong, and changes no answer when it is."""
 
 import numpy as np
 import pytest

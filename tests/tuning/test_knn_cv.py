@@ -1,3 +1,5 @@
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +61,37 @@ def test_the_default_ks_fit_the_smallest_fold(cv, largest):
 def test_the_leave_one_out_splitter_is_the_default():
     given, default = (KNeighborsRegressorCV(cv=cv).fit(X, Y) for cv in (LeaveOneOut(), None))
     assert_array_equal(given.cv_results_["mean_test_score"], default.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize("n_jobs", [2, 3, 8])
+def test_each_folds_scores_are_the_same_on_any_number_of_threads(n_jobs):
+    rows = sample("smooth", 0, n_rows=90)[0]
+    alone, shared = (
+        KNeighborsRegressorCV(cv=5, n_jobs=each).fit(rows, rows[:, 0]).cv_results_
+        for each in (1, n_jobs)
+    )
+    for fold in range(5):
+        assert_array_equal(shared[f"split{fold}_test_score"], alone[f"split{fold}_test_score"])
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("metric", lambda first, second: np.abs(first - second).sum()),
+        ("weights", np.ones_like),
+        ("scoring", lambda estimator, X, y: estimator.score(X, y)),
+    ],
+)
+def test_a_users_function_is_called_on_the_users_thread(name, function):
+    threads = set()
+
+    def watched(*arguments):
+        threads.add(threading.get_ident())
+        time.sleep(1e-4)  # so that a second thread, if there were one, would get a fold
+        return function(*arguments)
+
+    KNeighborsRegressorCV([1, 2], cv=4, n_jobs=2, **{name: watched}).fit(X, Y)
+    assert threads == {threading.get_ident()}
 
 
 def test_the_refit_has_all_rows_their_weights_and_the_parameters():

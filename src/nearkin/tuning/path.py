@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from nearkin._base import Floats
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import run, spans, thread_count
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers, Question, ask
 from nearkin.search import Searcher
+from nearkin.tables import Table
 from nearkin.tuning.folds import Fold, refuse_weightless
 from nearkin.tuning.grid import Grid
 from nearkin.tuning.inputs import Data, Split, new_encoder, resolve_scaling, split
@@ -25,6 +26,8 @@ from nearkin.tuning.scorers import Judged, Scorer
 
 # A scorer that needs all predictions at once gets as many settings a search as fit in this.
 _ANSWER_BYTES = 1 << 28
+# Each fold holds copies of the table, so only those of a small one are scored side by side.
+_SMALL_TABLE = 1 << 20  # values
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,22 @@ class Path:
     p: float
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+
+    def score_folds(self, folds: list[Fold], wants_errors: bool) -> list[Scores]:
+        """On a small table a third of a fold's work takes one thread, so each takes whole folds."""
+        threads = thread_count(self.n_jobs)
+        is_small = isinstance(self.table, Table) and self.table.values.size <= _SMALL_TABLE
+        dealt = len(folds) - len(folds) % threads if is_small and self._runs_only_our_code() else 0
+        scores = run(lambda fold: self.score(fold, wants_errors), folds[:dealt], threads)
+        return scores + [self.score(fold, wants_errors) for fold in folds[dealt:]]
+
+    def _runs_only_our_code(self) -> bool:
+        """A user's distance, weights or scorer need not be safe under threads."""
+        return (
+            all(metric.is_thread_safe for metric in self.metrics)
+            and not any(map(callable, self.grid.weights))
+            and row_score(self.scorer.scoring, self.voters) is not None
+        )
 
     def score(self, fold: Fold | None, wants_errors: bool) -> Scores:
         """Each setting's score in the order of `Grid.settings`; a fold of None is leave-one-out."""
@@ -106,9 +125,9 @@ class Path:
             return
         bytes_per_k = n_weightings * self.scorer.bytes_per_setting(trial.truth)
         for span in spans(n_ks, _ANSWER_BYTES // bytes_per_k):
-            run, shape = None if ks is None else ks[span], (span.stop - span.start, n_weightings)
-            batches = self._ask(trial, run, self.scorer.wants_probabilities)
-            yield run, self.scorer.over(batches, shape, trial.truth, trial.judged, wants_errors)
+            some, shape = None if ks is None else ks[span], (span.stop - span.start, n_weightings)
+            batches = self._ask(trial, some, self.scorer.wants_probabilities)
+            yield some, self.scorer.over(batches, shape, trial.truth, trial.judged, wants_errors)
 
     def _ask(self, trial: _Trial, ks: list[int] | None, probabilities: bool) -> Iterator[Answers]:
         question = Question(ks, self.grid.weights, self.share_ties, probabilities)

@@ -131,7 +131,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
             by_fold, pooled_rows = [path.score(None, wants_errors=True)], len(targets)
         else:
             wants_errors = len(folds) == 1 and self.selection == "one_se"
-            by_fold, pooled_rows = [path.score(fold, wants_errors) for fold in folds], None
+            by_fold, pooled_rows = path.score_folds(folds, wants_errors), None
 
         self.cv_results_, errors = summarise(settings, by_fold, pooled_rows)
         self.n_splits_ = len(targets) if folds is None else len(folds)
