@@ -28,6 +28,8 @@ published: .venv/installed-core
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.limits
 	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.search --path avx2
+	$(BIN)/python -m benchmarks.search --path portable --peers scikit-learn
 	$(BIN)/python -m benchmarks.columns
 	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.scale

@@ -21,7 +21,7 @@ KINDS = {
     "low-rank": datasets.low_rank,
 }
 COLUMNS = [2, 4, 6, 8, 12, 16, 32, 64, 128, 256, 1024]
-N_QUERIES, N_TRIAL_QUERIES = 5000, 100
+N_QUERIES, N_TRIAL_QUERIES, ROUNDS = 5000, 100, 4
 OURS = {name: partial(search.ours, algorithm=name) for name in ("scan", "kd_tree")}
 TREES = {
     "pykdtree": search.pykdtree,
@@ -42,15 +42,18 @@ def timed(contender, rows, queries, rounds):
 
 
 def fastest(contenders, rows, queries, rounds):
-    best = np.inf, None, ""
+    """The best time, its answer and its contender; and those that a trial put far behind."""
+    best, behind = (np.inf, None, ""), []
     for name, contender in contenders.items():
         building = timed(contender, rows, queries[:1], 1)[0]
-        if building > best[0]:
-            continue
-        trial = timed(contender, rows, queries[:N_TRIAL_QUERIES], 1)[0] - building
-        if trial * N_QUERIES / N_TRIAL_QUERIES < 10 * best[0] or trial < 0.01:
-            best = min(best, (*timed(contender, rows, queries, rounds), name), key=lambda r: r[0])
-    return best
+        if building < best[0]:
+            trial = timed(contender, rows, queries[:N_TRIAL_QUERIES], 1)[0] - building
+            if trial * N_QUERIES / N_TRIAL_QUERIES < 10 * best[0] or trial < 0.01:
+                result = *timed(contender, rows, queries, rounds), name
+                best = min(best, result, key=lambda each: each[0])
+                continue
+        behind.append(name)
+    return *best, behind
 
 
 def compare(kind, n_columns, with_peers):
@@ -58,16 +61,19 @@ def compare(kind, n_columns, with_peers):
     from nearkin import NearestNeighbors
 
     chosen = NearestNeighbors().fit(rows).algorithm_
-    best, _, best_name = fastest(OURS, rows, queries, 5)
-    auto, answer = timed(search.ours, rows, queries, 5)
+    best, _, best_name, _ = fastest(OURS, rows, queries, ROUNDS)
+    auto, answer = timed(search.ours, rows, queries, ROUNDS)
     line = f"{kind:10}{n_columns:5}  {chosen:8}{auto:7.3f} s{auto / best:6.2f}x our {best_name:8}"
     agrees = True
     if with_peers:
-        trees = TREES if n_columns < 128 else {"scipy": TREES["scipy"]}  # pykdtree takes up to 127
+        trees = dict(TREES)
+        if n_columns > 127:
+            del trees["pykdtree"]  # which takes no more
         peers = {**trees, **FLAT} if n_columns <= 8 else {**FLAT, **trees}
-        peer, theirs, name = fastest(peers, rows, queries, 2)
+        peer, theirs, name, behind = fastest(peers, rows, queries, ROUNDS)
         agrees = np.max(np.abs(theirs - answer)) <= 1e-2 * answer.max()
         line += f"{peer / auto:6.1f}x ahead of {name}{'' if agrees else ', which DISAGREES'}"
+        line += f"; only tried: {', '.join(behind)}" if behind else ""
     print(line, flush=True)
     return agrees
 

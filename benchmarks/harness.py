@@ -2,6 +2,7 @@
 
 Each run has a process of its own, so that no thread pool or heap of one library is left to
 another, and so that peak memory means something. Runs take turns, and the best of each counts.
+A peer far behind runs only once, and is then held against our first run.
 """
 
 import argparse
@@ -25,6 +26,12 @@ OURS = "nearkin"
 # A peer this many times slower than the fastest one is not run again.
 _OUT_OF_THE_RUNNING = 1.7
 
+# The CPU that Numba compiles for. Peers are not held back, and use all that the real one has.
+_LESSER_CPUS = {
+    "avx2": ("haswell", "+avx2,+avx,+fma,+bmi,+bmi2,+popcnt,+lzcnt,+sse4.2"),
+    "portable": ("x86-64-v2", "+sse4.2,+popcnt"),
+}
+
 
 @dataclass(frozen=True)
 class Work:
@@ -32,7 +39,8 @@ class Work:
 
     `data` returns a tuple of tables. A contender takes them, does untimed set-up (imports, casts to
     its best type), and returns the function to time, whose result is compared with ours. It is
-    first run on what `warm_up` makes of the tables, to load libraries and compiled code.
+    first run on what `warm_up` makes of the tables, to load libraries and compiled code. Peers
+    round, so `plain_loop` may give the exact answers to the first few queries.
     """
 
     name: str
@@ -40,6 +48,7 @@ class Work:
     contenders: dict[str, Callable[..., Callable[[], Any]]]
     warm_up: Callable[..., tuple] = lambda *tables: tuple(table[:4000] for table in tables)
     tolerance: float = 1e-3
+    plain_loop: Callable[..., np.ndarray] | None = None
 
 
 @dataclass
@@ -76,33 +85,51 @@ def time_alone(works: Callable[[], list[Work]], name: str, contender: str) -> Ti
         return process.submit(_time_once, works, name, contender).result()
 
 
-def _race(works: Callable[[], list[Work]], work: Work, names: list[str], rounds: int) -> dict:
-    best: dict[str, Timing] = {}
+def _best(runs: list[Timing]) -> Timing:
+    return min(runs, key=lambda run: run.seconds)
+
+
+def _race(
+    works: Callable[[], list[Work]], work: Work, names: list[str], rounds: int
+) -> dict[str, list[Timing]]:
+    runs: dict[str, list[Timing]] = {}
     for _ in range(rounds):
         for name in names:
             try:
                 timing = time_alone(works, work.name, name)
             except ModuleNotFoundError as missing:
                 print(f"  {name} not run: {missing}")
-                continue
-            if name not in best or timing.seconds < best[name].seconds:
-                best[name] = timing
-        fastest = min((best[name].seconds for name in best if name != OURS), default=np.inf)
-        names = [
-            name
-            for name in best
-            if name == OURS or best[name].seconds < _OUT_OF_THE_RUNNING * fastest
-        ]
-    return best
+            else:
+                runs.setdefault(name, []).append(timing)
+        peers = {name: _best(runs[name]).seconds for name in runs if name != OURS}
+        limit = _OUT_OF_THE_RUNNING * min(peers.values(), default=np.inf)
+        names = [OURS, *(name for name in peers if peers[name] < limit)]
+    return runs
 
 
-def _report(work: Work, timings: dict[str, Timing]) -> bool:
-    ours, all_agree = timings[OURS], True
-    for name, timing in sorted(timings.items(), key=lambda item: item[1].seconds):
-        gap = np.max(np.abs(timing.answer - ours.answer)) / np.max(np.abs(ours.answer))
-        agrees = gap <= work.tolerance
+def _compare(work: Work, ours: np.ndarray, theirs: np.ndarray) -> tuple[bool, str]:
+    gaps, sizes = (np.abs(each).reshape(len(ours), -1).max(1) for each in (theirs - ours, ours))
+    gap, n_off = gaps.max() / sizes.max(), np.sum(gaps > work.tolerance * sizes)
+    agrees = gap <= work.tolerance
+    return agrees, f"{'agrees' if agrees else 'DISAGREES'} ({gap:.0e}; {n_off} answers are off)"
+
+
+def _check(work: Work, ours: np.ndarray) -> tuple[bool, str]:
+    if work.plain_loop is None:
+        return True, ""
+    exact = work.plain_loop(*work.data())
+    is_exact = np.allclose(ours[: len(exact)], exact, rtol=1e-12, atol=0)
+    return is_exact, f"{'as' if is_exact else 'NOT AS'} a plain loop, on {len(exact)} queries"
+
+
+def _report(work: Work, runs: dict[str, list[Timing]]) -> bool:
+    answer, all_agree = runs[OURS][0].answer, True
+    for name in sorted(runs, key=lambda name: _best(runs[name]).seconds):
+        timing, ours = _best(runs[name]), _best(runs[OURS][: len(runs[name])])
+        agrees, verdict = (
+            _check(work, answer) if name == OURS else _compare(work, answer, timing.answer)
+        )
         all_agree &= agrees
-        verdict = f"{'agrees' if agrees else 'DISAGREES'} ({gap:.0e})" if name != OURS else ""
         print(
             f"  {name:22}{timing.seconds:9.3f} s{timing.seconds / ours.seconds:8.1f}x"
             f"{timing.megabytes:8.0f} MB  {verdict}",
@@ -137,12 +164,15 @@ def main(works: Callable[[], list[Work]], packages: list[str]) -> None:
     parser.add_argument("names", nargs="*", help=f"any of {[work.name for work in works()]}")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", nargs="*", help="run only these peers")
+    parser.add_argument("--path", choices=_LESSER_CPUS, help="make nearkin take this vector path")
     options = parser.parse_args()
+    if options.path:
+        os.environ["NUMBA_CPU_NAME"], os.environ["NUMBA_CPU_FEATURES"] = _LESSER_CPUS[options.path]
     if unknown := set(options.names) - {work.name for work in works()}:
         parser.error(f"unknown work: {', '.join(sorted(unknown))}")
     limit_threads()
     describe_machine(packages)
-    print("Columns: time, time over ours, peak memory beyond the input, largest difference")
+    print("Columns: time, time over ours, peak memory beyond the input, differences from ours")
     all_agree = True
     for work in works():
         if work.name in options.names or not options.names:

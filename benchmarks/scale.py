@@ -119,9 +119,11 @@ def growth(_):
         small, large = (min(each, key=lambda run: run.seconds) for each in runs)
         print(
             f"{name}, {what}, {sizes[0]:,} and {sizes[1]:,} rows: {small.seconds:.2f} and "
-            f"{large.seconds:.2f} s ({large.seconds / small.seconds:.1f}x); {small.megabytes:.0f} "
-            f"and {large.megabytes:.0f} MB ({large.megabytes / small.megabytes:.1f}x)"
+            f"{large.seconds:.2f} s ({large.seconds / small.seconds:.1f}x)"
         )
+        if name == "scan":  # the tree is built before memory is watched
+            ratio = large.megabytes / small.megabytes
+            print(f"  {small.megabytes:.0f} and {large.megabytes:.0f} MB ({ratio:.1f}x)")
     return True
 
 
@@ -146,6 +148,8 @@ def adding(_):
 def hnsw(_, recall=0.95, n_columns=64):
     holds = True
     print(f"HNSW at recall {recall}, {n_columns} clustered columns; times a query are of 10,000")
+    warm_up = datasets.clustered(10_000, n_columns, 1)[0].astype(np.float32)
+    search(algorithm="hnsw").fit(warm_up)
     for n_rows in (10_000, 30_000, 100_000, 300_000, 1_000_000):
         rows, queries = datasets.clustered(n_rows, n_columns, 10_000)
         rows = rows.astype(np.float32)

@@ -1,6 +1,6 @@
 """Exact search against its peers: build plus query, k = 10 unless a work's name says otherwise.
 
-    python -m benchmarks.search [WORK ...]
+    python -m benchmarks.search [WORK ...] [--path avx2|portable]
 
 nearkin gets float64; faiss, scikit-learn-intelex and pykdtree get float32, on which they are
 faster. Trees run on few columns and flat scans on many. Both run on columns of uneven width, of
@@ -10,6 +10,7 @@ which only a few count.
 from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from benchmarks import datasets
 from benchmarks.harness import OURS, THREADS, Work, main
@@ -77,6 +78,14 @@ def pykdtree(rows, queries):
     return lambda: KDTree(rows, leafsize=32).query(queries, K)[0]
 
 
+def plain_loop(rows, queries, metric="euclidean", k=K, radius=None, count=20):
+    asked = queries if len(queries) else rows
+    distances = np.sort(cdist(asked[:count], rows, metric.replace("manhattan", "cityblock")))
+    if radius:
+        return np.sum(distances <= radius, axis=1)
+    return distances[:, :k] if len(queries) else distances[:, 1 : k + 1]
+
+
 def many_columns(name, data, tolerance=1e-3, **question):
     contenders = {
         OURS: partial(ours, **question),
@@ -89,7 +98,12 @@ def many_columns(name, data, tolerance=1e-3, **question):
     if name == "widths":
         contenders |= {"pykdtree": pykdtree, "scipy": scipy_tree}
     return Work(
-        name, data, contenders, lambda rows, queries: (rows[:9000], queries[:200]), tolerance
+        name,
+        data,
+        contenders,
+        lambda rows, queries: (rows if len(queries) else rows[:9000], queries[:200]),
+        tolerance,
+        partial(plain_loop, **question),
     )
 
 
@@ -101,7 +115,7 @@ def few_columns(name, data):
         "scipy": scipy_tree,
         "scikit-learn": partial(scikit_learn, algorithm="kd_tree"),
     }
-    return Work(name, data, contenders)
+    return Work(name, data, contenders, plain_loop=plain_loop)
 
 
 def works():

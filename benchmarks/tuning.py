@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from nearkin import KNeighborsClassifier, KNeighborsClassifierCV, TableEncoder
 
 CORES = 2
-TARGET = 75
+TARGET = 200
 WEIGHTS = ["uniform", "distance"]
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
@@ -91,7 +91,7 @@ def main():
             ks, weights=WEIGHTS, metric="euclidean", cv=FOLDS, ties=ties, n_jobs=CORES
         )
         tuned.fit(X, y)  # compiles, or loads the cache
-        seconds = np.median([seconds_to_fit(tuned, X, y) for _ in range(3)])
+        seconds = np.median([seconds_to_fit(tuned, X, y) for _ in range(9)])
         print(f"{f'nearkin, ties={ties}':24}{seconds:8.2f} s  {peer_seconds / seconds:5.0f}x")
         gaps = {"a plain loop": (gap_to_plain_loop(tuned, X, y), 1e-12)}
         if ties == "first":  # the peer's rule for tied votes
