@@ -3,6 +3,8 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
@@ -282,3 +284,26 @@ def test_one_query_gets_the_answer_that_it_gets_in_a_batch(k, options, is_weight
         together = model.fit(X, y, weights).predict(queries)
         alone = np.concatenate([model.predict(query[None]) for query in queries])
         assert_array_equal(alone, together, strict=True)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_of_one_row_is_read_and_checked_like_a_longer_one(frame):
+    random = np.random.default_rng(0)
+    columns = {
+        "count": random.integers(0, 9, 30),
+        "size": random.normal(size=30).astype(np.float32),
+        "mass": random.normal(size=30),
+    }
+    X = frame(columns)
+    model = KNeighborsRegressor(3).fit(X, random.normal(size=30))
+    alone = [model.predict(X[row : row + 1])[0] for row in range(30)]
+    assert_array_equal(alone, model.predict(X))
+    for row, message in (
+        ({"size": [1.0], "count": [1], "mass": [1.0]}, "same order"),
+        ({"count": [1], "size": [1.0], "mass": [np.nan]}, "NaN"),
+        ({"count": [1], "size": ["large"], "mass": [1.0]}, "'size' holds 'large'"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            model.predict(frame(row))
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        model.predict(np.ones((1, 3)))

@@ -4,10 +4,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from scipy import sparse
 from sklearn.utils._param_validation import HasMethods, Hidden, Interval
 from sklearn.utils.validation import validate_data
 
+from nearkin._base import Array
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows
@@ -40,16 +42,19 @@ def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
 def read_queries(estimator: Any, X: Any, metric: Metric) -> Points:
     if metric.codebook:
         return metric.codebook.codes(metric.codebook.read(X, estimator))
-    # scikit-learn's checks take longer than a search for one query.
-    if (
-        type(X) is np.ndarray
-        and X.dtype.kind in "fiu"
-        and X.shape[1:] == (estimator.n_features_in_,)
-        and len(X) > 0
-        and not hasattr(estimator, "feature_names_in_")
-    ):
-        return X
-    return _read_numbers(estimator, X, metric, reset=False)
+    plain = _plain_numbers(estimator, X)
+    return _read_numbers(estimator, X, metric, reset=False) if plain is None else plain
+
+
+def _plain_numbers(estimator: Any, X: Any) -> Array | None:
+    """Queries that need none of scikit-learn's checks, which take longer than a small search."""
+    if (names := getattr(estimator, "feature_names_in_", None)) is not None:
+        is_frame = is_pandas_dataframe(X) or is_polars_dataframe(X)
+        if not is_frame or len(X) != 1 or list(X.columns) != names.tolist():
+            return None
+        X = X.to_numpy()
+    is_numbers = type(X) is np.ndarray and X.dtype.kind in "fiu"
+    return X if is_numbers and X.shape[1:] == (estimator.n_features_in_,) and len(X) else None
 
 
 def tag_inputs(tags: Any, metric: Any) -> Any:

@@ -45,18 +45,17 @@ class KNeighborsPredictor(KNeighborsMixin, Predictor, KNeighborsBase):
         question = Question(ks, [self.weights], self.ties == "share", wants_probabilities)
         return ask(self._searcher, self._voters, queries, question, self.n_jobs)
 
-    def _answer_plainly(self, X: ArrayLike | None) -> Array | None:
-        if type(X) is not np.ndarray or X.shape[:1] != (1,):
+    def _answer_plainly(self, queries: Points | None) -> Array | None:
+        if not isinstance(queries, np.ndarray) or len(queries) != 1:
             return None
         k: Any = self.n_neighbors
         is_plain = type(self.weights) is type(self.ties) is str and type(k) is int
         if not is_plain or (self.weights, self.ties) != ("uniform", "first"):
             return None
-        query = self._check_queries(X)
         searcher, (voters, *more) = self._searcher, self._voters
-        if more or not 0 < k <= searcher.n_rows or searcher.is_sparse or query is None:
+        if more or not 0 < k <= searcher.n_rows or searcher.is_sparse:
             return None
-        return plain_vote(searcher, voters, query, k, self.n_jobs)
+        return plain_vote(searcher, voters, queries, k, self.n_jobs)
 
     def _say(self, queries: Points | None) -> Iterator[Say]:
         rule = self._check_k(None, queries), self.weights, self.ties == "share"

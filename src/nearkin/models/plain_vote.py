@@ -1,6 +1,6 @@
 """One query, whose k nearest rows all count alike: the usual request of a server.
 
-The general vote spends ten times as long on its batches and ballots as on counting one query.
+The general vote spends as long on its batches and ballots as on the search for one query.
 """
 
 import numpy as np

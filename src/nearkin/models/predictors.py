@@ -51,17 +51,16 @@ class Predictor(Explains, NeighborsBase):
     def _seat(self, all_voters: Sequence[Voters]) -> None:
         self._voters = [replace(each, group_of=self._searcher.group_of) for each in all_voters]
 
-    def _check_question(self, X: ArrayLike | None) -> Points | None:
-        """The queries, once the parameters that count without a new fit are checked again."""
-        queries, constraints = self._check_queries(X), self._parameter_constraints
+    def _check_voting(self) -> None:
+        """These parameters count without a new fit, so they are checked again."""
+        constraints = self._parameter_constraints
         params = {name: getattr(self, name) for name in _VOTING_PARAMS if name in constraints}
         validate_parameter_constraints(constraints, params, type(self).__name__)
-        return queries
 
     def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
         raise NotImplementedError
 
-    def _answer_plainly(self, X: ArrayLike | None) -> Array | None:
+    def _answer_plainly(self, queries: Points | None) -> Array | None:
         """The classes or the means by a shorter way, if there is one for this question."""
         return None
 
@@ -82,7 +81,7 @@ class Predictor(Explains, NeighborsBase):
     def _accounts(
         self, X: Any, cases: Cases, queries: Queries | None, n: int | None
     ) -> Iterator[Account]:
-        self._check_question(None)
+        self._check_voting()
         points = queries.points if queries else None
         answers = self._scores(points)
         return accounts_of(self._searcher, self._voters, points, self._say(points), *answers)
@@ -132,9 +131,10 @@ class Classifier(ClassifierMixin, Predictor):
 
         With ``X=None``, each training row is predicted from the others.
         """
-        if (winner := self._answer_plainly(X)) is not None:
+        queries = self._check_queries(X)
+        if (winner := self._answer_plainly(queries)) is not None:
             return self.classes_[winner]
-        queries = self._check_question(X)
+        self._check_voting()
         winners = np.empty((len(self._voters), self._count(queries)), np.int32)
         for answers in self._ask(queries):
             winners[answers.output, answers.queries] = answers.predictions[0]
@@ -145,7 +145,8 @@ class Classifier(ClassifierMixin, Predictor):
 
         With ``X=None``, each training row is predicted from the others.
         """
-        queries = self._check_question(X)
+        queries = self._check_queries(X)
+        self._check_voting()
         shares = [np.empty((self._count(queries), voters.n_classes)) for voters in self._voters]
         for answers in self._ask(queries, wants_probabilities=True):
             assert answers.probabilities is not None
@@ -211,8 +212,10 @@ class Regressor(RegressorMixin, Predictor):
 
         With ``X=None``, each training row is predicted from the others.
         """
-        if (means := self._answer_plainly(X)) is None:
-            means = self._scores(self._check_question(X))[0]
+        queries = self._check_queries(X)
+        if (means := self._answer_plainly(queries)) is None:
+            self._check_voting()
+            means = self._scores(queries)[0]
         return means.reshape(-1, *self._target_shape)
 
     def _scores(self, queries: Points | None) -> tuple[Floats, Positions | None]:
