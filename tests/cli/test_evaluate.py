@@ -75,3 +75,22 @@ def test_the_coverage_of_intervals(run, auto_regressor):
     low, high = nearkin.load(path).predict_interval(X).T
     report = run("evaluate", path, "v.csv", "--target", "y", "--json").json
     assert report["intervals"] == {"level": 0.9, "coverage": np.mean((low <= y) & (y <= high))}
+
+
+def test_training_rows_are_noticed_where_text_stands_for_mean_targets(run):
+    generator = np.random.default_rng(0)
+    shops = [None, *(f"shop {number % 40}" for number in range(119))]
+    X = pl.DataFrame({"x": generator.normal(size=120).round(4), "shop": shops})
+    y = np.arange(120) % 40 + generator.normal(size=120)
+    nearkin.save(nearkin.AutoRegressor(["knn"], cv=2).fit(X, y), "m")
+    X.with_columns(y=y)[:25].reverse().write_csv("t.csv")
+    assert "100% of the rows" in run("evaluate", "m", "t.csv", "--target", "y").err
+
+
+def test_new_rows_that_match_by_chance_get_no_warning(run, write):
+    common = [f"{x % 4},{x}.5" for x in range(40)]
+    table = write("t.csv", "x,y", *common, *(f"{x},1.5" for x in range(10, 20)))
+    run("fit", table, "--target", "y", "-k", 1, "-o", "m")
+    new = write("v.csv", "x,y", *common[:8], "30,1.5", "31,2.5")
+    assert run("evaluate", "m", new).err == ""
+    assert "100% of the rows" in run("evaluate", "m", table).err

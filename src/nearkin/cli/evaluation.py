@@ -12,11 +12,12 @@ from rich.table import Table as Grid
 from sklearn.base import is_classifier
 
 from nearkin._base import Array
-from nearkin.cli.answers import has_intervals, has_several_outputs, holds_its_rows
+from nearkin.cli.answers import has_intervals, has_several_outputs
 from nearkin.cli.error_summary import amount, error_in_words
 from nearkin.cli.labelled import read_groups, read_targets
 from nearkin.cli.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.cli.model_notes import fitted_spelling, fitted_target
+from nearkin.cli.own_rows import point_out_training_rows
 from nearkin.cli.predicting import QueryReader
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.terminal import Summary, facts, printable
@@ -45,11 +46,11 @@ def summarise(
     reader = QueryReader(model, notes, given)
     unused = table.find([name for name in (target.name, groups_name) if name], "")
     column_at, X = reader.read(table, unused)
-    queries = reader.queries(X)
+    queries, sample = reader.queries(X), X.gather_every(max(1, len(X) // _ROWS_TO_COMPARE))
     with in_terms_of(table, list(column_at), is_fitting=False):
         predictions = np.ravel(model.predict(queries)).astype(str if by_class else np.float64)
         coverage = _coverage(model, queries, truth) if has_intervals(model) else None
-        _point_out_training_rows(model, reader.queries(X.gather_every(_stride(X))), table)
+        point_out_training_rows(model, reader.queries(sample), table.source)
     for message in reader.blind_spots.messages():
         warn(message)
     if by_class and (unseen := np.setdiff1d(truth, target.known or []).tolist()):
@@ -85,24 +86,6 @@ def _coverage(model: Any, queries: Any, truth: Array) -> float:
         return float((model.predict_set(queries, _INTERVAL_LEVEL) & is_true).any(axis=1).mean())
     low, high = model.predict_interval(queries, _INTERVAL_LEVEL).T
     return float(np.mean((low <= truth) & (truth <= high)))
-
-
-def _stride(X: Any) -> int:
-    return max(1, len(X) // _ROWS_TO_COMPARE)
-
-
-def _point_out_training_rows(model: Any, sample: Any, table: Table) -> None:
-    if not holds_its_rows(model):
-        distances = model.model_.kneighbors(sample, 1)[0]
-    elif searcher := model._cases().searcher:
-        distances = searcher.nearest(model._explained_queries(sample).points, 1)[0]
-    else:
-        return
-    if (share := np.mean(distances == 0)) > 0.5:
-        warn(
-            f"About {share:.0%} of the rows of {table.source} match a training row. If the "
-            "model was fitted on them, this error is too low; fit reports an honest one."
-        )
 
 
 def _confusion(truth: Array, predictions: Array) -> dict[str, dict[str, int]]:
