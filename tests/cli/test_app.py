@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import warnings
@@ -79,3 +80,13 @@ def test_ctrl_c_while_the_program_loads_leaves_no_traceback():
 def test_a_model_that_needs_an_extra_gives_its_install_command(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
     assert 'pip install "nearkin[hnsw]"' in run("info", FIXTURES / "graph.nearkin").refusal
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_shows_no_value_after_a_switch(run, command):
+    shown = run(*command.split(), "--help").out
+    assert set(re.findall(r"(--[\w-]+) +(?:-\w +)?<bool>", shown)) <= {"--help"}  # Typer's own
+
+
+def test_a_model_in_the_place_of_a_table_is_not_called_damaged(run, penguin_model):
+    assert "is a nearkin model, where a table should be" in run("neighbors", penguin_model).refusal

@@ -281,3 +281,11 @@ def test_the_largest_k_that_is_offered_works(run, steps):
 def test_tables_that_cannot_be_fitted(run, write, lines, message):
     assert message in run(*KNN, write("t.csv", *lines), "--target", "y", "-o", "m").refusal
     assert not Path("m").exists()
+
+
+@pytest.mark.parametrize("flags", [["--task", "regression"], ["--numeric", "y"]])
+def test_words_cannot_be_taken_for_numbers(run, write, flags):
+    table = write("t.csv", "x,y", "1,yes", "2,no", "3,yes", "4,no")
+    refusal = run("fit", table, "--target", "y", *flags).refusal
+    assert "'yes' is not a number, nor is any other value in the column" in refusal
+    assert flags[0] in refusal

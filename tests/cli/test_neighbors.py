@@ -78,3 +78,9 @@ def test_an_identifier_is_pointed_out(run, write):
 def test_refusals(run, write, people, arguments, message):
     write("q.csv", "ages,town", "1,x")
     assert message in run("neighbors", *arguments.split()).refusal
+
+
+def test_a_column_that_the_queries_lack_points_to_ignore(run, examples):
+    refusal = run("neighbors", examples / "penguins.csv", examples / "new-penguins.csv").refusal
+    assert "no column 'species' to compare rows by (--ignore " in refusal
+    assert "--header-row" not in refusal

@@ -60,3 +60,15 @@ def test_rows_out_of_reach_in_tuning_are_not_numbered(run, write):
 @pytest.mark.parametrize("text", ["level=3/a.parquet has", "sales/p=1 has", "column 'p=1' has"])
 def test_the_names_of_files_and_columns_are_no_settings(text):
     assert in_flags(text) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("city block", "--metric 'city block' is not known. Did you mean 'cityblock'?"),
+        ("euclidean,manhattan", "repeat --metric"),
+    ],
+)
+def test_an_unknown_distance_of_any_spelling_names_the_flag(run, write, name, message):
+    table = write("t.csv", "x,y", *(f"{x},{x}.5" for x in range(9)))
+    assert message in run("fit", table, "--target", "y", "--metric", name).refusal

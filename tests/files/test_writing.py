@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 from pathlib import Path
 
 import polars as pl
@@ -43,3 +44,11 @@ def test_rows_keep_their_order_across_batches():
 def test_a_format_that_cannot_be_written_is_refused():
     with pytest.raises(ValueError, match="cannot be written"):
         encoder_for(Path("a.xls"))
+
+
+def test_computed_floats_stay_floats_in_json_when_they_are_whole():
+    typed = pl.DataFrame({"0": ["1", "2"]})
+    table = Table("t", ["x"], typed, pl.Series([2, 3]), stored={0: pl.Series([1.0, 2.0])})
+    table = table.with_columns([pl.Series("share", [1.0, 0.5]), pl.Series("row", [7, 8])])
+    first = b"".join(encoder_for(None, True)([table])).splitlines()[0]
+    assert [type(value) for value in json.loads(first).values()] == [int, float, int]

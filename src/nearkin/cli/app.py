@@ -13,6 +13,7 @@ from nearkin.cli.evaluate import evaluate
 from nearkin.cli.fit import fit
 from nearkin.cli.info import info
 from nearkin.cli.neighbors import neighbors
+from nearkin.cli.options import switch
 from nearkin.cli.predict import predict
 from nearkin.cli.terminal import complain
 
@@ -31,7 +32,7 @@ def _show_version(wanted: bool) -> None:
 def _nearkin(
     version: Annotated[
         bool,
-        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+        switch("--version", "Show the version.", callback=_show_version, is_eager=True),
     ] = False,
 ) -> None:
     """Predict a column of a table from the most similar rows."""

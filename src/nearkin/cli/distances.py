@@ -41,6 +41,10 @@ class Distances:
         for name in [*names, str(params.get("step"))]:
             if name == "pyfunc" or set(name) & set(".:("):
                 raise ValueError(f"{quote(name)} is not a built-in distance. {_FUNCTION}")
+            if "," in name:
+                raise ValueError(
+                    f"{quote(name)} is not one distance. To have fit try several, repeat --metric."
+                )
         return cls(list(dict.fromkeys(names)), p, params)
 
     @property

@@ -12,7 +12,7 @@ from nearkin.cli.folder import Folder
 from nearkin.cli.model_notes import reading_notes
 from nearkin.cli.predicting import QueryReader
 from nearkin.cli.roles import Roles
-from nearkin.cli.searching import Search, check_k, lines_of, one_distance
+from nearkin.cli.searching import TO_COMPARE, Search, check_k, lines_of, one_distance
 from nearkin.distributed import NearestNeighbors
 from nearkin.distributed.reading import Reader, check_metric
 from nearkin.distributed.tuning import Encoders
@@ -48,7 +48,7 @@ class FolderSearch(Search):
             position = folder.header.names.index(roles.id)
             self.ids = folder.read(client, {position: Column(roles.id, "category", verbatim=True)})
         notes = reading_notes(list(features.values()), Spelling())
-        self.reader = QueryReader(self.encoder, notes, given)
+        self.reader = QueryReader(self.encoder, notes, given, TO_COMPARE)
 
     def within_table(self, k: int) -> Iterator[Table]:
         check_k(k, self.n_rows - 1, "other row", self.source)

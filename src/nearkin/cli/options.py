@@ -51,6 +51,11 @@ def column(*flags: str, help: str, **more: Any) -> Any:
     return typer.Option(*flags, metavar="COL", help=help, callback=not_empty, **more)
 
 
+def switch(flag: str, help: str, **more: Any) -> Any:
+    """Without a metavar, the help would show ``--json <bool>``, as if it took a value."""
+    return typer.Option(flag, metavar="", help=help, **more)
+
+
 def _reading(flag: str, metavar: str, help: str, **more: Any) -> Any:
     panel = "Reading the table (worked out from the file unless given)"
     return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **more)
@@ -84,8 +89,8 @@ OutputTable = Annotated[
         help="Write a .csv, .tsv, .xlsx, .parquet or .jsonl file instead of CSV on stdout.",
     ),
 ]
-JsonLines = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
-JsonReport = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+JsonLines = Annotated[bool, switch("--json", "Write JSON Lines.")]
+JsonReport = Annotated[bool, switch("--json", "Print the report as JSON.")]
 Ignore = Annotated[list[str] | None, _columns("Leave out.")]
 Categorical = Annotated[list[str] | None, _columns("Read as categories.")]
 Numeric = Annotated[list[str] | None, _columns("Read as numbers, even 007.")]

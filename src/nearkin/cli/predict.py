@@ -34,7 +34,7 @@ def predict(
         ),
     ] = None,
     probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add each class's probability.")
+        bool, options.switch("--probabilities", "Add each class's probability.")
     ] = False,
     as_json: options.JsonLines = False,
     threads: options.Threads = None,

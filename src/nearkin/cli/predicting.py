@@ -61,8 +61,14 @@ def warning_once(
 class QueryReader:
     """Reads a model's columns from the batches of one table, each as it read those before."""
 
-    def __init__(self, model: Any, notes: dict[str, Any], given: Spelling) -> None:
-        self.model, self.given = model, given
+    def __init__(
+        self,
+        model: Any,
+        notes: dict[str, Any],
+        given: Spelling,
+        purpose: str = "that the model needs",
+    ) -> None:
+        self.model, self.given, self.purpose = model, given, purpose
         self.columns = fitted_columns(model, notes)
         self.codebook = fitted_codebook(model)
         self.has_names = hasattr(model, "feature_names_in_")
@@ -75,7 +81,7 @@ class QueryReader:
     ) -> tuple[dict[int, Column], pl.DataFrame]:
         """The columns by position, and their values. `unused` matters if the model has no names."""
         if self.has_names:
-            positions = table.find([each.name for each in self.columns], "that the model needs")
+            positions = table.find([each.name for each in self.columns], self.purpose)
         else:
             positions = _in_order(table, self.columns, unused)
         column_at = dict(zip(positions, self.columns, strict=True))

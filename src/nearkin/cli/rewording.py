@@ -6,6 +6,7 @@ spelling, never by the sentence around them: the library writes ``metric='lp'`` 
 """
 
 import re
+import shlex
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ FLAGS = {
     "level": "--interval",
 }
 # Whole words only: a folder may well be called level=3/.
-_ARGUMENT = re.compile(rf"(?<!\S)({'|'.join(FLAGS)})=('[\w-]*'|\d[\d.e+-]*)(?=[.,;:]?(?:\s|$))")
+_ARGUMENT = re.compile(rf"(?<!\S)({'|'.join(FLAGS)})=('[^']*'|\d[\d.e+-]*)(?=[.,;:]?(?:\s|$))")
 _PARAMETER = re.compile(r"(\w+)(=\S+)? in metric_params")
 # scikit-learn's openings, which the library keeps because callers match on them.
 _BORROWED = {
@@ -36,7 +37,11 @@ def in_flags(message: str) -> str:
         if message.startswith(opening):
             message = plain + message.removeprefix(opening)
     message = _PARAMETER.sub(lambda at: f"--metric-param {at[1]}{(at[2] or '').lower()}", message)
-    return _ARGUMENT.sub(lambda at: " ".join([FLAGS[at[1]], at[2].strip("'")]), message)
+    return _ARGUMENT.sub(lambda at: f"{FLAGS[at[1]]} {_as_typed(at[2])}", message)
+
+
+def _as_typed(value: str) -> str:
+    return shlex.quote(value.strip("'"))
 
 
 def placed(fault: RowError | RowWarning, place: str) -> str:

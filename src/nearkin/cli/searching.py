@@ -26,6 +26,7 @@ from nearkin.tables import TableEncoder
 from nearkin.tuning import inputs
 
 LINES_A_BATCH = 100_000
+TO_COMPARE = "to compare rows by (--ignore leaves a column out)"
 
 
 class Search(ABC):
@@ -95,7 +96,7 @@ class TableSearch(Search):
         with in_terms_of(table, self.positions, is_fitting=True):
             self._fit(values.frame, distances, scaling, threads)
         notes = reading_notes(list(features.values()), values.spelling)
-        self.reader = QueryReader(self.encoder or self.index, notes, given)
+        self.reader = QueryReader(self.encoder or self.index, notes, given, TO_COMPARE)
 
     def _fit(
         self, X: pl.DataFrame, distances: Distances, scaling: str, threads: int | None

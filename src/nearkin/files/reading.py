@@ -47,6 +47,7 @@ _UNREADABLE = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(html|!doctype html|\?xml|table)[\s>]": (
         "a web page or XML. Open it in a spreadsheet, and save it as .xlsx or CSV"
     ),
+    rb"(?s)PK\x03\x04.{26}nearkin\.json": "a nearkin model, where a table should be",
     rb"%PDF-": "a PDF document. Export its table as .xlsx or CSV",
 }
 

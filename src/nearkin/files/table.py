@@ -31,6 +31,7 @@ class Table:
     favours_point: bool = False  # the format itself suggests that 1.234 is a little over one
     types: pl.Series | None = None  # for each row a letter a cell, if the format has types
     stored: Mapping[int, pl.Series] = field(default_factory=dict)  # columns known as values
+    n_added: int = 0  # the last columns, which nobody typed
 
     @cached_property
     def names(self) -> list[str]:
@@ -54,6 +55,8 @@ class Table:
         stored = self.stored[position]
         if not (stored.dtype in (pl.Float64, pl.Boolean) or stored.dtype.is_integer()):
             return list(values)
+        if position >= self.cells.width - self.n_added:
+            return stored.to_list()
         return [
             read if known is None or not isinstance(read, str) else _as_typed(known, read)
             for read, known in zip(values, stored.to_list(), strict=True)
@@ -78,6 +81,7 @@ class Table:
             cells=self.cells.hstack(texts),
             types=None if self.types is None else self.types + records.UNTYPED * len(added),
             stored={**self.stored, **dict(enumerate(added, width))},
+            n_added=self.n_added + len(added),
         )
 
     def place(self, position: int, index: int) -> str:
@@ -98,7 +102,7 @@ class Table:
         absent = [name for name, found in zip(wanted, matches, strict=True) if not found]
         if absent:
             spare = {key: self.names[positions[0]] for key, positions in loose.items()}
-            raise ValueError(self._describe_absence(absent, spare, purpose))
+            raise ValueError(self._describe_absence(absent, spare, purpose, any(matches)))
         for name, found in zip(wanted, matches, strict=True):
             if len(found) > 1:
                 raise ValueError(
@@ -107,7 +111,9 @@ class Table:
                 )
         return [found[0] for found in matches]
 
-    def _describe_absence(self, absent: list[str], spare: dict[str, str], purpose: str) -> str:
+    def _describe_absence(
+        self, absent: list[str], spare: dict[str, str], purpose: str, has_others: bool
+    ) -> str:
         noun = "column" if len(absent) == 1 else "columns"
         problem = f"{self.source} has no {noun} {some(absent)} {purpose}."
         key = _loosely(absent[0])
@@ -118,6 +124,8 @@ class Table:
             close = close or [other for other in spare if key and key in other]
         if close:
             return f"{problem} Did you mean {quote(spare[close[0]])}?"
+        if has_others:  # so the header was found, and split as it should be
+            return f"{problem} Its columns are {some(self.names, 12)}."
         if len(self.names) == 1:
             return (
                 f"{problem} Its only column is {quote(self.names[0])}; if that should be several, "

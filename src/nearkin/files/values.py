@@ -65,6 +65,10 @@ class _Readings:
         self.doubtful = (one != other).fill_null(False).arg_true()
 
     @property
+    def fit_nowhere(self) -> bool:
+        return not any(values.count() for values in self.values.values())
+
+    @property
     def winner(self) -> str | None:
         way = max(self.votes, key=self.votes.__getitem__)
         return way if self.votes[way] else None
@@ -200,6 +204,12 @@ class _Reader:
         misfits = both.text.is_not_null() & values.is_null()
         if misfits.any():
             index = misfits.arg_true()[0]
+            if self.fitted is None and column.kind == "number" and both.fit_nowhere:
+                raise ValueError(
+                    f"{self.table.place(position, index)}: {quote(both.text[index])} is not a "
+                    "number, nor is any other value in the column. --numeric and --task "
+                    "regression are for columns of numbers."
+                )
             expected = _NOUNS[column.kind]
             if any(other[index] is not None for other in both.values.values()):
                 expected += f" under {_FLAGS[column.kind]} {way}"
