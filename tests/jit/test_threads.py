@@ -15,14 +15,16 @@ def test_results_keep_the_order_of_tasks_and_threads_really_overlap():
     assert threads.run(work, range(9), 3) == [[task, task] for task in range(9)]
 
 
-@pytest.mark.parametrize("failure", [KeyboardInterrupt, ValueError])
-def test_a_failure_ends_the_other_tasks_at_their_next_checkpoint(failure):
+@pytest.mark.parametrize(
+    ("failure", "endless"), [(KeyboardInterrupt, 0), (KeyboardInterrupt, 1), (ValueError, 1)]
+)
+def test_ctrl_c_ends_all_tasks_at_their_next_checkpoint_and_an_error_the_later(failure, endless):
     started, meeting = [], threading.Barrier(2, timeout=60)
 
     def work(task):
         started.append(task)
         meeting.wait()
-        while task == 0:
+        while task == endless:
             threads.checkpoint()
         raise failure
 
@@ -30,6 +32,26 @@ def test_a_failure_ends_the_other_tasks_at_their_next_checkpoint(failure):
         threads.run(work, range(100), 2)
     assert sorted(started) == [0, 1]
     assert threads.run(abs, [-1, -2], 2) == [1, 2]
+
+
+def test_the_first_tasks_error_is_raised_though_another_came_sooner():
+    meeting, abandoned = threading.Barrier(3, timeout=60), threading.Event()
+
+    def work(task):
+        meeting.wait()
+        try:
+            while task == 2:
+                threads.checkpoint()
+        finally:
+            if task == 2:
+                abandoned.set()
+        if task == 0:
+            abandoned.wait(60)
+            threads.checkpoint()
+        raise ValueError(f"task {task}")
+
+    with pytest.raises(ValueError, match="task 0"):
+        threads.run(work, range(3), 3)
 
 
 def test_thread_count(monkeypatch):

@@ -18,6 +18,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _worker = threading.local()
+_BEFORE_ALL_TASKS = -1  # the position of an interruption
 
 
 class _Abandoned(Exception):
@@ -53,18 +54,22 @@ def spans(count: int, longest: int, threads: int = 1, multiple: int = 1) -> list
 
 def checkpoint() -> None:
     """Call between the steps of a long task, so that it ends soon after Ctrl-C or a failure."""
-    if getattr(_worker, "failures", None):
+    failures = getattr(_worker, "failures", None)
+    if failures and any(position < _worker.position for position, _ in failures):
         raise _Abandoned
 
 
 def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
-    """Return ``[work(task) for task in tasks]``, computed on up to `threads` threads."""
+    """Return ``[work(task) for task in tasks]``, computed on up to `threads` threads.
+
+    It raises what that loop would. So an error ends only the later tasks, and Ctrl-C ends all.
+    """
     is_nested = getattr(_worker, "failures", None) is not None
     if threads == 1 or len(tasks) <= 1 or is_nested:
         return [_after_checkpoint(work, task) for task in tasks]
 
     results: list[Any] = [None] * len(tasks)
-    failures: list[BaseException] = []
+    failures: list[tuple[int, BaseException]] = []
     waiting, lock = iter(range(len(tasks))), threading.Lock()
 
     def next_task() -> int | None:
@@ -72,12 +77,14 @@ def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> 
             return next(waiting, None)
 
     def drain() -> None:
-        _worker.failures = failures
+        _worker.failures, _worker.position = failures, _BEFORE_ALL_TASKS
         try:
             while (position := next_task()) is not None:
+                _worker.position = position
                 results[position] = _after_checkpoint(work, tasks[position])
         except BaseException as failure:
-            failures.append(failure)
+            is_error = isinstance(failure, Exception)
+            failures.append((_worker.position if is_error else _BEFORE_ALL_TASKS, failure))
         finally:
             _worker.failures = None
 
@@ -89,10 +96,10 @@ def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> 
         for helper in helpers:
             helper.join()
     except BaseException as interruption:
-        failures.append(interruption)
+        failures.append((_BEFORE_ALL_TASKS, interruption))
         raise
     if failures:
-        raise failures[0]
+        raise min(failures, key=lambda failure: failure[0])[1]
     return results
 
 

@@ -86,16 +86,7 @@ def _is_ready(points: Array, dtype: type) -> bool:
 
 
 def _check_blocks(check: Callable[[slice], None], shape: tuple[int, ...], threads: int) -> None:
-    def fault_of(block: slice) -> ValueError | None:
-        try:
-            check(block)
-        except ValueError as error:  # returned, so that the first row is named under any threads
-            return error
-        return None
-
-    for error in run(fault_of, spans(shape[0], _VALUES_A_TASK // shape[1]), threads):
-        if error:
-            raise error
+    run(check, spans(shape[0], _VALUES_A_TASK // shape[1]), threads)
 
 
 def _sparse_rows(points: Any, metric: Metric, copy: bool) -> SparseRows:
