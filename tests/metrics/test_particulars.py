@@ -19,6 +19,7 @@ from nearkin import (
 )
 from nearkin.metrics import mahalanobis
 from nearkin.metrics.cosine import CosineMetric
+from nearkin.search import inverted
 from tests.naive_search import assert_nearest
 
 RANDOM = np.random.default_rng(0)
@@ -320,6 +321,15 @@ def test_brute_force_on_wide_sparse_rows_reads_only_their_columns():
     columns = np.random.default_rng(0).integers(0, 50_000, 1000)
     rows = sparse.csr_array((np.ones(1000), (np.arange(1000) // 5, columns)), (200, 50_000))
     assert NearestNeighbors(metric="cosine", algorithm="brute").fit(rows).algorithm_ == "inverted"
+
+
+def test_a_sparse_tile_can_be_interrupted_between_queries(monkeypatch):
+    queries, rows, checkpoints = QUERIES * (QUERIES > 0), ROWS * (ROWS > 0), []
+    monkeypatch.setattr(inverted, "_TERMS_BETWEEN_CHECKPOINTS", 1)
+    monkeypatch.setattr(inverted, "checkpoint", lambda: checkpoints.append(None))
+    wide = (sparse.csr_array(np.pad(each, [(0, 0), (0, 1000)])) for each in (queries, rows))
+    assert_array_equal(pairwise_distances(*wide), pairwise_distances(queries, rows))
+    assert len(checkpoints) == len(QUERIES)
 
 
 def test_a_mahalanobis_tile_can_be_interrupted_between_queries(monkeypatch):

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, read_only
-from nearkin._jit.threads import checkpoint
+from nearkin._jit.threads import checkpoint, spans
 from nearkin._jit.vectors import load, lowest_bit, not_above, store, zeros
 from nearkin.metrics import Metric, overlaps
 from nearkin.metrics.norms import Norm, combine, finish, is_safe, term
@@ -25,6 +25,7 @@ from nearkin.search.index import WalkedIndex
 
 _LANES = 32
 _STEPS_BETWEEN_CHECKPOINTS = 1 << 25
+_TERMS_BETWEEN_CHECKPOINTS = 1 << 23  # each may be a call of pow
 
 
 class Inverted(WalkedIndex):
@@ -73,8 +74,12 @@ class Inverted(WalkedIndex):
             for side in ("left", "right")
         )
         held = np.empty(self.shape[0])
-        _sum_all_terms(metric.norm, self._lists, asked, starts, stops, tile, held)
-        _finish_totals(metric.norm, self._overlap, self._by_row, asked, tile)
+        most_terms = self._rows.size + self.shape[0] * (1 + int(np.diff(asked.offsets).max()))
+        for span in spans(len(queries), _TERMS_BETWEEN_CHECKPOINTS // most_terms):
+            checkpoint()
+            some = asked._replace(offsets=asked.offsets[span.start : span.stop + 1])
+            _sum_all_terms(metric.norm, self._lists, some, starts, stops, tile[span], held)
+            _finish_totals(metric.norm, self._overlap, self._by_row, some, tile[span])
         return tile
 
     def _prepared(self, points: SparseRows) -> tuple[Compressed, Floats]:
@@ -206,7 +211,7 @@ def _search(
                 offer(found, query, distance, first_row + slot)
                 limit = overlaps.limit(overlap, found.bounds[query])
                 measured += 1
-                steps += len(other[0])
+                steps += len(own[0]) + len(other[0])
         steps += len(sums) // 4
         query += 1
     return query, measured
