@@ -22,6 +22,7 @@ from nearkin._jit.vectors import (
     load,
     lowest_bit,
     not_above,
+    prefetch,
     store,
     zeros,
 )
@@ -33,6 +34,8 @@ SMALLEST_SAFE_TOTAL = 1e-280
 ROUNDING_MARGIN = 1 + 1e-9
 
 _PANEL_ROWS, _QUERIES_WORTH_A_PANEL = 32, 6
+_BYTES_PREFETCHED, _BYTES_A_LINE = 1024, 64
+_ROWS_AHEAD = 2 * GATHERED_ROWS
 
 
 @inlined
@@ -168,6 +171,24 @@ def measure_picked(norm: Norm, query: Floats, rows: Array, picks: Positions, out
         for column in range(in_blocks, width):
             total = combine(norm, total, term(norm, row[column] - query[column]))
         out[pick] = finish(norm, total) if is_safe(total) else rescaled_distance(norm, query, row)
+
+
+@inlined
+def measure_listed(
+    norm: Norm, query: Floats, rows: Array, picks: Positions, count: int, out: Floats
+) -> None:
+    """As `measure_picked`, for `count` picks that are filled up to a multiple of eight.
+
+    The rows lie anywhere in memory, so some are on their way while others are measured.
+    """
+    width, requested = rows.shape[1], 0
+    for first in range(0, count, GATHERED_ROWS):
+        while requested < min(count, first + _ROWS_AHEAD):
+            start = picks[requested] * width
+            for at in range(0, min(width * rows.itemsize, _BYTES_PREFETCHED), _BYTES_A_LINE):
+                prefetch(rows, start + at // rows.itemsize)
+            requested += 1
+        measure_picked(norm, query, rows, picks[first:], out[first:])
 
 
 def fill_distances(norm: Norm, queries: Floats, rows: Array, out: Floats) -> None:

@@ -15,16 +15,14 @@ from numba import int64
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, routine
 from nearkin._jit.tiles import TILE_ROWS
-from nearkin._jit.vectors import GATHERED_ROWS, bit_count, load, not_above, prefetch, store
-from nearkin.metrics.norms import Norm, measure_picked
+from nearkin._jit.vectors import GATHERED_ROWS, bit_count, load, not_above, store
+from nearkin.metrics.norms import Norm, measure_listed
 from nearkin.search.collector import Collector, offer
 from nearkin.search.screens.base import FLOAT32_SLACK, rounded_up
 
 _LARGEST_K_IN_ORDER = 128
 _LANES = 16
 _FIRST_STRIDE = 1 << 17  # a hundredth of a float32: the new bound is seldom far below the old
-_BYTES_PREFETCHED, _BYTES_A_LINE = 1024, 64
-_ROWS_AHEAD = 2 * GATHERED_ROWS
 _FIRST_ROOM = 4 * TILE_ROWS  # and k more: what a list takes in between two thinnings
 
 
@@ -157,7 +155,9 @@ def settle(
                 n_picked += (not lowers[place] > bound) & (
                     (uppers[place] <= kth_upper) == is_likely
                 )
-            _measure(norm, queries[query], due.rows, picks, n_picked, distances)
+            for spare in range(n_picked, n_picked + GATHERED_ROWS):
+                picks[spare] = picks[0]
+            measure_listed(norm, queries[query], due.rows, picks, n_picked, distances)
             for pick in range(n_picked):
                 offer(found, query, distances[pick], positions[pick])
             measured += n_picked
@@ -168,7 +168,7 @@ def settle(
 
 @inlined
 def _kth_upper(waiting: Waiting, query: int) -> float:
-    """It is above the query's bound where that came from a guess."""
+    """The k-th smallest upper bound. The query's bound is less where it came from a guess."""
     if waiting.k > _LARGEST_K_IN_ORDER:
         return _tightened(np.inf, waiting.uppers[query], waiting.counts[query], waiting.k)
     return waiting.least[query, _LANES + waiting.k - 1] if waiting.k else np.inf
@@ -177,20 +177,3 @@ def _kth_upper(waiting: Waiting, query: int) -> float:
 def scratch_to_settle(waiting: Waiting) -> tuple[Positions, Floats]:
     length = waiting.rows.shape[1] + GATHERED_ROWS
     return np.empty((2, length), np.int64), np.empty(length)
-
-
-@inlined
-def _measure(
-    norm: Norm, query: Floats, rows: Array, picks: Positions, count: int, out: Floats
-) -> None:
-    """The rows lie anywhere in memory, so some are on their way while others are measured."""
-    width, requested = rows.shape[1], 0
-    for spare in range(count, count + GATHERED_ROWS):
-        picks[spare] = picks[0]
-    for first in range(0, count, GATHERED_ROWS):
-        while requested < min(count, first + _ROWS_AHEAD):
-            start = picks[requested] * width
-            for at in range(0, min(width * rows.itemsize, _BYTES_PREFETCHED), _BYTES_A_LINE):
-                prefetch(rows, start + at // rows.itemsize)
-            requested += 1
-        measure_picked(norm, query, rows, picks[first:], out[first:])

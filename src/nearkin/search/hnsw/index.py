@@ -13,7 +13,7 @@ import numpy as np
 from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import kernel
 from nearkin._jit.vectors import GATHERED_ROWS
-from nearkin.metrics.norms import Norm, measure_picked
+from nearkin.metrics.norms import Norm, measure_listed
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
 from nearkin.search.hnsw.graph import Graph, Links
 from nearkin.search.index import Index
@@ -95,5 +95,4 @@ def _offer(found: Collector, owners: Positions, distances: Floats, rows: Positio
 @kernel
 def _measure_lists(norm: Norm, queries: Floats, rows: Array, picks: Positions, out: Floats) -> None:
     for query in range(len(queries)):
-        for first in range(0, picks.shape[1], GATHERED_ROWS):
-            measure_picked(norm, queries[query], rows, picks[query][first:], out[query][first:])
+        measure_listed(norm, queries[query], rows, picks[query], picks.shape[1], out[query])
