@@ -7,10 +7,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.model_selection import LeaveOneOut, TimeSeriesSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
+from nearkin.tuning import path
 from tests.naive_knn import sample
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
@@ -92,6 +94,37 @@ def test_a_users_function_is_called_on_the_users_thread(name, function):
 
     KNeighborsRegressorCV([1, 2], cv=4, n_jobs=2, **{name: watched}).fit(X, Y)
     assert threads == {threading.get_ident()}
+
+
+@pytest.mark.parametrize(
+    ("rows", "params", "dealt"),
+    [
+        (X, {}, 4),
+        (pd.DataFrame({"town": list("abcdefghijab")}), {}, 0),
+        (X, {"metric": "geodesic", "metric_params": {"unlabeled": X}}, 0),
+    ],
+    ids=["numbers", "categories", "unlabeled rows"],
+)
+def test_only_folds_that_are_small_once_encoded_go_side_by_side(monkeypatch, rows, params, dealt):
+    counts, run = [], path.run
+
+    def counting(work, folds, threads):
+        counts.append(len(folds))
+        return run(work, folds, threads)
+
+    monkeypatch.setattr(path, "run", counting)
+    monkeypatch.setattr(path, "_SMALL_TABLE", 100)
+    KNeighborsRegressorCV([1], cv=5, n_jobs=2, **params).fit(rows, Y)
+    assert counts == [dealt]
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_scikit_learns_choice_of_output_changes_nothing(output):
+    expected = KNeighborsRegressorCV(cv=2).fit(X, Y).predict(X + 1)
+    with config_context(transform_output=output):
+        model = KNeighborsRegressorCV(cv=2).fit(X, Y)
+        assert_array_equal(model.predict(X + 1), expected)
+    assert_array_equal(model.predict(X + 1), expected)
 
 
 def test_the_refit_has_all_rows_their_weights_and_the_parameters():

@@ -58,7 +58,8 @@ def resolve_scaling(scaling: Any, metric: Metric, data: Data) -> str | None:
 def new_encoder(data: Data, metric: Metric, scaling: str | None) -> TableEncoder | None:
     if not isinstance(data, Table) or metric.takes is Input.TABLE:
         return None
-    return TableEncoder(scaling, keep_gaps=not metric.allows_filling)
+    encoder = TableEncoder(scaling, keep_gaps=not metric.allows_filling)
+    return encoder.set_output(transform="default")  # whatever scikit-learn's config says
 
 
 def encoded_params(name: Any, params: dict[str, Any] | None, encoder: Any) -> dict[str, Any] | None:

@@ -18,6 +18,7 @@ from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers, Question, ask
 from nearkin.search import Searcher
 from nearkin.tables import Table
+from nearkin.tables.categories import MAX_CATEGORIES
 from nearkin.tuning.folds import Fold, refuse_weightless
 from nearkin.tuning.grid import Grid
 from nearkin.tuning.inputs import Data, Split, new_encoder, resolve_scaling, split
@@ -27,7 +28,7 @@ from nearkin.tuning.scorers import Judged, Scorer
 # A scorer that needs all predictions at once gets as many settings a search as fit in this.
 _ANSWER_BYTES = 1 << 28
 # Each fold holds copies of the table, so only those of a small one are scored side by side.
-_SMALL_TABLE = 1 << 20  # values
+_SMALL_TABLE = 1 << 20  # values, once encoded
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,22 @@ class Path:
     n_jobs: int | None
 
     def score_folds(self, folds: list[Fold], wants_errors: bool) -> list[Scores]:
-        """On a small table a third of a fold's work takes one thread, so each takes whole folds."""
-        threads = thread_count(self.n_jobs)
-        is_small = isinstance(self.table, Table) and self.table.values.size <= _SMALL_TABLE
-        dealt = len(folds) - len(folds) % threads if is_small and self._runs_only_our_code() else 0
+        """Encoding and indexing a small table cannot be shared out, so threads take whole folds.
+
+        The folds that would not keep every thread busy come last, one at a time.
+        """
+        threads, dealt = thread_count(self.n_jobs), 0
+        if self._is_small() and self._runs_only_our_code():
+            dealt = len(folds) - len(folds) % threads
         scores = run(lambda fold: self.score(fold, wants_errors), folds[:dealt], threads)
         return scores + [self.score(fold, wants_errors) for fold in folds[dealt:]]
+
+    def _is_small(self) -> bool:
+        """A geodesic's unlabeled rows are read and encoded in each fold, and may be any number."""
+        if not isinstance(self.table, Table) or "unlabeled" in (self.metric_params or {}):
+            return False
+        slots = sum(min(len(each.texts), MAX_CATEGORIES) for each in self.table.labels.values())
+        return len(self.table) * (self.table.shape[1] + slots) <= _SMALL_TABLE
 
     def _runs_only_our_code(self) -> bool:
         """A user's distance, weights or scorer need not be safe under threads."""
