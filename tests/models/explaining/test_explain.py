@@ -20,7 +20,6 @@ from nearkin import NearkinWarning
 from nearkin.models.explaining import mixin, unusualness
 from nearkin.storage.fields import Fields
 from nearkin.storage.forms import restore_model, store_model
-from tests.storage import cases
 
 RANDOM = np.random.default_rng(0)
 X, QUERIES = RANDOM.normal(size=(60, 4)), RANDOM.normal(size=(7, 4))
@@ -178,10 +177,10 @@ def test_columns_are_ranked_as_the_distance_weighs_them(form):
 
 
 def test_a_file_without_the_raw_table_names_encoded_columns():
-    model = nearkin.load(cases.FIXTURES / "KNeighborsRegressorCV.nearkin")
-    assert (
-        model.explain(cases.NEW_TABLE)["differs_in"].str.contains("(encoded)", literal=True).all()
-    )
+    stored = store_model(fit(nearkin.KNeighborsRegressorCV(3)))
+    stored["state"]["table"] = None
+    why = restore_model(Fields(stored)).explain(QUERIES)
+    assert all("(encoded)" in text for text in why["differs_in"])
 
 
 @pytest.mark.parametrize("model", [nearkin.KNeighborsRegressor(1), nearkin.SVC()])

@@ -284,9 +284,11 @@ def test_a_query_that_overflows_is_named():
         SVC(kernel="poly").fit(ROWS, LABELS).predict(ROWS[:2] * [[1], [1e200]])
 
 
-def test_laplace_is_explained_by_manhattan_distances():
-    why = SVC(kernel="laplace").fit(ROWS, LABELS).explain(ROWS[:1] + 1, n=1)
-    assert_allclose(why["distance"][0], np.abs(ROWS[0] + 1 - ROWS[why["row"][0]]).sum())
+@pytest.mark.parametrize(("fitted", "later", "p"), [("laplace", "rbf", 1), ("rbf", "laplace", 2)])
+def test_explain_gives_the_distances_of_the_kernel_that_was_fitted(fitted, later, p):
+    model = SVC(kernel=fitted).fit(ROWS, LABELS).set_params(kernel=later)
+    why = model.explain(ROWS[:1] + 1, n=1)
+    assert_allclose(why["distance"][0], np.linalg.norm(ROWS[0] + 1 - ROWS[why["row"][0]], p))
 
 
 @pytest.mark.parametrize("method", ["predict", "decision_function"])

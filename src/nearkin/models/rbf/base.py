@@ -224,7 +224,9 @@ class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
     def _cases_with(self, targets: Array) -> Cases:
         fit = self._fit
         if fit not in _SEARCHERS:
-            _SEARCHERS[fit] = Searcher(fit.sample.rows, self._metric, "auto", self.n_jobs, False)
+            _SEARCHERS[fit] = Searcher(
+                fit.sample.rows, self._metric, n_jobs=self.n_jobs, copy=False
+            )
         return Cases(_SEARCHERS[fit], targets)
 
     def _explained_queries(self, X: Any) -> Queries:

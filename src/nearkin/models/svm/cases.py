@@ -1,6 +1,5 @@
 """What `explain` needs of an SVC: its support vectors, and what ordinary rows look like."""
 
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,6 +8,8 @@ from nearkin._base import Array
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.explaining import Cases
+from nearkin.models.svm.kernels import Formula
+from nearkin.models.svm.loops import AbsoluteGapTerms
 from nearkin.models.svm.machine import Machine
 from nearkin.search import Searcher
 from nearkin.search.sampling import fair_sample
@@ -24,9 +25,11 @@ def typical_rows(rows: Points, machine: Machine) -> Points | None:
     return None if machine.vectors is None else rows[fair_sample(len(rows), _TYPICAL_ROWS)]
 
 
-def support_cases(machine: Machine, classes: Array, typical: Points | None, kernel: Any) -> Cases:
+def support_cases(machine: Machine, classes: Array, typical: Points | None) -> Cases:
     if machine not in _SEARCHERS:
-        metric = make_metric("manhattan" if kernel == "laplace" else "euclidean")
+        kernel = machine.kernel
+        is_laplace = isinstance(kernel, Formula) and isinstance(kernel.terms, AbsoluteGapTerms)
+        metric = make_metric("manhattan" if is_laplace else "euclidean")
         _SEARCHERS[machine] = [
             None if rows is None else Searcher(rows, metric, "brute", n_jobs=1, copy=False)
             for rows in (machine.vectors, typical)

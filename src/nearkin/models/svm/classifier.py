@@ -319,7 +319,7 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
         return contributions, base
 
     def _cases(self) -> Cases:
-        return support_cases(self._machine, self.classes_, self._typical_rows, self.kernel)
+        return support_cases(self._machine, self.classes_, self._typical_rows)
 
     def _explained_queries(self, X: Any) -> Queries:
         points = self._read_queries(X)
