@@ -1,8 +1,10 @@
 import multiprocessing
 import shutil
+import signal
 
 import numpy as np
 import pytest
+from llvmlite.binding import ExecutionEngine
 from numba import config
 
 from nearkin._jit import cache
@@ -109,3 +111,21 @@ def test_the_digest_covers_the_formula_of_every_distance(folder, monkeypatch):
         before = cache.sources_digest.__wrapped__()
         path.write_bytes(path.read_bytes() + b"# edited\n")
         assert cache.sources_digest.__wrapped__() != before, path.name
+
+
+def test_ctrl_c_in_a_callback_of_llvm_is_raised_after_the_compile(monkeypatch):
+    find = ExecutionEngine._find_module_ptr
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return find(*arguments)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(ExecutionEngine, "_find_module_ptr", interrupted)
+            with pytest.raises(KeyboardInterrupt):
+                compiles_again()
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert not compiles_again()

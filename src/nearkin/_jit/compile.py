@@ -7,7 +7,10 @@ operations in inner loops and much of the compile time.
 """
 
 import math
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
@@ -23,11 +26,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
 
 
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """LLVM calls back into Python, where a KeyboardInterrupt is lost and spoils the compile."""
+    usual = signal.getsignal(signal.SIGINT)
+    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught = []
+    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if caught:
+            usual(*caught[0])
+
+
 def kernel(function: Function) -> Function:
     """Compile an entry point on its first call from Python, and cache the result on disk."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
         dispatcher._cache = KernelCache(function)
+        dispatcher.compile = _ctrl_c_deferred()(dispatcher.compile)
     return cast(Function, dispatcher)
 
 
