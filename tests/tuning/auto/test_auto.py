@@ -313,3 +313,14 @@ def test_a_scorer_that_refuses_the_held_out_rows_is_set_aside_with_its_reason():
     labels = ["lone", *np.where(y[1:] > 0, "high", "low")]
     with pytest.warns(NearkinWarning, match="was not used.*number of classes"):
         AutoClassifier(cv=TimeSeriesSplit(2), scoring="neg_log_loss").fit(X, labels)
+
+
+def test_equal_text_is_no_difference_where_it_stands_for_a_mean_target():
+    generator = np.random.default_rng(0)
+    shops = [None if at % 40 == 0 else f"shop {at % 40}" for at in range(120)]
+    X = pl.DataFrame({"x": generator.normal(size=120), "shop": shops})
+    model = AutoRegressor(["knn"], cv=2).fit(X, np.arange(120) % 40 + generator.normal(size=120))
+    lines = model.explain(X[:10], n=None)
+    names_shop = lines["differs_in"].str.contains("shop:").to_list()
+    assert names_shop == [shops[a] != shops[b] for a, b in lines["query", "row"].rows()]
+    assert not all(names_shop)

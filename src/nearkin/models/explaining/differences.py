@@ -39,7 +39,10 @@ def differences(
             ours = _training_rows(cases, searcher, asked[span])
         else:
             ours = Queries(queries.points[asked[span]], _rows_of(queries.shown, asked[span]))
-        widest = _widest(_gaps(ours.points, theirs.points, searcher.metric), cases.sources)
+        gaps = _gaps(ours.points, theirs.points, searcher.metric)
+        if cases.sources is not None:
+            gaps[_same_category(ours.shown, theirs.shown)[:, cases.sources]] = 0
+        widest = _widest(gaps, cases.sources)
         texts[span] = _in_words(ours.shown, theirs.shown, names, widest)
     return texts
 
@@ -64,6 +67,20 @@ def _gaps(ours: Points, theirs: Points, metric: Metric) -> Any:
         return gaps
     gaps = np.nan_to_num(np.abs(np.subtract(ours, theirs, dtype=np.float64)))
     return metric.weighed_gaps(gaps, np.arange(gaps.shape[1]))
+
+
+def _same_category(ours: Table | Points, theirs: Table | Points) -> Array:
+    """Where text stands for a mean target, equal values can still lie apart."""
+    is_same = np.zeros(theirs.shape, bool)
+    if isinstance(ours, Table) and isinstance(theirs, Table):
+        for column in ours.labels.keys() & theirs.labels.keys():
+            is_same[:, column] = _categories(ours, column) == _categories(theirs, column)
+    return is_same
+
+
+def _categories(table: Table, column: int) -> Array:
+    codes = np.nan_to_num(table.values[:, column], nan=-1).astype(np.intp)
+    return np.array([*table.labels[column].texts, None], dtype=object)[codes]
 
 
 def _widest(gaps: Any, sources: Positions | None) -> Ragged:
