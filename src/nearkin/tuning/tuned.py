@@ -19,7 +19,7 @@ from nearkin.models.base import NeighborsBase
 from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
 from nearkin.models.targets import check_sample_weight, check_targets
 from nearkin.models.voters import Voters
-from nearkin.tables import Kind, Table, TableEncoder
+from nearkin.tables import Table, TableEncoder
 from nearkin.tuning.folds import make_folds
 from nearkin.tuning.grid import as_list, make_grid
 from nearkin.tuning.inputs import (
@@ -175,8 +175,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
         cases = self.model_._cases()
         if self.encoder_ is None:
             return cases
-        if self._table is None:  # a model file need not hold it
-            return cases._replace(shown=self._as_encoded(cases.searcher.take(slice(None))))
+        assert self._table is not None
         return cases._replace(shown=self._table, sources=self.encoder_.sources_)
 
     def _explained_queries(self, X: Any) -> Queries:
@@ -186,12 +185,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
         points = encoder._encoding.apply(table, encoder.keep_gaps)
         with placed_in_table(encoder._encoding.names, encoder=encoder):
             self.model_._searcher.checked(points)
-        return Queries(points, self._as_encoded(points) if self._table is None else table)
-
-    def _as_encoded(self, points: Floats) -> Table:
-        assert self.encoder_ is not None
-        names = (f"{name} (encoded)" for name in self.encoder_.get_feature_names_out())
-        return Table(points, (Kind.NUMBER,) * points.shape[1], {}, tuple(names))
+        return Queries(points, table)
 
     def _accounts(
         self, X: Any, cases: Cases, queries: Queries | None, n: int | None

@@ -176,13 +176,6 @@ def test_columns_are_ranked_as_the_distance_weighs_them(form):
         assert model.explain(query)["differs_in"].to_list() == [text]
 
 
-def test_a_file_without_the_raw_table_names_encoded_columns():
-    stored = store_model(fit(nearkin.KNeighborsRegressorCV(3)))
-    stored["state"]["table"] = None
-    why = restore_model(Fields(stored)).explain(QUERIES)
-    assert all("(encoded)" in text for text in why["differs_in"])
-
-
 @pytest.mark.parametrize("model", [nearkin.KNeighborsRegressor(1), nearkin.SVC()])
 def test_unusualness_is_the_share_of_rows_with_nearer_neighbours(model):
     among_rows = np.sort(cdist(X, X))[:, 1:6].mean(axis=1)

@@ -40,9 +40,8 @@ def _restore(model_class: type, tuned: TunedKNeighbors, state: Fields) -> None:
         tuned.encoder_ = encoder = restore_model(state.part("encoder"), TableEncoder)
         fits = len(encoder.sources_) == tuned.model_.n_features_in_
         require(fits, "the encoder and the training rows differ in width")
-        if state.has("table"):
-            shape = tuned.model_.n_samples_fit_, encoder.n_features_in_
-            tuned._table = restore_table(state.part("table"), *shape)
+        shape = tuned.model_.n_samples_fit_, encoder.n_features_in_
+        tuned._table = restore_table(state.part("table"), *shape)
 
 
 register(KNeighborsClassifierCV, _store, partial(_restore, KNeighborsClassifier))
