@@ -16,6 +16,8 @@ from nearkin.cli import main
 PYTHON = re.compile(
     r"metric_params|\b(metric|scaling|level|p)=|Input X|(?<!holds a )(TableEncoder|KNeighbors)"
 )
+# It depends on what the cache holds, and has a test of its own.
+COMPILE_NOTE = re.compile(r"nearkin: note: Compiling.*\n")
 
 
 class Outcome(NamedTuple):
@@ -54,7 +56,8 @@ def run(capsys, tmp_path, monkeypatch):
 
     def run(*arguments):
         status = main([str(argument) for argument in arguments])
-        outcome = Outcome(status, *capsys.readouterr())
+        out, err = capsys.readouterr()
+        outcome = Outcome(status, out, COMPILE_NOTE.sub("", err))
         assert not PYTHON.search(outcome.err), outcome.err
         return outcome
 

@@ -3,10 +3,12 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 
 from nearkin import AutoRegressor
+from nearkin.cli import learning, main
 from nearkin.tuning import progress
 
 pty = pytest.importorskip("pty")
@@ -41,6 +43,24 @@ def test_bars_show_on_a_terminal_and_leave_stdout_alone():
     assert child.communicate()[0] == b"7\n"
     for text in (b"Fitting [x]", b"40%", b"Compiling, on first use only"):
         assert text in shown
+
+
+def test_without_a_terminal_a_fit_says_once_that_it_compiles(examples, monkeypatch, capsys):
+    arguments = ["fit", str(examples / "penguins.csv"), "--target", "species", "-k", "3"]
+    main(arguments)  # fills the cache
+    capsys.readouterr()
+    assert main(arguments) == 0
+    assert "Compiling" not in capsys.readouterr().err
+
+    learn = learning.learn
+
+    def compiling_twice(*given):
+        numba.njit(lambda: 1)(), numba.njit(lambda: 2)()
+        return learn(*given)
+
+    monkeypatch.setattr(learning, "learn", compiling_twice)
+    assert main(arguments) == 0
+    assert capsys.readouterr().err.count("nearkin: note: Compiling, on first use only") == 1
 
 
 def test_a_fit_tells_of_steady_progress():

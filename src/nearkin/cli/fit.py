@@ -134,7 +134,7 @@ def fit(
     from nearkin.cli import cluster, on_cluster
     from nearkin.cli.distances import Distances
     from nearkin.cli.labelled import read_validation
-    from nearkin.cli.progress_bars import working
+    from nearkin.cli.progress_bars import noting_compiles, working
     from nearkin.cli.recipe import Recipe
     from nearkin.cli.roles import Roles
     from nearkin.cli.training import prepare
@@ -164,7 +164,7 @@ def fit(
         if validation:
             judges = read_validation(read_table(validation, encoding, separator), training, given)
 
-    with working("Fitting") as bar:
+    with working("Fitting") as bar, noting_compiles():
         from nearkin.cli import fit_report, learning, model_notes
         from nearkin.storage import write_model
         from nearkin.tuning import progress

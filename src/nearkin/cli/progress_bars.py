@@ -1,4 +1,7 @@
-"""Progress bars, on stderr and only if that is a terminal. They leave nothing behind."""
+"""Progress bars, on stderr and only if that is a terminal. They leave nothing behind.
+
+Elsewhere, a line can say why a first run is slow.
+"""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -8,8 +11,11 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from nearkin.cli.terminal import complain
 from nearkin.files.messages import counted
 from nearkin.files.table import Table
+
+COMPILING = "Compiling, on first use only"
 
 
 class Bar:
@@ -59,6 +65,26 @@ def working(activity: str, may_compile: bool = True) -> Iterator[Bar]:
 
 
 @contextmanager
+def noting_compiles() -> Iterator[None]:
+    """Where there are no bars, write one line when the first compile starts."""
+    from numba.core import event
+
+    class FirstCompile(event.Listener):
+        is_told = sys.stderr.isatty()
+
+        def on_start(self, _: Any) -> None:
+            if not self.is_told:
+                self.is_told = True
+                complain("note", f"{COMPILING}. Later runs are quicker.")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", FirstCompile()):
+        yield
+
+
+@contextmanager
 def _showing_compiles(display: Progress) -> Iterator[None]:
     from numba.core import event
 
@@ -71,7 +97,7 @@ def _showing_compiles(display: Progress) -> Iterator[None]:
 
         def on_start(self, _: Any) -> None:
             self.depth += 1
-            text = f"Compiling, on first use only ({self.finished} done)"
+            text = f"{COMPILING} ({self.finished} done)"
             display.start_task(task)
             display.update(task, description=text, visible=True)
 
