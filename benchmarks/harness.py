@@ -77,7 +77,7 @@ def _time_once(works: Callable[[], list[Work]], name: str, contender: str) -> Ti
     answer = job()
     seconds = time.perf_counter() - start
     peak = status_megabytes("VmHWM") - before if is_linux else np.nan
-    return Timing(seconds, peak, np.asarray(answer, np.float64))
+    return Timing(seconds, peak, np.array(answer, np.float64, ndmin=1))
 
 
 def time_alone(works: Callable[[], list[Work]], name: str, contender: str) -> Timing:
