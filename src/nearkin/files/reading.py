@@ -22,7 +22,6 @@ from nearkin._atomic import naming_a_full_disk
 from nearkin.files import delimited, limits
 from nearkin.files.json_lines import read_json_lines
 from nearkin.files.layout import arrange, without_blank_columns
-from nearkin.files.parquet import read_parquet
 from nearkin.files.table import Table, join
 from nearkin.files.text import read_blocks
 from nearkin.files.totals import point_out_total, without_total
@@ -142,6 +141,8 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[Table]:
         return path if is_plain_file else _spool(stream, stack, source if is_limited else None)
 
     if _PARQUET.match(head):
+        from nearkin.files.parquet import read_parquet  # PyArrow is slow to import
+
         for batch in read_parquet(on_disk(request.is_held_whole), source, request.is_held_whole):
             yield batch.filter(~batch.rows.is_in(list(skip_rows))) if skip_rows else batch
         return

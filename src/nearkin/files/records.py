@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-TEXT, NUMBER, PERCENT, BOOLEAN, DATE, NESTED = "tn%bdj"
+TEXT, NUMBER, PERCENT, BOOLEAN, DATE, NESTED, BINARY = "tn%bdjx"
 UNTYPED = "?"
 CELLS = pl.List(pl.String)
 
@@ -34,8 +34,17 @@ def spell(value: Any) -> tuple[str, str]:
         case timedelta():
             return repr(value.total_seconds()), NUMBER
         case list() | dict():
-            return json.dumps(value, ensure_ascii=False, default=str), NESTED
+            return json.dumps(_with_text_keys(value), ensure_ascii=False, default=str), NESTED
     return str(value), TEXT
+
+
+def _with_text_keys(value: Any) -> Any:
+    """The keys of a Parquet map may be of types that JSON does not allow, such as dates."""
+    if isinstance(value, list):
+        return [_with_text_keys(item) if isinstance(item, list | dict) else item for item in value]
+    if isinstance(value, dict):
+        return {spell(key)[0]: _with_text_keys(item) for key, item in value.items()}
+    return value
 
 
 def restore(text: str, letter: str) -> Any:

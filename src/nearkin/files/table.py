@@ -137,6 +137,11 @@ class Table:
         )
 
 
+def unnamed_columns(frame: pl.DataFrame) -> list[pl.Series]:
+    """A frame's columns, safe to compute with. Polars takes the names ^x$ and * for patterns."""
+    return [values.alias("") for values in frame.get_columns()]
+
+
 def join(batches: Sequence[Table]) -> Table:
     """One table of batches that have the same columns."""
     types = [batch.types for batch in batches if batch.types is not None]
