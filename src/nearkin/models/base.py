@@ -1,15 +1,16 @@
 """What every estimator on a neighbour search shares: its parameters, its index and its queries."""
 
-import copy
 import warnings
 from numbers import Integral
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin._base import Floats
+from nearkin._estimator import Estimator
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.algorithms import check_query_form, serving
@@ -19,7 +20,7 @@ from nearkin.search import Searcher
 from nearkin.search.planner import Algorithm
 
 
-class NeighborsBase(MultiOutputMixin, BaseEstimator):
+class NeighborsBase(MultiOutputMixin, Estimator):
     """Builds a `Searcher` from the parameters that scikit-learn's neighbour estimators have."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -51,8 +52,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _check_rows(self, X: ArrayLike) -> Points:
         """Begin a fit. One that fails leaves no model, and so never half of an earlier one."""
         self._validate_params()
-        if X is self:
-            X = copy.copy(X)
         self.__dict__.pop("_searcher", None)
         if self.p is not None and "p" in (self.metric_params or {}):
             warnings.warn(
@@ -67,9 +66,10 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _serving(self) -> Algorithm:
         return serving(self.algorithm, self.metric, self._metric)
 
-    def _index(self, rows: Points) -> None:
+    def _index(self, rows: Points, sample_weight: Floats | None = None) -> None:
         """End a fit."""
-        self._adopt(Searcher(rows, self._metric, self._serving(), self.n_jobs, self.copy))
+        how = self._serving(), self.n_jobs, self.copy
+        self._adopt(Searcher(rows, self._metric, *how, sample_weight))
 
     def _adopt(self, searcher: Searcher) -> None:
         self._metric, self.algorithm_ = searcher.metric, searcher.algorithm

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin._snapshot import snapshot
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
-from nearkin.models.inputs import read_rows
+from nearkin.models.inputs import note_nontext_names, read_rows
 from nearkin.search import Searcher
 
 
@@ -21,6 +22,7 @@ def rows_of_estimator(estimator: Any, lender: Any, metric: Metric) -> tuple[Poin
             f"X is a {type(lender).__name__} of another library, which keeps its rows to itself. "
             "Pass the rows."
         )
+    lender = snapshot(lender)
     check_is_fitted(lender)
     theirs = lender._asked_metric
     if not are_same_distance(theirs, metric):
@@ -32,6 +34,7 @@ def rows_of_estimator(estimator: Any, lender: Any, metric: Metric) -> tuple[Poin
     vars(estimator).pop("feature_names_in_", None)
     if hasattr(lender, "feature_names_in_"):
         estimator.feature_names_in_ = lender.feature_names_in_.copy()
+    note_nontext_names(estimator, getattr(lender, "_column_names", None))
     return lender._searcher.all_rows(), lender._metric
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin._snapshot import snapshot
 from nearkin.models.base import NeighborsBase
 from nearkin.models.borrowing import are_equal
 from nearkin.models.nearest_neighbors import NearestNeighbors
@@ -116,6 +117,7 @@ def _fitted(X: Any, queries: type, distance: dict[str, Any], **arguments: Any) -
     """`X` if it is an estimator with these `queries`, or else one that is fitted on it."""
     if not (isinstance(X, NeighborsBase) and isinstance(X, queries)):
         return NearestNeighbors(**distance, **arguments, copy=False).fit(X)
+    X = snapshot(X)
     check_is_fitted(X)
     for name, asked in distance.items():
         if not are_equal(asked, getattr(X, name)):

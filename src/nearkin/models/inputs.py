@@ -14,8 +14,16 @@ from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import default_metric
+from nearkin.models.column_order import (
+    Names,
+    column_names,
+    warn_of_column_order,
+    warn_of_other_order,
+)
+from nearkin.search.mapped import Unread, mapping_of
 from nearkin.tables import Kind, read_table
 from nearkin.tables.codebook import note_columns
+from nearkin.tables.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
 # What scikit-learn's validation lets through to `make_metric`, for every estimator with a distance.
 METRIC_CONSTRAINTS: dict[str, Any] = {
@@ -27,8 +35,10 @@ METRIC_CONSTRAINTS: dict[str, Any] = {
 
 def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
     """The training rows, and the distance for their columns. Notes the columns on `estimator`."""
+    warn_of_column_order(X, metric, getattr(estimator, "metric_params", None))
     if metric.takes is not Input.TABLE:
         rows = _read_numbers(estimator, X, metric, reset=True)
+        note_nontext_names(estimator, column_names(X))
         if isinstance(metric, GeodesicMetric):
             _require_same_columns(estimator, metric.unlabeled_names)
         return rows, metric
@@ -39,11 +49,23 @@ def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
     return metric.codebook.codes(table), metric
 
 
+def note_nontext_names(estimator: Any, names: Names | None) -> None:
+    """Keep names that are not text, such as years. scikit-learn checks only those that are."""
+    vars(estimator).pop("_column_names", None)
+    if names and not hasattr(estimator, "feature_names_in_"):
+        estimator._column_names = names
+
+
 def read_queries(estimator: Any, X: Any, metric: Metric) -> Points:
     if metric.codebook:
         return metric.codebook.codes(metric.codebook.read(X, estimator))
     plain = _plain_numbers(estimator, X)
-    return _read_numbers(estimator, X, metric, reset=False) if plain is None else plain
+    if plain is not None:
+        return plain
+    queries = _read_numbers(estimator, X, metric, reset=False)
+    if fitted_names := getattr(estimator, "_column_names", None):
+        warn_of_other_order(column_names(X), "the queries", fitted_names, "the training rows")
+    return queries
 
 
 def _plain_numbers(estimator: Any, X: Any) -> Array | None:
@@ -53,8 +75,13 @@ def _plain_numbers(estimator: Any, X: Any) -> Array | None:
         if not is_frame or len(X) != 1 or list(X.columns) != names.tolist():
             return None
         X = X.to_numpy()
+        if X.dtype == np.float64 and not np.abs(X).max() < MAX_EXACT_INTEGER:
+            return None  # an integer column may have been rounded
     is_numbers = type(X) is np.ndarray and X.dtype.kind in "fiu"
-    return X if is_numbers and X.shape[1:] == (estimator.n_features_in_,) and len(X) else None
+    if not is_numbers or X.shape[1:] != (estimator.n_features_in_,) or not len(X):
+        return None
+    warn_of_rounded_integers(X, "X")
+    return X
 
 
 def tag_inputs(tags: Any, metric: Any) -> Any:
@@ -85,6 +112,8 @@ def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points
         raise
     if points.dtype == object:  # Polars' text gets this far
         _refuse_text(estimator, X)
+    if not isinstance(mapping_of(points), Unread):  # a model file's rows are read on first use
+        warn_of_rounded_integers(X, "X")
     return SparseRows.of(points) if sparse.issparse(points) else points
 
 

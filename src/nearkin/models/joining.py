@@ -35,7 +35,9 @@ def joined_labels(earlier: Coded, new: Coded) -> Coded:
             f"y holds labels such as {both[1].tolist()[0]!r}, but the earlier rows have labels "
             f"such as {both[0].tolist()[0]!r}. Give all rows labels of one type."
         )
-    classes, places = encode_labels(np.concatenate(both))
+    # NumPy would join signed and unsigned 64-bit integers as floats.
+    is_mixed = {classes.dtype.kind for classes in both} == {"i", "u"}
+    classes, places = encode_labels(np.concatenate(both, dtype=object if is_mixed else None))
     is_same = len(classes) == len(earlier[0])
     return classes, np.concatenate(
         [earlier[1] if is_same else places[earlier[1]], places[len(earlier[0]) + new[1]]]
@@ -61,4 +63,5 @@ def _sort_of(classes: Array) -> str:
     """NumPy would join numbers and text by turning the numbers into text."""
     if isinstance(classes[0], str):
         return "text"
-    return "number" if classes.dtype.kind in "biuf" else type(classes[0]).__name__
+    is_number = classes.dtype.kind in "biuf" or type(classes[0]) is int
+    return "number" if is_number else type(classes[0]).__name__

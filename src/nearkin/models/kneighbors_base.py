@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 
+from nearkin._base import Floats
 from nearkin.metrics import Input, make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.algorithms import approximating
@@ -58,6 +59,7 @@ class KNeighborsBase(NeighborsBase):
     def _check_new_rows(self, X: ArrayLike) -> Points:
         return read_queries(self, X, self._metric)
 
-    def _searcher_with(self, rows: Points) -> Searcher:
-        """The model does not change until it adopts the result, so a failure loses nothing."""
-        return self._searcher.with_rows(rows, self._asked_metric, self._serving(), self.n_jobs)
+    def _add_rows(self, rows: Points, sample_weight: Floats | None = None) -> None:
+        """`sample_weight` is that of all rows, the new ones included."""
+        how = self._asked_metric, self._serving(), self.n_jobs
+        self._adopt(self._searcher.with_rows(rows, *how, sample_weight))

@@ -4,7 +4,9 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
+from nearkin._snapshot import atomic_update
 from nearkin.models import joining, targets
+from nearkin.models.column_order import column_names
 from nearkin.models.knn_predictor import KNeighborsPredictor
 from nearkin.models.predictors import Classifier
 from nearkin.models.targets import ClassWeight
@@ -85,6 +87,7 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
         self.copy = copy
         self.recall = recall
 
+    @atomic_update
     def partial_fit(
         self,
         X: ArrayLike,
@@ -106,7 +109,7 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
         rows = self._check_rows(X) if is_first else self._check_new_rows(X)
         labels = targets.flatten_single_output(targets.check_targets(y, len(rows)))
         if is_first:
-            self.outputs_2d_ = labels.ndim == 2
+            self.outputs_2d_, self._output_names = labels.ndim == 2, column_names(y)
             outputs = list(map(targets.encode_labels, labels.reshape(len(rows), -1).T))
             weights = targets.check_sample_weight(sample_weight, len(rows))
         else:
@@ -120,6 +123,6 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
         if is_first:
             self._index_voters(rows, voters)
         else:
-            self._grow(X, rows, voters)
+            self._grow(X, y, rows, voters)
         self._set_classes(all_classes)
         return self

@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearkin._base import Array
 from nearkin.metrics.points import Points
+from nearkin.models.column_order import column_names, warn_of_other_order
 from nearkin.models.explaining import Origin
 from nearkin.models.explaining.votes import Say, say_of_nearest
 from nearkin.models.kneighbors_base import KNeighborsBase
@@ -32,11 +33,11 @@ class KNeighborsPredictor(KNeighborsMixin, Predictor, KNeighborsBase):
 
     ties: str
 
-    def _grow(self, X: ArrayLike, rows: Points, all_voters: Sequence[Voters]) -> None:
+    def _grow(self, X: ArrayLike, y: ArrayLike, rows: Points, all_voters: Sequence[Voters]) -> None:
         """Add checked rows, given the voters of all."""
-        origin = self._origin.followed_by(Origin.of(X), self._searcher.n_rows, len(rows))
-        self._adopt(self._searcher_with(rows))
-        self._origin = origin
+        warn_of_other_order(column_names(y), "y", self._output_names, "the earlier rows' targets")
+        self._origin = self._origin.followed_by(Origin.of(X), self._searcher.n_rows, len(rows))
+        self._add_rows(rows, all_voters[0].sample_weight)
         self._seat(all_voters)
 
     def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearkin._snapshot import atomic_update
 from nearkin.models import joining, targets
 from nearkin.models.knn_predictor import KNeighborsPredictor
 from nearkin.models.predictors import Regressor
@@ -66,6 +67,7 @@ class KNeighborsRegressor(Regressor, KNeighborsPredictor):
         self.copy = copy
         self.recall = recall
 
+    @atomic_update
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -79,5 +81,5 @@ class KNeighborsRegressor(Regressor, KNeighborsPredictor):
         )
         both: Any = earlier.targets, targets.target_voters(values, None).targets
         weights = joining.joined_weights(earlier, sample_weight, len(rows))
-        self._grow(X, rows, [targets.target_voters(np.concatenate(both), weights)])
+        self._grow(X, y, rows, [targets.target_voters(np.concatenate(both), weights)])
         return self

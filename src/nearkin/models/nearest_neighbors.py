@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval
 
+from nearkin._snapshot import atomic_fit, atomic_update
 from nearkin.models.kneighbors_base import KNeighborsBase
 from nearkin.models.queries import KNeighborsMixin, RadiusNeighborsMixin
 
@@ -99,6 +100,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, KNeighborsBase):
         self.copy = copy
         self.recall = recall
 
+    @atomic_fit
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Index the rows `X`, dense or sparse, of shape (n_samples, n_features). `y` is ignored.
 
@@ -108,10 +110,11 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, KNeighborsBase):
         self._index(self._check_rows(X))
         return self
 
+    @atomic_update
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Add the rows `X` after the others. Answers are those of one `fit` on all of them."""
         self._check_can_grow()
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
-        self._adopt(self._searcher_with(self._check_new_rows(X)))
+        self._add_rows(self._check_new_rows(X))
         return self

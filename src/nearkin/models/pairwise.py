@@ -42,7 +42,7 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 0]], [[3, 4], [0, 9]], metric="lp", p=0)
     array([[2., 1.]])
     """
-    distance, columns = make_metric(metric, 2, params), Distance()
+    distance, columns = make_metric(metric, 2, params), Distance(params)
     rows, distance = read_rows(columns, X if Y is None else Y, distance)
     if distance.takes is Input.DISTANCES and Y is not None:
         raise ValueError("With metric='precomputed', X holds the distances; leave Y out.")
@@ -54,3 +54,6 @@ def pairwise_distances(
 
 class Distance(BaseEstimator):
     """Remembers the columns of Y. scikit-learn's messages about X use this name."""
+
+    def __init__(self, metric_params: dict[str, Any] | None = None) -> None:
+        self.metric_params = metric_params

@@ -10,9 +10,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 
 from nearkin._base import Array, Floats, Positions
+from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin.metrics.points import Points
 from nearkin.models import targets
 from nearkin.models.base import NeighborsBase
+from nearkin.models.column_order import Names, column_names
 from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
 from nearkin.models.explaining.votes import Say, accounts_of
 from nearkin.models.targets import ClassWeight
@@ -33,6 +35,7 @@ class Predictor(Explains, NeighborsBase):
     }
 
     weights: Weighting
+    _output_names: Names | None = None
 
     def _check_rows(self, X: ArrayLike) -> Points:
         rows = super()._check_rows(X)
@@ -40,7 +43,7 @@ class Predictor(Explains, NeighborsBase):
         return rows
 
     def _index_voters(self, rows: Points, all_voters: Sequence[Voters]) -> None:
-        self._index(rows)
+        self._index(rows, all_voters[0].sample_weight)
         self._seat(all_voters)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -100,6 +103,7 @@ class Classifier(ClassifierMixin, Predictor):
 
     class_weight: ClassWeight
 
+    @atomic_fit
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Remember the training rows.
 
@@ -114,7 +118,7 @@ class Classifier(ClassifierMixin, Predictor):
         labels = targets.flatten_single_output(targets.check_targets(y, len(rows)))
         weights = targets.check_sample_weight(sample_weight, len(rows))
         classes, voters = targets.class_voters(labels, weights, self.class_weight)
-        self.outputs_2d_ = labels.ndim == 2
+        self.outputs_2d_, self._output_names = labels.ndim == 2, column_names(y)
         self._set_classes(classes)
         self._fit_outliers(classes, voters)
         self._index_voters(rows, voters)
@@ -126,6 +130,7 @@ class Classifier(ClassifierMixin, Predictor):
     def _fit_outliers(self, all_classes: list[Array], all_voters: list[Voters]) -> None:
         """Prepare for queries that have no neighbours, where there can be such."""
 
+    @on_snapshot
     def predict(self, X: ArrayLike | None) -> Array:
         """The most probable class, of shape (n_queries,) or (n_queries, n_outputs).
 
@@ -140,6 +145,7 @@ class Classifier(ClassifierMixin, Predictor):
             winners[answers.output, answers.queries] = answers.predictions[0]
         return self._spell(winners, self._possible_answers())
 
+    @on_snapshot
     def predict_proba(self, X: ArrayLike | None) -> Floats | list[Floats]:
         """Each class's share of the vote, (n_queries, n_classes); a list for several outputs.
 
@@ -190,6 +196,7 @@ class Regressor(RegressorMixin, Predictor):
 
     _score_scale = "prediction"
 
+    @atomic_fit
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Remember the training rows.
 
@@ -203,10 +210,11 @@ class Regressor(RegressorMixin, Predictor):
         rows = self._check_rows(X)
         values = targets.check_targets(y, len(rows))
         weights = targets.check_sample_weight(sample_weight, len(rows))
-        self._target_shape = values.shape[1:]
+        self._target_shape, self._output_names = values.shape[1:], column_names(y)
         self._index_voters(rows, [targets.target_voters(values, weights)])
         return self
 
+    @on_snapshot
     def predict(self, X: ArrayLike | None) -> Floats:
         """The predictions, of shape (n_queries,) or (n_queries, n_outputs).
 

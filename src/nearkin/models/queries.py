@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn import get_config
 
 from nearkin._base import Array, Floats, Positions
+from nearkin._snapshot import on_snapshot
 from nearkin.metrics import Input
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.neighbourhoods import nearest_rows, query_batches
@@ -44,6 +45,7 @@ class KNeighborsMixin(_Queries):
 
     n_neighbors: int | str
 
+    @on_snapshot
     def kneighbors(
         self,
         X: ArrayLike | None = None,
@@ -79,6 +81,7 @@ class KNeighborsMixin(_Queries):
                 distances[found.queries], rows[found.queries] = found.distances, found.rows
         return (distances, rows) if return_distance else rows
 
+    @on_snapshot
     def kneighbors_graph(
         self,
         X: ArrayLike | None = None,
@@ -150,6 +153,7 @@ class RadiusNeighborsMixin(_Queries):
 
     radius: float
 
+    @on_snapshot
     def radius_neighbors(
         self,
         X: ArrayLike | None = None,
@@ -184,6 +188,7 @@ class RadiusNeighborsMixin(_Queries):
             return _cut(distances, offsets), _cut(rows, offsets)
         return _cut(rows, offsets)
 
+    @on_snapshot
     def radius_neighbors_graph(
         self,
         X: ArrayLike | None = None,

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from nearkin._base import Array, Floats
 from nearkin.models.voters import Voters
+from nearkin.tables.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
 Coded = tuple[Array, Array]  # an output's sorted classes, and each row's position among them
@@ -27,6 +28,8 @@ def check_targets(y: ArrayLike | None, n_rows: int) -> Array:
     if hasattr(y, "to_numpy"):  # scikit-learn would turn pandas' nullable integers into floats
         y = y.to_numpy()
     targets = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
+    if targets.dtype.kind == "f" and isinstance(y, list | tuple):
+        targets = _narrowed(np.array(y, dtype=object), targets)
     if len(targets) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(targets)} "
@@ -37,6 +40,12 @@ def check_targets(y: ArrayLike | None, n_rows: int) -> Array:
     refuse_gaps("y", np.array(y, dtype=object) if became_text else targets)
     _refuse_masked("y", y)
     return targets
+
+
+def _narrowed(numbers: Array, converted: Array) -> Array:
+    """`converted`, unless NumPy rounded integers to put these Python numbers in one type."""
+    is_large = converted.dtype.kind == "f" and (np.abs(converted) >= MAX_EXACT_INTEGER).any()
+    return numbers if is_large and converted.tolist() != numbers.tolist() else converted
 
 
 def refuse_gaps(name: str, values: Array) -> None:
@@ -126,6 +135,7 @@ def target_voters(targets: Array, sample_weight: Floats | None) -> Voters:
         raise ValueError(
             f"A regressor needs numbers in y ({error}). To predict labels, use a classifier."
         ) from None
+    warn_of_rounded_integers(targets, "y")
     refuse_gaps("y", numbers)  # text such as "nan" has only now become one
     _refuse_overflow(
         "y", float(np.abs(numbers).max()) * _largest_total(sample_weight, len(numbers))
@@ -190,7 +200,7 @@ def class_multipliers(voters: Voters) -> Floats:
 
 def encode_labels(column: Array) -> Coded:
     if column.dtype == object and all(isinstance(label, Real | np.bool_) for label in column):
-        column = np.array(column.tolist())
+        column = _narrowed(column, np.array(column.tolist()))
     try:
         classes, labels = np.unique(column, return_inverse=True)
     except TypeError:

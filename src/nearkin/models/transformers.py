@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin.models.base import NeighborsBase
 from nearkin.models.kneighbors_base import KNeighborsBase
 from nearkin.models.queries import KNeighborsMixin, RadiusNeighborsMixin
@@ -18,6 +19,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neigh
         "mode": [StrOptions({"distance", "connectivity"})],
     }
 
+    @atomic_fit
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Index the rows `X`, of shape (n_samples, n_features). `y` is ignored."""
         self._index(self._check_rows(X))
@@ -84,6 +86,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer, KNeighborsBase):
         self.copy = copy
         self.recall = recall
 
+    @on_snapshot
     def transform(self, X: ArrayLike) -> Any:
         """A CSR matrix of shape (n_queries, n_samples_fit), each line ordered by distance."""
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
@@ -142,6 +145,7 @@ class RadiusNeighborsTransformer(RadiusNeighborsMixin, _GraphTransformer):
         self.n_jobs = n_jobs
         self.copy = copy
 
+    @on_snapshot
     def transform(self, X: ArrayLike) -> Any:
         """A CSR matrix of shape (n_queries, n_samples_fit), each line ordered by distance."""
         return self.radius_neighbors_graph(X, mode=self.mode)

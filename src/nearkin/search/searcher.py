@@ -39,8 +39,10 @@ class Searcher:
         algorithm: Algorithm = "auto",
         n_jobs: int | None = None,
         copy: bool = True,
+        sample_weight: Floats | None = None,
     ) -> None:
-        self._adopt(Stock(rows, metric, algorithm, n_jobs, copy, Searcher))
+        """Rows of `sample_weight` 0 can be found, but the distance learns nothing from them."""
+        self._adopt(Stock(rows, metric, algorithm, n_jobs, copy, Searcher, sample_weight))
 
     def _adopt(self, stock: Stock) -> None:
         self._stock, self.copies, self.metric = stock, stock.copies, stock.metric
@@ -82,13 +84,19 @@ class Searcher:
         return self._stock.all_rows()
 
     def with_rows(
-        self, rows: Any, asked: Metric, algorithm: Algorithm, n_jobs: int | None = None
+        self,
+        rows: Any,
+        asked: Metric,
+        algorithm: Algorithm,
+        n_jobs: int | None = None,
+        sample_weight: Floats | None = None,
     ) -> "Searcher":
         """A searcher over these rows too, whose distance was `asked` for. This one stays as is."""
         rows = self._stock.checked_rows(rows, n_jobs)
         if asked.depends_on_rows or self._stock.is_outgrown_by(len(rows)):
             metric = asked if asked.depends_on_rows else self.metric
-            return Searcher(stacked([self.all_rows(), rows]), metric, algorithm, n_jobs, copy=False)
+            all_rows = stacked([self.all_rows(), rows])
+            return Searcher(all_rows, metric, algorithm, n_jobs, False, sample_weight)
         more = object.__new__(Searcher)
         more._adopt(self._stock.with_rows(rows, algorithm, n_jobs))
         return more

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Positions
+from nearkin._base import Floats, Positions
 from nearkin._jit.threads import thread_count
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
@@ -18,7 +18,7 @@ from nearkin.search.geodesic import Geodesic
 from nearkin.search.hnsw import Approximation
 from nearkin.search.index import Index
 from nearkin.search.layers import SHRINKING, Layer, Layers
-from nearkin.search.mapped import Rows, Unread, mapping_of, some_of
+from nearkin.search.mapped import Rows, Unread, is_on_disk, mapping_of, some_of
 from nearkin.search.planner import ALGORITHMS, Algorithm, algorithm_on_disk, build_index
 
 
@@ -36,6 +36,7 @@ class Stock:
         n_jobs: int | None,
         must_copy: bool,
         searcher: Callable[..., Any],
+        sample_weight: Floats | None,
     ) -> None:
         """`searcher` is the class with which a geodesic finds its steps."""
         if not isinstance(algorithm, Approximation) and algorithm not in ALGORITHMS:
@@ -53,7 +54,7 @@ class Stock:
 
         self.n_rows, self.n_columns = rows.shape
         self.size, self.is_sparse = rows.size, isinstance(rows, SparseRows)
-        self.metric, self._n_rows_built = metric.fitted(rows), self.n_rows
+        self.metric, self._n_rows_built = _fit_metric(metric, rows, sample_weight), self.n_rows
         self.copies, rows = self._collapsed(rows) if isinstance(algorithm, str) else (None, rows)
 
         if self._unread:
@@ -144,6 +145,19 @@ class Stock:
         index = self.index
         layers = index if isinstance(index, Layers) else Layers([Layer(index, self.metric)])
         return layers.with_rows(rows, build)
+
+
+def learns_scales(metric: Metric) -> bool:
+    return metric.takes is Input.TABLE or any(each.size == 0 for each in metric.learned.values())
+
+
+def _fit_metric(metric: Metric, rows: Any, sample_weight: Floats | None) -> Metric:
+    """Learn the distance's scales from the rows that have weight, and then suit it to all rows."""
+    if sample_weight is not None and not sample_weight.all() and learns_scales(metric):
+        weighted = np.flatnonzero(sample_weight)
+        subset: Any = some_of(rows, weighted) if is_on_disk(rows) else rows[weighted]
+        metric = metric.fitted(subset)
+    return metric.fitted(rows)
 
 
 def _threads(metric: Metric, n_jobs: int | None) -> int:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array, Floats, NearkinWarning, Positions
 from nearkin._jit.threads import spans
+from nearkin._snapshot import on_snapshot
 from nearkin.models.explaining.cases import Account, Cases, Queries
 from nearkin.models.explaining.differences import differences
 from nearkin.models.explaining.frames import Origin
@@ -29,6 +30,7 @@ class Explains:
     _origin = Origin()
     n_jobs: int | None
 
+    @on_snapshot
     def explain(self, X: Any, n: int | None = 5) -> Any:
         """List the training rows that most influence each answer.
 
@@ -78,6 +80,7 @@ class Explains:
         return origin.frame({name: lines[name] for name in shown})
 
     @property
+    @on_snapshot
     def score_scale_(self) -> str:
         """The scale of the scores and contributions that `explain` gives."""
         check_is_fitted(self)

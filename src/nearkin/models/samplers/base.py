@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, get_tags
 
 from nearkin._base import Array, Positions
+from nearkin._estimator import Estimator
 from nearkin._jit.threads import thread_count
+from nearkin._snapshot import atomic_fit
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.inputs import METRIC_CONSTRAINTS, read_rows, tag_inputs
@@ -17,7 +18,7 @@ from nearkin.models.targets import check_targets, class_voters
 from nearkin.search.checks import checked_points
 
 
-class Sampler(BaseEstimator):
+class Sampler(Estimator):
     """imbalanced-learn's pipeline takes any step with `fit_resample`, so no base of its is used."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -30,6 +31,7 @@ class Sampler(BaseEstimator):
     metric_params: dict[str, Any] | None
     n_jobs: int | None
 
+    @atomic_fit
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the rows to keep, and list them in `sample_indices_`. See `fit_resample`."""
         self._validate_params()
@@ -41,6 +43,7 @@ class Sampler(BaseEstimator):
         self.n_samples_fit_, self.sample_indices_ = len(rows), np.flatnonzero(is_kept)
         return self
 
+    @atomic_fit
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         """Choose the rows to keep, and return them.
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin._snapshot import snapshot
 from nearkin.storage.errors import NewerFileError, UnsavableModelError
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.origins import restore_origin, store_origin
@@ -43,6 +44,7 @@ def store_model(model: Any) -> State:
             f"Cannot save a {model_class.__module__}.{name}: save(model, path) takes nearkin's "
             "own estimators, not their subclasses or pipelines; pickle those"
         )
+    model = snapshot(model)
     try:
         check_is_fitted(model)
     except NotFittedError:

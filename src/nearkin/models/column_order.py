@@ -1,0 +1,84 @@
+"""Warnings for columns that are read by position, when their names give another order."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from narwhals.dependencies import is_into_dataframe
+
+from nearkin._base import NearkinWarning
+from nearkin.metrics import Input, Metric
+from nearkin.tables import Table
+from nearkin.tables.table import name_text
+
+Names = tuple[str, ...]
+
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LONGITUDE = re.compile(r"long?|lng|.*longitud.*")
+_LATITUDE = re.compile(r"lat|.*latitud.*")
+
+
+def column_names(table: Any) -> Names | None:
+    """The names of a data frame's columns, whatever their type, as text."""
+    if isinstance(table, Table):
+        names = table.names
+    elif is_into_dataframe(table):
+        names = table.column_names if hasattr(type(table), "column_names") else table.columns
+    else:
+        names = None
+    return None if names is None else tuple(map(name_text, names))
+
+
+def is_longitude_first(names: Sequence[str]) -> bool:
+    """Whether the names of two coordinates say that the longitude comes before the latitude."""
+    first, second = map(_eastness, names)
+    return first > second
+
+
+def _eastness(name: str) -> int:
+    """1 for the name of a longitude, -1 for that of a latitude, and 0 if it says neither."""
+    words = [word.lower() for word in _WORDS.findall(name)]
+    return any(map(_LONGITUDE.fullmatch, words)) - any(map(_LATITUDE.fullmatch, words))
+
+
+def warn_of_other_order(
+    given: Names | None, name: str, expected: Names | None, source: str
+) -> None:
+    """Warn if `name` has the same names as `source`, but in another order."""
+    if given and expected and given != expected and sorted(given) == sorted(expected):
+        found, wanted = next(
+            pair for pair in zip(given, expected, strict=True) if len(set(pair)) > 1
+        )
+        warnings.warn(
+            f"The names of {name} are in another order than those of {source}: {found!r} stands "
+            f"in the place of {wanted!r}. Columns are matched by position, so put them in the same "
+            "order.",
+            NearkinWarning,
+            stacklevel=4,
+        )
+
+
+def warn_of_column_order(X: Any, metric: Metric, metric_params: Mapping[str, Any] | None) -> None:
+    """Warn where the names of the training columns contradict what the distance takes them for."""
+    names = column_names(X)
+    if names is None:
+        return
+    for key, value in (metric_params or {}).items():
+        labels = column_names(value) or _index_names(value)
+        warn_of_other_order(labels, f"{key} in metric_params", names, "the columns of X")
+    if metric.takes is Input.DISTANCES:
+        warn_of_other_order(names, "the columns of X", _index_names(X), "its rows")
+    is_haversine = getattr(metric, "step", metric).name == "haversine"
+    if is_haversine and len(names) == 2 and is_longitude_first(names):
+        warnings.warn(
+            f"metric='haversine' takes latitude first and then longitude, but the columns are "
+            f"{names[0]!r} and {names[1]!r}. Put them in the other order.",
+            NearkinWarning,
+            stacklevel=4,
+        )
+
+
+def _index_names(value: Any) -> Names | None:
+    has_index = hasattr(type(value), "iloc")  # pandas and its kin
+    return tuple(map(name_text, value.index)) if has_index else None
