@@ -8,7 +8,9 @@ import sys
 import cloudpickle
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 from sklearn.model_selection import ShuffleSplit
@@ -123,3 +125,32 @@ def test_without_a_client_a_private_cluster_starts_on_loopback():
     command = [sys.executable, "-c", WITHOUT_A_CLIENT]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+NEARLY_OUT_OF_MEMORY = """
+import dask, dask.array as da, distributed, nearkin.distributed, psutil, time
+
+distributed.system.MEMORY_LIMIT = int(psutil.Process().memory_info().rss / 0.95)
+X = da.arange(20.0, chunks=7)[:, None]
+slow = X.map_blocks(lambda block: time.sleep(0.3) or block, meta=X._meta)  # Dask looks every 0.1 s
+model = nearkin.distributed.KNeighborsRegressor(2).fit(slow, X[:, 0])
+assert model.predict([[3.4]]).tolist() == [3.5]
+assert dask.config.get("distributed.worker.memory.pause")
+"""
+
+
+def test_our_own_cluster_works_in_a_process_that_is_nearly_full():
+    command = [sys.executable, "-c", NEARLY_OUT_OF_MEMORY]
+    run = subprocess.run(command, capture_output=True, text=True, check=False, timeout=300)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_a_workers_warnings_reach_the_client(client):
+    hashes = da.from_array(np.array([[0], [1], [2**63], [2**63 + 1]], np.uint64), chunks=2)
+    with pytest.warns(nearkin.NearkinWarning, match=f"the integer {2**63 + 1}"):
+        distributed.NearestNeighbors(metric="hamming").fit(hashes)
+
+    frame = pd.DataFrame(np.arange(12.0).reshape(6, 2))
+    model = distributed.NearestNeighbors().fit(dd.from_pandas(frame, npartitions=2))
+    with pytest.warns(nearkin.NearkinWarning, match="in another order"):
+        model.kneighbors(dd.from_pandas(frame[[1, 0]], npartitions=2))[1].compute()

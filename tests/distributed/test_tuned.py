@@ -79,3 +79,12 @@ def test_a_scorer_that_wants_the_rows_is_refused():
     model = distributed.KNeighborsRegressorCV(scoring=lambda estimator, X, y: 0.0)
     with pytest.raises(ValueError, match="make_scorer"):
         model.fit(dd.from_pandas(FRAME), AMOUNTS)
+
+
+def test_rows_of_weight_zero_set_no_scale():
+    frame, weights = FRAME.copy(), np.ones(150)
+    frame.loc[[3, 140], ["size", "town"]], weights[[3, 140]] = (1e12, "Hay"), 0
+    model = distributed.KNeighborsRegressorCV(9, metric="euclidean")
+    model.fit(dd.from_pandas(frame, npartitions=2), AMOUNTS, weights)
+    without = nearkin.TableEncoder().fit(frame[weights > 0])
+    assert_same(model.encoder_.transform(FRAME), without.transform(FRAME))

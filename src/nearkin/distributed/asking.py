@@ -6,22 +6,25 @@ from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
-import distributed
 import numpy as np
 from dask.task_spec import TaskRef
 from distributed import Future
 
 from nearkin._base import Array
-from nearkin.distributed.blocks import Blocks, Origin, check_table, length_of, row_blocks
+from nearkin.distributed.blocks import Blocks, Origin, check_table, length_of
+from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import submit
+from nearkin.distributed.forwarding import forward_warnings
 from nearkin.distributed.graph import Graph, finished
 from nearkin.distributed.index import Search
 from nearkin.distributed.reading import Reader
 from nearkin.distributed.shards import Batch, Shard
+from nearkin.distributed.sources import joint_graph
 from nearkin.metrics.points import Points
 from nearkin.models.voting import unanswered_warning
 
 _PARTS_OF_AN_UNKNOWN_BLOCK = 4
+_UNMATCHED = "the answers may not line up with its rows"
 
 
 class Reply(NamedTuple):
@@ -36,6 +39,7 @@ def ask(search: Search, X: Any, plan: Plan, likes: list[Array]) -> list[Any]:
     """Arrays of the types of `likes`, which are lazy for Dask queries and for the training rows."""
     lengths: list[Any]
     if X is None:
+        search.index.order.warn_if_unrepeatable("The training table", _UNMATCHED)
         graph, lengths = Graph(), [len(rows) for rows in search.index.ranges]
         blocks: list[list[TaskRef]] = [[] for _ in lengths]
         for shard, span in search.own_batches():
@@ -54,9 +58,9 @@ def stream(search: Search, queries: Points | Blocks | None, plan: Plan) -> Itera
     return finished(search.index.client, jobs)
 
 
-def warn_of_unanswered(firsts: Iterable[int | None], warn: Any = warnings.warn) -> None:
+def warn_of_unanswered(firsts: Iterable[int | None]) -> None:
     if rows := [row for row in firsts if row is not None]:
-        warn(unanswered_warning(min(rows)))
+        warnings.warn(unanswered_warning(min(rows)), stacklevel=2)
 
 
 def _batches(search: Search, queries: Points | Blocks | None) -> Iterator[tuple[Graph, TaskRef]]:
@@ -103,20 +107,21 @@ def _at_once(search: Search, X: Any, plan: Plan, likes: list[Array]) -> list[Arr
 
 def _lazy_batches(search: Search, X: Any) -> tuple[Graph, list[list[TaskRef]], list[float]]:
     check_table(X)
-    reader, sources = search.index.reader, row_blocks(X)
-    is_array = isinstance(X, da.Array)
+    reader, is_array = search.index.reader, isinstance(X, da.Array)
     if is_array and X.shape[1] != (width := reader.columns.n_features_in_) and X.shape[1] >= 0:
         raise ValueError(f"X has {X.shape[1]} columns, but the training rows have {width}.")
-    lengths: list[Any] = list(X.chunks[0]) if is_array else [np.nan] * len(sources)
-    graph, blocks = Graph(sources[0]), []
+    layers, (source,) = joint_graph([X])
+    source.order.warn_if_unrepeatable("X", _UNMATCHED)
+    lengths: list[Any] = list(X.chunks[0]) if is_array else [np.nan] * len(source.keys)
+    graph, blocks = Graph(layers), []
     first: Any = 0
-    for source, length in zip(sources, lengths, strict=True):
-        whole = graph.add(_read_batch, reader, TaskRef(source.key), first)
+    for key, length in zip(source.keys, lengths, strict=True):
+        whole = graph.add(_read_batch, reader, graph.add(stamped, TaskRef(key)), first)
         is_known = not np.isnan(length)
         count = max(1, len(search.batches(length))) if is_known else _PARTS_OF_AN_UNKNOWN_BLOCK
         blocks.append([graph.add(_part_of, whole, part, count) for part in range(count)])
         is_placed = is_known and not isinstance(first, TaskRef)
-        first = first + length if is_placed else graph.add(_end_of, whole)
+        first = first + length if is_placed else graph.without_stamp(graph.add(_end_of, whole))
     return graph, blocks, lengths
 
 
@@ -125,6 +130,6 @@ def _end_of(batch: Batch) -> int:
 
 
 def _joined(*replies: Reply) -> list[Array]:
-    # Dask's way to warn reaches the client too.
-    warn_of_unanswered((each.first_unanswered for each in replies), distributed.warn)
+    forward_warnings()
+    warn_of_unanswered(each.first_unanswered for each in replies)
     return [np.concatenate(parts) for parts in zip(*(each.arrays for each in replies), strict=True)]

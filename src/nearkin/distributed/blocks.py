@@ -3,19 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
 import dask
-import dask.array as da
 import numpy as np
 from dask.dataframe.dispatch import concat
-from dask.delayed import Delayed
 from distributed import Client, Future
 
 from nearkin._base import Positions, RowError
+from nearkin.distributed.checksums import Stamped, checked_block, stamped
 from nearkin.distributed.cluster import in_order, submit
+from nearkin.distributed.forwarding import forward_warnings
+from nearkin.distributed.sources import RowOrder
 
 Origin = range | Positions  # the positions of a block's rows in the user's table
 
@@ -24,21 +25,28 @@ _QUOTED_OR_ROW = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|\brow (\d+)""")
 
 @dataclass(frozen=True)
 class Blocks:
-    """None of them is empty."""
+    """A table's blocks of rows on a cluster, none of which is empty."""
 
     client: Client
     futures: list[Future]
     lengths: list[int]
     origins: Sequence[range | Future]
+    order: RowOrder = field(default_factory=RowOrder)
 
     @classmethod
-    def of(cls, client: Client, collection: Any) -> "Blocks":
-        return cls.counted(client, client.compute(row_blocks(collection)))
+    def of(cls, client: Client, futures: list[Future]) -> "Blocks":
+        return cls.of_stamped(client, [submit(client, stamped, each) for each in futures])
 
     @classmethod
-    def counted(cls, client: Client, futures: list[Future]) -> "Blocks":
-        lengths = in_order(client, client.map(length_of, futures, pure=False))
-        return cls.without_empty(client, futures, lengths, _ranges(lengths))
+    def of_stamped(cls, client: Client, futures: list[Future]) -> "Blocks":
+        """A block that is computed again is used only if it has the checksum that it has now."""
+        outlines = in_order(client, client.map(outline, futures, pure=False))
+        lengths = [length for length, _ in outlines]
+        checked = [
+            submit(client, checked_block, future, checksum)
+            for future, (_, checksum) in zip(futures, outlines, strict=True)
+        ]
+        return cls.without_empty(client, checked, lengths, _ranges(lengths))
 
     @classmethod
     def without_empty(
@@ -67,13 +75,13 @@ class Blocks:
 
     def holding(self, futures: list[Future]) -> "Blocks":
         """Something else about the same rows."""
-        return Blocks(self.client, futures, self.lengths, self.origins)
+        return replace(self, futures=futures)
 
     def beside(self, name: str, values: Any) -> "Blocks":
-        """`values`, a Dask collection or an array with an item for each row, cut like the rows."""
-        if isinstance(values, Blocks):
-            return values
-        given = Blocks.of(self.client, values) if dask.is_dask_collection(values) else None
+        """`values`, which are blocks or an array with an item for each row, cut like the rows."""
+        given = values if isinstance(values, Blocks) else None
+        if given and given.lengths == self.lengths:
+            return given
         if given is None and not hasattr(values, "shape"):
             values = np.asarray(values)
         count = given.n_rows if given else length_of(values) if values.shape else 1
@@ -105,6 +113,10 @@ class Blocks:
         futures = [submit(self.client, rows_of, block, rows) for block, rows in parts if len(rows)]
         return joined(*in_order(self.client, futures))
 
+    def gather(self) -> Any:
+        """Bring all rows to the client."""
+        return joined(*in_order(self.client, self.futures)) if self.futures else np.empty(0)
+
     def keeping(self, chosen: list[Future]) -> "Blocks":
         """The rows at some positions within each block."""
         lengths = in_order(self.client, self.client.map(len, chosen, pure=False))
@@ -113,14 +125,6 @@ class Blocks:
             for each in zip(self.origins, chosen, strict=True)
         ]
         return Blocks.without_empty(self.client, self.map(rows_of, chosen), lengths, origins)
-
-
-def row_blocks(collection: Any) -> list[Delayed]:
-    if not isinstance(collection, da.Array):
-        return list(collection.to_delayed())
-    if collection.ndim > 1 and collection.npartitions > collection.numblocks[0]:
-        collection = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-    return list(collection.to_delayed().ravel())
 
 
 def check_table(X: Any) -> None:
@@ -152,6 +156,7 @@ def joined(*blocks: Any) -> Any:
 @contextmanager
 def rows_named(origin: Origin) -> Iterator[None]:
     """Let an error about a block name the row by its position in the whole table."""
+    forward_warnings()
 
     def renamed(text: str) -> str:
         return _QUOTED_OR_ROW.sub(
@@ -167,6 +172,11 @@ def rows_named(origin: Origin) -> Iterator[None]:
         if (message := renamed(str(error))) == str(error):
             raise
         raise (TypeError if isinstance(error, TypeError) else ValueError)(message) from None
+
+
+def outline(block: Stamped) -> tuple[int, int]:
+    """A block's number of rows, and its checksum."""
+    return length_of(block.value), block.checksum
 
 
 def _ranges(lengths: list[int]) -> list[range]:

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._base import Floats
 from nearkin._jit.threads import spans
 from nearkin.distributed.blocks import Blocks, Origin, joined, rows_named
 from nearkin.distributed.cluster import in_order, submit
+from nearkin.distributed.forwarding import forward_warnings
 from nearkin.tables import TableEncoder, read_table
 from nearkin.tables.encoding import Encoding
 from nearkin.tables.scaling import Scaler
@@ -24,12 +26,16 @@ def check_blocks(rows: Blocks) -> int:
     return in_order(rows.client, rows.map(_width, rows.origins))[0]
 
 
-def fit_encoder(rows: Blocks, width: int, scaling: str | None, keep_gaps: bool) -> TableEncoder:
+def fit_encoder(
+    rows: Blocks, width: int, scaling: str | None, keep_gaps: bool, weighted_marks: Blocks | None
+) -> TableEncoder:
+    weights = weighted_marks and submit(rows.client, _weights, *weighted_marks.futures)
     fits = [
         submit(
             rows.client,
             _fitted,
             TableEncoder(scaling, keep_gaps=keep_gaps),
+            weights,
             *rows.map(_columns, [columns] * len(rows.futures)),
         )
         for columns in spans(width, _VALUES_A_TASK // rows.n_rows)
@@ -46,8 +52,14 @@ def _columns(block: Any, columns: slice) -> Any:
     return getattr(block, "iloc", block)[:, columns].copy()
 
 
-def _fitted(encoder: TableEncoder, *blocks: Any) -> TableEncoder:
-    return encoder.fit(joined(*blocks))
+def _weights(*marks: Floats) -> Floats:
+    return np.concatenate([block[:, -1] for block in marks])
+
+
+def _fitted(encoder: TableEncoder, weights: Floats | None, *blocks: Any) -> TableEncoder:
+    forward_warnings()
+    table = read_table(joined(*blocks))
+    return encoder.fit(table if weights is None else table.take(np.flatnonzero(weights)))
 
 
 def _side_by_side(encoders: list[TableEncoder]) -> TableEncoder:

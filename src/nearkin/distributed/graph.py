@@ -9,29 +9,40 @@ from uuid import uuid4
 
 import dask.array as da
 from dask.core import flatten
-from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future
 
 from nearkin._base import Array
+from nearkin.distributed.checksums import call_stamped, unstamped
 from nearkin.distributed.cluster import is_our_own
 
 
 class Graph:
-    """Collects tasks. They may depend on futures, and on the blocks of one collection."""
+    """Collects tasks. They may depend on futures, and on the tasks of a source graph.
 
-    def __init__(self, source: Delayed | None = None) -> None:
-        self._token, self._source = uuid4().hex, source
+    A task that takes a stamped value gives one, and fails if its arguments' stamps differ.
+    """
+
+    def __init__(self, source: HighLevelGraph | None = None) -> None:
+        self._token, self._source = (
+            uuid4().hex,
+            HighLevelGraph({}, {}) if source is None else source,
+        )
         self._tasks: dict[Any, Any] = {}
         self._homes: dict[Any, Sequence[str]] = {}
 
     def add(self, work: Any, *arguments: Any, home: Sequence[str] = ()) -> TaskRef:
         """`home` names the workers on which the task should run for as long as they live."""
         key = self._new_key(work.__name__.strip("_"))
-        self._tasks[key] = Task(key, work, *arguments)
+        self._tasks[key] = Task(key, call_stamped, work, *arguments)
         if home:
             self._homes[key] = list(home)
+        return TaskRef(key)
+
+    def without_stamp(self, value: TaskRef) -> TaskRef:
+        key = self._new_key("unstamped")
+        self._tasks[key] = Task(key, unstamped, value)
         return TaskRef(key)
 
     def hold(self, value: Any) -> TaskRef:
@@ -39,13 +50,15 @@ class Graph:
         self._tasks[key] = DataNode(key, value)
         return TaskRef(key)
 
-    def start(self, client: Client, result: TaskRef) -> Future:
-        return client.get(self._layers(), result.key, sync=False)
+    def start(self, client: Client, results: Any) -> Any:
+        """A future for a task, or nested lists of futures for nested lists of tasks."""
+        return client.get(self._layers(), _keys_of(results), sync=False)
 
     def arrays(
         self, client: Client, blocks: list[TaskRef], lengths: Sequence[float], likes: list[Array]
     ) -> list[da.Array]:
         """Each block is a list of arrays, whose types and shapes are those of `likes`."""
+        blocks = [self.without_stamp(block) for block in blocks]
         layers = self._layers()
         if is_our_own(client):
             relayed = Graph()
@@ -73,8 +86,15 @@ class Graph:
         # Unasked, Dask would rather copy a shard to another worker than let tasks queue for it.
         hints = {"workers": self._homes.get, "allow_other_workers": True} if self._homes else None
         layer = MaterializedLayer(self._tasks, annotations=hints)
-        sources = [] if self._source is None else [self._source]
-        return HighLevelGraph.from_collections(self._token, layer, dependencies=sources)
+        source = self._source
+        return HighLevelGraph(
+            {**source.layers, self._token: layer},
+            {**source.dependencies, self._token: set(source.layers)},
+        )
+
+
+def _keys_of(tasks: Any) -> Any:
+    return [_keys_of(each) for each in tasks] if isinstance(tasks, list) else tasks.key
 
 
 class _Answers(da.Array):

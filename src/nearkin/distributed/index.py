@@ -26,7 +26,7 @@ _VALUES_A_BATCH = 1 << 19
 class ShardedIndex:
     def __init__(self, rows: Blocks, reader: Reader, algorithm: str, marks: Blocks | None) -> None:
         self.client, self.ranges, self.n_rows = rows.client, rows.ranges, rows.n_rows
-        count = len(self.ranges)
+        self.order, count = rows.order, len(self.ranges)
         self.shards = rows.map(
             _shard,
             rows.origins,

@@ -9,7 +9,10 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_c
 from sklearn.metrics import accuracy_score, r2_score
 
 from nearkin._base import Array
+from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin.distributed.aligning import computed_together
 from nearkin.distributed.asking import Reply, ask
+from nearkin.distributed.blocks import Blocks, check_table
 from nearkin.distributed.counting import Outcome, Poll
 from nearkin.distributed.electorate import Electorate, enrol
 from nearkin.distributed.graph import Graph
@@ -23,17 +26,22 @@ _LOCAL = knn_classifier.KNeighborsClassifier._parameter_constraints
 
 
 class ScoresOnTheClient:
-    """scikit-learn's `score` wants a length, which a data frame's predictions lack while lazy."""
+    """A `score` that computes the queries together with their targets and weights."""
 
     predict: Any
+    _open_client: Any
 
+    @on_snapshot
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, or R². The predictions, `y` and the weights come to the client for it."""
-        # One at a time: computed together, arrays and data frames lose their tasks' homes.
-        truth, predictions, weights = (
-            each.compute() if dask.is_dask_collection(each) else each
-            for each in (y, self.predict(X), sample_weight)
-        )
+        client = self._open_client()
+        if dask.is_dask_collection(X):
+            check_table(X)
+            X, *given = computed_together(client, X=X, y=y, sample_weight=sample_weight)
+        else:
+            given = computed_together(client, y=y, sample_weight=sample_weight)
+        truth, weights = (each.gather() if isinstance(each, Blocks) else each for each in given)
+        predictions = np.asarray(self.predict(X))
         measure = accuracy_score if is_classifier(self) else r2_score
         return float(measure(truth, predictions, sample_weight=weights))
 
@@ -48,6 +56,7 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
     ties: str
     _electorate: Electorate
 
+    @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Index each block of rows on the worker that holds it, and put its targets beside it.
 
@@ -60,12 +69,13 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
             Multiplies each row's vote. It does not change who the neighbours are.
         """
         metric = self._begin_fit()
-        rows = training_blocks(X)
+        rows, y, sample_weight = training_blocks(X, y=y, sample_weight=sample_weight)
         class_weight = getattr(self, "class_weight", None)
         self._electorate, marks = enrol(rows, y, sample_weight, is_classifier(self), class_weight)
         self._build(rows, self._reader(rows, metric), marks)
         return self
 
+    @on_snapshot
     def predict(self, X: Any) -> Any:
         """The predictions, of shape (n_queries,) or (n_queries, n_outputs).
 
@@ -142,6 +152,7 @@ class KNeighborsClassifier(ScoresOnTheClient, ClassifierMixin, ShardedPredictor)
         self.ties = ties
         self.class_weight = class_weight
 
+    @on_snapshot
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, (n_queries, n_classes); a list for several outputs."""
         shares = self._answer(X, wants_probabilities=True)[1:]

@@ -5,12 +5,15 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from distributed import Client
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 import nearkin
 from nearkin._base import Array
+from nearkin._estimator import Estimator
+from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin.distributed.aligning import computed_together
 from nearkin.distributed.asking import Plan, Reply, ask, stream
 from nearkin.distributed.blocks import Blocks, check_table
 from nearkin.distributed.cluster import current_client, submit
@@ -22,12 +25,13 @@ from nearkin.models.algorithms import serving
 from nearkin.models.base import NeighborsBase
 
 
-def training_blocks(X: Any) -> Blocks:
+def training_blocks(X: Any, **beside: Any) -> list[Any]:
+    """The blocks of X, and then each value of `beside`: as blocks if it is a Dask collection."""
     check_table(X)
-    rows = Blocks.of(current_client(), X)
+    rows, *others = computed_together(current_client(), X=X, **beside)
     if not rows.n_rows:
         raise ValueError("X has no rows. Give at least one to fit on.")
-    return rows
+    return [rows, *others]
 
 
 def refuse_all_rows(k: Any) -> None:
@@ -37,7 +41,7 @@ def refuse_all_rows(k: Any) -> None:
         )
 
 
-class ShardedNeighbors(BaseEstimator):
+class ShardedNeighbors(Estimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **{
             name: NeighborsBase._parameter_constraints[name]
@@ -54,6 +58,7 @@ class ShardedNeighbors(BaseEstimator):
     p: float
     metric_params: dict[str, Any] | None
 
+    @on_snapshot
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -75,6 +80,9 @@ class ShardedNeighbors(BaseEstimator):
             training table.
         """
         k = self._check_k(n_neighbors, leaves_out=X is None)
+        if X is not None:  # otherwise `ask` warns
+            consequence = "the positions that kneighbors gives may not be those of your rows"
+            self._index.order.warn_if_unrepeatable("The training table", consequence)
         search, plan = self._listing(k, leaves_out=X is None)
         distances, rows = ask(search, X, plan, [np.empty((0, k)), np.empty((0, k), np.int64)])
         return (distances, rows) if return_distance else rows
@@ -118,9 +126,13 @@ class ShardedNeighbors(BaseEstimator):
     def feature_names_in_(self) -> Any:
         return self._index.reader.columns.feature_names_in_
 
-    def _check_k(self, n_neighbors: Any, leaves_out: bool) -> int:
+    def _open_client(self) -> Client:
         check_is_fitted(self)
         self._index.require_open()
+        return self._index.client
+
+    def _check_k(self, n_neighbors: Any, leaves_out: bool) -> int:
+        self._open_client()
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         refuse_all_rows(k)
         if not isinstance(k, Integral) or int(k) < 1:
@@ -184,10 +196,11 @@ class NearestNeighbors(ShardedNeighbors):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
 
+    @atomic_fit
     def fit(self, X: Any, y: object = None) -> Self:
         """Index each block of rows of `X` on the worker that holds it. `y` is ignored."""
         metric = self._begin_fit()
-        rows = training_blocks(X)
+        (rows,) = training_blocks(X)
         self._build(rows, self._reader(rows, metric), None)
         return self
 

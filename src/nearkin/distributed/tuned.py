@@ -4,8 +4,8 @@ import copy
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
+from distributed import Client
 from sklearn.base import (
-    BaseEstimator,
     ClassifierMixin,
     MultiOutputMixin,
     RegressorMixin,
@@ -15,6 +15,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array
+from nearkin._estimator import Estimator
+from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.electorate import Electorate, enrol
 from nearkin.distributed.encoding import check_blocks
@@ -38,7 +40,7 @@ from nearkin.tuning.scorers import Scorer
 from nearkin.tuning.selection import choose, summarise
 
 
-class ShardedTuning(MultiOutputMixin, BaseEstimator):
+class ShardedTuning(MultiOutputMixin, Estimator):
     """Scores a grid, then indexes all rows with the chosen setting."""
 
     _default_scoring: ClassVar[str]
@@ -73,6 +75,7 @@ class ShardedTuning(MultiOutputMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every setting, choose one, and fit it on all rows.
 
@@ -87,20 +90,27 @@ class ShardedTuning(MultiOutputMixin, BaseEstimator):
             Rows of one group stay in one fold.
         """
         self._begin_fit()
-        rows = training_blocks(X)
+        rows, y, sample_weight, groups = training_blocks(
+            X, y=y, sample_weight=sample_weight, groups=groups
+        )
         class_weight = getattr(self, "class_weight", None)
         electorate, marks = enrol(rows, y, sample_weight, is_classifier(self), class_weight)
-        encoders = Encoders(rows, check_blocks(rows))
+        encoders = Encoders(rows, check_blocks(rows), marks if electorate.is_weighted else None)
         self._choose(
             encoders, electorate, marks, None if groups is None else rows.beside("groups", groups)
         )
         self._refit(self._best_encoder(encoders), rows, electorate, marks)
         return self
 
+    @on_snapshot
     def predict(self, X: Any) -> Any:
         """Predict for a table like the one at fit. A Dask table, or None, gives a lazy array."""
         check_is_fitted(self)
         return self.model_.predict(X)
+
+    def _open_client(self) -> Client:
+        check_is_fitted(self)
+        return self.model_._open_client()
 
     def _begin_fit(self) -> None:
         self._validate_params()
@@ -134,7 +144,7 @@ class ShardedTuning(MultiOutputMixin, BaseEstimator):
         wants_errors = folds.count == 1 and self.selection == "one_se"
         by_fold = [
             path.score(
-                Encoders(train, encoders.width),
+                Encoders(train, encoders.width, train_marks if electorate.is_weighted else None),
                 electorate.of(train_marks),
                 train_marks,
                 Trial(test, test_marks, scorer, wants_errors),
@@ -254,6 +264,7 @@ class KNeighborsClassifierCV(ScoresOnTheClient, ClassifierMixin, ShardedTuning):
         )
         self.class_weight = class_weight
 
+    @on_snapshot
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, (n_queries, n_classes); a list for several outputs."""
         check_is_fitted(self)

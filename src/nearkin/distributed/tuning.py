@@ -34,15 +34,16 @@ def resolve_scaling(scaling: Any, metric: Metric) -> str | None:
 class Encoders:
     """The encoders of some rows. Distances that want the same one share it."""
 
-    def __init__(self, rows: Blocks, width: int) -> None:
-        self.rows, self.width = rows, width
+    def __init__(self, rows: Blocks, width: int, weighted_marks: Blocks | None = None) -> None:
+        """With marks that end in a sample weight, rows of weight 0 teach an encoder nothing."""
+        self.rows, self.width, self._weighted_marks = rows, width, weighted_marks
         self._fitted: dict[tuple[str | None, bool], TableEncoder] = {}
 
     def suiting(self, metric: Metric, scaling: Any) -> TableEncoder:
         wanted = inputs.new_encoder(_ANY_TABLE, metric, resolve_scaling(scaling, metric))
         assert wanted is not None
         if (key := (wanted.scaling, wanted.keep_gaps)) not in self._fitted:
-            self._fitted[key] = fit_encoder(self.rows, self.width, *key)
+            self._fitted[key] = fit_encoder(self.rows, self.width, *key, self._weighted_marks)
         return self._fitted[key]
 
 
