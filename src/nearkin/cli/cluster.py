@@ -1,6 +1,5 @@
 """When a command works on a Dask cluster, and on which. Dask loads only if it does."""
 
-import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -10,27 +9,22 @@ from typing import Any
 import typer
 
 import nearkin
-
-_SUFFIXES = (".parquet", ".parq", ".pq")
+from nearkin.cli.folder_listing import describe_log, misnamed_parquet_files, parquet_files
 
 
 def is_folder(table: Path, scheduler: str | None) -> bool:
     if scheduler and not table.is_dir():
         raise ValueError(f"--scheduler needs a folder of Parquet files, and {table} is no folder.")
-    if table.is_dir() and not parquet_files(table):
-        raise ValueError(f"{table} is a folder with no .parquet file. Name a table, or add some.")
-    return table.is_dir()
-
-
-def parquet_files(folder: Path) -> list[str]:
-    """With part.2 before part.10, and without the hidden and working files that writers leave."""
-    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
-    names = sorted(
-        path.as_posix()
-        for path in paths
-        if path.suffix.lower() in _SUFFIXES and not any(part[0] in "._" for part in path.parts)
-    )
-    return sorted(names, key=lambda name: re.sub("[0-9]+", lambda run: run[0].zfill(20), name))
+    if not table.is_dir():
+        return False
+    names = parquet_files(table)
+    if fault := describe_log(table, names):
+        raise ValueError(fault)
+    if not names:
+        has_others = misnamed_parquet_files(table)
+        advice = "Add .parquet to its files' names" if has_others else "Name a table, or add some"
+        raise ValueError(f"{table} is a folder with no .parquet file. {advice}.")
+    return True
 
 
 def refuse_flags(context: typer.Context, names: Iterable[str], subject: str) -> None:

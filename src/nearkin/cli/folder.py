@@ -11,23 +11,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 from nearkin._base import RowError
-from nearkin.cli.cluster import parquet_files
 from nearkin.cli.distance_tables import latitude_first
 from nearkin.cli.distances import Distances
+from nearkin.cli.folder_listing import misnamed_parquet_files, parquet_files, partition_keys
 from nearkin.cli.rewording import in_flags, placed
 from nearkin.cli.roles import Roles
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
+from nearkin.distributed.forwarding import forward_warnings
 from nearkin.files.kinds import Column, Kind
-from nearkin.files.messages import quote
-from nearkin.files.parquet import ROW_LABELS, explaining_damage, open_parquet, spell_column
+from nearkin.files.messages import counted, quote, some, warn
+from nearkin.files.parquet import ROW_LABELS, in_seconds, open_parquet, read_columns, spell_column
 from nearkin.files.table import Table
+from nearkin.tables.precision import warn_of_rounded_integers
+
+_MAX_YEARS_FROM_1970 = 200_000  # within what microseconds in 64 bits can count
 
 
 class Folder:
+    """The files of a folder, or those that `names` lists, and the types of their columns."""
+
     def __init__(self, path: Path, names: list[str] | None = None) -> None:
         self.path, self.names = path, names or parquet_files(path)
         self._types, height = self._outline(self.names[0])
@@ -36,6 +43,8 @@ class Folder:
             raise ValueError(f"The files of {path} have no rows.")
         headings = [ROW_LABELS.sub("", name) for name in self._types]
         self.header = Table(str(path), headings, pl.DataFrame(), pl.Series(dtype=pl.Int64))
+        if names is None:
+            self._warn_of_unread()
 
     def column(self, position: int, role: str | None = None) -> Column:
         name, kind = (
@@ -44,7 +53,7 @@ class Folder:
         )
         if kind is None:
             raise ValueError(
-                f"{self.path}: column {quote(name)} holds lists, records or bytes. Leave it out "
+                f"{self.path}: column {quote(name)} holds lists or records. Leave it out "
                 f"with --ignore {quote(name)}, or store each value in a column of its own."
             )
         return Column(name, "category" if role else kind, verbatim=role == "verbatim")
@@ -81,7 +90,7 @@ class Folder:
             submit(client, _read, path, wanted, digest)
             for path, digest in zip(self._paths(), expected, strict=True)
         ]
-        return Blocks.counted(client, futures)
+        return Blocks.of(client, futures)
 
     @contextmanager
     def naming_cells(self, columns: Sequence[Column]) -> Iterator[None]:
@@ -96,6 +105,18 @@ class Folder:
             raise ValueError(placed(error, place)) from None
         except ValueError as error:
             raise ValueError(in_flags(str(error))) from None
+
+    def _warn_of_unread(self) -> None:
+        if keys := [key for key in partition_keys(self.names) if key not in self._types]:
+            warn(
+                f"{self.path} is partitioned by {some(keys)}, whose values are only in the names "
+                "of its subfolders and are not read. To use such a column, write it into the files."
+            )
+        if skipped := misnamed_parquet_files(self.path):
+            warn(
+                f"{self.path}: skipped {counted(len(skipped), 'Parquet file')} ({some(skipped)}). "
+                "Only names that end in .parquet, .parq or .pq are read."
+            )
 
     def _paths(self) -> list[Path]:
         return [self.path.absolute() / name for name in self.names]
@@ -131,7 +152,7 @@ def changed_file(path: Path, what: str = "has changed") -> ValueError:
 
 
 def _kind_of(dtype: pl.DataType) -> Kind | None:
-    if dtype.is_nested() or dtype == pl.Binary:
+    if dtype.is_nested():
         return None
     if dtype.is_numeric() or dtype == pl.Duration:
         return "number"
@@ -157,27 +178,42 @@ def _read(path: Path, columns: dict[str, Column], digest: str | None) -> Any:
     contents = _contents(path)
     if digest is not None and hashlib.sha256(contents).hexdigest() != digest:
         raise changed_file(path)
-    with explaining_damage(str(path)):
-        stored = pl.read_parquet(io.BytesIO(contents), columns=list(columns))
-    frame = pl.DataFrame({each.name: _values(stored[name], each) for name, each in columns.items()})
-    for values in frame:
-        if values.dtype.is_float() and len(infinite := values.is_infinite().arg_true()):
-            raise ValueError(
-                f"{path}, row {infinite[0] + 1}, column {quote(values.name)}: "
-                f"{values[infinite[0]]} is not a finite number. Correct it, or leave a gap."
-            )
-    return frame.to_pandas()
+    forward_warnings()
+    stored = read_columns(io.BytesIO(contents), list(columns), str(path))
+    return pd.DataFrame(
+        {each.name: _values(stored[name], each, path).to_pandas() for name, each in columns.items()}
+    )
 
 
-def _values(stored: pl.Series, column: Column) -> pl.Series:
+def _values(stored: pl.Series, column: Column, path: Path) -> pl.Series:
     """As a table of queries is read, so that a row is at distance 0 from its own copy there."""
     if column.kind == "category":
         return column.text(spell_column(stored), ())
     if column.kind == "boolean":
         return stored.cast(pl.Boolean)
-    if column.kind == "date":
-        return stored.cast(pl.Datetime("us"))  # a time zone gives way to UTC
+    values = stored if column.kind == "date" else _numbers(stored, f"column {quote(column.name)}")
+    if len(infinite := _is_infinite(values).arg_true()):
+        raise ValueError(
+            f"{path}, row {infinite[0] + 1}, column {quote(column.name)}: "
+            f"{spell_column(stored[infinite[:1]]).item()} is not a finite {column.kind}. "
+            "Correct it, or leave a gap."
+        )
+    # A time zone gives way to UTC.
+    return values.cast(pl.Datetime("us")) if column.kind == "date" else values
+
+
+def _is_infinite(values: pl.Series) -> pl.Series:
+    """Databases store an infinite date as the largest value of its type."""
+    if not values.dtype.is_temporal():
+        return values.cast(pl.Float64).is_infinite()
+    unit: Any = getattr(values.dtype, "time_unit", "D")
+    days = values.to_physical() / (np.timedelta64(1, "D") / np.timedelta64(1, unit))
+    return days.abs() > 365 * _MAX_YEARS_FROM_1970
+
+
+def _numbers(stored: pl.Series, name: str) -> pl.Series:
     if stored.dtype == pl.Duration:
-        return stored.dt.total_microseconds() / 1e6
+        return in_seconds(stored)
+    warn_of_rounded_integers(stored, name)
     # The float32 nearest to 0.1 stands for 0.1.
     return (stored.cast(pl.String) if stored.dtype == pl.Float32 else stored).cast(pl.Float64)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.cli.answers import Wanted
-from nearkin.cli.cluster import parquet_files
 from nearkin.cli.folder import Folder, changed_file
+from nearkin.cli.folder_listing import describe_log, parquet_files
 from nearkin.cli.model_notes import fitted_columns
 from nearkin.distributed import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.distributed.blocks import Blocks
@@ -52,6 +52,8 @@ def open_folder(model: FolderModel) -> Folder:
             f"{path} has {counted(len(added), 'file')} that the model was not fitted on and does "
             f"not use ({some(added)}). Fit again to use them."
         )
+    if fault := describe_log(path, names):
+        warn(fault)
     with _as_a_change():
         return Folder(path, names)
 

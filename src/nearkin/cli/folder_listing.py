@@ -1,0 +1,93 @@
+"""Which files of a folder are the table, and whether their rows can be taken as they are."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+_SUFFIXES = (".parquet", ".parq", ".pq")
+_PARQUET_MAGIC = b"PAR1"
+
+
+class _LoggedFormat(NamedTuple):
+    """A table format whose log, and not its list of files, says which rows are current."""
+
+    name: str
+    marker: str  # a pattern that matches something in the table's top folder
+    export: str
+
+
+_SPARK_EXPORT = 'spark.read.format("{}").load(TABLE).write.parquet(NEW)'
+_LOGGED_FORMATS = (
+    _LoggedFormat(
+        "a Delta Lake table", "_delta_log", "polars.read_delta(TABLE).write_parquet(NEW)"
+    ),
+    _LoggedFormat(
+        "an Apache Iceberg table",
+        "metadata/[v0-9]*.metadata.json*",
+        _SPARK_EXPORT.format("iceberg"),
+    ),
+    _LoggedFormat("an Apache Hudi table", ".hoodie", _SPARK_EXPORT.format("hudi")),
+    _LoggedFormat(
+        "an Apache Paimon table", "snapshot/snapshot-[0-9]*", _SPARK_EXPORT.format("paimon")
+    ),
+    _LoggedFormat(
+        "the output of a Spark stream", "_spark_metadata", _SPARK_EXPORT.format("parquet")
+    ),
+    _LoggedFormat("a DuckLake table", "ducklake-*-*-*.parquet", "DuckDB's COPY ... TO"),
+)
+
+
+def parquet_files(folder: Path) -> list[str]:
+    """With part.2 before part.10, and without the hidden and working files that writers leave."""
+    names = sorted(path.as_posix() for path in _files(folder) if path.suffix.lower() in _SUFFIXES)
+    return sorted(names, key=lambda name: re.sub("[0-9]+", lambda run: run[0].zfill(20), name))
+
+
+def misnamed_parquet_files(folder: Path) -> list[str]:
+    """Parquet files that are left out for their names, such as the 000000_0 that Hive writes."""
+    others = (path for path in _files(folder) if path.suffix.lower() not in _SUFFIXES)
+    return sorted(path.as_posix() for path in others if _is_parquet(folder / path))
+
+
+def partition_keys(names: Sequence[str]) -> list[str]:
+    """The columns whose values are in the names of subfolders, as year is in year=2024."""
+    parts = (part.partition("=") for name in names for part in name.split("/")[:-1])
+    return list(dict.fromkeys(key for key, equals, _ in parts if key and equals))
+
+
+def describe_log(folder: Path, names: Sequence[str]) -> str | None:
+    """What is wrong with reading these files, if they belong to a table with a log."""
+    top = folder.resolve()
+    above_files = {parent for name in names for parent in (top / name).parents}
+    for place in sorted({top, *top.parents, *above_files}):
+        for table in _LOGGED_FORMATS:
+            if any(place.glob(table.marker)):
+                return (
+                    f"{_subject(folder, place)} {table.name}. Its Parquet files may hold deleted, "
+                    "replaced or unfinished rows, which only its log tells apart. Export the "
+                    f"current rows as plain Parquet, for example with {table.export}, and use that."
+                )
+    return None
+
+
+def _subject(folder: Path, table: Path) -> str:
+    top = folder.resolve()
+    if table == top:
+        return f"{folder} is"
+    if top in table.parents:
+        return f"{folder} holds {folder / table.relative_to(top)}, which is"
+    return f"{folder} is a part of {table}, which is"
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return (path for path in paths if not any(part[0] in "._" for part in path.parts))
+
+
+def _is_parquet(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
+    except PermissionError:
+        return False
