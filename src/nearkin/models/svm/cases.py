@@ -1,12 +1,13 @@
 """What `explain` needs of an SVC: its support vectors, and what ordinary rows look like."""
 
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nearkin._base import Array
 from nearkin.metrics import make_metric
-from nearkin.metrics.points import Points
+from nearkin.metrics.points import Points, SparseRows, flat
 from nearkin.models.explaining import Cases
 from nearkin.models.svm.kernels import Formula
 from nearkin.models.svm.loops import AbsoluteGapTerms
@@ -25,13 +26,18 @@ def typical_rows(rows: Points, machine: Machine) -> Points | None:
     return None if machine.vectors is None else rows[fair_sample(len(rows), _TYPICAL_ROWS)]
 
 
+def _is_measurable(rows: Any) -> bool:
+    """Whether these are rows of finite numbers, which a user's kernel does not require."""
+    return isinstance(rows, np.ndarray | SparseRows) and bool(np.isfinite(flat(rows)[1]).all())
+
+
 def support_cases(machine: Machine, classes: Array, typical: Points | None) -> Cases:
     if machine not in _SEARCHERS:
         kernel = machine.kernel
         is_laplace = isinstance(kernel, Formula) and isinstance(kernel.terms, AbsoluteGapTerms)
         metric = make_metric("manhattan" if is_laplace else "euclidean")
         _SEARCHERS[machine] = [
-            None if rows is None else Searcher(rows, metric, "brute", n_jobs=1, copy=False)
+            Searcher(rows, metric, "brute", n_jobs=1, copy=False) if _is_measurable(rows) else None
             for rows in (machine.vectors, typical)
         ]
     (vectors, sample), targets = _SEARCHERS[machine], np.repeat(classes, machine.counts)

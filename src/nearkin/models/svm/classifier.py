@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -9,10 +10,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import (
+    Hidden,
     Interval,
     Options,
     StrOptions,
@@ -26,10 +29,12 @@ from nearkin._jit.threads import thread_count
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.calibration import Calibration
 from nearkin.models.explaining import Cases, Explains, Origin, Queries
+from nearkin.models.far_values import warn_of_far_values
 from nearkin.models.svm import inputs
 from nearkin.models.svm.cases import support_cases, typical_rows
-from nearkin.models.svm.kernels import FORMULAS, is_linear, make_kernel
+from nearkin.models.svm.kernels import FORMULAS, UsersKernel, is_linear, make_kernel
 from nearkin.models.svm.machine import Machine
+from nearkin.models.svm.objects import ObjectRows, holds_objects
 from nearkin.models.svm.probability import calibrate, probabilities
 from nearkin.models.svm.solver import Settings
 from nearkin.models.svm.training import Trained, Trainer
@@ -43,8 +48,13 @@ class NotConvergedWarning(NearkinWarning, ConvergenceWarning):
     """Filters for either base catch it."""
 
 
+def _wants_probabilities(model: "SVC") -> bool:
+    """False also for "deprecated", which is scikit-learn's default."""
+    return bool(model.probability) and not isinstance(model.probability, str)
+
+
 def _has_probabilities(model: "SVC") -> bool:
-    if not model.probability:
+    if not _wants_probabilities(model):
         raise AttributeError("Probabilities need SVC(probability=True).")
     return True
 
@@ -58,12 +68,12 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
         The cost of a row on the wrong side of its margin. Larger fits the rows more closely.
     kernel : str or callable, default="rbf"
         "linear", "poly", "rbf", "laplace", "sigmoid", "precomputed", or a function from tables
-        of m and n rows to their (m, n) kernel values.
+        of m and n rows to their (m, n) kernel values. A function's rows may be any objects.
     degree : int, default=3
         The power of "poly".
     gamma : float, "scale" or "auto", default="scale"
         The factor on products or distances. "scale" is 1 / (n_features * X.var()), and "auto" is
-        1 / n_features.
+        1 / n_features. Rows of weight 0 do not count in the variance.
     coef0 : float, default=0.0
         The constant in "poly" and "sigmoid".
     shrinking : bool, default=True
@@ -122,7 +132,7 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
         "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
         "coef0": [Interval(Real, None, None, closed="neither")],
         "shrinking": ["boolean"],
-        "probability": ["boolean"],
+        "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
         "tol": [Interval(Real, 0, 2, closed="neither")],  # the violation starts at 2
         "cache_size": [Interval(Real, 0, None, closed="neither")],
         "class_weight": [dict, StrOptions({"balanced"}), None],
@@ -178,28 +188,33 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
         self._check_fitted_settings()
         threads = thread_count(self.n_jobs)
         self.__dict__.pop("_machine", None)  # a failed fit must not pair it with new columns
-        rows = inputs.read_points(self, X, is_training=True)
-        gamma = 0.0
-        if self.kernel == "precomputed":
-            inputs.check_precomputed(rows)
-        elif not callable(self.kernel):
-            inputs.check_magnitude(rows)
-            gamma = inputs.choose_gamma(self.gamma, rows)
+        rows = self._read_rows(X)
         classes, labels, factors, weights = inputs.read_classes(
             y, sample_weight, self.class_weight, len(rows)
         )
         bounds = inputs.row_bounds(float(self.C), weights, labels)
+        kept, shape, gamma = np.flatnonzero(bounds), rows.shape, 0.0
+        is_formula = self.kernel != "precomputed" and not callable(self.kernel)
+        if is_formula:
+            warn_of_far_values(self, rows, inputs.NUMBERS, bounds)
+        if len(kept) < len(rows):
+            rows = rows[np.ix_(kept, kept)] if self.kernel == "precomputed" else rows[kept]
+            labels, weights, bounds = labels[kept], weights[kept], bounds[kept]
+        if is_formula:
+            inputs.check_magnitude(rows)
+            gamma = inputs.choose_gamma(self.gamma, rows, str(self.kernel))
 
         kernel = make_kernel(self.kernel, gamma, self.coef0, self.degree)
         max_steps = None if self.max_iter == -1 else int(self.max_iter)
         settings = Settings(float(self.tol), bool(self.shrinking), max_steps, _PATIENCE)
         trainer = Trainer(kernel, rows, labels, len(classes), self.cache_size * 2.0**20, threads)
         trained, calibration = trainer.train(bounds, settings), None
-        if self.probability:
+        if _wants_probabilities(self):
             random = check_random_state(0 if self.random_state is None else self.random_state)
             calibration = calibrate(trainer, trained.machine, bounds, weights, settings, random)
-        self._adopt(trained, calibration, classes, factors, gamma, rows.shape)
-        self._origin, self._typical_rows = Origin.of(X), typical_rows(rows, trained.machine)
+        machine = replace(trained.machine, support=kept[trained.machine.support])
+        self._adopt(trained._replace(machine=machine), calibration, classes, factors, gamma, shape)
+        self._origin, self._typical_rows = Origin.of(X), typical_rows(rows, machine)
         if not trained.has_converged:
             self._warn_unconverged()
         return self
@@ -207,10 +222,10 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Array:
         """The class that wins most pairs; with `probability`, the most probable class."""
         queries, machine = self._read_queries(X), self._machine
-        score: Callable[[Floats], Array] = (
-            machine.ranked_votes if self.break_ties else machine.votes
-        )
-        if self.probability:
+        score: Callable[[Floats], Array] = machine.votes
+        if self.break_ties and np.count_nonzero(machine.counts) > 2:
+            score = machine.ranked_votes
+        if _wants_probabilities(self):
             score = self._probabilities()
         return self.classes_[self._answer(queries, lambda values: score(values).argmax(axis=1))]
 
@@ -245,6 +260,16 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
         weights = self._machine.weights
         return self._as_public(weights.matrix if isinstance(weights, SparseRows) else weights)
 
+    def _read_rows(self, X: ArrayLike) -> Any:
+        if callable(self.kernel) and holds_objects(X):
+            for name in ("n_features_in_", "feature_names_in_"):
+                self.__dict__.pop(name, None)
+            return ObjectRows(X)
+        rows = inputs.read_points(self, X, is_training=True, is_raw=callable(self.kernel))
+        if self.kernel == "precomputed":
+            inputs.check_precomputed(rows)
+        return rows
+
     def _check_fitted_settings(self, names: tuple[str, ...] = _ANSWERING) -> None:
         """Check the arguments that still count after `fit`."""
         given = {name: getattr(self, name) for name in names}
@@ -265,13 +290,19 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
         machine = self._machine = trained.machine
         self._calibration, self._gamma = calibration, gamma
         self.classes_, self.class_weight_ = classes, class_factors
-        self.shape_fit_, self.n_features_in_ = shape, shape[1]
+        self.shape_fit_ = shape
+        if len(shape) == 2:
+            self.n_features_in_ = shape[1]
         self.n_iter_, self.fit_status_ = trained.steps, int(not trained.has_converged)
         self.support_ = machine.support.astype(np.int32)
         self.n_support_ = machine.counts.astype(np.int32)
         self.support_vectors_: Any = machine.vectors
         if isinstance(machine.vectors, SparseRows):
-            self.support_vectors_ = sparse.csr_matrix(machine.vectors.matrix)
+            wants_array = get_config().get("sparse_interface") == "sparray"
+            build = sparse.csr_array if wants_array else sparse.csr_matrix
+            self.support_vectors_ = build(machine.vectors.matrix)
+        elif isinstance(machine.vectors, ObjectRows):
+            self.support_vectors_ = machine.vectors.items
         elif machine.vectors is None:
             self.support_vectors_ = np.empty((0, 0))
         self.dual_coef_ = self._as_public(machine.coefficients)
@@ -280,7 +311,8 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
     def _as_public(self, table: Any) -> Any:
         """As in scikit-learn: sparse if the rows were, and for two classes with the sign turned."""
         table = table * (-1 if len(self.classes_) == 2 else 1)
-        return sparse.csr_matrix(table) if sparse.issparse(self.support_vectors_) else table
+        vectors = self.support_vectors_
+        return type(vectors)(table) if sparse.issparse(vectors) else table
 
     def _warn_unconverged(self) -> None:
         remedy = "set" if self.max_iter == -1 else "raise"
@@ -292,7 +324,7 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
             stacklevel=3,
         )
 
-    def _read_queries(self, X: ArrayLike) -> Points:
+    def _read_queries(self, X: ArrayLike) -> Any:
         check_is_fitted(self)
         self._check_fitted_settings()
         if X is None:
@@ -300,7 +332,12 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
                 "SVC needs the queries in X, which is None. To answer for the training rows from "
                 "the others, use sklearn.model_selection.cross_val_predict."
             )
-        return inputs.read_points(self, X, is_training=False)
+        if isinstance(self._machine.vectors, ObjectRows):
+            if isinstance(X, str) or len(queries := ObjectRows(X)) == 0:
+                raise ValueError("X must be a list or array of at least one query, as in fit.")
+            return queries
+        is_raw = isinstance(self._machine.kernel, UsersKernel)
+        return inputs.read_points(self, X, is_training=False, is_raw=is_raw)
 
     def _answer(self, queries: Points, finish: Callable[[Floats], Array]) -> Array:
         return self._machine.answer(queries, finish, thread_count(self.n_jobs))

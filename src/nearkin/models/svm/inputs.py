@@ -9,23 +9,29 @@ from nearkin._base import Array, Floats
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points, SparseRows, flat
 from nearkin.models import targets
+from nearkin.models.far_values import find_far_values, largest_columns
 from nearkin.models.inputs import read_queries, read_rows
 from nearkin.search.checks import checked_points
 
 # Rows are read as for this distance: finite numbers, dense or sparse.
-_NUMBERS = make_metric("euclidean", 2, None)
+NUMBERS = make_metric("euclidean", 2, None)
 _MOST_CLASSES = 1000
+_MAX_VARIANCE_INFLATION = 1e4  # by extreme values; beyond it, gamma="scale" leaves them out
 
 
-def read_points(estimator: Any, X: ArrayLike, is_training: bool) -> Points:
-    if is_training:
-        return as_points(read_rows(estimator, X, _NUMBERS)[0], "rows")
-    return as_points(read_queries(estimator, X, _NUMBERS), "queries")
+def read_points(estimator: Any, X: ArrayLike, is_training: bool, is_raw: bool) -> Points:
+    """The rows or queries in X. `is_raw` lets NaN and infinity pass, for a user's kernel."""
+    table = (
+        read_rows(estimator, X, NUMBERS)[0] if is_training else read_queries(estimator, X, NUMBERS)
+    )
+    if not is_raw:
+        return as_points(table, "rows" if is_training else "queries")
+    return table if isinstance(table, SparseRows) else np.ascontiguousarray(table, np.float64)
 
 
 def as_points(table: Any, what: str) -> Points:
     """Finite float64 values, dense or sparse. Errors call the table `what`."""
-    points = checked_points(table, what, _NUMBERS, threads=1, offers_metrics=False)
+    points = checked_points(table, what, NUMBERS, threads=1, offers_metrics=False)
     return points if isinstance(points, SparseRows) else points.astype(np.float64, copy=False)
 
 
@@ -49,16 +55,40 @@ def check_magnitude(rows: Points) -> None:
         )
 
 
-def choose_gamma(gamma: str | float, rows: Points) -> float:
+def choose_gamma(gamma: str | float, rows: Points, kernel: str) -> float:
     if not isinstance(gamma, str):
         return float(gamma)
     if gamma == "auto":
         return 1 / rows.shape[1]
     values, size = flat(rows)[1], len(rows) * rows.shape[1]
+    variance = _variance(values, size)
+    # Under these kernels a row with a fill value is merely far away, unless it sets gamma.
+    if kernel in ("rbf", "laplace") and (is_far := _mark_far_values(rows)).any():
+        of_others = _variance(values[~is_far], size - np.count_nonzero(is_far))
+        if variance > _MAX_VARIANCE_INFLATION * of_others > 0:
+            variance = of_others
+    return 1 / (rows.shape[1] * variance) if rows.shape[1] * variance > 1e-300 else 1.0
+
+
+def _mark_far_values(rows: Points) -> Array:
+    """Which of the stored values lie far from the rest of their column."""
+    if isinstance(rows, SparseRows):
+        (columns, table), is_far = largest_columns(rows), np.zeros(rows.size, bool)
+        for each in find_far_values(table):
+            is_far |= (rows.matrix.indices == columns[each.column]) & each.marks(rows.matrix.data)
+        return is_far
+    cells = np.zeros(rows.shape, bool)
+    for each in find_far_values(rows):
+        cells[:, each.column] = each.marks(rows[:, each.column])
+    return cells.ravel()
+
+
+def _variance(values: Floats, size: int) -> float:
+    """The variance of `size` numbers: these values, and zeros for the rest."""
     mean = values.sum() / size
     parts = np.array_split(values, 1 + len(values) // (1 << 16))  # no copy of the whole table
     squares = sum(np.square(part - mean).sum() for part in parts) + (size - len(values)) * mean**2
-    return float(len(rows) / squares) if squares > 1e-300 * len(rows) else 1.0
+    return float(squares / size)
 
 
 def read_classes(

@@ -14,6 +14,7 @@ from nearkin._jit.threads import run, spans
 from nearkin.metrics.points import Compressed, Points, SparseRows, dense
 from nearkin.models.svm import loops
 from nearkin.models.svm.loops import LANES, Curve, Terms, padded
+from nearkin.models.svm.objects import ObjectRows
 
 # fill(queries, picks, out, slots, threads) puts K(queries[picks[k]], members) in out[slots[k]].
 Fill = Callable[[Any, Positions, Floats, Positions, int], None]
@@ -92,7 +93,8 @@ class UsersKernel(Kernel):
         return 20.0
 
     def _block(self, queries: Any, rows: Any) -> Floats:
-        answer, shape = self.function(queries, rows), (queries.shape[0], rows.shape[0])
+        given = (each.items if isinstance(each, ObjectRows) else each for each in (queries, rows))
+        answer, shape = self.function(*given), (queries.shape[0], rows.shape[0])
         block = np.asarray(answer.toarray() if sparse.issparse(answer) else answer, np.float64)
         if block.shape != shape:
             raise ValueError(

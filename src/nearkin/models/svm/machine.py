@@ -67,6 +67,7 @@ class Machine:
     counts: Positions  # of each class; 0 only for a class whose rows all had a weight of 0
     coefficients: Floats
     intercepts: Floats
+    zero_votes_second: bool = False  # as in LIBSVM; False for a model that 0.1.0 saved
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Machine, tuple(getattr(self, field.name) for field in fields(self))
@@ -101,14 +102,18 @@ class Machine:
         return np.concatenate(run(answer_batch, batches, threads))
 
     def votes(self, values: Floats) -> Array:
-        """How many of its pairs each class wins. A value of 0 goes to the first class."""
+        """How many of its pairs each class wins."""
+        return self._count_wins(values > 0 if self.zero_votes_second else values >= 0)
+
+    def _count_wins(self, first_wins: Array) -> Array:
         # A class starts with its pairs as second, and each win of a first class moves one vote.
-        return np.arange(len(self.counts)) + (self._sides @ (values.T >= 0)).T
+        return np.arange(len(self.counts)) + (self._sides @ first_wins.T).T
 
     def ranked_votes(self, values: Floats) -> Floats:
         """The votes, plus up to a third either way for the sum of a class's decision values."""
         sums = (self._sides @ values.T).T
-        return self.votes(values) + sums / (3 * (np.abs(sums) + 1))
+        # Here scikit-learn, unlike LIBSVM, gives a value of 0 to the first class.
+        return self._count_wins(values >= 0) + sums / (3 * (np.abs(sums) + 1))
 
     def margins(self, values: Floats) -> Floats:
         """Each class's decision value against its strongest rival."""

@@ -1,4 +1,4 @@
-"""A kernel matrix that is never held whole: its columns on demand, and its products."""
+"""A kernel matrix that need not be held whole: its columns on demand, and its products."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -124,6 +124,9 @@ class KernelMatrix:
 
     def fill_columns(self, columns: Positions, out: Floats, slots: Positions) -> None:
         self._fill(self.table, self.members[columns], out, slots, self.threads)
+
+    def whole(self) -> Floats:
+        return block(self._fill, len(self.members), self.table, self.members)
 
     def among(self, kept: Array) -> "KernelMatrix":
         return replace(self, members=self.members[kept], diagonal=self.diagonal[kept])

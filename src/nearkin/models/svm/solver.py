@@ -4,6 +4,9 @@ Shrinking: most rows soon rest at a bound, pressed against it. The others then m
 problem of the same form, with shorter columns, and it may shrink in turn. Once that is solved, one
 product brings the resting rows' residuals up to date, and the steps go on over all rows. So the
 answer meets the tolerance on every row.
+
+A small problem on which the steps crawl is handed to `interior` once they have cost about as much
+as that does. The steps then go on from its answer, and so still decide when the tolerance is met.
 """
 
 from dataclasses import dataclass
@@ -14,6 +17,7 @@ import numpy as np
 from nearkin._base import Array, Floats
 from nearkin._jit.compile import aligned_zeros
 from nearkin._jit.threads import checkpoint
+from nearkin.models.svm.interior import solve_interior
 from nearkin.models.svm.loops import QUERIES_A_TILE, padded
 from nearkin.models.svm.matrix import KernelMatrix
 from nearkin.models.svm.steps import ColumnCache, DualState, start_state, take_steps
@@ -32,6 +36,8 @@ _STEPS_AN_UNSCALED_ROW = 20
 _UNSCALED = 1e5  # in C times a row's kernel value with itself, with which the steps needed grow
 _MOST_WANTED = 2 * QUERIES_A_TILE
 _DEAR_COLUMN = 16  # from this cost on, a larger block saves more than its wrong guesses waste
+_MAX_INTERIOR_ROWS = 2000  # it holds three whole matrices
+_INTERIOR_OVERHEAD = 2e6  # in rows visited; its factors cost about the cube of the rows more
 
 
 class Settings(NamedTuple):
@@ -59,7 +65,17 @@ def solve(
     is_unscaled = float(bounds.max()) * float(matrix.diagonal.mean()) > _UNSCALED
     steps_a_row = _STEPS_AN_UNSCALED_ROW if is_unscaled else _STEPS_A_ROW
     solver = _Solver(settings, room, steps_a_row * len(signs))
+    if len(signs) <= _MAX_INTERIOR_ROWS:
+        solver.pause_at = len(signs) ** 3 + _INTERIOR_OVERHEAD
     highest, lowest = solver.optimise(matrix, state, settings.tolerance)
+    if highest - lowest >= settings.tolerance and solver.has_spent(solver.pause_at):
+        solver.pause_at, kernel = np.inf, matrix.whole()
+        if optimum := solve_interior(kernel, signs, bounds):
+            residuals = signs - np.einsum("ij,j->i", kernel, optimum.coefficients)
+            state = _new_state(optimum.coefficients, residuals, lower, upper, matrix.diagonal)
+            if not optimum.is_precise:  # rounding is in the way, which more steps cannot help
+                solver.settings = settings._replace(patience=2 * solver.work)
+        highest, lowest = solver.optimise(matrix, state, settings.tolerance)
     is_free = _are_free(state)
     intercept = state.residuals[is_free].mean() if is_free.any() else (highest + lowest) / 2
     has_converged = highest - lowest < settings.tolerance
@@ -73,6 +89,11 @@ class _Solver:
     ample_steps: int
     steps: int = 0
     work: int = 0
+    pause_at: float = np.inf  # in work
+
+    def has_spent(self, work: float) -> bool:
+        """Whether the steps have cost more than this, and more than a sound problem takes."""
+        return self.work > work and self.steps > self.ample_steps
 
     def optimise(
         self, matrix: KernelMatrix, state: DualState, tolerance: float
@@ -94,10 +115,11 @@ class _Solver:
                     cache, steps_before = _new_cache(self.room, count), self.steps
 
     def _steps_left(self) -> int:
+        if self.has_spent(self.pause_at):
+            return 0
         if self.settings.max_steps is not None:
             return self.settings.max_steps - self.steps
-        is_hopeless = self.work > self.settings.patience and self.steps > self.ample_steps
-        return 0 if is_hopeless else _STEPS_A_ROUND
+        return 0 if self.has_spent(self.settings.patience) else _STEPS_A_ROUND
 
     def _run_round(
         self, matrix: KernelMatrix, state: DualState, cache: ColumnCache, tolerance: float

@@ -1,5 +1,6 @@
 """One against one: a two-class problem for each pair of classes, side by side on threads."""
 
+import math
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -47,7 +48,8 @@ class Trainer:
         """`bounds` are each row's C. A row whose bound is 0 takes no part."""
         groups = [np.flatnonzero((self.labels == c) & (bounds > 0)) for c in range(self.n_classes)]
         pairs = list(zip(*class_pairs(self.n_classes), strict=True))
-        settings = settings._replace(patience=settings.patience / len(pairs))
+        n_solved = math.comb(sum(len(group) > 0 for group in groups), 2)
+        settings = settings._replace(patience=settings.patience / n_solved)
         # With few pairs, the threads share each block of kernel values instead.
         side_by_side = min(self.threads, len(pairs)) if 2 * len(pairs) > self.threads else 1
         rooms = self._rooms(side_by_side, sum(sorted(map(len, groups))[-2:]))
@@ -99,4 +101,6 @@ class Trainer:
         vectors = None if isinstance(self.kernel, Precomputed) else self.rows[support]
         if vectors is not None and is_linear(self.kernel):  # it was solved around a centre
             intercepts -= shift_of(linear_weights(vectors, counts, coefficients), self._frame)
-        return Machine(self.kernel, support, vectors, counts, coefficients, intercepts)
+        return Machine(
+            self.kernel, support, vectors, counts, coefficients, intercepts, zero_votes_second=True
+        )

@@ -29,6 +29,7 @@ def _store(model: SVC) -> State:
         "counts": machine.counts,
         "coefficients": machine.coefficients,
         "intercepts": machine.intercepts,
+        "zero_votes_second": machine.zero_votes_second,
         "gamma": model._gamma,
         "classes": model.classes_,
         "class_factors": model.class_weight_,
@@ -62,6 +63,7 @@ def _restore(model: SVC, state: Fields) -> None:
         counts,
         np.array(state.array("coefficients", "f", n_classes - 1, len(support)), np.float64),
         np.array(state.array("intercepts", "f", n_pairs), np.float64),
+        bool(state.get("zero_votes_second", bool | None)),
     )
     trained = Trained(machine, state.array("steps", "i", n_pairs), state.get("converged", bool))
     factors = state.array("class_factors", "f", n_classes)
