@@ -148,6 +148,7 @@ def test_an_influence_is_the_rows_share_times_its_unusual_part():
         {"bandwidth": 0.03, "kernel": "gaussian"},
     ],
 )
+@pytest.mark.filterwarnings("ignore:The local fit is unstable")
 def test_every_way_to_find_candidates_gives_the_same_bits(monkeypatch, settings, seed):
     X, y, weights, queries = sample(700, 1 + seed % 2, seed)
     X = X.round(1) if seed > 1 else X

@@ -86,9 +86,9 @@ def test_beyond_the_bandwidth_the_nearest_row_answers(kernel):
     assert_allclose(model.predict([[-1e4], [1e6]]), [0, 29**2], atol=1e-9)
 
 
-def test_a_neighbourhood_without_weight_gives_way_to_rows_that_have_some():
+def test_rows_without_weight_give_way_to_rows_that_have_some():
     weights = np.abs(GRID[:, 0] - 15) > 8
-    model = LocalRegressor(0.2).fit(GRID, np.where(weights, 2 * GRID[:, 0], -999), weights)
+    model = LocalRegressor(0.5).fit(GRID, np.where(weights, 2 * GRID[:, 0], -999), weights)
     assert_allclose(model.predict([[15], [14]]), [30, 28])
 
 

@@ -56,6 +56,7 @@ def test_a_centre_at_each_row_matches_a_plain_solve_and_a_refit_for_each_row(ker
 
 @pytest.mark.parametrize("alpha", [0, 0.2])
 @pytest.mark.parametrize("kernel", WITH_WIDTH)
+@pytest.mark.filterwarnings("ignore:Between the training rows")  # noise at alpha=0 does swing
 def test_a_width_for_each_row(kernel, alpha):
     model = RBFNetworkRegressor(kernel=kernel, width=WIDTHS, alpha=alpha).fit(X, Y, WEIGHTS)
     expected = at_each_row(X, Y, QUERIES, kernel, WIDTHS, alpha, WEIGHTS)
@@ -72,6 +73,7 @@ def test_a_width_for_each_row(kernel, alpha):
     ("kernel", "width"),
     [(kernel, 1.3) for kernel in SHAPES] + [(kernel, WIDTHS[:12]) for kernel in WITH_WIDTH],
 )
+@pytest.mark.filterwarnings("ignore:Between the training rows")  # noise at alpha=0 does swing
 def test_given_centres_match_least_squares_and_a_refit_for_each_row(
     kernel, width, alpha, monkeypatch
 ):

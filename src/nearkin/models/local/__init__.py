@@ -9,5 +9,5 @@ A prediction takes four steps, a tile of queries at a time:
 
 ``fits`` joins the last two in one kernel, and ``smoother`` joins all four. ``residuals`` (robust
 weights, standard errors) and ``selection`` (the span and the penalty) are passes of a smoother over
-its own rows.
+its own rows. ``stability`` warns of fits that have gone wild.
 """

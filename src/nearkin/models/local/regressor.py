@@ -1,9 +1,10 @@
 """The estimator for locally weighted regression."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,19 +13,39 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array, Floats, NearkinWarning, Positions, RowError
+from nearkin._jit.threads import thread_count
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models import targets
 from nearkin.models.explaining import Cases, Explains, Origin, Queries
+from nearkin.models.far_values import warn_of_far_targets, warn_of_far_values
 from nearkin.models.inputs import METRIC_CONSTRAINTS, read_queries, read_rows, tag_inputs
-from nearkin.models.local import residuals, selection
+from nearkin.models.local import residuals, selection, stability
 from nearkin.models.local.settings import Settings
 from nearkin.models.local.smoother import Batch, Smoothed, Smoother
 from nearkin.models.local.space import Space
 from nearkin.models.local.terms import Terms
 from nearkin.models.local.window import KERNEL_NAMES, Kernel
 from nearkin.search import Searcher
+from nearkin.search.checks import checked_points
 from nearkin.tables import SCALINGS
+
+
+class _Question(NamedTuple):
+    """Some queries, and the smoother that answers them, without its robust weights."""
+
+    plain: Smoother
+    points: Points
+    skip: Positions | None = None  # the row that each query leaves out
+    places: Any = None  # their positions among all queries, if there are several questions
+
+
+def _gathered(questions: list[_Question], answer: Callable[[_Question], Floats]) -> Floats:
+    """The answers to all questions, in the order of the queries."""
+    if len(questions) == 1:
+        return answer(questions[0])
+    order = np.argsort(np.concatenate([each.places for each in questions]))
+    return np.concatenate([answer(each) for each in questions])[order]
 
 
 class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -59,7 +80,7 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
         The span in use; None with `n_neighbors` or `bandwidth`.
     alpha_ : float
     robust_weights_ : ndarray of shape (n_samples,) or None
-        From 1 down to 0 for an outlier; None without `robust_iterations`.
+        From 1 down to 0 for an outlier, or a row of weight 0; None without `robust_iterations`.
     n_samples_fit_, n_features_in_, feature_names_in_
 
     Examples
@@ -84,6 +105,7 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
         "copy": ["boolean"],
     }
     _score_scale = "prediction"
+    _counts_weight_zero = False  # True only while a file of 0.1.0 is loaded
 
     def __init__(
         self,
@@ -125,7 +147,7 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each row's weight, and for standard errors is the inverse of its variance.
-            It does not change who the neighbours are.
+            A row of weight 0 is left out; other weights do not change who the neighbours are.
         """
         self._validate_params()
         self.__dict__.pop("_smoother", None)  # a fit that fails leaves no model
@@ -141,12 +163,17 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
         self._settings = settings = Settings.of(self)
         settings.check(len(rows), values.shape[1])
 
-        self._space, rows = Space.of(rows, metric, self.scaling, self.n_jobs, self.copy)
-        terms = Terms.of(rows, values, self.degree, metric)
+        kept = np.arange(len(rows))
+        if weights is not None and not self._counts_weight_zero:
+            kept = np.flatnonzero(weights)
+        self._space, rows = Space.of(rows, kept, metric, self.scaling, self.n_jobs, self.copy)
+        warn_of_far_values(self, self._space.rows, metric, weights)
+        warn_of_far_targets(values, weights, codes_only=bool(self.robust_iterations))
+        terms = Terms.of(rows, values[kept], self.degree, metric)
         self._searcher = Searcher(rows, metric, n_jobs=self.n_jobs, copy=False)
         self._targets, self._sample_weight = values.reshape(given.shape), weights
-        self.n_samples_fit_, self._noise = len(rows), dict[str, Floats]()
-        relative = None if weights is None else weights / weights.max()
+        self.n_samples_fit_, self._noise = len(values), dict[str, Floats]()
+        relative = None if weights is None else weights[kept] / weights.max()
         window = settings.window(1.0, len(rows))
         self._smoother = self._learned(
             Smoother(self._searcher, rows, terms, window, (0.0,), relative, self.n_jobs)
@@ -164,8 +191,18 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
             smoother = replace(plain, window=window, alphas=(self.alpha_,))
             if settings.robust_iterations:
                 robustness = residuals.robustness_weights(smoother, settings.robust_iterations)
-        self.robust_weights_ = robustness
+        self.robust_weights_ = None
+        if robustness is not None:
+            self.robust_weights_ = np.zeros(self.n_samples_fit_)
+            self.robust_weights_[self._space.kept] = robustness
+            stability.warn_of_rejected_features(smoother, robustness, self._space.kept)
         return smoother
+
+    @property
+    def _robustness(self) -> Floats | None:
+        """The robust weights of the smoother's rows."""
+        weights = self.robust_weights_
+        return weights if weights is None or self._space.is_whole else weights[self._space.kept]
 
     def predict(self, X: ArrayLike | None, return_std: bool = False) -> Any:
         """The local fit at each query.
@@ -184,15 +221,16 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
         standard_errors : ndarray of the same shape
             Only with `return_std`.
         """
-        plain, points, skip = self._question(X)
-        units = plain.terms.target_units
-        fits = self._in_units(self._smoothed(plain, points, skip).values[:, 0], units)
+        questions = self._questions(X)
+        units = self._smoother.terms.target_units
+        values = _gathered(questions, lambda each: self._smoothed(each).values[:, 0])
+        fits = self._in_units(values, units)
+        if X is not None:
+            plain, points, *_ = questions[0]
+            stability.warn_of_swings(plain, self._robustness, points, values, self._noise_variances)
         if not return_std:
             return fits
-        if "variances" not in self._noise:
-            whole = replace(self._smoother, n_jobs=self.n_jobs)
-            self._noise["variances"] = residuals.noise_variances(whole, self.robust_weights_)
-        if np.isnan(noise := self._noise["variances"]).any():
+        if np.isnan(noise := self._noise_variances()).any():
             warnings.warn(
                 "The fit passes through every training row, so the noise is unknown and standard "
                 "errors are NaN. Widen the neighbourhood, or lower the degree.",
@@ -200,70 +238,91 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
                 stacklevel=2,
             )
             return fits, np.full(fits.shape, np.nan)
-        factors = residuals.variance_factors(plain, self.robust_weights_, points, skip)
+        factors = _gathered(
+            questions,
+            lambda each: residuals.variance_factors(
+                each.plain, self._robustness, each.points, each.skip
+            ),
+        )
         return fits, self._in_units(np.sqrt(factors)[:, None], np.sqrt(noise) * units)
+
+    def _noise_variances(self) -> Floats:
+        if "variances" not in self._noise:
+            whole = replace(self._smoother, n_jobs=self.n_jobs)
+            self._noise["variances"] = residuals.noise_variances(whole, self._robustness)
+        return self._noise["variances"]
 
     def predict_gradient(self, X: ArrayLike | None) -> Floats:
         """The slopes of the local polynomial at each query, in the units of X and y.
 
         The shape is (n_queries, n_features), or (n_queries, n_outputs, n_features).
         """
-        plain, points, skip = self._question(X)
+        questions = self._questions(X)
         if self._settings.degree == 0:
             raise ValueError("A local fit of degree=0 has no slopes. Fit with degree=1 or 2.")
-        terms, found = plain.terms, self._smoothed(plain, points, skip, wants_slopes=True).slopes
+        terms = self._smoother.terms
+        found = _gathered(questions, lambda each: self._smoothed(each, wants_slopes=True).slopes)
         slopes = np.zeros((*found.shape[:2], self.n_features_in_))
         slopes[:, :, terms.columns] = found / terms.column_units
         return self._in_units(slopes, terms.target_units[:, None] * self._space.stretch)
 
     def _influence(self, X: ArrayLike, columns: Array) -> tuple[Floats, Floats]:
         """Each training row's part in each query's prediction, beyond the mean target."""
-        plain, points, _ = self._question(X)
+        (plain, points, *_), kept = self._questions(X)[0], self._space.kept
         hat = np.zeros((len(points), self.n_samples_fit_))
 
         def read(batch: Batch) -> None:
-            hat[batch.queries[:, None], batch.rows] = batch.fits.hat
+            hat[batch.queries[:, None], kept[batch.rows]] = batch.fits.hat
 
-        residuals.with_robustness(plain, self.robust_weights_).visit(points, read)
+        residuals.with_robustness(plain, self._robustness).visit(points, read)
         values = self._targets.reshape(self.n_samples_fit_, -1)
-        means = np.average(values, axis=0, weights=plain.row_weights)
+        means = np.average(values[kept], axis=0, weights=plain.row_weights)
         return hat * (values - means).T[columns], means[columns]
 
     def _cases(self) -> Cases:
-        return Cases(self._searcher, self._targets, self._space.rows)
+        rows, kept = self._space.rows, self._space.kept
+        if self._space.is_whole:
+            return Cases(self._searcher, self._targets, rows)
+        return Cases(self._searcher, self._targets[kept], rows[kept], positions=kept)
+
+    def _read_queries(self, X: Any) -> Points:
+        metric = self._searcher.metric
+        queries = read_queries(self, X, metric)
+        if self._space.has_row_columns and not self._space.is_whole:  # wider than the searcher's
+            return checked_points(queries, "queries", metric, thread_count(self.n_jobs))
+        return self._searcher.checked(queries)
 
     def _explained_queries(self, X: Any) -> Queries:
-        metric = self._searcher.metric
-        given = self._searcher.checked(read_queries(self, X, metric))
+        metric, given = self._searcher.metric, self._read_queries(X)
         return Queries.plain(self, X, given, metric)._replace(points=self._space.scaled(given))
 
-    def _question(self, X: ArrayLike | None) -> tuple[Smoother, Points, Positions | None]:
-        """The smoother without robust weights, the queries, and the row that each leaves out."""
+    def _questions(self, X: ArrayLike | None) -> list[_Question]:
+        """One for X. For None, one for the rows that have weight and one for any others."""
         check_is_fitted(self)
-        smoother = replace(self._smoother, n_jobs=self.n_jobs)
+        smoother, space = replace(self._smoother, n_jobs=self.n_jobs), self._space
         if X is not None:
-            queries = self._searcher.checked(read_queries(self, X, self._searcher.metric))
-            return smoother, self._space.scaled(queries), None
+            return [_Question(smoother, space.scaled(self._read_queries(X)))]
         n_others, k = self.n_samples_fit_ - 1, self._settings.n_neighbors
-        if residuals.with_robustness(smoother, self.robust_weights_).n_weighted < 2:
+        if residuals.with_robustness(smoother, self._robustness).n_weighted < 2:
             raise ValueError("Leave-one-out needs two training rows with a weight above 0.")
         if k is not None and k > n_others:
             raise ValueError(f"Cannot find n_neighbors = {k} among the n = {n_others} other rows.")
-        window = self._settings.window(self.span_, n_others)
-        return replace(smoother, window=window), smoother.rows, np.arange(self.n_samples_fit_)
+        narrower = replace(smoother, window=self._settings.window(self.span_, len(space.kept) - 1))
+        questions = [_Question(narrower, smoother.rows, np.arange(len(space.kept)), space.kept)]
+        if not space.is_whole:
+            others = np.setdiff1d(np.arange(self.n_samples_fit_), space.kept)
+            questions.append(_Question(smoother, space.scaled(space.rows[others]), None, others))
+        return questions
 
-    def _smoothed(
-        self, plain: Smoother, points: Points, skip: Positions | None, wants_slopes: bool = False
-    ) -> Smoothed:
-        found = residuals.with_robustness(plain, self.robust_weights_).at(
-            points, skip, wants_slopes
-        )
+    def _smoothed(self, question: _Question, wants_slopes: bool = False) -> Smoothed:
+        smoother = residuals.with_robustness(question.plain, self._robustness)
+        found = smoother.at(question.points, question.skip, wants_slopes)
         if found.has_lost:
             warnings.warn(
                 "Some queries are infinitely far from every training row that has a weight, and "
                 "get a fit in which distance plays no part. Check them for gaps, or change metric.",
                 NearkinWarning,
-                stacklevel=3,
+                stacklevel=5,
             )
         return found
 

@@ -33,7 +33,7 @@ def robustness_weights(smoother: Smoother, iterations: int) -> Floats:
     for _ in range(iterations):
         sizes = np.abs(_residuals(with_robustness(smoother, robustness))[:, 0])
         scaled = sizes / _outlier_limit(
-            sizes[counts], None if robustness is None else robustness[counts]
+            smoother, sizes[counts], None if robustness is None else robustness[counts]
         )
         robustness = np.square(1 - np.square(np.minimum(scaled, 1)))
         robustness[scaled <= 0.001], robustness[scaled > 0.999] = 1, 0
@@ -76,16 +76,17 @@ def variance_factors(
     return factors
 
 
-def _outlier_limit(sizes: Floats, robustness: Floats | None) -> float:
+def _outlier_limit(smoother: Smoother, sizes: Floats, robustness: Floats | None) -> float:
     """Six median residuals.
 
     Where most rows are fitted exactly, as in a long run of zeros, that would make an outlier of
     every row with any noise. The median is then of the other rows, less those already rejected.
     """
-    if (median := float(np.median(sizes))) > _ROUNDING:
+    rounding = _ROUNDING * smoother.terms.target_size
+    if (median := float(np.median(sizes))) > rounding:
         return 6 * median
-    noisy = sizes[(sizes > _ROUNDING) & (robustness is None or robustness > 0)]
-    return 6 * (float(np.median(noisy)) if len(noisy) else _ROUNDING)
+    noisy = sizes[(sizes > rounding) & (robustness is None or robustness > 0)]
+    return 6 * (float(np.median(noisy)) if len(noisy) else rounding)
 
 
 def _own_weights(smoother: Smoother) -> Floats:
@@ -102,7 +103,7 @@ def _pseudovalues(smoother: Smoother, robustness: Floats) -> Floats:
     residuals = _residuals(with_robustness(smoother, robustness))[:, 0]
     counts = weights > 0
     sizes = (np.abs(residuals) * np.sqrt(weights))[counts]
-    limit = _outlier_limit(sizes, robustness[counts])
+    limit = _outlier_limit(smoother, sizes, robustness[counts])
     # The biweight's influence function has this slope at each residual.
     slopes = (1 - 5 * np.square(sizes / limit)) * np.sqrt(robustness[counts])
     return smoother.terms.targets + (residuals * (robustness / slopes.mean() - 1))[:, None]

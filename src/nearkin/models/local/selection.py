@@ -86,4 +86,5 @@ def _errors(smoother: Smoother, scored: Positions) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
         squares = np.square((values - terms.targets[scored, None]) * sizes).sum(axis=2)
         errors = np.average(squares, axis=0, weights=None if weights is None else weights[scored])
-    return np.maximum(np.nan_to_num(errors, nan=np.inf, posinf=1e300), _ROUNDING)
+    rounding = _ROUNDING * terms.target_size**2
+    return np.maximum(np.nan_to_num(errors, nan=np.inf, posinf=1e300), rounding)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from nearkin._base import Floats
+from nearkin._base import Floats, Positions
 from nearkin._jit.threads import thread_count
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
@@ -15,17 +15,31 @@ from nearkin.tables import Scaler, check_scaling, fit_scaler
 
 @dataclass(frozen=True, eq=False)
 class Space:
+    """All training rows as they were given, which of them take part, and their scaling."""
+
     rows: Points
+    kept: Positions
     scaler: Scaler | None
+    has_row_columns: bool  # whether points hold a distance to each training row
 
     @classmethod
     def of(
-        cls, rows: Points, metric: Metric, scaling: str | None, n_jobs: int | None, copy: bool
+        cls,
+        rows: Points,
+        kept: Positions,
+        metric: Metric,
+        scaling: str | None,
+        n_jobs: int | None,
+        copy: bool,
     ) -> tuple[Self, Points]:
-        """The space, and the checked rows in it."""
+        """The space, and the checked rows in it that are `kept`."""
         rows = checked_points(rows, "training rows", metric, thread_count(n_jobs), copy)
+        used = rows if len(kept) == len(rows) else rows[kept]
         if check_scaling(scaling) == "none":
-            return cls(rows, None), rows
+            if has_row_columns := metric.takes is Input.DISTANCES:
+                metric.fitted(rows)  # checks that the matrix is square
+            space = cls(rows, kept, None, has_row_columns)
+            return space, space.scaled(used)
         if isinstance(rows, SparseRows):
             raise ValueError(
                 f"scaling={scaling!r} would make the sparse rows dense. Use scaling=None, or give "
@@ -36,10 +50,18 @@ class Space:
                 f"metric={metric.name!r} needs its input as it is, not shifted and scaled. Use "
                 "scaling=None."
             )
-        space = cls(rows, fit_scaler(rows, scaling))
-        return space, space.scaled(rows)
+        space = cls(rows, kept, fit_scaler(dense(used), scaling), has_row_columns=False)
+        return space, space.scaled(used)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.kept) == len(self.rows)
 
     def scaled(self, points: Points) -> Points:
+        if self.has_row_columns and not self.is_whole:
+            if isinstance(points, SparseRows):
+                return SparseRows.of(points.matrix[:, self.kept])
+            return points.take(self.kept, axis=1)
         if self.scaler is None:
             return points
         return self.scaler.apply(dense(points).astype(np.float64, copy=False))

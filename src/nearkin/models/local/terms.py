@@ -8,6 +8,7 @@ Each column and target is divided by a power of two, which is exact and keeps pr
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from nearkin.metrics.points import Points, SparseRows, dense
 LANES = 8
 MOST_TERMS = 1000  # a query costs their cube
 _MOST_CELLS_FROM_SPARSE = 1 << 28
+_MAX_SIZE_PER_MEDIAN = 1e3
 
 
 class Layout(NamedTuple):
@@ -75,6 +77,18 @@ class Terms:
     def targets(self) -> Floats:
         """In the table's units, in which their squares cannot overflow."""
         return self.table[:, self.layout.targets : self.layout.products]
+
+    @cached_property
+    def target_size(self) -> float:
+        """The size to which rounding is relative: 1, unless one fill value dwarfs the targets."""
+        sizes = np.abs(self.targets[self.targets != 0])
+        return min(1.0, _MAX_SIZE_PER_MEDIAN * float(np.median(sizes))) if len(sizes) else 1.0
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The least and the greatest of each entry of the table's lines."""
+        lines = self.table[:, : self.layout.products]
+        return lines.min(axis=0), lines.max(axis=0)
 
     def with_targets(self, targets: Floats) -> Self:
         """With other targets, given in the table's units."""

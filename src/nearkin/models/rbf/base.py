@@ -18,6 +18,7 @@ from nearkin._jit.threads import thread_count
 from nearkin.metrics import Input, Metric, make_metric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.explaining import Cases, Explains, Origin, Queries
+from nearkin.models.far_values import warn_of_far_values
 from nearkin.models.inputs import METRIC_CONSTRAINTS, read_queries, read_rows, tag_inputs
 from nearkin.models.rbf import placing
 from nearkin.models.rbf.choosing import Wishes
@@ -34,6 +35,10 @@ _DENSE_MATRICES, _SUBSET_MATRICES = 3, 7  # of centres x centres, at the peak
 
 # Only `explain` searches the rows, so the index is built on first use, and is never pickled.
 _SEARCHERS: WeakKeyDictionary[Fit, Searcher] = WeakKeyDictionary()
+
+
+def _weighted_rows(weights: Floats) -> Positions:
+    return np.flatnonzero(weights > 1e-200 * weights.max())
 
 
 class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
@@ -89,9 +94,16 @@ class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
             require_valid(KERNELS[self.kernel], metric, metric.roundness)
         self._origin = Origin.of(X)
         rows, metric = read_rows(self, X, metric)
-        rows = self._checked(rows, "training rows", metric, copy)
-        self._metric = metric.fitted(rows)
-        return rows
+        self._metric = metric
+        return self._checked(rows, "training rows", metric, copy)
+
+    def _fit_metric(self, rows: Points, weights: Floats | None) -> None:
+        """Let the distance learn its scales, from the rows that have weight."""
+        kept = np.arange(len(rows)) if weights is None else _weighted_rows(weights)
+        self._skips_weight_zero = (
+            len(kept) < len(rows) and self._metric.takes is not Input.DISTANCES
+        )
+        self._metric = self._metric.fitted(rows[kept] if self._skips_weight_zero else rows)
 
     def _checked(self, points: Points, what: str, metric: Metric, copy: bool = False) -> Points:
         if isinstance(points, SparseRows) and metric.takes is Input.DISTANCES:
@@ -106,7 +118,7 @@ class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
     ) -> tuple[Sample, Units]:
         kernel, metric = KERNELS[self.kernel], self._metric
         weights = np.ones(len(rows)) if weights is None else weights
-        positions = np.flatnonzero(weights > 1e-200 * weights.max())
+        positions = _weighted_rows(weights)
         if len(positions) < len(rows):
             targets, weights = targets[positions], weights[positions]
         if kernel.is_spline and isinstance(rows, SparseRows):
@@ -122,11 +134,14 @@ class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
 
     def _train(self, rows: Points, targets: Floats, weights: Floats | None) -> Fit:
         random = check_random_state(self.random_state)
+        warn_of_far_values(self, rows, self._metric, weights)
+        self._fit_metric(rows, weights)
+        sample, units = self._sample(rows, targets, weights)
         if self._metric.roundness is None:
-            some = np.unique(np.linspace(0, len(rows) - 1, _ROWS_TO_OBSERVE).astype(np.int64))
+            picks = np.linspace(0, len(sample) - 1, _ROWS_TO_OBSERVE).astype(np.int64)
+            some = sample.positions[np.unique(picks)]
             distances = Centres.at(rows, some, self._metric).distances(rows[some], self.n_jobs)
             require_valid(KERNELS[self.kernel], self._metric, observed_roundness(distances))
-        sample, units = self._sample(rows, targets, weights)
         centres = self._place(sample, random)
         wishes = self._wishes(len(rows) if centres is None else len(centres))
         if centres is None and wishes.stretch is not None:
@@ -222,12 +237,14 @@ class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
         return self._fit.from_others(np.arange(self.n_samples_fit_), self.n_jobs)
 
     def _cases_with(self, targets: Array) -> Cases:
-        fit = self._fit
+        fit, rows, positions = self._fit, self._fit.sample.rows, self._fit.sample.positions
+        is_whole = len(positions) == len(rows) or self._metric.takes is Input.DISTANCES
         if fit not in _SEARCHERS:
-            _SEARCHERS[fit] = Searcher(
-                fit.sample.rows, self._metric, n_jobs=self.n_jobs, copy=False
-            )
-        return Cases(_SEARCHERS[fit], targets)
+            rows = rows if is_whole else rows[positions]
+            _SEARCHERS[fit] = Searcher(rows, self._metric, n_jobs=self.n_jobs, copy=False)
+        if is_whole:
+            return Cases(_SEARCHERS[fit], targets)
+        return Cases(_SEARCHERS[fit], targets[positions], positions=positions)
 
     def _explained_queries(self, X: Any) -> Queries:
         return Queries.plain(self, X, self._check_queries(X), self._metric)

@@ -108,10 +108,11 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
 
         judges = fit.sample.part(_ROWS_TO_CALIBRATE, check_random_state(self.random_state))
         all_scores = self._split(fit.from_others(judges.positions, self.n_jobs))
-        self._links = [
-            fit_link(scores, codes[judges.positions], judges.weights)
-            for scores, codes in zip(all_scores, self._codes, strict=True)
-        ]
+        self._links = []
+        for scores, codes in zip(all_scores, self._codes, strict=True):
+            is_present = np.bincount(codes[fit.sample.positions], minlength=scores.shape[1]) > 0
+            link = fit_link(scores, codes[judges.positions], judges.weights, is_present)
+            self._links.append(link)
         self._keep(fit)
         return self
 

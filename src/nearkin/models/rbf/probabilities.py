@@ -20,15 +20,25 @@ _LOG_START = np.log([1.5, 0.1])
 class Link(NamedTuple):
     power: float
     softness: float  # scores this near 0 are bent
+    absent: tuple[int, ...] = ()  # the classes with no row of any weight, whose probability is 0
 
     def probabilities(self, scores: Floats) -> Floats:
         """Scores and the result are (m, classes)."""
         # The log of (u + sqrt(1 + u²)), which is 2u far above 0 and -1 / 2u far below.
-        return softmax(self.power * np.arcsinh(scores / self.softness), axis=1)
+        logits = self.power * np.arcsinh(scores / self.softness)
+        logits[:, list(self.absent)] = -np.inf
+        return softmax(logits, axis=1)
 
 
-def fit_link(scores: Floats, labels: Array, weights: Floats) -> Link:
-    """From held-out `scores` (n, classes), and each row's class as a position."""
+def fit_link(
+    scores: Floats, labels: Array, weights: Floats, is_present: Array | None = None
+) -> Link:
+    """From held-out `scores` (n, classes), and each row's class as a position.
+
+    `is_present` marks the classes that have a training row with weight; by default, all have.
+    """
+    is_present = np.ones(scores.shape[1], bool) if is_present is None else is_present
+    scores, labels = scores[:, is_present], (np.cumsum(is_present) - 1)[labels]
     count, n_classes = scores.shape
     shares = (weights / weights.sum())[:, None]
     # As in Platt's method, rows that the scores separate perfectly do not claim certainty.
@@ -47,4 +57,5 @@ def fit_link(scores: Floats, labels: Array, weights: Floats) -> Link:
         return -float((shares * targets * log_shares).sum()), gradient
 
     best = minimize(loss, _LOG_START, jac=True, method="L-BFGS-B", bounds=_LOG_BOUNDS).x
-    return Link(*np.exp(best).tolist())
+    power, softness = np.exp(best).tolist()
+    return Link(power, softness, tuple(np.flatnonzero(~is_present).tolist()))

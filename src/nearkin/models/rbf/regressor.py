@@ -8,7 +8,9 @@ from sklearn.base import RegressorMixin
 from nearkin._base import Floats
 from nearkin.models import targets
 from nearkin.models.explaining import Cases
+from nearkin.models.far_values import warn_of_far_targets
 from nearkin.models.rbf.base import RBFNetwork
+from nearkin.models.rbf.swings import warn_of_swings
 
 
 class RBFNetworkRegressor(RegressorMixin, RBFNetwork):
@@ -95,7 +97,10 @@ class RBFNetworkRegressor(RegressorMixin, RBFNetwork):
         """
         rows = self._check_rows(X)
         numbers = self._read_targets(y, sample_weight, len(rows))
-        self._keep(self._train(rows, numbers, self._sample_weight), self._targets.ndim == 1)
+        warn_of_far_targets(numbers, self._sample_weight)
+        fit = self._train(rows, numbers, self._sample_weight)
+        self._keep(fit, self._targets.ndim == 1)
+        warn_of_swings(fit)
         return self
 
     def _read_targets(self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int) -> Floats:

@@ -10,6 +10,7 @@ from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
 from nearkin.storage.forms.targets import restore_sample_weight
+from nearkin.tables.extremes import already_checked
 
 
 def _store(model: LocalRegressor) -> State:
@@ -22,6 +23,7 @@ def _store(model: LocalRegressor) -> State:
         **store_rows(model, rows),
         "targets": targets,
         "sample_weight": weights,
+        **({} if model._space.is_whole else {"skips_weight_zero": True}),
         "span": model.span_,
         "alpha": model.alpha_,
         "robust_weights": model.robust_weights_,
@@ -36,14 +38,18 @@ def _restore(model: LocalRegressor, state: Fields) -> None:
     weights = restore_sample_weight(state)
     # With nothing left to choose or to reweigh, a fit only checks and indexes the rows.
     model.set_params(span=span, alpha=alpha, robust_iterations=0)
-    fit_on_stored_rows(model, state, state.get("targets", np.ndarray), weights)
+    # In a file of 0.1.0, rows of weight 0 count in the scaling and as neighbors.
+    model._counts_weight_zero = not state.get("skips_weight_zero", bool | None)
+    with already_checked():
+        fit_on_stored_rows(model, state, state.get("targets", np.ndarray), weights)
+    del model._counts_weight_zero
     model.set_params(**asked._asdict())._settings = asked
     asked.check(model.n_samples_fit_, math.prod(model._targets.shape[1:]))
     if asked.robust_iterations:
         robustness = state.array("robust_weights", "f", model.n_samples_fit_).astype(np.float64)
         require(robustness.min() >= 0 and robustness.max() <= 1, "a robust weight is out of range")
-        own = model._smoother.row_weights
-        require((robustness if own is None else robustness * own).any(), "no row has a weight")
+        combined = robustness if weights is None else robustness * weights
+        require(combined.any(), "no row has a weight")
         model.robust_weights_ = robustness
 
 

@@ -36,6 +36,7 @@ def _store(model: Any) -> State:
         **stored.store_names(model),
         **stored.store_learned(model._metric),
         "sample_weight": model._sample_weight,
+        **({"skips_weight_zero": True} if model._skips_weight_zero else {}),
         "centers": (
             stored.store_points(network.centres.points)
             if positions is None
@@ -67,6 +68,8 @@ def _restore_rows(model: RBFNetwork, state: Fields) -> Points:
 def _restore_fit(
     model: RBFNetwork, state: Fields, rows: Points, targets: Floats, weights: Floats | None
 ) -> Fit:
+    # In a file of 0.1.0, the distance learned from the rows of weight 0 too.
+    model._fit_metric(rows, weights if state.get("skips_weight_zero", bool | None) else None)
     centres, outputs = _restore_centres(model, state.part("centers"), rows), targets.shape[1]
     widths = state.get("width", float | np.ndarray)
     if isinstance(widths, np.ndarray):
@@ -127,10 +130,24 @@ def _restore_regressor(model: RBFNetworkRegressor, state: Fields) -> None:
 
 def _store_classifier(model: RBFNetworkClassifier) -> State:
     outputs = [
-        {"classes": classes, "codes": codes, "power": link.power, "softness": link.softness}
+        {
+            "classes": classes,
+            "codes": codes,
+            "power": link.power,
+            "softness": link.softness,
+            **({"absent": list(link.absent)} if link.absent else {}),
+        }
         for classes, codes, link in zip(model._classes, model._codes, model._links, strict=True)
     ]
     return {**_store(model), "outputs": outputs}
+
+
+def _restore_link(state: Fields, n_classes: int) -> Link:
+    power, softness = state.get("power", float), state.get("softness", float)
+    absent = tuple(state.items("absent", int)) if state.has("absent") else ()
+    require(1e-9 < power < 1e9 and 1e-9 < softness < 1e9, "a link is wrong")
+    require(set(absent) < set(range(n_classes)), "the classes without weight are wrong")
+    return Link(power, softness, absent)
 
 
 def _restore_classifier(model: RBFNetworkClassifier, state: Fields) -> None:
@@ -138,8 +155,7 @@ def _restore_classifier(model: RBFNetworkClassifier, state: Fields) -> None:
     outputs = [Fields(output) for output in state.items("outputs", dict)]
     require(outputs, "there are no classes")
     coded = [restore_coded_labels(output, len(rows)) for output in outputs]
-    model._links = [Link(each.get("power", float), each.get("softness", float)) for each in outputs]
-    require(all(1e-9 < value < 1e9 for link in model._links for value in link), "a link is wrong")
+    model._links = list(map(_restore_link, outputs, (len(classes) for classes, _ in coded)))
     model._sample_weight = check_sample_weight(restore_sample_weight(state), len(rows))
     one_hot = model._encode([classes for classes, _ in coded], [codes for _, codes in coded])
     model._keep(_restore_fit(model, state, rows, one_hot, model._sample_weight))
