@@ -15,7 +15,9 @@ class EmulatedVnni(NamedTuple):
 def _call_or_emulate(builder, name, result, *arguments):
     if name != "vpdpbusd":
         return vectors.call_llvm(builder, name, result, *arguments)
-    total, unsigned, signed = arguments
+    total, *words = arguments
+    as_bytes = ir.VectorType(ir.IntType(8), 4 * total.type.count)
+    unsigned, signed = (builder.bitcast(each, as_bytes) for each in words)
     wide = ir.VectorType(vectors.INT32, unsigned.type.count)
     products = builder.mul(builder.zext(unsigned, wide), builder.sext(signed, wide))
     for byte in range(4):

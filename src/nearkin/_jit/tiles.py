@@ -123,8 +123,9 @@ class _Registers:
 
     def add_products(self, total: Any, query: Any, rows: Any) -> Any:
         if self.uses.dot_of_four:
-            total = self.view(total, 32)
-            return call_llvm(self.builder, self.uses.dot_of_four, total.type, total, query, rows)
+            # Older LLVM declares these bytes as 32-bit lanes. Newer LLVM upgrades such a call.
+            operands = (self.view(value, 32) for value in (total, query, rows))
+            return call_llvm(self.builder, self.uses.dot_of_four, self.kind(32), *operands)
         if self.uses.dot_of_two:
             pairs = call_llvm(self.builder, self.uses.dot_of_two, self.kind(16), query, rows)
             return self.add(total, pairs)
