@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 import sys
+from types import SimpleNamespace
 
 import faiss
 import numpy as np
@@ -19,6 +20,8 @@ from nearkin import (
     NearkinWarning,
     RadiusNeighborsRegressor,
 )
+from nearkin.metrics.norms import Euclidean
+from nearkin.search.hnsw import Approximation, build_hnsw, graph
 from nearkin.search.hnsw.graph import Graph
 from tests.storage.cases import FIXTURES
 from tests.storage.tampering import change
@@ -131,6 +134,28 @@ def test_threads_change_nothing_and_a_fork_is_safe(model):
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize(("platform", "threads"), [("darwin", 1), ("linux", 3), ("win32", 3)])
+def test_faiss_runs_on_one_thread_on_macos(platform, threads, monkeypatch):
+    allowed, seen = faiss.omp_get_max_threads(), set()
+
+    def watch(name):
+        method = getattr(faiss.IndexHNSWFlat, name)
+
+        def watched(*arguments, **options):
+            seen.add((name, faiss.omp_get_max_threads()))
+            return method(*arguments, **options)
+
+        monkeypatch.setattr(faiss.IndexHNSWFlat, name, watched)
+
+    watch("add")
+    watch("search")
+    monkeypatch.setattr(graph, "sys", SimpleNamespace(platform=platform))
+    index = build_hnsw(ROWS[:2000, :8].copy(), Euclidean(), Approximation(5, 0.9), threads=3)
+    assert index.setting.recall >= 0.9
+    assert seen == {("add", threads), ("search", 1)}
+    assert faiss.omp_get_max_threads() == allowed
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):

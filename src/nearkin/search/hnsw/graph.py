@@ -1,5 +1,6 @@
 """All that speaks to faiss. Its nodes are numbered in the order in which rows were added."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -67,6 +68,11 @@ class Graph:
         self._index.hnsw.efConstruction = _BUILDING_BREADTH
 
     def add(self, rows: Rows, threads: int) -> None:
+        if sys.platform == "darwin":
+            # faiss's macOS wheels can crash when they add on several threads, and can clash with
+            # the second OpenMP runtime that scikit-learn brings. One thread avoids both.
+            # https://github.com/facebookresearch/faiss/issues/5294
+            threads = 1
         # OpenMP's pool belongs to the thread that starts it. This one takes it along when it ends,
         # so that no setting is left changed and a later fork is safe.
         with ThreadPoolExecutor(1, "faiss", self._faiss.omp_set_num_threads, (threads,)) as own:
