@@ -22,7 +22,9 @@ class ChartedMetric(PanelMetric):
     def place(self, points: Array, origin: Floats) -> tuple[Floats, Floats | float]:
         """Coordinates, and how far any of a point's may be off beyond a relative 1e-15.
 
-        `origin` is a typical row, for a chart that can centre on it before anything rounds.
+        The errors must also cover any rounding in the formula that is not relative to the
+        distance, except underflow. `origin` is a typical row, for a chart that can centre on it
+        before anything rounds.
         """
 
     def reach(self, distances: Floats) -> Floats:

@@ -4,6 +4,11 @@ Rows are scaled to length 1. One minus their dot product would lose the digits o
 so near pairs are measured as half their squared gap, which is the same on paper and is exactly 0
 for copies. Far pairs keep the dot product, so rows with no column in common are exactly 1 apart.
 A row of zeros has no direction, and is 1 from every row, as in scikit-learn.
+
+The chart holds the very values that the formula reads, so it has no error of its own. The two forms
+of the distance differ by a few times columns * 2**-53. The chart meets the dot product only at
+distances from 1/2 on, where that is a relative error. The inverted index bounds near pairs by the
+dot product too, so its margin is absolute.
 """
 
 import math
@@ -128,10 +133,14 @@ def _prepare(points: Floats, width: int, centres_rows: bool) -> None:
         values = points[point, :width]
         if centres_rows:
             first, total = values[0], 0.0  # taking off a value first keeps an offset out of the sum
+            spread = 0.0
             for value in values:
                 total += value - first
+                spread = max(spread, abs(value - first))
+            # A subnormal mean would lose digits. Scaling by a power of two rounds nothing.
+            gain = 2.0**200 if spread < 1e-280 else 1.0
             for column in range(width):
-                values[column] = (values[column] - first) - total / width
+                values[column] = (values[column] - first) * gain - total * gain / width
         has_direction = _scale_to_unit_length(values)
         if width < points.shape[1]:
             points[point, width] = not has_direction

@@ -16,6 +16,12 @@ from nearkin.metrics.registry import named
 # Longitudes may run from -180 or from 0. A pole in float32 lies a little beyond the true one.
 _LARGEST_DEGREES = np.array([90.0, 360.0]) * (1 + 1e-7)
 
+# The angles, and the differences of angles in the formula, are off by up to 2e-15.
+_CHART_ERROR = 8e-15
+# Beyond a pole the cosine of the latitude is negative, down to -1.6e-7, and the formula's two terms
+# can cancel. Their sum is then off by up to 1e-21, and the chord by twice the root of that.
+_CHART_ERROR_BEYOND_POLE = 1e-10
+
 
 class _Haversine(NamedTuple):
     to_radians: float
@@ -84,11 +90,11 @@ class HaversineMetric(ChartedMetric):
             raise ValueError("The angles are too small for metric='haversine'; use 'euclidean'.")
         return self
 
-    def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
+    def place(self, points: Array, origin: Floats) -> tuple[Floats, Floats]:
         latitudes, longitudes = points.T.astype(np.float64) * self.formula.to_radians
         girths = np.cos(latitudes)
         axes = girths * np.cos(longitudes), girths * np.sin(longitudes), np.sin(latitudes)
-        return np.column_stack(axes), 8e-15
+        return np.column_stack(axes), np.where(girths < 0, _CHART_ERROR_BEYOND_POLE, _CHART_ERROR)
 
     def reach(self, distances: Floats) -> Floats:
         return 2 * np.sin(np.minimum(distances, math.pi) / 2)

@@ -66,8 +66,9 @@ class MahalanobisMetric(ChartedMetric):
             super().fill(queries[batch], rows, out[batch])
 
     def place(self, points: Array, origin: Floats) -> tuple[Floats, Floats]:
-        # BLAS rounds differently from batch to batch, which the errors allow for, as they do for
-        # the formula's own rounding.
+        # In any order of summing, a coordinate is off by at most (columns + 1) * 2**-53 of the sum
+        # of its terms' sizes. The formula's gap is off by as much for each of its two points. Four
+        # times that also lets BLAS round a row differently when it is placed again.
         centred = points - origin
         sizes = np.abs(centred) @ np.abs(self.whitening).max(axis=0)
         return centred @ self.whitening.T, sizes * (2 * _EPSILON * (len(origin) + 2))

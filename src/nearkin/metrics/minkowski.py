@@ -87,7 +87,12 @@ class MinkowskiMetric(Metric):
 
 
 class _SavedTerms(NamedTuple):
-    """A pair's total is that of each row against zero, less what their common columns save."""
+    """A pair's total is that of each row against zero, less what their common columns save.
+
+    That difference can cancel, so its rounding is relative to the two rows' totals against zero.
+    `floors` shrinks those by the margin. Any other rounding is relative to the pair's own total,
+    and `total_limit` covers it.
+    """
 
     norm: Norm
 

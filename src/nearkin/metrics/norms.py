@@ -30,8 +30,12 @@ from nearkin._jit.vectors import (
 # Terms that underflowed cannot move a total above this.
 SMALLEST_SAFE_TOTAL = 1e-280
 
-# Wider than the rounding of a sum of a million terms.
+# A sum of n terms of one sign is off by a relative n * 2**-53 at most: 5e-10 for 2**22 columns.
 ROUNDING_MARGIN = 1 + 1e-9
+
+# A subnormal result is off by up to 2**-1075 whatever its size, which no relative margin covers.
+# This covers 2**53 such roundings.
+UNDERFLOW_MARGIN = 2.0**-1022
 
 _PANEL_ROWS, _QUERIES_WORTH_A_PANEL = 32, 6
 _BYTES_PREFETCHED, _BYTES_A_LINE = 1024, 64
@@ -127,8 +131,13 @@ def replace_term(norm: Norm, total: float, old: float, larger: float) -> float:
 
 @inlined
 def total_limit(norm: Norm, distance: float) -> float:
-    """A total above this proves that a pair is farther apart than `distance`."""
-    return max(term(norm, distance * ROUNDING_MARGIN) * ROUNDING_MARGIN, SMALLEST_SAFE_TOTAL)
+    """A total above this proves that a pair is farther apart than `distance`.
+
+    The distance is widened for the rounding of `finish`, and its term for that of the sum. Below
+    p = 1 even a subnormal distance has a safe total, so it needs the absolute margin too.
+    """
+    widened = distance * ROUNDING_MARGIN + UNDERFLOW_MARGIN
+    return max(term(norm, widened) * ROUNDING_MARGIN, SMALLEST_SAFE_TOTAL)
 
 
 @inlined

@@ -13,6 +13,7 @@ from nearkin._jit.vectors import where
 from nearkin.metrics.base import Metric
 from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.minkowski import minkowski
+from nearkin.metrics.norms import UNDERFLOW_MARGIN
 from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
 from nearkin.metrics.points import Points, flat
 from nearkin.metrics.registry import named
@@ -96,4 +97,4 @@ class SquaredEuclideanMetric(ChartedMetric):
         return points - origin, 0.0
 
     def reach(self, distances: Floats) -> Floats:
-        return np.sqrt(distances + 1e-300)
+        return np.sqrt(distances + UNDERFLOW_MARGIN)  # the formula's squares may have underflowed

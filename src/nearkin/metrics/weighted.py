@@ -66,6 +66,7 @@ class StretchedMetric(ChartedMetric):
         return norm_of_order(self.p)
 
     def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
+        # Two roundings, both relative to the coordinate, as the formula's are to the gap.
         return (points - origin) * self.scales, 0.0
 
     def on_columns(self, columns: Array) -> Metric:

@@ -8,6 +8,11 @@ bound for all its rows. How well the directions are chosen affects only the spee
 Coordinates are float32. Each is off by at most `blur` times the point's distance from the centre,
 and a row within r of a query is at most r farther from the centre than it. So a query can allow for
 both errors by itself, and an outlier widens nobody else's reach. The unit is the screen's.
+
+The rounded directions are not quite orthonormal, and lengthen a gap by at most `stretch`. With
+b = blur * sqrt(directions), a row within r of a query that lies s from the centre therefore has
+coordinates within (stretch + b) r + 2 b s of the query's. A further 1e-15 covers values that
+underflow in float32, and `FLOAT32_SLACK` covers the float32 sum of sixteen squares.
 """
 
 import math

@@ -13,6 +13,11 @@ r of a query has a size of at most size_q + r + e_q + e, which bounds its e by w
 
 So an outlier widens nobody else's reach, and wide charts can be kept in float32. The coordinates of
 rows that stay on disk are not kept at all, but worked out again for the few that a scan asks for.
+
+The error e has four parts: what the metric's `place` reports; a relative 1e-15 of the coordinate
+before it is centred; the rounding of centring, scaling and storing it; and an absolute allowance
+for products that underflow, in the chart or in the formula. `ROUNDING_MARGIN` covers the relative
+rounding of the formula's distance and of the distance in the chart.
 """
 
 import math
@@ -27,7 +32,7 @@ from nearkin._jit.compile import kernel, read_only
 from nearkin._jit.threads import run, spans
 from nearkin._jit.vectors import lane, load, zeros
 from nearkin.metrics.charts import ChartedMetric
-from nearkin.metrics.norms import ROUNDING_MARGIN
+from nearkin.metrics.norms import ROUNDING_MARGIN, UNDERFLOW_MARGIN
 from nearkin.metrics.points import Points, dense
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
 from nearkin.search.index import Index
@@ -148,7 +153,8 @@ class Charted(Index):
         sizes = np.empty(len(points))
         _centre_and_scale(coordinates, self._centre, 1 / self._unit, out, sizes)
         with np.errstate(over="ignore"):
-            errors = (errors + _ROUNDING * np.abs(self._centre).max()) / self._unit
+            common = _ROUNDING * np.abs(self._centre).max() + UNDERFLOW_MARGIN
+            errors = (errors + common) / self._unit
             errors = errors + (sizes + 1e-20) * (float(np.finfo(out.dtype).eps) + 2 * _ROUNDING)
         return _Placed(out, sizes, errors)
 

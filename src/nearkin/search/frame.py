@@ -25,6 +25,9 @@ class Frame:
         exact = self._directions.astype(np.float64)
         # The largest row sum bounds the largest eigenvalue.
         self.stretch = math.sqrt(np.abs(np.einsum("ca,cb->ab", exact, exact)).sum(axis=1).max())
+        # A term of a coordinate is rounded at most columns / 4 + 7 times, by 2**-24 each. By
+        # Cauchy-Schwarz the terms' sizes add up to at most the point's distance from the centre.
+        # Twice that leaves room for the rounding of that distance itself.
         self.blur = (len(centre) / 4 + 8) * 2.0**-23
 
     def centred(self, points: Floats) -> Floats:

@@ -3,6 +3,7 @@
 Each distinct row is a node, joined to its nearest nodes and to those that chose it. A query steps
 to its own nearest nodes, and Dijkstra's search spreads from there until it passes the query's
 bound. So a search reads only the nodes around its answer, and no n x n matrix exists.
+This needs no allowance for rounding, since adding an edge never shortens a path in float64 either.
 
 All nodes that tie for the last place count as nearest, since any choice among them is arbitrary.
 """

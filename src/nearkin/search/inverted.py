@@ -2,7 +2,7 @@
 
 A query walks only the lists of its own columns, and adds what each pair shares into one sum a row.
 The distance's overlap (see `nearkin.metrics.overlaps`) turns the sums into lower bounds, and
-measures the few rows that those leave.
+measures the few rows that those leave. Each overlap allows for its own rounding.
 
 Where every distance is wanted, bounds save nothing. Under a norm, a query then walks all the lists
 in the order of their columns, which adds each pair's terms in the same order as a plain loop.

@@ -3,6 +3,10 @@
 On the way down, the search keeps the term that each column adds to the distance between the query
 and the current cell. Their total is a lower bound for every row in the cell, and a step to a far
 child changes only one of them.
+
+Rounding keeps order, so the computed gap to a cell is never above the computed gap to a row in it.
+Only the sums differ. The total never shrinks on the way down, so each step rounds it by a relative
+2e-16 at most, which `total_limit` covers along with the rounding of the row's own sum.
 """
 
 from functools import cached_property

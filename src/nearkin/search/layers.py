@@ -67,7 +67,10 @@ class Layers(Index):
         return self._base.query_order(queries, threads)
 
     def collect(self, queries: Any, found: Collector) -> int:
-        """The layers share the collector, and so its bounds. Each sees its own first row as 0."""
+        """The layers share the collector, and so its bounds. Each sees its own first row as 0.
+
+        Those bounds are measured distances, to which each index adds its own rounding allowance.
+        """
         measured = 0
         for (index, _), start in zip(self.layers, self._starts, strict=False):
             logged = found.hit_counts[-1]

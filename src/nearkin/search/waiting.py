@@ -5,6 +5,10 @@ Each has a lower and an upper bound on its distance. The k-th smallest upper bou
 order. For a large one that costs too much, and the bound is found by bisection when a list is full.
 Rows are measured at the end, or earlier if a list stays crowded; so nothing can overflow, and a
 query that the codes describe badly degrades to measuring every row.
+
+The lists hold float32, so lower bounds are rounded down and upper bounds up. A measured distance
+becomes a bound after it is widened by `ROUNDING_MARGIN`. A row goes only if its lower bound is
+strictly above the bound, so a row that ties with the k-th, or lies exactly on a radius, stays.
 """
 
 from typing import NamedTuple

@@ -3,6 +3,10 @@
 A screen has two halves. A `Screen` encodes rows and queries, in Python. Its `Codes` are what the
 scan's kernel gets: a NamedTuple with the four methods below. All distances here are in the
 screen's own unit, which keeps them within the range of float32.
+
+The bounds must hold for the distance as float64 computes it, which is off by a relative 5e-10 at
+most, or by 5e-324 where it is subnormal. `FLOAT32_SLACK` covers the first. A unit is at least
+1e-300, so the second is at most 5e-24 units, and each screen adds more than that to every error.
 """
 
 from abc import ABC, abstractmethod

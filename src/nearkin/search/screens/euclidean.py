@@ -8,6 +8,11 @@ and rearranged, that is the gate:
 
     (|q'|^2 - reach^2) / 2  <=  s_q s_x dot + reach e_x + (e_x^2 - |x'|^2) / 2
 
+The gate is computed in float32. Each of its roundings is relative to one of the terms above, and
+s_q s_x |dot| <= (|q'|^2 + |x'|^2) / 2. So it is enough to shrink both squared norms, and to enlarge
+reach and e_x, by `FLOAT32_SLACK`. Centring and scaling move a coordinate by a relative 4e-16, which
+is under 1e-13 of a code; e includes that. The limits on the scale rule out underflow and overflow.
+
 The instructions want one side unsigned, so query codes carry an offset of 128, and each row's sum
 starts from -128 times the sum of its codes.
 

@@ -10,6 +10,12 @@ points is the gap between their clipped values plus the gap between their excess
 
 and for Manhattan the two lower bounds add up. An outlier thus costs the grid no precision, and is
 itself ruled out by its excess. The unit is the width of a window.
+
+Rounding enters in two ways. Shifting and scaling move a coordinate by up to 4e-16 of its distance
+from the start of the window. At the window's far end that is 4e-16 of a whole window, however small
+the excess is. So all three bounds need an absolute allowance, `_PLACEMENT_ERROR`: it is part of e,
+and is taken off |E_q - E_x| too. All other rounding is relative to the codes' distance, to e or to
+E, and `FLOAT32_SLACK` covers it.
 """
 
 import math
@@ -61,6 +67,8 @@ STEP = 1 / STEPS
 _WORD_COLUMNS = 8
 _LARGEST_EXCESS = 1e30  # larger ones are stored as this, which keeps the lower bounds true
 _SMALLEST_POWER = 1e-30  # smaller terms count as 0
+# In windows. Two points with the most columns that a scan takes need 2 * 2**22 * 6e-16 = 5e-9.
+_PLACEMENT_ERROR = 1e-8
 
 
 class GapSums(NamedTuple):
@@ -134,7 +142,7 @@ class GapPowers(NamedTuple):
     def set_gate(self, query: Array, bound: float, gate: Array) -> None:
         reach = bound + query[ERROR] + self.largest_error
         gate[0] = rounded_up(term(self.norm, reach) * (1 + self.slack))
-        gate[1], gate[2] = query[EXCESS], rounded_up(bound + query[EXCESS] * 2 * FLOAT32_SLACK)
+        gate[1], gate[2] = query[EXCESS], rounded_up(bound + _excess_slack(query))
 
     def passing_rows(self, gate: Array, panel: int, totals: Array) -> int:
         excesses = load(self.rows.facts[panel], EXCESS * TILE_ROWS, TILE_ROWS)
@@ -151,10 +159,17 @@ class GapPowers(NamedTuple):
 
 
 @inlined
+def _excess_slack(query: Array) -> float:
+    """How far rounding can raise |E_q - E_x| for a row within the query's bound.
+
+    Such a row has E_x <= E_q + bound, and `rounded_up` covers the part that is due to the bound.
+    """
+    return query[EXCESS] * 2 * FLOAT32_SLACK + _PLACEMENT_ERROR
+
+
+@inlined
 def _set_linear_gate(query: Array, bound: float, gate: Array) -> None:
-    # The slack for the rounding of both excesses follows from the query's, since they are close
-    # wherever the gate is in doubt.
-    gate[0] = rounded_up(bound + query[ERROR] + query[EXCESS] * 2 * FLOAT32_SLACK)
+    gate[0] = rounded_up(bound + query[ERROR] + _excess_slack(query))
     gate[1] = query[EXCESS]
 
 
@@ -171,7 +186,8 @@ def _bounds(query: Array, row: Array, least: float, most: float) -> tuple[float,
     errors = np.float64(query[ERROR]) + row[ERROR]
     excesses = np.float64(query[EXCESS]) + row[EXCESS]
     inside = max(0.0, least * (1 - FLOAT32_SLACK) - errors)
-    outside = max(0.0, abs(np.float64(query[EXCESS]) - row[EXCESS]) - excesses * FLOAT32_SLACK)
+    slack = excesses * FLOAT32_SLACK + _PLACEMENT_ERROR
+    outside = max(0.0, abs(np.float64(query[EXCESS]) - row[EXCESS]) - slack)
     upper = (most + errors + excesses) * (1 + FLOAT32_SLACK)
     return inside, outside, upper if excesses < _LARGEST_EXCESS / 2 else math.inf
 
@@ -258,8 +274,7 @@ def _encode(
         group, member = point // group_size, point % group_size
         for word in range(len(code_words)):
             packed.words[group, word, member] = code_words[word]
-        # Shifting and scaling round too, by far less than 1e-12 of a window in each column.
-        error = _length(norm, errors, origin) + 1e-12 * len(places)
+        error = _length(norm, errors, origin) + _PLACEMENT_ERROR
         packed.facts[group, ERROR, member] = rounded_up(error)
         packed.facts[group, EXCESS, member] = min(_length(norm, places, origin), _LARGEST_EXCESS)
 
