@@ -1,13 +1,14 @@
 """From text to values: kinds, and the spellings of numbers, dates and categories."""
 
 import random
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.files.kinds import Column, guess_column
+from nearkin.files.kinds import Column, evident_columns, guess_column
 from nearkin.files.table import Table
 from nearkin.files.values import Spelling, read_values
 
@@ -108,7 +109,8 @@ def test_random_dates_in_any_spelling(form):
     rng = random.Random(0)
     moments = [datetime(1990, 1, 1) + timedelta(seconds=rng.uniform(0, 1e9)) for _ in range(60)]
     cells = [moment.strftime(form) for moment in moments]
-    assert at_fit(cells) == [datetime.strptime(cell, form) for cell in cells]
+    with pytest.warns(NearkinWarning, match="two digits") if "%y" in form else nullcontext():
+        assert at_fit(cells) == [datetime.strptime(cell, form) for cell in cells]
 
 
 @pytest.mark.parametrize(
@@ -231,3 +233,41 @@ class TestCategories:
         column = Column("a", "category", known=["Male", "007", "2009", "AA", "Aa"])
         cells = ["male", "7", "2009.0", "Aa", "aa", "other"]
         assert at_predict(cells, column) == ["Male", "007", "2009", "Aa", "aa", "other"]
+
+
+@pytest.mark.parametrize("form", ["31/12/{}", "31-Dec-{}", "31.12.{} 00:00:00.0000"])
+def test_years_of_two_digits_are_read_as_in_excel(form):
+    with pytest.warns(NearkinWarning, match="row 2, .* 31 December 2000.* 1930 to 2029"):
+        dates = at_fit([form.format(f"{year:02}") for year in range(100)])
+    assert [date.year for date in dates] == [*range(2000, 2030), *range(1930, 2000)]
+
+
+def test_integers_that_become_one_number_are_pointed_out():
+    with pytest.warns(NearkinWarning, match=f"row 4, .* {2**60 + 1} and {2**60} .*--categorical"):
+        at_fit([str(2**60), "7", str(2**60 + 1)])
+    assert at_fit([str(2**60 + 1), str(2**60 + 1), str(2**61)]) == [2**60, 2**60, 2**61]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_columns_read_together_are_as_when_read_alone(seed):
+    rng = random.Random(seed)
+    pools = [
+        ["1.5", "-2", "NA", ""],
+        ["1,5", "2", " 3 "],
+        ["5%", "7%"],
+        ["$1,200.50", "3"],
+        ["007", "12"],
+        ["u", "v", "-", "NA"],
+        ["true", "FALSE"],
+        ["2024-01-31", ""],
+        ["", "?"],
+    ]
+    columns = [rng.sample(pool * 4, 8) for pool in rng.choices(pools, k=30)]
+    names = [f"c{at}" for at in range(30)]
+    table = Table("t", names, pl.DataFrame(columns, names, orient="col"), pl.Series(range(8)))
+    kinds = {at: guess_column(name, table.column(at), ()) for at, name in enumerate(names)}
+    evident = evident_columns(table, range(30), ())
+    assert evident
+    assert evident.items() <= kinds.items()
+    together = read_values(table, kinds, Spelling()).frame
+    assert [values.to_list() for values in together] == list(map(at_fit, columns))

@@ -52,12 +52,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
             complain("error", error.format_message())
             return error.exit_code
         except (ValueError, OSError, MemoryError, ImportError) as error:
-            complain("error", _describe(error))
+            complain("error", " ".join([*_causes(caught), _describe(error)]))
             return 1
     if not status:
         for message in dict.fromkeys(str(warning.message) for warning in caught):
             complain("warning", message)
     return status or 0
+
+
+def _causes(caught: list[warnings.WarningMessage]) -> list[str]:
+    from nearkin.files.messages import CauseWarning  # Polars is slow to import
+
+    return [str(each.message) for each in caught if each.category is CauseWarning]
 
 
 def _describe(error: Exception) -> str:

@@ -6,7 +6,7 @@ import polars as pl
 
 from nearkin.files.kinds import Column
 from nearkin.files.messages import counted, quote, some, warn
-from nearkin.files.table import Table
+from nearkin.files.table import Table, unnamed_columns
 
 _LONGITUDE = re.compile(r"(?<![a-z])(longitude|long?|lng)(?![a-z])|longitude", re.IGNORECASE)
 
@@ -44,13 +44,14 @@ def drop_unlabelled(
 
 
 def check_distances(table: Table, positions: list[int], X: pl.DataFrame) -> None:
-    for position, values in zip(positions, X, strict=True):
+    columns = unnamed_columns(X)
+    for position, values in zip(positions, columns, strict=True):
         if values.has_nulls():
             raise ValueError(
                 f"{table.place(position, values.is_null().arg_true()[0])} has no value. "
                 "--metric precomputed needs every distance, on both sides of the diagonal."
             )
-    for row, (position, values) in enumerate(zip(positions, X, strict=True)):
+    for row, (position, values) in enumerate(zip(positions, columns, strict=True)):
         if values[row] > 0 and values[row] > values.min():
             warn(
                 f"{table.place(position, row)} should be the distance from a row to itself, but is "

@@ -9,7 +9,7 @@ import polars as pl
 from nearkin._base import Array, Positions
 from nearkin.cli.training import Training, codes_of, with_a_target
 from nearkin.files.kinds import Column
-from nearkin.files.table import Table
+from nearkin.files.table import Table, unnamed_columns
 from nearkin.files.values import Spelling, read_values
 
 
@@ -24,7 +24,7 @@ class Labelled:
 
 def read_validation(table: Table, training: Training, given: Spelling) -> Labelled:
     target, *features = map(
-        _as_fitted, [training.target, *training.features], training.values.frame
+        _as_fitted, [training.target, *training.features], unnamed_columns(training.values.frame)
     )
     habit = training.values.spelling
     table, targets = read_targets(table, target, given, habit)

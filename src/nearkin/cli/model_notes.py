@@ -12,6 +12,8 @@ from sklearn.base import is_classifier
 
 from nearkin.cli.measuring import HeldOutError
 from nearkin.cli.training import Training
+from nearkin.files import older_models
+from nearkin.files.dates import FIRST_YEAR
 from nearkin.files.kinds import Column, Kind
 from nearkin.files.values import Spelling
 from nearkin.metrics import Metric, make_metric
@@ -48,6 +50,7 @@ def reading_notes(columns: list[Column], spelling: Spelling) -> dict[str, Any]:
     notes = {
         "decimal": spelling.decimal,
         "date_order": spelling.date_order,
+        "first_year": any(column.kind == "date" for column in columns) and spelling.first_year,
         "missing": list(spelling.missing),
         "units": {column.name: column.unit for column in columns if column.unit},
         "verbatim": [column.name for column in columns if column.verbatim],
@@ -56,7 +59,12 @@ def reading_notes(columns: list[Column], spelling: Spelling) -> dict[str, Any]:
 
 
 def fitted_spelling(notes: dict[str, Any]) -> Spelling:
-    return Spelling(notes.get("decimal"), notes.get("date_order"), notes.get("missing", ()))
+    return Spelling(
+        notes.get("decimal"),
+        notes.get("date_order"),
+        notes.get("missing", ()),
+        notes.get("first_year", older_models.FIRST_YEAR if "target" in notes else FIRST_YEAR),
+    )
 
 
 def fitted_metric(model: Any) -> Metric:

@@ -100,7 +100,7 @@ Verbatim = Annotated[
 TablePath = Annotated[
     Path,
     typer.Argument(
-        metavar="TABLE", help="A CSV, TSV, Excel, Parquet or JSON Lines file, or - for stdin."
+        metavar="TABLE", help="A CSV, TSV, Excel, ODS, Parquet or JSON Lines file, or - for stdin."
     ),
 ]
 Threads = Annotated[
@@ -126,7 +126,8 @@ Sheet = Annotated[
     _reading("--sheet", "NAME", "The sheet of a workbook. Default: the first with a table."),
 ]
 HeaderRow = Annotated[
-    int | None, _reading("--header-row", "ROW", "The row of column names, counted from 1.", min=1)
+    int | None,
+    _reading("--header-row", "ROW", "The row of column names, counted from 1; 0 for none.", min=0),
 ]
 SkipRows = Annotated[
     list[int] | None,

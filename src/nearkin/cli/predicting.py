@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from nearkin.cli.answers import Wanted, new_columns
@@ -14,8 +15,8 @@ from nearkin.cli.model_notes import fitted_codebook, fitted_columns, fitted_metr
 from nearkin.cli.rewording import in_terms_of
 from nearkin.files.kinds import Column
 from nearkin.files.messages import Tally, counted, quote, some, warn
-from nearkin.files.table import Table
-from nearkin.files.values import Spelling, read_values, refuse_gaps
+from nearkin.files.table import Table, unnamed_columns
+from nearkin.files.values import Spelling, has_long_integers, read_values, refuse_gaps
 from nearkin.tables.codebook import Codebook
 
 # In fewer rows, a column may be all gaps by chance.
@@ -35,8 +36,10 @@ def with_predictions(
         # Formats with types then get these columns as numbers, however the file spelled them.
         numbers = {
             position: values
-            for (position, column), values in zip(column_at.items(), X, strict=True)
-            if column.kind == "number" and not column.unit
+            for (position, column), values in zip(
+                column_at.items(), unnamed_columns(X), strict=True
+            )
+            if column.kind == "number" and not column.unit and not has_long_integers(values)
         }
         return replace(table, stored={**numbers, **table.stored}).with_columns(added)
 
@@ -133,16 +136,19 @@ class _BlindSpots:
     def add(self, table: Table, column_at: dict[int, Column], X: pl.DataFrame) -> None:
         self.source = table.source
         self.n_rows += len(X)
-        for at, ((position, column), values) in enumerate(zip(column_at.items(), X, strict=True)):
+        columns = zip(column_at.items(), unnamed_columns(X), strict=True)
+        is_blank = np.ones(len(X), dtype=bool)
+        for at, ((position, column), values) in enumerate(columns):
+            if is_blank.any():
+                is_blank &= values.is_null().to_numpy()
             if at not in self.empty_at_fit:
-                self.n_filled[table.names[position]] += values.count()
+                self.n_filled[table.names[position]] += len(values) - values.null_count()
             if at in self.categories and not self.categories[at].pooled:
                 unseen = (~values.is_in(list(column.known or ()))).arg_true()
                 self.n_unseen[at] += len(unseen)
                 if len(unseen) and at not in self.first_unseen:
                     place, value = table.place(position, unseen[0]), quote(values[unseen[0]])
                     self.first_unseen[at] = f"{place}: the model has never seen {value}"
-        is_blank = X.select(pl.all_horizontal(pl.all().is_null())).to_series()
         self.blank.add(table.rows.filter(is_blank))
 
     def messages(self) -> Iterator[str]:
@@ -164,8 +170,12 @@ class _BlindSpots:
 
 def _with_durations(X: pl.DataFrame, kinds: Sequence[str]) -> pl.DataFrame:
     """A model fitted in Python may have durations, which a table gives in seconds."""
-    return X.with_columns(
-        (values * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
-        for values, kind in zip(X, kinds, strict=True)
+    if "duration" not in kinds:
+        return X
+    columns = {
+        name: (values * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
         if kind == "duration"
-    )
+        else values
+        for name, values, kind in zip(X.columns, unnamed_columns(X), kinds, strict=True)
+    }
+    return pl.DataFrame(columns)

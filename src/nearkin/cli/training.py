@@ -14,10 +14,10 @@ from nearkin.cli.distance_tables import (
 )
 from nearkin.cli.distances import Distances
 from nearkin.cli.roles import Roles, column_for
-from nearkin.files.kinds import Column, first_code, number_column
+from nearkin.files.kinds import Column, evident_columns, first_code, number_column
 from nearkin.files.lookalikes import point_out_figures
 from nearkin.files.messages import counted, quote, some, warn
-from nearkin.files.table import Table
+from nearkin.files.table import Table, unnamed_columns
 from nearkin.files.values import Spelling, Values, read_values, refuse_gaps
 
 # One row to hold out, and two to choose on.
@@ -149,8 +149,9 @@ def codes_of(
     table: Table, position: int, column: Column, given: Spelling, flag: str, fewest: int
 ) -> Positions:
     """The rank of each row's value among the distinct ones."""
-    values = read_values(table, {position: column}, given).frame.to_series()
-    refuse_gaps(table, [position], values.to_frame(), flag)
+    frame = read_values(table, {position: column}, given).frame
+    refuse_gaps(table, [position], frame, flag)
+    (values,) = unnamed_columns(frame)
     if values.n_unique() < fewest:
         raise ValueError(
             f"{flag} needs at least {fewest} different values, but {table.source} has "
@@ -184,6 +185,8 @@ def choose_features(
     table: Table, target_at: int | None, role_at: dict[int, str], given: Spelling
 ) -> tuple[dict[int, Column], dict[str, str]]:
     features, left_out = {}, {}
+    undeclared = [at for at in range(len(table.names)) if at != target_at and at not in role_at]
+    evident = evident_columns(table, undeclared, given.missing)
     for position, name in enumerate(table.names):
         if position == target_at:
             continue
@@ -191,6 +194,8 @@ def choose_features(
             left_out[f"(column {position + 1})"] = "it has no name"
         elif role_at.get(position) in ("ignore", "id", "groups"):
             left_out[name] = f"--{role_at[position]}"
+        elif position in evident:
+            features[position] = evident[position]
         else:
             column = column_for(table, position, role_at.get(position), given)
             text = column.text(table.column(position), given.missing)
@@ -239,7 +244,7 @@ def refuse_a_class_a_row(name: str, n_classes: int, n_rows: int) -> None:
 
 
 def _check_target(training: Training) -> None:
-    name, y = training.target.name, training.y
+    name, y = training.target.name, training.y.alias("")
     refuse_one_value(name, y.n_unique())
     if training.by_class:
         refuse_a_class_a_row(name, y.n_unique(), len(y))

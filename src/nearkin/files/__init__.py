@@ -4,8 +4,8 @@ Reading has three steps, and only the first knows the file's format:
 
 1. bytes to records, which are lists of cells as typed (`reading` picks among `delimited`,
    `workbook`, `parquet` and `json_lines`);
-2. records to a `Table`: the header is found, and rows that are not data are set aside (`layout`,
-   `totals`). Parquet and JSON Lines name their columns, and need no search for a header;
+2. records to a `Table`: the header is found, and rows that are not data are set aside (`headers`,
+   `layout`, `totals`). Parquet and JSON Lines name their columns, and need no search for a header;
 3. cells to values: each column gets a kind (`kinds`) and is read as that kind (`values`), by the
    spellings in `cells`, `numbers`, `dates` and `categories`.
 

@@ -41,7 +41,9 @@ def to_series(field: pa.Field, array: pa.Array) -> pl.Series:
         case "pandas.interval":
             return _interval_texts(values, json.loads(settings)["closed"])
         case "arrow.uuid":
-            return pl.Series([each and str(uuid.UUID(bytes=each)) for each in values], dtype=str)
+            return pl.Series(
+                [each and str(uuid.UUID(bytes=each)) for each in values], dtype=pl.String
+            )
         case "arrow.bool8":
             return values != 0
     return values
@@ -109,7 +111,7 @@ def _period_starts(ordinals: pl.Series, frequency: str) -> pl.Series:
     elif unit == "W":
         starts = (7 * counts + (_WEEKDAYS.index(end or "SUN") + 1) % 7 - 10).astype("M8[D]")
     elif unit == "B":
-        starts = np.busday_offset("1970-01-01", counts)
+        starts = np.busday_offset(np.datetime64("1970-01-01"), counts)
     else:
         starts = counts.astype(f"M8[{_NUMPY_UNITS.get(unit, unit)}]")
         starts = starts if unit == "D" else starts.astype("M8[us]")

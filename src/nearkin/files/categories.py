@@ -6,9 +6,13 @@ from collections.abc import Iterable
 
 import polars as pl
 
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
 
 def _key(spelling: str) -> str:
     folded = unicodedata.normalize("NFKC", " ".join(spelling.split())).casefold()
+    if _UUID.fullmatch(folded):  # also written without hyphens
+        return folded.replace("-", "")
     return re.sub(r"(?<=[^\W\d])\.$|(?<=\d)\.0+$", "", folded)
 
 
@@ -18,6 +22,9 @@ def _key_without_zeros(spelling: str) -> str:
 
 def usual_spellings(text: pl.Series) -> dict[str, str]:
     """Map each rarer spelling of a category to its most frequent one."""
+    distinct = set(text.unique().to_list()) - {None}
+    if len(set(map(_key, distinct))) == len(distinct):
+        return {}
     counts = text.drop_nulls().alias("spelling").value_counts(name="count")
     usual: dict[str, str] = {}
     renames = {}
@@ -33,7 +40,7 @@ def known_spellings(text: pl.Series, known: Iterable[str]) -> dict[str, str]:
     Here 7 also stands for 007, because spreadsheets drop the zeros of a code when they save it.
     """
     known = set(known)
-    unknown = set(text.drop_nulls().unique()) - known
+    unknown = set(text.unique().to_list()) - known - {None}
     renames: dict[str, str] = {}
     for key in (_key_without_zeros, _key) if unknown else ():
         candidates: dict[str, list[str]] = {}

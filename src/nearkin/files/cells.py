@@ -9,7 +9,8 @@ _SPREADSHEET_ERRORS = [
     "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
     "#ERROR!", "#NV", "#WERT!", "#ZAHL!", "#BEZUG!", "#VALEUR!", "#NOM?", "#NOMBRE!", "#N/D",
     "#¡DIV/0!", "#¡VALOR!", "#¡REF!", "#¡NUM!", "#¿NOMBRE?", "#VALOR!", "#VALORE!", "#RIF!",
-    "#NOME?", "#N/B", "#WAARDE!", "#DEEL/0!", *(f"Err:{code}" for code in range(501, 541)),
+    "#NOME?", "#N/B", "#WAARDE!", "#DEEL/0!", "#FIELD!", "#BLOCKED!", "#BUSY!", "#CONNECT!",
+    "#UNKNOWN!", "#PYTHON!", "#GETTING_DATA", *(f"Err:{code}" for code in range(501, 541)),
 ]
 # fmt: on
 # Among text, only these exact spellings: "Na", "None" and "-" are real categories.

@@ -5,6 +5,8 @@ A weekday before a date is passed over. A month (2024-01, Jan 2024) stands for i
 
 import polars as pl
 
+FIRST_YEAR = 1930  # as in Excel, a year of two digits is one of the hundred from here on
+
 _PARTS = (
     r"(?i)^(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? )?(?<day>.+?)"
     r"(?:(?:T|,? )(?<time>\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?) ?(?<half>[AP]M)?"
@@ -34,7 +36,7 @@ NEARLY_A_DATE = (
 )
 
 
-def read_dates(text: pl.Series) -> dict[str, pl.Series]:
+def read_dates(text: pl.Series, first_year: int = FIRST_YEAR) -> dict[str, pl.Series]:
     """Tidy cells read "day-first" and "month-first", null where a cell cannot be read so.
 
     A time with a zone is moved to UTC.
@@ -43,20 +45,31 @@ def read_dates(text: pl.Series) -> dict[str, pl.Series]:
     parts = distinct.str.extract_groups(_PARTS).struct.unnest()
     since_midnight = _time_of_day() - _zone_offset()
     readings = parts.select(
-        (_day({**_UNAMBIGUOUS, **formats}) + since_midnight).alias(order)
+        (_day({**_UNAMBIGUOUS, **formats}, first_year) + since_midnight).alias(order)
         for order, formats in _ORDERED.items()
     )
     positions = text.rank("dense") - 1
     return {values.name: values.gather(positions) for values in readings}
 
 
-def _day(formats: dict[str, str]) -> pl.Expr:
+def first_short_year(text: pl.Series) -> int | None:
+    """Among cells that are all dates, the index of one whose year has two digits."""
+    has_long_year = text.str.contains(r"^[^:]*\d{4}")  # digits after a colon are of the time
+    return None if has_long_year.all() else int((~has_long_year).arg_true()[0])
+
+
+def _day(formats: dict[str, str], first_year: int) -> pl.Expr:
     day = pl.col("day").str.replace(r"(\d)(st|nd|rd|th)\b", "${1}").str.replace(r"Sept\b", "Sep")
     words = day.str.replace_all(r"[ ,/.年月日-]+", " ").str.strip_chars()
-    return pl.coalesce(
-        pl.when(day.str.contains(shape)).then(words).str.to_date(form, strict=False)
-        for shape, form in formats.items()
-    ).cast(pl.Datetime("us"))
+
+    def read(shape: str, form: str) -> pl.Expr:
+        date = pl.when(day.str.contains(shape)).then(words).str.to_date(form, strict=False)
+        if "%y" not in form:
+            return date
+        year = first_year + (date.dt.year() - first_year) % 100
+        return pl.date(year, date.dt.month(), date.dt.day())
+
+    return pl.coalesce(read(*each) for each in formats.items()).cast(pl.Datetime("us"))
 
 
 def _time_of_day() -> pl.Expr:

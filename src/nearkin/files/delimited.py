@@ -16,11 +16,14 @@ from typing import Any
 import polars as pl
 
 from nearkin.files import limits
+from nearkin.files.messages import warn_of_cause
+from nearkin.files.numbers import NUMERAL
 from nearkin.files.records import CELLS
 
 # Commas come last, because they also stand in numbers and in prose.
 _SEPARATORS = "\t;|,"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_COMMENT_LINES = re.compile(r"(#[#\s].*\n){2,}+(?=.)")
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 1 << 20
 _BATCH_ROWS = 4096
@@ -30,8 +33,28 @@ def find_separator(text: str) -> str:
     """The separator that cuts the most rows into the same number of cells."""
     if hint := _EXCEL_HINT.match(text):
         return hint[1]
-    sample = text[:_SAMPLE_CHARACTERS]
+    sample = _sample(text)
     return max(_SEPARATORS, key=lambda separator: _regularity(sample, separator))
+
+
+def warn_of_spaces(text: str, separator: str, source: str) -> None:
+    """Warn where spaces seem to separate columns. They also stand within names and amounts."""
+    lines = _sample(text).split("\n", _SAMPLE_ROWS)[:-1]
+    rows = [words for line in lines if len(words := line.split()) > 1][1:]
+    if not rows or 2 * len(rows) < len(lines) - 1 or any(separator in line for line in lines):
+        return
+    is_regular = len({len(words) for words in rows}) == 1
+    has_numbers = all(any(map(NUMERAL.fullmatch, words)) for words in rows)
+    if lines[0].count('" "') or (is_regular and has_numbers and len(lines[0].split()) > 1):
+        warn_of_cause(
+            f"{source} is read as a single column. If spaces separate its columns, use "
+            "--separator ' '."
+        )
+
+
+def _sample(text: str) -> str:
+    start = comments.end() if (comments := _COMMENT_LINES.match(text)) else 0
+    return text[start : start + _SAMPLE_CHARACTERS]
 
 
 def _regularity(sample: str, separator: str) -> float:
@@ -46,10 +69,10 @@ def _regularity(sample: str, separator: str) -> float:
     if not widths:
         return 0.0
     width, count = widths.most_common(1)[0]
-    first = next(record for record in records if len(record) == width)
+    at = list(map(len, records)).index(width)
     # One column of decimal commas is regular too, but no header is cut along with it.
-    has_header = first is records[0] or any(map(str.isalpha, "".join(first)))
-    is_common = 2 * widths.total() >= len(records) or first is records[0] or count > 2
+    has_header = at == 0 or len(records[at - 1]) > 1 or any(map(str.isalpha, "".join(records[at])))
+    is_common = 2 * widths.total() >= len(records) or at == 0 or count > 2
     return count / len(records) if has_header and is_common else 0.0
 
 
@@ -74,7 +97,7 @@ def split(blocks: Iterable[str], separator: str, source: str) -> Iterator[pl.Ser
         n_rows += len(records)
         yield records
     if unfinished:
-        raise _unclosed(source, n_rows + 1)
+        raise _unclosed(source, n_rows + 1, unfinished)
 
 
 def _split_quoted(text: str, separator: str, source: str, n_rows: int) -> tuple[pl.Series, str]:
@@ -93,11 +116,18 @@ def _split_quoted(text: str, separator: str, source: str, n_rows: int) -> tuple[
     except csv.Error as error:
         unfinished = text.split("\n", n_lines)[-1]
         if "end of data" not in str(error) or len(unfinished) > limits.MOST_ROW_CHARACTERS:
-            raise _unclosed(source, n_rows + len(batches) * _BATCH_ROWS + len(batch) + 1) from None
+            row = n_rows + len(batches) * _BATCH_ROWS + len(batch) + 1
+            lines = unfinished.split("\n", reader.line_num - n_lines)[:-1]
+            raise _unclosed(source, row, "\n".join(lines)) from None
     return pl.concat([*batches, pl.Series(batch, dtype=CELLS)]), unfinished
 
 
-def _unclosed(source: str, row: int) -> ValueError:
+def _unclosed(source: str, row: int, text: str) -> ValueError:
+    if '\\"' in text:
+        return ValueError(
+            f'{source}, row {row}: a quotation mark is escaped by a backslash (\\"), but CSV '
+            'doubles it (""). Replace each, or export it again with " as the escape character.'
+        )
     return ValueError(
         f"{source}, row {row}: a cell opens with a quotation mark but does not end with one "
         f"(within {csv.field_size_limit():,} characters). Close it, and write a quotation mark "

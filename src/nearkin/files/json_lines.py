@@ -1,6 +1,7 @@
 """JSON Lines to tables. A key may first appear on any line, so a first pass collects the keys."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -13,6 +14,7 @@ from nearkin.files.messages import quote
 from nearkin.files.table import Table
 
 BATCH_CELLS = 1 << 18
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def read_json_lines(
@@ -54,6 +56,14 @@ def _objects(
             record = decoder.decode(line)
             if not isinstance(record, dict):
                 raise ValueError("it holds no object")
+            if _SURROGATE_ESCAPE.search(line):
+                json.dumps(record, ensure_ascii=False).encode()
+        except UnicodeEncodeError as error:
+            raise ValueError(
+                f"{source}, row {row}, has \\u{ord(error.object[error.start]):x}, a lone "
+                "surrogate: half of a character, such as an emoji that was cut off. Remove it, or "
+                f"use --skip-row {row}."
+            ) from None
         except (ValueError, RecursionError) as error:
             raise ValueError(
                 f"{source}, row {row}, is not JSON Lines ({getattr(error, 'msg', error)}). Each "

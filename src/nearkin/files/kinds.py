@@ -14,10 +14,14 @@ import polars as pl
 from nearkin.files.cells import GAPS, are_plain_numbers, as_figures, as_text, tidy, trim
 from nearkin.files.dates import NEARLY_A_DATE, read_dates
 from nearkin.files.numbers import Numbers
+from nearkin.files.table import Table
 
 Kind = Literal["number", "category", "boolean", "date"]
 
 _SAMPLE_CELLS = 2000
+_BARE_NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
+_BOOLEAN = "^(?i:true|false)$"
+_CODE = r"^0[0-9]+$"
 # With fewer values, "2WD" and "4WD" are more likely names than amounts of a unit.
 _FEWEST_AMOUNTS = 5
 # Below this share of cells, and of distinct values, numbers are names too: the film "1917".
@@ -41,13 +45,40 @@ class Column:
         return as_figures(cells, missing)
 
 
+def evident_columns(
+    table: Table, positions: Sequence[int], missing: Sequence[str]
+) -> dict[int, Column]:
+    """The columns that hold only bare numbers or only words, found quickly in a wide table.
+
+    They are as `guess_column` gives them, have values, and need no warning.
+    """
+    found = {}
+    for stack in table.stacks(positions):
+        text = as_figures(stack.cells, missing)
+        n_filled, n_numbers, n_codes, n_unlike_words = (
+            stack.by_column(holds).sum(axis=1)
+            for holds in (
+                text.is_not_null(),
+                text.str.contains(_BARE_NUMBER),
+                text.str.contains(_CODE),
+                text.str.contains(rf"\d|{_BOOLEAN}"),
+            )
+        )
+        for at, position in enumerate(stack.positions):
+            if n_filled[at] and n_numbers[at] == n_filled[at] and not n_codes[at]:
+                found[position] = Column(table.names[position], "number")
+            elif n_filled[at] and not n_unlike_words[at]:
+                found[position] = Column(table.names[position], "category")
+    return found
+
+
 def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column:
     filled = as_figures(cells, missing).drop_nulls()
     if filled.is_empty() or first_code(filled) is not None:
         return Column(name, "category")
     if are_plain_numbers(filled):
         return Column(name, "number")
-    if filled.str.contains("^(?i:true|false)$").all():
+    if filled.str.contains(_BOOLEAN).all():
         return Column(name, "boolean")
 
     sample = _sample(filled)
@@ -69,7 +100,7 @@ def number_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column
 
 def first_code(text: pl.Series) -> int | None:
     """The index of a value such as 007, unless fractions show that the column holds amounts."""
-    codes = text.str.contains(r"^0[0-9]+$").arg_true()
+    codes = text.str.contains(_CODE).arg_true()
     if codes.is_empty() or text.str.contains(r"^[+-]?[0-9]*[.,][0-9]+$").any():
         return None
     return int(codes[0])

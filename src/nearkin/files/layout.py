@@ -1,17 +1,18 @@
 """Finds the table among a file's records: the header, and the rows that are data."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from nearkin.files import limits
+from nearkin.files.headers import find_header
 from nearkin.files.messages import Tally, counted, warn
-from nearkin.files.table import Table
+from nearkin.files.table import Stack, Table
 
-_TOP_ROWS = 100
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*")
+NO_HEADER = 0  # as a value of --header-row
+_MARKDOWN_RULE = r"^\|?( *:?-{3,}:? *\|)+( *:?-{3,}:? *)?$"
 
 
 def arrange(
@@ -20,8 +21,10 @@ def arrange(
     """Make tables of batches of a file's rows, each with a list of `cells` and perhaps `types`."""
     body = None
     for records in _filled_rows(batches, source, skip_rows):
-        if body is None:
-            header_row = header_row or _find_header(records, source)
+        if body is None and header_row == NO_HEADER:
+            body = _Body(source, _numbered_headings(records))
+        elif body is None:
+            header_row = header_row or find_header(records, source)
             header = records.filter(pl.col("row") == header_row)
             if header.is_empty():
                 continue
@@ -72,35 +75,19 @@ def _filled_rows(
         raise ValueError(f"--skip-row {max(skip_rows)}: {source} ends at row {last_filled}.")
 
 
-def _find_header(records: pl.DataFrame, source: str) -> int:
-    top = _header_index(records["cells"].head(_TOP_ROWS).to_list())
-    row: int = records["row"][top]
-    if top:
-        warn(
-            f"{source}: row {row} is taken as the header, and what stands above it is left out. "
-            "Name another row with --header-row."
-        )
-    return row
+def _numbered_headings(records: pl.DataFrame) -> list[str]:
+    widths = records["cells"].list.len()
+    return [f"column_{number}" for number in range(1, widths.mode().sort()[-1] + 1)]
 
 
-def _header_index(records: list[list[str]]) -> int:
-    """Titles and notes above a header fill few of the table's columns."""
-    margin = min(next(at for at, cell in enumerate(record) if cell.strip()) for record in records)
-    records = [record[margin:] for record in records]
-    filled = [sum(bool(cell.strip()) for cell in record) for record in records]
-    has_number = [any(_NUMBER.fullmatch(cell.strip()) for cell in record) for record in records]
-    widest = max(filled)
-    usual = sorted(filled)[len(filled) // 2]
-    # pandas and R leave the heading over their row labels empty.
-    is_full = [
-        count + (not record[0].strip()) >= widest
-        for count, record in zip(filled, records, strict=True)
-    ]
-    fullest = is_full.index(True)
-    has_spilt = len(records[fullest]) > len(records[-1]) and filled[fullest] > usual
-    if not has_number[fullest] and any(has_number[fullest:]) and not has_spilt:
-        return fullest
-    return next(index for index, count in enumerate(filled) if is_full[index] or 2 * count > usual)
+def _as_columns(rows: pl.Series, width: int) -> pl.DataFrame:
+    """Lists of cells as columns, with "" where a row is short. One gather serves any width."""
+    lengths = rows.list.len().to_numpy().astype(np.int64)
+    cells = pl.concat([rows, pl.Series([[""]])]).explode()
+    columns = np.arange(width)[:, np.newaxis]
+    places = np.where(columns < lengths, np.cumsum(lengths) - lengths + columns, len(cells) - 1)
+    stack = Stack(range(width), cells.gather(places.ravel()))
+    return pl.DataFrame({str(at): column for at, column in enumerate(stack.split(stack.cells))})
 
 
 class _Body:
@@ -118,10 +105,7 @@ class _Body:
         records = self._without_remarks(records)
         self._check_widths(records)
         self.n_rows += records.height
-        columns = records.select(
-            pl.col("cells").list.get(position, null_on_oob=True).fill_null("").alias(str(position))
-            for position in range(len(self.headings))
-        )
+        columns = _as_columns(records["cells"], len(self.headings))
         types = records.get_column("types", default=None)
         return Table(self.source, self.headings, columns, records["row"], types=types)
 
@@ -129,6 +113,7 @@ class _Body:
         """Leave out comments, code fences, and the headers of files that were joined."""
         cells = pl.col("cells")
         is_remark = (cells.list.len() == 1) & cells.list.first().str.contains(r"^(#\s|```)")
+        is_remark |= cells.list.join("|").str.contains(_MARKDOWN_RULE)
         is_header = cells.list.join("\n").str.strip_prefix("\ufeff") == "\n".join(self.headings)
         for unwanted, tally in zip((is_remark, is_header), self.remarks.values(), strict=True):
             if len(rows := records.filter(unwanted)["row"]):
@@ -146,11 +131,23 @@ class _Body:
             row, cells = spilt.select("row", "cells").row(0)
             raise ValueError(
                 f"{self.source}, row {row}, has {len(cells)} cells, but the header has {expected}. "
-                "Put quotation marks around a cell that holds the separator, or use --skip-row "
-                f"{row}, --header-row or --separator."
+                + self._advice_on_extra_cells(records, row, cells)
             )
         self.short.add(records.filter(width < self.n_named)["row"])
         self.uneven.add(records.filter((width < self.n_named) | (width > expected))["row"])
+
+    def _advice_on_extra_cells(self, records: pl.DataFrame, row: int, cells: list[str]) -> str:
+        quoting = "Put quotation marks around a cell that holds the separator"
+        if any(cell.endswith(("\\", '\\"')) for cell in cells[:-1]):
+            return f"A backslash does not escape a separator or a quotation mark in CSV. {quoting}."
+        all_have_one_more = (records["cells"].list.len() == len(self.headings) + 1).all()
+        if all_have_one_more and not self.n_rows and records.height > 1:
+            return (
+                "So has every row. If the first cells are row names, as R writes them, put a "
+                "separator at the start of the header (col.names = NA in R). Otherwise add the "
+                "absent name, or put quotation marks around cells that hold the separator."
+            )
+        return f"{quoting}, or use --skip-row {row}, --header-row or --separator."
 
     def report(self) -> None:
         for what, rows in self.remarks.items():

@@ -31,6 +31,14 @@ def warn(message: str) -> None:
     warnings.warn(message, NearkinWarning, stacklevel=3)
 
 
+class CauseWarning(NearkinWarning):
+    """A fault in a file that may be the true cause of a later error, and is shown with it."""
+
+
+def warn_of_cause(message: str) -> None:
+    warnings.warn(message, CauseWarning, stacklevel=3)
+
+
 @dataclass
 class Tally:
     """The first few of any number of rows, so that a long file gets one warning of a kind."""

@@ -1,9 +1,14 @@
 """Numbers as people write them: 1,234.5 or 1.234,5 or 1 234,5; $12; 12%; 12 kg; (12) for -12."""
 
+import re
+from copy import copy
+
 import polars as pl
 
 from nearkin.files.cells import are_plain_numbers
 
+# A quick test of one cell, for finding the layout of a table.
+NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _CURRENCY = (
     r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SGD|HKD|KRW|BRL|MXN|ZAR|AED"
     r"|SEK|NOK|DKK|PLN|CZK|HUF|kr\.?|Rs\.?|Rp"
@@ -40,6 +45,12 @@ class Numbers:
         digits = parts["sign"] + parts["late_sign"] + parts["digits"]
         self.units = parts["before"] + parts["after"]
         self.readings = {mark: _read(digits, mark) for mark in _MARKS}
+
+    def slice(self, start: int, length: int) -> "Numbers":
+        part = copy(self)
+        part.units = self.units.slice(start, length)
+        part.readings = {mark: each.slice(start, length) for mark, each in self.readings.items()}
+        return part
 
     @property
     def is_number(self) -> pl.Series:

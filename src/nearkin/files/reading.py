@@ -19,12 +19,13 @@ from typing import IO, Any
 import polars as pl
 
 from nearkin._atomic import naming_a_full_disk
-from nearkin.files import delimited, limits
+from nearkin.files import delimited, limits, other_formats
 from nearkin.files.json_lines import read_json_lines
 from nearkin.files.layout import arrange, without_blank_columns
 from nearkin.files.table import Table, join
 from nearkin.files.text import read_blocks
 from nearkin.files.totals import point_out_total, without_total
+from nearkin.files.workbook import read_workbook
 
 TABLE_SUFFIXES = frozenset(
     {".csv", ".tab", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson", ".gz"}
@@ -36,19 +37,10 @@ _HEAD_BYTES = 1024
 _COPY_BYTES = 1 << 20
 _GZIP = b"\x1f\x8b"
 _ZIP = b"PK\x03\x04"
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # .xls, and any workbook with a password
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x10-\x1f]")
 # An object or a list of them, after any byte-order mark. Zero bytes are dropped first, for UTF-16.
 _JSON = re.compile(rb'[\x80-\xff]{0,3}\s*(?P<list>\[\s*)?\{\s*["}]')
-_UNREADABLE = {
-    rb"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected workbook. Save it as .xlsx or CSV",
-    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed, but not by gzip. Unpack it first",
-    rb"ARROW1\x00": "a Feather file. Save it as Parquet or CSV",
-    rb"(?i)(\xef\xbb\xbf)?\s*<(html|!doctype html|\?xml|table)[\s>]": (
-        "a web page or XML. Open it in a spreadsheet, and save it as .xlsx or CSV"
-    ),
-    rb"(?s)PK\x03\x04.{26}nearkin\.json": "a nearkin model, where a table should be",
-    rb"%PDF-": "a PDF document. Export its table as .xlsx or CSV",
-}
 
 
 @dataclass(frozen=True)
@@ -133,9 +125,7 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[Table]:
     if head.startswith(_GZIP):
         head, stream = _peek(stack.enter_context(gzip.GzipFile(fileobj=stream)))
         is_plain_file = False
-    for signature, what in _UNREADABLE.items():
-        if re.match(signature, head):
-            raise ValueError(f"{source} is {what}.")
+    other_formats.check_bytes(head, source)
 
     def on_disk(is_limited: bool) -> Path:
         return path if is_plain_file else _spool(stream, stack, source if is_limited else None)
@@ -146,10 +136,8 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[Table]:
         for batch in read_parquet(on_disk(request.is_held_whole), source, request.is_held_whole):
             yield batch.filter(~batch.rows.is_in(list(skip_rows))) if skip_rows else batch
         return
-    if head.startswith(_ZIP):
-        from nearkin.files.workbook import read_sheet  # openpyxl is slow to import
-
-        sheet, source = read_sheet(on_disk(is_limited=True), request.sheet, source)
+    if head.startswith((_ZIP, _OLD_OFFICE)):
+        sheet, source = read_workbook(on_disk(is_limited=True), request.sheet, source)
         yield from arrange([sheet], source, request.header_row, skip_rows)
         return
 
@@ -173,7 +161,10 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[Table]:
 
     blocks = read_blocks(stream, request.encoding, source)
     first = next(blocks, "\n")
+    other_formats.check_text(first, source)
     separator = request.separator or delimited.find_separator(first)
+    if not request.separator:
+        delimited.warn_of_spaces(first, separator, source)
     cells = delimited.split(chain([first], blocks), separator, source)
     records = (pl.DataFrame({"cells": batch}) for batch in cells)
     for batch in arrange(records, source, request.header_row, skip_rows):

@@ -11,7 +11,10 @@ from typing import Any
 
 import polars as pl
 
-TEXT, NUMBER, PERCENT, BOOLEAN, DATE, NESTED, BINARY = "tn%bdjx"
+TEXT, NUMBER, PERCENT, BOOLEAN, DATE, NESTED = "tn%bdj"
+# Text that Parquet stores as bytes, and a date in one of Excel's East Asian formats. They have
+# letters of their own because older models know them in another form: see `older_models`.
+BINARY, LOCAL_DATE = "xl"
 UNTYPED = "?"
 CELLS = pl.List(pl.String)
 
@@ -59,7 +62,7 @@ def restore(text: str, letter: str) -> Any:
         return text == "true"
     if letter == NESTED:
         return json.loads(text)
-    if letter == DATE:
+    if letter in (DATE, LOCAL_DATE):
         try:
             return (datetime if ":" in text else date).fromisoformat(text)
         except ValueError:  # Parquet's years go beyond Python's

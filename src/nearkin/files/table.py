@@ -3,21 +3,49 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from nearkin._base import Array
 from nearkin.files import records
 from nearkin.files.messages import quote, some
 
+_CELLS_PER_STACK = 1 << 15
 _WHOLE = re.compile(r"-?[0-9]{1,100}")
 
 
 def _loosely(name: str) -> str:
     return re.sub(r"[\s_.-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Columns end to end in one series.
+
+    A call to Polars costs as much as the work on thousands of cells. A wide table is therefore
+    worked on a stack at a time, not a column at a time.
+    """
+
+    positions: Sequence[int]
+    cells: pl.Series
+
+    def split(self, values: pl.Series) -> list[pl.Series]:
+        """Cut a result with a value for each cell back into columns."""
+        height = len(values) // len(self.positions)
+        return [values.slice(at * height, height) for at in range(len(self.positions))]
+
+    def by_column(self, values: pl.Series) -> Array:
+        """The same as an array, with a row for each column. A null is False or NaN."""
+        plain = values.fill_null(False) if values.dtype == pl.Boolean else values
+        return plain.to_numpy().reshape(len(self.positions), -1)
+
+    def any_by_column(self, holds: pl.Series) -> list[bool]:
+        return [count > 0 for count in self.by_column(holds).sum(axis=1).tolist()]
 
 
 @dataclass(frozen=True)
@@ -44,7 +72,26 @@ class Table:
         """The type of each cell of a column, as `records` names them."""
         if self.types is None:
             return pl.repeat(records.UNTYPED, len(self.rows), eager=True)
-        return self.types.str.slice(position, 1)
+        return pl.Series(self._letters[:, position].copy()).cast(pl.String)
+
+    def has_letter(self, positions: Sequence[int], letters: str) -> Array:
+        """For each of these columns and each row, whether the cell has one of these types."""
+        if self.types is None:
+            return np.zeros((len(positions), len(self.rows)), dtype=bool)
+        return np.isin(self._letters[:, positions].T, [letter.encode() for letter in letters])
+
+    @cached_property
+    def _letters(self) -> Array:
+        assert self.types is not None
+        letters = np.frombuffer("".join(self.types.to_list()).encode(), dtype="S1")
+        return letters.reshape(len(self.rows), self.cells.width)
+
+    def stacks(self, positions: Sequence[int]) -> Iterator["Stack"]:
+        """These columns, a few at a time if they are short."""
+        step = max(1, _CELLS_PER_STACK // max(1, self.cells.height))
+        for start in range(0, len(positions), step):
+            group = positions[start : start + step]
+            yield Stack(group, pl.concat(map(self.column, group), rechunk=len(group) > 1))
 
     def values(self, position: int) -> list[Any]:
         """A column as Python values where their type is known, and otherwise as text."""

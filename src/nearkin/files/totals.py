@@ -3,10 +3,13 @@
 A row is left out only if it is called a total and also adds up. One that does either is pointed to.
 """
 
-import math
+from dataclasses import replace
+from itertools import compress
 
+import numpy as np
 import polars as pl
 
+from nearkin._base import Array
 from nearkin.files.cells import tidy
 from nearkin.files.messages import quote, some, warn
 from nearkin.files.numbers import Numbers
@@ -55,7 +58,15 @@ def point_out_total(table: Table) -> None:
 
 
 def _point_out_subtotals(table: Table) -> None:
-    for position, cells in enumerate(table.cells):
+    has_label = (
+        position
+        for stack in table.stacks(range(table.cells.width))
+        for position in compress(
+            stack.positions, stack.any_by_column(stack.cells.str.contains(_SUM_LABEL))
+        )
+    )
+    for position in has_label:
+        cells = table.column(position)
         marked = cells.str.contains(_SUM_LABEL).arg_true()
         # The first group's rows are those above its subtotal.
         if len(marked) and (sums := _sums(table, marked[0], marked[0] + 1)):
@@ -95,16 +106,20 @@ def _label_position(table: Table, index: int, label: str) -> int | None:
 
 def _sums(table: Table, index: int, stop: int) -> list[str]:
     """The columns in which this row is the sum of the others before `stop`."""
-    columns = zip(table.names, table.cells[:stop], strict=True)
-    return [name for name, cells in columns if _adds_up(cells, index)]
+    cells = table.cells.row(index)
+    with_digits = [at for at, cell in enumerate(cells) if any(map(str.isdigit, cell))]
+    top = replace(table, cells=table.cells[:stop])
+    found: list[int] = []
+    for stack in top.stacks(with_digits):
+        readings = Numbers(tidy(stack.cells)).readings.values()
+        adds_up = np.any([_adds_up(stack.by_column(values), index) for values in readings], axis=0)
+        found += compress(stack.positions, adds_up)
+    return [table.names[position] for position in found]
 
 
-def _adds_up(cells: pl.Series, index: int) -> bool:
-    if not any(map(str.isdigit, cells[index])):
-        return False
-    for values in Numbers(tidy(cells)).readings.values():
-        total = values[index]
-        has_parts = total and (values != 0).sum() > 2
-        if has_parts and math.isclose(total, values.sum() - total, rel_tol=_TOLERANCE):
-            return True
-    return False
+def _adds_up(columns: Array, index: int) -> Array:
+    values = np.nan_to_num(columns)
+    total = values[:, index]
+    has_parts = (total != 0) & (np.count_nonzero(values, axis=1) > 2)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return has_parts & np.isclose(values.sum(axis=1) - total, total, _TOLERANCE, atol=0)

@@ -7,23 +7,27 @@ table that the model was fitted on decides, or else the user must.
 """
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
-from nearkin.files import records
+from nearkin._base import Array
+from nearkin.files import older_models, records
 from nearkin.files.categories import known_spellings, usual_spellings
-from nearkin.files.dates import read_dates
+from nearkin.files.cells import GAPS, as_figures, as_text
+from nearkin.files.dates import FIRST_YEAR, first_short_year, read_dates
 from nearkin.files.kinds import Column
 from nearkin.files.messages import counted, quote, warn
 from nearkin.files.numbers import Numbers
-from nearkin.files.table import Table
+from nearkin.files.table import Stack, Table, unnamed_columns
 
 _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
 }
+_MAX_EXACT_INTEGER = 2**53
 _FLAGS = {"number": "--decimal", "date": "--date-order"}
 _NOUNS = {"number": "a number", "date": "a date", "boolean": "true or false"}
 
@@ -35,6 +39,7 @@ class Spelling:
     decimal: str | None = None  # "point" or "comma"
     date_order: str | None = None  # "day-first" or "month-first"
     missing: Sequence[str] = ()
+    first_year: int = FIRST_YEAR  # the earliest that a year of two digits may mean
 
     def way(self, kind: str) -> str | None:
         return self.decimal if kind == "number" else self.date_order
@@ -53,16 +58,23 @@ class _Readings:
 
     text: pl.Series
     values: dict[str, pl.Series]
-    votes: dict[str, int] = field(init=False)
-    doubtful: pl.Series = field(init=False)
+    votes: dict[str, int]  # for each way, the number of cells that can be read only so
+    doubtful: Array  # the indices of the cells whose two readings differ
 
-    def __post_init__(self) -> None:
-        (one_way, one), (other_way, other) = self.values.items()
-        self.votes = {
-            one_way: int((one.is_not_null() & other.is_null()).sum()),
-            other_way: int((other.is_not_null() & one.is_null()).sum()),
-        }
-        self.doubtful = (one != other).fill_null(False).arg_true()
+    @classmethod
+    def of(
+        cls, stack: Stack, text: pl.Series, values: dict[str, pl.Series]
+    ) -> Iterator[tuple[int, "_Readings"]]:
+        """The readings of each column of a stack, with its position."""
+        (one_way, one), (other_way, other) = values.items()
+        for_one = stack.by_column(one.is_not_null() & other.is_null()).sum(axis=1).tolist()
+        for_other = stack.by_column(other.is_not_null() & one.is_null()).sum(axis=1).tolist()
+        differs = stack.by_column(one != other)
+        texts, ones, others = map(stack.split, (text, one, other))
+        for at, position in enumerate(stack.positions):
+            both = {one_way: ones[at], other_way: others[at]}
+            votes = {one_way: for_one[at], other_way: for_other[at]}
+            yield position, cls(texts[at], both, votes, np.flatnonzero(differs[at]))
 
     @property
     def fit_nowhere(self) -> bool:
@@ -88,19 +100,27 @@ def read_values(
     `earlier` holds the `ways` of the same table's earlier batches, which are binding.
     """
     missing = [*given.missing, *(fitted.missing if fitted else ())]
-    reader = _Reader(table, given, fitted)
+    if fitted is not None and table.types is not None:
+        table = older_models.as_learned(table, columns)
+    first_year = (fitted or given).first_year
+    reader = _Reader(table, given, fitted, first_year)
     values: dict[int, pl.Series] = {}
     readings: dict[int, _Readings] = {}
+    texts = _category_texts(table, columns, missing)
+    for stack in table.stacks([at for at, column in columns.items() if column.kind == "number"]):
+        readings.update(reader.numbers(stack, columns, as_figures(stack.cells, missing)))
     for position, column in columns.items():
-        text = column.text(table.column(position), missing)
+        if column.kind == "number":
+            continue
+        cells = table.column(position)
+        text = texts[position] if position in texts else column.text(cells, missing)
         if column.kind == "category":
             values[position] = reader.categories(position, column, text)
         elif column.kind == "boolean":
             values[position] = reader.booleans(position, column, text)
-        elif column.kind == "date":
-            readings[position] = _Readings(text, read_dates(text))
         else:
-            readings[position] = reader.numbers(position, column, text)
+            dates = read_dates(text, first_year)
+            readings.update(_Readings.of(Stack([position], cells), text, dates))
 
     ways = dict(earlier or {})
     agreed = {}
@@ -118,8 +138,32 @@ def read_values(
     return Values(frame, ways, replace(given, decimal=agreed["number"], date_order=agreed["date"]))
 
 
+def _category_texts(
+    table: Table, columns: Mapping[int, Column], missing: Sequence[str]
+) -> dict[int, pl.Series]:
+    """`Column.text` for the category columns in which no word such as NA is a real value."""
+    words = set(GAPS)
+    usual = [
+        position
+        for position, column in columns.items()
+        if column.kind == "category"
+        and not column.verbatim
+        and words.isdisjoint(column.known or ())
+    ]
+    texts: dict[int, pl.Series] = {}
+    for stack in table.stacks(usual):
+        texts.update(zip(stack.positions, stack.split(as_text(stack.cells, missing)), strict=True))
+    return texts
+
+
+def has_long_integers(values: pl.Series) -> bool:
+    """Whether a column of floats has values that may have lost their last digits."""
+    ends = values.min(), values.max()
+    return any(isinstance(end, float) and abs(end) >= _MAX_EXACT_INTEGER for end in ends)
+
+
 def refuse_gaps(table: Table, positions: list[int], X: pl.DataFrame, needed_by: str) -> None:
-    for position, values in zip(positions, X, strict=True):
+    for position, values in zip(positions, unnamed_columns(X), strict=True):
         if values.has_nulls():
             row = values.is_null().arg_true()[0]
             raise ValueError(
@@ -130,9 +174,12 @@ def refuse_gaps(table: Table, positions: list[int], X: pl.DataFrame, needed_by: 
 
 @dataclass(frozen=True)
 class _Reader:
+    """Turns the text of one table's columns into values, and names the cells that do not fit."""
+
     table: Table
     given: Spelling
     fitted: Spelling | None
+    first_year: int
 
     def categories(self, position: int, column: Column, text: pl.Series) -> pl.Series:
         if column.verbatim:
@@ -156,24 +203,34 @@ class _Reader:
         self._refuse(position, column, text.is_not_null() & values.is_null(), "true or false")
         return values
 
-    def numbers(self, position: int, column: Column, text: pl.Series) -> _Readings:
+    def numbers(
+        self, stack: Stack, columns: Mapping[int, Column], text: pl.Series
+    ) -> Iterator[tuple[int, _Readings]]:
         numbers = Numbers(text)
-        units, unit = numbers.units.filter(numbers.is_number), column.unit
-        # A bare 12 among percentages could be 12% or 1200%, and beside 12k it could be 12k.
-        if unit == "%" or (units != "").any():
-            money = numbers.units.filter(numbers.is_number & numbers.is_money)
-            if self.fitted and not unit:  # 37 mm is fine for length_mm
-                named = units.filter(units.is_in(re.findall(r"[^\W_]+", column.name)))
-                unit = "" if named.is_empty() else named[0]
-            unit = unit or ("" if money.is_empty() else money[0])
-            allowed = [unit, ""] if unit in money else [unit]
-            misfits = numbers.is_number & ~numbers.units.is_in(allowed)
-            self._refuse(position, column, misfits, f"in {unit}" if unit else "a bare number")
+        has_units = stack.any_by_column(numbers.is_number & (numbers.units != ""))
+        for at, position in enumerate(stack.positions):
+            # A bare 12 among percentages could be 12% or 1200%, and beside 12k it could be 12k.
+            if has_units[at] or columns[position].unit == "%":
+                height = len(self.table.rows)
+                self._check_units(position, columns[position], numbers.slice(at * height, height))
         readings = numbers.readings
-        if self.table.types is not None:  # a stored number has one reading, and casts no vote
-            is_stored = self.table.letters(position).is_in([records.NUMBER, records.PERCENT])
-            readings["comma"] = readings["point"].zip_with(is_stored, readings["comma"])
-        return _Readings(text, readings)
+        # A stored number has one reading, and casts no vote.
+        is_stored = self.table.has_letter(stack.positions, records.NUMBER + records.PERCENT)
+        if is_stored.any():
+            mask = pl.Series(is_stored.ravel())
+            readings["comma"] = readings["point"].zip_with(mask, readings["comma"])
+        return _Readings.of(stack, text, readings)
+
+    def _check_units(self, position: int, column: Column, numbers: Numbers) -> None:
+        units, unit = numbers.units.filter(numbers.is_number), column.unit
+        money = numbers.units.filter(numbers.is_number & numbers.is_money)
+        if self.fitted and not unit:  # 37 mm is fine for length_mm
+            named = units.filter(units.is_in(re.findall(r"[^\W_]+", column.name)))
+            unit = "" if named.is_empty() else named[0]
+        unit = unit or ("" if money.is_empty() else money[0])
+        allowed = [unit, ""] if unit in money else [unit]
+        misfits = numbers.is_number & ~numbers.units.is_in(allowed)
+        self._refuse(position, column, misfits, f"in {unit}" if unit else "a bare number")
 
     def choose(self, position: int, kind: str, both: _Readings, voted: set[str]) -> str:
         """The decimal mark or the date order of one column."""
@@ -181,10 +238,10 @@ class _Reader:
             return way
         if both.winner and both.votes[both.winner] > len(both.doubtful):
             return both.winner
-        if both.doubtful.is_empty():
+        if not len(both.doubtful):
             return next(iter(both.values))
 
-        index = both.doubtful[0]
+        index = int(both.doubtful[0])
         if not voted:
             voted = {way} if self.fitted and (way := self.fitted.way(kind)) else set()
             if kind == "number" and self.table.favours_point and "." in both.text[index]:
@@ -201,8 +258,8 @@ class _Reader:
 
     def settle(self, position: int, column: Column, both: _Readings, way: str) -> pl.Series:
         values = both.values[way]
-        misfits = both.text.is_not_null() & values.is_null()
-        if misfits.any():
+        if values.null_count() > both.text.null_count():
+            misfits = both.text.is_not_null() & values.is_null()
             index = misfits.arg_true()[0]
             if self.fitted is None and column.kind == "number" and both.fit_nowhere:
                 raise ValueError(
@@ -218,7 +275,36 @@ class _Reader:
             elif "inf" in both.text[index].lower():
                 expected = expected.replace("a number", "a finite number")
             self._refuse(position, column, misfits, expected)
+        if column.kind == "date":
+            self._warn_of_short_years(position, both.text, values)
+        elif has_long_integers(values):
+            self._warn_of_merged_integers(position, column, both.text, values)
         return values
+
+    def _warn_of_short_years(self, position: int, text: pl.Series, dates: pl.Series) -> None:
+        if (index := first_short_year(text)) is not None:
+            rule = (
+                "as in Excel" if self.first_year == FIRST_YEAR else "as when the model was fitted"
+            )
+            warn(
+                f"{self.table.place(position, index)}: {quote(text[index])} is read as "
+                f"{_show(dates[index])}. A year of two digits lies from {self.first_year} to "
+                f"{self.first_year + 99}, {rule}. Write four digits for any other year."
+            )
+
+    def _warn_of_merged_integers(
+        self, position: int, column: Column, text: pl.Series, values: pl.Series
+    ) -> None:
+        seen: dict[float, str] = {}
+        for index in text.str.contains(r"^-?[1-9][0-9]{15,}$").arg_true():
+            if (other := seen.setdefault(values[index], text[index])) != text[index]:
+                name = quote(column.name)
+                warn(
+                    f"{self.table.place(position, index)}: {text[index]} and {other} are read as "
+                    "the same number, since integers beyond 2^53 are rounded. If they are codes or "
+                    f"identifiers, read the table with --categorical {name} or --ignore {name}."
+                )
+                return
 
     def _refuse(self, position: int, column: Column, misfits: pl.Series, expected: str) -> None:
         if not misfits.any():

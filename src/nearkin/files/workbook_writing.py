@@ -24,6 +24,8 @@ _DIGITS = 15
 _FIRST_YEAR = 1900
 
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# A spreadsheet shows _x0041_ as A, unless the first underscore is itself escaped.
+_STARTS_AN_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _ADVICE = "Name a .csv or .parquet file."
@@ -71,7 +73,7 @@ class _Sheet:
             batch.values(position), batch.column(position), batch.letters(position), strict=True
         )
         for index, (value, text, letter) in enumerate(column):
-            if len(text) > _MOST_CHARACTERS:
+            if len(_escaped(text)) > _MOST_CHARACTERS:
                 raise ValueError(
                     f"{batch.place(position, index)} has more than the {_MOST_CHARACTERS:,} "
                     f"characters that a workbook's cell holds. {_ADVICE}"
@@ -90,14 +92,19 @@ class _Sheet:
     def _text(self, text: str) -> Any:
         if not text:
             return None
-        text, changes = _UNWRITABLE.subn(lambda found: CONTROLS.get(found[0], "\ufffd"), text)
-        self.n_changed += bool(changes)
+        self.n_changed += bool(_UNWRITABLE.search(text))
+        text = _escaped(text)
         if text[0] not in "=#+-@":
             return text
         cell = WriteOnlyCell(self.sheet, text)
         cell.data_type = "s"  # openpyxl took it for a formula or an error
         cell.quotePrefix = True  # and so would Excel, once the cell is edited
         return cell
+
+
+def _escaped(text: str) -> str:
+    text = _UNWRITABLE.sub(lambda found: CONTROLS.get(found[0], "\ufffd"), text)
+    return _STARTS_AN_ESCAPE.sub("_x005F_", text)
 
 
 def _has_a_cell_type(value: Any) -> bool:

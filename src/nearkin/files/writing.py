@@ -9,6 +9,7 @@ import math
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -58,14 +59,16 @@ def encoder_for(path: Path | None, as_json: bool = False) -> Encoder:
 def encode_delimited(batches: Iterable[Table], separator: str) -> Iterator[bytes]:
     changed = 0
     for index, batch in enumerate(batches):
-        typed = batch.cells
         if index == 0:
-            header = pl.DataFrame([batch.headings], schema=typed.schema, orient="row")
-            typed = pl.concat([header, typed])
-        safe = typed.select(_harmless(pl.all()))
-        changed += sum((safe != typed).sum().row(0))
-        bare = safe.select(pl.all().replace("", None))
-        yield bare.write_csv(include_header=False, separator=separator).encode()
+            header = pl.DataFrame([batch.headings], schema=batch.cells.schema, orient="row")
+            batch = replace(batch, cells=pl.concat([header, batch.cells]))
+        columns = []
+        for stack in batch.stacks(range(batch.cells.width)):
+            safe = _harmless(stack.cells)
+            changed += int((safe != stack.cells).sum())
+            columns += stack.split(safe.replace("", None))
+        frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+        yield frame.write_csv(include_header=False, separator=separator).encode()
     if changed:
         warn(
             f"{counted(changed, 'cell')} could act as a formula or control a terminal. In the "
@@ -73,11 +76,12 @@ def encode_delimited(batches: Iterable[Table], separator: str) -> Iterator[bytes
         )
 
 
-def _harmless(cell: pl.Expr) -> pl.Expr:
-    bare = cell.str.strip_chars()
-    is_inert = bare.str.contains(NUMBER) | bare.str.contains(r"^[+-]+$")
-    marked = pl.when(cell.str.contains(_FORMULA) & ~is_inert).then("'" + cell).otherwise(cell)
-    return marked.str.replace_many(CONTROLS).name.keep()
+def _harmless(cells: pl.Series) -> pl.Series:
+    suspects = cells.str.contains(_FORMULA).arg_true()
+    is_inert = cells.gather(suspects).str.strip_chars().str.contains(rf"{NUMBER}|^[+-]+$")
+    if len(formulas := suspects.filter(~is_inert)):
+        cells = cells.clone().scatter(formulas, "'" + cells.gather(formulas))
+    return cells.str.replace_many(CONTROLS)
 
 
 def encode_json_lines(batches: Iterable[Table]) -> Iterator[bytes]:
