@@ -1,5 +1,6 @@
 """What the training table's columns held, so that a new table is read in the same way."""
 
+import string
 import warnings
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -9,10 +10,9 @@ import numpy as np
 from nearkin._base import Floats, NearkinWarning
 from nearkin.tables.categories import Categories
 from nearkin.tables.columns import Kind
+from nearkin.tables.precision import MAX_EXACT_INTEGER
 from nearkin.tables.table import Table, name_text, read_table
 
-# From here on, neighbouring codes round to one float and would be taken for each other.
-_EXACT_INTEGERS = 2.0**53
 _PLURALS = {
     Kind.NUMBER: "numbers",
     Kind.BOOLEAN: "booleans",
@@ -40,7 +40,7 @@ class Codebook:
 
     def read(self, X: Any, estimator: Any) -> Table:
         """The columns of X that `estimator` was fitted on, in their order then."""
-        table = read_table(X, self.names)
+        table = read_table(X, self.names, coded=self.categories)
         if len(table.kinds) != len(self.kinds):
             raise ValueError(
                 f"X has {len(table.kinds)} features, but {type(estimator).__name__} is expecting "
@@ -53,6 +53,8 @@ class Codebook:
                 NearkinWarning,
                 stacklevel=4,
             )
+        if self.names is None and table.names is not None:
+            _warn_of_shuffled_positions(table.names)
         return table
 
     def codes(self, table: Table) -> Floats:
@@ -77,10 +79,28 @@ class Codebook:
             return True
         if fitted is Kind.CATEGORY:
             is_code = given in (Kind.NUMBER, Kind.BOOLEAN) and not self.categories[column].text_only
-            return is_code and bool(np.abs(present).max() < _EXACT_INTEGERS)
+            return is_code and bool(np.abs(present).max() < MAX_EXACT_INTEGER)
         if fitted is Kind.BOOLEAN:
             return given is Kind.NUMBER and bool(np.isin(present, (0, 1)).all())
         return fitted is Kind.NUMBER and given is Kind.BOOLEAN
+
+
+def _warn_of_shuffled_positions(names: tuple[Any, ...]) -> None:
+    """Warn if columns are named by their positions, as 0, 1 or x0, x1, but in another order."""
+    texts = list(map(name_text, names))
+    prefix = texts[0].rstrip(string.digits)
+    in_order = [f"{prefix}{position}" for position in range(len(texts))]
+    if texts != in_order and set(texts) == set(in_order):
+        found, wanted = next(
+            each for each in zip(texts, in_order, strict=True) if each[0] != each[1]
+        )
+        warnings.warn(
+            f"The names of the columns of X suggest another order: {found!r} stands in the place "
+            f"of {wanted!r}. The training rows had no names, so columns are matched by position. "
+            "Put them in the order seen at fit.",
+            NearkinWarning,
+            stacklevel=5,
+        )
 
 
 def note_columns(estimator: Any, table: Table) -> None:

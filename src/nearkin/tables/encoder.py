@@ -10,7 +10,21 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._base import Array, Floats, Positions
 from nearkin.tables.codebook import note_columns, source_names
 from nearkin.tables.encoding import fit_encoding
-from nearkin.tables.table import read_table
+from nearkin.tables.extremes import (
+    Extremes,
+    find_extremes,
+    is_checked,
+    is_usual_code,
+    report_extremes,
+    warn_of_far_queries,
+    weighted_rows,
+)
+from nearkin.tables.fill_values import unmeasured_columns
+from nearkin.tables.scaling import Scaler, check_scaling
+from nearkin.tables.table import Table, read_table
+
+# In a column's scaled units, beyond which a query's value is worth a warning.
+_MAX_CODE_SCORE, _MAX_SCORE = 100.0, 1e5
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -19,7 +33,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Numbers, dates and durations are scaled. Each category gets a column, up to the 100 commonest;
     the rest share one. A gap takes its column's typical value, and is marked in a further column
     if there were gaps at fit. Constant columns become 0, unless `scaling` is None. Columns are
-    matched by name, in any order, and further ones are ignored.
+    matched by name, in any order, and further ones are ignored. A value that takes over its
+    column's scale, or that looks like a code for a missing value, gives a warning.
 
     Parameters
     ----------
@@ -62,13 +77,29 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Learn scales and categories from X, a data frame or an array of shape (rows, columns)."""
         table = read_table(X)
         self._encoding = fit_encoding(table, self.scaling, marks_gaps=not self.keep_gaps)
+        warn_of_extreme_cells(table, scaler=self._encoding.scaler)
         note_columns(self, table)
         return self
 
     def transform(self, X: Any) -> Floats:
         """Encode X as a new C-contiguous float64 array of shape (rows, n_features_out)."""
         check_is_fitted(self)
-        return self._encoding.apply(self._encoding.read(X, self), self.keep_gaps)
+        table = self._encoding.read(X, self)
+        encoded = self._encoding.apply(table, self.keep_gaps)
+        self._warn_of_far_queries(table, encoded)
+        return encoded
+
+    def _warn_of_far_queries(self, table: Table, encoded: Floats) -> None:
+        scaling = check_scaling(self.scaling)
+        if scaling == "none" or is_checked():
+            return
+        ends = (end.reduce(encoded, axis=None) for end in (np.fmin, np.fmax))
+        if max(map(abs, ends)) > _MAX_CODE_SCORE:
+            scores = np.abs(self._encoding.scaler.apply(table.values))
+            is_far = scores > _MAX_SCORE
+            if scaling != "robust":  # a long tail reaches hundreds of interquartile ranges
+                is_far |= (scores > _MAX_CODE_SCORE) & is_usual_code(table.values)
+            warn_of_far_queries(table, is_far, "so all training rows are about equally far away")
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Fit and transform, reading X once."""
@@ -94,3 +125,25 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
         return tags
+
+
+def warn_of_extreme_cells(
+    table: Table, sample_weight: Floats | None = None, scaler: Scaler | None = None
+) -> None:
+    """Warn of codes for missing values, and of values that take over a scale: `scaler`, or any."""
+    if is_checked():
+        return
+    values, rows = weighted_rows(table.values, sample_weight)
+    found = find_extremes(values, unmeasured_columns(table))
+    if scaler is not None:
+        found = [each for each in found if each.code or _is_taken_over(scaler, each)]
+    report_extremes(found, values, rows, table.names)
+
+
+def _is_taken_over(scaler: Scaler, extremes: Extremes) -> bool:
+    """Whether the other values are squeezed together, or a missing value is filled outside them."""
+    fields = scaler.factor, scaler.center, scaler.spread, scaler.typical
+    factor, center, spread, typical = (each[extremes.column] for each in fields)
+    low, high = (np.array([extremes.low, extremes.high]) * factor - center) / spread
+    is_unscaled = (factor, center, spread) == (1, 0, 1)
+    return not low <= typical <= high or (not is_unscaled and high - low < 1)

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, NearkinWarning
-from nearkin.tables.table import name_place
+from nearkin._base import Array, Floats, NearkinWarning, Positions, RowWarning
+from nearkin.tables.table import Table, name_place
 
 # The narrowest jumps, in ranges of the other values.
 _MIN_JUMP_TO_NEGATIVE_CODE, _MIN_JUMP_TO_POSITIVE_CODE = 1.0, 3.0
@@ -44,7 +44,16 @@ _USUAL_CODES = np.sort(
     + [777, 888, 7777, 8888, 999.25]
 )
 
+
+class _Fold(NamedTuple):
+    """The fold of a cross-validation that is being fitted."""
+
+    rows: Positions
+    reported: set[str]  # the columns that an earlier fold has warned of
+
+
 _is_checked: ContextVar[bool] = ContextVar("is_checked", default=False)
+_fold: ContextVar[_Fold | None] = ContextVar("fold", default=None)
 
 
 class ExtremeValueWarning(NearkinWarning):
@@ -84,6 +93,23 @@ def already_checked() -> Iterator[None]:
         _is_checked.reset(token)
 
 
+def is_checked() -> bool:
+    return _is_checked.get()
+
+
+@contextmanager
+def in_fold(rows: Positions, reported: set[str]) -> Iterator[None]:
+    """For a fit on these `rows`: count rows as the whole table does, and warn of a column once.
+
+    All folds share one set `reported`, which starts empty.
+    """
+    token = _fold.set(_Fold(rows, reported))
+    try:
+        yield
+    finally:
+        _fold.reset(token)
+
+
 def warn_of_extremes(
     values: Array,
     names: Sequence[Any] | None = None,
@@ -97,21 +123,68 @@ def warn_of_extremes(
     NaN, rows of weight 0 and the columns in `skip` are left out. `codes_only` is for a caller that
     learns no scale, or one that a far value cannot take over.
     """
-    if _is_checked.get():
+    if is_checked():
         return
-    is_target = values.ndim == 1
-    matrix, rows = values.reshape(len(values), -1), np.arange(len(values))
-    if sample_weight is not None and not sample_weight.all():
-        rows = np.flatnonzero(sample_weight)
-        matrix = matrix[rows]
+    matrix, rows = weighted_rows(values.reshape(len(values), -1), sample_weight)
     found = [each for each in find_extremes(matrix, skip) if each.code or not codes_only]
+    report_extremes(found, matrix, rows, names, is_target=values.ndim == 1)
+
+
+def weighted_rows(values: Array, sample_weight: Array | None) -> tuple[Array, Positions]:
+    """The rows that have weight, and their positions."""
+    if sample_weight is None or sample_weight.all():
+        return values, np.arange(len(values))
+    rows = np.flatnonzero(sample_weight)
+    return values[rows], rows
+
+
+def report_extremes(
+    found: list[Extremes],
+    values: Array,
+    rows: Positions,
+    names: Sequence[Any] | None,
+    is_dropped: Array | None = None,
+    is_target: bool = False,
+) -> None:
+    """Warn of what was found in `values`, which are these `rows` of the user's.
+
+    `is_dropped` marks the cells that the caller reads as missing.
+    """
+    if is_checked():
+        return
     for number, extremes in enumerate(found[:_MAX_WARNINGS], 1):
-        complaint, position = _describe(extremes, matrix[:, extremes.column], is_target)
+        cells = values[:, extremes.column]
+        if is_dropped is not None and is_dropped[:, extremes.column].any():
+            dropped = np.flatnonzero(is_dropped[:, extremes.column])
+            complaint, position = _describe_dropped(extremes, cells, dropped, is_target)
+        else:
+            complaint, position = _describe(extremes, cells, is_target)
         if number == _MAX_WARNINGS < len(found):
             complaint += f" Further columns with such values: {len(found) - number:,}."
         row, column = int(rows[position]), None if is_target else extremes.column
+        if fold := _fold.get():
+            title = name_place(names, 0, column)
+            if title in fold.reported or row >= len(fold.rows):  # a pipeline may add rows
+                continue
+            fold.reported.add(title)
+            row = int(fold.rows[row])
         place = "the target, " * is_target + name_place(names, row, column)
-        warnings.warn(ExtremeValueWarning(complaint, place, row, column), stacklevel=3)
+        warnings.warn(ExtremeValueWarning(complaint, place, row, column), stacklevel=4)
+
+
+def warn_of_far_queries(table: Table, is_far: Array, consequence: str) -> None:
+    """Give one warning for the marked cells of a table of queries."""
+    if is_checked() or not is_far.any():
+        return
+    cells = np.argwhere(is_far)
+    row, column = cells[0].tolist()
+    more = f" Further such cells: {len(cells) - 1:,}." if len(cells) > 1 else ""
+    complaint = (
+        f"{table.values[row, column]:.10g} in {table.title(column)} of {{row}} is extremely far "
+        f"from the training values, {consequence}.{more} Correct it, or if it stands for a missing "
+        "value, make such cells empty (NaN)."
+    )
+    warnings.warn(RowWarning(complaint, row), stacklevel=4)
 
 
 def find_extremes(values: Array, skip: Sequence[int] = ()) -> list[Extremes]:
@@ -134,13 +207,14 @@ def _suspect_columns(values: Array) -> Array:
     trimmed, columns = counts // 6, np.arange(values.shape[1])
     inner = sample[counts - 1 - trimmed, columns] - sample[trimmed, columns]
     is_suspect = ~(high - low <= _MIN_JUMP_TO_REPEATED_VALUE * inner)
-    is_suspect |= _is_usual_code(low) | _is_usual_code(high)
+    is_suspect |= is_usual_code(low) | is_usual_code(high)
     if not counts.all():  # one pass rules out all the columns of two values
         is_suspect &= ((values > low) & (values < high)).any(axis=0)
     return np.flatnonzero(is_suspect)
 
 
-def _is_usual_code(values: Floats) -> Array:
+def is_usual_code(values: Floats) -> Array:
+    """Which values, of either sign, are commonly written in the place of a missing one."""
     sizes, tolerance = np.abs(values), 1e-7  # float32 holds -999.9 no better
     at = np.searchsorted(_USUAL_CODES, sizes * (1 - tolerance)).clip(max=len(_USUAL_CODES) - 1)
     return (np.abs(_USUAL_CODES[at] - sizes) <= tolerance * sizes) | (sizes >= _MIN_FILL_VALUE)
@@ -150,7 +224,7 @@ def _find_in_column(values: Array, column: int) -> Extremes | None:
     distinct, counts = np.unique(values[np.isfinite(values)].astype(np.float64), return_counts=True)
     if len(distinct) < 3 or (len(distinct) > _SAMPLE_ROWS and _has_no_wide_jump(distinct)):
         return None
-    is_usual = _is_usual_code(distinct)
+    is_usual = is_usual_code(distinct)
     deviations = np.abs(distinct - _middle(distinct, counts, is_usual))
     order = np.argsort(deviations, kind="stable")
     ordered = distinct[order], deviations[order], counts[order], is_usual[order]
@@ -175,19 +249,19 @@ def _has_no_wide_jump(distinct: Floats) -> bool:
     deviations = np.abs(distinct - distinct[middle])
     ranges = np.minimum(deviations[:-1], deviations[1:]).clip(deviations[middle + _MIN_DISTINCT])
     is_wide = np.diff(distinct) >= _MIN_JUMP_TO_REPEATED_VALUE * ranges
-    return not (is_wide.any() or _is_usual_code(distinct[[0, -1]]).any())
+    return not (is_wide.any() or is_usual_code(distinct[[0, -1]]).any())
 
 
-def _middle(distinct: Floats, counts: Array, is_usual_code: Array) -> float:
+def _middle(distinct: Floats, counts: Array, is_usual: Array) -> float:
     """A value of the column that is not a far one, even if most rows hold a code."""
-    if not is_usual_code.all():
-        distinct, counts = distinct[~is_usual_code], counts[~is_usual_code]
+    if not is_usual.all():
+        distinct, counts = distinct[~is_usual], counts[~is_usual]
     if len(distinct) >= _MIN_DISTINCT and 2 * counts.max() > counts.sum():
         return distinct[len(distinct) // 2]
     return distinct[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
 
 
-def _count_near(distinct: Floats, deviations: Floats, counts: Array, is_usual_code: Array) -> int:
+def _count_near(distinct: Floats, deviations: Floats, counts: Array, is_usual: Array) -> int:
     """How many distinct values, in the order of their deviations, come before a wide jump."""
     # Entry i of each array below is about the jump that has i + 1 values before it.
     low, high = np.minimum.accumulate(distinct)[:-1], np.maximum.accumulate(distinct)[:-1]
@@ -205,10 +279,10 @@ def _count_near(distinct: Floats, deviations: Floats, counts: Array, is_usual_co
     to_code = np.where(following < low, _MIN_JUMP_TO_NEGATIVE_CODE, _MIN_JUMP_TO_POSITIVE_CODE)
     min_jumps = np.select(
         [
-            all_from_here(is_usual_code) & repeats[1:],
+            all_from_here(is_usual) & repeats[1:],
             is_clear & repeats[1:],
             is_clear & is_few,
-            is_few | all_from_here(is_usual_code),
+            is_few | all_from_here(is_usual),
         ],
         [
             to_code,
@@ -242,3 +316,15 @@ def _describe(extremes: Extremes, values: Array, is_target: bool) -> tuple[str, 
         f"{values[positions[0]]:.10g} in {{row}} is so extreme that {others} look alike beside "
         f"it.{more} Correct it, or if it stands for a missing value, {remedy}."
     ), int(positions[0])
+
+
+def _describe_dropped(
+    extremes: Extremes, values: Array, dropped: Positions, is_target: bool
+) -> tuple[str, int]:
+    outcome = "its row is left out" if is_target else "it is read as missing"
+    more = f" Further such cells there: {len(dropped) - 1:,}." if len(dropped) > 1 else ""
+    return (
+        f"{values[dropped[0]]:.10g} in {{row}} is so extreme beside the other values "
+        f"({extremes.low:g} to {extremes.high:g}) that it looks like a code for a missing value, "
+        f"and {outcome}.{more} If it is a true value, correct its units or take logarithms."
+    ), int(dropped[0])

@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 
 from nearkin._base import Array, Floats, NearkinWarning
 from nearkin.tables.columns import Column, Kind, Labels, read_series, read_values
+from nearkin.tables.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +59,11 @@ class Table:
         return self.labels[column].texts[int(self.values[row, column])]
 
 
-def read_table(X: Any, names: Sequence[str] | None = None) -> Table:
+def read_table(X: Any, names: Sequence[str] | None = None, coded: Iterable[int] = ()) -> Table:
     """Read a data frame, an array or a list of rows.
 
     With `names`, only those columns of a frame are read, in that order. A `Table` passes through.
+    Rounded integers give a warning, except in the columns `coded`, which the caller checks.
     """
     if isinstance(X, Table):
         return X
@@ -72,13 +74,29 @@ def read_table(X: Any, names: Sequence[str] | None = None) -> Table:
         raise TypeError("X is a lazy frame; collect its rows first")
     table = _read_frame(frame, names) if isinstance(frame, nw.DataFrame) else _read_array(X)
 
-    infinite = np.isinf(table.values)
-    if infinite.any():
-        raise ValueError(
-            f"X holds infinity in {table.cell(*np.argwhere(infinite)[0])}; "
-            "replace it with a finite number or leave a gap"
-        )
+    is_large = (table.values >= MAX_EXACT_INTEGER) | (table.values <= -MAX_EXACT_INTEGER)
+    if is_large.any():
+        if len(infinite := np.argwhere(np.isinf(table.values))):
+            raise ValueError(
+                f"X holds infinity in {table.cell(*infinite[0])}; "
+                "replace it with a finite number or leave a gap"
+            )
+        columns = set(np.flatnonzero(is_large.any(axis=0)).tolist()).difference(coded)
+        _warn_of_rounding(frame, table, sorted(columns))
     return table
+
+
+def _warn_of_rounding(source: Any, table: Table, columns: list[int]) -> None:
+    """Warn of integers in these columns of `source` that are not the same in `table`."""
+    if isinstance(source, list | tuple):  # NumPy would round integers that stand beside floats
+        source = np.array(source, dtype=object)
+    for column in columns:
+        cells: Any
+        if table.names is None:
+            cells = np.ma.compressed(np.asanyarray(source)[:, column])
+        elif (cells := source.get_column(table.names[column])).dtype == nw.Decimal:
+            cells = [int(cell) for cell in cells.drop_nulls().to_list()]
+        warn_of_rounded_integers(cells, f"{table.title(column)} of X")
 
 
 def name_place(names: Sequence[Any] | None, row: int, column: int | None) -> str:
