@@ -192,3 +192,18 @@ def test_a_validation_table_that_repeats_training_rows_gets_a_warning(run):
     assert "10 of the 30 rows of v.csv are also in t.csv" in warnings(X, y, 30)
     assert warnings(X, y, 40) == ""
     assert warnings(np.sign(X), np.sign(y), 40) == ""  # alike by chance
+
+
+@pytest.mark.parametrize("model", ["knn", "rbf"])
+def test_a_fill_value_is_named_once_as_the_file_has_it(run, write, model):
+    cells = np.random.default_rng(0).normal(size=(60, 3)).round(3)
+    cells[:, 1] = (cells[:, 0] + cells[:, 2]).round(3)
+    cells[20, 2], cells[[30, 40], 1] = 1e20, -999
+    lines = [",".join(map(str, row)) for row in cells]
+    table = write("t.csv", "a,y,b", "0.5,,0.5", *lines)
+    outcome = run("fit", table, "--target", "y", "--model", model, "--json")
+    (column,) = [line for line in outcome.err.splitlines() if "1e+20" in line]
+    (target,) = [line for line in outcome.err.splitlines() if "-999" in line]
+    assert "t.csv, row 23, column 'b'" in column
+    assert "t.csv, row 33, column 'y'" in target
+    assert (outcome.json["error"]["value"] < 1) == (model == "rbf")

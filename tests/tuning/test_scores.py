@@ -51,7 +51,8 @@ def assert_equal_to_a_loop(tuned, X, y, folds=None, sample_weight=None, groups=N
             model = KNeighborsRegressor(**params)
         for number, (train, test) in enumerate(splits):
             weights = [None if sample_weight is None else sample_weight[at] for at in (train, test)]
-            model.fit(encoder.fit_transform(rows[train]), y[train], weights[0])
+            encoder.fit(rows[train if sample_weight is None else train[weights[0] > 0]])
+            model.fit(encoder.transform(rows[train]), y[train], weights[0])
             score = scorer(model, encoder.transform(rows[test]), y[test], sample_weight=weights[1])
             assert results[f"split{number}_test_score"][position] == pytest.approx(score, abs=1e-12)
 

@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +22,10 @@ from nearkin.cli.measuring import LEVEL, HeldOutError, as_one_fold, error_of, me
 from nearkin.cli.recipe import Recipe
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.training import Training
+from nearkin.files.messages import warn
 from nearkin.models.explaining import Origin
 from nearkin.tables import TableEncoder
+from nearkin.tables.extremes import ExtremeValueWarning
 from nearkin.tuning import progress
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.held_out import HeldOut, held_out_answers
@@ -55,16 +59,21 @@ def learn(training: Training, recipe: Recipe, validation: Labelled | None = None
         in_terms_of(training.table, training.positions, is_fitting=True),
         warnings.catch_warnings(action="ignore", category=SuspicionWarning),  # given above
     ):
-        with progress.step(0, n_fits):
+        with progress.step(0, n_fits), _cells_named_as_in_file(training):
             model.fit(X, y, groups=_kept_together(training))
         model._origin = Origin(training.row_names, "polars")
-        training_error = _on_own_rows(model, training, recipe.seed)
+        # An automatic model leaves out rows whose target is a fill value, so none is judged by.
+        usable = getattr(model, "_positions", None)
+        usable = np.arange(len(y)) if usable is None else usable
+        training_error = _on_own_rows(model, training, usable, recipe.seed)
 
     if validation:
         judged, answers = validation, _on_validation(model, rivals, training, validation)
         clusters = validation.groups
     else:
         judged = Labelled(training.table, training.positions, X, y, training.groups)
+        folds = [Fold(*(side[np.isin(side, usable)] for side in fold)) for fold in folds]
+        folds = [fold for fold in folds if len(fold.train) and len(fold.test)]
         answers = _in_folds({"model": model, **rivals}, training, folds)
         clusters = holding_out.pieces_of_evidence(training, answers["model"].rows)
     errors = {
@@ -83,6 +92,19 @@ def learn(training: Training, recipe: Recipe, validation: Labelled | None = None
         folds=1 if validation else len(folds),
     )
     return Learned(model, error, judged, answers["model"])
+
+
+@contextmanager
+def _cells_named_as_in_file(training: Training) -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for warning in (each.message for each in caught):
+        if isinstance(warning, ExtremeValueWarning):
+            (target_at,) = training.table.find([training.target.name], "for --target")
+            position = target_at if warning.column is None else training.positions[warning.column]
+            warn(warning.complaint.replace("{row}", training.table.place(position, warning.row)))
+        else:
+            warnings.warn(warning, stacklevel=1)
 
 
 def _check_neighbors(training: Training, recipe: Recipe) -> None:
@@ -115,8 +137,8 @@ def _linear_model(training: Training) -> Any:
     return make_pipeline(TableEncoder(), linear)
 
 
-def _on_own_rows(model: Any, training: Training, seed: int) -> float:
-    rows = np.random.default_rng(seed).permutation(len(training.y))[: holding_out.ENOUGH_ROWS]
+def _on_own_rows(model: Any, training: Training, usable: Positions, seed: int) -> float:
+    rows = np.random.default_rng(seed).permutation(usable)[: holding_out.ENOUGH_ROWS]
     with warnings.catch_warnings(action="ignore"):
         held = as_one_fold(model.predict(training.X[rows]))
     return error_of(held, training.targets[rows], training.by_class, None).error

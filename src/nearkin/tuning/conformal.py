@@ -4,22 +4,26 @@ Each held-out row gets a score for how wrong its answer was. A new row's score i
 any rank among those, so the ceil(level (n + 1))-th of them covers it with that probability.
 
 For numbers the score is the miss over a fitted *spread*, which grows with the row's remoteness from
-the training rows. The spread has so few parameters that fitting it on the same rows costs little.
+the training rows. For classes it is minus the calibrated probability of the true one. A spread or a
+calibration flatters the rows that it was fitted on, so each row is scored by a fit without it.
 """
 
 import math
 import warnings
+from collections.abc import Callable
 from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
-from nearkin._base import Floats, NearkinWarning
+from nearkin._base import Array, Floats, NearkinWarning, Positions
 
 _LEAST_GROWTH = 0.1  # of the spread, as a power of the remoteness
 _PENALTY = 10.0  # in rows
 N_TERMS = 4
+_PARTS = 10
+_ENOUGH_ROWS_PER_PARAMETER = 100  # with more, a fit hardly flatters its own rows
 
 
 class Spread(NamedTuple):
@@ -60,6 +64,24 @@ def fit_spread(remoteness: Floats, predictions: Floats, misses: Floats) -> Sprea
     factors = minimize(loss, spread.factors, jac=True, method="L-BFGS-B", bounds=bounds).x
     factors[0] += math.log(unit)
     return spread._replace(factors=factors)
+
+
+def cross_fitted(
+    score: Callable[[Array, Array], Floats],
+    n_parameters: int,
+    rows: Positions,
+    groups: Positions | None,
+) -> Floats:
+    """The ascending scores of these held-out rows, each from a fit without it and its group.
+
+    `score` takes masks of the rows to fit on and of the rows to score.
+    """
+    owners = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
+    if not 0 < owners.max() < _ENOUGH_ROWS_PER_PARAMETER * n_parameters:
+        every_row = np.ones(len(rows), bool)
+        return np.sort(score(every_row, every_row))
+    parts = owners % _PARTS
+    return np.sort(np.concatenate([score(parts != at, parts == at) for at in np.unique(parts)]))
 
 
 def threshold(ascending_scores: Floats, level: float) -> float:

@@ -98,7 +98,9 @@ def estimate_error(
     if not by_class:
         targets = np.reshape(target_voters(targets, None).targets, targets.shape)  # type: ignore[arg-type]
     elif targets.dtype == object:  # numbers among objects are no labels to scikit-learn
-        targets = np.array(targets.tolist())
+        converted = np.array(targets.tolist())
+        is_exact = converted.tolist() == targets.tolist()  # NumPy rounds some mixes of integers
+        targets = converted if is_exact else targets
     methods = ["predict"] if scoring is None else _methods_for(get_scorer(scoring), estimator)
     folds: Iterable[Fold] | None
     folds = make_folds(cv, X, targets, groups, by_class and targets.ndim == 1, random_state)

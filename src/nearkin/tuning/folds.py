@@ -21,11 +21,27 @@ class Fold(NamedTuple):
 
 
 def make_folds(
-    cv: Any, X: Any, y: Array, groups: ArrayLike | None, stratify: bool, random_state: Any
+    cv: Any,
+    X: Any,
+    y: Array,
+    groups: ArrayLike | None,
+    stratify: bool,
+    random_state: Any,
+    sample_weight: Floats | None = None,
 ) -> list[Fold] | None:
-    """The folds that `cv` stands for, or None for leave-one-out."""
+    """The folds that `cv` stands for, or None for leave-one-out.
+
+    Folds that are dealt here are those of the rows with a weight above 0. The others never vote, so
+    they join the training rows of every fold.
+    """
     if len(y) < 2:
         raise ValueError("Tuning needs at least 2 rows, but X has only 1 sample.")
+    is_dealt = isinstance(cv, Integral) or (cv is None and groups is not None)
+    if is_dealt and sample_weight is not None and not sample_weight.all():
+        kept = np.flatnonzero(sample_weight)
+        groups = None if groups is None else group_codes(groups, len(y))[kept]
+        dealt = make_folds(cv, kept, y[kept], groups, stratify, random_state) or []
+        return [Fold(np.delete(np.arange(len(y)), kept[test]), kept[test]) for _, test in dealt]
     if groups is not None:
         groups = np.asarray(groups)
         n_groups = int(group_codes(groups, len(y)).max()) + 1

@@ -1,17 +1,21 @@
 """What fresh copies of any estimator answer for rows that they were not fitted on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection._split import GroupsConsumerMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from nearkin._base import Array, Floats, Positions
+from nearkin.tables.extremes import already_checked, in_fold
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.inputs import placed_in_table
 
@@ -47,13 +51,14 @@ def held_out_answers(
             f"This estimator takes precomputed values, so X must be square, not {np.shape(X)}."
         )
     tested, answers = [], []
+    reported: set[str] = set()
     for train, test in folds:
         columns = take_rows(X, train, axis=1) if is_pairwise else X
         names = _column_names(columns)
         extras = {} if groups is None else _group_arguments(estimator, groups[train])
-        with placed_in_table(names, train):
+        with placed_in_table(names, train), in_fold(train, reported):
             fitted = clone(estimator).fit(take_rows(columns, train), y[train], **extras)
-        with placed_in_table(names, test):
+        with placed_in_table(names, test), already_checked():
             queries = take_rows(columns, test)
             answers.append([_answer(fitted, method, queries, y) for method in methods])
         tested.append(test)
@@ -73,6 +78,12 @@ def _column_names(X: Any) -> Sequence[Any] | None:
 
 
 def _group_arguments(estimator: Any, groups: Array) -> dict[str, Array]:
+    has_several = bool((groups != groups[0]).any())
+    if get_config()["enable_metadata_routing"] and not has_fit_parameter(estimator, "groups"):
+        with suppress(NotImplementedError):  # some of scikit-learn's ensembles cannot route
+            names = _routed_group_names(get_routing_for_object(estimator), has_several)
+            return dict.fromkeys(names, groups)
+        return {}
     if isinstance(estimator, Pipeline):
         return {
             f"{name}__{key}": groups
@@ -82,9 +93,22 @@ def _group_arguments(estimator: Any, groups: Array) -> dict[str, Array]:
         }
     # scikit-learn's searches take groups among their keywords.
     splits_by_group = isinstance(getattr(estimator, "cv", None), GroupsConsumerMixin)
-    has_several = bool((groups != groups[0]).any())
     takes_groups = has_several and has_fit_parameter(estimator, "groups")
     return {"groups": groups} if splits_by_group or takes_groups else {}
+
+
+def _routed_group_names(routing: Any, includes_fits: bool) -> Iterator[str]:
+    """The keywords under which the splitters and the fits within an estimator ask for groups."""
+    if isinstance(routing, MetadataRouter):
+        for _, route in routing:
+            yield from _routed_group_names(route.router, includes_fits)
+        return
+    for method in [routing.split, routing.fit] if includes_fits else [routing.split]:
+        request = method.requests.get("groups")
+        if request is True:
+            yield "groups"
+        elif isinstance(request, str) and request.isidentifier():  # an alias
+            yield request
 
 
 def _answer(fitted: Any, method: str, queries: Any, y: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Positions, RowError
+from nearkin._base import Floats, Positions, RowError
 from nearkin.metrics import Input, Metric, make_metric
 from nearkin.metrics.base import checked_weights
 from nearkin.metrics.points import Points, SparseRows
@@ -16,6 +16,7 @@ from nearkin.models.inputs import read_queries, read_rows
 from nearkin.models.pairwise import Distance
 from nearkin.search.checks import checked_points
 from nearkin.tables import Table, TableEncoder, check_scaling, read_table
+from nearkin.tables.extremes import already_checked
 from nearkin.tables.table import name_place
 from nearkin.tuning.folds import Fold
 
@@ -60,6 +61,14 @@ def new_encoder(data: Data, metric: Metric, scaling: str | None) -> TableEncoder
         return None
     encoder = TableEncoder(scaling, keep_gaps=not metric.allows_filling)
     return encoder.set_output(transform="default")  # whatever scikit-learn's config says
+
+
+def fit_and_encode(encoder: TableEncoder, table: Table, sample_weight: Floats | None) -> Floats:
+    """Encode all rows, by the scales and categories of those with a weight above 0."""
+    with already_checked():
+        if sample_weight is None or sample_weight.all():
+            return encoder.fit_transform(table)
+        return encoder.fit(table.take(np.flatnonzero(sample_weight))).transform(table)
 
 
 def encoded_params(name: Any, params: dict[str, Any] | None, encoder: Any) -> dict[str, Any] | None:
@@ -125,11 +134,11 @@ class Split(NamedTuple):
     names: Sequence[Any] | None = None
     encoder: TableEncoder | None = None
 
-    def encoded(self, encoder: TableEncoder | None) -> "Split":
+    def encoded(self, encoder: TableEncoder | None, sample_weight: Floats | None) -> "Split":
         if encoder is None:
             return self
         with placed_in_table(self.names, self.train):
-            rows = encoder.fit_transform(self.rows)
+            rows = fit_and_encode(encoder, self.rows, sample_weight)
         with placed_in_table(self.names, self.test):
             queries = None if self.queries is None else encoder.transform(self.queries)
         return self._replace(rows=rows, queries=queries, encoder=encoder)

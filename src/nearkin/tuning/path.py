@@ -19,6 +19,7 @@ from nearkin.models.voting import Answers, Question, ask
 from nearkin.search import Searcher
 from nearkin.tables import Table
 from nearkin.tables.categories import MAX_CATEGORIES
+from nearkin.tables.extremes import already_checked
 from nearkin.tuning.folds import Fold, refuse_weightless
 from nearkin.tuning.grid import Grid
 from nearkin.tuning.inputs import Data, Split, new_encoder, resolve_scaling, split
@@ -83,6 +84,7 @@ class Path:
             and row_score(self.scorer.scoring, self.voters) is not None
         )
 
+    @already_checked()
     def score(self, fold: Fold | None, wants_errors: bool) -> Scores:
         """Each setting's score in the order of `Grid.settings`; a fold of None is leave-one-out."""
         given = split(self.table, fold, self.metrics[0].takes is Input.DISTANCES)
@@ -93,23 +95,28 @@ class Path:
             voters, truth = ([each.among(rows) for each in self.voters] for rows in fold)
         refuse_weightless(judged.sample_weight)
 
-        results = np.empty((2, *self.grid.shape))
+        results, weights = np.empty((2, *self.grid.shape)), voters[0].sample_weight
         for scaling_at, scaling in enumerate(self.grid.scaling):
-            for metric_at, (rows, queries, metric) in enumerate(self._inputs(given, scaling)):
-                searcher = Searcher(rows, metric, n_jobs=self.n_jobs, copy=False)
+            inputs = self._inputs(given, scaling, weights)
+            for metric_at, (rows, queries, metric) in enumerate(inputs):
+                searcher = Searcher(
+                    rows, metric, n_jobs=self.n_jobs, copy=False, sample_weight=weights
+                )
                 grouped = [replace(each, group_of=searcher.group_of) for each in voters]
                 trial = _Trial(searcher, grouped, queries, truth, judged)
                 results[:, metric_at, :, scaling_at] = self._score_ks(trial, wants_errors)
         return Scores(*results.reshape(2, -1))
 
-    def _inputs(self, given: Split, scaling: Any) -> Iterator[tuple[Points, Points | None, Metric]]:
+    def _inputs(
+        self, given: Split, scaling: Any, weights: Floats | None
+    ) -> Iterator[tuple[Points, Points | None, Metric]]:
         """Each distance with its rows and queries. Those that want one encoding share it."""
         encoded: dict[Any, Split] = {}
         for name, metric in zip(self.grid.metric, self.metrics, strict=True):
             encoder = new_encoder(self.table, metric, resolve_scaling(scaling, metric, self.table))
             key = encoder and (encoder.scaling, encoder.keep_gaps)
             if key not in encoded:
-                encoded[key] = given.encoded(encoder)
+                encoded[key] = given.encoded(encoder, weights)
             yield encoded[key].for_metric(name, self.p, self.metric_params)
 
     def _score_ks(self, trial: _Trial, wants_errors: bool) -> Floats:

@@ -116,6 +116,11 @@ class Scorer:
 
     def of(self, part: Judged, predictions: list[Array], shares: list[Floats]) -> float:
         """The score of each output's probabilities and predictions, with classes as positions."""
+        if part.sample_weight is not None and not part.sample_weight.all():
+            # A scorer that takes no weights, or that lists the classes, would count these rows.
+            kept = np.flatnonzero(part.sample_weight)
+            part = part.among(kept)
+            predictions, shares = ([one[kept] for one in each] for each in (predictions, shares))
         replay = self._replay(part, predictions, shares)
         if part.sample_weight is None or not self._takes_weights:
             return float(self._score(replay, part.X, part.y))

@@ -16,14 +16,18 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._base import Array, Floats
 from nearkin.metrics import make_metrics
 from nearkin.models.base import NeighborsBase
+from nearkin.models.column_order import warn_of_column_order
 from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
 from nearkin.models.targets import check_sample_weight, check_targets
 from nearkin.models.voters import Voters
-from nearkin.tables import Table, TableEncoder
+from nearkin.tables import Scaler, Table, TableEncoder
+from nearkin.tables.encoder import warn_of_extreme_cells
+from nearkin.tables.extremes import already_checked, warn_of_extremes
 from nearkin.tuning.folds import make_folds
 from nearkin.tuning.grid import as_list, make_grid
 from nearkin.tuning.inputs import (
     encoded_params,
+    fit_and_encode,
     new_encoder,
     placed_in_table,
     read_data,
@@ -49,6 +53,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
         "random_state": ["random_state"],
     }
     _default_scoring: ClassVar[str]
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     n_neighbors: Any
     weights: Any
@@ -89,7 +94,8 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
             gaps. Under ``metric="precomputed"``, the square matrix of distances.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each row's vote, and its part in a score.
+            Multiplies each row's vote, and its part in a score. A row of weight 0 has no part in
+            scales, categories or the dealing of folds.
         groups : array-like of shape (n_samples,), default=None
             Rows of one group stay in one fold.
         """
@@ -110,7 +116,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
         targets, classes, voters = self._voters(targets, weights)
 
         stratify = is_classifier(self) and targets.ndim == 1
-        folds = make_folds(self.cv, X, targets, groups, stratify, self.random_state)
+        folds = make_folds(self.cv, X, targets, groups, stratify, self.random_state, weights)
         fewest_rows = len(targets) - 1 if folds is None else min(len(fold.train) for fold in folds)
         grid = make_grid(self.n_neighbors, self.weights, names, self.scaling, fewest_rows)
         settings = grid.settings(lambda scaling, at: resolve_scaling(scaling, metrics[at], table))
@@ -140,15 +146,31 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
         metric = metrics[np.unravel_index(self.best_index_, grid.shape)[0]]
         self.encoder_ = new_encoder(table, metric, self.best_params_["scaling"])
-        self._refit(table if isinstance(table, Table) else X, targets, weights)
+        with already_checked():
+            self._refit(table if isinstance(table, Table) else X, targets, weights)
+        if isinstance(table, Table):
+            for tried in metrics:
+                if tried is not metric:
+                    warn_of_column_order(table, tried, None)
+                elif self.encoder_:  # otherwise the model has seen the names itself
+                    warn_of_column_order(table, metric, self.metric_params)
+            warn_of_extreme_cells(table, weights, self._only_scaler(settings))
+        if not classes:
+            for output in targets.reshape(len(targets), -1).T:
+                warn_of_extremes(output, sample_weight=weights)
         return self
+
+    def _only_scaler(self, settings: list[dict[str, Any]]) -> Scaler | None:
+        """The fitted scaler, unless others were tried, which an extreme value may have spoiled."""
+        is_alone = len({setting["scaling"] for setting in settings}) == 1
+        return self.encoder_._encoding.scaler if self.encoder_ and is_alone else None
 
     def _refit(self, X: Any, y: Array, sample_weight: Floats | None) -> None:
         params = dict(self.best_params_)
         del params["scaling"]
         # Encoding loses rare categories, and the values may be the caller's own array.
         self._table = replace(X, values=X.values.copy()) if self.encoder_ else None
-        rows = self.encoder_.fit_transform(X) if self.encoder_ else X
+        rows = fit_and_encode(self.encoder_, X, sample_weight) if self.encoder_ else X
         params["metric_params"] = encoded_params(
             params["metric"], self.metric_params, self.encoder_
         )

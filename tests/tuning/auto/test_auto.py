@@ -130,8 +130,13 @@ def test_a_skewed_target_is_modelled_and_explained_on_its_logarithm():
 def test_far_out_a_prediction_stops_and_an_interval_that_overflows_warns():
     X = np.random.default_rng(0).normal(size=(80, 1))
     model = AutoRegressor("local", cv=2).fit(X, np.exp(3 * X[:, 0]))
-    assert np.isfinite(model.predict([[0], [1e300]])).all()
-    with pytest.warns(NearkinWarning, match="interval is infinite for 1 of 2 .* row 1,"):
+    assert model.predict([[1000]]) < 100 * np.exp(3 * X).max()
+    with pytest.warns(NearkinWarning, match="read as missing"):
+        assert np.isfinite(model.predict([[0], [1e300]])).all()
+    with (
+        pytest.warns(NearkinWarning, match="read as missing"),
+        pytest.warns(NearkinWarning, match="interval is infinite for 1 of 2 .* row 1,"),
+    ):
         model.predict_interval([[0], [1e300]])
 
 

@@ -7,7 +7,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nearkin import FeatureWeighter, KNeighborsRegressor, TableEncoder
+from nearkin import FeatureWeighter, KNeighborsRegressor, NearkinWarning, TableEncoder
 from nearkin.tables import read_table
 from nearkin.tuning.weighting.coordinates import fit_coordinates
 from nearkin.tuning.weighting.examples import read_examples
@@ -118,4 +118,5 @@ def test_one_huge_value_does_not_flatten_its_column():
     X = np.linspace(0, 1, 200)[:, None]
     y = np.sin(6 * X[:, 0])
     X[-1] = 1e12
-    assert np.ptp(FeatureWeighter().fit_transform(X, y)[:-1]) > 0.5
+    with pytest.warns(NearkinWarning, match="row 199 "):
+        assert np.ptp(FeatureWeighter().fit_transform(X, y)[:-1]) > 0.5

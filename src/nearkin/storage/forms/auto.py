@@ -17,6 +17,7 @@ from nearkin.storage.forms import tables
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
 from nearkin.storage.forms.rows import restore_names, store_names
 from nearkin.storage.forms.targets import restore_labels, store_calibration
+from nearkin.tables.fill_values import Ranges
 from nearkin.tuning.auto.base import AutoModel
 from nearkin.tuning.auto.blending import Blend
 from nearkin.tuning.auto.classifier import AutoClassifier, Chances
@@ -48,6 +49,7 @@ def _store_coordinates(model: Any, coordinates: Coordinates) -> State:
         "encoding": tables.store_encoding(coordinates.encoding),
         "bends": coordinates.bends,
         "means": [{"column": at, "means": means} for at, means in coordinates.means.items()],
+        "ranges": None if model._ranges is None else np.array(model._ranges),
     }
 
 
@@ -67,6 +69,8 @@ def _restore_coordinates(model: Any, state: Fields) -> Coordinates:
         column = each.get("column", int)
         require(column in codebook.categories, "a column of numbers has means by category")
         means[column] = each.array("means", "f", len(codebook.categories[column].texts) + 1, None)
+    if state.has("ranges"):
+        model._ranges = Ranges(*state.array("ranges", "f", 2, model.n_features_in_))
     return Coordinates(codebook, encoding, bends, means)
 
 
@@ -119,6 +123,7 @@ def _store_blend(model: AutoModel) -> State:
         "distance": _store_learned(blend.yardstick),
         "rows": model._searcher.take(slice(None)),
         "table": tables.store_table(model._table),
+        "positions": model._positions,
         "n_splits": model.n_splits_,
     }
 
@@ -134,6 +139,9 @@ def _restore_blend(model: AutoModel, state: Fields, y: Any, n_outputs: int) -> N
     trial = np.zeros((1, len(sources)), np.float32)
     for member in members:
         require(member.scores(trial, sources).shape == (1, n_outputs), "a model has other outputs")
+    if state.has("positions"):
+        model._positions = positions = state.array("positions", "i", len(y))
+        require((np.diff(positions, prepend=-1) > 0).all(), "'positions' are out of order")
     model.n_splits_ = state.get("n_splits", int)
     model._adopt(blend, rows, tables.restore_table(state.part("table"), len(y), width), y)
 

@@ -5,7 +5,6 @@ import time
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -17,23 +16,22 @@ from sklearn.utils import check_random_state, indexable
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, NearkinWarning
-from nearkin.models.explaining import Cases, Explains, Origin, Queries
+from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
 from nearkin.models.targets import check_sample_weight
 from nearkin.tables import Table, read_table
 from nearkin.tables.codebook import note_columns
+from nearkin.tables.extremes import already_checked
+from nearkin.tables.fill_values import Ranges
 from nearkin.tuning.auto.blending import Blend, Shares, fit_shares, mixed
 from nearkin.tuning.auto.members import FAMILIES, RECIPES, Task, member_names
-from nearkin.tuning.auto.trials import (
-    Trials,
-    fit_member,
-    manhattan_searcher,
-    normalised,
-    run_trials,
-    trial_folds,
-)
+from nearkin.tuning.auto.remoteness import manhattan_searcher
+from nearkin.tuning.auto.trials import Trials, fit_member, normalised, run_trials, trial_folds
+from nearkin.tuning.folds import Fold
+from nearkin.tuning.inputs import placed_in_table
 from nearkin.tuning.scorers import Judged, Scorer
 from nearkin.tuning.suspicions import warn_of_suspicions
+from nearkin.tuning.weighting.cleaning import clean_queries
 from nearkin.tuning.weighting.coordinates import fit_coordinates
 from nearkin.tuning.weighting.examples import Reading, read_examples
 from nearkin.tuning.weighting.learning import weights_by_name
@@ -53,6 +51,7 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
     }
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     models: Any
     cv: Any
@@ -60,14 +59,21 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
     time_budget: float | None
     random_state: Any
     _columns: tuple[Any, ...] | None
+    _ranges: Ranges | None = None
+    _positions: Positions | None = None  # of the model's rows, if some that were given are left out
 
     @abstractmethod
     def _merit(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
         """How good these held-out scores are, the higher the better."""
 
     @abstractmethod
-    def _calibrate(self, scores: Floats, scale: int, held: Reading, remoteness: Floats) -> None:
-        """Learn from the chosen blend's held-out scores how to answer, and how surely."""
+    def _calibrate(
+        self, scores: Floats, scale: int, held: Reading, folds: list[Fold], groups: Positions | None
+    ) -> None:
+        """Learn from the chosen blend's held-out scores how to answer, and how surely.
+
+        `held` has the test rows of `folds`, and `groups` is for all of the model's rows.
+        """
 
     def fit(
         self,
@@ -84,11 +90,12 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
             Numbers, text, booleans, dates and gaps, as they are.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
+            A row of weight 0 is left out.
         groups : array-like of shape (n_samples,), default=None
             Rows of one group stay in one fold, and never vouch for each other.
         """
         self._validate_params()
-        self.__dict__.pop("_blend", None)
+        self.__dict__.pop("n_splits_", None)
         deadline = time.monotonic() + (self.time_budget or math.inf)
         is_classes, table = is_classifier(self), read_table(X)
         names = member_names(self.models, is_classes)
@@ -107,24 +114,24 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
         seed = int(check_random_state(self.random_state).randint(2**31))
         (rows_as_given,) = indexable(X)
         folds = trial_folds(self.cv, rows_as_given, reading, seed)
-        warn_of_suspicions(table, reading.y, is_classes, groups, folds)
+        examples, kept = reading.examples, reading.positions
+        warn_of_suspicions(examples.table, reading.y, is_classes, examples.groups, folds)
 
-        task = Task(reading.examples, seed, self.n_jobs)
-        trials = run_trials(task, names, self.models == "auto", folds, deadline)
-        held = reading._replace(
-            examples=reading.examples.take(trials.rows), y=reading.y[trials.rows]
-        )
-        if not held.examples.weights.any():
-            raise ValueError("sample_weight is zero for all the held-out rows. Use other folds.")
-        judged = Judged(rows_as_given, reading.y, given_weights)
-        judge = partial(scorer.of, judged.among(trials.rows)) if scorer else None
+        task = Task(examples, seed, self.n_jobs)
+        with already_checked(), placed_in_table(table.names, kept):
+            trials = run_trials(task, names, self.models == "auto", folds, deadline)
+        held = reading._replace(examples=examples.take(trials.rows), y=reading.y[trials.rows])
+        judged = Judged(rows_as_given, reading.given_y, given_weights)
+        judge = partial(scorer.of, judged.among(kept[trials.rows])) if scorer else None
         scale, shares, scores = self._choose(trials, held, judge)
-        self._calibrate(scores, scale, held, trials.remoteness)
 
-        self.n_splits_, self._origin = trials.n_folds, Origin.of(X)
+        with already_checked():
+            self._adopt(*self._refit(task, scale, shares, trials), table.take(kept), reading.y)
+        self._calibrate(scores, scale, held, folds[: trials.n_folds], examples.groups)
+        self._ranges, self._positions = reading.ranges, kept if len(kept) < len(table) else None
+        self._columns, self._origin = table.names, Origin.of(X)
         note_columns(self, table)
-        self._columns = table.names
-        self._refit(task, scale, shares, trials, reading.y)
+        self.n_splits_ = trials.n_folds
         return self
 
     def _choose(self, trials: Trials, held: Reading, judge: Judge) -> tuple[int, Shares, Floats]:
@@ -146,7 +153,8 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
             )
         return candidates[int(np.nan_to_num(merits, nan=-np.inf).argmax())]
 
-    def _refit(self, task: Task, scale: int, shares: Shares, trials: Trials, y: Array) -> None:
+    def _refit(self, task: Task, scale: int, shares: Shares, trials: Trials) -> tuple[Blend, Array]:
+        """The blend on all rows, and those rows under its distance."""
         examples = task.examples
         coordinates, rows = fit_coordinates(examples.teaching(), np.random.RandomState(task.seed))
         task = task._replace(examples=examples.on_scale(scale))
@@ -155,8 +163,7 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
             for name in shares
         ]
         blend = Blend(coordinates, members, shares, normalised(trials.distances["neighbours"]))
-        table = replace(examples.table, values=examples.table.values.copy())
-        self._adopt(blend, blend.measured(rows), table, y.copy())
+        return blend, blend.measured(rows)
 
     def _adopt(self, blend: Blend, measured: Array, table: Table, y: Array) -> None:
         """Take on the result of a fit, or of a model file."""
@@ -182,20 +189,36 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
         return self._blend.coordinates.codebook.read(X, self)
 
     def _queries(self, X: Any) -> Array:
-        table = self._read(X)
+        table = clean_queries(self._read(X), self._ranges)
         return self._blend.coordinates.of(table)
+
+    def _contributions(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
+        """As `Blend.influence`, with a column of zeros for each row that was left out."""
+        parts, base = self._blend.influence(self._queries(X), columns)
+        if self._positions is None:
+            return parts, base
+        all_parts = np.zeros((len(parts), self._positions[-1] + 1))
+        all_parts[:, self._positions] = parts
+        return all_parts, base
 
     def _cases(self) -> Cases:
         sources = self._blend.coordinates.sources
         is_kept = self._blend.yardstick.factors(sources)[1]
-        return Cases(self._searcher, self._y, self._table, sources[is_kept])
+        return Cases(self._searcher, self._y, self._table, sources[is_kept], self._positions)
 
     def _explained_queries(self, X: Any) -> Queries:
         table = self._read(X)
-        return Queries(self._blend.measured(self._blend.coordinates.of(table)), table)
+        points = self._blend.coordinates.of(clean_queries(table, self._ranges))
+        return Queries(self._blend.measured(points), table)
+
+    def _accounts(
+        self, X: Any, cases: Cases, queries: Queries | None, n: int | None
+    ) -> Iterator[Account]:
+        with already_checked():  # the queries are read again here, a batch at a time
+            return iter(list(super()._accounts(X, cases, queries, n)))
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_blend")
+        return hasattr(self, "n_splits_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

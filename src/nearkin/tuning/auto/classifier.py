@@ -11,7 +11,8 @@ from nearkin.models.calibration import Calibration, fit_calibration
 from nearkin.models.rbf.probabilities import fit_link
 from nearkin.models.targets import ClassWeight
 from nearkin.tuning.auto.base import AutoModel, Judge
-from nearkin.tuning.conformal import threshold
+from nearkin.tuning.conformal import cross_fitted, threshold
+from nearkin.tuning.folds import Fold
 from nearkin.tuning.weighting.examples import Reading
 
 
@@ -122,14 +123,25 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         shares = fit_link(scores, *truth).probabilities(scores)
         return judge([shares.argmax(axis=1)], [shares])
 
-    def _calibrate(self, scores: Floats, scale: int, held: Reading, remoteness: Floats) -> None:
+    def _calibrate(
+        self, scores: Floats, scale: int, held: Reading, folds: list[Fold], groups: Positions | None
+    ) -> None:
         assert held.classes is not None
         self.classes_, self._calibration = held.classes, _calibration(scores, held)
-        of_truth = self._calibration.probabilities(scores)[held.examples.targets > 0]
-        self._surprises = np.sort(-of_truth[held.examples.weights > 0])
+        bent = np.arcsinh(scores / self._calibration.softness)
+        labels, weights = held.examples.targets.argmax(axis=1), held.examples.weights
+
+        def surprises(fitted: Array, scored: Array) -> Floats:
+            softmax = self._calibration.softmax
+            if not fitted.all():
+                softmax = fit_calibration(bent[fitted], labels[fitted], weights[fitted])
+            return -softmax.probabilities(bent[scored])[held.examples.targets[scored] > 0]
+
+        rows = np.concatenate([fold.test for fold in folds])
+        self._surprises = cross_fitted(surprises, len(self.classes_), rows, groups)
 
     def _influence(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
-        return self._blend.influence(self._queries(X), columns)
+        return self._contributions(X, columns)
 
 
 def _calibration(scores: Floats, held: Reading) -> Chances:

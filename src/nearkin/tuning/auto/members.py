@@ -16,7 +16,6 @@ from nearkin.models.knn_regressor import KNeighborsRegressor
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.svm.classifier import SVC
-from nearkin.tuning.folds import make_folds
 from nearkin.tuning.knn_cv import KNeighborsRegressorCV
 from nearkin.tuning.weighting.examples import Examples
 from nearkin.tuning.weighting.learning import Learned
@@ -59,10 +58,6 @@ def _knn(rows: Array, learned: Learned, task: Task) -> list[Any]:
         cv = splitter(
             1, test_size=min(0.2, _MOST_TUNING_QUERIES / len(rows)), random_state=task.seed
         )
-    if not weights.all() and (folds := make_folds(cv, rows, targets, groups, False, task.seed)):
-        # A fold with no weight on one side has no score. If none is left, leave one row out.
-        cv = [fold for fold in folds if all(weights[side].any() for side in fold)] or None
-        groups = None
     tuned = KNeighborsRegressorCV(
         weights="triangular",
         metric="manhattan",
@@ -93,7 +88,7 @@ def _svm(rows: Array, learned: Learned, task: Task) -> list[Any]:
     gamma = 0.5 / (float(rows.var(axis=0, dtype=np.float64).sum()) or 1.0)
     return [
         SVC(C=_SVM_COST, gamma=gamma, n_jobs=task.n_jobs).fit(rows, each, task.examples.weights)
-        if np.ptp(each[task.examples.weights > 0] * 1)
+        if np.ptp(each * 1)
         else None
         for each in (marks[1:] if len(marks) == 2 else marks)
     ]

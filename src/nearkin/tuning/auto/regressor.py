@@ -1,15 +1,19 @@
 """Regression on a raw table, with everything chosen from the data."""
 
 import warnings
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from nearkin._base import Floats, Positions, RowWarning
+from nearkin._base import Array, Floats, Positions, RowWarning
+from nearkin.tables.fill_values import with_missing
 from nearkin.tuning.auto.base import AutoModel, Judge
-from nearkin.tuning.auto.trials import remoteness
-from nearkin.tuning.conformal import fit_spread, threshold
+from nearkin.tuning.auto.remoteness import held_out_remoteness, remoteness
+from nearkin.tuning.conformal import N_TERMS, cross_fitted, fit_spread, threshold
+from nearkin.tuning.folds import Fold
+from nearkin.tuning.weighting.cleaning import clean_queries, mark_filled_queries
 from nearkin.tuning.weighting.examples import Reading
 from nearkin.tuning.weighting.scales import Scale
 
@@ -69,8 +73,13 @@ class AutoRegressor(RegressorMixin, AutoModel):
         An interval holds the target for about `level` of rows like the training rows, and is wider
         for a query that is far from them. It always holds the prediction.
         """
-        queries = self._queries(X)
+        table = self._read(X)
+        coordinates = self._blend.coordinates
+        queries = coordinates.of(clean := clean_queries(table, self._ranges))
         scores = self._blend.scores(queries)[:, 0]
+        if clean is not table:  # a fill value is unusual where no training value was missing
+            is_usual = mark_filled_queries(table, self._ranges) & coordinates.encoding.marks_gaps
+            queries = coordinates.of(with_missing(table, is_usual))
         remote = remoteness(self._searcher, self._blend.measured(queries), self.n_jobs)
         spreads = threshold(self._misses, level)
         reach = spreads * self._spread.at(remote, scores)
@@ -91,15 +100,24 @@ class AutoRegressor(RegressorMixin, AutoModel):
             return judge([means], [])
         return -float(np.hypot.reduce((means - held.y) * np.sqrt(held.examples.weights)))
 
-    def _calibrate(self, scores: Floats, scale: int, held: Reading, remoteness: Floats) -> None:
-        self._scale, counts = _smeared(scores, scale, held), held.examples.weights > 0
-        misses = np.abs(held.examples.targets[:, scale] - scores[:, 0])[counts]
-        places = remoteness[counts], scores[counts, 0]
-        self._spread = fit_spread(*places, misses)
-        self._misses = np.sort(misses / self._spread.at(*places))
+    def _calibrate(
+        self, scores: Floats, scale: int, held: Reading, folds: list[Fold], groups: Positions | None
+    ) -> None:
+        shuffled = self.cv is None or isinstance(self.cv, Integral)
+        remote = held_out_remoteness(self._searcher, folds, groups, shuffled, self.n_jobs)
+        misses = np.abs(held.examples.targets[:, scale] - scores[:, 0])
+
+        def in_spreads(fitted: Array, scored: Array) -> Floats:
+            spread = fit_spread(remote[fitted], scores[fitted, 0], misses[fitted])
+            return misses[scored] / spread.at(remote[scored], scores[scored, 0])
+
+        rows = np.concatenate([fold.test for fold in folds])
+        self._scale = _smeared(scores, scale, held)
+        self._spread = fit_spread(remote, scores[:, 0], misses)
+        self._misses = cross_fitted(in_spreads, N_TERMS, rows, groups)
 
     def _influence(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
-        contributions, base = self._blend.influence(self._queries(X), columns)
+        contributions, base = self._contributions(X, columns)
         return contributions * self._scale.spread, base * self._scale.spread + self._scale.centre
 
 
@@ -115,4 +133,4 @@ def _warn_of_overflow(what: str, answers: Floats) -> None:
 
 def _smeared(scores: Floats, scale: int, held: Reading) -> Scale:
     residuals = held.examples.targets[:, scale] - scores[:, 0]
-    return held.scales[scale].smeared(residuals[held.examples.weights > 0])
+    return held.scales[scale].smeared(residuals)

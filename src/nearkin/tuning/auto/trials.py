@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._base import Array, Floats, NearkinWarning, Positions
-from nearkin.metrics import make_metric
-from nearkin.search import Searcher
 from nearkin.tuning import progress
 from nearkin.tuning.auto.members import DISTANCES, RECIPES, Member, Task, is_affordable
 from nearkin.tuning.folds import Fold, dealt_folds, make_folds, refuse_leaks
@@ -21,10 +19,8 @@ from nearkin.tuning.weighting.learning import Learned, learn, pick_rows
 from nearkin.tuning.weighting.loss import Loss
 
 _REFIT_COST = 1.0  # the final fit, in folds: it has more rows, but learns no weights
-_NEAR_ROWS = 5
 _FOLDS, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 5, 2500, 10_000
 _ENOUGH_GROUPS = 20
-_MOST_VALUES_TO_WIDEN = 1 << 15
 
 
 class Trials(NamedTuple):
@@ -32,13 +28,18 @@ class Trials(NamedTuple):
 
     rows: Positions
     scores: dict[str, Floats]  # by member: (rows, outputs)
-    remoteness: Floats
     distances: dict[str, Learned]  # the mean over the folds
     n_folds: int
 
 
 def trial_folds(cv: Any, X: Any, reading: Reading, seed: int) -> list[Fold]:
+    """Folds of the rows that count. A user's splitter sees all of X."""
     examples = reading.examples
+    if len(reading.y) < 2 or (examples.groups is not None and not examples.groups.any()):
+        raise ValueError(
+            f"sample_weight is zero for all but one {'row' if len(reading.y) < 2 else 'group'}, "
+            "so none is left to validate on."
+        )
     labels = examples.targets.argmax(axis=1) if examples.is_classes else None
     if cv is None:
         count = max(_FOLDS, len(reading.y) // _MOST_HELD_OUT)
@@ -50,13 +51,21 @@ def trial_folds(cv: Any, X: Any, reading: Reading, seed: int) -> list[Fold]:
         return folds
     if isinstance(cv, Integral):
         return list(dealt_folds(len(reading.y), int(cv), labels, examples.groups, seed))
-    given = make_folds(cv, X, reading.y, examples.groups, examples.is_classes, seed)
+    given = make_folds(cv, X, reading.given_y, reading.given_groups, examples.is_classes, seed)
     if given is None:
         raise ValueError(
             "cv=LeaveOneOut() would refit everything for each row. Give a number of folds."
         )
     refuse_leaks(given)
-    return given
+    places = np.full(len(reading.given_y), -1)
+    places[reading.positions] = np.arange(len(reading.y))
+    folds = [Fold(*(places[side][places[side] >= 0] for side in fold)) for fold in given]
+    if not (folds := [fold for fold in folds if len(fold.train) and len(fold.test)]):
+        raise ValueError(
+            "sample_weight is zero for all the training rows or all the held-out rows of each "
+            "fold. Use other folds."
+        )
+    return folds
 
 
 def _are_enough(folds: list[Fold], groups: Positions | None) -> bool:
@@ -90,7 +99,6 @@ def run_trials(
     return Trials(
         np.concatenate([part.rows for part in parts]),
         {name: np.concatenate([part.scores[name] for part in parts]) for name in names},
-        np.concatenate([part.remoteness for part in parts]),
         {key: _mean([part.distances[key] for part in parts], sizes) for key in parts[0].distances},
         len(parts),
     )
@@ -101,8 +109,6 @@ def _try_fold(
 ) -> Trials:
     held_out, random = task.examples.table.take(fold.test), np.random.RandomState(task.seed)
     task = task._replace(examples=task.examples.take(fold.train))
-    if not task.examples.weights.any():
-        raise ValueError("sample_weight is zero for all the training rows of a fold.")
     teachers = task.examples.teaching()
     coordinates, rows = fit_coordinates(teachers, random)
     with placed_in_table(held_out.names, fold.test):
@@ -117,11 +123,7 @@ def _try_fold(
             distances[key] = learn(loss, is_even, is_local, deadline=deadline)
         return distances[key]
 
-    yardstick = normalised(distance("neighbours"))
-    measured = _widened_if_few(yardstick.stretch(rows, coordinates.sources))
-    searcher = manhattan_searcher(measured, task.n_jobs)
-    remote = remoteness(searcher, yardstick.stretch(queries, coordinates.sources), task.n_jobs)
-    del measured, searcher
+    distance("neighbours")  # by which rows are shown and remoteness is judged, whatever the blend
     scores: dict[str, Floats] = {}
     for number, name in enumerate(names):
         if scores and time.monotonic() > deadline:
@@ -134,12 +136,7 @@ def _try_fold(
             else:  # the fold trains on one class, for which there is no machine
                 only = task.examples.targets[task.examples.weights.argmax()]
                 scores[name] = np.tile(only, (len(queries), 1))
-    return Trials(fold.test, scores, remote, distances, 1)
-
-
-def _widened_if_few(rows: Array) -> Array:
-    """The neighbours are the same, and the search is the one that the kNN member compiles."""
-    return rows.astype(np.float64) if rows.size <= _MOST_VALUES_TO_WIDEN else rows
+    return Trials(fold.test, scores, distances, 1)
 
 
 def fit_member(
@@ -152,16 +149,6 @@ def fit_member(
 def normalised(learned: Learned) -> Learned:
     """With weights that sum to 1, so that distances are alike from fold to fold."""
     return learned._replace(weights=learned.weights / (learned.weights.sum() or 1.0))
-
-
-def manhattan_searcher(rows: Array, n_jobs: int | None) -> Searcher:
-    return Searcher(rows, make_metric("manhattan"), n_jobs=n_jobs, copy=False)
-
-
-def remoteness(searcher: Searcher, queries: Array, n_jobs: int | None) -> Floats:
-    """The mean distance to the nearest few training rows."""
-    k = min(_NEAR_ROWS, searcher.n_rows)
-    return searcher.nearest(queries, k, n_jobs=n_jobs)[0].mean(axis=1)
 
 
 def _mean(by_fold: list[Learned], sizes: list[int]) -> Learned:

@@ -101,6 +101,8 @@ def fit_coordinates(examples: Examples, random: np.random.RandomState) -> tuple[
     for column, kind in enumerate(encoding.kinds):
         if kind in (Kind.NUMBER, Kind.DATE, Kind.DURATION) and scaler.factor[column]:
             present = values[~np.isnan(values[:, column]), column] * scaler.factor[column]
+            # A mean that lies far from most values would round their differences away.
+            scaler.center[column] = np.median(present)
             scaled = (present - scaler.center[column]) / scaler.spread[column]
             bends[:, starts[column]] = _bend(scaled)
             scaler.typical[column] = bends[0, starts[column]]  # a gap takes the median

@@ -7,7 +7,9 @@ import numpy as np
 from nearkin._base import Array, Floats, Positions
 from nearkin.models import targets
 from nearkin.tables import Table
+from nearkin.tables.fill_values import Ranges
 from nearkin.tuning.folds import group_codes
+from nearkin.tuning.weighting.cleaning import clean_table, mark_filled_targets
 from nearkin.tuning.weighting.scales import Scale, candidate_scales
 
 _MOST_INTEGER_CLASSES = 12
@@ -35,10 +37,16 @@ class Examples(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """The rows that count: those with a weight above 0 and a target that is no fill value."""
+
     examples: Examples
     y: Array  # (n,), checked
     classes: Array | None
     scales: list[Scale]
+    positions: Positions  # of these rows among all that were given
+    given_y: Array  # of all that were given
+    given_groups: Positions | None
+    ranges: Ranges
 
 
 def reads_as_classes(y: Any, n_rows: int) -> bool:
@@ -78,13 +86,18 @@ def read_examples(
             )
         assert voters.labels is not None
         weights *= targets.class_multipliers(voters)[voters.labels]
-        columns = np.equal.outer(voters.labels, np.arange(len(classes))).astype(np.float64)
+        kept = np.flatnonzero(weights)
+        columns = np.equal.outer(voters.labels[kept], np.arange(len(classes))).astype(np.float64)
     else:
         y = np.ravel(targets.target_voters(y, given).targets)  # type: ignore[arg-type]
-        # A row of no weight may hold a placeholder, which must not set the scale or fall off it.
-        scales = candidate_scales(y[weights > 0])
-        columns = np.zeros((count, len(scales)))
-        columns[weights > 0] = np.column_stack([scale.scores(y[weights > 0]) for scale in scales])
-    codes = None if groups is None else group_codes(groups, count)
+        weights[mark_filled_targets(y, weights)] = 0
+        kept = np.flatnonzero(weights)
+        scales = candidate_scales(y[kept])
+        columns = np.column_stack([scale.scores(y[kept]) for scale in scales])
+    table, ranges = clean_table(table, weights)
+    if len(kept) < count:
+        table, weights = table.take(kept), weights[kept]
+    all_codes = None if groups is None else group_codes(groups, count)
+    codes = None if all_codes is None else np.unique(all_codes[kept], return_inverse=True)[1]
     examples = Examples(table, columns, is_classes, weights / weights.mean(), codes)
-    return Reading(examples, y, classes, scales)
+    return Reading(examples, y[kept], classes, scales, kept, y, all_codes, ranges)

@@ -53,7 +53,7 @@ def weights_by_name(learned: Learned, names: tuple[Any, ...] | None) -> dict[Any
 
 
 def pick_rows(examples: Examples, random: np.random.RandomState) -> Positions:
-    picks = random.permutation(np.flatnonzero(examples.weights))
+    picks = random.permutation(len(examples.weights))
     return picks[: int(np.clip(_SHARE_USED * len(picks), _ROWS_ALL_USED, _MOST_ROWS_USED))]
 
 

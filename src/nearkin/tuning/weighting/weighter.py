@@ -12,6 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._base import Array, Floats
 from nearkin.tables import read_table
 from nearkin.tables.codebook import note_columns, source_names
+from nearkin.tables.extremes import already_checked
+from nearkin.tables.fill_values import Ranges
+from nearkin.tuning.weighting.cleaning import clean_queries
 from nearkin.tuning.weighting.coordinates import fit_coordinates
 from nearkin.tuning.weighting.examples import read_examples, reads_as_classes
 from nearkin.tuning.weighting.learning import learn, pick_rows, select_columns, weights_by_name
@@ -55,6 +58,9 @@ class FeatureWeighter(TransformerMixin, BaseEstimator):
         "task": [StrOptions({"auto", "classification", "regression"})],
         "random_state": ["random_state"],
     }
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    _ranges: Ranges | None = None
 
     def __init__(
         self, select: str | None = None, *, task: str = "auto", random_state: Any = 0
@@ -97,7 +103,8 @@ class FeatureWeighter(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Floats:
         """The weighted coordinates, (n_rows, n_features_out), without the columns of weight 0."""
         check_is_fitted(self)
-        return self._weighted(self._coordinates.of(self._coordinates.codebook.read(X, self)))
+        table = clean_queries(self._coordinates.codebook.read(X, self), self._ranges)
+        return self._weighted(self._coordinates.of(table))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """As in `TableEncoder`, and ``town_mean0`` for a mean target that stands for a column."""
@@ -118,7 +125,8 @@ class FeatureWeighter(TransformerMixin, BaseEstimator):
         is_classes = self.task == "classification" or (
             self.task == "auto" and reads_as_classes(y, len(table))
         )
-        examples = read_examples(table, y, sample_weight, groups, is_classes).examples.teaching()
+        reading = read_examples(table, y, sample_weight, groups, is_classes)
+        examples, self._ranges = reading.examples.teaching(), reading.ranges
         self._coordinates, rows = fit_coordinates(examples, random)
         picks, allowed = pick_rows(examples, random), None
         if self.select:
@@ -128,7 +136,12 @@ class FeatureWeighter(TransformerMixin, BaseEstimator):
         note_columns(self, table)
         self._columns = table.names
         self._learned = learned._replace(weights=learned.weights / (learned.weights.max() or 1.0))
-        return rows
+        if len(rows) == len(table):
+            return rows
+        with already_checked():
+            all_rows = self._coordinates.of(clean_queries(table, self._ranges))
+        all_rows[reading.positions] = rows
+        return all_rows
 
     def _weighted(self, rows: Array) -> Floats:
         return self._learned.stretch(rows, self._coordinates.sources).astype(np.float64)
