@@ -175,8 +175,8 @@ def test_index_labels_in_another_order_are_pointed_out(client):
 def fragile():
     """A client whose workers a test may remove."""
     with (
-        dask.config.set(UNWATCHED),
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **LOOPBACK_ONLY) as made,
+        dask.config.set(UNWATCHED | {"distributed.scheduler.active-memory-manager.start": False}),
+        LocalCluster(n_workers=2, threads_per_worker=2, processes=False, **LOOPBACK_ONLY) as made,
         Client(made) as client,
     ):
         yield client
@@ -220,26 +220,28 @@ def wait_for_the_loss(block):
 
 
 def test_a_worker_lost_between_rows_and_targets(fragile):
-    """X is finished on one worker, while the other takes the step that it shares with y along."""
-    first, second = fragile.nthreads()
-    with dask.annotate(workers=[first], allow_other_workers=True):
-        whole = dask.delayed(permuted_anew)(SALES)
-    with dask.annotate(workers=[second]):
-        rows = dask.delayed(lambda block: block[FEATURES].values)(whole)
-    with dask.annotate(workers=[first], allow_other_workers=True):
-        targets = dask.delayed(lambda block, _: wait_for_the_loss(block["y"].values))(whole, rows)
+    """The finished block of X survives, and the random step that it shares with y does not."""
+    scheduler, whole = fragile.cluster.scheduler, dask.delayed(permuted_anew)(SALES)
+    rows = dask.delayed(lambda block: block[FEATURES].values)(whole)
+    targets = dask.delayed(lambda block: wait_for_the_loss(block["y"].values))(whole)
+    X, y = da.from_delayed(rows, (COUNT, 4), float), da.from_delayed(targets, (COUNT,), float)
+
+    def finished_blocks():
+        wanted = (task for task in list(scheduler.tasks.values()) if task.who_wants)
+        return [task.key for task in wanted if task.who_has and "stamped" in task.key[0]]
 
     def lose_the_worker():
         TARGETS_BEGUN.wait(30)
+        while not (keys := finished_blocks()):
+            time.sleep(0.01)
+        fragile.sync(scheduler.replicate, keys=keys, n=2)
         lose(fragile, DOOMED[0])
         WORKER_LOST.set()
 
-    (thread := threading.Thread(target=lose_the_worker)).start()
-    with dask.config.set({"optimization.fuse.active": False}):
-        X, y = da.from_delayed(rows, (COUNT, 4), float), da.from_delayed(targets, (COUNT,), float)
-        model = KNeighborsRegressor(1).fit(X, y)
-    thread.join()
-    assert [first] == DOOMED
+    (thread := threading.Thread(target=lose_the_worker, daemon=True)).start()
+    model = KNeighborsRegressor(1).fit(X, y)
+    thread.join(30)
+    assert WORKER_LOST.is_set()
     assert_rows_have_their_targets(model)
 
 

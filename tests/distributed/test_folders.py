@@ -76,6 +76,7 @@ def test_what_is_not_read_is_named(run, there):
     assert len(outcome.rows) == 9
     assert "partitioned by 'year', whose" in outcome.err
     assert "skipped 1 Parquet file ('year=2024/000000_0')" in outcome.err
+    assert "partitioned by 'year'" in run("fit", "rows", "--target", "year", *there).err
 
 
 STEPS = [0, 1, 3, 7]
@@ -94,15 +95,14 @@ DAYS = [f"2024-01-0{step + 1}T10:00+05:30" for step in STEPS]
     ids=["period", "half-hour zone", "far dates", "text as bytes", "nanoseconds"],
 )
 def test_a_folder_reads_a_type_as_one_file_does(run, there, column):
-    name = "town" if column.type == pa.binary() else "^x$"
-    table = ROWS.append_column(name, column)
+    table = ROWS.append_column("^x$", column)
     options = {"use_deprecated_int96_timestamps": column.type == pa.timestamp("us")}
     write("rows.parquet", table, **options)
     write("rows/1.parquet", table[:2], **options)
     write("rows/2.parquet", table[2:], **options)
     expected = run("neighbors", "rows.parquet", "rows.parquet", "-k", 3).rows
     assert run("neighbors", "rows", "rows.parquet", "-k", 3, *there).rows == expected
-    assert expected != run("neighbors", *["rows.parquet"] * 2, "-k", 3, "--ignore", name).rows
+    assert expected != run("neighbors", *["rows.parquet"] * 2, "-k", 3, "--ignore", "^x$").rows
 
 
 def test_an_infinite_date_is_placed_in_its_file(run, there):

@@ -84,7 +84,23 @@ def test_a_scorer_that_wants_the_rows_is_refused():
 def test_rows_of_weight_zero_set_no_scale():
     frame, weights = FRAME.copy(), np.ones(150)
     frame.loc[[3, 140], ["size", "town"]], weights[[3, 140]] = (1e12, "Hay"), 0
-    model = distributed.KNeighborsRegressorCV(9, metric="euclidean")
+    model = distributed.KNeighborsRegressorCV(9, metric="euclidean", cv=2)
     model.fit(dd.from_pandas(frame, npartitions=2), AMOUNTS, weights)
+    local = nearkin.KNeighborsRegressorCV(9, metric="euclidean", cv=2)
+    assert_same_choice(model, local.fit(frame, AMOUNTS, weights))
     without = nearkin.TableEncoder().fit(frame[weights > 0])
     assert_same(model.encoder_.transform(FRAME), without.transform(FRAME))
+
+
+def test_extreme_values_are_placed_in_the_whole_table(monkeypatch):
+    monkeypatch.setattr("nearkin.distributed.encoding._VALUES_A_TASK", 200)
+    X, y = np.split(np.random.default_rng(3).normal(size=(200, 3)), [2], axis=1)
+    X[170, 1], y[150] = 1e9, 1e9
+    model = distributed.KNeighborsRegressorCV(3, metric="euclidean", cv=2)
+    with pytest.warns(nearkin.NearkinWarning) as caught:
+        model.fit(sharded(X, [100]), y[:, 0])
+    places = sorted((each.message.place, each.message.row) for each in caught)
+    assert [(place.split(",")[0], row) for place, row in places] == [
+        ("column 1", 170),
+        ("the target", 150),
+    ]

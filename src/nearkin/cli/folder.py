@@ -24,7 +24,7 @@ from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.forwarding import forward_warnings
 from nearkin.files.kinds import Column, Kind
-from nearkin.files.messages import counted, quote, some, warn
+from nearkin.files.messages import counted, quote, some, warn, warn_of_cause
 from nearkin.files.parquet import ROW_LABELS, in_seconds, open_parquet, read_columns, spell_column
 from nearkin.files.table import Table
 from nearkin.tables.precision import warn_of_rounded_integers
@@ -108,7 +108,7 @@ class Folder:
 
     def _warn_of_unread(self) -> None:
         if keys := [key for key in partition_keys(self.names) if key not in self._types]:
-            warn(
+            warn_of_cause(
                 f"{self.path} is partitioned by {some(keys)}, whose values are only in the names "
                 "of its subfolders and are not read. To use such a column, write it into the files."
             )

@@ -30,7 +30,7 @@ from nearkin.cli.training import (
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.electorate import Electorate
-from nearkin.distributed.tuning import Encoders
+from nearkin.distributed.tuning import Encoders, warn_of_extreme_targets
 from nearkin.files.kinds import Column
 from nearkin.files.messages import counted, quote, warn
 from nearkin.files.values import Spelling
@@ -130,9 +130,10 @@ def _learn(
         return error_of(as_one_fold(predictions.astype(kind)), truth.astype(kind), by_class, None)
 
     everyone, marks = voters_of(rows, targets, task)
+    warn_of_extreme_targets(everyone, marks)
     if by_class:
         refuse_a_class_a_row(name, len(everyone.classes[0]), rows.n_rows)
-    encoders, known_marks = Encoders(rows.among(others), width), marks.among(others)
+    encoders, known_marks = Encoders(rows.among(others), width, is_fold=True), marks.among(others)
     known = everyone.of(known_marks)
     if known_marks.n_rows > MOST_LEFT_OUT_IN_TURN:
         tuned.set_params(cv=ShuffleSplit(1, test_size=SPLIT_ROWS, random_state=seed))

@@ -22,6 +22,7 @@ from nearkin.distributed.shards import Batch, Shard
 from nearkin.distributed.sources import joint_graph
 from nearkin.metrics.points import Points
 from nearkin.models.voting import unanswered_warning
+from nearkin.tables.extremes import already_checked, in_fold
 
 _PARTS_OF_AN_UNKNOWN_BLOCK = 4
 _UNMATCHED = "the answers may not line up with its rows"
@@ -72,7 +73,7 @@ def _batches(search: Search, queries: Points | Blocks | None) -> Iterator[tuple[
         for block, rows, origin in zip(
             queries.futures, queries.ranges, queries.origins, strict=True
         ):
-            whole = submit(queries.client, _read_batch, reader, block, rows.start, origin)
+            whole = submit(queries.client, _read_held_out, reader, block, rows.start, origin)
             for part in range(count := len(search.batches(len(rows)))):
                 yield (graph := Graph()), graph.add(_part_of, whole, part, count)
     else:
@@ -80,9 +81,15 @@ def _batches(search: Search, queries: Points | Blocks | None) -> Iterator[tuple[
             yield (graph := Graph()), graph.hold(Batch(queries[span], span.start))
 
 
-def _read_batch(reader: Reader, block: Any, first: int, origin: Origin | None = None) -> Batch:
-    origin = range(first, first + length_of(block)) if origin is None else origin
-    return Batch(reader.block(block, origin, "queries"), first)
+def _read_batch(reader: Reader, block: Any, first: int) -> Batch:
+    origin = range(first, first + length_of(block))
+    with in_fold(np.arange(origin.start, origin.stop), set()):
+        return Batch(reader.block(block, origin, "queries"), first)
+
+
+def _read_held_out(reader: Reader, block: Any, first: int, origin: Origin) -> Batch:
+    with already_checked():
+        return Batch(reader.block(block, origin, "queries"), first)
 
 
 def _part_of(batch: Batch, part: int, n_parts: int) -> Batch:

@@ -113,6 +113,10 @@ class Blocks:
         futures = [submit(self.client, rows_of, block, rows) for block, rows in parts if len(rows)]
         return joined(*in_order(self.client, futures))
 
+    def positions(self) -> Future:
+        """Each row's position in the user's table."""
+        return submit(self.client, _concatenated, *self.origins)
+
     def gather(self) -> Any:
         """Bring all rows to the client."""
         return joined(*in_order(self.client, self.futures)) if self.futures else np.empty(0)
@@ -177,6 +181,10 @@ def rows_named(origin: Origin) -> Iterator[None]:
 def outline(block: Stamped) -> tuple[int, int]:
     """A block's number of rows, and its checksum."""
     return length_of(block.value), block.checksum
+
+
+def _concatenated(*origins: Origin) -> Positions:
+    return np.concatenate([np.asarray(each) for each in origins])
 
 
 def _ranges(lengths: list[int]) -> list[range]:

@@ -62,9 +62,14 @@ def local_cluster(n_jobs: int | None) -> LocalCluster:
 
 def last_worker_loss(client: Client) -> float | None:
     """When the cluster last lost a worker that had not handed over its data."""
+    # The events themselves cannot be sent: they hold the scheduler's own objects.
+    return client.run_on_scheduler(_last_loss)
+
+
+def _last_loss(dask_scheduler: Any) -> float | None:
     times = [
         time
-        for time, event in client.get_events("all")
+        for time, event in dask_scheduler.get_events("all")
         if event.get("action") == "remove-worker" and not event.get("expected")
     ]
     return max(times, default=None)

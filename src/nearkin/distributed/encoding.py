@@ -4,18 +4,20 @@ Columns are encoded independently. So each task joins a few whole columns and ru
 them, which keeps exact quantiles, the commonest categories and every rounding as they are.
 """
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats
+from nearkin._base import Floats, Positions
 from nearkin._jit.threads import spans
 from nearkin.distributed.blocks import Blocks, Origin, joined, rows_named
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.forwarding import forward_warnings
 from nearkin.tables import TableEncoder, read_table
+from nearkin.tables.encoder import warn_of_extreme_cells
 from nearkin.tables.encoding import Encoding
+from nearkin.tables.extremes import already_checked, in_fold
 from nearkin.tables.scaling import Scaler
 
 _VALUES_A_TASK = 1 << 24
@@ -27,15 +29,23 @@ def check_blocks(rows: Blocks) -> int:
 
 
 def fit_encoder(
-    rows: Blocks, width: int, scaling: str | None, keep_gaps: bool, weighted_marks: Blocks | None
+    rows: Blocks,
+    width: int,
+    encoder: TableEncoder,
+    weighted_marks: Blocks | None,
+    warns: bool,
 ) -> TableEncoder:
+    """A fitted encoder like this one. With `warns`, extreme cells are pointed out."""
     weights = weighted_marks and submit(rows.client, _weights, *weighted_marks.futures)
+    positions = rows.positions() if warns else None
     fits = [
         submit(
             rows.client,
             _fitted,
-            TableEncoder(scaling, keep_gaps=keep_gaps),
+            encoder.get_params(),
+            columns,
             weights,
+            positions,
             *rows.map(_columns, [columns] * len(rows.futures)),
         )
         for columns in spans(width, _VALUES_A_TASK // rows.n_rows)
@@ -56,10 +66,22 @@ def _weights(*marks: Floats) -> Floats:
     return np.concatenate([block[:, -1] for block in marks])
 
 
-def _fitted(encoder: TableEncoder, weights: Floats | None, *blocks: Any) -> TableEncoder:
+def _fitted(
+    params: dict[str, Any],
+    columns: slice,
+    weights: Floats | None,
+    positions: Positions | None,
+    *blocks: Any,
+) -> TableEncoder:
     forward_warnings()
-    table = read_table(joined(*blocks))
-    return encoder.fit(table if weights is None else table.take(np.flatnonzero(weights)))
+    table, encoder = read_table(joined(*blocks)), TableEncoder(**params)
+    with already_checked():
+        encoder.fit(table if weights is None else table.take(np.flatnonzero(weights)))
+    if positions is not None:
+        table = replace(table, names=table.names or tuple(range(columns.start, columns.stop)))
+        with in_fold(positions, set()):
+            warn_of_extreme_cells(table, weights, encoder._encoding.scaler)
+    return encoder
 
 
 def _side_by_side(encoders: list[TableEncoder]) -> TableEncoder:

@@ -16,6 +16,7 @@ from nearkin.distributed.reading import Reader
 from nearkin.distributed.shards import Shard, merge, without_own_rows
 from nearkin.models.neighbourhoods import BATCH_SIZE
 from nearkin.search.copies import copies_are_common
+from nearkin.tables.extremes import already_checked
 
 _LISTS_A_MERGE = 8
 # A task costs Dask a millisecond or two. These make it last some hundred, and seldom seconds.
@@ -122,5 +123,6 @@ class _Digests:
 
 def _shard(block: Any, origin: Origin, how: tuple[Reader, str, int], marks: Floats | None) -> Shard:
     reader, algorithm, first = how
-    rows = reader.block(block, origin, "training rows")
+    with already_checked():  # as the encoder was fitted
+        rows = reader.block(block, origin, "training rows")
     return Shard(rows, reader.metric, algorithm, first, marks)

@@ -29,7 +29,13 @@ from nearkin.distributed.predictors import (
 from nearkin.distributed.reading import Reader, check_metric
 from nearkin.distributed.scoring import Trial
 from nearkin.distributed.searching import refuse_all_rows, training_blocks
-from nearkin.distributed.tuning import Encoders, Folds, Path, resolve_scaling
+from nearkin.distributed.tuning import (
+    Encoders,
+    Folds,
+    Path,
+    resolve_scaling,
+    warn_of_extreme_targets,
+)
 from nearkin.metrics import Metric, make_metrics
 from nearkin.models.targets import ClassWeight
 from nearkin.tables import TableEncoder
@@ -96,6 +102,7 @@ class ShardedTuning(MultiOutputMixin, Estimator):
         class_weight = getattr(self, "class_weight", None)
         electorate, marks = enrol(rows, y, sample_weight, is_classifier(self), class_weight)
         encoders = Encoders(rows, check_blocks(rows), marks if electorate.is_weighted else None)
+        warn_of_extreme_targets(electorate, marks)
         self._choose(
             encoders, electorate, marks, None if groups is None else rows.beside("groups", groups)
         )
@@ -144,7 +151,12 @@ class ShardedTuning(MultiOutputMixin, Estimator):
         wants_errors = folds.count == 1 and self.selection == "one_se"
         by_fold = [
             path.score(
-                Encoders(train, encoders.width, train_marks if electorate.is_weighted else None),
+                Encoders(
+                    train,
+                    encoders.width,
+                    train_marks if electorate.is_weighted else None,
+                    is_fold=True,
+                ),
                 electorate.of(train_marks),
                 train_marks,
                 Trial(test, test_marks, scorer, wants_errors),

@@ -13,12 +13,14 @@ from nearkin.distributed.blocks import Blocks, joined
 from nearkin.distributed.cluster import submit
 from nearkin.distributed.electorate import Electorate
 from nearkin.distributed.encoding import fit_encoder
+from nearkin.distributed.forwarding import forward_warnings
 from nearkin.distributed.index import ShardedIndex
 from nearkin.distributed.reading import Reader
 from nearkin.distributed.scoring import Trial
 from nearkin.metrics import Metric, make_metric
 from nearkin.models.voting import Question
 from nearkin.tables import Table, TableEncoder
+from nearkin.tables.extremes import in_fold, warn_of_extremes
 from nearkin.tuning import inputs
 from nearkin.tuning.folds import make_folds
 from nearkin.tuning.grid import Grid
@@ -34,16 +36,21 @@ def resolve_scaling(scaling: Any, metric: Metric) -> str | None:
 class Encoders:
     """The encoders of some rows. Distances that want the same one share it."""
 
-    def __init__(self, rows: Blocks, width: int, weighted_marks: Blocks | None = None) -> None:
-        """With marks that end in a sample weight, rows of weight 0 teach an encoder nothing."""
-        self.rows, self.width, self._weighted_marks = rows, width, weighted_marks
+    def __init__(
+        self, rows: Blocks, width: int, weighted_marks: Blocks | None = None, is_fold: bool = False
+    ) -> None:
+        """Marks that end in a weight keep rows of weight 0 out. A fold repeats no warnings."""
+        self.rows, self.width = rows, width
+        self._weighted_marks, self._is_fold = weighted_marks, is_fold
         self._fitted: dict[tuple[str | None, bool], TableEncoder] = {}
 
     def suiting(self, metric: Metric, scaling: Any) -> TableEncoder:
         wanted = inputs.new_encoder(_ANY_TABLE, metric, resolve_scaling(scaling, metric))
         assert wanted is not None
         if (key := (wanted.scaling, wanted.keep_gaps)) not in self._fitted:
-            self._fitted[key] = fit_encoder(self.rows, self.width, *key, self._weighted_marks)
+            self._fitted[key] = fit_encoder(
+                self.rows, self.width, wanted, self._weighted_marks, warns=not self._is_fold
+            )
         return self._fitted[key]
 
 
@@ -102,13 +109,29 @@ class Path:
         return Scores(*results.reshape(2, -1))
 
 
+def warn_of_extreme_targets(electorate: Electorate, marks: Blocks) -> None:
+    if not electorate.classes:
+        known = electorate, marks.positions()
+        submit(marks.client, _warn_of_extreme_targets, *known, *marks.futures).result()
+
+
+def _warn_of_extreme_targets(electorate: Electorate, positions: Positions, *marks: Floats) -> None:
+    forward_warnings()
+    (voters,) = electorate.voters(np.concatenate(marks))
+    assert voters.targets is not None
+    for output in voters.targets.T:
+        with in_fold(positions, set()):
+            warn_of_extremes(output, sample_weight=voters.sample_weight)
+
+
 def _folds(
     cv: Any, electorate: Electorate, groups: Any, random_state: Any, *marks: Floats
 ) -> list[Positions]:
     first_column = np.concatenate([block[:, 0] for block in marks])
     stratify = bool(electorate.classes) and not electorate.target_shape
     y = first_column.astype(np.int64) if electorate.classes else first_column
-    folds = make_folds(cv, np.empty((len(y), 0)), y, groups, stratify, random_state)
+    weights = np.concatenate([block[:, -1] for block in marks]) if electorate.is_weighted else None
+    folds = make_folds(cv, np.empty((len(y), 0)), y, groups, stratify, random_state, weights)
     return [np.sort(side) for fold in folds or () for side in fold]
 
 
