@@ -30,6 +30,7 @@ def read(tmp_path):
     [
         "5.1,3.5,setosa / 4.9,3.0,setosa / 6.3,3.3,virginica",
         "1,2,3 / 4,5,6 / 7,8,9",
+        "0,1,2,3,4 / 5,6,7,8,9 / 10,11,12,13,14",
         "1,5;Ayr / 2,5;Ely / 0,5;Rye",
         "1.0e+00,?,$5 / 2.5e+00,4,$7 / 3.0e+00,5,$9",
         "2024-01-01,rain / 2024-01-02,sun",
@@ -126,3 +127,8 @@ def test_files_of_other_programs_are_refused_by_name(tmp_path):
     for path in tmp_path.iterdir():
         with pytest.raises(ValueError, match=f" is an? (Python )?{path.name}[ .]"):
             read_table(path)
+
+
+def test_a_header_with_far_too_few_names(read):
+    with pytest.warns(NearkinWarning, match="row 2 .* looks like data.* too few names"):
+        read("a,b / 1,7,3,9,5 / 2,4,6,8,1 / 3,3,1,2,7")

@@ -111,6 +111,12 @@ def test_duckdbs_intervals_are_seconds():
     assert cells_of(path) == [str(32 * 86_400 + 3.5), ""]
 
 
+@pytest.mark.parametrize("dtype", [pl.List(pl.String), pl.Array(pl.String, 2)])
+def test_lists_as_polars_writes_them(path, dtype):
+    pl.DataFrame({"v": pl.Series([["x", "y"], None], dtype=dtype)}).write_parquet(path)
+    assert cells_of(path) == ['["x", "y"]', ""]
+
+
 def test_integers_of_128_bits(path):
     pl.DataFrame({"*": pl.Series([2**100 + 1, None], dtype=pl.Int128), "b": 1}).write_parquet(path)
     assert cells_of(path) == [str(2**100 + 1), ""]

@@ -31,10 +31,13 @@ def to_series(field: pa.Field, array: pa.Array) -> pl.Series:
         array = array.storage
     if (plain := _plain_type(array.type)) != array.type:
         array = array.cast(plain)
-    if pa.types.is_dictionary(plain):  # the field's metadata tells an Enum from a Categorical
-        schema = pa.schema([pa.field("", plain, metadata=field.metadata)])
-        return pl.DataFrame(pa.table([array], schema=schema)).to_series().alias("")
-    values = pl.Series("", array)
+    # Through a frame, since pl.Series misreads large lists of text in Polars 1.43. The metadata
+    # tells an Enum from a Categorical.
+    metadata = field.metadata if pa.types.is_dictionary(plain) else None
+    table = pa.Table.from_arrays([array], schema=pa.schema([pa.field("v", plain, True, metadata)]))
+    values = pl.DataFrame(table).to_series().alias("")
+    if pa.types.is_map(plain):  # Polars 1.43 takes a missing map for an empty one
+        values = pl.select(pl.when(pl.Series(array.is_valid())).then(values)).to_series()
     match extension:
         case "pandas.period":
             return _period_starts(values, json.loads(settings)["freq"])

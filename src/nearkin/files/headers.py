@@ -13,7 +13,7 @@ _TOP_ROWS = 100
 _MAX_COMPARED_COLUMNS = 100
 _COMMENT = r"^#[#\s]"
 _DATE = re.compile(r"\d{1,4}([/.-]\d\d?[/.-]\d{1,4})([T ]\d\d?:\d\d.*)?")
-_MISSING = {"", "?", *GAPS}
+_MISSING = {"", "?", "-", ".", *GAPS}
 
 
 def find_header(records: pl.DataFrame, source: str) -> int:
@@ -23,10 +23,11 @@ def find_header(records: pl.DataFrame, source: str) -> int:
     index = _header_index(top)
     row: int = records["row"][start + index]
     if _looks_like_data(top[index], top[index + 1 :]):
+        above = ", and the rows above it, with too few names, are left out" if index else ""
         warn_of_cause(
             f"{source}: row {row} is taken as the header, but looks like data "
-            f"({some(top[index], 3)}). If the file has no header, use --header-row 0 or add a row "
-            f"of names. Otherwise confirm it with --header-row {row}."
+            f"({some(top[index], 3)}){above}. If the file has no header, use --header-row 0 "
+            f"or add a row of names. Otherwise confirm it with --header-row {row}."
         )
     elif start + index:
         warn(
@@ -110,8 +111,9 @@ def _amount(cell: str) -> float | None:
 def _are_labels(numbers: list[tuple[float, list[float]]], has_name: bool) -> bool:
     """Whether numbers are the names of columns, as years, wavelengths and 0, 1, 2 are."""
     headings = [heading for heading, _ in numbers]
-    steps = {round(after - before, 9) for before, after in pairwise(headings)}
-    if len(steps) == 1 and steps != {0} and len(headings) >= (3 if has_name else 5):
+    steps, steps_below = _steps(headings), _steps([values[0] for _, values in numbers])
+    is_sequence = len(steps) == 1 and steps not in ({0}, steps_below)
+    if is_sequence and len(headings) >= (3 if has_name else 5):
         return True
     if 2 * sum(_could_be_among(*column) for column in numbers) >= len(numbers):
         return False
@@ -119,6 +121,10 @@ def _are_labels(numbers: list[tuple[float, list[float]]], has_name: bool) -> boo
     if len(headings) < 3:
         return is_rising and all(heading.is_integer() for heading in headings)
     return is_rising or all(step < 0 for step in steps) or all(map(float.is_integer, headings))
+
+
+def _steps(values: list[float]) -> set[float]:
+    return {round(after - before, 9) for before, after in pairwise(values)}
 
 
 def _could_be_among(value: float, others: list[float]) -> bool:

@@ -83,7 +83,7 @@ def _numbered_headings(records: pl.DataFrame) -> list[str]:
 def _as_columns(rows: pl.Series, width: int) -> pl.DataFrame:
     """Lists of cells as columns, with "" where a row is short. One gather serves any width."""
     lengths = rows.list.len().to_numpy().astype(np.int64)
-    cells = pl.concat([rows, pl.Series([[""]])]).explode()
+    cells = pl.concat([rows, pl.Series([[""]])]).explode(empty_as_null=False)
     columns = np.arange(width)[:, np.newaxis]
     places = np.where(columns < lengths, np.cumsum(lengths) - lengths + columns, len(cells) - 1)
     stack = Stack(range(width), cells.gather(places.ravel()))
