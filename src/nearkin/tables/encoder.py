@@ -136,14 +136,15 @@ def warn_of_extreme_cells(
     values, rows = weighted_rows(table.values, sample_weight)
     found = find_extremes(values, unmeasured_columns(table))
     if scaler is not None:
-        found = [each for each in found if each.code or _is_taken_over(scaler, each)]
+        found = [each for each in found if each.code or _is_taken_over(scaler, each, values)]
     report_extremes(found, values, rows, table.names)
 
 
-def _is_taken_over(scaler: Scaler, extremes: Extremes) -> bool:
+def _is_taken_over(scaler: Scaler, extremes: Extremes, values: Floats) -> bool:
     """Whether the other values are squeezed together, or a missing value is filled outside them."""
     fields = scaler.factor, scaler.center, scaler.spread, scaler.typical
     factor, center, spread, typical = (each[extremes.column] for each in fields)
     low, high = (np.array([extremes.low, extremes.high]) * factor - center) / spread
-    is_unscaled = (factor, center, spread) == (1, 0, 1)
-    return not low <= typical <= high or (not is_unscaled and high - low < 1)
+    if (factor, center, spread) == (1, 0, 1):  # unscaled
+        return not low <= typical <= high and bool(np.isnan(values[:, extremes.column]).any())
+    return not low <= typical <= high or high - low < 1

@@ -139,6 +139,7 @@ def _restore_blend(model: AutoModel, state: Fields, y: Any, n_outputs: int) -> N
     trial = np.zeros((1, len(sources)), np.float32)
     for member in members:
         require(member.scores(trial, sources).shape == (1, n_outputs), "a model has other outputs")
+    model._positions = None
     if state.has("positions"):
         model._positions = positions = state.array("positions", "i", len(y))
         require((np.diff(positions, prepend=-1) > 0).all(), "'positions' are out of order")
