@@ -4,6 +4,7 @@ A trace function stands in for the other thread. It acts between each two lines 
 methods, so every order of steps is tried, and none depends on the clock.
 """
 
+import copy
 import multiprocessing
 import pickle
 import sys
@@ -13,10 +14,12 @@ from contextlib import contextmanager
 from itertools import count
 
 import numpy as np
+import polars.selectors as cs
 import pytest
 from sklearn.base import BaseEstimator
 
 import nearkin
+from tests.storage import cases
 
 ROWS, MORE_ROWS = np.arange(8.0)[:, None], np.array([[20.0], [21], [22]])
 QUERIES = np.array([[0.2], [21.2]])
@@ -29,9 +32,9 @@ GROWING = {
 
 
 @contextmanager
-def between_lines(act):
+def between_lines(act, model_class=BaseEstimator):
     def trace(frame, event, _):
-        if not isinstance(frame.f_locals.get("self"), BaseEstimator):
+        if not isinstance(frame.f_locals.get("self"), model_class):
             return None
         if event == "line" and "nearkin" in frame.f_code.co_filename:
             act()
@@ -79,6 +82,30 @@ def test_a_reader_sees_whole_states(name, change):
         lambda model: getattr(model, change)(MORE_ROWS, more_y),
         lambda model: getattr(model, method)(QUERIES),
     )
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")  # the tables are tiny
+@pytest.mark.parametrize(
+    "name", [name for name, case in cases.CASES.items() if case[3] is not None]
+)
+def test_every_estimator_is_whole_during_a_new_fit(name):
+    X, *rest = cases.CASES[name][1]
+    other_X = (
+        X[::-1] * 2 if isinstance(X, np.ndarray) else X.reverse().with_columns(cs.numeric() * 2)
+    )
+    first, second = cases.fitted(name), cases.fitted(name).fit(other_X, *rest)
+    before, after = (as_text(cases.answers(model)) for model in (first, second))
+    assert before != after
+
+    model, seen = copy.copy(first), set()
+    with between_lines(lambda: seen.add(as_text(cases.answers(model))), type(model)):
+        model.fit(other_X, *rest)
+    assert (seen, as_text(cases.answers(model))) == ({before}, after)
+
+    # A new fit lands just as the reader begins.
+    model, lines = copy.copy(first), count()
+    with between_lines(lambda: next(lines) or model.fit(other_X, *rest), type(model)):
+        assert as_text(cases.answers(model)) == before
 
 
 def zebras():

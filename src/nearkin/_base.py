@@ -1,5 +1,7 @@
 """What every layer shares: names of array types, warnings, errors, and the import of an extra."""
 
+import sys
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -9,6 +11,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Positions = NDArray[np.int64]
+
+_LIBRARIES = ("nearkin", "sklearn", "contextlib")
 
 
 class NearkinWarning(UserWarning):
@@ -46,6 +50,14 @@ class RowError(ValueError):
 
     def __str__(self) -> str:
         return self.complaint.replace("{row}", self.place)
+
+
+def warn(message: str | Warning, category: type[Warning] = NearkinWarning) -> None:
+    """Give a warning that points at the user's own line, however deep the call is."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def require_extra(module: str, extra: str, needed_by: str) -> Any:

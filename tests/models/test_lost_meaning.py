@@ -139,3 +139,25 @@ def test_the_outputs_of_added_rows_in_another_order(model):
     model.fit(PLACES, targets).partial_fit(PLACES, targets)
     with pytest.warns(NearkinWarning, match="names of y are in another order"):
         model.partial_fit(PLACES, targets[["high", "low"]])
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "gower"])
+def test_a_fill_value_that_takes_over_a_learned_scale_is_named_once(metric, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["age", "size"])
+    table.loc[17, "size"] = 1e20
+    nearkin.NearestNeighbors().fit(table)
+    with pytest.warns(NearkinWarning, match="column 'size', row 17") as caught:
+        nearkin.save(nearkin.NearestNeighbors(metric=metric).fit(table), tmp_path / "model")
+    assert [each.filename for each in caught] == [__file__]
+    nearkin.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "model", [nearkin.KNeighborsRegressor(), nearkin.RadiusNeighborsRegressor()]
+)
+@pytest.mark.parametrize(("column", "place"), [(1, "column 1, row 3"), (2, "the target, row 3")])
+def test_a_code_for_missing_is_named_in_a_plain_predictor(model, column, place):
+    table = np.random.default_rng(0).normal(size=(80, 3))
+    table[[3, 40, 41], column] = -999
+    with pytest.warns(NearkinWarning, match=f"-999 occurs 3 times, first in {place}"):
+        model.fit(table[:, :2], table[:, 2])

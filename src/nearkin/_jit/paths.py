@@ -3,7 +3,6 @@
 A path can ship without having run on its CPU, so each tile is held against NumPy once before use.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import cache
 
@@ -11,7 +10,7 @@ import numpy as np
 from numba import config
 from numba.core.codegen import get_host_cpu_features
 
-from nearkin._base import Array, NearkinWarning
+from nearkin._base import Array, warn
 from nearkin._jit.compile import kernel
 from nearkin._jit.tiles import (
     INSTRUCTIONS,
@@ -39,11 +38,9 @@ def best_path(tile_is_right: Callable[[Path], bool]) -> Path:
     for path in available_paths():
         if tile_is_right(path):
             return path
-        warnings.warn(
+        warn(
             f"The {type(path).__name__} vector path gave a wrong result on this CPU, so a slower "
-            "one is used. Answers stay exact. Please report this, with the name of the CPU.",
-            NearkinWarning,
-            stacklevel=2,
+            "one is used. Answers stay exact. Please report this, with the name of the CPU."
         )
     raise RuntimeError("No vector path gives right results on this CPU; use algorithm='brute'.")
 

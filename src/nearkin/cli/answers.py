@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from sklearn.base import is_classifier
 
-from nearkin._base import Array
-from nearkin.files.messages import quote, warn
+from nearkin._base import Array, warn
+from nearkin.files.messages import quote
 from nearkin.files.table import Table
 
 _OF_A_CASE = ("row", "target", "distance", "contribution", "differs_in")

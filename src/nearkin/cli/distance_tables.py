@@ -4,8 +4,9 @@ import re
 
 import polars as pl
 
+from nearkin._base import warn
 from nearkin.files.kinds import Column
-from nearkin.files.messages import counted, quote, some, warn
+from nearkin.files.messages import counted, quote, some
 from nearkin.files.table import Table, unnamed_columns
 
 _LONGITUDE = re.compile(r"(?<![a-z])(longitude|long?|lng)(?![a-z])|longitude", re.IGNORECASE)

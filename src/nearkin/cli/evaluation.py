@@ -11,7 +11,7 @@ from rich.console import RenderableType
 from rich.table import Table as Grid
 from sklearn.base import is_classifier
 
-from nearkin._base import Array
+from nearkin._base import Array, warn
 from nearkin.cli.answers import has_intervals, has_several_outputs
 from nearkin.cli.error_summary import amount, error_in_words
 from nearkin.cli.labelled import read_groups, read_targets
@@ -21,7 +21,7 @@ from nearkin.cli.own_rows import point_out_training_rows
 from nearkin.cli.predicting import QueryReader
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.terminal import Summary, facts, printable
-from nearkin.files.messages import counted, some, warn
+from nearkin.files.messages import counted, some
 from nearkin.files.table import Table
 from nearkin.files.values import Spelling
 

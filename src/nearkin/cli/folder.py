@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from nearkin._base import RowError
+from nearkin._base import RowError, warn
 from nearkin.cli.distance_tables import latitude_first
 from nearkin.cli.distances import Distances
 from nearkin.cli.folder_listing import misnamed_parquet_files, parquet_files, partition_keys
@@ -24,7 +24,7 @@ from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.forwarding import forward_warnings
 from nearkin.files.kinds import Column, Kind
-from nearkin.files.messages import counted, quote, some, warn, warn_of_cause
+from nearkin.files.messages import counted, quote, some, warn_of_cause
 from nearkin.files.parquet import ROW_LABELS, in_seconds, open_parquet, read_columns, spell_column
 from nearkin.files.table import Table
 from nearkin.tables.precision import warn_of_rounded_integers

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from sklearn.model_selection import ShuffleSplit
 
-from nearkin._base import Array, Positions
+from nearkin._base import Array, Positions, warn
 from nearkin.cli.fit_report import TableFacts, summarise
 from nearkin.cli.folder import Folder
 from nearkin.cli.folder_models import TUNED, labelled_rows, voters_of
@@ -32,7 +32,7 @@ from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.electorate import Electorate
 from nearkin.distributed.tuning import Encoders, warn_of_extreme_targets
 from nearkin.files.kinds import Column
-from nearkin.files.messages import counted, quote, warn
+from nearkin.files.messages import counted, quote
 from nearkin.files.values import Spelling
 from nearkin.storage import write_model
 from nearkin.storage.forms.folder import FolderModel, Part

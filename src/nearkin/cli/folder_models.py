@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._base import warn
 from nearkin.cli.answers import Wanted
 from nearkin.cli.folder import Folder, changed_file
 from nearkin.cli.folder_listing import describe_log, parquet_files
@@ -15,7 +16,7 @@ from nearkin.distributed import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.electorate import Electorate, enrol
 from nearkin.files.kinds import Column
-from nearkin.files.messages import counted, some, warn
+from nearkin.files.messages import counted, some
 from nearkin.storage.forms.folder import FolderModel
 
 TUNED = {"classification": KNeighborsClassifierCV, "regression": KNeighborsRegressorCV}

@@ -12,9 +12,9 @@ import polars as pl
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
-from threadpoolctl import threadpool_limits
 
-from nearkin._base import Positions, SuspicionWarning
+from nearkin._base import Positions, SuspicionWarning, warn
+from nearkin._jit.blas import limit_blas
 from nearkin.cli import holding_out
 from nearkin.cli.cautions import warn_of_flattery, warn_of_overlap
 from nearkin.cli.labelled import Labelled
@@ -22,7 +22,6 @@ from nearkin.cli.measuring import LEVEL, HeldOutError, as_one_fold, error_of, me
 from nearkin.cli.recipe import Recipe
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.training import Training
-from nearkin.files.messages import warn
 from nearkin.models.explaining import Origin
 from nearkin.tables import TableEncoder
 from nearkin.tables.extremes import ExtremeValueWarning
@@ -104,7 +103,7 @@ def _cells_named_as_in_file(training: Training) -> Iterator[None]:
             position = target_at if warning.column is None else training.positions[warning.column]
             warn(warning.complaint.replace("{row}", training.table.place(position, warning.row)))
         else:
-            warnings.warn(warning, stacklevel=1)
+            warn(warning)
 
 
 def _check_neighbors(training: Training, recipe: Recipe) -> None:
@@ -127,8 +126,7 @@ def _constant_guess(training: Training) -> Any:
 
 class _Logistic(LogisticRegression):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        # Each step is a few small products, and BLAS threads spend longer waiting for each other.
-        with threadpool_limits(1):
+        with limit_blas():  # each step is a few small products
             return super().fit(X, y, sample_weight)
 
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from nearkin._base import warn
 from nearkin.cli.answers import Wanted
 from nearkin.cli.cluster import connected
 from nearkin.cli.rewording import in_flags
-from nearkin.files.messages import warn
 from nearkin.storage import read_model
 from nearkin.storage.forms.folder import FolderModel
 

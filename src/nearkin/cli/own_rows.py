@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin._base import warn
 from nearkin.cli.answers import holds_its_rows
-from nearkin.files.messages import warn
 from nearkin.tables import Table
 
 

@@ -11,9 +11,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nearkin._base import RowError, RowWarning, UnansweredWarning
-from nearkin.files.messages import warn
+from nearkin._base import RowError, RowWarning, UnansweredWarning, warn
 from nearkin.files.table import Table
+from nearkin.tables.extremes import ExtremeValueWarning
 
 FLAGS = {
     "metric": "--metric",
@@ -44,7 +44,7 @@ def _as_typed(value: str) -> str:
     return shlex.quote(value.strip("'"))
 
 
-def placed(fault: RowError | RowWarning, place: str) -> str:
+def placed(fault: RowError | RowWarning | ExtremeValueWarning, place: str) -> str:
     # The commas are there to set off the library's own, longer way of naming a place.
     complaint = fault.complaint.replace(", in {row}", " in {row}")
     return in_flags(complaint).replace("{row}", place)
@@ -64,10 +64,12 @@ def in_terms_of(table: Table, positions: list[int], is_fitting: bool) -> Iterato
     except ValueError as error:
         raise ValueError(in_flags(str(error))) from None
     for warning in caught:
-        warn(_reworded(warning.message, table, is_fitting))
+        warn(_reworded(warning.message, table, positions, is_fitting))
 
 
-def _reworded(warning: Warning | str, table: Table, is_fitting: bool) -> str:
+def _reworded(warning: Warning | str, table: Table, positions: list[int], is_fitting: bool) -> str:
+    if isinstance(warning, ExtremeValueWarning) and warning.column is not None:
+        return placed(warning, table.place(positions[warning.column], warning.row))
     if not isinstance(warning, RowWarning):
         return in_flags(str(warning))
     # In fitting, the row is counted within a fold.

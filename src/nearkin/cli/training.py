@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array, Positions
+from nearkin._base import Array, Positions, warn
 from nearkin.cli.distance_tables import (
     check_distances,
     drop_unlabelled,
@@ -16,7 +16,7 @@ from nearkin.cli.distances import Distances
 from nearkin.cli.roles import Roles, column_for
 from nearkin.files.kinds import Column, evident_columns, first_code, number_column
 from nearkin.files.lookalikes import point_out_figures
-from nearkin.files.messages import counted, quote, some, warn
+from nearkin.files.messages import counted, quote, some
 from nearkin.files.table import Table, unnamed_columns
 from nearkin.files.values import Spelling, Values, read_values, refuse_gaps
 

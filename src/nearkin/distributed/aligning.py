@@ -1,6 +1,5 @@
 """Computes a table together with its targets, weights and groups, so that their rows line up."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import TaskRef
 from distributed import Client, Future
 
-from nearkin._base import NearkinWarning
+from nearkin._base import warn
 from nearkin.distributed.blocks import Blocks, outline
 from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import in_order, last_worker_loss, submit
@@ -51,11 +50,9 @@ def _blocks_of(client: Client, collections: dict[str, Any]) -> list[Blocks]:
         if attempts_left:
             client.cancel([future for each in futures for future in each])
         else:
-            warnings.warn(
+            warn(
                 f"Workers were lost while {' and '.join(collections)} were computed. If the table "
-                "has a random step without a seed, they may not line up. Give each step a seed.",
-                NearkinWarning,
-                stacklevel=4,
+                "has a random step without a seed, they may not line up. Give each step a seed."
             )
     if len(sources) > 1 and any(source.order.is_planned_alone for source in sources):
         _warn_if_random(client, layers, list(collections), sources[1].keys, futures[1])
@@ -71,12 +68,10 @@ def _warn_if_random(
     graph = Graph(layers.cull({keys[longest]}))
     again = graph.start(client, graph.add(stamped, TaskRef(keys[longest])))
     if submit(client, outline, again).result() != outlines[longest]:
-        warnings.warn(
+        warn(
             f"{names[1]} gives other rows each time that it is computed, and an array from a data "
             f"frame is computed on its own, so {names[0]} and {names[1]} may not line up. Pass the "
-            "data frame's columns themselves, or give every random step a seed.",
-            NearkinWarning,
-            stacklevel=5,
+            "data frame's columns themselves, or give every random step a seed."
         )
 
 
@@ -116,10 +111,8 @@ def _warn_of_permuted_labels(
     ours: Sequence[int], theirs: Sequence[int], name: str, other_name: str
 ) -> None:
     if ours[0] == theirs[0] and ours[1] != theirs[1]:
-        warnings.warn(
+        warn(
             f"{name} and {other_name} have the same index labels in a different order, but their "
             "rows are matched by position. Take both from one Dask table, after any sort, shuffle "
-            "or persist(). Note that from_pandas sorts by the index unless it is given sort=False.",
-            NearkinWarning,
-            stacklevel=4,
+            "or persist(). Note that from_pandas sorts by the index unless it is given sort=False."
         )

@@ -1,6 +1,5 @@
 """Cuts any kind of queries into batches, and gives the answers back in the same kind."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from dask.task_spec import TaskRef
 from distributed import Future
 
-from nearkin._base import Array
+from nearkin._base import Array, warn
 from nearkin.distributed.blocks import Blocks, Origin, check_table, length_of
 from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import submit
@@ -61,7 +60,7 @@ def stream(search: Search, queries: Points | Blocks | None, plan: Plan) -> Itera
 
 def warn_of_unanswered(firsts: Iterable[int | None]) -> None:
     if rows := [row for row in firsts if row is not None]:
-        warnings.warn(unanswered_warning(min(rows)), stacklevel=2)
+        warn(unanswered_warning(min(rows)))
 
 
 def _batches(search: Search, queries: Points | Blocks | None) -> Iterator[tuple[Graph, TaskRef]]:

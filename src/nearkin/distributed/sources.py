@@ -10,7 +10,6 @@ merge, shuffle or sort differently, for two reasons:
   An array that was made from a data frame has its plan fixed already, so it can only be checked.
 """
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from dask.core import flatten, istask
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Alias
 
-from nearkin._base import NearkinWarning
+from nearkin._base import warn
 
 # Dask's names for its tasks, without the token at their end.
 _DISK_WRITE = "shuffle-partition"
@@ -161,9 +160,7 @@ def _after(earlier: Any, result: Any) -> Any:
 
 
 def _warn(cause: str, consequence: str) -> None:
-    warnings.warn(
+    warn(
         f"{cause}, after which Dask may put the rows in another order each time, so {consequence}. "
-        "Call persist() on the whole table first, and take all columns and arrays from the result.",
-        NearkinWarning,
-        stacklevel=2,
+        "Call persist() on the whole table first, and take all columns and arrays from the result."
     )

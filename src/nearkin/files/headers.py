@@ -5,8 +5,9 @@ from itertools import pairwise, takewhile
 
 import polars as pl
 
+from nearkin._base import warn
 from nearkin.files.cells import GAPS
-from nearkin.files.messages import some, warn, warn_of_cause
+from nearkin.files.messages import some, warn_of_cause
 from nearkin.files.numbers import NUMERAL
 
 _TOP_ROWS = 100

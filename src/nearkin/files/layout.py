@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from nearkin._base import warn
 from nearkin.files import limits
 from nearkin.files.headers import find_header
-from nearkin.files.messages import Tally, counted, warn
+from nearkin.files.messages import Tally, counted
 from nearkin.files.table import Stack, Table
 
 NO_HEADER = 0  # as a value of --header-row

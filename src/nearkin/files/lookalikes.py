@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from nearkin._base import warn
 from nearkin.files.kinds import figures_among_words, first_code, first_unread_date
-from nearkin.files.messages import quote, warn
+from nearkin.files.messages import quote
 from nearkin.files.table import Table
 
 

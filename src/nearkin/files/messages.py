@@ -1,12 +1,11 @@
 """How a message about a user's file quotes its text, lists its rows and counts them."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from nearkin._base import NearkinWarning
+from nearkin._base import NearkinWarning, warn
 
 _LONGEST_QUOTE = 40
 _MOST_SHOWN = 5
@@ -27,16 +26,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, NearkinWarning, stacklevel=3)
-
-
 class CauseWarning(NearkinWarning):
     """A fault in a file that may be the true cause of a later error, and is shown with it."""
 
 
 def warn_of_cause(message: str) -> None:
-    warnings.warn(message, CauseWarning, stacklevel=3)
+    warn(message, CauseWarning)
 
 
 @dataclass

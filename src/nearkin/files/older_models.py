@@ -10,9 +10,10 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from nearkin._base import warn
 from nearkin.files import records
 from nearkin.files.kinds import Column
-from nearkin.files.messages import quote, warn
+from nearkin.files.messages import quote
 from nearkin.files.table import Table
 
 FIRST_YEAR = 1970

@@ -9,8 +9,9 @@ from typing import Protocol
 
 import polars as pl
 
+from nearkin._base import warn
 from nearkin.files import limits, records
-from nearkin.files.messages import quote, some, warn
+from nearkin.files.messages import quote, some
 
 Cell = tuple[str, str]  # its text, and the letter of its type
 Range = tuple[int, int, int, int]  # top, left, bottom and right: inclusive, and counted from 0

@@ -9,9 +9,9 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array
+from nearkin._base import Array, warn
 from nearkin.files.cells import tidy
-from nearkin.files.messages import quote, some, warn
+from nearkin.files.messages import quote, some
 from nearkin.files.numbers import Numbers
 from nearkin.files.table import Table
 

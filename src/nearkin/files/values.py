@@ -13,13 +13,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array
+from nearkin._base import Array, warn
 from nearkin.files import older_models, records
 from nearkin.files.categories import known_spellings, usual_spellings
 from nearkin.files.cells import GAPS, as_figures, as_text
 from nearkin.files.dates import FIRST_YEAR, first_short_year, read_dates
 from nearkin.files.kinds import Column
-from nearkin.files.messages import counted, quote, warn
+from nearkin.files.messages import counted, quote
 from nearkin.files.numbers import Numbers
 from nearkin.files.table import Stack, Table, unnamed_columns
 

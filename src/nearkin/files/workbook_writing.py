@@ -11,9 +11,10 @@ from typing import Any
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 
+from nearkin._base import warn
 from nearkin.files import records
 from nearkin.files.cells import CONTROLS
-from nearkin.files.messages import counted, warn
+from nearkin.files.messages import counted
 from nearkin.files.table import Table
 
 # Excel's own limits.

@@ -18,8 +18,9 @@ from typing import Any
 import polars as pl
 
 from nearkin._atomic import naming_a_full_disk
+from nearkin._base import warn
 from nearkin.files.cells import CONTROLS
-from nearkin.files.messages import counted, warn
+from nearkin.files.messages import counted
 from nearkin.files.numbers import NUMBER
 from nearkin.files.reading import STANDARD_STREAM, TABLE_SUFFIXES
 from nearkin.files.table import Table

@@ -119,9 +119,14 @@ class Metric(ABC):
         return {}
 
     @property
+    def learns_scales(self) -> bool:
+        """Whether `fitted` is still to take scales from the training rows."""
+        return any(values.size == 0 for values in self.learned.values())
+
+    @property
     def depends_on_rows(self) -> bool:
         """Whether more training rows would change the distance between two points."""
-        return any(values.size == 0 for values in self.learned.values())
+        return self.learns_scales
 
     def with_learned(self, learned: dict[str, Array]) -> "Metric":
         return self

@@ -63,6 +63,10 @@ class GowerMetric(PanelMetric):
     def formula(self) -> Any:
         return self.fitted_formula
 
+    @property
+    def learns_scales(self) -> bool:
+        return self.fitted_formula is None
+
     def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
         is_category, ranges, weights = (each[columns] for each in self.formula)
         return np.where(is_category, gaps > 0, gaps / ranges) * weights

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._base import Array, Floats
+from nearkin._jit.blas import large_blas_call, limit_blas
 from nearkin._jit.threads import checkpoint, spans
 from nearkin.metrics.base import Metric, checked_numbers, require_width
 from nearkin.metrics.charts import ChartedMetric
@@ -65,6 +66,7 @@ class MahalanobisMetric(ChartedMetric):
             checkpoint()
             super().fill(queries[batch], rows, out[batch])
 
+    @limit_blas()  # the search has threads of its own
     def place(self, points: Array, origin: Floats) -> tuple[Floats, Floats]:
         # In any order of summing, a coordinate is off by at most (columns + 1) * 2**-53 of the sum
         # of its terms' sizes. The formula's gap is off by as much for each of its two points. Four
@@ -102,6 +104,7 @@ def _mahalanobis(V: Any = None, VI: Any = None) -> Metric:
     return MahalanobisMetric(np.empty((0, 0)))
 
 
+@limit_blas()
 def _decompose(name: str, given: Any) -> tuple[Floats, Floats, Floats]:
     """The scales that give a matrix a unit diagonal, and its eigenvalues and vectors then."""
     matrix = checked_numbers(name, given, 2)
@@ -119,6 +122,7 @@ def _decompose(name: str, given: Any) -> tuple[Floats, Floats, Floats]:
     return scales, values, vectors
 
 
+@limit_blas()
 def _fit_whitening(rows: Points) -> Floats:
     count, width = rows.shape
     if width > MOST_COLUMNS:
@@ -133,7 +137,8 @@ def _fit_whitening(rows: Points) -> Floats:
     for block in blocks:
         checkpoint()
         centred = (dense(rows[block]) - first) * scales - mean
-        products += centred.T @ centred
+        with large_blas_call(centred.size * width):
+            products += centred.T @ centred
     values, vectors = np.linalg.eigh(products / max(1, count - 1))
     # A redundant column still differs from its relation by the rounding of the values themselves.
     rounding = np.finfo(dense(rows[:1]).dtype).eps * (np.abs(first[0] * scales + mean) + 1)

@@ -1,10 +1,9 @@
 """Which index serves each of scikit-learn's names for an algorithm, and what a tree refuses."""
 
-import warnings
 from numbers import Integral
 from typing import Any
 
-from nearkin._base import NearkinWarning
+from nearkin._base import warn
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.hnsw import Approximation
@@ -22,12 +21,10 @@ def serving(algorithm: str, asked_metric: Any, metric: Metric) -> str:
                 f'algorithm="{algorithm}" does not support 0 < p < 1 for the Minkowski metric. To '
                 'resolve this problem either set p >= 1 or algorithm="brute".'
             )
-        warnings.warn(
+        warn(
             "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. Continuing the "
             "execution with `algorithm='brute'`. The metric 'lp' takes no root there, and so is a "
-            "true distance with the same neighbours.",
-            NearkinWarning,
-            stacklevel=5,
+            "true distance with the same neighbours."
         )
     if algorithm == "kd_tree" and hasattr(asked_metric, "pairwise"):
         return "auto"  # scikit-learn's tree takes its DistanceMetric objects; ours cannot

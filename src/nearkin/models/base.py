@@ -1,6 +1,5 @@
 """What every estimator on a neighbour search shares: its parameters, its index and its queries."""
 
-import warnings
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -9,14 +8,16 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Floats
+from nearkin._base import Floats, warn
 from nearkin._estimator import Estimator
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.algorithms import check_query_form, serving
 from nearkin.models.borrowing import reader_of
+from nearkin.models.far_values import warn_of_far_values
 from nearkin.models.inputs import METRIC_CONSTRAINTS, read_queries, tag_inputs
 from nearkin.search import Searcher
+from nearkin.search.mapped import is_on_disk
 from nearkin.search.planner import Algorithm
 
 
@@ -54,10 +55,9 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         self._validate_params()
         self.__dict__.pop("_searcher", None)
         if self.p is not None and "p" in (self.metric_params or {}):
-            warnings.warn(
+            warn(
                 "Parameter p is found in metric_params, which overrides the argument p.",
                 SyntaxWarning,
-                stacklevel=3,
             )
         self._asked_metric = make_metric(self.metric, self.p, self.metric_params)
         rows, self._metric = reader_of(X)(self, X, self._asked_metric)
@@ -69,7 +69,10 @@ class NeighborsBase(MultiOutputMixin, Estimator):
     def _index(self, rows: Points, sample_weight: Floats | None = None) -> None:
         """End a fit."""
         how = self._serving(), self.n_jobs, self.copy
-        self._adopt(Searcher(rows, self._metric, *how, sample_weight))
+        searcher = Searcher(rows, self._metric, *how, sample_weight)
+        if self._metric.learns_scales and not is_on_disk(rows):
+            warn_of_far_values(self, rows, self._metric, sample_weight)
+        self._adopt(searcher)
 
     def _adopt(self, searcher: Searcher) -> None:
         self._metric, self.algorithm_ = searcher.metric, searcher.algorithm

@@ -1,13 +1,12 @@
 """Warnings for columns that are read by position, when their names give another order."""
 
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from narwhals.dependencies import is_into_dataframe
 
-from nearkin._base import NearkinWarning
+from nearkin._base import warn
 from nearkin.metrics import Input, Metric
 from nearkin.tables import Table
 from nearkin.tables.table import name_text
@@ -50,12 +49,10 @@ def warn_of_other_order(
         found, wanted = next(
             pair for pair in zip(given, expected, strict=True) if len(set(pair)) > 1
         )
-        warnings.warn(
+        warn(
             f"The names of {name} are in another order than those of {source}: {found!r} stands "
             f"in the place of {wanted!r}. Columns are matched by position, so put them in the same "
-            "order.",
-            NearkinWarning,
-            stacklevel=4,
+            "order."
         )
 
 
@@ -71,11 +68,9 @@ def warn_of_column_order(X: Any, metric: Metric, metric_params: Mapping[str, Any
         warn_of_other_order(names, "the columns of X", _index_names(X), "its rows")
     is_haversine = getattr(metric, "step", metric).name == "haversine"
     if is_haversine and len(names) == 2 and is_longitude_first(names):
-        warnings.warn(
+        warn(
             f"metric='haversine' takes latitude first and then longitude, but the columns are "
-            f"{names[0]!r} and {names[1]!r}. Put them in the other order.",
-            NearkinWarning,
-            stacklevel=4,
+            f"{names[0]!r} and {names[1]!r}. Put them in the other order."
         )
 
 

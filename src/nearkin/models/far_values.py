@@ -1,43 +1,29 @@
 """Applies the check for extreme values to training rows, in the forms that the models hold them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._base import Floats, Positions
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.tables.extremes import Extremes, _is_checked, find_extremes, warn_of_extremes
+from nearkin.tables.extremes import is_checked, warn_of_extremes
 
 _MAX_SPARSE_COLUMNS = 16
 
 
 def warn_of_far_values(
-    estimator: Any, rows: Points, metric: Metric, weights: Floats | None
+    estimator: Any, rows: Points, metric: Metric, weights: Floats | None, codes_only: bool = False
 ) -> None:
     """Warn of fill values and of codes for missing values, in the rows that have weight."""
-    if _is_checked.get() or metric.takes is Input.DISTANCES:
+    if is_checked() or metric.takes is Input.DISTANCES:
         return
     names = list(getattr(estimator, "feature_names_in_", ()))
     if isinstance(rows, SparseRows):
         columns, rows = largest_columns(rows)
         names = [names[column] if names else column for column in columns.tolist()]
     categories = list(metric.codebook.categories) if metric.codebook else []
-    used = rows if weights is None or weights.all() else rows[weights > 0]
-    if columns_found := [each.column for each in find_far_values(used, categories)]:
-        skip = np.setdiff1d(np.arange(rows.shape[1]), columns_found).tolist()
-        warn_of_extremes(rows, names, sample_weight=weights, skip=skip)
-
-
-def find_far_values(table: Array, skip: Sequence[int] = ()) -> list[Extremes]:
-    """As `find_extremes`, less the columns of mostly zeros where one value is tiny by chance."""
-
-    def has_few_far_values(extremes: Extremes) -> bool:
-        is_far = extremes.marks(np.unique(table[:, extremes.column]))
-        return bool(2 * is_far.sum() <= len(is_far))
-
-    return list(filter(has_few_far_values, find_extremes(table, skip)))
+    warn_of_extremes(rows, names, sample_weight=weights, codes_only=codes_only, skip=categories)
 
 
 def warn_of_far_targets(targets: Floats, weights: Floats | None, codes_only: bool = False) -> None:

@@ -1,12 +1,11 @@
 """The label of a query that has no voter within the radius."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, RowError, RowWarning
+from nearkin._base import Array, RowError, RowWarning, warn
 from nearkin.models.voters import Voters
 from nearkin.search import TIE_TOLERANCE
 
@@ -61,7 +60,7 @@ def report_outliers(
                 f"Outlier label {label} is not in training classes. All class probabilities of "
                 "outliers are 0 (the first is {row})."
             )
-            warnings.warn(RowWarning(complaint, positions[0]), stacklevel=4)
+            warn(RowWarning(complaint, positions[0]))
 
 
 def _most_frequent(classes: Array, voters: Voters) -> Any:

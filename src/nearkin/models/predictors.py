@@ -17,13 +17,17 @@ from nearkin.models.base import NeighborsBase
 from nearkin.models.column_order import Names, column_names
 from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
 from nearkin.models.explaining.votes import Say, accounts_of
+from nearkin.models.far_values import warn_of_far_targets, warn_of_far_values
 from nearkin.models.targets import ClassWeight
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers
 from nearkin.models.weights import WEIGHTINGS, Weighting
+from nearkin.search.mapped import is_on_disk
 
 # `n_neighbors` and `n_jobs` are checked where they are read.
 _VOTING_PARAMS = ("weights", "ties", "radius")
+# Wider rows are images or embeddings, in which a search for codes would take longer than the fit.
+_MAX_TABLE_COLUMNS = 100
 
 
 class Predictor(Explains, NeighborsBase):
@@ -43,7 +47,14 @@ class Predictor(Explains, NeighborsBase):
         return rows
 
     def _index_voters(self, rows: Points, all_voters: Sequence[Voters]) -> None:
-        self._index(rows, all_voters[0].sample_weight)
+        asked, weights = self._metric, all_voters[0].sample_weight
+        self._index(rows, weights)
+        # Without scales a far value spoils no other row, but a code for "missing" still misleads.
+        is_table = isinstance(rows, np.ndarray) and rows.shape[1] <= _MAX_TABLE_COLUMNS
+        if is_table and not asked.learns_scales and not is_on_disk(rows):
+            warn_of_far_values(self, rows, asked, weights, codes_only=True)
+        if all_voters[0].targets is not None:
+            warn_of_far_targets(all_voters[0].targets, weights, codes_only=True)
         self._seat(all_voters)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Classification and regression from all the rows within a radius."""
 
-import warnings
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any, ClassVar
@@ -8,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from nearkin._base import Array, RowWarning
+from nearkin._base import Array, RowWarning, warn
 from nearkin.metrics.points import Points
 from nearkin.models.explaining.votes import Say, say_within
 from nearkin.models.outliers import outlier_labels, report_outliers, with_outlier
@@ -202,4 +201,4 @@ class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
                 f"No row with a weight is in reach of {is_outlier.sum()} of {len(is_outlier)} "
                 "queries (the first is {row}). Use a larger radius."
             )
-            warnings.warn(RowWarning(complaint, int(is_outlier.argmax())), stacklevel=3)
+            warn(RowWarning(complaint, int(is_outlier.argmax())))

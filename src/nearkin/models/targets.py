@@ -1,6 +1,5 @@
 """Checks what a user says about the training rows (targets and weights) and makes voters of it."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
@@ -13,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
-from nearkin._base import Array, Floats
+from nearkin._base import Array, Floats, warn
 from nearkin.models.voters import Voters
 from nearkin.tables.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
@@ -147,10 +146,9 @@ def flatten_single_output(targets: Array) -> Array:
     """A classifier's one column of labels as (n,), with scikit-learn's warning."""
     if targets.ndim == 1 or targets.shape[1] > 1:
         return targets
-    warnings.warn(
+    warn(
         "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
         DataConversionWarning,
-        stacklevel=3,
     )
     return targets.ravel()
 

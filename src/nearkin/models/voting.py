@@ -1,12 +1,11 @@
 """From queries to answers: one search serves every k and weighting that is asked for."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions, UnansweredWarning
+from nearkin._base import Array, Floats, Positions, UnansweredWarning, warn
 from nearkin._jit.threads import run, spans, thread_count
 from nearkin.metrics.points import Points
 from nearkin.models import neighbourhoods
@@ -75,7 +74,7 @@ def ask(
             unanswered.append(found.queries[counted.is_silent.any(axis=0)][0])
         yield Answers(found.queries, output, weighting, *counted[:2])
     if unanswered:
-        warnings.warn(unanswered_warning(min(unanswered)), stacklevel=3)
+        warn(unanswered_warning(min(unanswered)))
 
 
 def unanswered_warning(first_row: int) -> UnansweredWarning:

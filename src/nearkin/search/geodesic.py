@@ -8,7 +8,6 @@ This needs no allowance for rounding, since adding an edge never shortens a path
 All nodes that tie for the last place count as nearest, since any choice among them is arbitrary.
 """
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nearkin._base import Floats, NearkinWarning, Positions
+from nearkin._base import Floats, Positions, warn
 from nearkin._jit.compile import kernel, routine
 from nearkin._jit.threads import checkpoint
 from nearkin.metrics.geodesic import GeodesicMetric
@@ -155,13 +154,11 @@ def _warn_of_pieces(graph: _Graph) -> None:
     links.eliminate_zeros()
     sizes = np.bincount(connected_components(links, directed=False)[1][graph.node_of])
     if np.count_nonzero(sizes) > 1:
-        warnings.warn(
+        warn(
             f"The neighbour graph of metric='geodesic' falls into {np.count_nonzero(sizes)} "
             f"pieces, the smallest of {sizes[sizes > 0].min()} training rows. Rows that a query "
             "cannot reach are infinitely far, and do not vote. To join the pieces, raise "
-            "n_neighbors in metric_params.",
-            NearkinWarning,
-            stacklevel=7,
+            "n_neighbors in metric_params."
         )
 
 

@@ -7,13 +7,12 @@ extends the trend to the whole table. It counts and never times, so its choice i
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from nearkin._base import NearkinWarning
+from nearkin._base import warn
 from nearkin._jit.compile import read_only
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.charts import ChartedMetric
@@ -85,9 +84,7 @@ def build_index(rows: Points | Rows, metric: Metric, algorithm: Algorithm, threa
         return Precomputed(rows)
     if isinstance(rows, SparseRows):
         if algorithm == "kd_tree":
-            warnings.warn(
-                "cannot use tree with sparse input: using brute force", NearkinWarning, stacklevel=6
-            )
+            warn("cannot use tree with sparse input: using brute force")
         if algorithm == "brute" or metric.overlap is None:
             return SparseBrute(rows, metric)
         return Inverted(rows, metric)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._base import Floats, Positions
+from nearkin._jit.blas import limit_blas
 from nearkin._jit.threads import thread_count
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
@@ -54,7 +55,8 @@ class Stock:
 
         self.n_rows, self.n_columns = rows.shape
         self.size, self.is_sparse = rows.size, isinstance(rows, SparseRows)
-        self.metric, self._n_rows_built = _fit_metric(metric, rows, sample_weight), self.n_rows
+        self.metric = _fit_metric(metric, rows, sample_weight, n_jobs)
+        self._n_rows_built = self.n_rows
         self.copies, rows = self._collapsed(rows) if isinstance(algorithm, str) else (None, rows)
 
         if self._unread:
@@ -147,16 +149,15 @@ class Stock:
         return layers.with_rows(rows, build)
 
 
-def learns_scales(metric: Metric) -> bool:
-    return metric.takes is Input.TABLE or any(each.size == 0 for each in metric.learned.values())
-
-
-def _fit_metric(metric: Metric, rows: Any, sample_weight: Floats | None) -> Metric:
+def _fit_metric(metric: Metric, rows: Any, weights: Floats | None, n_jobs: int | None) -> Metric:
     """Learn the distance's scales from the rows that have weight, and then suit it to all rows."""
-    if sample_weight is not None and not sample_weight.all() and learns_scales(metric):
-        weighted = np.flatnonzero(sample_weight)
-        subset: Any = some_of(rows, weighted) if is_on_disk(rows) else rows[weighted]
-        metric = metric.fitted(subset)
+    if metric.learns_scales:
+        weighted = rows
+        if weights is not None and not weights.all():
+            positions = np.flatnonzero(weights)
+            weighted = some_of(rows, positions) if is_on_disk(rows) else rows[positions]
+        with limit_blas(n_jobs):
+            metric = metric.fitted(weighted)
     return metric.fitted(rows)
 
 

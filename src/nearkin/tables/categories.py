@@ -1,11 +1,10 @@
 """Which values of a category column get an output column (a slot) of their own."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin._base import NearkinWarning, Positions
+from nearkin._base import Positions, warn
 from nearkin.tables.columns import Kind, label_text
 from nearkin.tables.table import Table
 
@@ -55,10 +54,8 @@ def fit_categories(table: Table, column: int) -> Categories:
         cut = np.partition(counts, -MAX_CATEGORIES - 1)[-MAX_CATEGORIES - 1]
     kept = np.flatnonzero(counts > cut)
     if cut > 1 and not len(kept):
-        warnings.warn(
+        warn(
             f"{table.title(column)} has more than {MAX_CATEGORIES} equally common values, so it "
-            "adds nothing to distances; group its values into fewer categories",
-            NearkinWarning,
-            stacklevel=2,
+            "adds nothing to distances; group its values into fewer categories"
         )
     return Categories(tuple(labels.texts[code] for code in kept), bool(cut), labels.text_only)

@@ -1,13 +1,12 @@
 """What the training table's columns held, so that a new table is read in the same way."""
 
 import string
-import warnings
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
-from nearkin._base import Floats, NearkinWarning
+from nearkin._base import Floats, warn
 from nearkin.tables.categories import Categories
 from nearkin.tables.columns import Kind
 from nearkin.tables.precision import MAX_EXACT_INTEGER
@@ -47,11 +46,9 @@ class Codebook:
                 f"{len(self.kinds)} features as input"
             )
         if table.names is None and hasattr(estimator, "feature_names_in_"):
-            warnings.warn(
+            warn(
                 "X does not have valid feature names, so its columns are taken in the order seen "
-                "at fit; give a data frame to match them by name",
-                NearkinWarning,
-                stacklevel=4,
+                "at fit; give a data frame to match them by name"
             )
         if self.names is None and table.names is not None:
             _warn_of_shuffled_positions(table.names)
@@ -94,12 +91,10 @@ def _warn_of_shuffled_positions(names: tuple[Any, ...]) -> None:
         found, wanted = next(
             each for each in zip(texts, in_order, strict=True) if each[0] != each[1]
         )
-        warnings.warn(
+        warn(
             f"The names of the columns of X suggest another order: {found!r} stands in the place "
             f"of {wanted!r}. The training rows had no names, so columns are matched by position. "
-            "Put them in the order seen at fit.",
-            NearkinWarning,
-            stacklevel=5,
+            "Put them in the order seen at fit."
         )
 
 

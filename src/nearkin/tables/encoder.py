@@ -3,11 +3,13 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array, Floats, Positions
+from nearkin._estimator import Estimator
+from nearkin._snapshot import atomic_update, on_snapshot
 from nearkin.tables.codebook import note_columns, source_names
 from nearkin.tables.encoding import fit_encoding
 from nearkin.tables.extremes import (
@@ -27,7 +29,7 @@ from nearkin.tables.table import Table, read_table
 _MAX_CODE_SCORE, _MAX_SCORE = 100.0, 1e5
 
 
-class TableEncoder(TransformerMixin, BaseEstimator):
+class TableEncoder(TransformerMixin, Estimator):
     """Turn a table of numbers, text, booleans, dates and gaps into coordinates for distances.
 
     Numbers, dates and durations are scaled. Each category gets a column, up to the 100 commonest;
@@ -73,6 +75,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.scaling = scaling
         self.keep_gaps = keep_gaps
 
+    @atomic_update
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn scales and categories from X, a data frame or an array of shape (rows, columns)."""
         table = read_table(X)
@@ -81,6 +84,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         note_columns(self, table)
         return self
 
+    @on_snapshot
     def transform(self, X: Any) -> Floats:
         """Encode X as a new C-contiguous float64 array of shape (rows, n_features_out)."""
         check_is_fitted(self)
@@ -101,11 +105,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 is_far |= (scores > _MAX_CODE_SCORE) & is_usual_code(table.values)
             warn_of_far_queries(table, is_far, "so all training rows are about equally far away")
 
+    @atomic_update
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Fit and transform, reading X once."""
         table = read_table(X)
         return self.fit(table)._encoding.apply(table, self.keep_gaps)
 
+    @on_snapshot
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the output columns, such as ``age``, ``age_missing`` and ``town=Ely``."""
         check_is_fitted(self)
@@ -113,10 +119,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return np.array(self._encoding.output_names(names), dtype=object)
 
     @property
+    @on_snapshot
     def kinds_(self) -> list[str]:
         return [kind.value for kind in self._encoding.kinds]
 
     @property
+    @on_snapshot
     def sources_(self) -> Positions:
         return self._encoding.sources
 

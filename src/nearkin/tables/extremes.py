@@ -11,7 +11,6 @@ Two kinds are reported:
 - Any other far value takes over a mean, a standard deviation or a range.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions, RowWarning
+from nearkin._base import Array, Floats, NearkinWarning, Positions, RowWarning, warn
 from nearkin.tables.table import Table, name_place
 
 # The narrowest jumps, in ranges of the other values.
@@ -169,7 +168,7 @@ def report_extremes(
             fold.reported.add(title)
             row = int(fold.rows[row])
         place = "the target, " * is_target + name_place(names, row, column)
-        warnings.warn(ExtremeValueWarning(complaint, place, row, column), stacklevel=4)
+        warn(ExtremeValueWarning(complaint, place, row, column))
 
 
 def warn_of_far_queries(table: Table, is_far: Array, consequence: str) -> None:
@@ -184,7 +183,8 @@ def warn_of_far_queries(table: Table, is_far: Array, consequence: str) -> None:
         f"from the training values, {consequence}.{more} Correct it, or if it stands for a missing "
         "value, make such cells empty (NaN)."
     )
-    warnings.warn(RowWarning(complaint, row), stacklevel=4)
+    fold = _fold.get()
+    warn(RowWarning(complaint, int(fold.rows[row]) if fold else row))
 
 
 def find_extremes(values: Array, skip: Sequence[int] = ()) -> list[Extremes]:
@@ -236,7 +236,8 @@ def _find_in_column(values: Array, column: int) -> Extremes | None:
     is_code = is_usual & (counts > 1)
     if is_code[is_negative].all() and np.count_nonzero(is_near & ~is_negative) >= _MIN_DISTINCT:
         is_near &= ~is_negative
-    if is_near.all():
+    # Most values of a column are not far. In one of mostly zeros, they seem so beside a tiny one.
+    if is_near.all() or 2 * np.count_nonzero(is_near) < len(distinct):
         return None
     commonest = np.argmax(counts * ~is_near)
     code = float(distinct[commonest]) if counts[commonest] > 1 else None

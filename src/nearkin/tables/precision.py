@@ -3,7 +3,6 @@
 Beyond 2^53 a float64 cannot hold every integer, so two hashes or identifiers may become one value.
 """
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Array, NearkinWarning
+from nearkin._base import Array, warn
 
 MAX_EXACT_INTEGER = 2**53
 _CELLS_PER_BLOCK = 1 << 16
@@ -28,12 +27,10 @@ def warn_of_rounded_integers(values: Any, name: str) -> None:
         return
     for title, cells in _parts(values, name):
         if (integer := _first_rounded(cells)) is not None:
-            warnings.warn(
+            warn(
                 f"{title} holds the integer {integer}, which is beyond 2^53 and is read as "
                 f"{int(float(integer))}, so integers that differ may count as equal. Subtract an "
-                "offset from a measurement, and give a code or a hash as text or in smaller parts.",
-                NearkinWarning,
-                stacklevel=3,
+                "offset from a measurement, and give a code or a hash as text or in smaller parts."
             )
             return
 

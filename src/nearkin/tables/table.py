@@ -1,6 +1,5 @@
 """Any data frame or array as one matrix of floats, with a kind for each column."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from nearkin._base import Array, Floats, NearkinWarning
+from nearkin._base import Array, Floats, warn
 from nearkin.tables.columns import Column, Kind, Labels, read_series, read_values
 from nearkin.tables.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
@@ -164,12 +163,10 @@ def _join(
     table = Table(values, tuple(kinds), labels, names)
     for position in mixed:
         row = table.odd_row(position)
-        warnings.warn(
+        warn(
             f"{table.title(position)} mixes kinds of values ({table.text(row, position)!r} is in "
             f"row {row}, counting from 0), so each value is read as a category; "
-            "convert the column to one type to settle it",
-            NearkinWarning,
-            stacklevel=2,
+            "convert the column to one type to settle it"
         )
     return table
 

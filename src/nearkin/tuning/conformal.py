@@ -9,7 +9,6 @@ calibration flatters the rows that it was fitted on, so each row is scored by a 
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from numbers import Real
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin._base import Array, Floats, Positions, warn
 
 _LEAST_GROWTH = 0.1  # of the spread, as a power of the remoteness
 _PENALTY = 10.0  # in rows
@@ -92,10 +91,8 @@ def threshold(ascending_scores: Floats, level: float) -> float:
     rank = math.ceil(level * (count + 1) - 1e-9)
     if rank <= count:
         return float(ascending_scores[max(rank, 1) - 1])
-    warnings.warn(
+    warn(
         f"{count} held-out rows cannot vouch for level={level:g}, so nothing is ruled out. Ask for "
-        f"at most {math.floor(1000 * count / (count + 1)) / 1000:g}, or fit on more rows.",
-        NearkinWarning,
-        stacklevel=3,
+        f"at most {math.floor(1000 * count / (count + 1)) / 1000:g}, or fit on more rows."
     )
     return math.inf

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from nearkin._base import Array, Floats
+from nearkin._snapshot import on_snapshot
 from nearkin.models import targets
 from nearkin.models.knn_classifier import KNeighborsClassifier
 from nearkin.models.knn_regressor import KNeighborsRegressor
@@ -116,11 +117,13 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @on_snapshot
     def predict_proba(self, X: Any) -> Floats | list[Floats]:
         """Each class's share of the vote, (n_queries, n_classes); a list for several outputs."""
         return self._answer("predict_proba", X)
 
     @property
+    @on_snapshot
     def classes_(self) -> Any:
         return self.model_.classes_
 

@@ -6,7 +6,6 @@ again with each of a few parts of the rows deleted.
 """
 
 import inspect
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin._base import Array, Floats, Positions, warn
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers
 from nearkin.tuning.replay import replaying
@@ -48,11 +47,9 @@ class Scorer:
         metric = getattr(self._score, "_score_func", self._score)
         self._takes_weights = "sample_weight" in inspect.signature(metric).parameters
         if is_weighted and not self._takes_weights:
-            warnings.warn(
+            warn(
                 f"scoring={scoring!r} takes no sample_weight, so the weights apply to the votes "
-                "but not to the score.",
-                NearkinWarning,
-                stacklevel=3,
+                "but not to the score."
             )
 
     def bytes_per_setting(self, truth: list[Voters]) -> int:

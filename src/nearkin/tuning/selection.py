@@ -1,12 +1,11 @@
 """From the folds' scores to a table of results and a choice."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats, NearkinWarning
+from nearkin._base import Floats, warn
 from nearkin.models.weights import WEIGHTINGS
 from nearkin.tuning.row_scores import Scores
 
@@ -47,11 +46,7 @@ def _ranks(means: Floats) -> Any:
             "scoring: use fewer folds, cv=None, or another scoring."
         )
     if not is_usable.all():
-        warnings.warn(
-            f"{np.sum(~is_usable)} of {len(means)} settings have no finite score, and rank last.",
-            NearkinWarning,
-            stacklevel=4,
-        )
+        warn(f"{np.sum(~is_usable)} of {len(means)} settings have no finite score, and rank last.")
     losses = np.where(is_usable, -means, np.inf)
     return (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32)
 

@@ -4,7 +4,6 @@ Each check sorts every column once, and fits nothing.
 """
 
 import re
-import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
-from nearkin._base import Array, Floats, Positions, SuspicionWarning
+from nearkin._base import Array, Floats, Positions, SuspicionWarning, warn
 from nearkin.tables import Kind, Table
 from nearkin.tables.table import name_text
 from nearkin.tuning.folds import Fold
@@ -42,7 +41,7 @@ def warn_of_suspicions(
     """Give one `NearkinWarning` for each kind of finding. `folds` of None is leave-one-out."""
     found = find_suspicions(table, y, by_class, groups, folds)
     for message in describe(found, table):
-        warnings.warn(message, SuspicionWarning, stacklevel=3)
+        warn(message, SuspicionWarning)
     return found
 
 

@@ -7,13 +7,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, is_classifier
+from sklearn.base import MultiOutputMixin, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array, Floats
+from nearkin._estimator import Estimator
+from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin.metrics import make_metrics
 from nearkin.models.base import NeighborsBase
 from nearkin.models.column_order import warn_of_column_order
@@ -38,7 +40,7 @@ from nearkin.tuning.scorers import Judged, Scorer
 from nearkin.tuning.selection import choose, summarise
 
 
-class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
+class TunedKNeighbors(Explains, MultiOutputMixin, Estimator, metaclass=ABCMeta):
     """Scores a grid, then fits an encoder and a kNN model with the chosen setting."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -78,6 +80,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
     def _new_model(self, **params: Any) -> Any:
         """The kNN estimator to refit."""
 
+    @atomic_fit
     def fit(
         self,
         X: Any,
@@ -177,6 +180,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
         model = self._new_model(**params, ties=self.ties, p=self.p, n_jobs=self.n_jobs)
         self.model_ = model.fit(rows, y, sample_weight)
 
+    @on_snapshot
     def predict(self, X: Any) -> Array:
         """Predict for a table like the one at fit: (n_queries,) or (n_queries, n_outputs).
 
@@ -215,14 +219,17 @@ class TunedKNeighbors(Explains, MultiOutputMixin, BaseEstimator, metaclass=ABCMe
         return self.model_._accounts(X, cases, queries, n)
 
     @property
+    @on_snapshot
     def best_estimator_(self) -> Pipeline:
         return Pipeline([("encoder", self.encoder_ or "passthrough"), ("model", self.model_)])
 
     @property
+    @on_snapshot
     def n_features_in_(self) -> int:
         return (self.encoder_ or self.model_).n_features_in_
 
     @property
+    @on_snapshot
     def feature_names_in_(self) -> Array:
         return (self.encoder_ or self.model_).feature_names_in_
 

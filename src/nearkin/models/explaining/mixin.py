@@ -1,6 +1,5 @@
 """`explain`, for any model whose score is a base plus one contribution from each training row."""
 
-import warnings
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
@@ -10,7 +9,8 @@ from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin._base import Array, Floats, Positions, warn
+from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import spans
 from nearkin._snapshot import on_snapshot
 from nearkin.models.explaining.cases import Account, Cases, Queries
@@ -31,6 +31,7 @@ class Explains:
     n_jobs: int | None
 
     @on_snapshot
+    @with_limited_blas
     def explain(self, X: Any, n: int | None = 5) -> Any:
         """List the training rows that most influence each answer.
 
@@ -186,10 +187,8 @@ def _unusualness(cases: Cases, queries: Queries | None, n_jobs: int | None) -> F
     if searcher := cases.typical or cases.searcher:
         return unusualness(searcher, queries.points if queries else None, n_jobs)
     assert queries is not None
-    warnings.warn(
+    warn(
         "A precomputed kernel gives no distances, so distance and unusualness are NaN. Fit on the "
-        "rows themselves to get them.",
-        NearkinWarning,
-        stacklevel=3,
+        "rows themselves to get them."
     )
     return np.full(len(queries.points), np.nan)

@@ -1,6 +1,5 @@
 """The estimator for locally weighted regression."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
@@ -8,12 +7,15 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions, RowError
+from nearkin._base import Array, Floats, Positions, RowError, warn
+from nearkin._estimator import Estimator
+from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import thread_count
+from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models import targets
@@ -48,7 +50,7 @@ def _gathered(questions: list[_Question], answer: Callable[[_Question], Floats])
     return np.concatenate([answer(each) for each in questions])[order]
 
 
-class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
+class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, Estimator):
     """Fits a polynomial around each query, by least squares weighted by distance (loess).
 
     Parameters
@@ -138,6 +140,8 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.copy = copy
 
+    @atomic_fit
+    @with_limited_blas
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Remember the training rows; choose what is "auto", and find the robust weights.
 
@@ -204,6 +208,7 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
         weights = self.robust_weights_
         return weights if weights is None or self._space.is_whole else weights[self._space.kept]
 
+    @on_snapshot
     def predict(self, X: ArrayLike | None, return_std: bool = False) -> Any:
         """The local fit at each query.
 
@@ -231,11 +236,9 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not return_std:
             return fits
         if np.isnan(noise := self._noise_variances()).any():
-            warnings.warn(
+            warn(
                 "The fit passes through every training row, so the noise is unknown and standard "
-                "errors are NaN. Widen the neighbourhood, or lower the degree.",
-                NearkinWarning,
-                stacklevel=2,
+                "errors are NaN. Widen the neighbourhood, or lower the degree."
             )
             return fits, np.full(fits.shape, np.nan)
         factors = _gathered(
@@ -252,6 +255,7 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
             self._noise["variances"] = residuals.noise_variances(whole, self._robustness)
         return self._noise["variances"]
 
+    @on_snapshot
     def predict_gradient(self, X: ArrayLike | None) -> Floats:
         """The slopes of the local polynomial at each query, in the units of X and y.
 
@@ -318,11 +322,9 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, BaseEstimator):
         smoother = residuals.with_robustness(question.plain, self._robustness)
         found = smoother.at(question.points, question.skip, wants_slopes)
         if found.has_lost:
-            warnings.warn(
+            warn(
                 "Some queries are infinitely far from every training row that has a weight, and "
-                "get a fit in which distance plays no part. Check them for gaps, or change metric.",
-                NearkinWarning,
-                stacklevel=5,
+                "get a fit in which distance plays no part. Check them for gaps, or change metric."
             )
         return found
 

@@ -1,12 +1,11 @@
 """Warnings for the two ways in which a local fit goes wild."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from nearkin._base import Floats, Positions, RowWarning
+from nearkin._base import Floats, Positions, RowWarning, warn
 from nearkin.metrics.points import Points
 from nearkin.models.local import residuals
 from nearkin.models.local.smoother import Smoother
@@ -54,7 +53,7 @@ def warn_of_rejected_features(smoother: Smoother, robustness: Floats, positions:
             "fit there may be far off. With little noise, a real peak or step looks like outliers. "
             "Unless those rows are faulty, use robust_iterations=0, degree=2 or a smaller span."
         )
-        warnings.warn(RowWarning(complaint, int(positions[lost[shares.argmax()]])), stacklevel=4)
+        warn(RowWarning(complaint, int(positions[lost[shares.argmax()]])))
 
 
 def warn_of_swings(
@@ -96,4 +95,4 @@ def warn_of_swings(
             "far beyond all targets, because the neighbours are too few, nearly the same, or all "
             "across a gap. Raise the span, n_neighbors, bandwidth or alpha, or lower the degree."
         )
-        warnings.warn(RowWarning(complaint, int(wild[0])), stacklevel=3)
+        warn(RowWarning(complaint, int(wild[0])))

@@ -8,12 +8,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array, Floats, Positions
+from nearkin._estimator import Estimator
 from nearkin._jit.threads import thread_count
 from nearkin.metrics import Input, Metric, make_metric
 from nearkin.metrics.points import Points, SparseRows, dense
@@ -41,7 +42,7 @@ def _weighted_rows(weights: Floats) -> Positions:
     return np.flatnonzero(weights > 1e-200 * weights.max())
 
 
-class RBFNetwork(Explains, MultiOutputMixin, BaseEstimator):
+class RBFNetwork(Explains, MultiOutputMixin, Estimator):
     """Fits a network to a table of numeric targets."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

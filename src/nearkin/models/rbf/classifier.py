@@ -9,6 +9,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin._base import Array, Floats
+from nearkin._jit.blas import with_limited_blas
+from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin.models import targets
 from nearkin.models.explaining import Cases
 from nearkin.models.rbf.base import RBFNetwork
@@ -84,6 +86,8 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
         self.n_jobs = n_jobs
         self.class_weight = class_weight
 
+    @atomic_fit
+    @with_limited_blas
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Place the centres, choose what is "auto", solve for the weights, and calibrate.
 
@@ -145,6 +149,7 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
     def _split(self, scores: Floats) -> list[Floats]:
         return np.hsplit(scores, np.cumsum([len(each) for each in self._classes[:-1]], dtype=int))
 
+    @on_snapshot
     def decision_function(self, X: ArrayLike | None) -> Floats | list[Floats]:
         """The network's score for each class, (n_queries, n_classes). A query's scores sum to 1.
 
@@ -160,6 +165,7 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
             return outputs[0]
         return np.column_stack(outputs) if all(each.ndim == 1 for each in outputs) else outputs
 
+    @on_snapshot
     def predict_proba(self, X: ArrayLike | None) -> Floats | list[Floats]:
         """Each class's probability, (n_queries, n_classes); a list for several outputs.
 
@@ -171,6 +177,7 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
             return np.column_stack([shares[:, 1] for shares in outputs])
         return outputs if len(outputs) > 1 else outputs[0]
 
+    @on_snapshot
     def predict(self, X: ArrayLike | None) -> Array:
         """The most probable class, of shape (n_queries,) or (n_queries, n_outputs).
 

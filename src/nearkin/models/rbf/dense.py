@@ -18,6 +18,7 @@ import numpy as np
 from scipy.linalg import blas, eigh, lapack
 
 from nearkin._base import Floats, Positions
+from nearkin._jit.blas import large_blas_call
 from nearkin._jit.threads import run, spans, thread_count
 from nearkin.models.rbf.network import VALUES_A_TILE, Centres
 from nearkin.models.rbf.problem import (
@@ -124,7 +125,8 @@ class Dense:
         if factor is None:
             return None
         scaled = without(self._basis, lapack.dpotrs(factor, self._residuals, lower=True)[0])
-        inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        with large_blas_call(len(factor) ** 3 / 3):
+            inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
         diagonal = np.einsum("ij,ij->j", inverse, inverse) - self._leverages / (lift + alpha)
         return scaled, diagonal, in_trend
 
@@ -140,7 +142,8 @@ class Dense:
     def _factor(self, width: float, alpha: float) -> tuple[Floats | None, Floats, float]:
         matrix, in_trend, lift = self._matrix(width)
         matrix[np.diag_indices(len(matrix))] += alpha
-        factor, failure = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
+        with large_blas_call(len(matrix) ** 3 / 3):
+            factor, failure = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
         return None if failure else factor, in_trend, lift
 
     def _matrix(self, width: float) -> tuple[Floats, Floats, float]:

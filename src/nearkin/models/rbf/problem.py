@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import blas, svd
 
 from nearkin._base import Floats, Positions
+from nearkin._jit.blas import large_blas_call
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
 from nearkin.models.rbf.kernels import Kernel
@@ -112,7 +113,8 @@ def orthonormal(terms: Floats) -> tuple[Floats, Floats]:
 def product(left: Floats, right: Floats) -> Floats:
     """``left @ right`` on SciPy's BLAS. NumPy has its own, whose idle threads would slow LAPACK."""
     first, second = (each if each.flags.f_contiguous else each.T for each in (right, left))
-    return blas.dgemm(1.0, first, second, trans_a=first is right, trans_b=second is left).T
+    with large_blas_call(2 * left.size * right.shape[1]):
+        return blas.dgemm(1.0, first, second, trans_a=first is right, trans_b=second is left).T
 
 
 def without(basis: Floats, values: Floats) -> Floats:

@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from nearkin._base import Floats
+from nearkin._jit.blas import with_limited_blas
+from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin.models import targets
 from nearkin.models.explaining import Cases
 from nearkin.models.far_values import warn_of_far_targets
@@ -84,6 +86,8 @@ class RBFNetworkRegressor(RegressorMixin, RBFNetwork):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @atomic_fit
+    @with_limited_blas
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Place the centres, choose what is "auto", and solve for the weights.
 
@@ -114,6 +118,7 @@ class RBFNetworkRegressor(RegressorMixin, RBFNetwork):
     def _cases(self) -> Cases:
         return self._cases_with(self._targets)
 
+    @on_snapshot
     def predict(self, X: ArrayLike | None) -> Floats:
         """The predictions, of shape (n_queries,) or (n_queries, n_outputs).
 

@@ -17,6 +17,7 @@ import numpy as np
 from scipy.linalg import blas, eigh, lapack
 
 from nearkin._base import Floats, Positions
+from nearkin._jit.blas import large_blas_call
 from nearkin._jit.threads import spans
 from nearkin.models.rbf.dense import SAFETY
 from nearkin.models.rbf.network import Centres
@@ -56,7 +57,8 @@ class Subset:
         for picks, values in self._blocks(np.arange(len(sample))):
             crossed += product(values.T, sides[picks])
             features = product(values, whitening) if is_early else values
-            gram = blas.dsyrk(1.0, features.T, 1.0, gram, lower=True, overwrite_c=True)
+            with large_blas_call(features.size * len(gram)):
+                gram = blas.dsyrk(1.0, features.T, 1.0, gram, lower=True, overwrite_c=True)
         if not is_early:
             gram = product(whitening.T, blas.dsymm(1.0, gram, whitening, lower=True)).T
         if not np.isfinite(size := float(np.trace(gram))):

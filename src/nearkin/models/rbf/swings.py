@@ -7,20 +7,18 @@ it counts only if the rows' leave-one-out errors, magnified as the probe magnifi
 account for it.
 """
 
-import warnings
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from nearkin._base import Floats, NearkinWarning, Positions
+from nearkin._base import Floats, Positions, warn
 from nearkin.metrics import Input
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.rbf.network import Centres
 from nearkin.models.rbf.training import Fit
 from nearkin.search import Searcher
 from nearkin.search.sampling import fair_sample
-from nearkin.tables.extremes import _is_checked
+from nearkin.tables.extremes import is_checked
 
 _N_ENDS = 120  # of each kind: rows at random, and the centers with the largest weights
 _FRACTIONS = np.array([0.08, 0.25, 0.5, 0.75, 0.92])
@@ -38,17 +36,15 @@ def warn_of_swings(fit: Fit) -> None:
     is_damped = kernel.is_definite and fit.alpha / fit.units.weight >= _MIN_SAFE_ALPHA
     # The Laplace kernel has a corner at each center, so it carries no slope beyond a row.
     has_corners = kernel.name == "laplace" and fit.left_out is not None
-    if is_damped or has_corners or len(sample) < 4 or _is_checked.get():
+    if is_damped or has_corners or len(sample) < 4 or is_checked():
         return
     overshoot = _largest_swing(fit) if sample.metric.takes is Input.SCALED else _largest_miss(fit)
     if overshoot > _MIN_OVERSHOOT:
-        warnings.warn(
+        warn(
             f"Between the training rows, the network swings beyond the nearby targets by "
             f"{overshoot:.2g} times their whole range. At alpha={fit.alpha:.3g} it magnifies their "
             "noise, most where rows nearly coincide or leave a gap. Raise alpha (alpha='auto' "
-            "suits noisy targets), or use kernel='laplace' with a centre at each row.",
-            NearkinWarning,
-            stacklevel=3,
+            "suits noisy targets), or use kernel='laplace' with a centre at each row."
         )
 
 

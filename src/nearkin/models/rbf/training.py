@@ -1,12 +1,12 @@
 """From checked rows to a network, and what only the training rows can say about one."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats, NearkinWarning, Positions
+from nearkin._base import Floats, Positions, warn
+from nearkin._jit.blas import limit_blas
 from nearkin.metrics.points import Points
 from nearkin.models.rbf.choosing import Wishes, dense_system, solve_dense, solve_subset
 from nearkin.models.rbf.network import Centres, Network
@@ -63,7 +63,8 @@ class Fit:
         if self.left_out is not None:
             out[has_weight] = self.left_out[picks]
         elif len(picks):
-            left_out = self._subset().left_out(self.alpha / self.units.weight, picks)
+            with limit_blas(n_jobs):
+                left_out = self._subset().left_out(self.alpha / self.units.weight, picks)
             out[has_weight] = self.units.restored(left_out)
         out[~has_weight] = self.network.answers(sample.rows[positions[~has_weight]], n_jobs)
         return out
@@ -106,7 +107,7 @@ def train(
         system, solution = solve_dense(sample, wishes, random)
         centres, stretch = system.centres, system.stretch if isinstance(system, Uneven) else None
         if asked_alpha == 0 and system.clash > TOLERANCE:
-            _warn(
+            warn(
                 "Some repeated rows have different targets, so alpha=0 cannot fit them all. The "
                 "network fits their mean. Use alpha='auto' for noisy targets."
             )
@@ -117,7 +118,7 @@ def train(
     is_as_asked = asked_alpha is not None and trial.alpha == wishes.alpha
     alpha = float(asked_alpha or 0) if is_as_asked else trial.alpha * units.weight
     if asked_alpha is not None and not trial.is_reached:
-        _warn(
+        warn(
             f"The fit at alpha={asked_alpha:g} was not reached, because the system is "
             f"ill-conditioned. It was solved at alpha={alpha:.3g}, and is off by about "
             f"{trial.miss:.1g} of the targets' spread. Raise alpha, or narrow the width."
@@ -138,7 +139,3 @@ def _weights(solution: Solution, units: Units) -> tuple[Floats, Floats]:
         raise ValueError("y holds values too large for the weights. Divide it by a constant.")
     trend[:, 0] += units.mean
     return weights, trend
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, NearkinWarning, stacklevel=5)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from nearkin._base import Array, Floats
+from nearkin._jit.blas import large_blas_call
 from nearkin.models.rbf.dense import SAFETY, Dense
 from nearkin.models.rbf.placing import relative_spacing
 from nearkin.models.rbf.problem import Sample, Trial, alphas_between, product
@@ -43,7 +44,8 @@ class Uneven(Dense):
         count, terms = self._basis.shape
         sides = np.pad(self._residuals, ((0, terms), (0, 0)))
         scaled = lapack.dgetrs(factors, pivots, sides, trans=1)[0][:count]
-        inverse = lapack.dgetri(factors, pivots, 64 * len(factors), overwrite_lu=True)[0]
+        with large_blas_call(4 * len(factors) ** 3 / 3):
+            inverse = lapack.dgetri(factors, pivots, 64 * len(factors), overwrite_lu=True)[0]
         return scaled, inverse.diagonal()[:count].copy(), in_trend
 
     def _spread(self, width: float, alpha: float, values: Floats, terms: Floats) -> Floats | None:
@@ -64,5 +66,6 @@ class Uneven(Dense):
         values[np.diag_indices(count)] += alpha
         work[:count, count:], work[count:, :count] = self._basis, self._basis.T
         work[count:, count:] = 0
-        factors, pivots, failure = lapack.dgetrf(work.T, overwrite_a=True)
+        with large_blas_call(2 * len(work) ** 3 / 3):
+            factors, pivots, failure = lapack.dgetrf(work.T, overwrite_a=True)
         return None if failure else factors, pivots, in_trend

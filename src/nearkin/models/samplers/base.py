@@ -9,6 +9,7 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from nearkin._base import Array, Positions
 from nearkin._estimator import Estimator
+from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import thread_count
 from nearkin._snapshot import atomic_fit
 from nearkin.metrics import Metric, make_metric
@@ -32,6 +33,7 @@ class Sampler(Estimator):
     n_jobs: int | None
 
     @atomic_fit
+    @with_limited_blas
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the rows to keep, and list them in `sample_indices_`. See `fit_resample`."""
         self._validate_params()

@@ -1,6 +1,5 @@
 """Hart's and Wilson's rules as samplers."""
 
-import warnings
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -8,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
-from nearkin._base import Array, NearkinWarning
+from nearkin._base import Array, warn
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
 from nearkin.models.samplers.base import Sampler
@@ -133,11 +132,9 @@ class EditedNeighbors(Sampler):
             names = classes[would_vanish].tolist()
             listed = ", ".join(map(repr, names[:_MOST_CLASSES_NAMED]))
             more = len(names) - _MOST_CLASSES_NAMED
-            warnings.warn(
+            warn(
                 f"Editing would remove every row of class {listed}"
                 f"{f' and {more} more' if more > 0 else ''}, so these rows are all kept. Lower "
-                "n_neighbors, or merge or drop classes that are this rare or scattered.",
-                NearkinWarning,
-                stacklevel=3,
+                "n_neighbors, or merge or drop classes that are this rare or scattered."
             )
         return is_kept | would_vanish[labels]

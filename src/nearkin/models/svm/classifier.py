@@ -1,6 +1,5 @@
 """Classification by support vector machines, one for each pair of classes."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import (
@@ -24,8 +23,11 @@ from sklearn.utils._param_validation import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin._base import Array, Floats, NearkinWarning, Positions, warn
+from nearkin._estimator import Estimator
+from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import thread_count
+from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.calibration import Calibration
 from nearkin.models.explaining import Cases, Explains, Origin, Queries
@@ -59,7 +61,7 @@ def _has_probabilities(model: "SVC") -> bool:
     return True
 
 
-class SVC(Explains, ClassifierMixin, BaseEstimator):
+class SVC(Explains, ClassifierMixin, Estimator):
     """A soft-margin support vector classifier. It does not scale the columns; do that first.
 
     Parameters
@@ -182,6 +184,8 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @atomic_fit
+    @with_limited_blas
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the support vectors. A row's `sample_weight` multiplies its `C`."""
         self._validate_params()
@@ -219,6 +223,7 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
             self._warn_unconverged()
         return self
 
+    @on_snapshot
     def predict(self, X: ArrayLike) -> Array:
         """The class that wins most pairs; with `probability`, the most probable class."""
         queries, machine = self._read_queries(X), self._machine
@@ -229,6 +234,7 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
             score = self._probabilities()
         return self.classes_[self._answer(queries, lambda values: score(values).argmax(axis=1))]
 
+    @on_snapshot
     def decision_function(self, X: ArrayLike) -> Floats:
         """For two classes, (n_queries,), positive for the second.
 
@@ -242,17 +248,20 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
         return self._answer(queries, np.asarray if is_by_pair else self._machine.ranked_votes)
 
     @available_if(_has_probabilities)
+    @on_snapshot
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each class's probability, (n_queries, n_classes)."""
         return self._answer(self._read_queries(X), self._probabilities())
 
     @available_if(_has_probabilities)
+    @on_snapshot
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     @property
+    @on_snapshot
     def coef_(self) -> Any:
         check_is_fitted(self)
         if not is_linear(self._machine.kernel):
@@ -316,12 +325,11 @@ class SVC(Explains, ClassifierMixin, BaseEstimator):
 
     def _warn_unconverged(self) -> None:
         remedy = "set" if self.max_iter == -1 else "raise"
-        warnings.warn(
+        warn(
             f"SVC stopped after {self.n_iter_.max():,} steps without converging, so it may predict "
             "badly. The usual cause is unscaled data: scale the columns, as with TableEncoder or "
             f"StandardScaler. Otherwise lower C, raise tol, or {remedy} max_iter to go on longer.",
             NotConvergedWarning,
-            stacklevel=3,
         )
 
     def _read_queries(self, X: ArrayLike) -> Any:

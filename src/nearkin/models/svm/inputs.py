@@ -9,9 +9,10 @@ from nearkin._base import Array, Floats
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points, SparseRows, flat
 from nearkin.models import targets
-from nearkin.models.far_values import find_far_values, largest_columns
+from nearkin.models.far_values import largest_columns
 from nearkin.models.inputs import read_queries, read_rows
 from nearkin.search.checks import checked_points
+from nearkin.tables.extremes import find_extremes
 
 # Rows are read as for this distance: finite numbers, dense or sparse.
 NUMBERS = make_metric("euclidean", 2, None)
@@ -74,11 +75,11 @@ def _mark_far_values(rows: Points) -> Array:
     """Which of the stored values lie far from the rest of their column."""
     if isinstance(rows, SparseRows):
         (columns, table), is_far = largest_columns(rows), np.zeros(rows.size, bool)
-        for each in find_far_values(table):
+        for each in find_extremes(table):
             is_far |= (rows.matrix.indices == columns[each.column]) & each.marks(rows.matrix.data)
         return is_far
     cells = np.zeros(rows.shape, bool)
-    for each in find_far_values(rows):
+    for each in find_extremes(rows):
         cells[:, each.column] = each.marks(rows[:, each.column])
     return cells.ravel()
 

@@ -5,12 +5,11 @@ are held back, serve as fresh queries against the exact scan, and join the graph
 """
 
 import math
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
-from nearkin._base import Array, Floats, NearkinWarning
+from nearkin._base import Array, Floats, warn
 from nearkin._jit.threads import run, spans
 from nearkin.metrics.norms import Norm
 from nearkin.search.collector import nearest_collector, sorted_nearest
@@ -52,11 +51,9 @@ def build_hnsw(rows: Rows, norm: Norm, wanted: Approximation, threads: int) -> H
     broadest = max(k, min(max(_BROADEST, 8 * k), n_inside // 4))
     breadth, reached = _least_breadth(recalls, wanted.recall, max(k, _NARROWEST), broadest)
     if reached < wanted.recall:
-        warnings.warn(
+        warn(
             f"HNSW reached a recall of only {reached:.3f} on these rows, not {wanted.recall:g}, so "
-            "the search is exact instead. Lower recall, or use algorithm='auto'.",
-            NearkinWarning,
-            stacklevel=2,
+            "the search is exact instead. Lower recall, or use algorithm='auto'."
         )
         return None
     graph.add(held_back, threads)

@@ -10,7 +10,6 @@ from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
 from nearkin.storage.forms.targets import restore_sample_weight
-from nearkin.tables.extremes import already_checked
 
 
 def _store(model: LocalRegressor) -> State:
@@ -40,8 +39,7 @@ def _restore(model: LocalRegressor, state: Fields) -> None:
     model.set_params(span=span, alpha=alpha, robust_iterations=0)
     # In a file of 0.1.0, rows of weight 0 count in the scaling and as neighbors.
     model._counts_weight_zero = not state.get("skips_weight_zero", bool | None)
-    with already_checked():
-        fit_on_stored_rows(model, state, state.get("targets", np.ndarray), weights)
+    fit_on_stored_rows(model, state, state.get("targets", np.ndarray), weights)
     del model._counts_weight_zero
     model.set_params(**asked._asdict())._settings = asked
     asked.check(model.n_samples_fit_, math.prod(model._targets.shape[1:]))

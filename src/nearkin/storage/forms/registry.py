@@ -12,6 +12,7 @@ from nearkin.storage.errors import NewerFileError, UnsavableModelError
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.origins import restore_origin, store_origin
 from nearkin.storage.values import describe, encode
+from nearkin.tables.extremes import already_checked
 
 State = dict[str, Any]
 
@@ -64,7 +65,8 @@ def restore_model(stored: Fields, expected: type | None = None) -> Any:
     if unknown := arguments.keys() - signature(form.model_class).parameters:
         raise NewerFileError(f"a {name} with the argument {min(unknown)!r}")
     model = form.model_class(**arguments)
-    form.restore(model, stored.part("state"))
+    with already_checked():  # the first fit has warned of these rows
+        form.restore(model, stored.part("state"))
     restore_origin(model, stored.part("state"))
     return model
 

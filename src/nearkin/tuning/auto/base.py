@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,12 +10,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin._base import Array, Floats, Positions, warn
+from nearkin._estimator import Estimator
+from nearkin._jit.blas import with_limited_blas
+from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
 from nearkin.models.targets import check_sample_weight
 from nearkin.tables import Table, read_table
@@ -40,7 +42,7 @@ from nearkin.tuning.weighting.learning import weights_by_name
 Judge = Callable[[list[Array], list[Floats]], float] | None
 
 
-class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
+class AutoModel(Explains, Estimator, metaclass=ABCMeta):
     """Tries the members in folds, chooses a blend from their held-out answers, and refits it."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -75,6 +77,8 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
         `held` has the test rows of `folds`, and `groups` is for all of the model's rows.
         """
 
+    @atomic_fit
+    @with_limited_blas
     def fit(
         self,
         X: Any,
@@ -146,11 +150,7 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
             except ValueError as refusal:  # such as of a class that no held-out row has
                 reason = str(refusal)
         if np.isnan(merits).all():
-            warnings.warn(
-                f"scoring={self.scoring!r} was not used. It fails on held-out rows: {reason}",
-                NearkinWarning,
-                stacklevel=3,
-            )
+            warn(f"scoring={self.scoring!r} was not used. It fails on held-out rows: {reason}")
         return candidates[int(np.nan_to_num(merits, nan=-np.inf).argmax())]
 
     def _refit(self, task: Task, scale: int, shares: Shares, trials: Trials) -> tuple[Blend, Array]:
@@ -171,11 +171,13 @@ class AutoModel(Explains, BaseEstimator, metaclass=ABCMeta):
         self._table, self._y, self._blend = table, y, blend
 
     @property
+    @on_snapshot
     def blend_(self) -> dict[str, float]:
         check_is_fitted(self)
         return dict(sorted(self._blend.shares.items(), key=lambda item: -item[1]))
 
     @property
+    @on_snapshot
     def weights_(self) -> dict[Any, float]:
         check_is_fitted(self)
         return weights_by_name(self._blend.yardstick, self._columns)

@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin._base import Array, Floats, Positions
+from nearkin._snapshot import on_snapshot
 from nearkin.models.calibration import Calibration, fit_calibration
 from nearkin.models.rbf.probabilities import fit_link
 from nearkin.models.targets import ClassWeight
@@ -96,16 +97,19 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @on_snapshot
     def predict_proba(self, X: Any) -> Floats:
         """Each class's calibrated probability, (n_queries, n_classes)."""
         queries = self._queries(X)
         return self._calibration.probabilities(self._blend.scores(queries))
 
+    @on_snapshot
     def predict(self, X: Any) -> Array:
         """The most probable class."""
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(axis=1)]
 
+    @on_snapshot
     def predict_set(self, X: Any, level: float = 0.9) -> Array:
         """Which classes cannot be ruled out, as booleans of shape (n_queries, n_classes).
 

@@ -1,13 +1,13 @@
 """Regression on a raw table, with everything chosen from the data."""
 
-import warnings
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from nearkin._base import Array, Floats, Positions, RowWarning
+from nearkin._base import Array, Floats, Positions, RowWarning, warn
+from nearkin._snapshot import on_snapshot
 from nearkin.tables.fill_values import with_missing
 from nearkin.tuning.auto.base import AutoModel, Judge
 from nearkin.tuning.auto.remoteness import held_out_remoteness, remoteness
@@ -60,6 +60,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @on_snapshot
     def predict(self, X: Any) -> Floats:
         """The expected target of each query."""
         queries = self._queries(X)
@@ -67,6 +68,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         _warn_of_overflow("prediction", means)
         return means
 
+    @on_snapshot
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
         """The lower and upper end for each query, (n_queries, 2).
 
@@ -128,7 +130,7 @@ def _warn_of_overflow(what: str, answers: Floats) -> None:
             f"The {what} is infinite for {len(rows):,} of {len(answers):,} queries, first for "
             "{row}, which lies too far from the training rows. Check its values and their units."
         )
-        warnings.warn(RowWarning(complaint, int(rows[0])), stacklevel=3)
+        warn(RowWarning(complaint, int(rows[0])))
 
 
 def _smeared(scores: Floats, scale: int, held: Reading) -> Scale:

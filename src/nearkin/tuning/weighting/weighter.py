@@ -4,12 +4,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._base import Array, Floats
+from nearkin._estimator import Estimator
+from nearkin._jit.blas import with_limited_blas
+from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin.tables import read_table
 from nearkin.tables.codebook import note_columns, source_names
 from nearkin.tables.extremes import already_checked
@@ -21,7 +24,7 @@ from nearkin.tuning.weighting.learning import learn, pick_rows, select_columns, 
 from nearkin.tuning.weighting.loss import Loss
 
 
-class FeatureWeighter(TransformerMixin, BaseEstimator):
+class FeatureWeighter(TransformerMixin, Estimator):
     """Turns a raw table into coordinates in which columns count as much as they predict the target.
 
     The weights minimise a smooth leave-one-out error. They are learned for the Manhattan distance,
@@ -69,6 +72,8 @@ class FeatureWeighter(TransformerMixin, BaseEstimator):
         self.task = task
         self.random_state = random_state
 
+    @atomic_fit
+    @with_limited_blas
     def fit(
         self,
         X: Any,
@@ -90,6 +95,7 @@ class FeatureWeighter(TransformerMixin, BaseEstimator):
         self._learn(X, y, sample_weight, groups)
         return self
 
+    @atomic_fit
     def fit_transform(
         self,
         X: Any,
@@ -100,12 +106,14 @@ class FeatureWeighter(TransformerMixin, BaseEstimator):
         """Fit and transform. Where mean targets stand for a text column, no row sees its own."""
         return self._weighted(self._learn(X, y, sample_weight, groups))
 
+    @on_snapshot
     def transform(self, X: Any) -> Floats:
         """The weighted coordinates, (n_rows, n_features_out), without the columns of weight 0."""
         check_is_fitted(self)
         table = clean_queries(self._coordinates.codebook.read(X, self), self._ranges)
         return self._weighted(self._coordinates.of(table))
 
+    @on_snapshot
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """As in `TableEncoder`, and ``town_mean0`` for a mean target that stands for a column."""
         check_is_fitted(self)
@@ -114,6 +122,7 @@ class FeatureWeighter(TransformerMixin, BaseEstimator):
         return np.array(self._coordinates.names(names), dtype=object)[is_kept]
 
     @property
+    @on_snapshot
     def weights_(self) -> dict[Any, float]:
         check_is_fitted(self)
         return weights_by_name(self._learned, self._columns)
