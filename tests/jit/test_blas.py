@@ -1,4 +1,4 @@
-"""BLAS gets one thread in small calls and at most `n_jobs` in large ones, and its setting is kept."""
+"""BLAS gets one thread in small calls and at most `n_jobs` in large ones. Its setting is kept."""
 
 import threading
 
