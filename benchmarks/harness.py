@@ -146,7 +146,7 @@ def limit_threads() -> None:
 def describe_machine(packages: list[str]) -> None:
     from llvmlite.binding import get_host_cpu_name
 
-    from nearkin._jit.paths import available_paths
+    from nearkin._jit.cpu_dispatch import available_paths
 
     path = type(available_paths()[0]).__name__
     print(f"CPU {get_host_cpu_name()}, vector path {path}, {THREADS} threads")

@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.harness import THREADS, describe_machine
 from nearkin._jit.compile import aligned_zeros
-from nearkin._jit.paths import available_paths
+from nearkin._jit.cpu_dispatch import available_paths
+from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, dot_tile, gap_sum_tile
 from nearkin._jit.threads import run
-from nearkin._jit.tiles import TILE_QUERIES, TILE_ROWS, dot_tile, gap_sum_tile
 
 COLUMNS, REPEATS = 256, 200_000
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearkin import distributed as distributed
     from nearkin import plot as plot
-    from nearkin._base import NearkinWarning as NearkinWarning
+    from nearkin._exceptions import NearkinWarning as NearkinWarning
     from nearkin.models.graphs import kneighbors_graph as kneighbors_graph
     from nearkin.models.graphs import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.models.knn_classifier import KNeighborsClassifier as KNeighborsClassifier
@@ -27,9 +27,9 @@ if TYPE_CHECKING:
     from nearkin.models.svm.classifier import SVC as SVC
     from nearkin.models.transformers import KNeighborsTransformer as KNeighborsTransformer
     from nearkin.models.transformers import RadiusNeighborsTransformer as RadiusNeighborsTransformer
+    from nearkin.preprocessing import TableEncoder as TableEncoder
     from nearkin.storage import load as load
     from nearkin.storage import save as save
-    from nearkin.tables import TableEncoder as TableEncoder
     from nearkin.tuning.auto.classifier import AutoClassifier as AutoClassifier
     from nearkin.tuning.auto.regressor import AutoRegressor as AutoRegressor
     from nearkin.tuning.bounds import bayes_error_bounds as bayes_error_bounds
@@ -53,14 +53,14 @@ _HOMES = {
     "KNeighborsTransformer": "models.transformers",
     "LocalRegressor": "models.local.regressor",
     "NearestNeighbors": "models.nearest_neighbors",
-    "NearkinWarning": "_base",
+    "NearkinWarning": "_exceptions",
     "RBFNetworkClassifier": "models.rbf.classifier",
     "RBFNetworkRegressor": "models.rbf.regressor",
     "RadiusNeighborsClassifier": "models.radius",
     "RadiusNeighborsRegressor": "models.radius",
     "RadiusNeighborsTransformer": "models.transformers",
     "SVC": "models.svm.classifier",
-    "TableEncoder": "tables",
+    "TableEncoder": "preprocessing",
     "bayes_error_bounds": "tuning.bounds",
     "estimate_error": "tuning.estimate",
     "kneighbors_graph": "models.graphs",

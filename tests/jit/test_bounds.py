@@ -4,10 +4,10 @@ import numba
 import numpy as np
 import pytest
 
-from nearkin._jit import tiles
+from nearkin._jit import int8_tiles
 from nearkin._jit.compile import inlined, routine, users_kernel
-from nearkin._jit.tiles import TILE_QUERIES, TILE_ROWS
-from nearkin._jit.vectors import gather_columns, lane, load, store, zeros
+from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS
+from nearkin._jit.simd import gather_columns, lane, load, store, zeros
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +57,7 @@ def test_a_kernel_may_touch_the_end_of_an_array_but_not_cross_it(function):
 def test_a_tile_checks_each_of_its_arrays():
     @users_kernel
     def fill(path, rows, queries, members, totals):
-        tiles.gap_sum_tile(path, rows, 0, queries, members, 0, 2, totals)
+        int8_tiles.gap_sum_tile(path, rows, 0, queries, members, 0, 2, totals)
 
     arrays = [
         np.zeros(2 * TILE_ROWS, np.int64),
@@ -65,7 +65,7 @@ def test_a_tile_checks_each_of_its_arrays():
         np.arange(TILE_QUERIES, dtype=np.int64),
         np.zeros(TILE_QUERIES * TILE_ROWS, np.int32),
     ]
-    fill(tiles.Portable(), *arrays)
+    fill(int8_tiles.Portable(), *arrays)
     for short in arrays:
         with pytest.raises(IndexError):
-            fill(tiles.Portable(), *(each[:-1] if each is short else each for each in arrays))
+            fill(int8_tiles.Portable(), *(each[:-1] if each is short else each for each in arrays))

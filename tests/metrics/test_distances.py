@@ -10,8 +10,8 @@ from sklearn.neighbors import VALID_METRICS
 from sklearn.utils import get_tags
 
 from nearkin import NearestNeighbors, pairwise_distances
-from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.registry import MAKERS
+from nearkin.metrics.transformed import ChartedMetric
 from nearkin.search import Searcher
 from tests.metrics.cases import CASES, Case, for_cases
 from tests.naive_distances import ORACLES

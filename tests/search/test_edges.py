@@ -12,7 +12,7 @@ import pytest
 from scipy import sparse
 
 from nearkin import NearkinWarning
-from nearkin._jit import paths
+from nearkin._jit import cpu_dispatch
 from nearkin.metrics import make_metric
 from nearkin.search import Searcher, cells, scan
 from nearkin.search.screens import euclidean, grid
@@ -144,7 +144,7 @@ def generators():
 @every_dtype
 @pytest.mark.parametrize("case", CASES)
 def test_the_tree_and_the_scan_on_every_vector_path(case, dtype, monkeypatch):
-    for random, path in zip(generators(), cycle(paths.available_paths())):
+    for random, path in zip(generators(), cycle(cpu_dispatch.available_paths())):
         for screen in (euclidean, grid):
             monkeypatch.setattr(screen, "best_path", lambda _, path=path: path)
         metric, rows, queries, matrix = CASES[case](random, dtype)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearkin._jit.tiles import TILE_ROWS
+from nearkin._jit.int8_tiles import TILE_ROWS
 from nearkin.metrics import make_metric
 from nearkin.search import Searcher, guessing, scan
 from tests import naive_search as naive

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin._jit import paths, tiles
+from nearkin._jit import cpu_dispatch, int8_tiles
 from nearkin._jit.compile import read_only
 from nearkin.metrics.norms import norm_of_order
 from nearkin.search.collector import nearest_collector, sorted_nearest
@@ -18,9 +18,9 @@ from tests import emulated_vnni
 from tests import naive_search as naive
 
 
-@pytest.fixture(params=tiles.INSTRUCTIONS, ids=lambda path: path.__name__)
+@pytest.fixture(params=int8_tiles.INSTRUCTIONS, ids=lambda path: path.__name__)
 def path(request):
-    if request.param not in map(type, paths.available_paths()):
+    if request.param not in map(type, cpu_dispatch.available_paths()):
         pytest.skip(f"not run: this CPU has no {request.param.__name__}")
     return request.param()
 
@@ -37,8 +37,8 @@ def assert_scan_is_exact(path, p):
 
 
 def test_tiles_match_numpy(path):
-    assert paths.dot_tile_is_right(path)
-    assert paths.gap_tiles_are_right(path)
+    assert cpu_dispatch.dot_tile_is_right(path)
+    assert cpu_dispatch.gap_tiles_are_right(path)
 
 
 @pytest.mark.parametrize("p", [1, 2, np.inf])
@@ -48,26 +48,28 @@ def test_the_scan_is_exact(path, p):
 
 def test_the_vnni_codes_and_tile_with_the_instruction_emulated(monkeypatch):
     path = emulated_vnni.install(monkeypatch)
-    assert paths.dot_tile_is_right(path)
+    assert cpu_dispatch.dot_tile_is_right(path)
     assert_scan_is_exact(path, 2)
 
 
 def test_a_path_that_miscounts_is_stepped_over(monkeypatch):
-    monkeypatch.setattr(paths, "available_paths", lambda: [tiles.Avx2(), tiles.Portable()])
+    monkeypatch.setattr(
+        cpu_dispatch, "available_paths", lambda: [int8_tiles.Avx2(), int8_tiles.Portable()]
+    )
     with pytest.warns(NearkinWarning, match="Avx2 vector path gave a wrong result"):
-        chosen = paths.best_path(lambda path: isinstance(path, tiles.Portable))
-    assert isinstance(chosen, tiles.Portable)
+        chosen = cpu_dispatch.best_path(lambda path: isinstance(path, int8_tiles.Portable))
+    assert isinstance(chosen, int8_tiles.Portable)
 
 
 COMPILE_ONLY = """
 import numba
 from nearkin._jit import paths
-best = paths.available_paths()[0]
+best = cpu_dispatch.available_paths()[0]
 print(type(best).__name__)
 ints, longs, members = numba.int32[:, ::1], numba.int64[:, ::1], numba.int64[::1]
 for kernel, arrays in (
-    (paths.dot_twice, (ints, ints, members, ints)),
-    (paths.sum_and_max_gaps, (longs, longs, members, ints, ints)),
+    (cpu_dispatch.dot_twice, (ints, ints, members, ints)),
+    (cpu_dispatch.sum_and_max_gaps, (longs, longs, members, ints, ints)),
 ):
     kernel.compile((numba.typeof(best), *arrays))
     print(*kernel.inspect_asm().values())

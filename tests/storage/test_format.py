@@ -5,8 +5,8 @@ import re
 import pytest
 
 import nearkin
+from nearkin.preprocessing import Kind
 from nearkin.storage.forms.auto import SCALES
-from nearkin.tables import Kind
 from nearkin.tuning.auto.members import RECIPES
 from nearkin.tuning.weighting.scales import SHAPES
 from tests.storage.cases import FIXTURES

@@ -4,7 +4,7 @@ from sklearn import metrics
 from sklearn.model_selection import PredefinedSplit
 
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressor, KNeighborsRegressorCV
-from nearkin._base import NearkinWarning
+from nearkin._exceptions import NearkinWarning
 from nearkin.tuning.row_scores import Scores
 from nearkin.tuning.selection import choose, summarise
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.tables import read_table
+from nearkin.preprocessing import read_table
 from nearkin.tuning.folds import make_folds
 from nearkin.tuning.suspicions import find_suspicions, warn_of_suspicions
 

@@ -16,9 +16,9 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from nearkin._base import Array
 from nearkin._jit.cache import KernelCache
 from nearkin._jit.callees import define_callee
+from nearkin._typing import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 from sklearn.base import is_classifier
 
-from nearkin._base import Array, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array
 from nearkin.files.messages import quote
 from nearkin.files.table import Table
 

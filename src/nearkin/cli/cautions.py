@@ -5,12 +5,13 @@ import shlex
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array
 from nearkin.cli.labelled import Labelled
 from nearkin.cli.roles import Roles
 from nearkin.cli.training import Training
 from nearkin.files.messages import some
-from nearkin.tables import read_table
+from nearkin.preprocessing import read_table
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.suspicions import Suspicions, find_suspicions
 

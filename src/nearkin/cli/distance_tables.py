@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.files.kinds import Column
 from nearkin.files.messages import counted, quote, some
 from nearkin.files.table import Table, unnamed_columns

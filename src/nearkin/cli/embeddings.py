@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from nearkin._base import Array, RowError
+from nearkin._exceptions import RowError
 from nearkin._jit.threads import spans
+from nearkin._typing import Array
 from nearkin.cli.distances import Distances
 from nearkin.cli.rewording import in_flags, placed
 from nearkin.cli.searching import LINES_A_BATCH, check_k, lines_of, one_distance
 from nearkin.files.messages import counted
 from nearkin.files.table import Table
 from nearkin.models.nearest_neighbors import NearestNeighbors
-from nearkin.tables import TableEncoder
+from nearkin.preprocessing import TableEncoder
 
 _VALUES_A_BATCH = 1 << 23
 

@@ -11,7 +11,8 @@ from rich.console import RenderableType
 from rich.table import Table as Grid
 from sklearn.base import is_classifier
 
-from nearkin._base import Array, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array
 from nearkin.cli.answers import has_intervals, has_several_outputs
 from nearkin.cli.error_summary import amount, error_in_words
 from nearkin.cli.labelled import read_groups, read_targets

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from nearkin._base import RowError, warn
+from nearkin._exceptions import RowError, warn
 from nearkin.cli.distance_tables import latitude_first
 from nearkin.cli.distances import Distances
 from nearkin.cli.folder_listing import misnamed_parquet_files, parquet_files, partition_keys
@@ -27,7 +27,7 @@ from nearkin.files.kinds import Column, Kind
 from nearkin.files.messages import counted, quote, some, warn_of_cause
 from nearkin.files.parquet import ROW_LABELS, in_seconds, open_parquet, read_columns, spell_column
 from nearkin.files.table import Table
-from nearkin.tables.precision import warn_of_rounded_integers
+from nearkin.preprocessing.precision import warn_of_rounded_integers
 
 _MAX_YEARS_FROM_1970 = 200_000  # within what microseconds in 64 bits can count
 

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from sklearn.model_selection import ShuffleSplit
 
-from nearkin._base import Array, Positions, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array, Positions
 from nearkin.cli.fit_report import TableFacts, summarise
 from nearkin.cli.folder import Folder
 from nearkin.cli.folder_models import TUNED, labelled_rows, voters_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.cli.answers import Wanted
 from nearkin.cli.folder import Folder, changed_file
 from nearkin.cli.folder_listing import describe_log, parquet_files

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.cli.distances import Distances
 from nearkin.cli.folder import Folder
 from nearkin.cli.model_notes import reading_notes

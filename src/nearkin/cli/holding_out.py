@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Positions
+from nearkin._typing import Positions
 from nearkin.cli.training import Training
 from nearkin.tuning.folds import Fold, dealt_folds
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array, Positions
+from nearkin._typing import Array, Positions
 from nearkin.cli.training import Training, codes_of, with_a_target
 from nearkin.files.kinds import Column
 from nearkin.files.table import Table, unnamed_columns

@@ -13,8 +13,9 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 
-from nearkin._base import Positions, SuspicionWarning, warn
+from nearkin._exceptions import SuspicionWarning, warn
 from nearkin._jit.blas import limit_blas
+from nearkin._typing import Positions
 from nearkin.cli import holding_out
 from nearkin.cli.cautions import warn_of_flattery, warn_of_overlap
 from nearkin.cli.labelled import Labelled
@@ -23,8 +24,8 @@ from nearkin.cli.recipe import Recipe
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.training import Training
 from nearkin.models.explaining import Origin
-from nearkin.tables import TableEncoder
-from nearkin.tables.extremes import ExtremeValueWarning
+from nearkin.preprocessing import TableEncoder
+from nearkin.preprocessing.extremes import ExtremeValueWarning
 from nearkin.tuning import progress
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.held_out import HeldOut, held_out_answers

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.cli.answers import Wanted
 from nearkin.cli.cluster import connected
 from nearkin.cli.rewording import in_flags

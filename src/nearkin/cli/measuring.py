@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin._base import Array, Positions
+from nearkin._typing import Array, Positions
 from nearkin.tuning.estimate import ErrorEstimate, judge
 from nearkin.tuning.held_out import HeldOut
 

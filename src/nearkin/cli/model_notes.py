@@ -18,8 +18,8 @@ from nearkin.files.kinds import Column, Kind
 from nearkin.files.values import Spelling
 from nearkin.metrics import Metric, make_metric
 from nearkin.models.samplers.base import Sampler
-from nearkin.tables import TableEncoder
-from nearkin.tables.codebook import Codebook
+from nearkin.preprocessing import TableEncoder
+from nearkin.preprocessing.codebook import Codebook
 from nearkin.tuning.auto.base import AutoModel
 from nearkin.tuning.weighting.weighter import FeatureWeighter
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.cli.answers import holds_its_rows
-from nearkin.tables import Table
+from nearkin.preprocessing import Table
 
 
 def point_out_training_rows(model: Any, sample: Any, source: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.cli.answers import Wanted, new_columns
 from nearkin.cli.model_notes import fitted_codebook, fitted_columns, fitted_metric, fitted_spelling
 from nearkin.cli.rewording import in_terms_of
@@ -18,7 +18,7 @@ from nearkin.files.kinds import Column
 from nearkin.files.messages import Tally, counted, quote, some
 from nearkin.files.table import Table, unnamed_columns
 from nearkin.files.values import Spelling, has_long_integers, read_values, refuse_gaps
-from nearkin.tables.codebook import Codebook
+from nearkin.preprocessing.codebook import Codebook
 
 # In fewer rows, a column may be all gaps by chance.
 _ROWS_TO_MISS_A_COLUMN = 5

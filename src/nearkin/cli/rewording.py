@@ -11,9 +11,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nearkin._base import RowError, RowWarning, UnansweredWarning, warn
+from nearkin._exceptions import RowError, RowWarning, UnansweredWarning, warn
 from nearkin.files.table import Table
-from nearkin.tables.extremes import ExtremeValueWarning
+from nearkin.preprocessing.extremes import ExtremeValueWarning
 
 FLAGS = {
     "metric": "--metric",

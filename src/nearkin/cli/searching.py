@@ -7,8 +7,8 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import spans
+from nearkin._typing import Array, Floats, Positions
 from nearkin.cli.cautions import warn_of_identifiers
 from nearkin.cli.distance_tables import check_distances, drop_unlabelled, latitude_first
 from nearkin.cli.distances import Distances
@@ -22,7 +22,7 @@ from nearkin.files.table import Table
 from nearkin.files.values import Spelling, read_values
 from nearkin.metrics import Metric, make_metrics
 from nearkin.models.nearest_neighbors import NearestNeighbors
-from nearkin.tables import TableEncoder
+from nearkin.preprocessing import TableEncoder
 from nearkin.tuning import inputs
 
 LINES_A_BATCH = 100_000

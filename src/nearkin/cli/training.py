@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array, Positions, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array, Positions
 from nearkin.cli.distance_tables import (
     check_distances,
     drop_unlabelled,

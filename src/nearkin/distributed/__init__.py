@@ -9,7 +9,7 @@ then counted by the code that counts them on one machine.
 All of it is plain tasks that depend on the user's own graph, so Dask can redo whatever is lost.
 """
 
-from nearkin._base import require_extra
+from nearkin._optional import require_extra
 
 for _module in ("dask", "distributed", "pandas", "pyarrow"):
     require_extra(_module, "dask", "Work on a cluster")

@@ -11,7 +11,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import TaskRef
 from distributed import Client, Future
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.distributed.blocks import Blocks, outline
 from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import in_order, last_worker_loss, submit

@@ -9,7 +9,8 @@ import numpy as np
 from dask.task_spec import TaskRef
 from distributed import Future
 
-from nearkin._base import Array, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array
 from nearkin.distributed.blocks import Blocks, Origin, check_table, length_of
 from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import submit
@@ -21,7 +22,7 @@ from nearkin.distributed.shards import Batch, Shard
 from nearkin.distributed.sources import joint_graph
 from nearkin.metrics.points import Points
 from nearkin.models.voting import unanswered_warning
-from nearkin.tables.extremes import already_checked, in_fold
+from nearkin.preprocessing.extremes import already_checked, in_fold
 
 _PARTS_OF_AN_UNKNOWN_BLOCK = 4
 _UNMATCHED = "the answers may not line up with its rows"

@@ -12,7 +12,8 @@ import numpy as np
 from dask.dataframe.dispatch import concat
 from distributed import Client, Future
 
-from nearkin._base import Positions, RowError
+from nearkin._exceptions import RowError
+from nearkin._typing import Positions
 from nearkin.distributed.checksums import Stamped, checked_block, stamped
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.forwarding import forward_warnings

@@ -13,7 +13,7 @@ import pandas as pd
 from dask.tokenize import tokenize
 from scipy import sparse
 
-from nearkin._base import Array
+from nearkin._typing import Array
 
 
 class Stamped(NamedTuple):

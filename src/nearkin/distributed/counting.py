@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from dask.task_spec import TaskRef
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.distributed.electorate import Electorate
 from nearkin.distributed.graph import Graph
 from nearkin.distributed.index import ShardedIndex

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.distributed.blocks import Blocks, Origin, length_of, rows_named
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.models import targets

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.threads import spans
+from nearkin._typing import Floats, Positions
 from nearkin.distributed.blocks import Blocks, Origin, joined, rows_named
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.forwarding import forward_warnings
-from nearkin.tables import TableEncoder, read_table
-from nearkin.tables.encoder import warn_of_extreme_cells
-from nearkin.tables.encoding import Encoding
-from nearkin.tables.extremes import already_checked, in_fold
-from nearkin.tables.scaling import Scaler
+from nearkin.preprocessing import TableEncoder, read_table
+from nearkin.preprocessing.encoder import warn_of_extreme_cells
+from nearkin.preprocessing.encoding import Encoding
+from nearkin.preprocessing.extremes import already_checked, in_fold
+from nearkin.preprocessing.scaling import Scaler
 
 _VALUES_A_TASK = 1 << 24
 

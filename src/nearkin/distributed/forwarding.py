@@ -9,7 +9,7 @@ from typing import Any
 
 from distributed import get_worker
 
-from nearkin._base import NearkinWarning
+from nearkin._exceptions import NearkinWarning
 
 _settled_processes: set[int] = set()
 _settling = threading.Lock()

@@ -13,7 +13,7 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.distributed.checksums import call_stamped, unstamped
 from nearkin.distributed.cluster import is_our_own
 

@@ -7,16 +7,16 @@ from typing import Any, NoReturn
 import numpy as np
 from dask.task_spec import TaskRef
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import spans
+from nearkin._typing import Array, Floats, Positions
 from nearkin.distributed.blocks import Blocks, Origin
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.graph import Graph
 from nearkin.distributed.reading import Reader
 from nearkin.distributed.shards import Shard, merge, without_own_rows
 from nearkin.models.neighbourhoods import BATCH_SIZE
+from nearkin.preprocessing.extremes import already_checked
 from nearkin.search.copies import copies_are_common
-from nearkin.tables.extremes import already_checked
 
 _LISTS_A_MERGE = 8
 # A task costs Dask a millisecond or two. These make it last some hundred, and seldom seconds.

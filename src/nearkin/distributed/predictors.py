@@ -8,8 +8,8 @@ from dask.task_spec import TaskRef
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
-from nearkin._base import Array
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Array
 from nearkin.distributed.aligning import computed_together
 from nearkin.distributed.asking import Reply, ask
 from nearkin.distributed.blocks import Blocks, check_table

@@ -10,8 +10,8 @@ from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points
 from nearkin.models.inputs import read_queries, read_rows
+from nearkin.preprocessing import TableEncoder
 from nearkin.search.checks import checked_points
-from nearkin.tables import TableEncoder
 from nearkin.tuning.inputs import placed_in_table
 
 

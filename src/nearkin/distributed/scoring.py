@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from dask.task_spec import TaskRef
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 from nearkin.distributed.asking import stream, warn_of_unanswered
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import submit

@@ -10,9 +10,9 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 import nearkin
-from nearkin._base import Array
 from nearkin._estimator import Estimator
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Array
 from nearkin.distributed.aligning import computed_together
 from nearkin.distributed.asking import Plan, Reply, ask, stream
 from nearkin.distributed.blocks import Blocks, check_table

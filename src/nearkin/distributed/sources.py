@@ -22,7 +22,7 @@ from dask.core import flatten, istask
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Alias
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 
 # Dask's names for its tasks, without the token at their end.
 _DISK_WRITE = "shuffle-partition"

@@ -14,9 +14,9 @@ from sklearn.base import (
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array
 from nearkin._estimator import Estimator
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Array
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.electorate import Electorate, enrol
 from nearkin.distributed.encoding import check_blocks
@@ -38,7 +38,7 @@ from nearkin.distributed.tuning import (
 )
 from nearkin.metrics import Metric, make_metrics
 from nearkin.models.targets import ClassWeight
-from nearkin.tables import TableEncoder
+from nearkin.preprocessing import TableEncoder
 from nearkin.tuning import knn_cv
 from nearkin.tuning.grid import as_list, make_grid
 from nearkin.tuning.inputs import encoded_params

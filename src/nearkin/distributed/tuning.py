@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from distributed import Future
 
-from nearkin._base import Floats, Positions
+from nearkin._typing import Floats, Positions
 from nearkin.distributed.blocks import Blocks, joined
 from nearkin.distributed.cluster import submit
 from nearkin.distributed.electorate import Electorate
@@ -19,8 +19,8 @@ from nearkin.distributed.reading import Reader
 from nearkin.distributed.scoring import Trial
 from nearkin.metrics import Metric, make_metric
 from nearkin.models.voting import Question
-from nearkin.tables import Table, TableEncoder
-from nearkin.tables.extremes import in_fold, warn_of_extremes
+from nearkin.preprocessing import Table, TableEncoder
+from nearkin.preprocessing.extremes import in_fold, warn_of_extremes
 from nearkin.tuning import inputs
 from nearkin.tuning.folds import make_folds
 from nearkin.tuning.grid import Grid

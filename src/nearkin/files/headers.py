@@ -5,7 +5,7 @@ from itertools import pairwise, takewhile
 
 import polars as pl
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.files.cells import GAPS
 from nearkin.files.messages import some, warn_of_cause
 from nearkin.files.numbers import NUMERAL

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.files import limits
 from nearkin.files.headers import find_header
 from nearkin.files.messages import Tally, counted

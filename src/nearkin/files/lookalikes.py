@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.files.kinds import figures_among_words, first_code, first_unread_date
 from nearkin.files.messages import quote
 from nearkin.files.table import Table

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from nearkin._base import NearkinWarning, warn
+from nearkin._exceptions import NearkinWarning, warn
 
 _LONGEST_QUOTE = 40
 _MOST_SHOWN = 5

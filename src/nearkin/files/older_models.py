@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.files import records
 from nearkin.files.kinds import Column
 from nearkin.files.messages import quote

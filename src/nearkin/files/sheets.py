@@ -9,7 +9,7 @@ from typing import Protocol
 
 import polars as pl
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.files import limits, records
 from nearkin.files.messages import quote, some
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.files import records
 from nearkin.files.messages import quote, some
 

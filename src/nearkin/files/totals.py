@@ -9,7 +9,8 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array
 from nearkin.files.cells import tidy
 from nearkin.files.messages import quote, some
 from nearkin.files.numbers import Numbers

@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from nearkin._base import Array, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array
 from nearkin.files import older_models, records
 from nearkin.files.categories import known_spellings, usual_spellings
 from nearkin.files.cells import GAPS, as_figures, as_text

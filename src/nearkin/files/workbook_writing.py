@@ -11,7 +11,7 @@ from typing import Any
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.files import records
 from nearkin.files.cells import CONTROLS
 from nearkin.files.messages import counted

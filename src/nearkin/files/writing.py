@@ -18,7 +18,7 @@ from typing import Any
 import polars as pl
 
 from nearkin._atomic import naming_a_full_disk
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.files.cells import CONTROLS
 from nearkin.files.messages import counted
 from nearkin.files.numbers import NUMBER

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.points import Points
-from nearkin.tables import Table
-from nearkin.tables.codebook import Codebook
+from nearkin.preprocessing import Table
+from nearkin.preprocessing.codebook import Codebook
 
 
 class Input(Enum):

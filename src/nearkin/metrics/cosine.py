@@ -17,16 +17,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel
+from nearkin._jit.simd import where
 from nearkin._jit.threads import checkpoint, spans
-from nearkin._jit.vectors import where
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import Metric
-from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.norms import ROUNDING_MARGIN
-from nearkin.metrics.overlaps import Entries, has_more, next_column
 from nearkin.metrics.panels import LANES, lanes, zero_lanes
 from nearkin.metrics.registry import named
+from nearkin.metrics.sparse_overlap import Entries, has_more, next_column
+from nearkin.metrics.transformed import ChartedMetric
 
 _NEAR = 0.5  # the dot product from which a pair counts as near
 _ROUNDED_ZERO = 1e-28  # rounding leaves parallel rows up to this far apart, yet they must tie

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
 from nearkin._jit.compile import inlined, kernel
-from nearkin._jit.vectors import not_above, split_exponent, where
+from nearkin._jit.simd import not_above, split_exponent, where
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Fault, Input, Metric
 from nearkin.metrics.panels import LANES, PanelMetric, lanes, zero_lanes
 from nearkin.metrics.points import Points, first_marked, flat

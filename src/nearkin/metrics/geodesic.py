@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Fault, Input, Metric, checked_numbers, require_width
 from nearkin.metrics.points import Points
 from nearkin.metrics.registry import make_metric, named

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
-from nearkin._jit.vectors import where
+from nearkin._jit.simd import where
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Input, Metric, checked_weights, require_width
 from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
 from nearkin.metrics.points import Points, dense
 from nearkin.metrics.registry import named
-from nearkin.tables import Kind, Table
-from nearkin.tables.codebook import Codebook
-from nearkin.tables.table import name_text
+from nearkin.preprocessing import Kind, Table
+from nearkin.preprocessing.codebook import Codebook
+from nearkin.preprocessing.table import name_text
 
 
 class _Gower(NamedTuple):

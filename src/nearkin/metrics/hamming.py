@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, Floats
 from nearkin._jit.threads import spans
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Input, Metric
-from nearkin.metrics.bits import SetMetric
+from nearkin.metrics.boolean import SetMetric
+from nearkin.metrics.lp_unrooted import Powers
 from nearkin.metrics.panels import PanelMetric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.metrics.powers import Powers
 from nearkin.metrics.registry import named
 
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Fault, Input, Metric
-from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.panels import lanes
 from nearkin.metrics.points import Points, dense
 from nearkin.metrics.registry import named
+from nearkin.metrics.transformed import ChartedMetric
 
 # Longitudes may run from -180 or from 0. A pole in float32 lies a little beyond the true one.
 _LARGEST_DEGREES = np.array([90.0, 360.0]) * (1 + 1e-7)

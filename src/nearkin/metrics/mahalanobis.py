@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
 from nearkin._jit.blas import large_blas_call, limit_blas
 from nearkin._jit.threads import checkpoint, spans
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Metric, checked_numbers, require_width
-from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.norms import Euclidean
 from nearkin.metrics.panels import lanes, norm_of_gaps, zero_lanes
 from nearkin.metrics.points import Points, dense
 from nearkin.metrics.registry import named
+from nearkin.metrics.transformed import ChartedMetric
 from nearkin.metrics.weighted import inverse_deviations
 
 MOST_COLUMNS = 10_000

@@ -5,8 +5,8 @@ import numbers
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from nearkin._base import Array, Floats
 from nearkin._jit.compile import routine
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import (
     ROUNDING_MARGIN,
@@ -19,9 +19,9 @@ from nearkin.metrics.norms import (
     term,
     total_limit,
 )
-from nearkin.metrics.overlaps import Entries, has_more, next_column
 from nearkin.metrics.points import Points
 from nearkin.metrics.registry import named
+from nearkin.metrics.sparse_overlap import Entries, has_more, next_column
 from nearkin.metrics.weighted import weighted_minkowski
 
 _NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats
-from nearkin._jit.vectors import where
+from nearkin._jit.simd import where
+from nearkin._typing import Floats
 from nearkin.metrics.base import Input
 from nearkin.metrics.norms import Euclidean
 from nearkin.metrics.panels import PanelMetric, lanes, norm_of_gaps, zero_lanes

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, method_of_first, routine
-from nearkin._jit.vectors import (
+from nearkin._jit.simd import (
     GATHERED_COLUMNS,
     GATHERED_ROWS,
     gather_columns,
@@ -26,6 +25,7 @@ from nearkin._jit.vectors import (
     store,
     zeros,
 )
+from nearkin._typing import Array, Floats, Positions
 
 # Terms that underflowed cannot move a total above this.
 SMALLEST_SAFE_TOTAL = 1e-280

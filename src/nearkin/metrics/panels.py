@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, method_of_first, read_only
+from nearkin._jit.simd import load, not_above, store, where, zeros
 from nearkin._jit.threads import checkpoint, spans
-from nearkin._jit.vectors import load, not_above, store, where, zeros
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import SMALLEST_SAFE_TOTAL, Norm, combine, finish, term
 

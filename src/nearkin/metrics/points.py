@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import read_only
+from nearkin._typing import Array, Floats, Positions
 
 
 class Compressed(NamedTuple):

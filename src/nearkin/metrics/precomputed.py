@@ -1,6 +1,6 @@
 """Distances that the user brings: a query is its distances to all the training rows."""
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Fault, Input, Metric
 from nearkin.metrics.points import Points, first_marked, flat
 from nearkin.metrics.registry import named

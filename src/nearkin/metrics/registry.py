@@ -7,7 +7,7 @@ from inspect import signature
 from typing import Any, TypeVar
 
 from nearkin.metrics.base import Metric
-from nearkin.metrics.functions import from_function
+from nearkin.metrics.callable import from_function
 
 Maker = TypeVar("Maker", bound=Callable[..., Metric])
 

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from nearkin._base import Array, Floats
 from nearkin._jit.threads import spans
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Metric, checked_weights, require_width
-from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.norms import Norm, norm_of_order
 from nearkin.metrics.panels import lanes, norm_of_gaps
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import named
-from nearkin.tables import fit_scaler
+from nearkin.metrics.transformed import ChartedMetric
+from nearkin.preprocessing import fit_scaler
 
 _VALUES_A_BLOCK = 1 << 18
 

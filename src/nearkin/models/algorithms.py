@@ -3,7 +3,7 @@
 from numbers import Integral
 from typing import Any
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.hnsw import Approximation

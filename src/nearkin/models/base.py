@@ -8,8 +8,9 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Floats, warn
 from nearkin._estimator import Estimator
+from nearkin._exceptions import warn
+from nearkin._typing import Floats
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.algorithms import check_query_form, serving

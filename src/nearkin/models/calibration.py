@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 
 _BIAS_PENALTY = 1.0  # in rows: a rare class's bias needs evidence to leave 0
 

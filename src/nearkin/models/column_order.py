@@ -6,10 +6,10 @@ from typing import Any
 
 from narwhals.dependencies import is_into_dataframe
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin.metrics import Input, Metric
-from nearkin.tables import Table
-from nearkin.tables.table import name_text
+from nearkin.preprocessing import Table
+from nearkin.preprocessing.table import name_text
 
 Names = tuple[str, ...]
 

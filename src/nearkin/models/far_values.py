@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.tables.extremes import is_checked, warn_of_extremes
+from nearkin.preprocessing.extremes import is_checked, warn_of_extremes
 
 _MAX_SPARSE_COLUMNS = 16
 

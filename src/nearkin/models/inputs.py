@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils._param_validation import HasMethods, Hidden, Interval
 from sklearn.utils.validation import validate_data
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows
@@ -20,10 +20,10 @@ from nearkin.models.column_order import (
     warn_of_column_order,
     warn_of_other_order,
 )
+from nearkin.preprocessing import Kind, read_table
+from nearkin.preprocessing.codebook import note_columns
+from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 from nearkin.search.mapped import Unread, mapping_of
-from nearkin.tables import Kind, read_table
-from nearkin.tables.codebook import note_columns
-from nearkin.tables.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
 # What scikit-learn's validation lets through to `make_metric`, for every estimator with a distance.
 METRIC_CONSTRAINTS: dict[str, Any] = {

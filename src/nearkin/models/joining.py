@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 from nearkin.models.targets import Coded, check_sample_weight, encode_labels
 from nearkin.models.voters import Voters
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 from nearkin.search import TIE_TOLERANCE
 
 

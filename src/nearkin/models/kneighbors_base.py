@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 from nearkin.metrics import Input, make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.algorithms import approximating

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.metrics.points import Points
 from nearkin.models.column_order import column_names, warn_of_other_order
 from nearkin.models.explaining import Origin

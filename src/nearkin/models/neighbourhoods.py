@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import spans
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.search import TIE_TOLERANCE, Ragged, Searcher
 

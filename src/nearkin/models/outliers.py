@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, RowError, RowWarning, warn
+from nearkin._exceptions import RowError, RowWarning, warn
+from nearkin._typing import Array
 from nearkin.models.voters import Voters
 from nearkin.search import TIE_TOLERANCE
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 from nearkin.metrics import Input, make_metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import SparseRows

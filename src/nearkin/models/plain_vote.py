@@ -5,7 +5,7 @@ The general vote spends as long on its batches and ballots as on the search for 
 
 import numpy as np
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.metrics.points import Points
 from nearkin.models.voters import Voters
 from nearkin.search import Searcher

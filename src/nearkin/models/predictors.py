@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models import targets
 from nearkin.models.base import NeighborsBase

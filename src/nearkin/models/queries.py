@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import get_config
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._snapshot import on_snapshot
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Input
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.neighbourhoods import nearest_rows, query_batches

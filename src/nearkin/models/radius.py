@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from nearkin._base import Array, RowWarning, warn
+from nearkin._exceptions import RowWarning, warn
+from nearkin._typing import Array
 from nearkin.metrics.points import Points
 from nearkin.models.explaining.votes import Say, say_within
 from nearkin.models.outliers import outlier_labels, report_outliers, with_outlier

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import run, spans, thread_count
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models import neighbourhoods
 from nearkin.models.kernels import KERNELS, kernel_weights

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, routine
+from nearkin._typing import Array, Floats, Positions
 from nearkin.search import TIE_TOLERANCE
 
 NO_WINNER = -1

@@ -12,9 +12,10 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
-from nearkin._base import Array, Floats, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array, Floats
 from nearkin.models.voters import Voters
-from nearkin.tables.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
+from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
 Coded = tuple[Array, Array]  # an output's sorted classes, and each row's position among them

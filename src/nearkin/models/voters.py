@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.blocs import Blocs, Sums, row_blocks
 from nearkin.models.neighbourhoods import Neighbourhoods
 from nearkin.models.tally import Ballots

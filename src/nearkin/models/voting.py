@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions, UnansweredWarning, warn
+from nearkin._exceptions import UnansweredWarning, warn
 from nearkin._jit.threads import run, spans, thread_count
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models import neighbourhoods
 from nearkin.models.global_voting import summed_ballots

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 from nearkin.models.kernels import KERNELS, kernel_weights
 from nearkin.search import TIE_TOLERANCE
 

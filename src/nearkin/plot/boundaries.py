@@ -12,13 +12,13 @@ from scipy import ndimage
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import make_pipeline
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.knn_classifier import KNeighborsClassifier
 from nearkin.plot.choosing import Slice, complete_rows, data_for, pick_columns
 from nearkin.plot.data import Column, Data
 from nearkin.plot.style import COLOURS, GREY, INK, add_legend, add_title, grid_of_axes, one_axes
 from nearkin.plot.target import Target
-from nearkin.tables import TableEncoder
+from nearkin.preprocessing import TableEncoder
 
 _STEPS = 300
 _CELLS_A_BATCH = 1 << 22

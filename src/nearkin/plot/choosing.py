@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import mutual_info_score
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.plot.data import Data, at_most
 from nearkin.plot.target import Target
 

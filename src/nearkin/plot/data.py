@@ -11,10 +11,10 @@ from matplotlib import dates
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.plot.style import Amounts, plain
-from nearkin.tables import Kind, Table, read_table
-from nearkin.tables.table import name_text
+from nearkin.preprocessing import Kind, Table, read_table
+from nearkin.preprocessing.table import name_text
 
 _SECONDS_A_DAY = 86_400
 _MOST_TICKS = 12

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 from nearkin.plot import style
-from nearkin.tables.table import name_text
+from nearkin.preprocessing.table import name_text
 
 
 def column_weights(model: Any, *, n: int | None = 20, ax: Axes | None = None) -> Axes:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator
 from sklearn.base import clone
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 from nearkin.metrics.registry import params_taken_by
 from nearkin.plot import style
 from nearkin.plot.choosing import is_fitted

@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from scipy import stats
 from sklearn.base import is_regressor
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.plot import style
 from nearkin.plot.choosing import Slice, complete_rows, data_for, pick_columns
 from nearkin.plot.data import Column
 from nearkin.plot.target import Target, dot_size
-from nearkin.tables import Kind
+from nearkin.preprocessing import Kind
 
 _STEPS = 200
 

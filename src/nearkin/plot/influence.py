@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.explaining import Explains, Origin
 from nearkin.plot import style
 from nearkin.plot.choosing import (
@@ -23,8 +23,8 @@ from nearkin.plot.choosing import (
 )
 from nearkin.plot.data import Data
 from nearkin.plot.target import Target
-from nearkin.tables import read_table
-from nearkin.tables.columns import label_text
+from nearkin.preprocessing import read_table
+from nearkin.preprocessing.columns import label_text
 
 _COLUMNS_CONSIDERED = 10  # the most telling, of which the query may have gaps in some
 _MOST_NAMED = 10

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.plot import style
 from nearkin.plot.choosing import (
     find_columns,

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, ScalarFormatter
 
-from nearkin._base import Array
+from nearkin._typing import Array
 
 # Okabe and Ito's colours for colour-blind readers, without the yellow, which is lost on white.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"

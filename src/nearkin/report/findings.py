@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from sklearn.base import is_classifier
 
-from nearkin._base import Array, Positions
+from nearkin._typing import Array, Positions
 
 
 class ColumnReading(NamedTuple):

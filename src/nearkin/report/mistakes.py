@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.explaining import Cases, Queries
 from nearkin.models.explaining.differences import differences
 from nearkin.plot.data import at_most

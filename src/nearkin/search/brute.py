@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import read_only
 from nearkin._jit.threads import checkpoint, run, spans
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
-from nearkin.metrics.functions import PythonFunction
+from nearkin.metrics.callable import PythonFunction
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.search.collector import Collector, offer_tile
 from nearkin.search.index import PAIRS_A_TILE, Index

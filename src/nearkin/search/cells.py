@@ -20,10 +20,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
-from nearkin._jit.tiles import TILE_ROWS
-from nearkin._jit.vectors import lane, load, lowest_bit, multiply_add, not_above, zeros
+from nearkin._jit.int8_tiles import TILE_ROWS
+from nearkin._jit.simd import lane, load, lowest_bit, multiply_add, not_above, zeros
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Euclidean, fill_distances
 from nearkin.search.frame import DIRECTIONS, Frame
 from nearkin.search.kd_build import build_tree, order_by_home

@@ -27,13 +27,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import kernel, read_only
+from nearkin._jit.simd import lane, load, zeros
 from nearkin._jit.threads import run, spans
-from nearkin._jit.vectors import lane, load, zeros
-from nearkin.metrics.charts import ChartedMetric
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import ROUNDING_MARGIN, UNDERFLOW_MARGIN
 from nearkin.metrics.points import Points, dense
+from nearkin.metrics.transformed import ChartedMetric
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
 from nearkin.search.index import Index
 from nearkin.search.mapped import Fetched, Rows, is_on_disk, unwritable

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Array, RowError
+from nearkin._exceptions import RowError
 from nearkin._jit.threads import run, spans
+from nearkin._typing import Array
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows, first_marked, flat
 from nearkin.search.mapped import Fetched, Rows

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, routine
-from nearkin._jit.vectors import SORTED_LANES, insert_in_order, load, not_above
+from nearkin._jit.simd import SORTED_LANES, insert_in_order, load, not_above
+from nearkin._typing import Array, Floats, Positions
 from nearkin.search.ragged import Ragged, offsets_of
 
 LONGEST_SORTED_LIST = 64

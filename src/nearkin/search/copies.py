@@ -10,9 +10,9 @@ import copy
 import numpy as np
 from numba import int64
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import kernel, read_only, routine
 from nearkin._jit.threads import checkpoint, spans
+from nearkin._typing import Array, Floats, Positions
 from nearkin.search.collector import (
     Collector,
     nearest_collector,

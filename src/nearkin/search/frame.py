@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from nearkin._base import Array, Floats
 from nearkin._jit.compile import inlined, kernel, read_only
+from nearkin._jit.simd import lane, load, multiply_add, store, zeros
 from nearkin._jit.threads import run, spans
-from nearkin._jit.vectors import lane, load, multiply_add, store, zeros
+from nearkin._typing import Array, Floats
 from nearkin.search.screens.base import VALUES_A_TASK
 
 DIRECTIONS = 16

@@ -15,9 +15,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nearkin._base import Floats, Positions, warn
+from nearkin._exceptions import warn
 from nearkin._jit.compile import kernel, routine
 from nearkin._jit.threads import checkpoint
+from nearkin._typing import Floats, Positions
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Compressed, Points, SparseRows
 from nearkin.search.collector import Collector, offer, sift_down

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.compile import read_only
-from nearkin._jit.tiles import TILE_ROWS
+from nearkin._jit.int8_tiles import TILE_ROWS
+from nearkin._typing import Floats, Positions
 from nearkin.search.collector import Collector, copy_of, nearest_collector, write_back
 
 _SMALLEST_K = 64

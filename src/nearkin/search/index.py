@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.compile import read_only
 from nearkin._jit.threads import spans
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, dense
 from nearkin.search.collector import Collector, radius_collector

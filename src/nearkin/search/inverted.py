@@ -1,7 +1,7 @@
 """Searches sparse rows through lists of the rows that use each column.
 
 A query walks only the lists of its own columns, and adds what each pair shares into one sum a row.
-The distance's overlap (see `nearkin.metrics.overlaps`) turns the sums into lower bounds, and
+The distance's overlap (see `nearkin.metrics.sparse_overlap`) turns the sums into lower bounds, and
 measures the few rows that those leave. Each overlap allows for its own rounding.
 
 Where every distance is wanted, bounds save nothing. Under a norm, a query then walks all the lists
@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, read_only
+from nearkin._jit.simd import load, lowest_bit, not_above, store, zeros
 from nearkin._jit.threads import checkpoint, spans
-from nearkin._jit.vectors import load, lowest_bit, not_above, store, zeros
-from nearkin.metrics import Metric, overlaps
+from nearkin._typing import Array, Floats, Positions
+from nearkin.metrics import Metric, sparse_overlap
 from nearkin.metrics.norms import Norm, combine, finish, is_safe, term
 from nearkin.metrics.points import Compressed, Points, SparseRows
 from nearkin.search.collector import Collector, offer
@@ -105,7 +105,7 @@ def _columns_in_use(rows: SparseRows) -> Any:
 @kernel
 def _prepare(overlap: Any, offsets: Positions, values: Floats, sizes: Floats) -> None:
     for row in range(len(sizes)):
-        sizes[row] = overlaps.prepare(overlap, values[offsets[row] : offsets[row + 1]])
+        sizes[row] = sparse_overlap.prepare(overlap, values[offsets[row] : offsets[row + 1]])
 
 
 @kernel
@@ -154,11 +154,11 @@ def _finish_totals(
             if is_safe(totals[row]):
                 totals[row] = finish(norm, totals[row])
             else:
-                totals[row] = overlaps.measure(overlap, own, _entries(rows, row), 0.0, 0.0)
+                totals[row] = sparse_overlap.measure(overlap, own, _entries(rows, row), 0.0, 0.0)
 
 
 @inlined
-def _entries(table: Compressed, line: int) -> overlaps.Entries:
+def _entries(table: Compressed, line: int) -> sparse_overlap.Entries:
     start, stop = table.offsets[line], table.offsets[line + 1]
     return table.places[start:stop], table.values[start:stop]
 
@@ -187,13 +187,13 @@ def _search(
             first, last = np.uint64(lists.offsets[column]), np.uint64(lists.offsets[column + 1])
             for listed in range(first, last):
                 row = np.uint32(lists.places[listed])
-                sums[row] += overlaps.shared(overlap, value, lists.values[listed])
+                sums[row] += sparse_overlap.shared(overlap, value, lists.values[listed])
             steps += lists.offsets[column + 1] - lists.offsets[column]
 
-        limit = overlaps.limit(overlap, found.bounds[query])
+        limit = sparse_overlap.limit(overlap, found.bounds[query])
         for first_row in range(0, len(sums), _LANES):
             totals, sizes = load(sums, first_row, _LANES), load(row_sizes, first_row, _LANES)
-            floors = overlaps.floors(overlap, query_sizes[query], sizes, totals)
+            floors = sparse_overlap.floors(overlap, query_sizes[query], sizes, totals)
             store(sums, first_row, zeros(np.float64, _LANES))
             near = not_above(floors, limit)
             if near == 0:
@@ -207,9 +207,11 @@ def _search(
                 if passing[1, slot] > limit:
                     continue
                 other = _entries(rows, first_row + slot)
-                distance = overlaps.measure(overlap, own, other, passing[0, slot], passing[1, slot])
+                distance = sparse_overlap.measure(
+                    overlap, own, other, passing[0, slot], passing[1, slot]
+                )
                 offer(found, query, distance, first_row + slot)
-                limit = overlaps.limit(overlap, found.bounds[query])
+                limit = sparse_overlap.limit(overlap, found.bounds[query])
                 measured += 1
                 steps += len(own[0]) + len(other[0])
         steps += len(sums) // 4

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only, routine
 from nearkin._jit.threads import run, spans
+from nearkin._typing import Array, Floats, Positions
 
 LEAF_ROWS = 32
 DEEPEST = 32  # enough for 2 ** 31 rows

@@ -14,10 +14,10 @@ from functools import cached_property
 import numpy as np
 from numba import int64
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel
+from nearkin._jit.simd import convert, load, lowest_bit, not_above, store, zeros
 from nearkin._jit.threads import checkpoint
-from nearkin._jit.vectors import convert, load, lowest_bit, not_above, store, zeros
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import (
     Norm,
     combine,

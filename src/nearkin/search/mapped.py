@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, Positions
 from nearkin._jit.compile import read_only
+from nearkin._typing import Array, Positions
 
 
 class Unread(mmap.mmap):

@@ -12,12 +12,12 @@ from functools import partial
 
 import numpy as np
 
-from nearkin._base import warn
+from nearkin._exceptions import warn
 from nearkin._jit.compile import read_only
 from nearkin.metrics import Input, Metric
-from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.norms import Euclidean, Minkowski, Norm, is_multiplied_out
 from nearkin.metrics.points import Points, SparseRows
+from nearkin.metrics.transformed import ChartedMetric
 from nearkin.search.brute import Brute, SparseBrute
 from nearkin.search.cells import FEWEST_ROWS_FOR_CELLS
 from nearkin.search.charted import Charted

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.compile import read_only
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.collector import Collector, offer_pairs, offer_tile

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.threads import run, spans
+from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.search.collector import Collector, radius_collector, sorted_hits
 from nearkin.search.index import Index

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
+from nearkin._typing import Floats, Positions
 from nearkin.search.mapped import Rows
 
 _SAMPLE_ROWS = 512

@@ -11,11 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 from numba import uint64
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros, inlined, kernel
+from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, Path
+from nearkin._jit.simd import lowest_bit
 from nearkin._jit.threads import checkpoint, spans
-from nearkin._jit.tiles import TILE_QUERIES, TILE_ROWS, Path
-from nearkin._jit.vectors import lowest_bit
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import ROUNDING_MARGIN, Euclidean, Norm
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.cells import NO_BOXES, Boxes, cells_for, list_reaching, set_limit

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import checkpoint, run, spans, thread_count
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
 from nearkin.search.checks import checked_points

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.blas import limit_blas
 from nearkin._jit.threads import thread_count
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows, dense

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, routine
-from nearkin._jit.tiles import TILE_ROWS
-from nearkin._jit.vectors import GATHERED_ROWS, bit_count, load, not_above, store
+from nearkin._jit.int8_tiles import TILE_ROWS
+from nearkin._jit.simd import GATHERED_ROWS, bit_count, load, not_above, store
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Norm, measure_listed
 from nearkin.search.collector import Collector, offer
 from nearkin.search.screens.base import FLOAT32_SLACK, rounded_up

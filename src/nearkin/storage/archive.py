@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from nearkin._base import Array
 from nearkin._jit.threads import spans
+from nearkin._typing import Array
 from nearkin.search.mapped import Unread
 from nearkin.storage.errors import damaged
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Array
+from nearkin._typing import Array
 
 LABEL_KINDS = "biufMmSUO"  # NumPy's letters for the types that a class or a row's label may have
 

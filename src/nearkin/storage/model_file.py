@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import nearkin
 from nearkin._atomic import AnyPath, atomic_write
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.storage.archive import ArchiveReader, is_archive, write_archive
 from nearkin.storage.errors import ModelFileError, NewerFileError, damaged
 from nearkin.storage.fields import Fields, require

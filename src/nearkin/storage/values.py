@@ -16,7 +16,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.storage.archive import is_plain
 from nearkin.storage.errors import NewerFileError, UnsavableModelError
 

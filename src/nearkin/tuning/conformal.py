@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from nearkin._base import Array, Floats, Positions, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array, Floats, Positions
 
 _LEAST_GROWTH = 0.1  # of the spread, as a power of the remoteness
 _PENALTY = 10.0  # in rows

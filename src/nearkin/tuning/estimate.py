@@ -12,7 +12,7 @@ from sklearn.model_selection import LeaveOneOut
 from sklearn.utils._param_validation import HasMethods, Interval, validate_params
 from sklearn.utils.validation import _num_samples
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.targets import check_targets, target_voters
 from nearkin.tuning import margins
 from nearkin.tuning.folds import Fold, make_folds, refuse_leaks

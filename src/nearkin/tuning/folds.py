@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import model_selection
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.targets import refuse_gaps
 
 # The folds used when groups are given without a `cv`.

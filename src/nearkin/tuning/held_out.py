@@ -14,8 +14,8 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from nearkin._base import Array, Floats, Positions
-from nearkin.tables.extremes import already_checked, in_fold
+from nearkin._typing import Array, Floats, Positions
+from nearkin.preprocessing.extremes import already_checked, in_fold
 from nearkin.tuning.folds import Fold
 from nearkin.tuning.inputs import placed_in_table
 

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Floats, Positions, RowError
+from nearkin._exceptions import RowError
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input, Metric, make_metric
 from nearkin.metrics.base import checked_weights
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import params_taken_by
 from nearkin.models.inputs import read_queries, read_rows
 from nearkin.models.pairwise import Distance
+from nearkin.preprocessing import Table, TableEncoder, check_scaling, read_table
+from nearkin.preprocessing.extremes import already_checked
+from nearkin.preprocessing.table import name_place
 from nearkin.search.checks import checked_points
-from nearkin.tables import Table, TableEncoder, check_scaling, read_table
-from nearkin.tables.extremes import already_checked
-from nearkin.tables.table import name_place
 from nearkin.tuning.folds import Fold
 
 Data = Table | Points

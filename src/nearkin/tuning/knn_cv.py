@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from nearkin._base import Array, Floats
 from nearkin._snapshot import on_snapshot
+from nearkin._typing import Array, Floats
 from nearkin.models import targets
 from nearkin.models.knn_classifier import KNeighborsClassifier
 from nearkin.models.knn_regressor import KNeighborsRegressor

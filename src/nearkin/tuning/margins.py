@@ -13,7 +13,7 @@ tests/tuning/test_estimate.py holds it against simulations of both.
 import numpy as np
 from scipy import stats
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 
 SHARED_ROWS = 1.6
 

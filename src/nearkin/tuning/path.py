@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats
 from nearkin._jit.threads import run, spans, thread_count
+from nearkin._typing import Floats
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers, Question, ask
+from nearkin.preprocessing import Table
+from nearkin.preprocessing.categories import MAX_CATEGORIES
+from nearkin.preprocessing.extremes import already_checked
 from nearkin.search import Searcher
-from nearkin.tables import Table
-from nearkin.tables.categories import MAX_CATEGORIES
-from nearkin.tables.extremes import already_checked
 from nearkin.tuning.folds import Fold, refuse_weightless
 from nearkin.tuning.grid import Grid
 from nearkin.tuning.inputs import Data, Split, new_encoder, resolve_scaling, split

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers
 

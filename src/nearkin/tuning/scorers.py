@@ -13,7 +13,8 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
-from nearkin._base import Array, Floats, Positions, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.voters import Voters
 from nearkin.models.voting import Answers
 from nearkin.tuning.replay import replaying

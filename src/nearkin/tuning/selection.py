@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Floats
 from nearkin.models.weights import WEIGHTINGS
 from nearkin.tuning.row_scores import Scores
 

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
-from nearkin._base import Array, Floats, Positions, SuspicionWarning, warn
-from nearkin.tables import Kind, Table
-from nearkin.tables.table import name_text
+from nearkin._exceptions import SuspicionWarning, warn
+from nearkin._typing import Array, Floats, Positions
+from nearkin.preprocessing import Kind, Table
+from nearkin.preprocessing.table import name_text
 from nearkin.tuning.folds import Fold
 
 _FEWEST_ROWS = 20  # below this, chance explains anything

@@ -13,18 +13,18 @@ from sklearn.utils import indexable
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats
 from nearkin._estimator import Estimator
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Array, Floats
 from nearkin.metrics import make_metrics
 from nearkin.models.base import NeighborsBase
 from nearkin.models.column_order import warn_of_column_order
 from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
 from nearkin.models.targets import check_sample_weight, check_targets
 from nearkin.models.voters import Voters
-from nearkin.tables import Scaler, Table, TableEncoder
-from nearkin.tables.encoder import warn_of_extreme_cells
-from nearkin.tables.extremes import already_checked, warn_of_extremes
+from nearkin.preprocessing import Scaler, Table, TableEncoder
+from nearkin.preprocessing.encoder import warn_of_extreme_cells
+from nearkin.preprocessing.extremes import already_checked, warn_of_extremes
 from nearkin.tuning.folds import make_folds
 from nearkin.tuning.grid import as_list, make_grid
 from nearkin.tuning.inputs import (

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearkin
 from nearkin import AutoClassifier, AutoRegressor, FeatureWeighter, NearkinWarning, estimate_error
-from nearkin.tables import read_table
+from nearkin.preprocessing import read_table
 from nearkin.tuning.auto.trials import trial_folds
 from nearkin.tuning.conformal import threshold
 from nearkin.tuning.weighting.examples import read_examples

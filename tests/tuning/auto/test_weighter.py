@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nearkin import FeatureWeighter, KNeighborsRegressor, NearkinWarning, TableEncoder
-from nearkin.tables import read_table
+from nearkin.preprocessing import read_table
 from nearkin.tuning.weighting.coordinates import fit_coordinates
 from nearkin.tuning.weighting.examples import read_examples
 from nearkin.tuning.weighting.loss import Loss

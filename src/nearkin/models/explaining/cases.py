@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
+from nearkin.preprocessing import Table
 from nearkin.search import Ragged, Searcher
-from nearkin.tables import Table
 
 
 class Cases(NamedTuple):

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import spans
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.explaining.cases import Cases, Queries
+from nearkin.preprocessing import Kind, Table
+from nearkin.preprocessing.columns import Labels
+from nearkin.preprocessing.table import name_text
 from nearkin.search import Ragged, Searcher
-from nearkin.tables import Kind, Table
-from nearkin.tables.columns import Labels
-from nearkin.tables.table import name_text
 
 _COLUMNS_NAMED = 3
 _VALUES_A_BATCH = 1 << 20

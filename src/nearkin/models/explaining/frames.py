@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from nearkin._base import Array, Positions
+from nearkin._typing import Array, Positions
 
 _LIBRARIES = ("pandas", "polars", "pyarrow", "modin", "cudf")
 

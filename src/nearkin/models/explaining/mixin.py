@@ -9,10 +9,11 @@ from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, Positions, warn
+from nearkin._exceptions import warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import spans
 from nearkin._snapshot import on_snapshot
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.explaining.cases import Account, Cases, Queries
 from nearkin.models.explaining.differences import differences
 from nearkin.models.explaining.frames import Origin

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
+from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.neighbourhoods import query_batches
 from nearkin.search import TIE_TOLERANCE, Searcher

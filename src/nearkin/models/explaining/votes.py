@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models import neighbourhoods, radius_voting
 from nearkin.models.explaining.cases import Account

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import kernel, read_only
+from nearkin._jit.simd import lane, load, not_above, store, zeros
 from nearkin._jit.threads import checkpoint, spans
-from nearkin._jit.vectors import lane, load, not_above, store, zeros
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric, norms
 from nearkin.metrics.points import Points
 from nearkin.models.local.ranks import kth_smallest

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats
 from nearkin._jit.compile import inlined, routine
-from nearkin._jit.vectors import (
+from nearkin._jit.simd import (
     GATHERED_COLUMNS,
     GATHERED_ROWS,
     gather_columns,
@@ -19,6 +18,7 @@ from nearkin._jit.vectors import (
     store,
     zeros,
 )
+from nearkin._typing import Floats
 from nearkin.models.local.moments import ROW_LANES, Neighbours
 from nearkin.models.local.terms import LANES, Layout
 

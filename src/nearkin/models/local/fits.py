@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
 from nearkin._jit.threads import checkpoint, spans
+from nearkin._typing import Floats, Positions
 from nearkin.models.local import sweep
 from nearkin.models.local.few_moments import sum_few_moments
 from nearkin.models.local.moments import (

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.compile import inlined, routine
-from nearkin._jit.vectors import lane, load, lowest_bit, not_above, store, zeros
+from nearkin._jit.simd import lane, load, lowest_bit, not_above, store, zeros
+from nearkin._typing import Floats, Positions
 from nearkin.models.local.terms import LANES, Layout
 
 BLOCK = 64  # rows whose terms stay in the first-level cache

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from nearkin._base import Floats
 from nearkin._jit.compile import inlined, kernel, read_only
-from nearkin._jit.vectors import lane, load, where, zeros
+from nearkin._jit.simd import lane, load, where, zeros
+from nearkin._typing import Floats
 
 _LANES = 16
 _FEWEST_COUNTED = 256  # a shorter line is as soon partitioned

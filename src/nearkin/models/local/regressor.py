@@ -11,11 +11,12 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, Positions, RowError, warn
 from nearkin._estimator import Estimator
+from nearkin._exceptions import RowError, warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import thread_count
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models import targets
@@ -28,9 +29,9 @@ from nearkin.models.local.smoother import Batch, Smoothed, Smoother
 from nearkin.models.local.space import Space
 from nearkin.models.local.terms import Terms
 from nearkin.models.local.window import KERNEL_NAMES, Kernel
+from nearkin.preprocessing import SCALINGS
 from nearkin.search import Searcher
 from nearkin.search.checks import checked_points
-from nearkin.tables import SCALINGS
 
 
 class _Question(NamedTuple):

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
+from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.local.smoother import Batch, Smoother
 

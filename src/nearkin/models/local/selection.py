@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
+from nearkin._typing import Floats, Positions
 from nearkin.models.local.settings import Settings
 from nearkin.models.local.smoother import Smoother
 from nearkin.models.local.window import rows_in_span

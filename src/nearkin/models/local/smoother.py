@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import run, spans, thread_count
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, dense
 from nearkin.models.local import candidates
 from nearkin.models.local.candidates import Tile

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.threads import thread_count
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
+from nearkin.preprocessing import Scaler, check_scaling, fit_scaler
 from nearkin.search.checks import checked_points
-from nearkin.tables import Scaler, check_scaling, fit_scaler
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin._base import Floats, Positions, RowWarning, warn
+from nearkin._exceptions import RowWarning, warn
+from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.local import residuals
 from nearkin.models.local.smoother import Smoother

@@ -14,9 +14,9 @@ collinear columns share their slope, and the answer independent of the order of 
 import math
 from typing import NamedTuple
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.compile import inlined, routine
-from nearkin._jit.vectors import load, store
+from nearkin._jit.simd import load, store
+from nearkin._typing import Floats, Positions
 from nearkin.models.local.terms import LANES, Layout
 
 _LEAST_UNEXPLAINED = 1e-10  # of a term's sum of squares; rounding leaves about 1e-15

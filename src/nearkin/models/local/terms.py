@@ -13,8 +13,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros, read_only
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
 

@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearkin._base import Floats
 from nearkin._jit.compile import kernel, read_only
+from nearkin._typing import Floats
 from nearkin.models.kernels import KERNELS, kernel_weights
 from nearkin.models.local.ranks import kth_smallest
 from nearkin.search import TIE_TOLERANCE

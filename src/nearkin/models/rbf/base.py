@@ -13,9 +13,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._estimator import Estimator
 from nearkin._jit.threads import thread_count
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Input, Metric, make_metric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.explaining import Cases, Explains, Origin, Queries

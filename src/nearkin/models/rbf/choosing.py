@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 from nearkin.models.rbf.dense import SAFETY, Dense
 from nearkin.models.rbf.network import Centres
 from nearkin.models.rbf.placing import relative_spacing

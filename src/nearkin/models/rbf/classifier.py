@@ -8,9 +8,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 
-from nearkin._base import Array, Floats
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Array, Floats
 from nearkin.models import targets
 from nearkin.models.explaining import Cases
 from nearkin.models.rbf.base import RBFNetwork

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 from nearkin.metrics import Metric
-from nearkin.metrics.charts import ChartedMetric
+from nearkin.metrics.transformed import ChartedMetric
 
 # Smaller values change no sum, and their products would be subnormal, which slows LAPACK.
 _LEAST_EXPONENT = -200.0

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats, Positions, RowError
+from nearkin._exceptions import RowError
 from nearkin._jit.threads import run, spans, thread_count
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input, Metric, make_metric
-from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.points import Points, SparseRows, dense
+from nearkin.metrics.transformed import ChartedMetric
 from nearkin.models.rbf.kernels import Kernel
 from nearkin.search import Searcher
 

@@ -12,10 +12,10 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from nearkin._base import Floats, Positions
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input, Metric
-from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.points import Points, SparseRows
+from nearkin.metrics.transformed import ChartedMetric
 from nearkin.models.rbf.network import Centres
 from nearkin.models.rbf.problem import Sample
 

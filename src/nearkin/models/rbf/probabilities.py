@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 
 _LOG_BOUNDS = np.log([(1e-2, 1e3), (1e-3, 10)])
 _LOG_START = np.log([1.5, 0.1])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, svd
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.blas import large_blas_call
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
 from nearkin.models.rbf.kernels import Kernel

@@ -5,9 +5,9 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from nearkin._base import Floats
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Floats
 from nearkin.models import targets
 from nearkin.models.explaining import Cases
 from nearkin.models.far_values import warn_of_far_targets

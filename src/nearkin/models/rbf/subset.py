@@ -16,9 +16,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import blas, eigh, lapack
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.blas import large_blas_call
 from nearkin._jit.threads import spans
+from nearkin._typing import Floats, Positions
 from nearkin.models.rbf.dense import SAFETY
 from nearkin.models.rbf.network import Centres
 from nearkin.models.rbf.problem import (

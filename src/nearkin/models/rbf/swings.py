@@ -11,14 +11,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from nearkin._base import Floats, Positions, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.rbf.network import Centres
 from nearkin.models.rbf.training import Fit
+from nearkin.preprocessing.extremes import is_checked
 from nearkin.search import Searcher
 from nearkin.search.sampling import fair_sample
-from nearkin.tables.extremes import is_checked
 
 _N_ENDS = 120  # of each kind: rows at random, and the centers with the largest weights
 _FRACTIONS = np.array([0.08, 0.25, 0.5, 0.75, 0.92])

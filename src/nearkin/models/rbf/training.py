@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats, Positions, warn
+from nearkin._exceptions import warn
 from nearkin._jit.blas import limit_blas
+from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.rbf.choosing import Wishes, dense_system, solve_dense, solve_subset
 from nearkin.models.rbf.network import Centres, Network

@@ -8,8 +8,8 @@ to interpolate.
 import numpy as np
 from scipy.linalg import lapack
 
-from nearkin._base import Array, Floats
 from nearkin._jit.blas import large_blas_call
+from nearkin._typing import Array, Floats
 from nearkin.models.rbf.dense import SAFETY, Dense
 from nearkin.models.rbf.placing import relative_spacing
 from nearkin.models.rbf.problem import Sample, Trial, alphas_between, product

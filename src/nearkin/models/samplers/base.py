@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, get_tags
 
-from nearkin._base import Array, Positions
 from nearkin._estimator import Estimator
 from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import thread_count
 from nearkin._snapshot import atomic_fit
+from nearkin._typing import Array, Positions
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.inputs import METRIC_CONSTRAINTS, read_rows, tag_inputs

@@ -15,8 +15,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import spans
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows

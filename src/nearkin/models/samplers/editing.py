@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.models.neighbourhoods import Neighbourhoods, nearest_rows
 from nearkin.models.tally import NO_WINNER, Rule, class_scratch, tally_classes
 from nearkin.models.voters import Voters

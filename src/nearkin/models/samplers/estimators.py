@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
-from nearkin._base import Array, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
 from nearkin.models.samplers.base import Sampler

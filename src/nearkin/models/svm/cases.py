@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points, SparseRows, flat
 from nearkin.models.explaining import Cases

@@ -23,11 +23,12 @@ from sklearn.utils._param_validation import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions, warn
 from nearkin._estimator import Estimator
+from nearkin._exceptions import NearkinWarning, warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import thread_count
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.calibration import Calibration
 from nearkin.models.explaining import Cases, Explains, Origin, Queries

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points, SparseRows, flat
 from nearkin.models import targets
 from nearkin.models.far_values import largest_columns
 from nearkin.models.inputs import read_queries, read_rows
+from nearkin.preprocessing.extremes import find_extremes
 from nearkin.search.checks import checked_points
-from nearkin.tables.extremes import find_extremes
 
 # Rows are read as for this distance: finite numbers, dense or sparse.
 NUMBERS = make_metric("euclidean", 2, None)

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from nearkin._base import Floats
 from nearkin._jit.threads import checkpoint
+from nearkin._typing import Floats
 
 _MAX_ITERATIONS = 100
 _STEP_SHARE = 0.99  # of the way to the nearest bound

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.compile import aligned_zeros, read_only
 from nearkin._jit.threads import run, spans
+from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Compressed, Points, SparseRows, dense
 from nearkin.models.svm import loops
 from nearkin.models.svm.loops import LANES, Curve, Terms, padded

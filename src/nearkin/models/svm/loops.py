@@ -12,10 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats, Positions
 from nearkin._jit.compile import inlined, kernel, method_of_first, routine
-from nearkin._jit.exponential import exponential
-from nearkin._jit.vectors import (
+from nearkin._jit.simd import (
     GATHERED_COLUMNS,
     gather_columns,
     load,
@@ -24,6 +22,8 @@ from nearkin._jit.vectors import (
     store,
     zeros,
 )
+from nearkin._jit.simd_exp import exponential
+from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Compressed
 
 LANES = 8

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Array, Floats, Positions, RowError
+from nearkin._exceptions import RowError
 from nearkin._jit.threads import run, spans
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.svm.kernels import LINEAR, Frame, Kernel, SparseTable, is_linear
 from nearkin.models.svm.loops import QUERIES_A_TILE

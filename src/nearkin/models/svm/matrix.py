@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import method_of_first, read_only
 from nearkin._jit.threads import checkpoint, run, spans
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.svm.kernels import LINEAR, DenseFill, Fill, Kernel
 from nearkin.models.svm.loops import Curve, Terms, fill_dense, padded
 

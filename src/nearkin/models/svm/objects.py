@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from nearkin._base import Positions
+from nearkin._typing import Positions
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nearkin._base import Array, Floats
 from nearkin._jit.threads import spans
+from nearkin._typing import Array, Floats
 from nearkin.models.calibration import Calibration, fit_calibration
 from nearkin.models.svm.machine import Machine
 from nearkin.models.svm.solver import Settings

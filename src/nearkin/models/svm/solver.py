@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
 from nearkin._jit.compile import aligned_zeros
 from nearkin._jit.threads import checkpoint
+from nearkin._typing import Array, Floats
 from nearkin.models.svm.interior import solve_interior
 from nearkin.models.svm.loops import QUERIES_A_TILE, padded
 from nearkin.models.svm.matrix import KernelMatrix

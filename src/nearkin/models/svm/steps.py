@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import inlined, kernel, routine
-from nearkin._jit.vectors import lane, load, lowest_bit, not_above, store
+from nearkin._jit.simd import lane, load, lowest_bit, not_above, store
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.svm.loops import LANES, zero_lanes
 from nearkin.models.svm.matrix import ColumnSource, fill_at_once
 

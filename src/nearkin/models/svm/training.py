@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import aligned_zeros
 from nearkin._jit.threads import run
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.svm.kernels import Kernel, Precomputed, is_linear
 from nearkin.models.svm.loops import padded

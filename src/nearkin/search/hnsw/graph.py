@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Positions, require_extra
 from nearkin._jit.threads import spans
+from nearkin._optional import require_extra
+from nearkin._typing import Array, Positions
 from nearkin.metrics.norms import Chebyshev, Euclidean, Manhattan, Norm
 from nearkin.search.mapped import Rows
 from nearkin.search.ragged import offsets_of

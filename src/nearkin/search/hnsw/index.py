@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.compile import kernel
-from nearkin._jit.vectors import GATHERED_ROWS
+from nearkin._jit.simd import GATHERED_ROWS
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Norm, measure_listed
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
 from nearkin.search.hnsw.graph import Graph, Links

@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearkin._base import Array, Floats, warn
+from nearkin._exceptions import warn
 from nearkin._jit.threads import run, spans
+from nearkin._typing import Array, Floats
 from nearkin.metrics.norms import Norm
 from nearkin.search.collector import nearest_collector, sorted_nearest
 from nearkin.search.hnsw.graph import Graph, import_faiss

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
 from nearkin._jit.compile import aligned_zeros, inlined, method_of_first, read_only
+from nearkin._jit.int8_tiles import TILE_ROWS
 from nearkin._jit.threads import run, spans
-from nearkin._jit.tiles import TILE_ROWS
+from nearkin._typing import Array, Floats
 from nearkin.search.mapped import Rows
 
 # Some thirty times the rounding of one float32 operation; a gate has fewer than ten.

@@ -28,11 +28,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
 from nearkin._jit.compile import inlined, kernel
-from nearkin._jit.paths import best_path, dot_tile_is_right
-from nearkin._jit.tiles import INSTRUCTIONS, TILE_ROWS, Path, dot_tile
-from nearkin._jit.vectors import (
+from nearkin._jit.cpu_dispatch import best_path, dot_tile_is_right
+from nearkin._jit.int8_tiles import INSTRUCTIONS, TILE_ROWS, Path, dot_tile
+from nearkin._jit.simd import (
     convert,
     lane,
     load,
@@ -42,6 +41,7 @@ from nearkin._jit.vectors import (
     store,
     zeros,
 )
+from nearkin._typing import Array, Floats
 from nearkin.search.mapped import Rows
 from nearkin.search.screens.base import (
     FLOAT32_SLACK,

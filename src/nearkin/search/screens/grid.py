@@ -24,11 +24,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
 from nearkin._jit.compile import inlined, kernel
-from nearkin._jit.paths import best_path, gap_tiles_are_right
-from nearkin._jit.tiles import TILE_QUERIES, TILE_ROWS, Path, gap_max_tile, gap_sum_tile
-from nearkin._jit.vectors import (
+from nearkin._jit.cpu_dispatch import best_path, gap_tiles_are_right
+from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, Path, gap_max_tile, gap_sum_tile
+from nearkin._jit.simd import (
     convert,
     lane,
     load,
@@ -38,6 +37,7 @@ from nearkin._jit.vectors import (
     store,
     zeros,
 )
+from nearkin._typing import Array, Floats
 from nearkin.metrics.norms import (
     Manhattan,
     Minkowski,

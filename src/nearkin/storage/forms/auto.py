@@ -11,13 +11,13 @@ from nearkin.models.knn_regressor import KNeighborsRegressor
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.svm.classifier import SVC
+from nearkin.preprocessing.fill_values import Ranges
 from nearkin.storage.errors import NewerFileError
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms import tables
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
 from nearkin.storage.forms.rows import restore_names, store_names
 from nearkin.storage.forms.targets import restore_labels, store_calibration
-from nearkin.tables.fill_values import Ranges
 from nearkin.tuning.auto.base import AutoModel
 from nearkin.tuning.auto.blending import Blend
 from nearkin.tuning.auto.classifier import AutoClassifier, Chances

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from nearkin._base import Array
+from nearkin._typing import Array
+from nearkin.preprocessing import TableEncoder
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
-from nearkin.tables import TableEncoder
 
 _SETTINGS = {"metric": str, "n_neighbors": int, "scaling": str | None, "weights": str}
 _NEEDING_THE_ROWS = ("predict", "predict_proba", "score", "kneighbors", "explain")

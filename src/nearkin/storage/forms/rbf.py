@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 from nearkin.metrics import Input
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows

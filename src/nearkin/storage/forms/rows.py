@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import MAKERS
 from nearkin.models.base import NeighborsBase
 from nearkin.models.borrowing import are_same_distance
+from nearkin.preprocessing import Table
 from nearkin.search.mapped import Unread, mapping_of
 from nearkin.storage.errors import NewerFileError, UnsavableModelError
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.graph import restore_graph, store_graph
 from nearkin.storage.forms.registry import State
 from nearkin.storage.forms.tables import as_table, store_codebook
-from nearkin.tables import Table
 
 
 def store_rows(model: Any, rows: Points) -> State:

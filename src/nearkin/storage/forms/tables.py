@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nearkin._base import Array
+from nearkin._typing import Array
+from nearkin.preprocessing import Encoding, Kind, Scaler, Table, TableEncoder
+from nearkin.preprocessing.categories import Categories
+from nearkin.preprocessing.codebook import Codebook
+from nearkin.preprocessing.columns import Labels
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
-from nearkin.tables import Encoding, Kind, Scaler, Table, TableEncoder
-from nearkin.tables.categories import Categories
-from nearkin.tables.codebook import Codebook
-from nearkin.tables.columns import Labels
 
 
 def _store(encoder: TableEncoder) -> State:

@@ -1,6 +1,6 @@
 """The stored classes and sample weights of a model's training rows, and its calibration."""
 
-from nearkin._base import Array
+from nearkin._typing import Array
 from nearkin.models.calibration import Calibration
 from nearkin.storage.fields import LABEL_KINDS, Fields, require
 from nearkin.storage.forms.registry import State

@@ -4,10 +4,10 @@ from functools import partial
 
 from nearkin.models.knn_classifier import KNeighborsClassifier
 from nearkin.models.knn_regressor import KNeighborsRegressor
+from nearkin.preprocessing import TableEncoder
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
 from nearkin.storage.forms.tables import restore_table, store_table
-from nearkin.tables import TableEncoder
 from nearkin.tuning.knn_cv import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.tuning.tuned import TunedKNeighbors
 

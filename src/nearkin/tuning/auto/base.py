@@ -15,16 +15,17 @@ from sklearn.utils import check_random_state, indexable
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, Positions, warn
 from nearkin._estimator import Estimator
+from nearkin._exceptions import warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
 from nearkin.models.targets import check_sample_weight
-from nearkin.tables import Table, read_table
-from nearkin.tables.codebook import note_columns
-from nearkin.tables.extremes import already_checked
-from nearkin.tables.fill_values import Ranges
+from nearkin.preprocessing import Table, read_table
+from nearkin.preprocessing.codebook import note_columns
+from nearkin.preprocessing.extremes import already_checked
+from nearkin.preprocessing.fill_values import Ranges
 from nearkin.tuning.auto.blending import Blend, Shares, fit_shares, mixed
 from nearkin.tuning.auto.members import FAMILIES, RECIPES, Task, member_names
 from nearkin.tuning.auto.remoteness import manhattan_searcher

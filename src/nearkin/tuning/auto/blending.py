@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.tuning.auto.members import RECIPES, Member
 from nearkin.tuning.weighting.coordinates import Coordinates
 from nearkin.tuning.weighting.learning import Learned

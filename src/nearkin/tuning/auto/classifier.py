@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._snapshot import on_snapshot
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.calibration import Calibration, fit_calibration
 from nearkin.models.rbf.probabilities import fit_link
 from nearkin.models.targets import ClassWeight

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 
-from nearkin._base import Array, Floats, Positions, UnansweredWarning
+from nearkin._exceptions import UnansweredWarning
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models.explaining import Queries
 from nearkin.models.knn_regressor import KNeighborsRegressor
 from nearkin.models.local.regressor import LocalRegressor

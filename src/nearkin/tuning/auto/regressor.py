@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from nearkin._base import Array, Floats, Positions, RowWarning, warn
+from nearkin._exceptions import RowWarning, warn
 from nearkin._snapshot import on_snapshot
-from nearkin.tables.fill_values import with_missing
+from nearkin._typing import Array, Floats, Positions
+from nearkin.preprocessing.fill_values import with_missing
 from nearkin.tuning.auto.base import AutoModel, Judge
 from nearkin.tuning.auto.remoteness import held_out_remoteness, remoteness
 from nearkin.tuning.conformal import N_TERMS, cross_fitted, fit_spread, threshold

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import make_metric
 from nearkin.search import Searcher
 from nearkin.tuning.folds import Fold

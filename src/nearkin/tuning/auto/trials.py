@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions
+from nearkin._exceptions import NearkinWarning
+from nearkin._typing import Array, Floats, Positions
 from nearkin.tuning import progress
 from nearkin.tuning.auto.members import DISTANCES, RECIPES, Member, Task, is_affordable
 from nearkin.tuning.folds import Fold, dealt_folds, make_folds, refuse_leaks

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from nearkin._base import Array, Floats
-from nearkin.tables import Table
-from nearkin.tables.extremes import (
+from nearkin._typing import Array, Floats
+from nearkin.preprocessing import Table
+from nearkin.preprocessing.extremes import (
     find_extremes,
     report_extremes,
     warn_of_far_queries,
     weighted_rows,
 )
-from nearkin.tables.fill_values import Ranges, fit_ranges, unmeasured_columns, with_missing
+from nearkin.preprocessing.fill_values import Ranges, fit_ranges, unmeasured_columns, with_missing
 
 
 def clean_table(table: Table, weights: Floats) -> tuple[Table, Ranges]:

@@ -11,10 +11,10 @@ from itertools import compress
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import checkpoint, spans
-from nearkin.tables import Encoding, Kind, Table, fit_encoding
-from nearkin.tables.codebook import Codebook
+from nearkin._typing import Array, Floats, Positions
+from nearkin.preprocessing import Encoding, Kind, Table, fit_encoding
+from nearkin.preprocessing.codebook import Codebook
 from nearkin.tuning.inputs import placed_in_table
 from nearkin.tuning.weighting.examples import Examples
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.models import targets
-from nearkin.tables import Table
-from nearkin.tables.fill_values import Ranges
+from nearkin.preprocessing import Table
+from nearkin.preprocessing.fill_values import Ranges
 from nearkin.tuning.folds import group_codes
 from nearkin.tuning.weighting.cleaning import clean_table, mark_filled_targets
 from nearkin.tuning.weighting.scales import Scale, candidate_scales

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array
 from nearkin._jit.compile import aligned_zeros, kernel
-from nearkin._jit.vectors import load, multiply_add, store, zeros
+from nearkin._jit.simd import load, multiply_add, store, zeros
+from nearkin._typing import Array
 
 _LANES = 64
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from nearkin._base import Array, Floats, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.tuning.weighting.coordinates import Coordinates
 from nearkin.tuning.weighting.examples import Examples
 from nearkin.tuning.weighting.loss import Loss

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._jit.threads import checkpoint
+from nearkin._typing import Array, Floats, Positions
 from nearkin.tuning.weighting.coordinates import Coordinates
 from nearkin.tuning.weighting.examples import Examples
 from nearkin.tuning.weighting.gaps import Gaps

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Floats
+from nearkin._typing import Floats
 
 _SKEWED = 1.0
 _SMEARS = 32

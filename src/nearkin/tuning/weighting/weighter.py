@@ -9,14 +9,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats
 from nearkin._estimator import Estimator
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
-from nearkin.tables import read_table
-from nearkin.tables.codebook import note_columns, source_names
-from nearkin.tables.extremes import already_checked
-from nearkin.tables.fill_values import Ranges
+from nearkin._typing import Array, Floats
+from nearkin.preprocessing import read_table
+from nearkin.preprocessing.codebook import note_columns, source_names
+from nearkin.preprocessing.extremes import already_checked
+from nearkin.preprocessing.fill_values import Ranges
 from nearkin.tuning.weighting.cleaning import clean_queries
 from nearkin.tuning.weighting.coordinates import fit_coordinates
 from nearkin.tuning.weighting.examples import read_examples, reads_as_classes

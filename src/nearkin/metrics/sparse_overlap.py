@@ -8,8 +8,8 @@ gives a lower bound for all rows at once, and `measure` settles those that are w
 
 from typing import Any
 
-from nearkin._base import Array, Floats
 from nearkin._jit.compile import inlined, method_of_first
+from nearkin._typing import Array, Floats
 
 Entries = tuple[Array, Floats]  # a row's columns and values
 

@@ -10,9 +10,9 @@ import numpy as np
 from numba import config
 from numba.core.codegen import get_host_cpu_features
 
-from nearkin._base import Array, warn
+from nearkin._exceptions import warn
 from nearkin._jit.compile import kernel
-from nearkin._jit.tiles import (
+from nearkin._jit.int8_tiles import (
     INSTRUCTIONS,
     TILE_QUERIES,
     TILE_ROWS,
@@ -21,6 +21,7 @@ from nearkin._jit.tiles import (
     gap_max_tile,
     gap_sum_tile,
 )
+from nearkin._typing import Array
 
 _MEMBERS = np.array([3, 0, 5, 1, 4, 2])
 

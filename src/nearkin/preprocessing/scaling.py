@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 
 SCALINGS = ("standard", "minmax", "robust", "none")
 

@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nearkin._jit.vectors import (
+from nearkin._jit.simd import (
     INT32,
     INT64,
     address,

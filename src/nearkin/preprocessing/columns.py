@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12}

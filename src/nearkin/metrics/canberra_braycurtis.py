@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from nearkin._base import Array, Floats
-from nearkin._jit.vectors import where
+from nearkin._jit.simd import where
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Input, Metric
 from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
 from nearkin.metrics.registry import named

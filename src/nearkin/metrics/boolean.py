@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
 from nearkin._jit.compile import inlined, kernel, method_of_first, read_only
-from nearkin._jit.vectors import bit_count
+from nearkin._jit.simd import bit_count
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Input, Metric
-from nearkin.metrics.overlaps import Entries
 from nearkin.metrics.points import Points
 from nearkin.metrics.registry import named
+from nearkin.metrics.sparse_overlap import Entries
 
 
 class Share(NamedTuple):

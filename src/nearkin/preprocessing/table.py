@@ -10,9 +10,10 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from nearkin._base import Array, Floats, warn
-from nearkin.tables.columns import Column, Kind, Labels, read_series, read_values
-from nearkin.tables.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
+from nearkin._exceptions import warn
+from nearkin._typing import Array, Floats
+from nearkin.preprocessing.columns import Column, Kind, Labels, read_series, read_values
+from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
 
 @dataclass(frozen=True, eq=False)

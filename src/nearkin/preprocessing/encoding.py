@@ -13,12 +13,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin._base import Array, Floats, Positions, RowError
-from nearkin.tables.categories import NO_SLOT, fit_categories
-from nearkin.tables.codebook import Codebook
-from nearkin.tables.columns import Kind
-from nearkin.tables.scaling import Scaler, check_scaling, fit_scaler
-from nearkin.tables.table import Table, name_text
+from nearkin._exceptions import RowError
+from nearkin._typing import Array, Floats, Positions
+from nearkin.preprocessing.categories import NO_SLOT, fit_categories
+from nearkin.preprocessing.codebook import Codebook
+from nearkin.preprocessing.columns import Kind
+from nearkin.preprocessing.scaling import Scaler, check_scaling, fit_scaler
+from nearkin.preprocessing.table import Table, name_text
 
 # A column's range is typically four standard deviations or more.
 _MISMATCH = {"standard": 1.0, "robust": 1.0, "minmax": 0.25, "none": 1.0}

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from nearkin import NearkinWarning
-from nearkin.tables import read_table
+from nearkin.preprocessing import read_table
 
 NOON = dt.datetime(2024, 3, 1, 12, 0, 0, 250000)
 NOON_UTC = NOON.replace(tzinfo=dt.UTC)

@@ -1,16 +1,7 @@
-"""What every layer shares: names of array types, warnings, errors, and the import of an extra."""
+"""The warnings and errors that all packages share."""
 
 import sys
 import warnings
-from importlib import import_module
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
-Array = NDArray[Any]
-Floats = NDArray[np.float64]
-Positions = NDArray[np.int64]
 
 _LIBRARIES = ("nearkin", "sklearn", "contextlib")
 
@@ -58,13 +49,3 @@ def warn(message: str | Warning, category: type[Warning] = NearkinWarning) -> No
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
-
-
-def require_extra(module: str, extra: str, needed_by: str) -> Any:
-    """Import a module that only an extra installs."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f'{needed_by} needs {module} ({error}). Install it with: pip install "nearkin[{extra}]"'
-        ) from error

@@ -7,12 +7,12 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._base import Array, Floats, Positions
 from nearkin._estimator import Estimator
 from nearkin._snapshot import atomic_update, on_snapshot
-from nearkin.tables.codebook import note_columns, source_names
-from nearkin.tables.encoding import fit_encoding
-from nearkin.tables.extremes import (
+from nearkin._typing import Array, Floats, Positions
+from nearkin.preprocessing.codebook import note_columns, source_names
+from nearkin.preprocessing.encoding import fit_encoding
+from nearkin.preprocessing.extremes import (
     Extremes,
     find_extremes,
     is_checked,
@@ -21,9 +21,9 @@ from nearkin.tables.extremes import (
     warn_of_far_queries,
     weighted_rows,
 )
-from nearkin.tables.fill_values import unmeasured_columns
-from nearkin.tables.scaling import Scaler, check_scaling
-from nearkin.tables.table import Table, read_table
+from nearkin.preprocessing.fill_values import unmeasured_columns
+from nearkin.preprocessing.scaling import Scaler, check_scaling
+from nearkin.preprocessing.table import Table, read_table
 
 # In a column's scaled units, beyond which a query's value is worth a warning.
 _MAX_CODE_SCORE, _MAX_SCORE = 100.0, 1e5

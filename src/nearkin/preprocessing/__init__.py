@@ -6,11 +6,11 @@ does both. It also takes a `Table`, so cross-validation should read once and pas
 ``table.take(rows)``: that is faster, and every fold sees the same column kinds.
 """
 
-from nearkin.tables.columns import Kind
-from nearkin.tables.encoder import TableEncoder
-from nearkin.tables.encoding import Encoding, fit_encoding
-from nearkin.tables.scaling import SCALINGS, Scaler, check_scaling, fit_scaler
-from nearkin.tables.table import Table, read_table
+from nearkin.preprocessing.columns import Kind
+from nearkin.preprocessing.encoder import TableEncoder
+from nearkin.preprocessing.encoding import Encoding, fit_encoding
+from nearkin.preprocessing.scaling import SCALINGS, Scaler, check_scaling, fit_scaler
+from nearkin.preprocessing.table import Table, read_table
 
 __all__ = [
     "SCALINGS",

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.utils import estimator_checks
 
 from nearkin import NearkinWarning, TableEncoder
-from nearkin.tables import SCALINGS, read_table
+from nearkin.preprocessing import SCALINGS, read_table
 
 
 def mixed_columns(seed, n=400):

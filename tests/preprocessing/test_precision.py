@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from nearkin import NearkinWarning
-from nearkin.tables.precision import warn_of_rounded_integers
+from nearkin.preprocessing.precision import warn_of_rounded_integers
 
 CONTAINERS = {
     "int64": lambda n: np.array([[1, n]]),

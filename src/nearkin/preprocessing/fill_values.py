@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
-from nearkin.tables.columns import Kind
-from nearkin.tables.extremes import Extremes, is_usual_code
-from nearkin.tables.table import Table
+from nearkin._typing import Array, Floats
+from nearkin.preprocessing.columns import Kind
+from nearkin.preprocessing.extremes import Extremes, is_usual_code
+from nearkin.preprocessing.table import Table
 
 # Distances from the range of the other values, in such ranges.
 _MIN_JUMP_TO_CODE, _MIN_JUMP_TO_ANY_VALUE = 10.0, 1e4

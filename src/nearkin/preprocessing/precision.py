@@ -10,7 +10,8 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from nearkin._base import Array, warn
+from nearkin._exceptions import warn
+from nearkin._typing import Array
 
 MAX_EXACT_INTEGER = 2**53
 _CELLS_PER_BLOCK = 1 << 16

@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats, NearkinWarning, Positions, RowWarning, warn
-from nearkin.tables.table import Table, name_place
+from nearkin._exceptions import NearkinWarning, RowWarning, warn
+from nearkin._typing import Array, Floats, Positions
+from nearkin.preprocessing.table import Table, name_place
 
 # The narrowest jumps, in ranges of the other values.
 _MIN_JUMP_TO_NEGATIVE_CODE, _MIN_JUMP_TO_POSITIVE_CODE = 1.0, 3.0

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 
-from nearkin._base import Array, Floats
+from nearkin._typing import Array, Floats
 from nearkin.metrics.norms import Euclidean, Norm
 from nearkin.metrics.panels import PanelMetric
 

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._base import Array, Floats
+from nearkin._jit.simd import where
 from nearkin._jit.threads import spans
-from nearkin._jit.vectors import where
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Metric
-from nearkin.metrics.charts import ChartedMetric
 from nearkin.metrics.minkowski import minkowski
 from nearkin.metrics.norms import UNDERFLOW_MARGIN
 from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
 from nearkin.metrics.points import Points, flat
 from nearkin.metrics.registry import named
+from nearkin.metrics.transformed import ChartedMetric
 
 
 @named("lp")

@@ -6,11 +6,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from nearkin._base import Floats, warn
-from nearkin.tables.categories import Categories
-from nearkin.tables.columns import Kind
-from nearkin.tables.precision import MAX_EXACT_INTEGER
-from nearkin.tables.table import Table, name_text, read_table
+from nearkin._exceptions import warn
+from nearkin._typing import Floats
+from nearkin.preprocessing.categories import Categories
+from nearkin.preprocessing.columns import Kind
+from nearkin.preprocessing.precision import MAX_EXACT_INTEGER
+from nearkin.preprocessing.table import Table, name_text, read_table
 
 _PLURALS = {
     Kind.NUMBER: "numbers",

@@ -9,7 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from nearkin._jit.vectors import INT64, call_lanewise, operation, repeat
+from nearkin._jit.simd import INT64, call_lanewise, operation, repeat
 
 # Results stay normal numbers. Below this range they are 0, and above it that of its end.
 _LOWEST, _HIGHEST = -700.0, 700.0

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import zscore
 from sklearn.preprocessing import minmax_scale, robust_scale
 
-from nearkin.tables import fit_scaler
+from nearkin.preprocessing import fit_scaler
 
 ORACLES = {
     "standard": lambda values: zscore(values, ddof=1, nan_policy="omit"),

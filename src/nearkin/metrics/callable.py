@@ -9,9 +9,9 @@ from numba.extending import is_jitted
 from numba.np.numpy_support import as_dtype
 from scipy import sparse
 
-from nearkin._base import Array, Floats
 from nearkin._jit.compile import users_kernel
 from nearkin._jit.threads import checkpoint
+from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Metric
 from nearkin.metrics.points import SparseRows
 

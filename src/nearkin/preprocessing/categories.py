@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin._base import Positions, warn
-from nearkin.tables.columns import Kind, label_text
-from nearkin.tables.table import Table
+from nearkin._exceptions import warn
+from nearkin._typing import Positions
+from nearkin.preprocessing.columns import Kind, label_text
+from nearkin.preprocessing.table import Table
 
 MAX_CATEGORIES = 100
 NO_SLOT = -1
