@@ -19,7 +19,7 @@ from nearkin import (
 )
 from nearkin.metrics import mahalanobis
 from nearkin.metrics.cosine import CosineMetric
-from nearkin.search import inverted
+from nearkin.search.indexes import inverted
 from tests.naive_search import assert_nearest
 
 RANDOM = np.random.default_rng(0)

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from nearkin import KNeighborsClassifier, NearestNeighbors, pairwise_distances
-from nearkin.search import geodesic, radius
+from nearkin.search import radius
+from nearkin.search.indexes import geodesic
 from tests.naive_distances import ORACLES
 
 GRID = np.indices((8, 8)).reshape(2, -1).T.astype(float)

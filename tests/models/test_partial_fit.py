@@ -12,7 +12,8 @@ from sklearn.base import clone
 
 import nearkin
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from nearkin.search import layers, stock
+from nearkin.search import index_store
+from nearkin.search.indexes import segmented
 from tests import naive_search as naive
 
 CUTS = [0, 900, 1050, 1080, 1081, 1083, 1100]
@@ -20,7 +21,7 @@ CUTS = [0, 900, 1050, 1080, 1081, 1083, 1100]
 
 @pytest.fixture(autouse=True)
 def _many_layers(monkeypatch):
-    monkeypatch.setattr(layers, "_FEWEST_ROWS_KEPT_APART", 1)
+    monkeypatch.setattr(segmented, "_FEWEST_ROWS_KEPT_APART", 1)
 
 
 def grown(model, *tables, cuts=CUTS, **more):
@@ -104,9 +105,11 @@ def test_several_outputs_and_weights_that_come_late():
 
 
 def test_each_row_is_indexed_only_a_few_times(monkeypatch):
-    indexed, build = [], stock.build_index
+    indexed, build = [], index_store.build_index
     monkeypatch.setattr(
-        stock, "build_index", lambda rows, *more: indexed.append(len(rows)) or build(rows, *more)
+        index_store,
+        "build_index",
+        lambda rows, *more: indexed.append(len(rows)) or build(rows, *more),
     )
     rows = np.random.default_rng(0).random((24_000, 3))
     model = grown(NearestNeighbors(), rows, cuts=[0, *range(20_000, 24_001, 10)])

@@ -14,8 +14,9 @@ from scipy import sparse
 from nearkin import NearkinWarning
 from nearkin._jit import cpu_dispatch
 from nearkin.metrics import make_metric
-from nearkin.search import Searcher, cells, scan
-from nearkin.search.screens import euclidean, grid
+from nearkin.search import Searcher
+from nearkin.search.indexes.scan import index, pca_blocks
+from nearkin.search.indexes.scan.quantizers import euclidean
 from tests import naive_search as naive
 from tests.search.edge_tables import edge_places, edge_table
 
@@ -167,12 +168,12 @@ def test_rows_added_in_layers_and_rows_on_disk(case, dtype, tmp_path):
 
 @every_dtype
 def test_the_boxes_of_the_euclidean_scan(dtype, monkeypatch):
-    monkeypatch.setattr(scan, "_FEWEST_CODES_FOR_BOXES", 0)
+    monkeypatch.setattr(index, "_FEWEST_CODES_FOR_BOXES", 0)
     monkeypatch.setattr(
-        scan,
+        index,
         "cells_for",
-        lambda rows, centre, unit, threads: cells.Cells(
-            rows, cells.Frame(rows[:200].astype(np.float64), centre, unit), threads
+        lambda rows, centre, unit, threads: pca_blocks.Cells(
+            rows, pca_blocks.Frame(rows[:200].astype(np.float64), centre, unit), threads
         ),
     )
     for random in generators():
@@ -183,7 +184,7 @@ def test_the_boxes_of_the_euclidean_scan(dtype, monkeypatch):
 
 @pytest.mark.parametrize("p", [1, 2, np.inf])
 def test_a_scan_that_starts_from_a_guess(p, monkeypatch):
-    monkeypatch.setattr(scan, "cells_for", lambda *_: None)
+    monkeypatch.setattr(index, "cells_for", lambda *_: None)
     for random in generators():
         metric, rows, queries, matrix = minkowski_case(
             p, random, np.float64, lambda random, dtype: edge_table(random, 4200, 5, dtype)

@@ -16,7 +16,7 @@ from nearkin.distributed.reading import Reader
 from nearkin.distributed.shards import Shard, merge, without_own_rows
 from nearkin.models.neighbourhoods import BATCH_SIZE
 from nearkin.preprocessing.extremes import already_checked
-from nearkin.search.copies import copies_are_common
+from nearkin.search.duplicates import copies_are_common
 
 _LISTS_A_MERGE = 8
 # A task costs Dask a millisecond or two. These make it last some hundred, and seldom seconds.

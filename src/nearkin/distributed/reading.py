@@ -11,7 +11,7 @@ from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points
 from nearkin.models.inputs import read_queries, read_rows
 from nearkin.preprocessing import TableEncoder
-from nearkin.search.checks import checked_points
+from nearkin.search.validation import checked_points
 from nearkin.tuning.inputs import placed_in_table
 
 

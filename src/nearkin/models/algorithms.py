@@ -6,7 +6,7 @@ from typing import Any
 from nearkin._exceptions import warn
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.search.hnsw import Approximation
+from nearkin.search.indexes.hnsw import Approximation
 
 # Every index gives the same answers, so these names get the fastest that fits them.
 _SERVED_BY = {"ball_tree": "auto", "brute": "flat"}

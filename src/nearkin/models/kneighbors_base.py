@@ -14,7 +14,7 @@ from nearkin.models.base import NeighborsBase
 from nearkin.models.borrowing import are_same_distance
 from nearkin.models.inputs import read_queries
 from nearkin.search import Searcher
-from nearkin.search.hnsw import Approximation
+from nearkin.search.indexes.hnsw import Approximation
 from nearkin.search.planner import Algorithm
 
 

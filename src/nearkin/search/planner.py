@@ -18,18 +18,18 @@ from nearkin.metrics import Input, Metric
 from nearkin.metrics.norms import Euclidean, Minkowski, Norm, is_multiplied_out
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.transformed import ChartedMetric
-from nearkin.search.brute import Brute, SparseBrute
-from nearkin.search.cells import FEWEST_ROWS_FOR_CELLS
-from nearkin.search.charted import Charted
 from nearkin.search.collector import nearest_collector
-from nearkin.search.hnsw import Approximation, build_hnsw
-from nearkin.search.index import Index
-from nearkin.search.inverted import Inverted
-from nearkin.search.kd_build import LEAF_ROWS
-from nearkin.search.kd_tree import KdTree
+from nearkin.search.indexes.base import Index
+from nearkin.search.indexes.brute import Brute, SparseBrute
+from nearkin.search.indexes.hnsw import Approximation, build_hnsw
+from nearkin.search.indexes.inverted import Inverted
+from nearkin.search.indexes.kd_build import LEAF_ROWS
+from nearkin.search.indexes.kd_tree import KdTree
+from nearkin.search.indexes.precomputed import Precomputed
+from nearkin.search.indexes.scan.index import MOST_COLUMNS, Scan
+from nearkin.search.indexes.scan.pca_blocks import FEWEST_ROWS_FOR_CELLS
+from nearkin.search.indexes.transformed import Charted
 from nearkin.search.mapped import Fetched, Rows
-from nearkin.search.precomputed import Precomputed
-from nearkin.search.scan import MOST_COLUMNS, Scan
 
 # "flat" reads every row as fast as it can: behind a screen, if the table is large enough to gain.
 ALGORITHMS = ("auto", "kd_tree", "scan", "flat", "brute")

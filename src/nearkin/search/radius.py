@@ -9,7 +9,7 @@ from nearkin._jit.threads import run, spans
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.search.collector import Collector, radius_collector, sorted_hits
-from nearkin.search.index import Index
+from nearkin.search.indexes.base import Index
 from nearkin.search.ragged import Ragged, offsets_of
 
 _HITS_A_TASK = 1 << 19

@@ -9,14 +9,14 @@ from nearkin._jit.threads import checkpoint, run, spans, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
-from nearkin.search.checks import checked_points
 from nearkin.search.collector import nearest_collector, sorted_nearest
-from nearkin.search.hnsw import Approximation
-from nearkin.search.index import PAIRS_A_TILE, TIE_TOLERANCE, Index
+from nearkin.search.index_store import Stock
+from nearkin.search.indexes.base import PAIRS_A_TILE, TIE_TOLERANCE, Index
+from nearkin.search.indexes.hnsw import Approximation
 from nearkin.search.planner import ALGORITHMS, Algorithm
 from nearkin.search.radius import hits_within
 from nearkin.search.ragged import Ragged, join
-from nearkin.search.stock import Stock
+from nearkin.search.validation import checked_points
 
 # These bound what a thread holds beside the answer.
 _PLACES_A_TASK = 1 << 17

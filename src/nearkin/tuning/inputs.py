@@ -18,7 +18,7 @@ from nearkin.models.pairwise import Distance
 from nearkin.preprocessing import Table, TableEncoder, check_scaling, read_table
 from nearkin.preprocessing.extremes import already_checked
 from nearkin.preprocessing.table import name_place
-from nearkin.search.checks import checked_points
+from nearkin.search.validation import checked_points
 from nearkin.tuning.folds import Fold
 
 Data = Table | Points

@@ -31,7 +31,7 @@ from nearkin.models.local.terms import Terms
 from nearkin.models.local.window import KERNEL_NAMES, Kernel
 from nearkin.preprocessing import SCALINGS
 from nearkin.search import Searcher
-from nearkin.search.checks import checked_points
+from nearkin.search.validation import checked_points
 
 
 class _Question(NamedTuple):

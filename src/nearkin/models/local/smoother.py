@@ -15,7 +15,7 @@ from nearkin.models.local.fits import Fits, fit_tile
 from nearkin.models.local.terms import Terms
 from nearkin.models.local.window import Window
 from nearkin.search import TIE_TOLERANCE, Searcher
-from nearkin.search.copies import Copies, copies_are_common
+from nearkin.search.duplicates import Copies, copies_are_common
 
 # The searcher sorts, so it is the faster way only to a few rows among many.
 _MOST_SORTED, _LEAST_ROWS_FOR_EACH_SORTED = 256, 32

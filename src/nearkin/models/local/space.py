@@ -10,7 +10,7 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.preprocessing import Scaler, check_scaling, fit_scaler
-from nearkin.search.checks import checked_points
+from nearkin.search.validation import checked_points
 
 
 @dataclass(frozen=True, eq=False)

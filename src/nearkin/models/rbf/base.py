@@ -29,7 +29,7 @@ from nearkin.models.rbf.network import Centres, Trend
 from nearkin.models.rbf.problem import Sample
 from nearkin.models.rbf.training import Fit, Units, train
 from nearkin.search import Searcher
-from nearkin.search.checks import checked_points
+from nearkin.search.validation import checked_points
 
 _ROWS_TO_OBSERVE = 200
 _DENSE_MATRICES, _SUBSET_MATRICES = 3, 7  # of centres x centres, at the peak

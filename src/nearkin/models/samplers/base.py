@@ -16,7 +16,7 @@ from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.inputs import METRIC_CONSTRAINTS, read_rows, tag_inputs
 from nearkin.models.targets import check_targets, class_voters
-from nearkin.search.checks import checked_points
+from nearkin.search.validation import checked_points
 
 
 class Sampler(Estimator):

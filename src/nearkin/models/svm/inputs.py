@@ -12,7 +12,7 @@ from nearkin.models import targets
 from nearkin.models.far_values import largest_columns
 from nearkin.models.inputs import read_queries, read_rows
 from nearkin.preprocessing.extremes import find_extremes
-from nearkin.search.checks import checked_points
+from nearkin.search.validation import checked_points
 
 # Rows are read as for this distance: finite numbers, dense or sparse.
 NUMBERS = make_metric("euclidean", 2, None)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin.search import Searcher
-from nearkin.search.hnsw import Approximation, Links, Setting
+from nearkin.search.indexes.hnsw import Approximation, Links, Setting
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State
 

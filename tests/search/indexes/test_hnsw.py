@@ -21,8 +21,8 @@ from nearkin import (
     RadiusNeighborsRegressor,
 )
 from nearkin.metrics.norms import Euclidean
-from nearkin.search.hnsw import Approximation, build_hnsw, graph
-from nearkin.search.hnsw.graph import Graph
+from nearkin.search.indexes.hnsw import Approximation, build_hnsw, faiss_graph
+from nearkin.search.indexes.hnsw.faiss_graph import Graph
 from tests.storage.cases import FIXTURES
 from tests.storage.tampering import change
 
@@ -151,7 +151,7 @@ def test_faiss_runs_on_one_thread_on_macos(platform, threads, monkeypatch):
 
     watch("add")
     watch("search")
-    monkeypatch.setattr(graph, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(faiss_graph, "sys", SimpleNamespace(platform=platform))
     index = build_hnsw(ROWS[:2000, :8].copy(), Euclidean(), Approximation(5, 0.9), threads=3)
     assert index.setting.recall >= 0.9
     assert seen == {("add", threads), ("search", 1)}

@@ -22,7 +22,7 @@ from nearkin._jit.simd import GATHERED_ROWS, bit_count, load, not_above, store
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Norm, measure_listed
 from nearkin.search.collector import Collector, offer
-from nearkin.search.screens.base import FLOAT32_SLACK, rounded_up
+from nearkin.search.indexes.scan.quantizers.base import FLOAT32_SLACK, rounded_up
 
 _LARGEST_K_IN_ORDER = 128
 _LANES = 16

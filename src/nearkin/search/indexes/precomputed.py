@@ -9,7 +9,7 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.collector import Collector, offer_pairs, offer_tile
-from nearkin.search.index import WalkedIndex
+from nearkin.search.indexes.base import WalkedIndex
 
 
 class Precomputed(WalkedIndex):

@@ -42,8 +42,7 @@ from nearkin._jit.simd import (
     zeros,
 )
 from nearkin._typing import Array, Floats
-from nearkin.search.mapped import Rows
-from nearkin.search.screens.base import (
+from nearkin.search.indexes.scan.quantizers.base import (
     FLOAT32_SLACK,
     Packed,
     Screen,
@@ -52,6 +51,7 @@ from nearkin.search.screens.base import (
     room_for_rows,
     rounded_up,
 )
+from nearkin.search.mapped import Rows
 
 SCALE, ERROR, SQUARED_NORM, ROW_TERM, _N_FACTS = range(5)
 

@@ -25,10 +25,10 @@ from nearkin._jit.int8_tiles import TILE_ROWS
 from nearkin._jit.simd import lane, load, lowest_bit, multiply_add, not_above, zeros
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Euclidean, fill_distances
-from nearkin.search.frame import DIRECTIONS, Frame
-from nearkin.search.kd_build import build_tree, order_by_home
+from nearkin.search.indexes.kd_build import build_tree, order_by_home
+from nearkin.search.indexes.scan.projection import DIRECTIONS, Frame
+from nearkin.search.indexes.scan.quantizers.base import FLOAT32_SLACK, rounded_up
 from nearkin.search.sampling import sample_of
-from nearkin.search.screens.base import FLOAT32_SLACK, rounded_up
 
 QUERIES_A_TEST = 32
 

@@ -15,10 +15,10 @@ from nearkin._jit.simd import GATHERED_ROWS
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Norm, measure_listed
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
-from nearkin.search.hnsw.graph import Graph, Links
-from nearkin.search.index import Index
+from nearkin.search.indexes.base import Index
+from nearkin.search.indexes.hnsw.faiss_graph import Graph, Links
+from nearkin.search.indexes.scan.index import Scan
 from nearkin.search.mapped import Fetched, Rows, unwritable
-from nearkin.search.scan import Scan
 
 ROWS_A_PLACE = 20  # with fewer, a graph search would read most of the table
 _VALUES_A_TASK = 1 << 22

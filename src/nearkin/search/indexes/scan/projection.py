@@ -8,7 +8,7 @@ from nearkin._jit.compile import inlined, kernel, read_only
 from nearkin._jit.simd import lane, load, multiply_add, store, zeros
 from nearkin._jit.threads import run, spans
 from nearkin._typing import Array, Floats
-from nearkin.search.screens.base import VALUES_A_TASK
+from nearkin.search.indexes.scan.quantizers.base import VALUES_A_TASK
 
 DIRECTIONS = 16
 

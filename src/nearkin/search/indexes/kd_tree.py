@@ -30,8 +30,8 @@ from nearkin.metrics.norms import (
 )
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.collector import Collector, offer
-from nearkin.search.index import Index
-from nearkin.search.kd_build import DEEPEST, LEAF_ROWS, Tree, build_tree, order_by_home
+from nearkin.search.indexes.base import Index
+from nearkin.search.indexes.kd_build import DEEPEST, LEAF_ROWS, Tree, build_tree, order_by_home
 
 _VALUES_BETWEEN_CHECKPOINTS = 1 << 24
 _FEWEST_QUERIES_TO_SORT = 1024

@@ -13,7 +13,7 @@ from nearkin._jit import cpu_dispatch, int8_tiles
 from nearkin._jit.compile import read_only
 from nearkin.metrics.norms import norm_of_order
 from nearkin.search.collector import nearest_collector, sorted_nearest
-from nearkin.search.scan import Scan
+from nearkin.search.indexes.scan.index import Scan
 from tests import emulated_vnni
 from tests import naive_search as naive
 

@@ -13,7 +13,7 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
 from nearkin.search.collector import Collector
-from nearkin.search.index import Index
+from nearkin.search.indexes.base import Index
 from nearkin.search.ragged import offsets_of
 
 SHRINKING = 4

@@ -7,8 +7,10 @@ from numpy.testing import assert_equal
 from nearkin._jit.compile import read_only
 from nearkin.metrics import make_metric
 from nearkin.metrics.norms import Euclidean
-from nearkin.search import Searcher, cells, scan
+from nearkin.search import Searcher
 from nearkin.search.collector import nearest_collector
+from nearkin.search.indexes.scan import index as scan
+from nearkin.search.indexes.scan import pca_blocks
 from tests import naive_search as naive
 
 EUCLIDEAN = make_metric("euclidean")
@@ -16,8 +18,8 @@ EUCLIDEAN = make_metric("euclidean")
 
 @pytest.fixture
 def _always_cells(monkeypatch):
-    monkeypatch.setattr(cells, "FEWEST_ROWS_FOR_CELLS", 8)
-    monkeypatch.setattr(cells, "_MOST_IN_REACH", 1)
+    monkeypatch.setattr(pca_blocks, "FEWEST_ROWS_FOR_CELLS", 8)
+    monkeypatch.setattr(pca_blocks, "_MOST_IN_REACH", 1)
     monkeypatch.setattr(scan, "_FEWEST_CODES_FOR_BOXES", 1500 * 20)
 
 

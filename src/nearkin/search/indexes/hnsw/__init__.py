@@ -5,8 +5,8 @@
 ``trial``  finds how broadly the graph must be searched for a recall
 """
 
-from nearkin.search.hnsw.graph import Links
-from nearkin.search.hnsw.index import Approximation, Hnsw, Setting
-from nearkin.search.hnsw.trial import build_hnsw
+from nearkin.search.indexes.hnsw.faiss_graph import Links
+from nearkin.search.indexes.hnsw.index import Approximation, Hnsw, Setting
+from nearkin.search.indexes.hnsw.tune_ef import build_hnsw
 
 __all__ = ["Approximation", "Hnsw", "Links", "Setting", "build_hnsw"]

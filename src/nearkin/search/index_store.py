@@ -13,14 +13,14 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows, dense
-from nearkin.search.checks import MOST_ROWS, check_in_place, checked_points, rows_in_place
-from nearkin.search.copies import Copies, copies_are_common
-from nearkin.search.geodesic import Geodesic
-from nearkin.search.hnsw import Approximation
-from nearkin.search.index import Index
-from nearkin.search.layers import SHRINKING, Layer, Layers
+from nearkin.search.duplicates import Copies, copies_are_common
+from nearkin.search.indexes.base import Index
+from nearkin.search.indexes.geodesic import Geodesic
+from nearkin.search.indexes.hnsw import Approximation
+from nearkin.search.indexes.segmented import SHRINKING, Layer, Layers
 from nearkin.search.mapped import Rows, Unread, is_on_disk, mapping_of, some_of
 from nearkin.search.planner import ALGORITHMS, Algorithm, algorithm_on_disk, build_index
+from nearkin.search.validation import MOST_ROWS, check_in_place, checked_points, rows_in_place
 
 
 class Stock:

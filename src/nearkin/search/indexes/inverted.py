@@ -21,7 +21,7 @@ from nearkin.metrics import Metric, sparse_overlap
 from nearkin.metrics.norms import Norm, combine, finish, is_safe, term
 from nearkin.metrics.points import Compressed, Points, SparseRows
 from nearkin.search.collector import Collector, offer
-from nearkin.search.index import WalkedIndex
+from nearkin.search.indexes.base import WalkedIndex
 
 _LANES = 32
 _STEPS_BETWEEN_CHECKPOINTS = 1 << 25

@@ -22,7 +22,7 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Compressed, Points, SparseRows
 from nearkin.search.collector import Collector, offer, sift_down
-from nearkin.search.index import TIE_TOLERANCE, WalkedIndex
+from nearkin.search.indexes.base import TIE_TOLERANCE, WalkedIndex
 from nearkin.search.ragged import Ragged, offsets_of
 
 if TYPE_CHECKING:

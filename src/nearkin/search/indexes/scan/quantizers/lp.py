@@ -48,9 +48,7 @@ from nearkin.metrics.norms import (
     rescaled_distance,
     term,
 )
-from nearkin.search.mapped import Rows
-from nearkin.search.sampling import sample_of
-from nearkin.search.screens.base import (
+from nearkin.search.indexes.scan.quantizers.base import (
     FLOAT32_SLACK,
     Packed,
     Screen,
@@ -59,6 +57,8 @@ from nearkin.search.screens.base import (
     room_for_rows,
     rounded_up,
 )
+from nearkin.search.mapped import Rows
+from nearkin.search.sampling import sample_of
 
 ERROR, EXCESS, _N_FACTS = range(3)
 

@@ -18,25 +18,9 @@ from nearkin._jit.threads import checkpoint, spans
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import ROUNDING_MARGIN, Euclidean, Norm
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.search.cells import NO_BOXES, Boxes, cells_for, list_reaching, set_limit
 from nearkin.search.collector import Collector
-from nearkin.search.guessing import sample_for, scan_from_guess
-from nearkin.search.index import Index
-from nearkin.search.mapped import Fetched, Rows, is_on_disk, some_of, unwritable
-from nearkin.search.sampling import centre_and_unit
-from nearkin.search.screens.base import (
-    GATE_SIZE,
-    Codes,
-    Packed,
-    Screen,
-    distance_range,
-    fill_tile,
-    passing_rows,
-    set_gate,
-)
-from nearkin.search.screens.euclidean import EuclideanScreen
-from nearkin.search.screens.grid import GridScreen
-from nearkin.search.waiting import (
+from nearkin.search.indexes.base import Index
+from nearkin.search.indexes.scan.candidates import (
     Due,
     Waiting,
     add,
@@ -46,6 +30,28 @@ from nearkin.search.waiting import (
     settle,
     thin,
 )
+from nearkin.search.indexes.scan.kth_estimate import sample_for, scan_from_guess
+from nearkin.search.indexes.scan.pca_blocks import (
+    NO_BOXES,
+    Boxes,
+    cells_for,
+    list_reaching,
+    set_limit,
+)
+from nearkin.search.indexes.scan.quantizers.base import (
+    GATE_SIZE,
+    Codes,
+    Packed,
+    Screen,
+    distance_range,
+    fill_tile,
+    passing_rows,
+    set_gate,
+)
+from nearkin.search.indexes.scan.quantizers.euclidean import EuclideanScreen
+from nearkin.search.indexes.scan.quantizers.lp import GridScreen
+from nearkin.search.mapped import Fetched, Rows, is_on_disk, some_of, unwritable
+from nearkin.search.sampling import centre_and_unit
 
 MOST_COLUMNS = 1 << 22  # the screens sum codes in int32
 _CODES_BETWEEN_CHECKPOINTS = 1 << 30

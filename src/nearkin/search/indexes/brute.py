@@ -12,7 +12,7 @@ from nearkin.metrics import Metric
 from nearkin.metrics.callable import PythonFunction
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.search.collector import Collector, offer_tile
-from nearkin.search.index import PAIRS_A_TILE, Index
+from nearkin.search.indexes.base import PAIRS_A_TILE, Index
 from nearkin.search.mapped import Rows, unwritable
 
 _VALUES_A_BLOCK = 1 << 20

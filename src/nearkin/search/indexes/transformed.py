@@ -35,7 +35,7 @@ from nearkin.metrics.norms import ROUNDING_MARGIN, UNDERFLOW_MARGIN
 from nearkin.metrics.points import Points, dense
 from nearkin.metrics.transformed import ChartedMetric
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
-from nearkin.search.index import Index
+from nearkin.search.indexes.base import Index
 from nearkin.search.mapped import Fetched, Rows, is_on_disk, unwritable
 from nearkin.search.radius import hits_within
 from nearkin.search.sampling import centre_and_unit, sample_of

@@ -14,11 +14,11 @@ from nearkin._jit.threads import run, spans
 from nearkin._typing import Array, Floats
 from nearkin.metrics.norms import Norm
 from nearkin.search.collector import nearest_collector, sorted_nearest
-from nearkin.search.hnsw.graph import Graph, import_faiss
-from nearkin.search.hnsw.index import ROWS_A_PLACE, Approximation, Hnsw, Setting
-from nearkin.search.index import Index
+from nearkin.search.indexes.base import Index
+from nearkin.search.indexes.hnsw.faiss_graph import Graph, import_faiss
+from nearkin.search.indexes.hnsw.index import ROWS_A_PLACE, Approximation, Hnsw, Setting
+from nearkin.search.indexes.scan.index import Scan
 from nearkin.search.mapped import Rows, some_of
-from nearkin.search.scan import Scan
 
 FEWEST_ROWS = 2000
 _TRIAL_QUERIES = 2000

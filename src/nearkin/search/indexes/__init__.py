@@ -1,0 +1,1 @@
+"""The indexes. `base` has their interface, and `nearkin.search.planner` picks one."""
