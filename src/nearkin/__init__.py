@@ -11,22 +11,26 @@ if TYPE_CHECKING:
     from nearkin import distributed as distributed
     from nearkin import plot as plot
     from nearkin._exceptions import NearkinWarning as NearkinWarning
-    from nearkin.models.graphs import kneighbors_graph as kneighbors_graph
-    from nearkin.models.graphs import radius_neighbors_graph as radius_neighbors_graph
-    from nearkin.models.knn_classifier import KNeighborsClassifier as KNeighborsClassifier
-    from nearkin.models.knn_regressor import KNeighborsRegressor as KNeighborsRegressor
     from nearkin.models.local.regressor import LocalRegressor as LocalRegressor
-    from nearkin.models.nearest_neighbors import NearestNeighbors as NearestNeighbors
-    from nearkin.models.pairwise import pairwise_distances as pairwise_distances
-    from nearkin.models.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
-    from nearkin.models.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.models.neighbors.classification import KNeighborsClassifier as KNeighborsClassifier
+    from nearkin.models.neighbors.graph import kneighbors_graph as kneighbors_graph
+    from nearkin.models.neighbors.graph import radius_neighbors_graph as radius_neighbors_graph
+    from nearkin.models.neighbors.pairwise import pairwise_distances as pairwise_distances
+    from nearkin.models.neighbors.radius import (
+        RadiusNeighborsClassifier as RadiusNeighborsClassifier,
+    )
+    from nearkin.models.neighbors.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.models.neighbors.regression import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin.models.neighbors.transformers import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin.models.neighbors.transformers import (
+        RadiusNeighborsTransformer as RadiusNeighborsTransformer,
+    )
+    from nearkin.models.neighbors.unsupervised import NearestNeighbors as NearestNeighbors
     from nearkin.models.rbf.classifier import RBFNetworkClassifier as RBFNetworkClassifier
     from nearkin.models.rbf.regressor import RBFNetworkRegressor as RBFNetworkRegressor
     from nearkin.models.samplers.estimators import CondensedNeighbors as CondensedNeighbors
     from nearkin.models.samplers.estimators import EditedNeighbors as EditedNeighbors
     from nearkin.models.svm.classifier import SVC as SVC
-    from nearkin.models.transformers import KNeighborsTransformer as KNeighborsTransformer
-    from nearkin.models.transformers import RadiusNeighborsTransformer as RadiusNeighborsTransformer
     from nearkin.preprocessing import TableEncoder as TableEncoder
     from nearkin.storage import load as load
     from nearkin.storage import save as save
@@ -46,27 +50,27 @@ _HOMES = {
     "CondensedNeighbors": "models.samplers.estimators",
     "EditedNeighbors": "models.samplers.estimators",
     "FeatureWeighter": "tuning.weighting.weighter",
-    "KNeighborsClassifier": "models.knn_classifier",
+    "KNeighborsClassifier": "models.neighbors.classification",
     "KNeighborsClassifierCV": "tuning.knn_cv",
-    "KNeighborsRegressor": "models.knn_regressor",
+    "KNeighborsRegressor": "models.neighbors.regression",
     "KNeighborsRegressorCV": "tuning.knn_cv",
-    "KNeighborsTransformer": "models.transformers",
+    "KNeighborsTransformer": "models.neighbors.transformers",
     "LocalRegressor": "models.local.regressor",
-    "NearestNeighbors": "models.nearest_neighbors",
+    "NearestNeighbors": "models.neighbors.unsupervised",
     "NearkinWarning": "_exceptions",
     "RBFNetworkClassifier": "models.rbf.classifier",
     "RBFNetworkRegressor": "models.rbf.regressor",
-    "RadiusNeighborsClassifier": "models.radius",
-    "RadiusNeighborsRegressor": "models.radius",
-    "RadiusNeighborsTransformer": "models.transformers",
+    "RadiusNeighborsClassifier": "models.neighbors.radius",
+    "RadiusNeighborsRegressor": "models.neighbors.radius",
+    "RadiusNeighborsTransformer": "models.neighbors.transformers",
     "SVC": "models.svm.classifier",
     "TableEncoder": "preprocessing",
     "bayes_error_bounds": "tuning.bounds",
     "estimate_error": "tuning.estimate",
-    "kneighbors_graph": "models.graphs",
+    "kneighbors_graph": "models.neighbors.graph",
     "load": "storage",
-    "pairwise_distances": "models.pairwise",
-    "radius_neighbors_graph": "models.graphs",
+    "pairwise_distances": "models.neighbors.pairwise",
+    "radius_neighbors_graph": "models.neighbors.graph",
     "save": "storage",
 }
 

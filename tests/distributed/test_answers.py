@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 import nearkin
 from nearkin import NearkinWarning, distributed
-from nearkin.models.weights import WEIGHTINGS
+from nearkin.models.neighbors.voting.weights import WEIGHTINGS
 from tests.distributed.tables import assert_same, rows_of_kind, sharded
 
 pytestmark = pytest.mark.usefixtures("client")

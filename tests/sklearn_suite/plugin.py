@@ -6,8 +6,8 @@ from importlib import import_module
 import pytest
 
 import nearkin
-from nearkin.models.base import NeighborsBase
-from nearkin.models.queries import KNeighborsMixin
+from nearkin.models.neighbors.base import NeighborsBase
+from nearkin.models.neighbors.queries import KNeighborsMixin
 from tests.sklearn_suite.verdict import Case, judge
 
 _cases = []

@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from nearkin import SVC, load, save
-from nearkin.models.svm.training import Trainer
+from nearkin.models.svm.one_vs_one import Trainer
 from nearkin.storage import ModelFileError, UnsavableModelError
 from tests.models.svm.problems import KERNELS, blobs, dense, mostly_zeros
 from tests.storage.cases import FIXTURES

@@ -18,7 +18,7 @@ from nearkin import (
     NearkinWarning,
     TableEncoder,
 )
-from nearkin.models import neighbourhoods
+from nearkin.models.neighbors.voting import neighborhoods
 from nearkin.search import Searcher
 from nearkin.tuning import path
 from tests import naive_knn
@@ -85,7 +85,7 @@ def test_results_are_those_of_a_grid_search_on_scikit_learns_own_models(tuned, m
 @pytest.mark.parametrize("ties", ["first", "share"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_weighting_and_k_on_data_with_ties(kind, ties, monkeypatch):
-    monkeypatch.setattr(neighbourhoods, "PIECE_SIZE", 100)
+    monkeypatch.setattr(neighborhoods, "PIECE_SIZE", 100)
     rows = sample(kind, 1)[0]
     grid = {
         "n_neighbors": [1, 2, 3, 11, "all"],

@@ -14,7 +14,7 @@ from nearkin.cli.rewording import in_flags, placed
 from nearkin.cli.searching import LINES_A_BATCH, check_k, lines_of, one_distance
 from nearkin.files.messages import counted
 from nearkin.files.table import Table
-from nearkin.models.nearest_neighbors import NearestNeighbors
+from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.preprocessing import TableEncoder
 
 _VALUES_A_BATCH = 1 << 23

@@ -23,7 +23,7 @@ from nearkin.cli.measuring import LEVEL, HeldOutError, as_one_fold, error_of, me
 from nearkin.cli.recipe import Recipe
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.training import Training
-from nearkin.models.explaining import Origin
+from nearkin.models.explain import Origin
 from nearkin.preprocessing import TableEncoder
 from nearkin.preprocessing.extremes import ExtremeValueWarning
 from nearkin.tuning import progress

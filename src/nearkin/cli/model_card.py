@@ -11,7 +11,7 @@ from nearkin.cli.error_summary import error_facts
 from nearkin.cli.model_summary import describe_model, model_facts
 from nearkin.cli.terminal import Summary, facts
 from nearkin.files.messages import counted, some
-from nearkin.models.base import NeighborsBase
+from nearkin.models.neighbors.base import NeighborsBase
 from nearkin.storage.forms.folder import FolderModel
 
 _MOST_NAMES_SHOWN = 30

@@ -21,7 +21,7 @@ from nearkin.files.messages import counted
 from nearkin.files.table import Table
 from nearkin.files.values import Spelling, read_values
 from nearkin.metrics import Metric, make_metrics
-from nearkin.models.nearest_neighbors import NearestNeighbors
+from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.preprocessing import TableEncoder
 from nearkin.tuning import inputs
 

@@ -21,7 +21,7 @@ from nearkin.distributed.reading import Reader
 from nearkin.distributed.shards import Batch, Shard
 from nearkin.distributed.sources import joint_graph
 from nearkin.metrics.points import Points
-from nearkin.models.voting import unanswered_warning
+from nearkin.models.neighbors.voting.knn import unanswered_warning
 from nearkin.preprocessing.extremes import already_checked, in_fold
 
 _PARTS_OF_AN_UNKNOWN_BLOCK = 4

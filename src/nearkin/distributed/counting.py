@@ -17,12 +17,12 @@ from nearkin.distributed.graph import Graph
 from nearkin.distributed.index import ShardedIndex
 from nearkin.distributed.shards import Batch, Nearest, Shard, Tied
 from nearkin.metrics.points import Points
-from nearkin.models import voting
-from nearkin.models.neighbourhoods import Neighbourhoods
-from nearkin.models.tally import Rule
-from nearkin.models.voters import Voters
-from nearkin.models.voting import Answers, Question
-from nearkin.models.weights import is_kernel
+from nearkin.models.neighbors.voting import knn
+from nearkin.models.neighbors.voting.accumulate import Rule
+from nearkin.models.neighbors.voting.knn import Answers, Question
+from nearkin.models.neighbors.voting.neighborhoods import Neighbourhoods
+from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.weights import is_kernel
 from nearkin.search import TIE_TOLERANCE, Ragged
 from nearkin.search.ragged import offsets_of
 
@@ -100,7 +100,7 @@ class _Counter:
         all_voters = self.electorate.voters(marks[firsts], group_of)
 
         answers, is_unanswered = self._blank(batch, all_voters), np.zeros(size, bool)
-        for piece in (each for part in lists for each in voting.pieces_to_count(part, all_voters)):
+        for piece in (each for part in lists for each in knn.pieces_to_count(part, all_voters)):
             at = np.searchsorted(queries, piece.queries)
             for answer, counted in zip(answers, self._count(piece, all_voters), strict=True):
                 answer.predictions[:, at] = counted.predictions
@@ -146,13 +146,13 @@ class _Counter:
             for weighting in range(len(self.question.weightings))
         ]
 
-    def _count(self, found: Neighbourhoods, all_voters: list[Voters]) -> Iterator[voting.Counted]:
+    def _count(self, found: Neighbourhoods, all_voters: list[Voters]) -> Iterator[knn.Counted]:
         ks, weightings, shares_ties, wants_shares = self.question
         steps, rule = np.array(ks, np.int64), Rule(shares_ties, shares_ties)
         for voters in all_voters:
             ballots, has_vote = voters.ballots(found)
             for weighting in weightings:
-                runs = voting.weigh(weighting, found, has_vote, steps, rule)
-                counted = voting.count_ballots(voters, ballots, runs, steps, rule, wants_shares)
-                voting.answer_from_all_rows(voters, found, counted)
+                runs = knn.weigh(weighting, found, has_vote, steps, rule)
+                counted = knn.count_ballots(voters, ballots, runs, steps, rule, wants_shares)
+                knn.answer_from_all_rows(voters, found, counted)
                 yield counted

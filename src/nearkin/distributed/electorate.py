@@ -13,10 +13,10 @@ import numpy as np
 from nearkin._typing import Array, Floats, Positions
 from nearkin.distributed.blocks import Blocks, Origin, length_of, rows_named
 from nearkin.distributed.cluster import in_order, submit
-from nearkin.models import targets
-from nearkin.models.blocs import Sums, row_blocks
-from nearkin.models.targets import ClassWeight
-from nearkin.models.voters import Voters
+from nearkin.models.common import validation_y
+from nearkin.models.common.validation_y import ClassWeight
+from nearkin.models.neighbors.voting.grouped import Sums, row_blocks
+from nearkin.models.neighbors.voting.targets import Voters
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ def enrol(
 ) -> tuple[Electorate, Blocks]:
     """Check the targets and weights where they lie, and return each block's marks."""
     if y is None:
-        targets.check_targets(y, rows.n_rows)
+        validation_y.check_targets(y, rows.n_rows)
     if not hasattr(y, "shape") and not isinstance(y, Blocks):
-        y = targets.check_targets(y, rows.n_rows)
+        y = validation_y.check_targets(y, rows.n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.broadcast_to(np.asarray(sample_weight), rows.n_rows)
     client, count = rows.client, len(rows.futures)
@@ -84,12 +84,12 @@ def enrol(
     classes: list[Array] = []
     if by_class:
         seen = np.concatenate([outline.classes for outline in outlines])
-        shape = targets.flatten_single_output(seen.reshape(-1, *shape)).shape[1:]
-        classes, all_voters = targets.class_voters(seen, None, class_weight)
+        shape = validation_y.flatten_single_output(seen.reshape(-1, *shape)).shape[1:]
+        classes, all_voters = validation_y.class_voters(seen, None, class_weight)
         votes = [_Sample(0, **_settings(voters)) for voters in all_voters]
 
     heaviest = max(outline.heaviest for outline in outlines)
-    targets.check_sample_weight([heaviest], 1)
+    validation_y.check_sample_weight([heaviest], 1)
     factors = [float(vote.class_weight.max()) for vote in votes if vote.class_weight is not None]
     largest = max([1.0, *factors, *(outline.largest for outline in outlines)])
     if largest * heaviest * rows.n_rows == np.inf:
@@ -144,16 +144,16 @@ class _Read:
 
 def _read(y: Any, sample_weight: Any, origin: Origin, by_class: bool) -> _Read:
     with rows_named(origin):
-        given = targets.check_targets(y, length_of(y))
+        given = validation_y.check_targets(y, length_of(y))
         if sample_weight is not None and _are_all_zero(sample_weight):  # others may have weight
             weights: Floats | None = np.zeros(len(given))
         else:
-            weights = targets.check_sample_weight(sample_weight, len(given))
+            weights = validation_y.check_sample_weight(sample_weight, len(given))
         if not by_class:
-            numbers = targets.target_voters(given, None).targets
+            numbers = validation_y.target_voters(given, None).targets
             assert numbers is not None
             return _Read(numbers, weights, [], given[:0].copy())
-        classes, voters = targets.class_voters(given, None, None)
+        classes, voters = validation_y.class_voters(given, None, None)
     codes = np.array([each.labels for each in voters], np.float64).T
     return _Read(codes, weights, classes, given[:0].copy())
 

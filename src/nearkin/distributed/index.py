@@ -14,7 +14,7 @@ from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.graph import Graph
 from nearkin.distributed.reading import Reader
 from nearkin.distributed.shards import Shard, merge, without_own_rows
-from nearkin.models.neighbourhoods import BATCH_SIZE
+from nearkin.models.neighbors.voting.neighborhoods import BATCH_SIZE
 from nearkin.preprocessing.extremes import already_checked
 from nearkin.search.duplicates import copies_are_common
 

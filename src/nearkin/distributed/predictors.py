@@ -17,12 +17,12 @@ from nearkin.distributed.counting import Outcome, Poll
 from nearkin.distributed.electorate import Electorate, enrol
 from nearkin.distributed.graph import Graph
 from nearkin.distributed.searching import ShardedNeighbors, training_blocks
-from nearkin.models import knn_classifier
-from nearkin.models.targets import ClassWeight
-from nearkin.models.voting import Question
-from nearkin.models.weights import Weighting
+from nearkin.models.common.validation_y import ClassWeight
+from nearkin.models.neighbors import classification
+from nearkin.models.neighbors.voting.knn import Question
+from nearkin.models.neighbors.voting.weights import Weighting
 
-_LOCAL = knn_classifier.KNeighborsClassifier._parameter_constraints
+_LOCAL = classification.KNeighborsClassifier._parameter_constraints
 
 
 class ScoresOnTheClient:

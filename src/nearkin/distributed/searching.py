@@ -21,8 +21,8 @@ from nearkin.distributed.index import Search, ShardedIndex
 from nearkin.distributed.reading import Reader, check_metric, note_columns
 from nearkin.distributed.shards import Nearest
 from nearkin.metrics import Metric, make_metric
-from nearkin.models.algorithms import serving
-from nearkin.models.base import NeighborsBase
+from nearkin.models.neighbors.algorithm_names import serving
+from nearkin.models.neighbors.base import NeighborsBase
 
 
 def training_blocks(X: Any, **beside: Any) -> list[Any]:

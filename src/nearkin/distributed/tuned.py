@@ -37,7 +37,7 @@ from nearkin.distributed.tuning import (
     warn_of_extreme_targets,
 )
 from nearkin.metrics import Metric, make_metrics
-from nearkin.models.targets import ClassWeight
+from nearkin.models.common.validation_y import ClassWeight
 from nearkin.preprocessing import TableEncoder
 from nearkin.tuning import knn_cv
 from nearkin.tuning.grid import as_list, make_grid

@@ -18,7 +18,7 @@ from nearkin.distributed.index import ShardedIndex
 from nearkin.distributed.reading import Reader
 from nearkin.distributed.scoring import Trial
 from nearkin.metrics import Metric, make_metric
-from nearkin.models.voting import Question
+from nearkin.models.neighbors.voting.knn import Question
 from nearkin.preprocessing import Table, TableEncoder
 from nearkin.preprocessing.extremes import in_fold, warn_of_extremes
 from nearkin.tuning import inputs

@@ -13,7 +13,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import make_pipeline
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.knn_classifier import KNeighborsClassifier
+from nearkin.models.neighbors.classification import KNeighborsClassifier
 from nearkin.plot.choosing import Slice, complete_rows, data_for, pick_columns
 from nearkin.plot.data import Column, Data
 from nearkin.plot.style import COLOURS, GREY, INK, add_legend, add_title, grid_of_axes, one_axes

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.explaining import Explains, Origin
+from nearkin.models.explain import Explains, Origin
 from nearkin.plot import style
 from nearkin.plot.choosing import (
     complete_rows,

@@ -9,7 +9,7 @@ from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.targets import check_targets
+from nearkin.models.common.validation_y import check_targets
 from nearkin.plot.data import at_most
 from nearkin.plot.style import COLOURS, GREY, Amounts, plain
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.explaining import Cases, Queries
-from nearkin.models.explaining.differences import differences
+from nearkin.models.explain import Cases, Queries
+from nearkin.models.explain.differences import differences
 from nearkin.plot.data import at_most
 from nearkin.plot.style import amount
 from nearkin.report.findings import Findings

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import HasMethods, Interval, validate_param
 from sklearn.utils.validation import _num_samples
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.targets import check_targets, target_voters
+from nearkin.models.common.validation_y import check_targets, target_voters
 from nearkin.tuning import margins
 from nearkin.tuning.folds import Fold, make_folds, refuse_leaks
 from nearkin.tuning.held_out import HeldOut, held_out_answers, take_rows

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn import model_selection
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.targets import refuse_gaps
+from nearkin.models.common.validation_y import refuse_gaps
 
 # The folds used when groups are given without a `cv`.
 _MOST_GROUP_FOLDS = 10

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.models.weights import WEIGHTINGS, Weighting
+from nearkin.models.neighbors.voting.weights import WEIGHTINGS, Weighting
 
 # Steps of about a third: the score changes ever more slowly as k grows.
 DEFAULT_KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 41, 51)

@@ -13,8 +13,8 @@ from nearkin.metrics import Input, Metric, make_metric
 from nearkin.metrics.base import checked_weights
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import params_taken_by
-from nearkin.models.inputs import read_queries, read_rows
-from nearkin.models.pairwise import Distance
+from nearkin.models.common.validation_x import read_queries, read_rows
+from nearkin.models.neighbors.pairwise import Distance
 from nearkin.preprocessing import Table, TableEncoder, check_scaling, read_table
 from nearkin.preprocessing.extremes import already_checked
 from nearkin.preprocessing.table import name_place

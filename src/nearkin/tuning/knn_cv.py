@@ -6,11 +6,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from nearkin._snapshot import on_snapshot
 from nearkin._typing import Array, Floats
-from nearkin.models import targets
-from nearkin.models.knn_classifier import KNeighborsClassifier
-from nearkin.models.knn_regressor import KNeighborsRegressor
-from nearkin.models.targets import ClassWeight
-from nearkin.models.voters import Voters
+from nearkin.models.common import validation_y
+from nearkin.models.common.validation_y import ClassWeight
+from nearkin.models.neighbors.classification import KNeighborsClassifier
+from nearkin.models.neighbors.regression import KNeighborsRegressor
+from nearkin.models.neighbors.voting.targets import Voters
 from nearkin.tuning.tuned import TunedKNeighbors
 
 
@@ -130,8 +130,8 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
     def _voters(
         self, y: Array, sample_weight: Floats | None
     ) -> tuple[Array, list[Array], list[Voters]]:
-        y = targets.flatten_single_output(y)
-        return y, *targets.class_voters(y, sample_weight, self.class_weight)
+        y = validation_y.flatten_single_output(y)
+        return y, *validation_y.class_voters(y, sample_weight, self.class_weight)
 
     def _new_model(self, **params: Any) -> KNeighborsClassifier:
         return KNeighborsClassifier(**params, class_weight=self.class_weight)
@@ -211,7 +211,7 @@ class KNeighborsRegressorCV(RegressorMixin, TunedKNeighbors):
     def _voters(
         self, y: Array, sample_weight: Floats | None
     ) -> tuple[Array, list[Array], list[Voters]]:
-        voters = targets.target_voters(y, sample_weight)
+        voters = validation_y.target_voters(y, sample_weight)
         assert voters.targets is not None
         return voters.targets.reshape(y.shape), [], [voters]
 

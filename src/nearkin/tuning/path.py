@@ -14,8 +14,8 @@ from nearkin._jit.threads import run, spans, thread_count
 from nearkin._typing import Floats
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points
-from nearkin.models.voters import Voters
-from nearkin.models.voting import Answers, Question, ask
+from nearkin.models.neighbors.voting.knn import Answers, Question, ask
+from nearkin.models.neighbors.voting.targets import Voters
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.categories import MAX_CATEGORIES
 from nearkin.preprocessing.extremes import already_checked

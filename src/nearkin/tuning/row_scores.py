@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._typing import Array, Floats
-from nearkin.models.voters import Voters
-from nearkin.models.voting import Answers
+from nearkin.models.neighbors.voting.knn import Answers
+from nearkin.models.neighbors.voting.targets import Voters
 
 
 class Scores(NamedTuple):

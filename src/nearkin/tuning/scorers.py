@@ -15,8 +15,8 @@ from sklearn.utils import _safe_indexing
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.voters import Voters
-from nearkin.models.voting import Answers
+from nearkin.models.neighbors.voting.knn import Answers
+from nearkin.models.neighbors.voting.targets import Voters
 from nearkin.tuning.replay import replaying
 from nearkin.tuning.row_scores import Scores
 

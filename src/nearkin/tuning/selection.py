@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin._exceptions import warn
 from nearkin._typing import Floats
-from nearkin.models.weights import WEIGHTINGS
+from nearkin.models.neighbors.voting.weights import WEIGHTINGS
 from nearkin.tuning.row_scores import Scores
 
 

@@ -17,11 +17,11 @@ from nearkin._estimator import Estimator
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats
 from nearkin.metrics import make_metrics
-from nearkin.models.base import NeighborsBase
-from nearkin.models.column_order import warn_of_column_order
-from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
-from nearkin.models.targets import check_sample_weight, check_targets
-from nearkin.models.voters import Voters
+from nearkin.models.common.column_order import warn_of_column_order
+from nearkin.models.common.validation_y import check_sample_weight, check_targets
+from nearkin.models.explain import Account, Cases, Explains, Origin, Queries
+from nearkin.models.neighbors.base import NeighborsBase
+from nearkin.models.neighbors.voting.targets import Voters
 from nearkin.preprocessing import Scaler, Table, TableEncoder
 from nearkin.preprocessing.encoder import warn_of_extreme_cells
 from nearkin.preprocessing.extremes import already_checked, warn_of_extremes

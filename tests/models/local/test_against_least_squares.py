@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from nearkin import KNeighborsRegressor, LocalRegressor
 from nearkin.models.local import candidates, smoother
-from nearkin.models.local.ranks import kth_smallest
+from nearkin.models.local.kth_smallest import kth_smallest
 from tests import naive_local
 
 

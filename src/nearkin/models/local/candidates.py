@@ -20,7 +20,7 @@ from nearkin._jit.threads import checkpoint, spans
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric, norms
 from nearkin.metrics.points import Points
-from nearkin.models.local.ranks import kth_smallest
+from nearkin.models.local.kth_smallest import kth_smallest
 from nearkin.models.local.window import Window
 from nearkin.search import Searcher
 

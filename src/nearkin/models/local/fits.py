@@ -8,7 +8,7 @@ from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
 from nearkin._jit.threads import checkpoint, spans
 from nearkin._typing import Floats, Positions
 from nearkin.models.local import sweep
-from nearkin.models.local.few_moments import sum_few_moments
+from nearkin.models.local.design_matrix import LANES, Layout, Terms, padded
 from nearkin.models.local.moments import (
     BLOCK,
     ROW_LANES,
@@ -19,8 +19,8 @@ from nearkin.models.local.moments import (
     keep_weighted,
     sum_moments,
 )
+from nearkin.models.local.moments_small import sum_few_moments
 from nearkin.models.local.sweep import System, dot
-from nearkin.models.local.terms import LANES, Layout, Terms, padded
 
 _STEPS_BETWEEN_CHECKPOINTS = 1 << 30
 

@@ -19,15 +19,20 @@ from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
-from nearkin.models import targets
-from nearkin.models.explaining import Cases, Explains, Origin, Queries
-from nearkin.models.far_values import warn_of_far_targets, warn_of_far_values
-from nearkin.models.inputs import METRIC_CONSTRAINTS, read_queries, read_rows, tag_inputs
+from nearkin.models.common import validation_y
+from nearkin.models.common.extreme_values import warn_of_far_targets, warn_of_far_values
+from nearkin.models.common.validation_x import (
+    METRIC_CONSTRAINTS,
+    read_queries,
+    read_rows,
+    tag_inputs,
+)
+from nearkin.models.explain import Cases, Explains, Origin, Queries
 from nearkin.models.local import residuals, selection, stability
+from nearkin.models.local.design_matrix import Terms
+from nearkin.models.local.scaled_rows import Space
 from nearkin.models.local.settings import Settings
 from nearkin.models.local.smoother import Batch, Smoothed, Smoother
-from nearkin.models.local.space import Space
-from nearkin.models.local.terms import Terms
 from nearkin.models.local.window import KERNEL_NAMES, Kernel
 from nearkin.preprocessing import SCALINGS
 from nearkin.search import Searcher
@@ -159,11 +164,11 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, Estimator):
         self._asked_metric = make_metric(self.metric, self.p, self.metric_params)
         self._origin = Origin.of(X)
         rows, metric = read_rows(self, X, self._asked_metric)
-        given = targets.check_targets(y, len(rows))
+        given = validation_y.check_targets(y, len(rows))
         if self.robust_iterations:
-            given = targets.flatten_single_output(given)
-        weights = targets.check_sample_weight(sample_weight, len(rows))
-        values = targets.target_voters(given, weights).targets
+            given = validation_y.flatten_single_output(given)
+        weights = validation_y.check_sample_weight(sample_weight, len(rows))
+        values = validation_y.target_voters(given, weights).targets
         assert values is not None
         self._settings = settings = Settings.of(self)
         settings.check(len(rows), values.shape[1])

@@ -11,8 +11,8 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, dense
 from nearkin.models.local import candidates
 from nearkin.models.local.candidates import Tile
+from nearkin.models.local.design_matrix import Terms
 from nearkin.models.local.fits import Fits, fit_tile
-from nearkin.models.local.terms import Terms
 from nearkin.models.local.window import Window
 from nearkin.search import TIE_TOLERANCE, Searcher
 from nearkin.search.duplicates import Copies, copies_are_common

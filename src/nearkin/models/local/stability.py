@@ -9,8 +9,8 @@ from nearkin._exceptions import RowWarning, warn
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.local import residuals
+from nearkin.models.local.design_matrix import Terms
 from nearkin.models.local.smoother import Smoother
-from nearkin.models.local.terms import Terms
 from nearkin.search.sampling import fair_sample
 
 _MIN_LOSS = 0.01  # in ranges of the targets that were not rejected

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from nearkin._jit.compile import kernel, read_only
 from nearkin._typing import Floats
-from nearkin.models.kernels import KERNELS, kernel_weights
-from nearkin.models.local.ranks import kth_smallest
+from nearkin.models.common.window_kernels import KERNELS, kernel_weights
+from nearkin.models.local.kth_smallest import kth_smallest
 from nearkin.search import TIE_TOLERANCE
 
 Kernel = str | Callable[[Floats], ArrayLike]

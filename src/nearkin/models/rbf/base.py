@@ -18,15 +18,20 @@ from nearkin._jit.threads import thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Input, Metric, make_metric
 from nearkin.metrics.points import Points, SparseRows, dense
-from nearkin.models.explaining import Cases, Explains, Origin, Queries
-from nearkin.models.far_values import warn_of_far_values
-from nearkin.models.inputs import METRIC_CONSTRAINTS, read_queries, read_rows, tag_inputs
-from nearkin.models.rbf import placing
-from nearkin.models.rbf.choosing import Wishes
-from nearkin.models.rbf.dense import Dense
+from nearkin.models.common.extreme_values import warn_of_far_values
+from nearkin.models.common.validation_x import (
+    METRIC_CONSTRAINTS,
+    read_queries,
+    read_rows,
+    tag_inputs,
+)
+from nearkin.models.explain import Cases, Explains, Origin, Queries
+from nearkin.models.rbf import centers as placing
 from nearkin.models.rbf.kernels import KERNELS, observed_roundness, require_valid
 from nearkin.models.rbf.network import Centres, Trend
-from nearkin.models.rbf.problem import Sample
+from nearkin.models.rbf.selection import Wishes
+from nearkin.models.rbf.solver_base import Sample
+from nearkin.models.rbf.solver_full import Dense
 from nearkin.models.rbf.training import Fit, Units, train
 from nearkin.search import Searcher
 from nearkin.search.validation import checked_points

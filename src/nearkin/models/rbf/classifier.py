@@ -11,12 +11,12 @@ from sklearn.utils._param_validation import StrOptions
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats
-from nearkin.models import targets
-from nearkin.models.explaining import Cases
+from nearkin.models.common import validation_y
+from nearkin.models.common.validation_y import ClassWeight
+from nearkin.models.explain import Cases
 from nearkin.models.rbf.base import RBFNetwork
-from nearkin.models.rbf.placing import memory_size
+from nearkin.models.rbf.centers import memory_size
 from nearkin.models.rbf.probabilities import fit_link
-from nearkin.models.targets import ClassWeight
 
 _ROWS_TO_CALIBRATE = 10_000
 _COPIES_OF_TARGETS = 8  # at the peak
@@ -99,14 +99,14 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
             Multiplies each row's squared error, and its say in the calibration.
         """
         rows = self._check_rows(X)
-        labels = targets.flatten_single_output(targets.check_targets(y, len(rows)))
-        weights = targets.check_sample_weight(sample_weight, len(rows))
-        classes, voters = targets.class_voters(labels, weights, self.class_weight)
+        labels = validation_y.flatten_single_output(validation_y.check_targets(y, len(rows)))
+        weights = validation_y.check_sample_weight(sample_weight, len(rows))
+        classes, voters = validation_y.class_voters(labels, weights, self.class_weight)
         for each in voters:
             if self.class_weight is not None:
-                factors = targets.class_multipliers(each)[each.labels]
+                factors = validation_y.class_multipliers(each)[each.labels]
                 weights = factors * (1.0 if weights is None else weights)
-        self._sample_weight = targets.check_sample_weight(weights, len(rows))
+        self._sample_weight = validation_y.check_sample_weight(weights, len(rows))
         one_hot = self._encode(classes, [each.labels for each in voters])
         fit = self._train(rows, one_hot, self._sample_weight)
 

@@ -8,9 +8,9 @@ from sklearn.base import RegressorMixin
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Floats
-from nearkin.models import targets
-from nearkin.models.explaining import Cases
-from nearkin.models.far_values import warn_of_far_targets
+from nearkin.models.common import validation_y
+from nearkin.models.common.extreme_values import warn_of_far_targets
+from nearkin.models.explain import Cases
 from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.swings import warn_of_swings
 
@@ -108,9 +108,9 @@ class RBFNetworkRegressor(RegressorMixin, RBFNetwork):
         return self
 
     def _read_targets(self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int) -> Floats:
-        values = targets.check_targets(y, n_rows)
-        self._sample_weight = targets.check_sample_weight(sample_weight, n_rows)
-        numbers = targets.target_voters(values, self._sample_weight).targets
+        values = validation_y.check_targets(y, n_rows)
+        self._sample_weight = validation_y.check_sample_weight(sample_weight, n_rows)
+        numbers = validation_y.target_voters(values, self._sample_weight).targets
         assert numbers is not None
         self._targets = numbers.reshape(values.shape)
         return numbers

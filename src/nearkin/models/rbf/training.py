@@ -9,11 +9,11 @@ from nearkin._exceptions import warn
 from nearkin._jit.blas import limit_blas
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.rbf.choosing import Wishes, dense_system, solve_dense, solve_subset
 from nearkin.models.rbf.network import Centres, Network
-from nearkin.models.rbf.problem import TOLERANCE, Sample, Solution
-from nearkin.models.rbf.subset import Subset
-from nearkin.models.rbf.uneven import Uneven
+from nearkin.models.rbf.selection import Wishes, dense_system, solve_dense, solve_subset
+from nearkin.models.rbf.solver_base import TOLERANCE, Sample, Solution
+from nearkin.models.rbf.solver_reduced import Subset
+from nearkin.models.rbf.solver_variable_width import Uneven
 
 
 class Units(NamedTuple):

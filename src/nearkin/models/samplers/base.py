@@ -14,8 +14,8 @@ from nearkin._snapshot import atomic_fit
 from nearkin._typing import Array, Positions
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
-from nearkin.models.inputs import METRIC_CONSTRAINTS, read_rows, tag_inputs
-from nearkin.models.targets import check_targets, class_voters
+from nearkin.models.common.validation_x import METRIC_CONSTRAINTS, read_rows, tag_inputs
+from nearkin.models.common.validation_y import check_targets, class_voters
 from nearkin.search.validation import checked_points
 
 

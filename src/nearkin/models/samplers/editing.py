@@ -3,11 +3,11 @@
 import numpy as np
 
 from nearkin._typing import Array
-from nearkin.models.neighbourhoods import Neighbourhoods, nearest_rows
-from nearkin.models.tally import NO_WINNER, Rule, class_scratch, tally_classes
-from nearkin.models.voters import Voters
-from nearkin.models.voting import pieces_to_count
-from nearkin.models.weights import place_weights
+from nearkin.models.neighbors.voting.accumulate import NO_WINNER, Rule, class_scratch, tally_classes
+from nearkin.models.neighbors.voting.knn import pieces_to_count
+from nearkin.models.neighbors.voting.neighborhoods import Neighbourhoods, nearest_rows
+from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.weights import place_weights
 from nearkin.search import Searcher
 
 

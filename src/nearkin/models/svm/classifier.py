@@ -30,18 +30,18 @@ from nearkin._jit.threads import thread_count
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.models.calibration import Calibration
-from nearkin.models.explaining import Cases, Explains, Origin, Queries
-from nearkin.models.far_values import warn_of_far_values
+from nearkin.models.common.calibration import Calibration
+from nearkin.models.common.extreme_values import warn_of_far_values
+from nearkin.models.common.validation_y import ClassWeight
+from nearkin.models.explain import Cases, Explains, Origin, Queries
 from nearkin.models.svm import inputs
-from nearkin.models.svm.cases import support_cases, typical_rows
+from nearkin.models.svm.explain import support_cases, typical_rows
 from nearkin.models.svm.kernels import FORMULAS, UsersKernel, is_linear, make_kernel
-from nearkin.models.svm.machine import Machine
+from nearkin.models.svm.model import Machine
 from nearkin.models.svm.objects import ObjectRows, holds_objects
+from nearkin.models.svm.one_vs_one import Trained, Trainer
 from nearkin.models.svm.probability import calibrate, probabilities
 from nearkin.models.svm.solver import Settings
-from nearkin.models.svm.training import Trained, Trainer
-from nearkin.models.targets import ClassWeight
 
 _PATIENCE = 1e10  # rows visited by the steps of one fit: some seconds
 _ANSWERING = ("probability", "decision_function_shape", "break_ties")

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from nearkin._typing import Array, Floats
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points, SparseRows, flat
-from nearkin.models import targets
-from nearkin.models.far_values import largest_columns
-from nearkin.models.inputs import read_queries, read_rows
+from nearkin.models.common import validation_y
+from nearkin.models.common.extreme_values import largest_columns
+from nearkin.models.common.validation_x import read_queries, read_rows
 from nearkin.preprocessing.extremes import find_extremes
 from nearkin.search.validation import checked_points
 
@@ -96,14 +96,14 @@ def read_classes(
     y: ArrayLike, sample_weight: ArrayLike | None, class_weight: Any, n_rows: int
 ) -> tuple[Array, Array, Floats, Floats]:
     """The classes, each row's position among them, each class's factor, and each row's weight."""
-    given = targets.flatten_single_output(targets.check_targets(y, n_rows))
+    given = validation_y.flatten_single_output(validation_y.check_targets(y, n_rows))
     if given.ndim != 1:
         raise ValueError(
             f"y should be a 1d array, but its shape is {given.shape}. For several outputs, put "
             "SVC in scikit-learn's MultiOutputClassifier."
         )
-    weights = targets.check_sample_weight(sample_weight, n_rows)
-    (classes,), (voters,) = targets.class_voters(given, weights, class_weight)
+    weights = validation_y.check_sample_weight(sample_weight, n_rows)
+    (classes,), (voters,) = validation_y.class_voters(given, weights, class_weight)
     if len(classes) > _MOST_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} classes, but SVC trains a machine for each pair of them and "
@@ -111,7 +111,7 @@ def read_classes(
         )
     labels, weights = voters.labels, np.ones(n_rows) if weights is None else weights
     assert labels is not None
-    factors = targets.class_multipliers(voters)
+    factors = validation_y.class_multipliers(voters)
     return classes, labels, factors, weights * factors[labels]
 
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from nearkin._jit.threads import spans
 from nearkin._typing import Array, Floats
-from nearkin.models.calibration import Calibration, fit_calibration
-from nearkin.models.svm.machine import Machine
+from nearkin.models.common.calibration import Calibration, fit_calibration
+from nearkin.models.svm.model import Machine
+from nearkin.models.svm.one_vs_one import Trainer
 from nearkin.models.svm.solver import Settings
-from nearkin.models.svm.training import Trainer
 
 _FOLDS = 5
 _VALUES_A_COPY = 1 << 23

@@ -17,10 +17,10 @@ import numpy as np
 from nearkin._jit.compile import aligned_zeros
 from nearkin._jit.threads import checkpoint
 from nearkin._typing import Array, Floats
-from nearkin.models.svm.interior import solve_interior
-from nearkin.models.svm.loops import QUERIES_A_TILE, padded
-from nearkin.models.svm.matrix import KernelMatrix
-from nearkin.models.svm.steps import ColumnCache, DualState, start_state, take_steps
+from nearkin.models.svm.interior_point import solve_interior
+from nearkin.models.svm.kernel_loops import QUERIES_A_TILE, padded
+from nearkin.models.svm.kernel_matrix import KernelMatrix
+from nearkin.models.svm.smo import ColumnCache, DualState, start_state, take_steps
 
 FEWEST_SLOTS = 2
 OVERFLOW = (

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.models.calibration import Calibration
-from nearkin.models.knn_regressor import KNeighborsRegressor
+from nearkin.models.common.calibration import Calibration
 from nearkin.models.local.regressor import LocalRegressor
+from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.svm.classifier import SVC
 from nearkin.preprocessing.fill_values import Ranges

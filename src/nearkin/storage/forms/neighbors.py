@@ -6,14 +6,14 @@ through the same checks as a user's before any kernel sees them.
 
 import numpy as np
 
-from nearkin.models.joining import with_declared
-from nearkin.models.knn_classifier import KNeighborsClassifier
-from nearkin.models.knn_regressor import KNeighborsRegressor
-from nearkin.models.nearest_neighbors import NearestNeighbors
-from nearkin.models.outliers import outlier_labels
-from nearkin.models.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
-from nearkin.models.targets import coded_voters
-from nearkin.models.transformers import KNeighborsTransformer, RadiusNeighborsTransformer
+from nearkin.models.common.validation_y import coded_voters
+from nearkin.models.neighbors.classification import KNeighborsClassifier
+from nearkin.models.neighbors.outlier_label import outlier_labels
+from nearkin.models.neighbors.partial_fit import with_declared
+from nearkin.models.neighbors.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
+from nearkin.models.neighbors.regression import KNeighborsRegressor
+from nearkin.models.neighbors.transformers import KNeighborsTransformer, RadiusNeighborsTransformer
+from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.storage.fields import Fields
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.models.explaining import Explains, Origin
+from nearkin.models.explain import Explains, Origin
 from nearkin.storage.errors import UnsavableModelError
 from nearkin.storage.fields import LABEL_KINDS, Fields, require
 from nearkin.storage.values import encode

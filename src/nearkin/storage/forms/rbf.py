@@ -11,6 +11,7 @@ from nearkin._typing import Floats
 from nearkin.metrics import Input
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
+from nearkin.models.common.validation_y import check_sample_weight
 from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.classifier import RBFNetworkClassifier
 from nearkin.models.rbf.kernels import KERNELS
@@ -18,7 +19,6 @@ from nearkin.models.rbf.network import Centres, Network, Trend
 from nearkin.models.rbf.probabilities import Link
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.rbf.training import Fit
-from nearkin.models.targets import check_sample_weight
 from nearkin.storage.errors import NewerFileError
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms import rows as stored

@@ -10,8 +10,8 @@ from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import MAKERS
-from nearkin.models.base import NeighborsBase
-from nearkin.models.borrowing import are_same_distance
+from nearkin.models.neighbors.base import NeighborsBase
+from nearkin.models.neighbors.from_estimator import are_same_distance
 from nearkin.preprocessing import Table
 from nearkin.search.mapped import Unread, mapping_of
 from nearkin.storage.errors import NewerFileError, UnsavableModelError

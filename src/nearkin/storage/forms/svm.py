@@ -3,12 +3,12 @@
 import numpy as np
 
 from nearkin.metrics.points import Points
-from nearkin.models.calibration import Calibration
+from nearkin.models.common.calibration import Calibration
 from nearkin.models.svm.classifier import SVC
 from nearkin.models.svm.inputs import as_points
 from nearkin.models.svm.kernels import FORMULAS, make_kernel
-from nearkin.models.svm.machine import Machine
-from nearkin.models.svm.training import Trained
+from nearkin.models.svm.model import Machine
+from nearkin.models.svm.one_vs_one import Trained
 from nearkin.storage.errors import NewerFileError
 from nearkin.storage.fields import LABEL_KINDS, Fields, require
 from nearkin.storage.forms import rows

@@ -1,7 +1,7 @@
 """The stored classes and sample weights of a model's training rows, and its calibration."""
 
 from nearkin._typing import Array
-from nearkin.models.calibration import Calibration
+from nearkin.models.common.calibration import Calibration
 from nearkin.storage.fields import LABEL_KINDS, Fields, require
 from nearkin.storage.forms.registry import State
 

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from nearkin.models.knn_classifier import KNeighborsClassifier
-from nearkin.models.knn_regressor import KNeighborsRegressor
+from nearkin.models.neighbors.classification import KNeighborsClassifier
+from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.preprocessing import TableEncoder
 from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register, restore_model, store_model

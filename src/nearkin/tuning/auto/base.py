@@ -20,8 +20,8 @@ from nearkin._exceptions import warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.explaining import Account, Cases, Explains, Origin, Queries
-from nearkin.models.targets import check_sample_weight
+from nearkin.models.common.validation_y import check_sample_weight
+from nearkin.models.explain import Account, Cases, Explains, Origin, Queries
 from nearkin.preprocessing import Table, read_table
 from nearkin.preprocessing.codebook import note_columns
 from nearkin.preprocessing.extremes import already_checked

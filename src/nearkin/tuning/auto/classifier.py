@@ -8,9 +8,9 @@ from sklearn.utils._param_validation import StrOptions
 
 from nearkin._snapshot import on_snapshot
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.calibration import Calibration, fit_calibration
+from nearkin.models.common.calibration import Calibration, fit_calibration
+from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.rbf.probabilities import fit_link
-from nearkin.models.targets import ClassWeight
 from nearkin.tuning.auto.base import AutoModel, Judge
 from nearkin.tuning.conformal import cross_fitted, threshold
 from nearkin.tuning.folds import Fold

@@ -12,9 +12,9 @@ from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 
 from nearkin._exceptions import UnansweredWarning
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.explaining import Queries
-from nearkin.models.knn_regressor import KNeighborsRegressor
+from nearkin.models.explain import Queries
 from nearkin.models.local.regressor import LocalRegressor
+from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.svm.classifier import SVC
 from nearkin.tuning.knn_cv import KNeighborsRegressorCV

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models import targets
+from nearkin.models.common import validation_y
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.fill_values import Ranges
 from nearkin.tuning.folds import group_codes
@@ -50,7 +50,7 @@ class Reading(NamedTuple):
 
 
 def reads_as_classes(y: Any, n_rows: int) -> bool:
-    values = targets.check_targets(y, n_rows)
+    values = validation_y.check_targets(y, n_rows)
     if values.dtype == object:
         values = np.array(values.tolist())
     if values.dtype.kind in "iu":
@@ -70,26 +70,26 @@ def read_examples(
     count = len(table)
     if count < 2:
         raise ValueError("Learning needs at least 2 rows, but X has only 1 sample.")
-    y = targets.flatten_single_output(targets.check_targets(y, count))
+    y = validation_y.flatten_single_output(validation_y.check_targets(y, count))
     if y.ndim > 1:
         raise ValueError(f"y has {y.shape[1]} columns. Fit a model for each, on y of shape (n,).")
-    given = targets.check_sample_weight(sample_weight, count)
+    given = validation_y.check_sample_weight(sample_weight, count)
     weights = np.ones(count) if given is None else given / given.max()
 
     classes, scales = None, []
     if is_classes:
-        (classes,), (voters,) = targets.class_voters(y, given, class_weight)
+        (classes,), (voters,) = validation_y.class_voters(y, given, class_weight)
         if count * len(classes) > _MOST_MARKS:
             raise ValueError(
                 f"{count:,} rows x {len(classes):,} classes is over the limit of {_MOST_MARKS:,}. "
                 "Use KNeighborsClassifierCV, or a regressor if y holds amounts."
             )
         assert voters.labels is not None
-        weights *= targets.class_multipliers(voters)[voters.labels]
+        weights *= validation_y.class_multipliers(voters)[voters.labels]
         kept = np.flatnonzero(weights)
         columns = np.equal.outer(voters.labels[kept], np.arange(len(classes))).astype(np.float64)
     else:
-        y = np.ravel(targets.target_voters(y, given).targets)  # type: ignore[arg-type]
+        y = np.ravel(validation_y.target_voters(y, given).targets)  # type: ignore[arg-type]
         weights[mark_filled_targets(y, weights)] = 0
         kept = np.flatnonzero(weights)
         scales = candidate_scales(y[kept])

@@ -1,0 +1,1 @@
+"""What all model families share: checks of X and y, window kernels and calibration."""

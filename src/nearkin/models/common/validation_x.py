@@ -1,0 +1,139 @@
+"""From what a user passes as X to the rows and queries that a distance reads."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
+from scipy import sparse
+from sklearn.utils._param_validation import HasMethods, Hidden, Interval
+from sklearn.utils.validation import validate_data
+
+from nearkin._typing import Array
+from nearkin.metrics import Input, Metric
+from nearkin.metrics.geodesic import GeodesicMetric
+from nearkin.metrics.points import Points, SparseRows
+from nearkin.metrics.registry import default_metric
+from nearkin.models.common.column_order import (
+    Names,
+    column_names,
+    warn_of_column_order,
+    warn_of_other_order,
+)
+from nearkin.preprocessing import Kind, read_table
+from nearkin.preprocessing.codebook import note_columns
+from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
+from nearkin.search.mapped import Unread, mapping_of
+
+# What scikit-learn's validation lets through to `make_metric`, for every estimator with a distance.
+METRIC_CONSTRAINTS: dict[str, Any] = {
+    "metric": [str, callable, HasMethods("pairwise"), Hidden(Metric)],
+    "p": [Interval(Real, 0, None, closed="both"), None],
+    "metric_params": [dict, None],
+}
+
+
+def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
+    """The training rows, and the distance for their columns. Notes the columns on `estimator`."""
+    warn_of_column_order(X, metric, getattr(estimator, "metric_params", None))
+    if metric.takes is not Input.TABLE:
+        rows = _read_numbers(estimator, X, metric, reset=True)
+        note_nontext_names(estimator, column_names(X))
+        if isinstance(metric, GeodesicMetric):
+            _require_same_columns(estimator, metric.unlabeled_names)
+        return rows, metric
+    table = read_table(X)
+    note_columns(estimator, table)
+    metric = metric.for_table(table)
+    assert metric.codebook is not None
+    return metric.codebook.codes(table), metric
+
+
+def note_nontext_names(estimator: Any, names: Names | None) -> None:
+    """Keep names that are not text, such as years. scikit-learn checks only those that are."""
+    vars(estimator).pop("_column_names", None)
+    if names and not hasattr(estimator, "feature_names_in_"):
+        estimator._column_names = names
+
+
+def read_queries(estimator: Any, X: Any, metric: Metric) -> Points:
+    if metric.codebook:
+        return metric.codebook.codes(metric.codebook.read(X, estimator))
+    plain = _plain_numbers(estimator, X)
+    if plain is not None:
+        return plain
+    queries = _read_numbers(estimator, X, metric, reset=False)
+    if fitted_names := getattr(estimator, "_column_names", None):
+        warn_of_other_order(column_names(X), "the queries", fitted_names, "the training rows")
+    return queries
+
+
+def _plain_numbers(estimator: Any, X: Any) -> Array | None:
+    """Queries that need none of scikit-learn's checks, which take longer than a small search."""
+    if (names := getattr(estimator, "feature_names_in_", None)) is not None:
+        is_frame = is_pandas_dataframe(X) or is_polars_dataframe(X)
+        if not is_frame or len(X) != 1 or list(X.columns) != names.tolist():
+            return None
+        X = X.to_numpy()
+        if X.dtype == np.float64 and not np.abs(X).max() < MAX_EXACT_INTEGER:
+            return None  # an integer column may have been rounded
+    is_numbers = type(X) is np.ndarray and X.dtype.kind in "fiu"
+    if not is_numbers or X.shape[1:] != (estimator.n_features_in_,) or not len(X):
+        return None
+    warn_of_rounded_integers(X, "X")
+    return X
+
+
+def tag_inputs(tags: Any, metric: Any) -> Any:
+    """Tell scikit-learn what an estimator with this `metric` argument takes."""
+    distance = default_metric(metric)
+    tags.input_tags.pairwise = tags.input_tags.positive_only = distance.takes is Input.DISTANCES
+    tags.input_tags.allow_nan = distance.allows_gaps
+    tags.input_tags.string = distance.takes is Input.TABLE
+    tags.input_tags.sparse = distance.allows_sparse
+    return tags
+
+
+def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points:
+    if metric.takes is Input.DISTANCES and sparse.issparse(X) and X.format in ("bsr", "dia", "dok"):
+        raise TypeError(
+            f"Sparse matrix in {X.format!r} format is not supported due to its handling of "
+            "explicit zeros. Build the distances as a CSR matrix."
+        )
+    if np.ma.is_masked(X):
+        X = X.astype(np.float64).filled(np.nan)
+    try:
+        points = validate_data(
+            estimator, X, accept_sparse="csr", ensure_all_finite=False, reset=reset
+        )
+    except ValueError as error:
+        if "could not convert string" in str(error):
+            _refuse_text(estimator, X)
+        raise
+    if points.dtype == object:  # Polars' text gets this far
+        _refuse_text(estimator, X)
+    if not isinstance(mapping_of(points), Unread):  # a model file's rows are read on first use
+        warn_of_rounded_integers(X, "X")
+    return SparseRows.of(points) if sparse.issparse(points) else points
+
+
+def _require_same_columns(estimator: Any, unlabeled_names: tuple[Any, ...]) -> None:
+    names = getattr(estimator, "feature_names_in_", ())
+    for ours, theirs in zip(names, unlabeled_names, strict=False):
+        if isinstance(theirs, str) and theirs != ours:
+            raise ValueError(
+                f"unlabeled in metric_params has the column {theirs!r} where X has {ours!r}. "
+                "Give both the same columns, in the same order."
+            )
+
+
+def _refuse_text(estimator: Any, X: Any) -> None:
+    table = read_table(X)
+    if Kind.CATEGORY in table.kinds:
+        column = table.kinds.index(Kind.CATEGORY)
+        other_way = ", or use metric='gower'" if hasattr(estimator, "metric") else ""
+        raise ValueError(
+            f"could not convert string to float: {table.title(column)} holds "
+            f"{table.text(table.odd_row(column), column)!r}. Put a TableEncoder in front of this "
+            f"estimator{other_way}."
+        ) from None

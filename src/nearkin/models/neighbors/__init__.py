@@ -1,0 +1,1 @@
+"""The estimators on a neighbour search, with scikit-learn's names."""

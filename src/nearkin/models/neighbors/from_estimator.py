@@ -1,0 +1,72 @@
+"""Training rows from a fitted estimator or a tree, which scikit-learn's `fit` takes in place of X.
+
+There the lender's distance silently replaces the estimator's. Here they must be the same.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin._snapshot import snapshot
+from nearkin.metrics import Metric
+from nearkin.metrics.points import Points
+from nearkin.models.common.validation_x import note_nontext_names, read_rows
+from nearkin.search import Searcher
+
+
+def rows_of_estimator(estimator: Any, lender: Any, metric: Metric) -> tuple[Points, Metric]:
+    """As `read_rows`, from one of our estimators."""
+    if not hasattr(lender, "_asked_metric") and hasattr(lender, "n_samples_fit_"):
+        raise TypeError(
+            f"X is a {type(lender).__name__} of another library, which keeps its rows to itself. "
+            "Pass the rows."
+        )
+    lender = snapshot(lender)
+    check_is_fitted(lender)
+    theirs = lender._asked_metric
+    if not are_same_distance(theirs, metric):
+        raise ValueError(
+            f"X is an estimator with another distance ({theirs.name!r}) than this one's "
+            f"({metric.name!r}). Give both the same metric, p and metric_params, or pass the rows."
+        )
+    estimator.n_features_in_ = lender.n_features_in_
+    vars(estimator).pop("feature_names_in_", None)
+    if hasattr(lender, "feature_names_in_"):
+        estimator.feature_names_in_ = lender.feature_names_in_.copy()
+    note_nontext_names(estimator, getattr(lender, "_column_names", None))
+    return lender._searcher.all_rows(), lender._metric
+
+
+def rows_of_tree(estimator: Any, tree: Any, metric: Metric) -> tuple[Points, Metric]:
+    """As `read_rows`, from scikit-learn's `KDTree` or `BallTree`."""
+    values = np.asarray(tree.data)
+    rows, metric = read_rows(estimator, values, metric)
+    # A tree does not tell its distance, so compare what both measure from one row to all.
+    theirs = tree.query(values[:1], k=len(values))[0]
+    ours = Searcher(rows, metric, "brute", n_jobs=1, copy=False).distances(rows[:1], n_jobs=1)
+    if not np.allclose(np.sort(ours), theirs, rtol=1e-5, atol=1e-6 * theirs.max()):
+        raise ValueError(
+            f"X is a tree with another distance than this estimator's ({metric.name!r}). "
+            "Give both the same metric, or pass the rows."
+        )
+    return rows, metric
+
+
+def reader_of(X: Any) -> Any:
+    """The function that reads the training rows from `X`."""
+    # By the type, since a data frame has an attribute for each of its columns.
+    if hasattr(type(X), "kneighbors") or hasattr(type(X), "radius_neighbors"):
+        return rows_of_estimator
+    return rows_of_tree if hasattr(type(X), "query_radius") else read_rows
+
+
+def are_same_distance(one: Metric, other: Metric) -> bool:
+    return one.name == other.name and are_equal(one.params, other.params)
+
+
+def are_equal(one: Any, other: Any) -> bool:
+    """For arguments, which may be or hold arrays."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(are_equal(one[key], other[key]) for key in one)
+    return np.array_equal(one, other)

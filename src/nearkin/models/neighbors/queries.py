@@ -1,0 +1,242 @@
+"""The methods that hand neighbours to the user, as mixins for `NeighborsBase`."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn import get_config
+
+from nearkin._snapshot import on_snapshot
+from nearkin._typing import Array, Floats, Positions
+from nearkin.metrics import Input
+from nearkin.metrics.points import Points, SparseRows
+from nearkin.models.neighbors.voting.neighborhoods import nearest_rows, query_batches
+from nearkin.search import Ragged, Searcher
+from nearkin.search.ragged import join
+
+
+class _Queries:
+    _searcher: Searcher
+    _check_queries: Callable[[ArrayLike | None], Points | None]
+    n_jobs: int | None
+
+    def _graph(self, offsets: Positions, distances: Floats, rows: Positions, mode: str) -> Any:
+        values = distances if mode == "distance" else np.ones(len(rows))
+        wants_array = get_config().get("sparse_interface") == "sparray"
+        build = sparse.csr_array if wants_array else sparse.csr_matrix
+        return build((values, rows, offsets), shape=(len(offsets) - 1, self._searcher.n_rows))
+
+
+def check_mode(mode: str) -> None:
+    if mode not in ("connectivity", "distance"):
+        # scikit-learn's wording, which callers match on.
+        raise ValueError(
+            'Unsupported mode, must be one of "connectivity", or "distance" '
+            f'but got "{mode}" instead.'
+        )
+
+
+class KNeighborsMixin(_Queries):
+    """Queries for the k nearest rows."""
+
+    n_neighbors: int | str
+
+    @on_snapshot
+    def kneighbors(
+        self,
+        X: ArrayLike | None = None,
+        n_neighbors: int | str | None = None,
+        return_distance: bool = True,
+    ) -> Any:
+        """Find each query's nearest training rows, ordered by distance and then by position.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), default=None
+            The queries. None takes the training rows, each left out of its own neighbours.
+        n_neighbors : int or "all", default=None
+            How many to find. None takes the estimator's own number.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Only with `return_distance`.
+        rows : ndarray of shape (n_queries, n_neighbors)
+            Positions among the training rows.
+        """
+        queries = self._check_queries(X)
+        searcher, k = self._searcher, self._check_k(n_neighbors, queries)
+        if queries is not None:
+            distances, rows = searcher.nearest(queries, k, n_jobs=self.n_jobs)
+        else:
+            shape = (searcher.n_rows, k)
+            distances, rows = np.empty(shape), np.empty(shape, np.int64)
+            for found in nearest_rows(searcher, None, k, 1 + k // 4, self.n_jobs):
+                distances[found.queries], rows[found.queries] = found.distances, found.rows
+        return (distances, rows) if return_distance else rows
+
+    @on_snapshot
+    def kneighbors_graph(
+        self,
+        X: ArrayLike | None = None,
+        n_neighbors: int | str | None = None,
+        mode: str = "connectivity",
+    ) -> Any:
+        """The result of `kneighbors` as a sparse graph.
+
+        Parameters
+        ----------
+        X, n_neighbors
+            As in `kneighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or its distance.
+
+        Returns
+        -------
+        graph : sparse CSR matrix of shape (n_queries, n_samples_fit)
+        """
+        check_mode(mode)
+        distances, rows = self.kneighbors(X, n_neighbors)
+        offsets = np.arange(0, rows.size + 1, rows.shape[1])
+        return self._graph(offsets, distances.ravel(), rows.ravel(), mode)
+
+    def _check_k(self, n_neighbors: Any, queries: Points | None) -> int:
+        """The number of neighbours that is asked for, provided there are as many rows."""
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        n_rows = self._searcher.n_rows
+        available = n_rows - (queries is None)
+        if wants_all := isinstance(k, str) and k == "all":
+            k = max(1, available)
+        if not isinstance(k, Integral):
+            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value.")
+        k = int(k)
+        if k < 1:
+            raise ValueError(f"Expected n_neighbors > 0. Got {k}.")
+        if k > available:
+            # scikit-learn's wording, which callers match on, and then the remedy.
+            raise ValueError(
+                f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {n_rows}, "
+                f"n_samples = {n_rows if queries is None else len(queries)}. "
+                "Lower n_neighbors, or fit on more rows."
+            )
+        if self._searcher.metric.takes is Input.DISTANCES and not wants_all:
+            given = self._searcher.take(slice(None)) if queries is None else queries
+            _require_stored(given, k, leaves_out=queries is None)
+        return k
+
+
+def _require_stored(distances: Points, k: int, leaves_out: bool) -> None:
+    if not isinstance(distances, SparseRows):
+        return
+    offsets, places = distances.matrix.indptr, distances.matrix.indices
+    counts = np.diff(offsets)
+    if leaves_out:
+        counts[places[places == np.repeat(np.arange(len(counts)), counts)]] -= 1
+    if counts.min() < k:
+        raise ValueError(
+            f"{k + leaves_out} neighbors per samples are required, but some samples have only "
+            f"{counts.min() + leaves_out} neighbors in precomputed graph matrix"
+            f"{', each counting itself' * leaves_out} (the first is row {counts.argmin()}). "
+            "Lower n_neighbors, or compute the graph with more neighbours."
+        )
+
+
+class RadiusNeighborsMixin(_Queries):
+    """Queries for all rows within a distance."""
+
+    radius: float
+
+    @on_snapshot
+    def radius_neighbors(
+        self,
+        X: ArrayLike | None = None,
+        radius: ArrayLike | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows within `radius` of each query, the boundary included.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), default=None
+            The queries. None takes the training rows, each left out of its own neighbours.
+        radius : float or array-like of shape (n_queries,), default=None
+            None takes the estimator's own radius.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+        sort_results : bool, default=False
+            Accepted for scikit-learn's sake: rows always come by distance, then by position.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,) that holds arrays
+            Only with `return_distance`.
+        rows : ndarray of shape (n_queries,) that holds arrays
+            Positions among the training rows.
+        """
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        offsets, distances, rows = self._within(self._check_queries(X), radius)
+        if return_distance:
+            return _cut(distances, offsets), _cut(rows, offsets)
+        return _cut(rows, offsets)
+
+    @on_snapshot
+    def radius_neighbors_graph(
+        self,
+        X: ArrayLike | None = None,
+        radius: ArrayLike | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """The result of `radius_neighbors` as a sparse graph.
+
+        Parameters
+        ----------
+        X, radius, sort_results
+            As in `radius_neighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or its distance.
+
+        Returns
+        -------
+        graph : sparse CSR matrix of shape (n_queries, n_samples_fit)
+        """
+        check_mode(mode)
+        return self._graph(*self._within(self._check_queries(X), radius), mode)
+
+    def _within(self, queries: Points | None, radius: ArrayLike | None) -> Ragged:
+        searcher = self._searcher
+        count = searcher.n_rows if queries is None else len(queries)
+        radii = _check_radii(self.radius if radius is None else radius, count)
+        if queries is not None:
+            return searcher.within(queries, radii, n_jobs=self.n_jobs)
+        parts = [
+            searcher.within(values, radii[positions], skip=positions, n_jobs=self.n_jobs)
+            for positions, values in query_batches(searcher, None, 8)
+        ]
+        return join(parts)
+
+
+def _check_radii(radius: ArrayLike, count: int) -> Floats:
+    radii = np.asarray(radius, dtype=np.float64)
+    if radii.shape not in ((), (count,)):
+        raise ValueError(
+            f"radius has shape {radii.shape}. Give one number, or one for each of {count} queries."
+        )
+    if not (radii >= 0).all():
+        raise ValueError(f"radius must be 0 or more, not {radii.min()}.")
+    return np.full(count, radii)
+
+
+def _cut(values: Array, offsets: Positions) -> Array:
+    """An array of arrays, as scikit-learn returns, even when they all have one length."""
+    parts = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
+    return np.fromiter(parts, dtype=object, count=len(offsets) - 1)

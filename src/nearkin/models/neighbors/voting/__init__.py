@@ -1,0 +1,1 @@
+"""From a query's neighbours to its prediction: weights, ties and sums of votes."""
