@@ -11,6 +11,13 @@ if TYPE_CHECKING:
     from nearkin import distributed as distributed
     from nearkin import plot as plot
     from nearkin._exceptions import NearkinWarning as NearkinWarning
+    from nearkin.auto.classifier import AutoClassifier as AutoClassifier
+    from nearkin.auto.regressor import AutoRegressor as AutoRegressor
+    from nearkin.evaluation.bayes_bounds import bayes_error_bounds as bayes_error_bounds
+    from nearkin.evaluation.estimate import estimate_error as estimate_error
+    from nearkin.metric_learning.weighter import FeatureWeighter as FeatureWeighter
+    from nearkin.model_selection.knn_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from nearkin.model_selection.knn_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
     from nearkin.models.local.regressor import LocalRegressor as LocalRegressor
     from nearkin.models.neighbors.classification import KNeighborsClassifier as KNeighborsClassifier
     from nearkin.models.neighbors.graph import kneighbors_graph as kneighbors_graph
@@ -34,26 +41,19 @@ if TYPE_CHECKING:
     from nearkin.preprocessing import TableEncoder as TableEncoder
     from nearkin.storage import load as load
     from nearkin.storage import save as save
-    from nearkin.tuning.auto.classifier import AutoClassifier as AutoClassifier
-    from nearkin.tuning.auto.regressor import AutoRegressor as AutoRegressor
-    from nearkin.tuning.bounds import bayes_error_bounds as bayes_error_bounds
-    from nearkin.tuning.estimate import estimate_error as estimate_error
-    from nearkin.tuning.knn_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
-    from nearkin.tuning.knn_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
-    from nearkin.tuning.weighting.weighter import FeatureWeighter as FeatureWeighter
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "AutoClassifier": "tuning.auto.classifier",
-    "AutoRegressor": "tuning.auto.regressor",
+    "AutoClassifier": "auto.classifier",
+    "AutoRegressor": "auto.regressor",
     "CondensedNeighbors": "models.samplers.estimators",
     "EditedNeighbors": "models.samplers.estimators",
-    "FeatureWeighter": "tuning.weighting.weighter",
+    "FeatureWeighter": "metric_learning.weighter",
     "KNeighborsClassifier": "models.neighbors.classification",
-    "KNeighborsClassifierCV": "tuning.knn_cv",
+    "KNeighborsClassifierCV": "model_selection.knn_cv",
     "KNeighborsRegressor": "models.neighbors.regression",
-    "KNeighborsRegressorCV": "tuning.knn_cv",
+    "KNeighborsRegressorCV": "model_selection.knn_cv",
     "KNeighborsTransformer": "models.neighbors.transformers",
     "LocalRegressor": "models.local.regressor",
     "NearestNeighbors": "models.neighbors.unsupervised",
@@ -65,8 +65,8 @@ _HOMES = {
     "RadiusNeighborsTransformer": "models.neighbors.transformers",
     "SVC": "models.svm.classifier",
     "TableEncoder": "preprocessing",
-    "bayes_error_bounds": "tuning.bounds",
-    "estimate_error": "tuning.estimate",
+    "bayes_error_bounds": "evaluation.bayes_bounds",
+    "estimate_error": "evaluation.estimate",
     "kneighbors_graph": "models.neighbors.graph",
     "load": "storage",
     "pairwise_distances": "models.neighbors.pairwise",

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from nearkin import load
 from nearkin.cli import holding_out, recipe
 from nearkin.cli.holding_out import ForwardFolds
-from nearkin.tuning.folds import dealt_folds
+from nearkin.model_selection.folds import dealt_folds
 
 
 def save(name, X, y, **more):

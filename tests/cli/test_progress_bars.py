@@ -9,7 +9,7 @@ import pytest
 
 from nearkin import AutoRegressor
 from nearkin.cli import learning, main
-from nearkin.tuning import progress
+from nearkin.model_selection import progress
 
 pty = pytest.importorskip("pty")
 

@@ -5,10 +5,10 @@ import re
 import pytest
 
 import nearkin
+from nearkin.auto.members import RECIPES
+from nearkin.metric_learning.target_transform import SHAPES
 from nearkin.preprocessing import Kind
 from nearkin.storage.forms.auto import SCALES
-from nearkin.tuning.auto.members import RECIPES
-from nearkin.tuning.weighting.scales import SHAPES
 from tests.storage.cases import FIXTURES
 from tests.storage.tampering import read_manifest
 

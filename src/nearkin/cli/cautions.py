@@ -10,10 +10,10 @@ from nearkin._typing import Array
 from nearkin.cli.labelled import Labelled
 from nearkin.cli.roles import Roles
 from nearkin.cli.training import Training
+from nearkin.evaluation.leakage import Suspicions, find_suspicions
 from nearkin.files.messages import some
+from nearkin.model_selection.folds import Fold
 from nearkin.preprocessing import read_table
-from nearkin.tuning.folds import Fold
-from nearkin.tuning.suspicions import Suspicions, find_suspicions
 
 _MOST_NAMED = 5
 _NOTABLE_OVERLAP = 0.1

@@ -166,8 +166,8 @@ def fit(
 
     with working("Fitting") as bar, noting_compiles():
         from nearkin.cli import fit_report, learning, model_notes
+        from nearkin.model_selection import progress
         from nearkin.storage import write_model
-        from nearkin.tuning import progress
 
         with progress.heard_by(bar.show_share):
             learned = learning.learn(training, recipe, judges)

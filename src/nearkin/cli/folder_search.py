@@ -19,7 +19,7 @@ from nearkin.distributed.tuning import Encoders
 from nearkin.files.kinds import Column
 from nearkin.files.table import Table
 from nearkin.files.values import Spelling
-from nearkin.tuning.inputs import encoded_params
+from nearkin.model_selection.metric_inputs import encoded_params
 
 
 class FolderSearch(Search):

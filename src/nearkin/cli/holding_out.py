@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin._typing import Positions
 from nearkin.cli.training import Training
-from nearkin.tuning.folds import Fold, dealt_folds
+from nearkin.model_selection.folds import Fold, dealt_folds
 
 FOLDS = 5
 # This many rows fix an error rate to within one point in a hundred, 19 times out of 20.

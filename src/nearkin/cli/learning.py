@@ -23,12 +23,12 @@ from nearkin.cli.measuring import LEVEL, HeldOutError, as_one_fold, error_of, me
 from nearkin.cli.recipe import Recipe
 from nearkin.cli.rewording import in_terms_of
 from nearkin.cli.training import Training
+from nearkin.evaluation.out_of_fold import HeldOut, held_out_answers
+from nearkin.model_selection import progress
+from nearkin.model_selection.folds import Fold
 from nearkin.models.explain import Origin
 from nearkin.preprocessing import TableEncoder
 from nearkin.preprocessing.extremes import ExtremeValueWarning
-from nearkin.tuning import progress
-from nearkin.tuning.folds import Fold
-from nearkin.tuning.held_out import HeldOut, held_out_answers
 
 _RIDGE_PENALTIES = np.logspace(-3, 4, 15)
 

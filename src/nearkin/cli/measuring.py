@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin._typing import Array, Positions
-from nearkin.tuning.estimate import ErrorEstimate, judge
-from nearkin.tuning.held_out import HeldOut
+from nearkin.evaluation.estimate import ErrorEstimate, judge
+from nearkin.evaluation.out_of_fold import HeldOut
 
 LEVEL = 0.95
 

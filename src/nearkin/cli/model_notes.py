@@ -10,18 +10,18 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
+from nearkin.auto.base import AutoModel
 from nearkin.cli.measuring import HeldOutError
 from nearkin.cli.training import Training
 from nearkin.files import older_models
 from nearkin.files.dates import FIRST_YEAR
 from nearkin.files.kinds import Column, Kind
 from nearkin.files.values import Spelling
+from nearkin.metric_learning.weighter import FeatureWeighter
 from nearkin.metrics import Metric, make_metric
 from nearkin.models.samplers.base import Sampler
 from nearkin.preprocessing import TableEncoder
 from nearkin.preprocessing.codebook import Codebook
-from nearkin.tuning.auto.base import AutoModel
-from nearkin.tuning.weighting.weighter import FeatureWeighter
 
 _KINDS: dict[str, Kind] = {
     "number": "number",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from nearkin.auto.members import RECIPES
 from nearkin.cli.answers import has_several_outputs, holds_its_rows
 from nearkin.cli.distances import takes_order
 from nearkin.cli.model_notes import fitted_codebook, fitted_columns
@@ -13,7 +14,6 @@ from nearkin.cli.terminal import Summary
 from nearkin.metrics.registry import params_taken_by
 from nearkin.models.svm.classifier import SVC
 from nearkin.storage.forms.folder import FolderModel
-from nearkin.tuning.auto.members import RECIPES
 
 _WEIGHTS = {"uniform": "equal weights", "distance": "weights of 1/distance"}
 _MOST_WEIGHTS_SHOWN = 8

@@ -21,9 +21,9 @@ from nearkin.files.messages import counted
 from nearkin.files.table import Table
 from nearkin.files.values import Spelling, read_values
 from nearkin.metrics import Metric, make_metrics
+from nearkin.model_selection import metric_inputs
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.preprocessing import TableEncoder
-from nearkin.tuning import inputs
 
 LINES_A_BATCH = 100_000
 TO_COMPARE = "to compare rows by (--ignore leaves a column out)"
@@ -102,14 +102,14 @@ class TableSearch(Search):
         self, X: pl.DataFrame, distances: Distances, scaling: str, threads: int | None
     ) -> None:
         name, p, metric = one_distance(distances)
-        data = inputs.read_data(X, [metric])
-        self.encoder = inputs.new_encoder(
-            data, metric, inputs.resolve_scaling(scaling, metric, data)
+        data = metric_inputs.read_data(X, [metric])
+        self.encoder = metric_inputs.new_encoder(
+            data, metric, metric_inputs.resolve_scaling(scaling, metric, data)
         )
         rows = self.encoder.fit_transform(X) if self.encoder else X
-        params = inputs.encoded_params(name, distances.params, self.encoder)
+        params = metric_inputs.encoded_params(name, distances.params, self.encoder)
         self.index = NearestNeighbors(metric=name, p=p, metric_params=params, n_jobs=threads)
-        with inputs.placed_in_table(X.columns, encoder=self.encoder):
+        with metric_inputs.placed_in_table(X.columns, encoder=self.encoder):
             self.index.fit(rows)
 
     def within_table(self, k: int) -> Iterator[Table]:
@@ -121,7 +121,7 @@ class TableSearch(Search):
             yield lines_of(self.source, self.row_names[span], distances[span], names)
 
     def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]:
-        with inputs.placed_in_table(X.columns, encoder=self.encoder):
+        with metric_inputs.placed_in_table(X.columns, encoder=self.encoder):
             return self.index.kneighbors(self.encoder.transform(X) if self.encoder else X, k)
 
     def _names_at(self, rows: Positions) -> Array:

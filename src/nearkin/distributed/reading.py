@@ -9,10 +9,10 @@ from nearkin.distributed.blocks import Origin, rows_named, rows_of
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points
+from nearkin.model_selection.metric_inputs import placed_in_table
 from nearkin.models.common.validation_x import read_queries, read_rows
 from nearkin.preprocessing import TableEncoder
 from nearkin.search.validation import checked_points
-from nearkin.tuning.inputs import placed_in_table
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from nearkin.distributed.counting import Outcome, Poll
 from nearkin.distributed.electorate import Electorate
 from nearkin.distributed.graph import Graph
 from nearkin.distributed.index import ShardedIndex
+from nearkin.model_selection.folds import refuse_weightless
+from nearkin.model_selection.scorers import Judged, Scorer
+from nearkin.model_selection.vectorized_scores import Scores, row_score
 from nearkin.models.neighbors.voting.knn import Question
-from nearkin.tuning.folds import refuse_weightless
-from nearkin.tuning.row_scores import Scores, row_score
-from nearkin.tuning.scorers import Judged, Scorer
 
 
 class Judge:

@@ -37,13 +37,13 @@ from nearkin.distributed.tuning import (
     warn_of_extreme_targets,
 )
 from nearkin.metrics import Metric, make_metrics
+from nearkin.model_selection import knn_cv
+from nearkin.model_selection.grid import as_list, make_grid
+from nearkin.model_selection.metric_inputs import encoded_params
+from nearkin.model_selection.scorers import Scorer
+from nearkin.model_selection.selection import choose, summarise
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.preprocessing import TableEncoder
-from nearkin.tuning import knn_cv
-from nearkin.tuning.grid import as_list, make_grid
-from nearkin.tuning.inputs import encoded_params
-from nearkin.tuning.scorers import Scorer
-from nearkin.tuning.selection import choose, summarise
 
 
 class ShardedTuning(MultiOutputMixin, Estimator):

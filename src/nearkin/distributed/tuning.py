@@ -18,19 +18,19 @@ from nearkin.distributed.index import ShardedIndex
 from nearkin.distributed.reading import Reader
 from nearkin.distributed.scoring import Trial
 from nearkin.metrics import Metric, make_metric
+from nearkin.model_selection import metric_inputs
+from nearkin.model_selection.folds import make_folds
+from nearkin.model_selection.grid import Grid
+from nearkin.model_selection.vectorized_scores import Scores
 from nearkin.models.neighbors.voting.knn import Question
 from nearkin.preprocessing import Table, TableEncoder
 from nearkin.preprocessing.extremes import in_fold, warn_of_extremes
-from nearkin.tuning import inputs
-from nearkin.tuning.folds import make_folds
-from nearkin.tuning.grid import Grid
-from nearkin.tuning.row_scores import Scores
 
 _ANY_TABLE = Table(np.empty((0, 0)), (), {}, None)
 
 
 def resolve_scaling(scaling: Any, metric: Metric) -> str | None:
-    return inputs.resolve_scaling(scaling, metric, _ANY_TABLE)
+    return metric_inputs.resolve_scaling(scaling, metric, _ANY_TABLE)
 
 
 class Encoders:
@@ -45,7 +45,7 @@ class Encoders:
         self._fitted: dict[tuple[str | None, bool], TableEncoder] = {}
 
     def suiting(self, metric: Metric, scaling: Any) -> TableEncoder:
-        wanted = inputs.new_encoder(_ANY_TABLE, metric, resolve_scaling(scaling, metric))
+        wanted = metric_inputs.new_encoder(_ANY_TABLE, metric, resolve_scaling(scaling, metric))
         assert wanted is not None
         if (key := (wanted.scaling, wanted.keep_gaps)) not in self._fitted:
             self._fitted[key] = fit_encoder(
@@ -101,7 +101,7 @@ class Path:
         for scaling_at, scaling in enumerate(grid.scaling):
             for metric_at, (name, metric) in enumerate(zip(grid.metric, self.metrics, strict=True)):
                 encoder = encoders.suiting(metric, scaling)
-                params = inputs.encoded_params(name, self.metric_params, encoder)
+                params = metric_inputs.encoded_params(name, self.metric_params, encoder)
                 reader = Reader(encoder, make_metric(name, self.p, params))
                 index = ShardedIndex(encoders.rows, reader, "auto", marks)
                 scores = np.array(trial.scores(index, electorate, question))

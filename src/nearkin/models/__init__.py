@@ -7,7 +7,7 @@ A prediction takes four steps, a batch of queries at a time:
 ``weights``         gives each of the k places a weight, from its distance;
 ``tally``           adds up the ballots, for one k or for many at once.
 
-``voting`` joins the steps, for the estimators here and for `nearkin.tuning`. ``radius_voting`` does
+``voting`` joins the steps, for the estimators here and for `nearkin.model_selection`. ``radius_voting`` does
 so where a radius chooses the voters. ``global_voting`` sums the ballots where all rows vote, and
 ``blocs`` those of identical rows.
 

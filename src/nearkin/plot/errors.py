@@ -8,12 +8,12 @@ from matplotlib.ticker import LogLocator, NullLocator
 from sklearn.base import clone
 
 from nearkin._typing import Floats
+from nearkin.evaluation import bayes_bounds
 from nearkin.metrics.registry import params_taken_by
+from nearkin.model_selection.knn_cv_base import TunedKNeighbors
 from nearkin.plot import style
 from nearkin.plot.choosing import is_fitted
 from nearkin.plot.data import at_most
-from nearkin.tuning import bounds
-from nearkin.tuning.tuned import TunedKNeighbors
 
 _TRAINING_ROWS_SCORED = 5000
 _ERROR_NAMES = {
@@ -139,11 +139,11 @@ def bayes_error_bounds(
     -------
     ax : Axes
     """
-    low, high = bounds.bayes_error_bounds(knn_error, n_classes, n_neighbors)
+    low, high = bayes_bounds.bayes_error_bounds(knn_error, n_classes, n_neighbors)
     top = min(1 - 1 / n_classes, max(3 * high, 0.02))  # a small error would be lost in the corner
     errors = np.linspace(0, top, 101)
     least: Floats = np.array(
-        [bounds.bayes_error_bounds(each, n_classes, n_neighbors).low for each in errors]
+        [bayes_bounds.bayes_error_bounds(each, n_classes, n_neighbors).low for each in errors]
     )
 
     ax, method = style.one_axes(ax), f"{n_neighbors}-NN"

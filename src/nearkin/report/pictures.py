@@ -22,6 +22,7 @@ from sklearn.utils import get_tags
 
 from nearkin import plot
 from nearkin._exceptions import RowError
+from nearkin.model_selection.knn_cv_base import TunedKNeighbors
 from nearkin.plot import style
 from nearkin.plot.choosing import telling_columns
 from nearkin.plot.data import Column, Data, at_most
@@ -29,7 +30,6 @@ from nearkin.plot.pairs import draw_pairs
 from nearkin.plot.target import MOST_POINTS, Target, dot_size
 from nearkin.preprocessing import Kind
 from nearkin.report.findings import Findings
-from nearkin.tuning.tuned import TunedKNeighbors
 
 _WIDTH, _HEIGHT = 4.8, 3.7  # inches: still legible when shrunk to a phone
 _BARS, _PAIRED_COLUMNS = 15, 3

@@ -6,6 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.auto.base import AutoModel
+from nearkin.auto.blending import Blend
+from nearkin.auto.classifier import AutoClassifier, Chances
+from nearkin.auto.conformal import N_TERMS, Spread
+from nearkin.auto.members import RECIPES, Member
+from nearkin.auto.regressor import AutoRegressor
+from nearkin.metric_learning.feature_transform import Coordinates
+from nearkin.metric_learning.optimize import Learned
+from nearkin.metric_learning.target_transform import Scale
+from nearkin.metric_learning.weighter import FeatureWeighter
 from nearkin.models.common.calibration import Calibration
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.models.neighbors.regression import KNeighborsRegressor
@@ -18,16 +28,6 @@ from nearkin.storage.forms import tables
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
 from nearkin.storage.forms.rows import restore_names, store_names
 from nearkin.storage.forms.targets import restore_labels, store_calibration
-from nearkin.tuning.auto.base import AutoModel
-from nearkin.tuning.auto.blending import Blend
-from nearkin.tuning.auto.classifier import AutoClassifier, Chances
-from nearkin.tuning.auto.members import RECIPES, Member
-from nearkin.tuning.auto.regressor import AutoRegressor
-from nearkin.tuning.conformal import N_TERMS, Spread
-from nearkin.tuning.weighting.coordinates import Coordinates
-from nearkin.tuning.weighting.learning import Learned
-from nearkin.tuning.weighting.scales import Scale
-from nearkin.tuning.weighting.weighter import FeatureWeighter
 
 _MODEL_CLASSES = {
     "rbf": RBFNetworkRegressor,

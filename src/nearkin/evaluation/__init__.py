@@ -1,0 +1,1 @@
+"""How well a model does on new rows: held-out errors, their intervals, and leakage."""

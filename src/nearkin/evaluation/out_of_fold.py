@@ -1,0 +1,138 @@
+"""What fresh copies of any estimator answer for rows that they were not fitted on."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection._split import GroupsConsumerMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from nearkin._typing import Array, Floats, Positions
+from nearkin.model_selection.folds import Fold
+from nearkin.model_selection.metric_inputs import placed_in_table
+from nearkin.preprocessing.extremes import already_checked, in_fold
+
+
+class HeldOut(NamedTuple):
+    """The folds' answers end to end. A row that several folds test comes several times."""
+
+    rows: Positions
+    folds: Positions  # which fold gave each answer
+    answers: dict[str, Array]  # by method; a column for each class of all of y
+
+    @property
+    def predictions(self) -> Array:
+        return self.answers["predict"]
+
+
+def held_out_answers(
+    estimator: Any,
+    X: Any,
+    y: Array,
+    folds: Iterable[Fold],
+    groups: Array | None = None,
+    methods: Sequence[str] = ("predict",),
+) -> HeldOut:
+    """Fit a clone on each fold's training rows, and call `methods` on its test rows.
+
+    An estimator that tunes itself does so again in each fold, and is given the `groups` there.
+    """
+    (X,) = indexable(X)
+    is_pairwise = get_tags(estimator).input_tags.pairwise
+    if is_pairwise and np.shape(X) != (len(y), len(y)):
+        raise ValueError(
+            f"This estimator takes precomputed values, so X must be square, not {np.shape(X)}."
+        )
+    tested, answers = [], []
+    reported: set[str] = set()
+    for train, test in folds:
+        columns = take_rows(X, train, axis=1) if is_pairwise else X
+        names = _column_names(columns)
+        extras = {} if groups is None else _group_arguments(estimator, groups[train])
+        with placed_in_table(names, train), in_fold(train, reported):
+            fitted = clone(estimator).fit(take_rows(columns, train), y[train], **extras)
+        with placed_in_table(names, test), already_checked():
+            queries = take_rows(columns, test)
+            answers.append([_answer(fitted, method, queries, y) for method in methods])
+        tested.append(test)
+    return HeldOut(
+        np.concatenate(tested),
+        np.repeat(np.arange(len(tested)), list(map(len, tested))),
+        dict(zip(methods, map(np.concatenate, zip(*answers, strict=True)), strict=True)),
+    )
+
+
+def take_rows(X: Any, rows: Positions, axis: int = 0) -> Any:
+    return _safe_indexing(np.asarray(X) if axis and isinstance(X, list) else X, rows, axis=axis)
+
+
+def _column_names(X: Any) -> Sequence[Any] | None:
+    return nw.from_native(X).columns if nw.dependencies.is_into_dataframe(X) else None
+
+
+def _group_arguments(estimator: Any, groups: Array) -> dict[str, Array]:
+    has_several = bool((groups != groups[0]).any())
+    if get_config()["enable_metadata_routing"] and not has_fit_parameter(estimator, "groups"):
+        with suppress(NotImplementedError):  # some of scikit-learn's ensembles cannot route
+            names = _routed_group_names(get_routing_for_object(estimator), has_several)
+            return dict.fromkeys(names, groups)
+        return {}
+    if isinstance(estimator, Pipeline):
+        return {
+            f"{name}__{key}": groups
+            for name, step in estimator.steps
+            if step not in (None, "passthrough")
+            for key in _group_arguments(step, groups)
+        }
+    # scikit-learn's searches take groups among their keywords.
+    splits_by_group = isinstance(getattr(estimator, "cv", None), GroupsConsumerMixin)
+    takes_groups = has_several and has_fit_parameter(estimator, "groups")
+    return {"groups": groups} if splits_by_group or takes_groups else {}
+
+
+def _routed_group_names(routing: Any, includes_fits: bool) -> Iterator[str]:
+    """The keywords under which the splitters and the fits within an estimator ask for groups."""
+    if isinstance(routing, MetadataRouter):
+        for _, route in routing:
+            yield from _routed_group_names(route.router, includes_fits)
+        return
+    for method in [routing.split, routing.fit] if includes_fits else [routing.split]:
+        request = method.requests.get("groups")
+        if request is True:
+            yield "groups"
+        elif isinstance(request, str) and request.isidentifier():  # an alias
+            yield request
+
+
+def _answer(fitted: Any, method: str, queries: Any, y: Array) -> Array:
+    answer = getattr(fitted, method)(queries)
+    if method == "predict":
+        return np.asarray(answer).reshape(-1, *y.shape[1:])
+    if isinstance(answer, list):
+        raise ValueError(
+            "With several outputs, scoring can judge labels but not probabilities. Choose a "
+            "scoring such as 'accuracy', or estimate the error of each output by itself."
+        )
+    if not is_classifier(fitted) or y.ndim > 1:
+        return np.asarray(answer)
+    return _for_all_classes(np.asarray(answer), method, fitted.classes_, np.unique(y))
+
+
+def _for_all_classes(answer: Floats, method: str, seen: Array, classes: Array) -> Floats:
+    if len(seen) == len(classes):
+        return answer
+    if method != "predict_proba":
+        raise ValueError(
+            f"One fold has no row of class {np.setdiff1d(classes, seen).tolist()[0]!r} to train "
+            f"on, so {method} has no value for it. Use other folds, or another scoring."
+        )
+    widened = np.zeros((len(answer), len(classes)))
+    widened[:, np.searchsorted(classes, seen)] = answer
+    return widened
