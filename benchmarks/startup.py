@@ -32,7 +32,9 @@ def best_times(folder: Path, rounds: int) -> dict[str, float]:
     baseline = ["-c", IMPORT]
     environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    modules = "nearkin.cli.learning, nearkin.cli.predicting, nearkin.cli.progress_bars"
+    modules = (
+        "nearkin.cli.workflows.fit, nearkin.cli.workflows.predict, nearkin.cli.output.progress"
+    )
     registries = "import numba; numba.njit(lambda: 0)()"
     seconds(["-c", f"{IMPORT}, {modules}; {registries}"], environment)  # writes the bytecode
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearkin.cli.training import choose_features
-from nearkin.files.reading import read_table
-from nearkin.files.values import Spelling, read_values
-from nearkin.files.writing import encode_delimited
+from nearkin.cli.inputs.training_table import choose_features
+from nearkin.io.parsing.convert import Spelling, read_values
+from nearkin.io.read import read_table
+from nearkin.io.write import encode_delimited
 
 # Fitted by 0.1.0 with -k 1, each on the table of the same name, whose target is y.
 OLD_MODELS = Path(__file__).with_name("version1")

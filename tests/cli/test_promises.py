@@ -11,7 +11,7 @@ import typer
 
 import nearkin
 from nearkin.cli.app import app
-from nearkin.cli.terminal import send_json
+from nearkin.cli.output.terminal import send_json
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "command-line.md").read_text(encoding="utf-8")

@@ -9,13 +9,13 @@ from typing import Annotated
 import typer
 
 import nearkin
-from nearkin.cli.evaluate import evaluate
-from nearkin.cli.fit import fit
-from nearkin.cli.info import info
-from nearkin.cli.neighbors import neighbors
+from nearkin.cli.commands.evaluate import evaluate
+from nearkin.cli.commands.fit import fit
+from nearkin.cli.commands.info import info
+from nearkin.cli.commands.neighbors import neighbors
+from nearkin.cli.commands.predict import predict
 from nearkin.cli.options import switch
-from nearkin.cli.predict import predict
-from nearkin.cli.terminal import complain
+from nearkin.cli.output.terminal import complain
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (fit, predict, evaluate, neighbors, info):
@@ -61,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _causes(caught: list[warnings.WarningMessage]) -> list[str]:
-    from nearkin.files.messages import CauseWarning  # Polars is slow to import
+    from nearkin.io.messages import CauseWarning  # Polars is slow to import
 
     return [str(each.message) for each in caught if each.category is CauseWarning]
 

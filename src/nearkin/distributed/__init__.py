@@ -15,9 +15,9 @@ for _module in ("dask", "distributed", "pandas", "pyarrow"):
     require_extra(_module, "dask", "Work on a cluster")
 
 # ruff: noqa: E402
+from nearkin.distributed.knn_cv import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.distributed.predictors import KNeighborsClassifier, KNeighborsRegressor
-from nearkin.distributed.searching import NearestNeighbors
-from nearkin.distributed.tuned import KNeighborsClassifierCV, KNeighborsRegressorCV
+from nearkin.distributed.unsupervised import NearestNeighbors
 
 __all__ = [
     "KNeighborsClassifier",

@@ -15,8 +15,8 @@ from nearkin._exceptions import warn
 from nearkin.distributed.blocks import Blocks, outline
 from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import in_order, last_worker_loss, submit
-from nearkin.distributed.graph import Graph
 from nearkin.distributed.sources import RowOrder, joint_graph
+from nearkin.distributed.task_graph import Graph
 
 _MAX_ATTEMPTS = 2
 

@@ -9,11 +9,11 @@ from dask.task_spec import TaskRef
 
 from nearkin._jit.threads import spans
 from nearkin._typing import Array, Floats, Positions
+from nearkin.distributed.block_reader import Reader
 from nearkin.distributed.blocks import Blocks, Origin
 from nearkin.distributed.cluster import in_order, submit
-from nearkin.distributed.graph import Graph
-from nearkin.distributed.reading import Reader
 from nearkin.distributed.shards import Shard, merge, without_own_rows
+from nearkin.distributed.task_graph import Graph
 from nearkin.models.neighbors.voting.neighborhoods import BATCH_SIZE
 from nearkin.preprocessing.extremes import already_checked
 from nearkin.search.duplicates import copies_are_common

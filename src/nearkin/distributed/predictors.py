@@ -11,12 +11,12 @@ from sklearn.metrics import accuracy_score, r2_score
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array
 from nearkin.distributed.aligning import computed_together
-from nearkin.distributed.asking import Reply, ask
 from nearkin.distributed.blocks import Blocks, check_table
-from nearkin.distributed.counting import Outcome, Poll
-from nearkin.distributed.electorate import Electorate, enrol
-from nearkin.distributed.graph import Graph
-from nearkin.distributed.searching import ShardedNeighbors, training_blocks
+from nearkin.distributed.queries import Reply, ask
+from nearkin.distributed.targets import Electorate, enrol
+from nearkin.distributed.task_graph import Graph
+from nearkin.distributed.unsupervised import ShardedNeighbors, training_blocks
+from nearkin.distributed.voting import Outcome, Poll
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.neighbors import classification
 from nearkin.models.neighbors.voting.knn import Question

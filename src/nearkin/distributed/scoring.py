@@ -10,13 +10,13 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from nearkin._typing import Floats
-from nearkin.distributed.asking import stream, warn_of_unanswered
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import submit
-from nearkin.distributed.counting import Outcome, Poll
-from nearkin.distributed.electorate import Electorate
-from nearkin.distributed.graph import Graph
 from nearkin.distributed.index import ShardedIndex
+from nearkin.distributed.queries import stream, warn_of_unanswered
+from nearkin.distributed.targets import Electorate
+from nearkin.distributed.task_graph import Graph
+from nearkin.distributed.voting import Outcome, Poll
 from nearkin.model_selection.folds import refuse_weightless
 from nearkin.model_selection.scorers import Judged, Scorer
 from nearkin.model_selection.vectorized_scores import Scores, row_score

@@ -7,7 +7,7 @@
 ``model_file``  `save` and `load`, which join the above
 """
 
-from nearkin.storage.errors import ModelFileError, NewerFileError, UnsavableModelError
+from nearkin._state.errors import ModelFileError, NewerFileError, UnsavableModelError
 from nearkin.storage.model_file import load, read_model, save, write_model
 
 __all__ = [

@@ -17,9 +17,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from nearkin._jit.threads import spans
+from nearkin._state.errors import damaged
 from nearkin._typing import Array
 from nearkin.search.mapped import Unread
-from nearkin.storage.errors import damaged
 
 MANIFEST = "nearkin.json"
 

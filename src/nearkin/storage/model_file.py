@@ -6,12 +6,12 @@ from typing import Any, BinaryIO
 
 import nearkin
 from nearkin._atomic import AnyPath, atomic_write
+from nearkin._state.errors import ModelFileError, NewerFileError, damaged
+from nearkin._state.fields import Fields, require
+from nearkin._state.json_values import decode, encode
 from nearkin._typing import Array
 from nearkin.storage.archive import ArchiveReader, is_archive, write_archive
-from nearkin.storage.errors import ModelFileError, NewerFileError, damaged
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms import restore_model, store_model
-from nearkin.storage.values import decode, encode
 
 FORMAT_VERSION = 1
 

@@ -17,8 +17,8 @@ from sklearn.exceptions import NotFittedError
 
 import nearkin
 from nearkin import NearkinWarning
+from nearkin._state.fields import Fields
 from nearkin.models.explain import mixin, unusualness
-from nearkin.storage.fields import Fields
 from nearkin.storage.forms import restore_model, store_model
 
 RANDOM = np.random.default_rng(0)

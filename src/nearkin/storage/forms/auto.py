@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._state.errors import NewerFileError
+from nearkin._state.fields import Fields, require
 from nearkin.auto.base import AutoModel
 from nearkin.auto.blending import Blend
 from nearkin.auto.classifier import AutoClassifier, Chances
@@ -22,8 +24,6 @@ from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.svm.classifier import SVC
 from nearkin.preprocessing.fill_values import Ranges
-from nearkin.storage.errors import NewerFileError
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms import tables
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
 from nearkin.storage.forms.rows import restore_names, store_names

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from nearkin._state.fields import Fields, require
 from nearkin._typing import Array
 from nearkin.preprocessing import TableEncoder
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
 
 _SETTINGS = {"metric": str, "n_neighbors": int, "scaling": str | None, "weights": str}

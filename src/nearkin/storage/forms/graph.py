@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nearkin._state.fields import Fields, require
 from nearkin.search import Searcher
 from nearkin.search.indexes.hnsw import Approximation, Links, Setting
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State
 
 

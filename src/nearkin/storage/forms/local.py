@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from nearkin._state.fields import Fields, require
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.models.local.settings import Settings
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
 from nearkin.storage.forms.targets import restore_sample_weight

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._state.errors import UnsavableModelError
+from nearkin._state.fields import LABEL_KINDS, Fields, require
+from nearkin._state.json_values import encode
 from nearkin.models.explain import Explains, Origin
-from nearkin.storage.errors import UnsavableModelError
-from nearkin.storage.fields import LABEL_KINDS, Fields, require
-from nearkin.storage.values import encode
 
 
 def store_origin(model: Any) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._state.errors import NewerFileError
+from nearkin._state.fields import Fields, require
 from nearkin._typing import Floats
 from nearkin.metrics import Input
 from nearkin.metrics.gower import GowerMetric
@@ -19,8 +21,6 @@ from nearkin.models.rbf.network import Centres, Network, Trend
 from nearkin.models.rbf.probabilities import Link
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.rbf.training import Fit
-from nearkin.storage.errors import NewerFileError
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms import rows as stored
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.targets import restore_coded_labels, restore_sample_weight

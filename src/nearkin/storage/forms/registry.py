@@ -8,11 +8,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._snapshot import snapshot
+from nearkin._state.errors import NewerFileError, UnsavableModelError
+from nearkin._state.fields import Fields, require
+from nearkin._state.json_values import describe, encode
 from nearkin.preprocessing.extremes import already_checked
-from nearkin.storage.errors import NewerFileError, UnsavableModelError
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.origins import restore_origin, store_origin
-from nearkin.storage.values import describe, encode
 
 State = dict[str, Any]
 

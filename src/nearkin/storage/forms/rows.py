@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin._state.errors import NewerFileError, UnsavableModelError
+from nearkin._state.fields import Fields, require
 from nearkin._typing import Array
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.gower import GowerMetric
@@ -14,8 +16,6 @@ from nearkin.models.neighbors.base import NeighborsBase
 from nearkin.models.neighbors.from_estimator import are_same_distance
 from nearkin.preprocessing import Table
 from nearkin.search.mapped import Unread, mapping_of
-from nearkin.storage.errors import NewerFileError, UnsavableModelError
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.graph import restore_graph, store_graph
 from nearkin.storage.forms.registry import State
 from nearkin.storage.forms.tables import as_table, store_codebook

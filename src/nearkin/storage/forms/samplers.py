@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nearkin._state.fields import Fields, require
 from nearkin.models.samplers.base import Sampler
 from nearkin.models.samplers.estimators import CondensedNeighbors, EditedNeighbors
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.rows import restore_names, store_names
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from nearkin._state.errors import NewerFileError
+from nearkin._state.fields import LABEL_KINDS, Fields, require
 from nearkin.metrics.points import Points
 from nearkin.models.common.calibration import Calibration
 from nearkin.models.svm.classifier import SVC
@@ -9,8 +11,6 @@ from nearkin.models.svm.inputs import as_points
 from nearkin.models.svm.kernels import FORMULAS, make_kernel
 from nearkin.models.svm.model import Machine
 from nearkin.models.svm.one_vs_one import Trained
-from nearkin.storage.errors import NewerFileError
-from nearkin.storage.fields import LABEL_KINDS, Fields, require
 from nearkin.storage.forms import rows
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.targets import store_calibration

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from nearkin._state.fields import Fields, require
 from nearkin._typing import Array
 from nearkin.preprocessing import Encoding, Kind, Scaler, Table, TableEncoder
 from nearkin.preprocessing.categories import Categories
 from nearkin.preprocessing.codebook import Codebook
 from nearkin.preprocessing.columns import Labels
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register
 
 

@@ -2,12 +2,12 @@
 
 from functools import partial
 
+from nearkin._state.fields import Fields, require
 from nearkin.model_selection.knn_cv import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.model_selection.knn_cv_base import TunedKNeighbors
 from nearkin.models.neighbors.classification import KNeighborsClassifier
 from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.preprocessing import TableEncoder
-from nearkin.storage.fields import Fields, require
 from nearkin.storage.forms.registry import State, register, restore_model, store_model
 from nearkin.storage.forms.tables import restore_table, store_table
 

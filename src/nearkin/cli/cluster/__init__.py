@@ -1,0 +1,1 @@
+"""The commands on a folder of Parquet files, which run on Dask."""

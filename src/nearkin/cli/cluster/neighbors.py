@@ -1,0 +1,67 @@
+"""``nearkin neighbors`` on a folder of Parquet files."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin._typing import Array, Floats, Positions
+from nearkin.cli.cluster.parquet_folder import Folder
+from nearkin.cli.inputs.column_roles import Roles
+from nearkin.cli.inputs.metric_flags import Distances
+from nearkin.cli.inputs.model_metadata import reading_notes
+from nearkin.cli.workflows.neighbors import TO_COMPARE, Search, check_k, lines_of, one_distance
+from nearkin.cli.workflows.predict import QueryReader
+from nearkin.distributed import NearestNeighbors
+from nearkin.distributed.block_reader import Reader, check_metric
+from nearkin.distributed.knn_path import Encoders
+from nearkin.io.parsing.convert import Spelling
+from nearkin.io.parsing.infer import Column
+from nearkin.io.raw_table import Table
+from nearkin.model_selection.metric_inputs import encoded_params
+
+
+class FolderSearch(Search):
+    def __init__(
+        self,
+        client: Any,
+        folder: Folder,
+        roles: Roles,
+        given: Spelling,
+        distances: Distances,
+        scaling: str,
+    ) -> None:
+        roles = roles.spelled_as_in(folder.header)
+        features = folder.features(roles, None, distances)[0]
+        self.source, self.id = folder.header.source, roles.id
+        with folder.naming_cells(list(features.values())):
+            name, p, metric = one_distance(distances)
+            check_metric(metric)
+            rows = folder.read(client, features)
+            self.encoder = Encoders(rows, len(features)).suiting(metric, scaling)
+            params = encoded_params(name, distances.params, self.encoder)
+            self.sharded = NearestNeighbors(metric=name, p=p, metric_params=params)
+            self.sharded._build(rows, Reader(self.encoder, self.sharded._begin_fit()), None)
+        self.n_rows, self.ids = rows.n_rows, None
+        if roles.id:
+            position = folder.header.names.index(roles.id)
+            self.ids = folder.read(client, {position: Column(roles.id, "category", verbatim=True)})
+        notes = reading_notes(list(features.values()), Spelling())
+        self.reader = QueryReader(self.encoder, notes, given, TO_COMPARE)
+
+    def within_table(self, k: int) -> Iterator[Table]:
+        check_k(k, self.n_rows - 1, "other row", self.source)
+        start = 0
+        for distances, rows in self.sharded._among_themselves(k):
+            names = self._names_at(np.arange(start, start := start + len(rows)))
+            yield lines_of(self.source, names, distances, self._names_at(rows))
+
+    def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]:
+        return self.sharded.kneighbors(X, k)
+
+    def _names_at(self, rows: Positions) -> Array:
+        if self.ids is None:
+            return rows + 1
+        wanted, places = np.unique(rows, return_inverse=True)
+        return self.ids.fetch(wanted)[self.id].fillna("").to_numpy(object)[places]

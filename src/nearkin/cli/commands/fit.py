@@ -1,0 +1,191 @@
+"""``nearkin fit``"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nearkin.cli import options
+from nearkin.cli.output.terminal import send_json, show
+
+
+class Task(StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
+class Model(StrEnum):
+    auto = "auto"
+    knn = "knn"
+    local = "local"
+    rbf = "rbf"
+    svm = "svm"
+
+
+def _column(flag: str, help: str) -> Any:
+    return options.column(flag, help=help, rich_help_panel="Rows")
+
+
+def _model(*flags: str, metavar: str, help: str, **more: Any) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Model", **more)
+
+
+def _knn(*flags: str, metavar: str, help: str, **more: Any) -> Any:
+    panel = "These imply --model knn (repeat -k, --metric, --scaling to try several)"
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, **more)
+
+
+def fit(
+    context: typer.Context,  # its obj lists the warnings so far
+    table: options.TablePath,
+    target: Annotated[str, options.column(help="The column to predict.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="MODEL",
+            help="Save the model to this file.",
+            callback=options.a_model_file,
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write an HTML page with the verdict and pictures."),
+    ] = None,
+    task: Annotated[
+        Task | None,
+        typer.Option(
+            "--task", metavar="TASK", help="classification or regression. Default: guessed."
+        ),
+    ] = None,
+    as_json: options.JsonReport = False,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    verbatim: options.Verbatim = None,
+    id_column: Annotated[
+        str | None, _column("--id", "Names the rows in explanations, and is left out.")
+    ] = None,
+    groups: Annotated[
+        str | None, _column("--groups", "Hold out whole groups, such as a patient's rows.")
+    ] = None,
+    time: Annotated[
+        str | None, _column("--time", "Hold out later rows, by this column of dates or numbers.")
+    ] = None,
+    validation: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE", help="Measure the error on this table instead.", rich_help_panel="Rows"
+        ),
+    ] = None,
+    model: Annotated[
+        Model | None,
+        _model(
+            "--model",
+            metavar="NAME",
+            help="auto (the default, a blend), knn, local, rbf, or svm (for classes only).",
+        ),
+    ] = None,
+    time_budget: Annotated[
+        float | None, _model(metavar="SECONDS", help="Try less, to end near this time.")
+    ] = None,
+    seed: Annotated[
+        int, _model(metavar="N", help="Fixes every random choice.", min=0, max=2**32 - 1)
+    ] = 0,
+    threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
+    neighbors: Annotated[
+        list[int] | None,
+        _knn("-k", "--neighbors", metavar="K", help="Rows that vote. Default: 1 to 51.", min=1),
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        _knn(metavar="NAME", help="Distance, such as gower. Default: euclidean, manhattan."),
+    ] = None,
+    p: Annotated[
+        float | None,
+        _knn("-p", metavar="P", help=options.P_HELP),
+    ] = None,
+    metric_param: Annotated[
+        list[str] | None,
+        _knn(metavar="NAME=VALUE", help=options.METRIC_PARAM_HELP),
+    ] = None,
+    scaling: Annotated[
+        list[options.Scaling] | None,
+        _knn(metavar="NAME", help=options.SCALING_HELP),
+    ] = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    header_row: options.HeaderRow = None,
+    skip_row: options.SkipRows = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    missing: options.Missing = None,
+) -> None:
+    """Tune a model on a table, and measure its error on rows held out.
+
+    TABLE may be a folder of Parquet files too large for memory; the model is then knn.
+
+    Example: nearkin fit penguins.csv --target species -o penguins.nearkin
+    """
+    from nearkin.cli.cluster import connect, dispatch
+    from nearkin.cli.inputs.column_roles import Roles
+    from nearkin.cli.inputs.labelled_table import read_validation
+    from nearkin.cli.inputs.metric_flags import Distances
+    from nearkin.cli.inputs.training_table import prepare
+    from nearkin.cli.output.progress import noting_compiles, working
+    from nearkin.cli.workflows.estimator_from_flags import Recipe
+    from nearkin.io.parsing.convert import Spelling
+    from nearkin.io.read import TABLE_SUFFIXES, read_table
+
+    if output:
+        options.check_output(output, [table, validation or table], TABLE_SUFFIXES)
+    options.check_one_pipe(table, validation)
+    if report:
+        options.check_report(report, output, [table, validation or table], TABLE_SUFFIXES)
+    distances = Distances.from_flags(metric or [], p, metric_param or [])
+    scalings = [choice.value for choice in scaling or ()]
+    name = model and model.value
+    recipe = Recipe(name, neighbors or [], distances, scalings, time_budget, seed, threads)
+    kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
+    roles = Roles(kinds, id_column, groups, time)
+    given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
+    if connect.is_folder(table, scheduler):
+        dispatch.fit(context, table, output, roles, recipe)
+        return
+
+    with working("Reading", may_compile=False):
+        typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
+        training = prepare(typed, target, task and task.value, roles, given, distances)
+        judges = None
+        if validation:
+            judges = read_validation(read_table(validation, encoding, separator), training, given)
+
+    with working("Fitting") as bar, noting_compiles():
+        from nearkin.cli.inputs import model_metadata
+        from nearkin.cli.output import fit_summary
+        from nearkin.cli.workflows import fit as learning
+        from nearkin.model_selection import progress
+        from nearkin.storage import write_model
+
+        with progress.heard_by(bar.show_share):
+            learned = learning.learn(training, recipe, judges)
+        notes = model_metadata.notes_for(training, learned.error)
+        if output:
+            write_model(learned.model, output, notes)
+
+    read = fit_summary.TableFacts.of(training)
+    summary = fit_summary.summarise(read, recipe.name, learned.model, notes, output)
+    if report:
+        with working("Drawing the report"):
+            from nearkin.cli.output.html_report import write_report
+
+            said = [str(warning.message) for warning in context.obj]
+            write_report(report, training, learned, summary, said)
+    if as_json:
+        send_json(summary)
+    else:
+        show(fit_summary.render(summary))

@@ -1,0 +1,121 @@
+"""``nearkin neighbors``"""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nearkin.cli import options
+
+_FOR_TABLES_ONLY = (
+    *("id_column", "ignore", "categorical", "numeric", "verbatim", "encoding", "separator"),
+    *("sheet", "header_row", "skip_row", "decimal", "date_order", "missing"),
+)
+
+
+def _distance(*flags: str, metavar: str, help: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Distance")
+
+
+def neighbors(
+    context: typer.Context,
+    table: Annotated[
+        Path,
+        typer.Argument(
+            metavar="TABLE", help="A table as for fit, a .npy array, or a folder of Parquet files."
+        ),
+    ],
+    queries: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="QUERIES", help="The rows to look up, or - for stdin. Default: TABLE's own."
+        ),
+    ] = None,
+    k: Annotated[
+        int, typer.Option("-k", "--neighbors", metavar="K", min=1, help="Neighbours to list.")
+    ] = 5,
+    id_column: Annotated[
+        str | None,
+        options.column("--id", help="Name rows by this column, not by number."),
+    ] = None,
+    output: options.OutputTable = None,
+    as_json: options.JsonLines = False,
+    threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    verbatim: options.Verbatim = None,
+    metric: Annotated[
+        str | None, _distance(metavar="NAME", help="Such as gower. Default: euclidean.")
+    ] = None,
+    p: Annotated[float | None, _distance("-p", metavar="P", help=options.P_HELP)] = None,
+    metric_param: Annotated[
+        list[str] | None, _distance(metavar="NAME=VALUE", help=options.METRIC_PARAM_HELP)
+    ] = None,
+    scaling: Annotated[
+        options.Scaling | None, _distance(metavar="NAME", help=options.SCALING_HELP)
+    ] = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    header_row: options.HeaderRow = None,
+    skip_row: options.SkipRows = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    missing: options.Missing = None,
+) -> None:
+    """List the rows of a table that are nearest to each query, or to each other.
+
+    Example: nearkin neighbors penguins.csv new-penguins.csv -k 3 --ignore species
+    """
+    from nearkin.cli.cluster import connect, dispatch
+    from nearkin.cli.inputs.column_roles import Roles
+    from nearkin.cli.inputs.metric_flags import Distances
+    from nearkin.cli.output.progress import working
+    from nearkin.io.parsing.convert import Spelling
+    from nearkin.io.read import STANDARD_STREAM, read_table, stream_table
+    from nearkin.io.write import encoder_for
+
+    output = None if output == STANDARD_STREAM else output
+    if output:
+        options.check_output(output, [table, queries or table], {".nearkin", ".npy"})
+    options.check_one_pipe(table, queries)
+    encode = encoder_for(output, as_json)
+    distances = Distances.from_flags([] if metric is None else [metric], p, metric_param or [])
+    kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
+    given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
+    roles, how = Roles(kinds, id_column), scaling.value if scaling else "auto"
+    is_folder, typed = connect.is_folder(table, scheduler), None
+    if are_arrays := _are_arrays(table, queries):
+        connect.refuse_flags(context, _FOR_TABLES_ONLY, "a .npy array")
+    elif not is_folder:
+        with working("Reading", may_compile=False):
+            typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
+
+    with working("Searching") as bar, ExitStack() as stack:
+        from nearkin.cli.output.write_rows import deliver
+        from nearkin.cli.workflows.neighbors import TableSearch
+        from nearkin.cli.workflows.npy_neighbors import neighbor_lines
+
+        if are_arrays:
+            lines = neighbor_lines(table, queries, k, distances, how, threads)
+        else:
+            search = (
+                TableSearch(typed, roles, given, distances, how, threads)
+                if typed
+                else stack.enter_context(
+                    dispatch.search_in(context, table, roles, given, distances, how)
+                )
+            )
+            batches = queries and bar.counting(stream_table(queries, encoding, separator))
+            lines = search.for_queries(batches, k) if batches else search.within_table(k)
+        deliver(encode(lines), output, bar)
+
+
+def _are_arrays(table: Path, queries: Path | None) -> bool:
+    kinds = {path.suffix.lower() == ".npy" for path in (table, queries or table)}
+    if len(kinds) > 1:
+        raise ValueError("Only one of TABLE and QUERIES is a .npy array. Give two, or two tables.")
+    return kinds.pop()

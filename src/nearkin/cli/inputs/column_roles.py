@@ -1,0 +1,78 @@
+"""The flags that name columns, and what each makes of its column."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from nearkin.io.messages import quote
+from nearkin.io.parsing.convert import Spelling
+from nearkin.io.parsing.infer import Column, guess_column, number_column
+from nearkin.io.raw_table import Table
+
+
+@dataclass(frozen=True)
+class Roles:
+    kinds: Mapping[str, Sequence[str] | None]  # by flag: ignore, categorical, numeric, verbatim
+    id: str | None = None
+    groups: str | None = None
+    time: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.groups and self.time:
+            raise ValueError(
+                "--groups measures the error on new groups, and --time on later rows. Give the "
+                "one that fits the rows you will predict."
+            )
+
+    @property
+    def held_out_by(self) -> str:
+        return "groups" if self.groups else "time" if self.time else "random"
+
+    def spelled_as_in(self, table: Table) -> Self:
+        def spelled(name: str | None, flag: str) -> str | None:
+            return None if name is None else table.names[table.find([name], f"for {flag}")[0]]
+
+        return replace(
+            self,
+            id=spelled(self.id, "--id"),
+            groups=spelled(self.groups, "--groups"),
+            time=spelled(self.time, "--time"),
+        )
+
+    def by_position(self, table: Table, target_at: int | None = None) -> dict[int, str]:
+        """Each named column's flag. That of --time is used like any other, unless it is ignored."""
+        role_at: dict[int, str] = {}
+        for role, name in self._named(table):
+            namesakes = [at for at, other in enumerate(table.names) if other == name]
+            for position in namesakes or table.find([name], f"for --{role}"):
+                earlier = role_at.get(position, role)
+                if earlier != role and {earlier, role} != {"categorical", "verbatim"}:
+                    raise ValueError(f"{quote(name)} is given to --{earlier} and to --{role}.")
+                role_at[position] = "verbatim" if earlier != role else role
+        if target_at is not None and role_at.get(target_at) == "ignore":
+            name = table.names[target_at]
+            raise ValueError(f"{quote(name)} is the target, so it cannot be ignored.")
+        for role, column in (("time", self.time), ("groups", self.groups), ("id", self.id)):
+            if column is not None:
+                position = table.names.index(column)
+                if position == target_at:
+                    raise ValueError(f"{quote(column)} is the target, so it cannot be --{role}.")
+                if role != "time":
+                    role_at[position] = role
+        return role_at
+
+    def _named(self, table: Table) -> Iterator[tuple[str, str]]:
+        for role, entries in self.kinds.items():
+            for entry in entries or ():
+                is_one_name = "," not in entry or entry.casefold() in map(str.casefold, table.names)
+                for name in [entry] if is_one_name else map(str.strip, entry.split(",")):
+                    yield role, name
+
+
+def column_for(table: Table, position: int, role: str | None, given: Spelling) -> Column:
+    name, cells = table.names[position], table.column(position)
+    if role is None:
+        return guess_column(name, cells, given.missing)
+    if role == "numeric":
+        return number_column(name, cells, given.missing)
+    return Column(name, "category", verbatim=role == "verbatim")

@@ -1,0 +1,71 @@
+"""What some distances need of a table: two coordinates, or a column for each row."""
+
+import re
+
+import polars as pl
+
+from nearkin._exceptions import warn
+from nearkin.io.messages import counted, quote, some
+from nearkin.io.parsing.infer import Column
+from nearkin.io.raw_table import Table, unnamed_columns
+
+_LONGITUDE = re.compile(r"(?<![a-z])(longitude|long?|lng)(?![a-z])|longitude", re.IGNORECASE)
+
+
+def latitude_first(table: Table, features: dict[int, Column]) -> dict[int, Column]:
+    """The two coordinates, in the table's order unless their names say otherwise."""
+    names = [column.name for column in features.values()]
+    if len(names) != 2:
+        raise ValueError(
+            f"The haversine distance takes two columns, latitude and longitude, but {table.source} "
+            f"has {some(names)} in use. Leave out any others with --ignore."
+        )
+    _require_numbers(features, "The haversine distance")
+    return dict(sorted(features.items(), key=lambda item: bool(_LONGITUDE.search(item[1].name))))
+
+
+def drop_unlabelled(
+    table: Table, features: dict[int, Column], is_labelled: pl.Series, left_out: dict[str, str]
+) -> dict[int, Column]:
+    """The columns of a square table of distances whose rows have a target. Notes the others."""
+    _require_numbers(features, "--metric precomputed")
+    if len(features) != len(is_labelled):
+        raise ValueError(
+            f"--metric precomputed needs a column of distances for each row, but {table.source} "
+            f"has {counted(len(is_labelled), 'row')} and {counted(len(features), 'column')} in "
+            "use. Leave out any others with --ignore."
+        )
+    kept = {}
+    for (position, column), has_target in zip(features.items(), is_labelled, strict=True):
+        if has_target:
+            kept[position] = column
+        else:
+            left_out[column.name] = "its row has no target"
+    return kept
+
+
+def check_distances(table: Table, positions: list[int], X: pl.DataFrame) -> None:
+    columns = unnamed_columns(X)
+    for position, values in zip(positions, columns, strict=True):
+        if values.has_nulls():
+            raise ValueError(
+                f"{table.place(position, values.is_null().arg_true()[0])} has no value. "
+                "--metric precomputed needs every distance, on both sides of the diagonal."
+            )
+    for row, (position, values) in enumerate(zip(positions, columns, strict=True)):
+        if values[row] > 0 and values[row] > values.min():
+            warn(
+                f"{table.place(position, row)} should be the distance from a row to itself, but is "
+                f"{values[row]:g}. The columns must be distances, in the order of the rows."
+            )
+            return
+
+
+def _require_numbers(features: dict[int, Column], subject: str) -> None:
+    for column in features.values():
+        if column.kind != "number":
+            name = quote(column.name)
+            raise ValueError(
+                f"{subject} takes numbers, but column {name} is read as a {column.kind}. Use "
+                f"--ignore {name} or --numeric {name}."
+            )

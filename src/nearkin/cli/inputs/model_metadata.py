@@ -1,0 +1,117 @@
+"""How a model's columns are read from a new table.
+
+Names, kinds and categories come from the model itself, so a model saved from Python works too. The
+notes add what only the command line knows. They are part of the model file, and so keep their
+meaning for good: docs/command-line.md lists them.
+"""
+
+from dataclasses import asdict
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from nearkin.auto.base import AutoModel
+from nearkin.cli.inputs.training_table import Training
+from nearkin.cli.workflows.measuring import HeldOutError
+from nearkin.io.parsing import older_models
+from nearkin.io.parsing.convert import Spelling
+from nearkin.io.parsing.dates import FIRST_YEAR
+from nearkin.io.parsing.infer import Column, Kind
+from nearkin.metric_learning.weighter import FeatureWeighter
+from nearkin.metrics import Metric, make_metric
+from nearkin.models.samplers.base import Sampler
+from nearkin.preprocessing import TableEncoder
+from nearkin.preprocessing.codebook import Codebook
+
+_KINDS: dict[str, Kind] = {
+    "number": "number",
+    "boolean": "boolean",
+    "date": "date",
+    "duration": "number",
+}
+
+
+def notes_for(training: Training, error: HeldOutError) -> dict[str, Any]:
+    columns = [training.target, *training.features]
+    return notes_of(columns, training.values.spelling, training.roles.id, error)
+
+
+def notes_of(
+    columns: list[Column], spelling: Spelling, id_column: str | None, error: HeldOutError
+) -> dict[str, Any]:
+    """The first of the columns is the target."""
+    notes = {"target": columns[0].name, "error": asdict(error)}
+    if id_column:
+        notes["id"] = id_column
+    return notes | reading_notes(columns, spelling)
+
+
+def reading_notes(columns: list[Column], spelling: Spelling) -> dict[str, Any]:
+    notes = {
+        "decimal": spelling.decimal,
+        "date_order": spelling.date_order,
+        "first_year": any(column.kind == "date" for column in columns) and spelling.first_year,
+        "missing": list(spelling.missing),
+        "units": {column.name: column.unit for column in columns if column.unit},
+        "verbatim": [column.name for column in columns if column.verbatim],
+    }
+    return {name: value for name, value in notes.items() if value}
+
+
+def fitted_spelling(notes: dict[str, Any]) -> Spelling:
+    return Spelling(
+        notes.get("decimal"),
+        notes.get("date_order"),
+        notes.get("missing", ()),
+        notes.get("first_year", older_models.FIRST_YEAR if "target" in notes else FIRST_YEAR),
+    )
+
+
+def fitted_metric(model: Any) -> Metric:
+    metric: Metric | None = getattr(getattr(model, "model_", model), "_metric", None)
+    if metric is None and (searcher := model._cases().searcher):
+        metric = searcher.metric
+    return metric or make_metric("precomputed")
+
+
+def fitted_codebook(model: Any) -> Codebook | None:
+    """What the model knows of its columns' kinds; None if it takes nothing but numbers."""
+    if isinstance(model, Sampler):  # it keeps only which rows it chose
+        return None
+    if isinstance(model, AutoModel):
+        return model._blend.coordinates.codebook
+    if isinstance(model, FeatureWeighter):
+        return model._coordinates.codebook
+    if isinstance(encoder := getattr(model, "encoder_", model), TableEncoder):
+        return encoder._encoding
+    return getattr(fitted_metric(model), "codebook", None)
+
+
+def fitted_target(model: Any, notes: dict[str, Any], name: str | None) -> Column:
+    """How to read the true values from the column `name`, by default the one at fit."""
+    fitted = notes.get("target")
+    if not (name := name or fitted):
+        raise ValueError("This model was saved without its target's name. Give it with --target.")
+    if not is_classifier(model):
+        return Column(name, "number", notes.get("units", {}).get(fitted, ""))
+    known = model.classes_.astype(str).tolist()
+    return Column(name, "category", verbatim=fitted in notes.get("verbatim", ()), known=known)
+
+
+def fitted_columns(model: Any, notes: dict[str, Any]) -> list[Column]:
+    """The model's columns in its order. Those of an array are called x0, x1 and so on."""
+    count = model.n_features_in_
+    names = getattr(model, "feature_names_in_", [f"x{position}" for position in range(count)])
+    if (codebook := fitted_codebook(model)) is None:
+        return [Column(name, "number") for name in names]
+    categories = codebook.categories
+    return [
+        Column(
+            name,
+            _KINDS.get(kind, "category"),
+            unit=notes.get("units", {}).get(name, ""),
+            verbatim=name in notes.get("verbatim", ()),
+            known=categories[position].texts if position in categories else (),
+        )
+        for position, (name, kind) in enumerate(zip(names, codebook.kinds, strict=True))
+    ]

@@ -1,0 +1,253 @@
+"""From a user's table to the features and the target that a model is fitted on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from nearkin._exceptions import warn
+from nearkin._typing import Array, Positions
+from nearkin.cli.inputs.column_roles import Roles, column_for
+from nearkin.cli.inputs.metric_columns import (
+    check_distances,
+    drop_unlabelled,
+    latitude_first,
+)
+from nearkin.cli.inputs.metric_flags import Distances
+from nearkin.io.messages import counted, quote, some
+from nearkin.io.parsing.convert import Spelling, Values, read_values, refuse_gaps
+from nearkin.io.parsing.infer import Column, evident_columns, first_code, number_column
+from nearkin.io.parsing.misread_warnings import point_out_figures
+from nearkin.io.raw_table import Table, unnamed_columns
+
+# One row to hold out, and two to choose on.
+FEWEST_ROWS = 3
+# Whole numbers are taken for the codes of classes if they are few, and each repeats.
+MOST_CODES = 12
+ROWS_PER_CODE = 5
+# One group or time to hold out, and two to choose on; for times, two to hold out.
+_FEWEST_GROUPS, _FEWEST_TIMES = 3, 4
+
+
+@dataclass(frozen=True)
+class Training:
+    table: Table  # the rows that have a target
+    target: Column
+    features: list[Column]
+    positions: list[int]  # where the features are in the table
+    values: Values
+    task: str
+    task_clue: str | None  # why the task was guessed; None if the user gave it
+    left_out: dict[str, str]  # the reason for each unused column
+    n_unlabelled: int
+    roles: Roles  # with --id, --groups and --time spelled as the table does
+    row_names: Array  # the ids, or else the rows' numbers in the file
+    groups: Positions | None
+    times: Positions | None  # ranks, which rows at the same time share
+
+    @property
+    def by_class(self) -> bool:
+        return self.task == "classification"
+
+    @cached_property
+    def targets(self) -> Array:
+        return self.y.to_numpy().astype(str if self.by_class else np.float64)
+
+    @property
+    def X(self) -> pl.DataFrame:
+        return self.values.frame[:, 1:]
+
+    @property
+    def y(self) -> pl.Series:
+        return self.values.frame.to_series(0)
+
+
+def prepare(
+    table: Table, target: str, task: str | None, roles: Roles, given: Spelling, distances: Distances
+) -> Training:
+    (target_at,) = table.find([target], "for --target")
+    roles = roles.spelled_as_in(table)
+    role_at = roles.by_position(table, target_at)
+
+    label = column_for(table, target_at, role_at.get(target_at), given)
+    text = label.text(table.column(target_at), given.missing)
+    labelled = with_a_target(table, label.name, text, FEWEST_ROWS)
+
+    clue = None
+    if task is None:
+        task, clue = guess_task(label, text.drop_nulls(), role_at.get(target_at))
+        if label.kind == "category" and target_at not in role_at:
+            point_out_figures(table, target_at, text, given.missing)
+    if task == "regression":
+        label = number_column(label.name, labelled.column(target_at), given.missing)
+    else:
+        label = Column(label.name, "category", verbatim=label.verbatim)
+
+    if distances.are_precomputed:
+        features, left_out = choose_features(table, target_at, role_at, given)
+        features = drop_unlabelled(table, features, text.is_not_null(), left_out)
+    else:
+        features, left_out = choose_features(labelled, target_at, role_at, given)
+    if distances.are_on_the_globe:
+        features = latitude_first(table, features)
+    values = read_values(labelled, {target_at: label, **features}, given)
+    training = Training(
+        labelled,
+        label,
+        list(features.values()),
+        list(features),
+        values,
+        task,
+        clue,
+        left_out,
+        len(table.rows) - len(labelled.rows),
+        roles,
+        row_names(labelled, roles.id),
+        _groups(labelled, roles.groups, given),
+        _times(labelled, roles.time, given),
+    )
+    _check_target(training)
+    if distances.are_precomputed:
+        check_distances(labelled, training.positions, training.X)
+    return training
+
+
+def with_a_target(table: Table, name: str, text: pl.Series, fewest: int) -> Table:
+    labelled = table.filter(text.is_not_null())
+    require_targets(table.source, name, len(labelled.rows), fewest)
+    if dropped := table.rows.filter(text.is_null()).to_list():
+        warn(
+            f"{table.source}: dropped {counted(len(dropped), 'row')} with no value of "
+            f"{quote(name)} (row {some(dropped)})."
+        )
+    return labelled
+
+
+def require_targets(source: str, name: str, n_labelled: int, fewest: int) -> None:
+    if n_labelled < fewest:
+        raise ValueError(
+            f"{source} has {counted(n_labelled, 'row')} with a value of {quote(name)}; at least "
+            f"{fewest} are needed."
+        )
+
+
+def row_names(table: Table, id_column: str | None) -> Array:
+    if id_column is None:
+        return table.rows.to_numpy().astype(np.int64)
+    (position,) = table.find([id_column], "for --id")
+    ids = table.column(position).str.strip_chars()
+    if len(unclear := ((ids == "") | ~ids.is_first_distinct()).arg_true()):
+        warn(
+            f"{table.place(position, unclear[0])} is empty or repeats an earlier id, so --id does "
+            f"not tell all rows apart ({counted(len(unclear), 'such row')}). If several rows come "
+            "from one source, give the column to --groups."
+        )
+    return ids.to_numpy()
+
+
+def codes_of(
+    table: Table, position: int, column: Column, given: Spelling, flag: str, fewest: int
+) -> Positions:
+    """The rank of each row's value among the distinct ones."""
+    frame = read_values(table, {position: column}, given).frame
+    refuse_gaps(table, [position], frame, flag)
+    (values,) = unnamed_columns(frame)
+    if values.n_unique() < fewest:
+        raise ValueError(
+            f"{flag} needs at least {fewest} different values, but {table.source} has "
+            f"{values.n_unique()} in column {quote(column.name)}."
+        )
+    return values.rank("dense").to_numpy().astype(np.int64) - 1
+
+
+def _groups(table: Table, name: str | None, given: Spelling) -> Positions | None:
+    if name is None:
+        return None
+    column = Column(name, "category")
+    return codes_of(table, table.names.index(name), column, given, "--groups", _FEWEST_GROUPS)
+
+
+def _times(table: Table, name: str | None, given: Spelling) -> Positions | None:
+    if name is None:
+        return None
+    position = table.names.index(name)
+    column = column_for(table, position, None, given)
+    if first_code(column.text(table.column(position), given.missing)) is not None:
+        column = replace(column, kind="number")  # such as months 01 to 12
+    if column.kind not in ("number", "date"):
+        raise ValueError(
+            f"--time needs dates or numbers, but column {quote(name)} is read as a {column.kind}."
+        )
+    return codes_of(table, position, column, given, "--time", _FEWEST_TIMES)
+
+
+def choose_features(
+    table: Table, target_at: int | None, role_at: dict[int, str], given: Spelling
+) -> tuple[dict[int, Column], dict[str, str]]:
+    features, left_out = {}, {}
+    undeclared = [at for at in range(len(table.names)) if at != target_at and at not in role_at]
+    evident = evident_columns(table, undeclared, given.missing)
+    for position, name in enumerate(table.names):
+        if position == target_at:
+            continue
+        if not name:  # usually the row numbers that pandas and R write
+            left_out[f"(column {position + 1})"] = "it has no name"
+        elif role_at.get(position) in ("ignore", "id", "groups"):
+            left_out[name] = f"--{role_at[position]}"
+        elif position in evident:
+            features[position] = evident[position]
+        else:
+            column = column_for(table, position, role_at.get(position), given)
+            text = column.text(table.column(position), given.missing)
+            if text.null_count() == len(text):
+                left_out[name] = "it has no values"
+            else:
+                features[position] = column
+                if position not in role_at and column.kind == "category":
+                    point_out_figures(table, position, text, given.missing)
+    if not features:
+        purpose = "compare rows by" if target_at is None else "predict from, beside the target"
+        raise ValueError(f"{table.source} has no column to {purpose}.")
+    table.find([column.name for column in features.values()], "")  # refuses repeated names
+    return features, left_out
+
+
+def guess_task(label: Column, text: pl.Series, role: str | None) -> tuple[str, str]:
+    if label.kind == "date":
+        raise ValueError(
+            f"The target {quote(label.name)} holds dates. Predict a number, such as a count of "
+            "days, or use --task classification to take each date as a class."
+        )
+    if label.kind != "number":
+        return "classification", "the target holds categories"
+    if role != "numeric":
+        count = text.str.replace(r"[.,]0+$", "").n_unique()
+        is_whole = text.str.contains(r"^-?[0-9]{1,3}([.,]0{1,2})?$").all()
+        if is_whole and count <= max(2, min(MOST_CODES, len(text) // ROWS_PER_CODE)):
+            return "classification", f"the target holds only {counted(count, 'whole number')}"
+    return "regression", "the target holds numbers"
+
+
+def refuse_one_value(name: str, n_values: int) -> None:
+    if n_values == 1:
+        raise ValueError(
+            f"The target {quote(name)} has one value in every row: there is nothing to learn."
+        )
+
+
+def refuse_a_class_a_row(name: str, n_classes: int, n_rows: int) -> None:
+    if n_classes == n_rows:
+        raise ValueError(
+            f"The target {quote(name)} differs in every row, so it has no classes to learn. Choose "
+            "another --target, or --task regression if it holds amounts."
+        )
+
+
+def _check_target(training: Training) -> None:
+    name, y = training.target.name, training.y.alias("")
+    refuse_one_value(name, y.n_unique())
+    if training.by_class:
+        refuse_a_class_a_row(name, y.n_unique(), len(y))
+        if lone := y.filter(y.is_unique()).to_list():
+            warn(f"Only one row has the class {some(lone)}, which is too few to learn it well.")

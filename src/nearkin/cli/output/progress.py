@@ -1,0 +1,111 @@
+"""Progress bars, on stderr and only if that is a terminal. They leave nothing behind.
+
+Elsewhere, a line can say why a first run is slow.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from nearkin.cli.output.terminal import complain
+from nearkin.io.messages import counted
+from nearkin.io.raw_table import Table
+
+COMPILING = "Compiling, on first use only"
+
+
+class Bar:
+    """Sweeps to and fro until it is told how much is done."""
+
+    def __init__(self, activity: str) -> None:
+        self.activity = activity
+        self.display = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=20),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            refresh_per_second=5,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self.task = self.display.add_task(activity, total=None)
+
+    def show_share(self, done: float) -> None:
+        self.display.update(self.task, total=1.0, completed=done)
+
+    def counting(self, batches: Iterable[Table]) -> Iterator[Table]:
+        n_rows = 0
+        for batch in batches:
+            yield batch
+            n_rows += len(batch.rows)
+            self.display.update(self.task, description=f"{self.activity}: {counted(n_rows, 'row')}")
+
+    def close(self) -> None:
+        self.display.live.stop()
+
+
+@contextmanager
+def working(activity: str, may_compile: bool = True) -> Iterator[Bar]:
+    bar = Bar(activity)
+    if not sys.stderr.isatty():
+        yield bar
+        return
+    with bar.display.live:
+        if may_compile:
+            with _showing_compiles(bar.display):
+                yield bar
+        else:
+            yield bar
+
+
+@contextmanager
+def noting_compiles() -> Iterator[None]:
+    """Where there are no bars, write one line when the first compile starts."""
+    from numba.core import event
+
+    class FirstCompile(event.Listener):
+        is_told = sys.stderr.isatty()
+
+        def on_start(self, _: Any) -> None:
+            if not self.is_told:
+                self.is_told = True
+                complain("note", f"{COMPILING}. Later runs are quicker.")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", FirstCompile()):
+        yield
+
+
+@contextmanager
+def _showing_compiles(display: Progress) -> Iterator[None]:
+    from numba.core import event
+
+    task = display.add_task("", total=None, visible=False, start=False)
+
+    class Compiles(event.Listener):
+        """Numba tells of each function that is not in its cache, one at a time but nested."""
+
+        depth = finished = 0
+
+        def on_start(self, _: Any) -> None:
+            self.depth += 1
+            text = f"{COMPILING} ({self.finished} done)"
+            display.start_task(task)
+            display.update(task, description=text, visible=True)
+
+        def on_end(self, _: Any) -> None:
+            self.depth -= 1
+            if not self.depth:
+                self.finished += 1
+                display.update(task, visible=False)
+
+    with event.install_listener("numba:compile", Compiles()):
+        yield

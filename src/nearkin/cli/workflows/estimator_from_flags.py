@@ -1,0 +1,96 @@
+"""From --model and the flags that go with it to an estimator."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nearkin.cli.inputs.metric_flags import Distances
+from nearkin.cli.inputs.training_table import Training
+
+_ENOUGH_TO_TUNE = 2500
+# Beyond this, leave-one-out would be slower than one split, and no surer.
+MOST_LEFT_OUT_IN_TURN, SPLIT_ROWS = 50_000, 10_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str | None  # as given to --model
+    neighbors: list[int]
+    distances: Distances
+    scaling: list[str]
+    time_budget: float | None
+    seed: int
+    threads: int | None
+
+    def __post_init__(self) -> None:
+        if self._knn_flag and self.name != "knn":
+            raise ValueError(
+                f"{self._knn_flag} is for --model knn; --model {self.name} learns its own distance "
+                "and settings. Leave out one of the two."
+            )
+        if self.time_budget is not None and not self.time_budget > 0:
+            raise ValueError(f"--time-budget must be above 0 seconds, not {self.time_budget:g}.")
+        if self.time_budget and self.name == "knn":
+            raise ValueError(
+                "--time-budget does not apply to --model knn. To save time, give one -k and one "
+                "--metric."
+            )
+
+    @property
+    def _knn_flag(self) -> str | None:
+        given = {
+            "-k": self.neighbors,
+            "-p": self.distances.p is not None,
+            "--metric": self.distances.names,
+            "--scaling": self.scaling,
+        }
+        return next((flag for flag, value in given.items() if value), None)
+
+    @property
+    def name(self) -> str:
+        return self.model or ("knn" if self._knn_flag else "auto")
+
+    def estimator(self, training: Training, n_fits: int) -> Any:
+        """The estimator, which has its share of the time budget if it is fitted `n_fits` times."""
+        import nearkin
+        from nearkin.cli.workflows.holding_out import ForwardFolds
+
+        cv = None if training.times is None else ForwardFolds(_ENOUGH_TO_TUNE)
+        if self.name == "knn":
+            return self._tuned_knn(training, cv or self._one_split(training))
+        if self.name == "svm" and not training.by_class:
+            raise ValueError(
+                "--model svm predicts classes, but the task is regression. Use --model auto, rbf, "
+                "local or knn, or --task classification if the numbers stand for classes."
+            )
+        return (nearkin.AutoClassifier if training.by_class else nearkin.AutoRegressor)(
+            "auto" if self.name == "auto" else [self.name],
+            cv=cv,
+            time_budget=self.time_budget and self.time_budget / n_fits,
+            n_jobs=self.threads,
+            random_state=self.seed,
+        )
+
+    def knn_arguments(self) -> dict[str, Any]:
+        """The lists to try that flags gave. The others keep the tuned estimators' defaults."""
+        given = {
+            "n_neighbors": self.neighbors or None,
+            **self.distances.arguments(),
+            "scaling": self.scaling or None,
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _tuned_knn(self, training: Training, cv: Any) -> Any:
+        from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
+
+        settings = {**self.knn_arguments(), "cv": cv, "n_jobs": self.threads}
+        if not training.by_class and training.roles.held_out_by != "random":
+            settings["scoring"] = "neg_mean_squared_error"  # R² needs a spread within each fold
+        tuned = KNeighborsClassifierCV if training.by_class else KNeighborsRegressorCV
+        return tuned(**settings)
+
+    def _one_split(self, training: Training) -> Any:
+        from sklearn.model_selection import ShuffleSplit
+
+        if len(training.y) <= MOST_LEFT_OUT_IN_TURN or training.groups is not None:
+            return None
+        return ShuffleSplit(1, test_size=SPLIT_ROWS, random_state=self.seed)

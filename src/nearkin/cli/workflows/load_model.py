@@ -1,0 +1,46 @@
+"""Opens a model file for a command, on a cluster if its rows are in a folder."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from nearkin._exceptions import warn
+from nearkin.cli.cluster.connect import connected
+from nearkin.cli.output.messages import in_flags
+from nearkin.cli.workflows.prediction_columns import Wanted
+from nearkin.storage import read_model
+from nearkin.storage.forms.folder import FolderModel
+
+
+def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
+    with warnings.catch_warnings(record=True) as caught:  # loading builds the index again
+        model, notes = read_model(path)
+    for warning in caught:
+        warn(in_flags(str(warning.message)))
+    return model, notes
+
+
+@contextmanager
+def predictor_in(
+    path: Path, wanted: Wanted, scheduler: str | None, threads: int | None
+) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The model of any file, checked for what is wanted of it, and its notes."""
+    model, notes = load_model(path)
+    if not isinstance(model, FolderModel):
+        if scheduler:
+            raise ValueError(
+                f"--scheduler is for a model fitted on a folder; {path} holds its rows."
+            )
+        if not hasattr(model, "predict"):
+            raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
+        getattr(model, "model_", model).set_params(n_jobs=threads)
+        wanted.check(model)
+        yield model, notes
+        return
+    with connected(scheduler, threads) as client:
+        from nearkin.cli.cluster.model import check_offer, indexed, open_folder
+
+        check_offer(model, wanted)
+        yield indexed(client, open_folder(model), model, notes), notes

@@ -1,0 +1,162 @@
+"""From a user's table, and perhaps one of queries, to a line for each query and neighbour."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from nearkin._jit.threads import spans
+from nearkin._typing import Array, Floats, Positions
+from nearkin.cli.inputs.column_roles import Roles
+from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabelled, latitude_first
+from nearkin.cli.inputs.metric_flags import Distances
+from nearkin.cli.inputs.model_metadata import reading_notes
+from nearkin.cli.inputs.training_table import choose_features, row_names
+from nearkin.cli.output.messages import in_terms_of
+from nearkin.cli.workflows.cautions import warn_of_identifiers
+from nearkin.cli.workflows.predict import QueryReader, warning_once
+from nearkin.io.messages import counted
+from nearkin.io.parsing.convert import Spelling, read_values
+from nearkin.io.raw_table import Table
+from nearkin.metrics import Metric, make_metrics
+from nearkin.model_selection import metric_inputs
+from nearkin.models.neighbors.unsupervised import NearestNeighbors
+from nearkin.preprocessing import TableEncoder
+
+LINES_A_BATCH = 100_000
+TO_COMPARE = "to compare rows by (--ignore leaves a column out)"
+
+
+class Search(ABC):
+    """Finds the rows of some table that are nearest to those of another, or to each other."""
+
+    source: str
+    id: str | None
+    n_rows: int
+    encoder: TableEncoder | None
+    reader: QueryReader
+
+    @abstractmethod
+    def within_table(self, k: int) -> Iterator[Table]: ...
+
+    @abstractmethod
+    def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]: ...
+
+    @abstractmethod
+    def _names_at(self, rows: Positions) -> Array: ...
+
+    def for_queries(self, batches: Iterable[Table], k: int) -> Iterator[Table]:
+        check_k(k, self.n_rows, "row", self.source)
+        yield from warning_once(
+            lambda batch: self._look_up(batch, k), _in_parts(batches, k), self.reader
+        )
+
+    def _look_up(self, queries: Table, k: int) -> Table:
+        column_at, X = self.reader.read(queries)
+        with in_terms_of(queries, list(column_at), is_fitting=False):
+            distances, rows = self._nearest(X, k)
+        return lines_of(self.source, self._names_of(queries), distances, self._names_at(rows))
+
+    def _names_of(self, queries: Table) -> Array:
+        if self.id:
+            with suppress(ValueError):  # new rows need not have ids
+                (position,) = queries.find([self.id], "for --id")
+                return queries.column(position).str.strip_chars().to_numpy()
+        return row_names(queries, None)
+
+
+class TableSearch(Search):
+    """Encodes and scales a table as the tuned kNN models do, and finds rows in it."""
+
+    def __init__(
+        self,
+        table: Table,
+        roles: Roles,
+        given: Spelling,
+        distances: Distances,
+        scaling: str,
+        threads: int | None,
+    ) -> None:
+        roles = roles.spelled_as_in(table)
+        features, left_out = choose_features(table, None, roles.by_position(table), given)
+        if distances.are_precomputed:
+            drop_unlabelled(table, features, table.rows.is_not_null(), left_out)
+        if distances.are_on_the_globe:
+            features = latitude_first(table, features)
+        values = read_values(table, features, given)
+        self.table, self.positions, self.id = table, list(features), roles.id
+        self.source, self.n_rows = table.source, len(table.rows)
+        self.row_names = row_names(table, roles.id)
+        if distances.are_precomputed:
+            check_distances(table, self.positions, values.frame)
+        else:
+            warn_of_identifiers(values.frame, roles)
+        with in_terms_of(table, self.positions, is_fitting=True):
+            self._fit(values.frame, distances, scaling, threads)
+        notes = reading_notes(list(features.values()), values.spelling)
+        self.reader = QueryReader(self.encoder or self.index, notes, given, TO_COMPARE)
+
+    def _fit(
+        self, X: pl.DataFrame, distances: Distances, scaling: str, threads: int | None
+    ) -> None:
+        name, p, metric = one_distance(distances)
+        data = metric_inputs.read_data(X, [metric])
+        self.encoder = metric_inputs.new_encoder(
+            data, metric, metric_inputs.resolve_scaling(scaling, metric, data)
+        )
+        rows = self.encoder.fit_transform(X) if self.encoder else X
+        params = metric_inputs.encoded_params(name, distances.params, self.encoder)
+        self.index = NearestNeighbors(metric=name, p=p, metric_params=params, n_jobs=threads)
+        with metric_inputs.placed_in_table(X.columns, encoder=self.encoder):
+            self.index.fit(rows)
+
+    def within_table(self, k: int) -> Iterator[Table]:
+        check_k(k, self.n_rows - 1, "other row", self.source)
+        with in_terms_of(self.table, self.positions, is_fitting=False):
+            distances, rows = self.index.kneighbors(None, k)
+        for span in spans(len(rows), LINES_A_BATCH // k):
+            names = self._names_at(rows[span])
+            yield lines_of(self.source, self.row_names[span], distances[span], names)
+
+    def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]:
+        with metric_inputs.placed_in_table(X.columns, encoder=self.encoder):
+            return self.index.kneighbors(self.encoder.transform(X) if self.encoder else X, k)
+
+    def _names_at(self, rows: Positions) -> Array:
+        return self.row_names[rows]
+
+
+def one_distance(distances: Distances) -> tuple[str, float, Metric]:
+    """Its name, its order and itself."""
+    given = distances.arguments()
+    name, p = (given["metric"] or ["euclidean"])[0], 2 if given["p"] is None else given["p"]
+    return name, p, make_metrics([name], p, distances.params)[0]
+
+
+def check_k(k: int, available: int, noun: str, source: str) -> None:
+    if k > available:
+        raise ValueError(f"-k {k} is too large: {source} has only {counted(available, noun)}.")
+
+
+def lines_of(source: str, query_names: Array, distances: Floats, row_names: Array) -> Table:
+    n_queries, k = distances.shape
+    asked = pl.Series("query", np.repeat(query_names, k))
+    numbers = pl.int_range(len(asked), eager=True)
+    cells = asked.cast(pl.String).to_frame()
+    return Table(source, ["query"], cells, numbers, stored={0: asked}).with_columns(
+        [
+            pl.Series("rank", np.tile(np.arange(1, k + 1), n_queries)),
+            pl.Series("row", row_names.ravel()),
+            pl.Series("distance", distances.ravel()),
+        ]
+    )
+
+
+def _in_parts(batches: Iterable[Table], k: int) -> Iterator[Table]:
+    """Few enough queries at a time that their lines fit in a batch, however large k is."""
+    for batch in batches:
+        places = pl.int_range(len(batch.rows), eager=True)
+        for span in spans(len(places), LINES_A_BATCH // k):
+            yield batch.filter(places.is_between(span.start, span.stop, closed="left"))

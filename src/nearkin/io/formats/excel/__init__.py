@@ -1,0 +1,1 @@
+"""Spreadsheets: reading every common format, and writing .xlsx."""

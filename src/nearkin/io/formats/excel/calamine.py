@@ -1,0 +1,40 @@
+"""The sheets of .xls, .xlsb, .ods and Strict Open XML files. calamine gives no number formats."""
+
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from python_calamine import CalamineWorkbook, SheetMetadata, SheetTypeEnum, SheetVisibleEnum
+
+from nearkin.io.formats import typed_cells
+from nearkin.io.formats.excel.sheets import Cell, Range, Sheet
+
+_MAX_EXACT_INTEGER = 2**53
+
+
+def open_sheets(file: IO[bytes]) -> list[Sheet]:
+    book = CalamineWorkbook.from_filelike(file)
+    listed = book.sheets_metadata
+    return [_Sheet(book, each) for each in listed if each.typ == SheetTypeEnum.WorkSheet]
+
+
+class _Sheet:
+    """A sheet that calamine reads."""
+
+    def __init__(self, book: CalamineWorkbook, metadata: SheetMetadata) -> None:
+        self.title = metadata.name
+        self.is_visible = metadata.visible == SheetVisibleEnum.Visible
+        self._sheet = book.get_sheet_by_name(self.title)
+
+    def rows(self) -> Iterator[list[Cell]]:
+        return (list(map(_spell, row)) for row in self._sheet.to_python(skip_empty_area=False))
+
+    def merged_ranges(self) -> Iterable[Range]:
+        return [(*first, *last) for first, last in self._sheet.merged_cell_ranges or ()]
+
+    def warn(self, source: str) -> None:
+        """calamine does not tell formulas from values, so there is nothing to warn of."""
+
+
+def _spell(value: Any) -> Cell:
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < _MAX_EXACT_INTEGER
+    return typed_cells.spell(int(value) if is_whole else value)

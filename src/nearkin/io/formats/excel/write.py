@@ -1,0 +1,123 @@
+"""Writes an Excel workbook in which no cell is a formula."""
+
+import math
+import re
+from collections.abc import Iterable
+from contextlib import closing
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+from openpyxl.cell import WriteOnlyCell
+
+from nearkin._exceptions import warn
+from nearkin.io.formats import typed_cells
+from nearkin.io.messages import counted
+from nearkin.io.parsing.cells import CONTROLS
+from nearkin.io.raw_table import Table
+
+# Excel's own limits.
+MOST_ROWS = 1_048_576
+_MOST_COLUMNS = 16_384
+_MOST_CHARACTERS = 32_767
+_DIGITS = 15
+_FIRST_YEAR = 1900
+
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# A spreadsheet shows _x0041_ as A, unless the first underscore is itself escaped.
+_STARTS_AN_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
+_ADVICE = "Name a .csv or .parquet file."
+
+
+def write_workbook(batches: Iterable[Table], path: Path) -> None:
+    book = openpyxl.Workbook(write_only=True)
+    with closing(_Sheet(book.create_sheet("Sheet1"))) as sheet:
+        for batch in batches:
+            sheet.add(batch)
+    book.save(path)
+    if sheet.n_changed:
+        warn(
+            f"A workbook cannot hold the control characters of {counted(sheet.n_changed, 'cell')}, "
+            r"so they are spelled like \x1b."
+        )
+
+
+class _Sheet:
+    def __init__(self, sheet: Any) -> None:
+        self.sheet = sheet
+        self.sheet.freeze_panes = "A2"
+        self.height = 0
+        self.n_changed = 0
+
+    def close(self) -> None:
+        self.sheet.close()
+
+    def add(self, batch: Table) -> None:
+        if max(self.height, 1) + len(batch.rows) > MOST_ROWS or batch.cells.width > _MOST_COLUMNS:
+            raise ValueError(
+                f"A workbook holds {MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns, and "
+                f"{batch.source} has more. {_ADVICE}"
+            )
+        if not self.height:
+            self.sheet.append([self._text(heading) for heading in batch.headings])
+            self.height = 1
+        columns = [self._cells(batch, position) for position in range(batch.cells.width)]
+        for row in zip(*columns, strict=True):
+            self.sheet.append(row)
+        self.height += len(batch.rows)
+
+    def _cells(self, batch: Table, position: int) -> Iterable[Any]:
+        column = zip(
+            batch.values(position), batch.column(position), batch.letters(position), strict=True
+        )
+        for index, (value, text, letter) in enumerate(column):
+            if len(_escaped(text)) > _MOST_CHARACTERS:
+                raise ValueError(
+                    f"{batch.place(position, index)} has more than the {_MOST_CHARACTERS:,} "
+                    f"characters that a workbook's cell holds. {_ADVICE}"
+                )
+            if letter == typed_cells.PERCENT:
+                cell = WriteOnlyCell(self.sheet, value)
+                cell.number_format = "0.00%" if "." in text else "0%"
+                yield cell
+            elif _has_a_cell_type(value):
+                yield value
+            elif letter == typed_cells.UNTYPED and _is_surely_a_number(text, batch.favours_point):
+                yield float(text)
+            else:
+                yield self._text(text)
+
+    def _text(self, text: str) -> Any:
+        if not text:
+            return None
+        self.n_changed += bool(_UNWRITABLE.search(text))
+        text = _escaped(text)
+        if text[0] not in "=#+-@":
+            return text
+        cell = WriteOnlyCell(self.sheet, text)
+        cell.data_type = "s"  # openpyxl took it for a formula or an error
+        cell.quotePrefix = True  # and so would Excel, once the cell is edited
+        return cell
+
+
+def _escaped(text: str) -> str:
+    text = _UNWRITABLE.sub(lambda found: CONTROLS.get(found[0], "\ufffd"), text)
+    return _STARTS_AN_ESCAPE.sub("_x005F_", text)
+
+
+def _has_a_cell_type(value: Any) -> bool:
+    if isinstance(value, date):
+        has_zone = isinstance(value, datetime) and value.tzinfo is not None
+        return value.year >= _FIRST_YEAR and not has_zone
+    if isinstance(value, int):
+        return abs(value) < 10**_DIGITS
+    return isinstance(value, float) and math.isfinite(value)
+
+
+def _is_surely_a_number(text: str, favours_point: bool) -> bool:
+    """Codes such as 007 and long identifiers would lose digits as numbers."""
+    is_fraction = favours_point and len(text) <= _DIGITS + 1 and _FRACTION.fullmatch(text)
+    return bool(is_fraction or _WHOLE.fullmatch(text))

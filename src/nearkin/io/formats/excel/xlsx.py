@@ -1,0 +1,153 @@
+"""The sheets of an .xlsx file, with cells read as the sheet shows them.
+
+openpyxl's read-only sheets give either formulas or their values, and no merged cells. So this
+module uses the parser behind them, which is internal to openpyxl 3.1.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import polars as pl
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.cell.text import Text
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import get_column_letter
+from openpyxl.utils.datetime import WINDOWS_EPOCH
+from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.xml.functions import iterparse
+
+from nearkin.io.formats import typed_cells
+from nearkin.io.formats.excel.sheets import EMPTY, Cell, Range, Sheet
+from nearkin.io.messages import Tally, warn_of_cause
+
+# The built-in date formats for Chinese, Japanese, Korean and Thai, which openpyxl does not know.
+_LOCAL_DATE_FORMATS = {*range(27, 37), *range(50, 59), *range(71, 82)}
+# What a number format prints as it stands: a quoted % does not multiply by 100.
+_LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]')
+# Excel escapes control characters, and an underscore that would start an escape. Other codes are
+# left alone: they come from programs that escape nothing, and are the user's own text.
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005[Ff])_")
+_ASKS_TO_BE_COMPUTED = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+
+
+def open_sheets(file: IO[bytes]) -> list[Sheet]:
+    reader = _BookReader(file, read_only=True, data_only=True, keep_links=False)
+    reader.read()
+    settings = reader.archive.read(reader.parser.workbook_part_name)
+    is_uncomputed = bool(_ASKS_TO_BE_COMPUTED.search(settings))
+    return [_Sheet(sheet, is_uncomputed) for sheet in reader.wb.worksheets]
+
+
+class _BookReader(ExcelReader):
+    """Keeps the escapes in shared strings. openpyxl drops x005F_, which changes what follows it."""
+
+    def read_strings(self) -> None:
+        if part := self.package.find(SHARED_STRINGS):
+            with self.archive.open(part.PartName[1:]) as stream:
+                for _, node in iterparse(stream):
+                    if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                        self.shared_strings.append(Text.from_tree(node).content)
+                        node.clear()
+
+
+class _SheetParser(WorkSheetParser):
+    """Gives each cell's saved value, and whether it is a formula."""
+
+    def parse_cell(self, element: Any) -> tuple[dict[str, Any], bool]:
+        return super().parse_cell(element), element.find(FORMULA_TAG) is not None
+
+
+class _Sheet:
+    """A sheet that openpyxl reads."""
+
+    def __init__(self, sheet: Any, is_uncomputed: bool) -> None:
+        self.title, self.is_visible = sheet.title, sheet.sheet_state == "visible"
+        self._sheet, self._is_uncomputed = sheet, is_uncomputed
+        styles = enumerate(sheet.parent._cell_styles)
+        self._local_dates = {at for at, style in styles if style.numFmtId in _LOCAL_DATE_FORMATS}
+        self._merged: Iterable[Any] = ()
+        self._valueless: dict[int, list[int]] = {}  # by column, the rows of formulas with no value
+        self._zeros: dict[int, list[int]] = {}  # and of those whose value is 0
+        self._computed: set[int] = set()  # the columns in which a formula has another value
+
+    def rows(self) -> Iterator[list[Cell]]:
+        book = self._sheet.parent
+        self._valueless, self._zeros = defaultdict(list), defaultdict(list)
+        with self._sheet._get_source() as stream:
+            parser = _SheetParser(
+                stream,
+                self._sheet._shared_strings,
+                data_only=True,
+                epoch=book.epoch,
+                date_formats={*book._date_formats, *self._local_dates},
+                timedelta_formats=book._timedelta_formats,
+            )
+            height = 0
+            for number, cells in parser.parse():
+                yield from ([] for _ in range(height + 1, number))
+                height = number
+                yield self._row(cells)
+            self._merged = parser.merged_cells.mergeCell if parser.merged_cells else ()
+
+    def merged_ranges(self) -> Iterable[Range]:
+        return [
+            (each.min_row - 1, each.min_col - 1, each.max_row - 1, each.max_col - 1)
+            for each in self._merged
+        ]
+
+    def warn(self, source: str) -> None:
+        # XlsxWriter saves 0 for every formula, and asks the spreadsheet to compute them on opening.
+        zeros = {
+            column: rows
+            for column, rows in self._zeros.items()
+            if self._is_uncomputed and column not in self._computed
+        }
+        for found, value in ((self._valueless, "missing"), (zeros, "0")):
+            if found:
+                (rows := Tally()).add(pl.Series(found[min(found)]))
+                letters = ", ".join(map(get_column_letter, sorted(found)))
+                warn_of_cause(
+                    f"{source}: formulas in column {letters} ({rows}) were never computed, and "
+                    f"are read as {value}. Open the file in a spreadsheet, recalculate all "
+                    "formulas and save it."
+                )
+
+    def _row(self, cells: list[tuple[dict[str, Any], bool]]) -> list[Cell]:
+        row = [EMPTY] * max((cell["column"] for cell, _ in cells), default=0)
+        for cell, is_formula in cells:
+            if is_formula:
+                self._note_formula(cell)
+            row[cell["column"] - 1] = self._spell(cell)
+        return row
+
+    def _note_formula(self, cell: dict[str, Any]) -> None:
+        if cell["value"] is None and cell["data_type"] != "str":  # which is the empty text
+            self._valueless[cell["column"]].append(cell["row"])
+        elif typed_cells.spell(cell["value"])[0] in (
+            "0",
+            "0.0",
+            "00:00:00",
+        ):  # as a number or a date
+            self._zeros[cell["column"]].append(cell["row"])
+        else:
+            self._computed.add(cell["column"])
+
+    def _spell(self, cell: dict[str, Any]) -> Cell:
+        """Percentages and codes are read as the sheet shows them, as in a CSV export."""
+        value = cell["value"]
+        if isinstance(value, str):
+            return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value), typed_cells.TEXT
+        if type(value) in (int, float):
+            form = ReadOnlyCell(self._sheet, **cell).number_format
+            if form != "General" and "%" in _LITERALS.sub("", form):
+                return f"{100 * value:.15g}%", typed_cells.PERCENT
+            if re.fullmatch("00+", form) and value % 1 == 0 and len(f"{value:.0f}") < len(form):
+                return f"{value:0{len(form)}.0f}", typed_cells.TEXT
+        text, letter = typed_cells.spell(value)
+        is_local_date = letter == typed_cells.DATE and cell["style_id"] in self._local_dates
+        if is_local_date and self._sheet.parent.epoch == WINDOWS_EPOCH:
+            return text, typed_cells.LOCAL_DATE
+        return text, letter

@@ -1,0 +1,153 @@
+"""Works out what a column holds.
+
+A column is of the kind that most of its cells are. The cells that do not fit are then an error
+when the column is read, so that one stray word cannot turn measurements into categories. Where
+most cells are words, the numbers or dates among them are pointed out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from nearkin.io.parsing.cells import GAPS, are_plain_numbers, as_figures, as_text, tidy, trim
+from nearkin.io.parsing.dates import NEARLY_A_DATE, read_dates
+from nearkin.io.parsing.numbers import Numbers
+from nearkin.io.raw_table import Table
+
+Kind = Literal["number", "category", "boolean", "date"]
+
+_SAMPLE_CELLS = 2000
+_BARE_NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
+_BOOLEAN = "^(?i:true|false)$"
+_CODE = r"^0[0-9]+$"
+# With fewer values, "2WD" and "4WD" are more likely names than amounts of a unit.
+_FEWEST_AMOUNTS = 5
+# Below this share of cells, and of distinct values, numbers are names too: the film "1917".
+_NOTABLE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Column:
+    """How to read one column."""
+
+    name: str
+    kind: Kind
+    unit: str = ""  # what stands beside each number: $, %, kg
+    verbatim: bool = False  # categories are taken exactly as typed
+    known: Sequence[str] | None = None  # the categories that a fitted model has seen
+
+    def text(self, cells: pl.Series, missing: Sequence[str]) -> pl.Series:
+        """The cells without padding, null where the value is missing."""
+        if self.kind == "category":
+            return as_text(cells, missing, GAPS if self.verbatim else self.known or ())
+        return as_figures(cells, missing)
+
+
+def evident_columns(
+    table: Table, positions: Sequence[int], missing: Sequence[str]
+) -> dict[int, Column]:
+    """The columns that hold only bare numbers or only words, found quickly in a wide table.
+
+    They are as `guess_column` gives them, have values, and need no warning.
+    """
+    found = {}
+    for stack in table.stacks(positions):
+        text = as_figures(stack.cells, missing)
+        n_filled, n_numbers, n_codes, n_unlike_words = (
+            stack.by_column(holds).sum(axis=1)
+            for holds in (
+                text.is_not_null(),
+                text.str.contains(_BARE_NUMBER),
+                text.str.contains(_CODE),
+                text.str.contains(rf"\d|{_BOOLEAN}"),
+            )
+        )
+        for at, position in enumerate(stack.positions):
+            if n_filled[at] and n_numbers[at] == n_filled[at] and not n_codes[at]:
+                found[position] = Column(table.names[position], "number")
+            elif n_filled[at] and not n_unlike_words[at]:
+                found[position] = Column(table.names[position], "category")
+    return found
+
+
+def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column:
+    filled = as_figures(cells, missing).drop_nulls()
+    if filled.is_empty() or first_code(filled) is not None:
+        return Column(name, "category")
+    if are_plain_numbers(filled):
+        return Column(name, "number")
+    if filled.str.contains(_BOOLEAN).all():
+        return Column(name, "boolean")
+
+    sample = _sample(filled)
+    numbers = Numbers(sample)
+    unit = _usual_unit(numbers)
+    amounts = sample.filter(numbers.is_number & (numbers.units == unit)).n_unique()
+    if _is_most(numbers.is_amount) or amounts >= max(_FEWEST_AMOUNTS, sample.n_unique() / 2):
+        return Column(name, "number", unit)
+    if _is_most(_is_date(sample)):
+        return Column(name, "date")
+    return Column(name, "category")
+
+
+def number_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column:
+    """A column that the user says holds numbers."""
+    filled = as_figures(cells, missing).drop_nulls()
+    return Column(name, "number", _usual_unit(Numbers(_sample(filled))))
+
+
+def first_code(text: pl.Series) -> int | None:
+    """The index of a value such as 007, unless fractions show that the column holds amounts."""
+    codes = text.str.contains(_CODE).arg_true()
+    if codes.is_empty() or text.str.contains(r"^[+-]?[0-9]*[.,][0-9]+$").any():
+        return None
+    return int(codes[0])
+
+
+def first_unread_date(text: pl.Series) -> int | None:
+    """The index of a value such as 9:30 or Jan-24, if most are like it."""
+    fits = text.str.contains(NEARLY_A_DATE)
+    return int(fits.arg_true()[0]) if _is_most(fits.drop_nulls()) else None
+
+
+def figures_among_words(cells: pl.Series, missing: Sequence[str]) -> tuple[Kind, int, str] | None:
+    """If categories hold many numbers or dates: that kind, one's index, and the usual misfit."""
+    text = trim(cells)
+    filled = _sample(text.filter(as_figures(cells, missing).is_not_null()))
+    if not filled.str.contains(r"\d").any():
+        return None
+    sample = tidy(filled)
+    numbers = Numbers(sample)
+    is_number = numbers.is_amount
+    in_one_unit = numbers.is_number & (numbers.units == _usual_unit(numbers))
+    if sample.filter(in_one_unit).n_unique() >= _FEWEST_AMOUNTS:
+        is_number = is_number | in_one_unit
+    tests: dict[Kind, pl.Series] = {"number": is_number, "date": _is_date(sample)}
+    for kind, fits in tests.items():
+        share = max(fits.sum() / len(fits), sample.filter(fits).n_unique() / sample.n_unique())
+        if share >= _NOTABLE_SHARE and not fits.all():
+            index = text.is_in(filled.filter(fits).to_list()).arg_true()[0]
+            return kind, index, str(filled.filter(~fits).mode().min())
+    return None
+
+
+def _is_date(text: pl.Series) -> pl.Series:
+    day_first, month_first = read_dates(text).values()
+    return day_first.is_not_null() | month_first.is_not_null()
+
+
+def _sample(filled: pl.Series) -> pl.Series:
+    return filled.sample(_SAMPLE_CELLS, seed=0) if len(filled) > _SAMPLE_CELLS else filled
+
+
+def _is_most(holds: pl.Series) -> bool:
+    return 2 * holds.sum() > len(holds)
+
+
+def _usual_unit(numbers: Numbers) -> str:
+    # A currency sign is often typed in some cells only.
+    has_money = (numbers.is_number & numbers.is_money).any()
+    units = numbers.units.filter(numbers.is_number & (numbers.is_money if has_money else True))
+    return "" if units.is_empty() else str(units.mode().min())

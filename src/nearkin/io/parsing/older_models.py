@@ -1,0 +1,52 @@
+"""Reads cells for a model that `nearkin fit` 0.1.0 saved, as that version read its table.
+
+It took a year of two digits to lie from 1970 to 2069, bytes in Parquet for hexadecimal text, and
+dates in Excel's East Asian formats for day numbers. Queries must match what the model learned.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from nearkin._exceptions import warn
+from nearkin.io.formats import typed_cells
+from nearkin.io.messages import quote
+from nearkin.io.parsing.infer import Column
+from nearkin.io.raw_table import Table
+
+FIRST_YEAR = 1970
+_EXCEL_EPOCH = datetime(1899, 12, 30)
+
+
+def as_learned(table: Table, columns: Mapping[int, Column]) -> Table:
+    """The table with these columns in the form that the model knows."""
+    cells = table.cells.get_columns()
+    is_affected = table.has_letter(list(columns), typed_cells.BINARY + typed_cells.LOCAL_DATE)
+    for position, of_column in zip(columns, is_affected, strict=True):
+        if of_column.any():
+            former = _former_cells(table, position, columns[position])
+            cells[position] = former.alias(cells[position].name)
+    return replace(table, cells=pl.DataFrame(cells))
+
+
+def _former_cells(table: Table, position: int, column: Column) -> pl.Series:
+    cells, letters = table.column(position), table.letters(position)
+    if letters[0] != typed_cells.BINARY:
+        is_number = column.kind == "number"
+        return pl.Series(map(_day_number, cells, letters)) if is_number else cells
+    as_hex = cells.cast(pl.Binary).bin.encode("hex")
+    if column.kind == "number" and cells.str.contains(r"^\D*$").all() and (cells != "").any():
+        warn(
+            f"{table.source}: column {quote(column.name)} holds text as bytes, but the model takes "
+            "numbers. It gets the bytes in hexadecimal, as version 0.1.0 read them. Fit it again."
+        )
+        return as_hex
+    return as_hex.zip_with(as_hex.is_in(list(column.known or ())), cells)
+
+
+def _day_number(text: str, letter: str) -> str:
+    if letter != typed_cells.LOCAL_DATE:
+        return text
+    return repr((datetime.fromisoformat(text) - _EXCEL_EPOCH) / timedelta(days=1))

@@ -1,0 +1,164 @@
+"""Finds the table among a file's records: the header, and the rows that are data."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from nearkin._exceptions import warn
+from nearkin.io import limits
+from nearkin.io.messages import Tally, counted
+from nearkin.io.parsing.header import find_header
+from nearkin.io.raw_table import Stack, Table
+
+NO_HEADER = 0  # as a value of --header-row
+_MARKDOWN_RULE = r"^\|?( *:?-{3,}:? *\|)+( *:?-{3,}:? *)?$"
+
+
+def arrange(
+    batches: Iterable[pl.DataFrame], source: str, header_row: int | None, skip_rows: Sequence[int]
+) -> Iterator[Table]:
+    """Make tables of batches of a file's rows, each with a list of `cells` and perhaps `types`."""
+    body = None
+    for records in _filled_rows(batches, source, skip_rows):
+        if body is None and header_row == NO_HEADER:
+            body = _Body(source, _numbered_headings(records))
+        elif body is None:
+            header_row = header_row or find_header(records, source)
+            header = records.filter(pl.col("row") == header_row)
+            if header.is_empty():
+                continue
+            body = _Body(source, header["cells"][0].to_list())
+        yield body.table(records.filter(pl.col("row") > header_row))
+    if body is None:
+        raise ValueError(f"{source} has no header in row {header_row or 1}. Use --header-row.")
+    body.report()
+
+
+def without_blank_columns(table: Table) -> Table:
+    """Leave out columns with neither a heading nor a value, as after trailing separators."""
+    used = [
+        position
+        for position, heading in enumerate(table.headings)
+        if heading.strip() or table.column(position).str.contains(r"\S").any()
+    ]
+    if len(used) == len(table.headings):
+        return table
+    return replace(
+        table,
+        headings=[table.headings[position] for position in used],
+        cells=table.cells[:, used],
+        types=None
+        if table.types is None
+        else pl.select(pl.concat_str(pl.lit(table.letters(at)) for at in used)).to_series(),
+        stored={new: table.stored[old] for new, old in enumerate(used) if old in table.stored},
+    )
+
+
+def _filled_rows(
+    batches: Iterable[pl.DataFrame], source: str, skip_rows: Sequence[int]
+) -> Iterator[pl.DataFrame]:
+    n_rows = last_filled = 0
+    for batch in batches:
+        records = batch.with_columns(row=pl.int_range(pl.len()) + n_rows + 1)
+        n_rows += batch.height
+        records = records.filter(
+            pl.col("cells").list.join("").str.contains(r"[^\s\x00\x1a\x1c-\x1f]")
+        )
+        last_filled = records["row"][-1] if records.height else last_filled
+        records = records.filter(~pl.col("row").is_in(list(skip_rows)))
+        if records.height:
+            yield records
+    if not last_filled:
+        raise ValueError(f"{source} is empty.")
+    if max(skip_rows, default=0) > last_filled:
+        raise ValueError(f"--skip-row {max(skip_rows)}: {source} ends at row {last_filled}.")
+
+
+def _numbered_headings(records: pl.DataFrame) -> list[str]:
+    widths = records["cells"].list.len()
+    return [f"column_{number}" for number in range(1, widths.mode().sort()[-1] + 1)]
+
+
+def _as_columns(rows: pl.Series, width: int) -> pl.DataFrame:
+    """Lists of cells as columns, with "" where a row is short. One gather serves any width."""
+    lengths = rows.list.len().to_numpy().astype(np.int64)
+    cells = pl.concat([rows, pl.Series([[""]])]).explode(empty_as_null=False)
+    columns = np.arange(width)[:, np.newaxis]
+    places = np.where(columns < lengths, np.cumsum(lengths) - lengths + columns, len(cells) - 1)
+    stack = Stack(range(width), cells.gather(places.ravel()))
+    return pl.DataFrame({str(at): column for at, column in enumerate(stack.split(stack.cells))})
+
+
+class _Body:
+    """The rows below a header. What is odd in them is counted, and reported at the end."""
+
+    def __init__(self, source: str, headings: list[str]) -> None:
+        limits.check_columns(len(headings), source)
+        self.source, self.headings = source, headings
+        self.n_named = max(at for at, heading in enumerate(headings) if heading.strip()) + 1
+        self.n_rows = 0
+        self.remarks = {"comments": Tally(), "repeats of the header": Tally()}
+        self.short, self.uneven = Tally(), Tally()
+
+    def table(self, records: pl.DataFrame) -> Table:
+        records = self._without_remarks(records)
+        self._check_widths(records)
+        self.n_rows += records.height
+        columns = _as_columns(records["cells"], len(self.headings))
+        types = records.get_column("types", default=None)
+        return Table(self.source, self.headings, columns, records["row"], types=types)
+
+    def _without_remarks(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Leave out comments, code fences, and the headers of files that were joined."""
+        cells = pl.col("cells")
+        is_remark = (cells.list.len() == 1) & cells.list.first().str.contains(r"^(#\s|```)")
+        is_remark |= cells.list.join("|").str.contains(_MARKDOWN_RULE)
+        is_header = cells.list.join("\n").str.strip_prefix("\ufeff") == "\n".join(self.headings)
+        for unwanted, tally in zip((is_remark, is_header), self.remarks.values(), strict=True):
+            if len(rows := records.filter(unwanted)["row"]):
+                tally.add(rows)
+                records = records.filter(~unwanted)
+        return records
+
+    def _check_widths(self, records: pl.DataFrame) -> None:
+        """A row with a cell too many or too few has values under the wrong headings."""
+        width, expected = pl.col("cells").list.len(), len(self.headings)
+        spilt = records.filter(width > expected).filter(
+            pl.col("cells").list.slice(expected).list.join("").str.contains(r"\S")
+        )
+        if not spilt.is_empty():
+            row, cells = spilt.select("row", "cells").row(0)
+            raise ValueError(
+                f"{self.source}, row {row}, has {len(cells)} cells, but the header has {expected}. "
+                + self._advice_on_extra_cells(records, row, cells)
+            )
+        self.short.add(records.filter(width < self.n_named)["row"])
+        self.uneven.add(records.filter((width < self.n_named) | (width > expected))["row"])
+
+    def _advice_on_extra_cells(self, records: pl.DataFrame, row: int, cells: list[str]) -> str:
+        quoting = "Put quotation marks around a cell that holds the separator"
+        if any(cell.endswith(("\\", '\\"')) for cell in cells[:-1]):
+            return f"A backslash does not escape a separator or a quotation mark in CSV. {quoting}."
+        all_have_one_more = (records["cells"].list.len() == len(self.headings) + 1).all()
+        if all_have_one_more and not self.n_rows and records.height > 1:
+            return (
+                "So has every row. If the first cells are row names, as R writes them, put a "
+                "separator at the start of the header (col.names = NA in R). Otherwise add the "
+                "absent name, or put quotation marks around cells that hold the separator."
+            )
+        return f"{quoting}, or use --skip-row {row}, --header-row or --separator."
+
+    def report(self) -> None:
+        for what, rows in self.remarks.items():
+            if rows:
+                warn(f"{self.source}: {what} are left out ({rows}).")
+        all_are_long = not self.short and self.uneven.count == self.n_rows  # trailing separators
+        if self.uneven and not all_are_long:
+            warn(
+                f"{self.source}: the header has {self.n_named} cells, and "
+                f"{counted(self.uneven.count, 'row')} another number ({self.uneven}). Cells are "
+                "read from the left, and absent ones as missing. Use --skip-row "
+                f"{self.uneven.first[0]} if the row is damaged."
+            )

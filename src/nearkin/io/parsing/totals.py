@@ -1,0 +1,126 @@
+"""Rows that sum up other rows, and so are no data.
+
+A row is left out only if it is called a total and also adds up. One that does either is pointed to.
+"""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+import polars as pl
+
+from nearkin._exceptions import warn
+from nearkin._typing import Array
+from nearkin.io.messages import quote, some
+from nearkin.io.parsing.cells import tidy
+from nearkin.io.parsing.numbers import Numbers
+from nearkin.io.raw_table import Table
+
+_TOTAL = r"(grand |sub-?)?totals?|sum|gesamt|summe|somme|suma|totale|totaal|итого|合计|合計"
+# Excel calls the subtotal of a group "North Total". Averages count only at a table's foot,
+# because "average" is a common category.
+_SUM_LABEL = rf"(?i)^\s*({_TOTAL}|.+ total|total .+)[\s:]*$"
+_FOOT_LABEL = rf"(?i)^\s*({_TOTAL}|average|mean)[\s:]*$"
+_MOST_FOOTNOTES = 10
+_TOLERANCE = 1e-3  # the parts are rounded, and the total may be the sum of their full values
+
+
+def without_total(table: Table) -> Table:
+    """Leave out a table's total, whether it stands below the rows or above them."""
+    if len(table.rows) < 3:
+        return table
+    foot = _foot(table)
+    for index in (foot, 0):
+        label = _label_position(table, index, _FOOT_LABEL if index == foot else _SUM_LABEL)
+        is_suspect = label is not None or (index == foot and "" in table.cells.row(index))
+        sums = _sums(table, index, foot + 1) if is_suspect else []
+        row = table.rows[index]
+        if label is not None and sums:
+            warn(
+                f"{table.source}: row {row} is left out, since it is called a total and holds the "
+                f"sum of {some(sums)}. Confirm that with --skip-row {row}."
+            )
+            table = table.filter(table.rows != row)
+            break
+        if len(sums) > 1:
+            _doubt(table, index, f"it holds the sums of {some(sums)}")
+        elif index == foot:
+            point_out_total(table)
+    _point_out_subtotals(table)
+    return table
+
+
+def point_out_total(table: Table) -> None:
+    """Warn of a row at the table's foot that is called a total."""
+    foot = _foot(table)
+    if (position := _label_position(table, foot, _FOOT_LABEL)) is not None:
+        label = table.column(position)[foot]
+        _doubt(table, foot, f"it says {quote(label)} in column {quote(table.names[position])}")
+
+
+def _point_out_subtotals(table: Table) -> None:
+    has_label = (
+        position
+        for stack in table.stacks(range(table.cells.width))
+        for position in compress(
+            stack.positions, stack.any_by_column(stack.cells.str.contains(_SUM_LABEL))
+        )
+    )
+    for position in has_label:
+        cells = table.column(position)
+        marked = cells.str.contains(_SUM_LABEL).arg_true()
+        # The first group's rows are those above its subtotal.
+        if len(marked) and (sums := _sums(table, marked[0], marked[0] + 1)):
+            rows = table.rows.gather(marked).to_list()
+            warn(
+                f"{table.place(position, marked[0])}: {quote(cells[marked[0]])} holds the sum of "
+                f"{some(sums)} above it, but is read as data. Leave out each such row (row "
+                f"{some(rows)}) with --skip-row."
+            )
+            return
+
+
+def _doubt(table: Table, index: int, clue: str) -> None:
+    row = table.rows[index]
+    warn(
+        f"{table.source}: row {row} is read as data, but may be a total: {clue}. Leave it out "
+        f"with --skip-row {row}."
+    )
+
+
+def _foot(table: Table) -> int:
+    """The index of the last row, not counting notes of a single cell below it."""
+    last = len(table.rows) - 1
+    for index in range(last, max(last - _MOST_FOOTNOTES, 0), -1):
+        if sum(bool(cell.strip()) for cell in table.cells.row(index)) > 1:
+            return index
+    return last
+
+
+def _label_position(table: Table, index: int, label: str) -> int | None:
+    cells = pl.Series(table.cells.row(index))
+    for position in cells.str.contains(label).arg_true():
+        if (table.column(position) == cells[position]).sum() == 1:
+            return int(position)
+    return None
+
+
+def _sums(table: Table, index: int, stop: int) -> list[str]:
+    """The columns in which this row is the sum of the others before `stop`."""
+    cells = table.cells.row(index)
+    with_digits = [at for at, cell in enumerate(cells) if any(map(str.isdigit, cell))]
+    top = replace(table, cells=table.cells[:stop])
+    found: list[int] = []
+    for stack in top.stacks(with_digits):
+        readings = Numbers(tidy(stack.cells)).readings.values()
+        adds_up = np.any([_adds_up(stack.by_column(values), index) for values in readings], axis=0)
+        found += compress(stack.positions, adds_up)
+    return [table.names[position] for position in found]
+
+
+def _adds_up(columns: Array, index: int) -> Array:
+    values = np.nan_to_num(columns)
+    total = values[:, index]
+    has_parts = (total != 0) & (np.count_nonzero(values, axis=1) > 2)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return has_parts & np.isclose(values.sum(axis=1) - total, total, _TOLERANCE, atol=0)
