@@ -20,7 +20,7 @@ from nearkin.metric_learning.training_set import read_examples
 from nearkin.preprocessing import read_table
 from tests.metric_learning.test_weighter import table
 
-PENGUINS = pl.read_csv(Path(__file__).parents[3] / "examples" / "penguins.csv")
+PENGUINS = pl.read_csv(Path(__file__).parents[2] / "examples" / "penguins.csv")
 
 
 @pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")

@@ -16,7 +16,7 @@ from nearkin._jit import cpu_dispatch
 from nearkin.metrics import make_metric
 from nearkin.search import Searcher
 from nearkin.search.indexes.scan import index, pca_blocks
-from nearkin.search.indexes.scan.quantizers import euclidean
+from nearkin.search.indexes.scan.quantizers import euclidean, lp
 from tests import naive_search as naive
 from tests.search.edge_tables import edge_places, edge_table
 
@@ -146,7 +146,7 @@ def generators():
 @pytest.mark.parametrize("case", CASES)
 def test_the_tree_and_the_scan_on_every_vector_path(case, dtype, monkeypatch):
     for random, path in zip(generators(), cycle(cpu_dispatch.available_paths())):
-        for screen in (euclidean, grid):
+        for screen in (euclidean, lp):
             monkeypatch.setattr(screen, "best_path", lambda _, path=path: path)
         metric, rows, queries, matrix = CASES[case](random, dtype)
         for algorithm in ("kd_tree", "scan"):

@@ -18,7 +18,6 @@ import numpy as np
 
 from nearkin._state.errors import NewerFileError, UnsavableModelError
 from nearkin._typing import Array
-from nearkin.storage.archive import is_plain
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +41,11 @@ class Description:
         )
 
     __call__ = split = get_n_splits = _refuse
+
+
+def is_plain(dtype: np.dtype) -> bool:
+    """Whether arrays of this type are bytes that mean the same on every machine."""
+    return dtype.kind in "biuMmSU" or (dtype.kind == "f" and dtype.itemsize <= 8)
 
 
 def describe(argument: str, value: Any) -> Description:

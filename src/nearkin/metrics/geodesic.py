@@ -1,4 +1,4 @@
-"""The settings of the geodesic distance. `nearkin.search.indexes.geodesic` builds and walks its graph."""
+"""The settings of the geodesic distance, whose graph is in `nearkin.search.indexes.geodesic`."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral

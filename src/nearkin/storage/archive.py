@@ -18,6 +18,7 @@ from numpy.lib import format as npy
 
 from nearkin._jit.threads import spans
 from nearkin._state.errors import damaged
+from nearkin._state.json_values import is_plain
 from nearkin._typing import Array
 from nearkin.search.mapped import Unread
 
@@ -27,11 +28,6 @@ _ALIGNMENT = 64
 _PADDING_FIELD = 0x4B4E  # any id that zip tools do not know, and so skip
 _HEADER_SIZE, _ZIP64_FIELD_SIZE = 30, 20
 _BYTES_A_STEP = 1 << 24  # between two chances to see Ctrl-C
-
-
-def is_plain(dtype: np.dtype) -> bool:
-    """Whether arrays of this type are bytes that mean the same on every machine."""
-    return dtype.kind in "biuMmSU" or (dtype.kind == "f" and dtype.itemsize <= 8)
 
 
 def write_archive(file: BinaryIO, manifest: dict[str, Any], arrays: dict[str, Array]) -> None:

@@ -8,7 +8,7 @@ from nearkin._snapshot import atomic_update
 from nearkin.models.common import validation_y
 from nearkin.models.common.column_order import column_names
 from nearkin.models.common.validation_y import ClassWeight
-from nearkin.models.neighbors import partial_fit as joining
+from nearkin.models.neighbors import partial_fit
 from nearkin.models.neighbors.knn_predictor import KNeighborsPredictor
 from nearkin.models.neighbors.predictors import Classifier
 from nearkin.models.neighbors.voting.weights import Weighting
@@ -114,12 +114,12 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
             outputs = list(map(validation_y.encode_labels, labels.reshape(len(rows), -1).T))
             weights = validation_y.check_sample_weight(sample_weight, len(rows))
         else:
-            columns = joining.require_same_outputs(labels, len(self._voters)).T
+            columns = partial_fit.require_same_outputs(labels, len(self._voters)).T
             new = map(validation_y.encode_labels, columns)
-            outputs = list(map(joining.joined_labels, self._coded_outputs(), new))
-            weights = joining.joined_weights(self._voters[0], sample_weight, len(rows))
+            outputs = list(map(partial_fit.joined_labels, self._coded_outputs(), new))
+            weights = partial_fit.joined_weights(self._voters[0], sample_weight, len(rows))
         if classes is not None:
-            outputs = joining.with_declared(outputs, classes)
+            outputs = partial_fit.with_declared(outputs, classes)
         all_classes, voters = validation_y.coded_voters(outputs, weights, self.class_weight)
         if is_first:
             self._index_voters(rows, voters)

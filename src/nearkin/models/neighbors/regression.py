@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from nearkin._snapshot import atomic_update
 from nearkin.models.common import validation_y
-from nearkin.models.neighbors import partial_fit as joining
+from nearkin.models.neighbors import partial_fit
 from nearkin.models.neighbors.knn_predictor import KNeighborsPredictor
 from nearkin.models.neighbors.predictors import Regressor
 from nearkin.models.neighbors.voting.weights import Weighting
@@ -77,10 +77,10 @@ class KNeighborsRegressor(Regressor, KNeighborsPredictor):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
         rows, (earlier,) = self._check_new_rows(X), self._voters
-        values = joining.require_same_outputs(
+        values = partial_fit.require_same_outputs(
             validation_y.check_targets(y, len(rows)), earlier.width - 1
         )
         both: Any = earlier.targets, validation_y.target_voters(values, None).targets
-        weights = joining.joined_weights(earlier, sample_weight, len(rows))
+        weights = partial_fit.joined_weights(earlier, sample_weight, len(rows))
         self._grow(X, y, rows, [validation_y.target_voters(np.concatenate(both), weights)])
         return self

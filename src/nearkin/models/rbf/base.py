@@ -26,7 +26,7 @@ from nearkin.models.common.validation_x import (
     tag_inputs,
 )
 from nearkin.models.explain import Cases, Explains, Origin, Queries
-from nearkin.models.rbf import centers as placing
+from nearkin.models.rbf import centers
 from nearkin.models.rbf.kernels import KERNELS, observed_roundness, require_valid
 from nearkin.models.rbf.network import Centres, Trend
 from nearkin.models.rbf.selection import Wishes
@@ -162,15 +162,15 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
         needs_least_squares = (
             isinstance(self.width, str) and self.width == "local" and self.alpha != 0
         )
-        count = placing.centre_count(self.centers, self.n_centers, len(sample), needs_least_squares)
+        count = centers.centre_count(self.centers, self.n_centers, len(sample), needs_least_squares)
         if count is None and needs_least_squares:
-            placing.require_room(len(sample), _SUBSET_MATRICES)
+            centers.require_room(len(sample), _SUBSET_MATRICES)
             return Dense(sample).centres
         if count is None:
-            placing.require_room(len(sample), _DENSE_MATRICES)
+            centers.require_room(len(sample), _DENSE_MATRICES)
             return None
-        placing.require_room(count, _SUBSET_MATRICES)
-        return placing.place(self.centers, count, sample, random)
+        centers.require_room(count, _SUBSET_MATRICES)
+        return centers.place(self.centers, count, sample, random)
 
     def _given_centres(self) -> Points:
         if self._metric.takes is Input.DISTANCES:
@@ -188,7 +188,7 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
             raise ValueError(
                 f"n_centers={self.n_centers}, but centers has {shape[0]} rows. Leave n_centers out."
             )
-        placing.require_room(shape[0], _SUBSET_MATRICES)
+        centers.require_room(shape[0], _SUBSET_MATRICES)
         with warnings.catch_warnings():  # an array of centres goes with named columns
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             points = read_queries(self, self.centers, self._metric)
