@@ -42,9 +42,9 @@ def drawn(distribution, n_rows, n_columns, n_queries):
 def clustered(n_rows, n_columns, n_queries):
     """A thousand clusters, whose centres are spread three times as widely as their members."""
     random = np.random.default_rng(1)
-    centres = 3 * random.normal(size=(1000, n_columns))
+    centers = 3 * random.normal(size=(1000, n_columns))
     tables = drawn("normal", n_rows, n_columns, n_queries)
-    return tuple(table + centres[random.integers(0, 1000, len(table))] for table in tables)
+    return tuple(table + centers[random.integers(0, 1000, len(table))] for table in tables)
 
 
 def low_rank(n_rows, n_columns, n_queries, rank=6):

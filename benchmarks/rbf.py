@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness import OURS, THREADS, Work, main
 
-ROWS, COLUMNS, CENTRES = 100_000, 20, 1000
+ROWS, COLUMNS, CENTERS = 100_000, 20, 1000
 WIDTH, ALPHA = 4.0, 1.0
 
 
@@ -22,7 +22,7 @@ def table() -> tuple:
 def ours(X, y, queries):
     from nearkin import RBFNetworkRegressor
 
-    model = RBFNetworkRegressor("random", CENTRES, width=WIDTH, alpha=ALPHA, n_jobs=THREADS)
+    model = RBFNetworkRegressor("random", CENTERS, width=WIDTH, alpha=ALPHA, n_jobs=THREADS)
     return lambda: model.fit(X, y).predict(queries)
 
 
@@ -32,7 +32,7 @@ def nystroem_and_ridge(X, y, queries):
     from sklearn.pipeline import make_pipeline
 
     # The same seed draws the same rows.
-    features = Nystroem(gamma=1 / (2 * WIDTH**2), n_components=CENTRES, random_state=0)
+    features = Nystroem(gamma=1 / (2 * WIDTH**2), n_components=CENTERS, random_state=0)
     model = make_pipeline(features, Ridge(ALPHA, solver="cholesky", copy_X=False))
     return lambda: model.fit(X, y).predict(queries)
 

@@ -30,18 +30,18 @@ def at_each_row(X, y, queries, kernel, width, alpha, weights=None, distance=cdis
     return np.hstack([values, terms(queries, kernel)]) @ solution
 
 
-def at_centres(X, y, queries, centres, kernel, width, alpha, weights=None, distance=cdist):
+def at_centers(X, y, queries, centers, kernel, width, alpha, weights=None, distance=cdist):
     """As one least-squares problem, with the penalty's root as further rows."""
     roots = np.sqrt(np.ones(len(X)) if weights is None else weights)
-    free = np.eye(len(centres))
+    free = np.eye(len(centers))
     if kernel in ("multiquadric", "thin_plate"):
-        free = null_space(terms(centres, kernel).T)
+        free = null_space(terms(centers, kernel).T)
 
     def design(points):
-        values = SHAPES[kernel](distance(points, centres) / width)
+        values = SHAPES[kernel](distance(points, centers) / width)
         return np.hstack([values @ free, terms(points, kernel)])
 
-    penalty = free.T @ SHAPES[kernel](distance(centres, centres) / np.min(width)) @ free
+    penalty = free.T @ SHAPES[kernel](distance(centers, centers) / np.min(width)) @ free
     sizes, vectors = np.linalg.eigh(penalty)
     root = (vectors * np.sqrt(alpha * np.maximum(sizes, 0))).T
     root = np.pad(root, ((0, 0), (0, terms(X, kernel).shape[1])))

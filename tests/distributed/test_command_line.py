@@ -101,7 +101,7 @@ def test_fit_chooses_without_the_rows_it_judges_on(run, there, target, other):
 
 
 def test_a_large_folder_is_tuned_on_a_sample(run, there, monkeypatch):
-    monkeypatch.setattr("nearkin.cli.cluster.fit.MOST_LEFT_OUT_IN_TURN", 50)
+    monkeypatch.setattr("nearkin.cli.cluster.fit.MAX_LEFT_OUT_IN_TURN", 50)
     monkeypatch.setattr("nearkin.cli.cluster.fit.SPLIT_ROWS", 20)
     flags = "--target", "amount", "--id", "code", "--metric", "euclidean", "-o", "m.nearkin"
     assert run("fit", "homes", *flags, *there).status == 0

@@ -109,9 +109,9 @@ def grouped_line(random, n):
 
 
 def grouped_classes(random, n):
-    centres, y, _ = noisy_classes(random, n // 10)
+    centers, y, _ = noisy_classes(random, n // 10)
     groups = np.arange(n) // 10
-    return centres[groups] + random.normal(0, 0.1, (n, 2)), y[groups], groups
+    return centers[groups] + random.normal(0, 0.1, (n, 2)), y[groups], groups
 
 
 def drifting_line(random, n):

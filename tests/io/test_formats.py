@@ -225,24 +225,24 @@ class TestLimits:
     )
     def test_a_table_past_a_limit_is_refused(self, read, monkeypatch, form, pack, limit, message):
         is_workbook_size = (form, limit) == ("xlsx", "MOST_BYTES")
-        monkeypatch.setattr(limits, "MOST_WORKBOOK_BYTES" if is_workbook_size else limit, 5)
+        monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES" if is_workbook_size else limit, 5)
         with pytest.raises(ValueError, match=message):
             read(pack(houses(form)))
 
     @pytest.mark.parametrize("pack", [bytes, gzip.compress])
     @pytest.mark.parametrize("form", ["csv", "parquet", "jsonl"])
     def test_a_stream_may_have_any_length(self, tmp_path, monkeypatch, form, pack):
-        monkeypatch.setattr(limits, "MOST_CELLS", 5)
-        monkeypatch.setattr(limits, "MOST_BYTES", 5)
+        monkeypatch.setattr(limits, "MAX_CELLS", 5)
+        monkeypatch.setattr(limits, "MAX_BYTES", 5)
         (tmp_path / "t").write_bytes(pack(houses(form)))
         assert sum(len(batch.rows) for batch in stream_table(tmp_path / "t")) == 3
 
     def test_a_huge_file_is_refused_by_its_size(self, tmp_path):
         with (tmp_path / "t.csv").open("wb") as file:
-            file.truncate(limits.MOST_BYTES + 1)
+            file.truncate(limits.MAX_BYTES + 1)
         with pytest.raises(ValueError, match="limit of 4 GB"):
             read_table(tmp_path / "t.csv")
 
     def test_an_endless_line_is_refused(self, read):
         with pytest.raises(ValueError, match="a line of more than"):
-            read("x" * (limits.MOST_ROW_CHARACTERS + 1))
+            read("x" * (limits.MAX_ROW_CHARACTERS + 1))

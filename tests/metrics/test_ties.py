@@ -28,13 +28,13 @@ def test_geodesic_keeps_every_edge_that_ties_for_the_last_place(layout, unit, k)
 
 
 def test_geodesic_ties_may_come_in_several_batches(monkeypatch):
-    monkeypatch.setattr(radius, "_HITS_A_TASK", 1)
+    monkeypatch.setattr(radius, "_HITS_PER_TASK", 1)
     found = pairwise_distances(GRID + 0.5, GRID, metric="geodesic", n_neighbors=5)
     assert_allclose(found, ORACLES["geodesic"](GRID + 0.5, GRID, 5), rtol=1e-12)
 
 
 def test_geodesic_refuses_a_graph_that_ties_would_fill(monkeypatch):
-    monkeypatch.setattr(geodesic, "_MOST_TIED_EDGES", 1000)
+    monkeypatch.setattr(geodesic, "_MAX_TIED_EDGES", 1000)
     with pytest.raises(ValueError, match=r"equally far apart .* 20,000 edges"):
         NearestNeighbors(metric="geodesic").fit(np.eye(200))
 

@@ -5,7 +5,7 @@ from sklearn.model_selection import PredefinedSplit
 
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressor, KNeighborsRegressorCV
 from nearkin._exceptions import NearkinWarning
-from nearkin.model_selection.selection import choose, summarise
+from nearkin.model_selection.selection import choose, summarize
 from nearkin.model_selection.vectorized_scores import Scores
 
 RANDOM = np.random.default_rng(0)
@@ -20,7 +20,7 @@ def chosen(rows, selection):
     by_fold = [
         Scores(fold, np.zeros(len(rows))) for fold in np.array([row[2] for row in rows], float).T
     ]
-    return choose(*summarise(settings, by_fold, None), selection)
+    return choose(*summarize(settings, by_fold, None), selection)
 
 
 def test_by_hand():

@@ -32,7 +32,7 @@ def shading(ax, legend):
     up, across = np.random.default_rng(0).integers(len(pixels), size=(2, 500))
     shares = (np.column_stack([across, up]) + 0.5) / len(pixels)
     names = {to_rgb(line.get_color()): line.get_label() for line in legend.legend_handles}
-    shown = [names[tuple(colour[:3])] for colour in pixels[up, across].tolist()]
+    shown = [names[tuple(color[:3])] for color in pixels[up, across].tolist()]
     assert image.origin == "lower"
     return (left, bottom) + shares * (right - left, top - bottom), shown
 

@@ -28,19 +28,19 @@ def findings(y, predictions, held=range(8)):
 def test_the_worst_rows_come_first_with_their_nearest_others_and_never_themselves():
     worst = worst_rows(findings(np.arange(8.0), [7.5, 4.0, 9.0], held=[7, 4, 1]))
     assert [row[:3] for row in worst] == [("B", "1", "9"), ("H", "7", "7.5")]
-    assert worst[0].neighbours == [
+    assert worst[0].neighbors == [
         ("A", "0", "0", ""),
         ("C", "2", "1", "x: 0 vs 1"),
         ("D", "3", "3", "x: 0 vs 3"),
         ("E", "4", "7", "x: 0 vs 7"),
     ]
-    assert [other.name for other in worst[1].neighbours] == list("GFED")
+    assert [other.name for other in worst[1].neighbors] == list("GFED")
 
 
 def test_a_validation_row_may_have_the_training_row_of_the_same_position_as_a_neighbour():
     other = Rows("v.csv", pl.DataFrame({"x": [0.25]}), np.array([5.0]), [2])
     (row,) = worst_rows(replace(findings(np.arange(8.0), [0.0], held=[0]), validation=other))
-    assert (row.name, [other.name for other in row.neighbours]) == ("2", list("ABCD"))
+    assert (row.name, [other.name for other in row.neighbors]) == ("2", list("ABCD"))
 
 
 def test_of_wrong_classes_the_row_that_its_neighbours_contradict_comes_first():

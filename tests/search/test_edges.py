@@ -168,12 +168,12 @@ def test_rows_added_in_layers_and_rows_on_disk(case, dtype, tmp_path):
 
 @every_dtype
 def test_the_boxes_of_the_euclidean_scan(dtype, monkeypatch):
-    monkeypatch.setattr(index, "_FEWEST_CODES_FOR_BOXES", 0)
+    monkeypatch.setattr(index, "_MIN_CODES_FOR_BOXES", 0)
     monkeypatch.setattr(
         index,
         "cells_for",
-        lambda rows, centre, unit, threads: pca_blocks.Cells(
-            rows, pca_blocks.Frame(rows[:200].astype(np.float64), centre, unit), threads
+        lambda rows, center, unit, threads: pca_blocks.Cells(
+            rows, pca_blocks.Frame(rows[:200].astype(np.float64), center, unit), threads
         ),
     )
     for random in generators():

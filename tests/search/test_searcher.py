@@ -49,7 +49,7 @@ def test_rows_are_copied_given_back_and_pickled(algorithm, kind):
 
 @every_algorithm
 def test_hits_that_overflow_the_log_come_in_smaller_batches(algorithm, monkeypatch):
-    monkeypatch.setattr(radius, "_HITS_A_TASK", 1)
+    monkeypatch.setattr(radius, "_HITS_PER_TASK", 1)
     rows, queries = naive.table("gaussian", 3, 500, 3, n_queries=200)
     hits = Searcher(rows, EUCLIDEAN, algorithm).within(queries, 2.0, n_jobs=2)
     assert len(hits.rows) > 20 * len(rows)

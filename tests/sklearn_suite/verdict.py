@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tests.sklearn_suite.differences import DIFFERENCES
 
-LEAST_PERCENT = 97
+MIN_PERCENT = 97
 
 
 class Case(NamedTuple):
@@ -33,9 +33,9 @@ def judge(cases, differences=DIFFERENCES):
     percent = 100 * passed / max(1, len(counted))
     lines.append(
         f"{passed} of the {len(counted)} cases that reach nearkin pass: {percent:.1f}%, where "
-        f"{LEAST_PERCENT}% must. {len(unlisted)} failures are not listed."
+        f"{MIN_PERCENT}% must. {len(unlisted)} failures are not listed."
     )
-    return percent >= LEAST_PERCENT and not unlisted, lines
+    return percent >= MIN_PERCENT and not unlisted, lines
 
 
 def _reason(case, differences):

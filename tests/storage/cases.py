@@ -139,7 +139,7 @@ def shape_model(shape):
     metric, rows, _ = SHAPES[shape]
     algorithm = "hnsw" if shape == "graph" else "auto"
     model = nearkin.KNeighborsRegressor(3, weights="distance", metric=metric, algorithm=algorithm)
-    with mock.patch("nearkin.search.indexes.hnsw.tune_ef.FEWEST_ROWS", 100):
+    with mock.patch("nearkin.search.indexes.hnsw.tune_ef.MIN_ROWS", 100):
         return model.fit(rows, np.resize(TARGETS, rows.shape[0]))
 
 

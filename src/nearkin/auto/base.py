@@ -21,7 +21,7 @@ from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats, Positions
 from nearkin.auto.blending import Blend, Shares, fit_shares, mixed
-from nearkin.auto.cross_fit import Trials, fit_member, normalised, run_trials, trial_folds
+from nearkin.auto.cross_fit import Trials, fit_member, normalized, run_trials, trial_folds
 from nearkin.auto.knn_distance import manhattan_searcher
 from nearkin.auto.members import FAMILIES, RECIPES, Task, member_names
 from nearkin.evaluation.leakage import warn_of_suspicions
@@ -163,7 +163,7 @@ class AutoModel(Explains, Estimator, metaclass=ABCMeta):
             fit_member(name, trials.distances[RECIPES[name].distance], coordinates, rows, task)
             for name in shares
         ]
-        blend = Blend(coordinates, members, shares, normalised(trials.distances["neighbours"]))
+        blend = Blend(coordinates, members, shares, normalized(trials.distances["neighbours"]))
         return blend, blend.measured(rows)
 
     def _adopt(self, blend: Blend, measured: Array, table: Table, y: Array) -> None:

@@ -13,7 +13,7 @@ from nearkin.metric_learning.optimize import Learned
 Shares = dict[str, float]  # by member; they sum to 1
 
 _TRUST_IN_PRIOR = 10.0  # the precision of each share before any row is seen
-_SMALLEST_SHARE = 0.03  # a smaller one is not worth its time in every prediction
+_MIN_SHARE = 0.03  # a smaller one is not worth its time in every prediction
 _SUM_TO_ONE = 1e4
 
 
@@ -31,7 +31,7 @@ def fit_shares(scores: dict[str, Floats], targets: Floats, weights: Floats) -> S
         [misses / noise, pull * np.eye(len(prior)), np.full(len(prior), _SUM_TO_ONE)]
     )
     shares = nnls(system, np.r_[np.zeros(len(misses)), pull * prior, _SUM_TO_ONE])[0]
-    shares[shares < _SMALLEST_SHARE * shares.sum()] = 0
+    shares[shares < _MIN_SHARE * shares.sum()] = 0
     return {
         name: float(share)
         for name, share in zip(scores, shares / shares.sum(), strict=True)

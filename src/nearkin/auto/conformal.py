@@ -19,7 +19,7 @@ from scipy.optimize import minimize
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats, Positions
 
-_LEAST_GROWTH = 0.1  # of the spread, as a power of the remoteness
+_MIN_GROWTH = 0.1  # of the spread, as a power of the remoteness
 _PENALTY = 10.0  # in rows
 N_TERMS = 4
 _PARTS = 10
@@ -60,7 +60,7 @@ def fit_spread(remoteness: Floats, predictions: Floats, misses: Floats) -> Sprea
         value = (logs + ratios).sum() + penalties @ factors**2 / 2
         return value / len(logs), ((1 - ratios) @ terms + penalties * factors) / len(logs)
 
-    bounds = [(-20, 20), (_LEAST_GROWTH, 2), (-5, 5), (-5, 5)]
+    bounds = [(-20, 20), (_MIN_GROWTH, 2), (-5, 5), (-5, 5)]
     factors = minimize(loss, spread.factors, jac=True, method="L-BFGS-B", bounds=bounds).x
     factors[0] += math.log(unit)
     return spread._replace(factors=factors)

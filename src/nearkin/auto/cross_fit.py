@@ -20,7 +20,7 @@ from nearkin.model_selection.folds import Fold, dealt_folds, make_folds, refuse_
 from nearkin.model_selection.metric_inputs import placed_in_table
 
 _REFIT_COST = 1.0  # the final fit, in folds: it has more rows, but learns no weights
-_FOLDS, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 5, 2500, 10_000
+_FOLDS, _ENOUGH_HELD_OUT, _MAX_HELD_OUT = 5, 2500, 10_000
 _ENOUGH_GROUPS = 20
 
 
@@ -43,7 +43,7 @@ def trial_folds(cv: Any, X: Any, reading: Reading, seed: int) -> list[Fold]:
         )
     labels = examples.targets.argmax(axis=1) if examples.is_classes else None
     if cv is None:
-        count = max(_FOLDS, len(reading.y) // _MOST_HELD_OUT)
+        count = max(_FOLDS, len(reading.y) // _MAX_HELD_OUT)
         folds = []
         for fold in dealt_folds(len(reading.y), count, labels, examples.groups, seed):
             folds.append(fold)
@@ -147,7 +147,7 @@ def fit_member(
     return Member(name, learned, RECIPES[name].fit(stretched, learned, task))
 
 
-def normalised(learned: Learned) -> Learned:
+def normalized(learned: Learned) -> Learned:
     """With weights that sum to 1, so that distances are alike from fold to fold."""
     return learned._replace(weights=learned.weights / (learned.weights.sum() or 1.0))
 

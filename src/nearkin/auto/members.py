@@ -22,10 +22,10 @@ from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.svm.classifier import SVC
 
 FAMILIES = ("rbf", "knn", "local", "svm")
-_MOST_TUNING_QUERIES = 4000
-_LOCAL_NEIGHBOURS, _LOCAL_ALPHA = 500, 0.03
-_MOST_LOCAL_COORDINATES = 120
-_MOST_SVM_WORK = 20_000  # rows x machines
+_MAX_TUNING_QUERIES = 4000
+_LOCAL_NEIGHBORS, _LOCAL_ALPHA = 500, 0.03
+_MAX_LOCAL_COORDINATES = 120
+_MAX_SVM_WORK = 20_000  # rows x machines
 _SVM_COST = 3.0
 
 
@@ -54,10 +54,10 @@ def _knn(rows: Array, learned: Learned, task: Task) -> list[Any]:
         return [KNeighborsRegressor(1).fit(rows, targets)]
     groups = groups if groups is not None and np.ptp(groups) else None
     cv = None
-    if len(rows) > _MOST_TUNING_QUERIES:
+    if len(rows) > _MAX_TUNING_QUERIES:
         splitter = ShuffleSplit if groups is None else GroupShuffleSplit
         cv = splitter(
-            1, test_size=min(0.2, _MOST_TUNING_QUERIES / len(rows)), random_state=task.seed
+            1, test_size=min(0.2, _MAX_TUNING_QUERIES / len(rows)), random_state=task.seed
         )
     tuned = KNeighborsRegressorCV(
         weights="triangular",
@@ -75,7 +75,7 @@ def _knn(rows: Array, learned: Learned, task: Task) -> list[Any]:
 
 def _local(rows: Array, learned: Learned, task: Task) -> list[Any]:
     model = LocalRegressor(
-        n_neighbors=min(len(rows), _LOCAL_NEIGHBOURS),
+        n_neighbors=min(len(rows), _LOCAL_NEIGHBORS),
         alpha=_LOCAL_ALPHA,
         n_jobs=task.n_jobs,
         copy=False,
@@ -144,8 +144,8 @@ def is_affordable(family: str, rows: Array, task: Task) -> bool:
     """Whether a family is quick enough on these rows to be tried unasked."""
     n_outputs = task.examples.targets.shape[1]
     if family == "svm":
-        return len(rows) * (1 if n_outputs == 2 else n_outputs) <= _MOST_SVM_WORK
-    return family != "local" or rows.shape[1] <= _MOST_LOCAL_COORDINATES
+        return len(rows) * (1 if n_outputs == 2 else n_outputs) <= _MAX_SVM_WORK
+    return family != "local" or rows.shape[1] <= _MAX_LOCAL_COORDINATES
 
 
 class Member(NamedTuple):

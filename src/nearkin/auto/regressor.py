@@ -121,7 +121,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     def _influence(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
         contributions, base = self._contributions(X, columns)
-        return contributions * self._scale.spread, base * self._scale.spread + self._scale.centre
+        return contributions * self._scale.spread, base * self._scale.spread + self._scale.center
 
 
 def _warn_of_overflow(what: str, answers: Floats) -> None:

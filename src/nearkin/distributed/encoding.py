@@ -20,7 +20,7 @@ from nearkin.preprocessing.encoding import Encoding
 from nearkin.preprocessing.extremes import already_checked, in_fold
 from nearkin.preprocessing.scaling import Scaler
 
-_VALUES_A_TASK = 1 << 24
+_VALUES_PER_TASK = 1 << 24
 
 
 def check_blocks(rows: Blocks) -> int:
@@ -48,7 +48,7 @@ def fit_encoder(
             positions,
             *rows.map(_columns, [columns] * len(rows.futures)),
         )
-        for columns in spans(width, _VALUES_A_TASK // rows.n_rows)
+        for columns in spans(width, _VALUES_PER_TASK // rows.n_rows)
     ]
     return _side_by_side(in_order(rows.client, fits))
 

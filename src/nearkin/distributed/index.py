@@ -18,10 +18,10 @@ from nearkin.models.neighbors.voting.neighborhoods import BATCH_SIZE
 from nearkin.preprocessing.extremes import already_checked
 from nearkin.search.duplicates import copies_are_common
 
-_LISTS_A_MERGE = 8
+_LISTS_PER_MERGE = 8
 # A task costs Dask a millisecond or two. These make it last some hundred, and seldom seconds.
-_QUERIES_A_SCAN, _QUERIES_A_TREE_SEARCH = 1 << 10, 1 << 15
-_VALUES_A_BATCH = 1 << 19
+_QUERIES_PER_SCAN, _QUERIES_PER_TREE_SEARCH = 1 << 10, 1 << 15
+_VALUES_PER_BATCH = 1 << 19
 
 
 class ShardedIndex:
@@ -59,10 +59,10 @@ class ShardedIndex:
 
     def search(self, places: int, leaves_out: bool, answer_size: int = 0) -> "Search":
         """`answer_size` is what a query's answer takes beside its list, in neighbours."""
-        usual = _QUERIES_A_TREE_SEARCH if self.algorithm == "kd_tree" else _QUERIES_A_SCAN
+        usual = _QUERIES_PER_TREE_SEARCH if self.algorithm == "kd_tree" else _QUERIES_PER_SCAN
         longest = min(usual, BATCH_SIZE // (places + answer_size))
         if not self._is_sparse:
-            longest = min(longest, _VALUES_A_BATCH // self.reader.width)
+            longest = min(longest, _VALUES_PER_BATCH // self.reader.width)
         return Search(self, places, leaves_out, max(1, longest))
 
 
@@ -94,7 +94,7 @@ class Search:
         places = self.places + self.leaves_out
         lists = self.on_all(graph, Shard.nearest, batch, places)
         while len(lists) > 1:
-            groups = spans(len(lists), _LISTS_A_MERGE)
+            groups = spans(len(lists), _LISTS_PER_MERGE)
             lists = [graph.add(merge, places, *lists[group]) for group in groups]
         return graph.add(without_own_rows, lists[0], batch) if self.leaves_out else lists[0]
 

@@ -41,7 +41,7 @@ from nearkin.model_selection import knn_cv
 from nearkin.model_selection.grid import as_list, make_grid
 from nearkin.model_selection.metric_inputs import encoded_params
 from nearkin.model_selection.scorers import Scorer
-from nearkin.model_selection.selection import choose, summarise
+from nearkin.model_selection.selection import choose, summarize
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.preprocessing import TableEncoder
 
@@ -164,7 +164,7 @@ class ShardedTuning(MultiOutputMixin, Estimator):
             for train, train_marks, test, test_marks in folds.cut(rows, marks)
         ] or [path.score(encoders, electorate, marks, Trial(None, marks, scorer, True))]
 
-        self.cv_results_, errors = summarise(
+        self.cv_results_, errors = summarize(
             settings, by_fold, None if folds.count else rows.n_rows
         )
         self.n_splits_ = folds.count or rows.n_rows

@@ -20,7 +20,7 @@ from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting import knn
 from nearkin.models.neighbors.voting.accumulate import Rule
 from nearkin.models.neighbors.voting.knn import Answers, Question
-from nearkin.models.neighbors.voting.neighborhoods import Neighbourhoods
+from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import Voters
 from nearkin.models.neighbors.voting.weights import is_kernel
 from nearkin.search import TIE_TOLERANCE, Ragged
@@ -89,7 +89,7 @@ class _Counter:
 
         queries = np.searchsorted(known, batch.positions) if leaves_out else np.arange(size)
         listed = numbers[: found.rows.size].reshape(found.rows.shape)
-        whole = Neighbourhoods(queries, found.distances, listed, leaves_out)
+        whole = Neighborhoods(queries, found.distances, listed, leaves_out)
         group_of, lists = None, [whole]
         if open_ties:
             group_of, tail = self._tail(tied, known, open_ties[0])
@@ -146,7 +146,7 @@ class _Counter:
             for weighting in range(len(self.question.weightings))
         ]
 
-    def _count(self, found: Neighbourhoods, all_voters: list[Voters]) -> Iterator[knn.Counted]:
+    def _count(self, found: Neighborhoods, all_voters: list[Voters]) -> Iterator[knn.Counted]:
         ks, weightings, shares_ties, wants_shares = self.question
         steps, rule = np.array(ks, np.int64), Rule(shares_ties, shares_ties)
         for voters in all_voters:

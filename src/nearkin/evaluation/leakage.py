@@ -17,8 +17,8 @@ from nearkin.model_selection.folds import Fold
 from nearkin.preprocessing import Kind, Table
 from nearkin.preprocessing.table import name_text
 
-_FEWEST_ROWS = 20  # below this, chance explains anything
-_MOST_NAMED = 5
+_MIN_ROWS = 20  # below this, chance explains anything
+_MAX_NAMED = 5
 _IDENTIFIER_NAME = re.compile(
     r"\b(\w?id|uuid|guid|rowid|key|serial|unnamed)\b|\b(no|nr|num|number|code)$|^(index|idx|row|)$"
 )
@@ -50,7 +50,7 @@ def find_suspicions(
     table: Table, y: Array, by_class: bool, groups: ArrayLike | None, folds: Iterable[Fold] | None
 ) -> Suspicions:
     """`y` is checked, of shape (n,) or (n, outputs)."""
-    if len(table) < _FEWEST_ROWS:
+    if len(table) < _MIN_ROWS:
         return Suspicions((), (), (), 0)
     columns, outputs = range(table.shape[1]), y.reshape(len(y), -1).T
     identifiers = tuple(column for column in columns if _is_identifier(table, column))
@@ -102,9 +102,9 @@ def describe(found: Suspicions, table: Table) -> list[str]:
 
 
 def _titles(table: Table, columns: tuple[int, ...]) -> str:
-    titles = ", ".join(map(table.title, columns[:_MOST_NAMED]))
-    if len(columns) > _MOST_NAMED:
-        titles += f" and {len(columns) - _MOST_NAMED} more"
+    titles = ", ".join(map(table.title, columns[:_MAX_NAMED]))
+    if len(columns) > _MAX_NAMED:
+        titles += f" and {len(columns) - _MAX_NAMED} more"
     return f"Each of {titles}" if len(columns) > 1 else titles[0].upper() + titles[1:]
 
 
@@ -151,7 +151,7 @@ def _gives_away(
     if by_ties := kind is Kind.CATEGORY or is_tied.mean() >= 0.8:
         is_pair &= is_tied
     one, other = one[is_pair], other[is_pair]
-    if len(one) < max(_FEWEST_ROWS, len(values) / 2):
+    if len(one) < max(_MIN_ROWS, len(values) / 2):
         return False
     for target in targets:
         if by_class:
@@ -159,7 +159,7 @@ def _gives_away(
             by_chance = len(one) * (1 - shares @ shares)
             borders = 0 if by_ties else np.count_nonzero(shares) - 1
             left = np.count_nonzero(target[one] != target[other]) - borders
-            if by_chance >= _FEWEST_ROWS / 2 + 2 * borders and left <= _LEFT_OF_CLASSES * by_chance:
+            if by_chance >= _MIN_ROWS / 2 + 2 * borders and left <= _LEFT_OF_CLASSES * by_chance:
                 return True
         else:
             steps = np.square(target[one] - target[other])
@@ -198,7 +198,7 @@ class _Copies:
                 is_copied[test] |= np.isin(self._kind_of[test], self._kind_of[train], kind="table")
         count = int(is_copied.sum())
         by_chance = n_rows * n_rows * self._chance  # if the columns were independent
-        if count < max(0.02 * n_rows, 4, 10 * by_chance) or len(self.firsts) < _FEWEST_ROWS:
+        if count < max(0.02 * n_rows, 4, 10 * by_chance) or len(self.firsts) < _MIN_ROWS:
             return 0
         return count if self._has_near_miss()[self._kind_of[is_copied]].mean() < 0.25 else 0
 

@@ -1,26 +1,26 @@
 """Limits of size. docs/files.md lists them."""
 
-MOST_COLUMNS = 20_000
-MOST_ROW_CHARACTERS = 16_000_000
+MAX_COLUMNS = 20_000
+MAX_ROW_CHARACTERS = 16_000_000
 # For what must be held whole: any table but that of `predict`, and any workbook.
-MOST_CELLS = 200_000_000
-MOST_BYTES = 4_000_000_000
-MOST_WORKBOOK_BYTES = 1_000_000_000
+MAX_CELLS = 200_000_000
+MAX_BYTES = 4_000_000_000
+MAX_WORKBOOK_BYTES = 1_000_000_000
 
 _ADVICE = "Use a sample of its rows, or fewer columns."
 
 
 def check_columns(count: int, source: str) -> None:
-    if count > MOST_COLUMNS:
+    if count > MAX_COLUMNS:
         raise ValueError(
-            f"{source} has {count:,} columns, and the limit is {MOST_COLUMNS:,}. Use fewer "
+            f"{source} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Use fewer "
             "columns, or the Python library."
         )
 
 
 def check_cells(count: int, source: str) -> None:
-    if count > MOST_CELLS:
-        raise ValueError(f"{source} has more than the limit of {MOST_CELLS:,} cells. {_ADVICE}")
+    if count > MAX_CELLS:
+        raise ValueError(f"{source} has more than the limit of {MAX_CELLS:,} cells. {_ADVICE}")
 
 
 def check_bytes(count: int, source: str, most: int) -> None:

@@ -8,7 +8,7 @@ import polars as pl
 from nearkin._exceptions import NearkinWarning, warn
 
 _LONGEST_QUOTE = 40
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 
 
 def quote(text: str) -> str:
@@ -16,7 +16,7 @@ def quote(text: str) -> str:
     return f"'{text[:_LONGEST_QUOTE]}...'" if len(text) > _LONGEST_QUOTE else f"'{text}'"
 
 
-def some(items: Sequence[object], most: int = _MOST_SHOWN) -> str:
+def some(items: Sequence[object], most: int = _MAX_SHOWN) -> str:
     """List the first few items, and count the rest."""
     shown = ", ".join(quote(item) if isinstance(item, str) else str(item) for item in items[:most])
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
@@ -42,7 +42,7 @@ class Tally:
     count: int = 0
 
     def add(self, rows: pl.Series) -> None:
-        self.first = sorted(self.first + rows.head(_MOST_SHOWN).to_list())[:_MOST_SHOWN]
+        self.first = sorted(self.first + rows.head(_MAX_SHOWN).to_list())[:_MAX_SHOWN]
         self.count += len(rows)
 
     def __bool__(self) -> bool:

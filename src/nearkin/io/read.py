@@ -74,7 +74,7 @@ def read_table(
         n_cells += batch.cells.height * batch.cells.width
         n_bytes += int(batch.cells.estimated_size())
         limits.check_cells(n_cells, request.source)
-        limits.check_bytes(n_bytes, request.source, limits.MOST_BYTES)
+        limits.check_bytes(n_bytes, request.source, limits.MAX_BYTES)
         batches.append(batch)
     return without_total(without_blank_columns(join(batches)))
 
@@ -143,7 +143,7 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[Table]:
         return
 
     if is_plain_file and request.is_held_whole:
-        limits.check_bytes(path.stat().st_size, source, limits.MOST_BYTES)
+        limits.check_bytes(path.stat().st_size, source, limits.MAX_BYTES)
     as_json = _JSON.match(head.replace(b"\x00", b""))
     if as_json and as_json["list"]:
         raise ValueError(
@@ -196,5 +196,5 @@ def _spool(stream: IO[bytes], stack: ExitStack, limited_source: str | None) -> P
         while block := stream.read(_COPY_BYTES):
             file.write(block)
             if limited_source:
-                limits.check_bytes(file.tell(), limited_source, limits.MOST_BYTES)
+                limits.check_bytes(file.tell(), limited_source, limits.MAX_BYTES)
     return path

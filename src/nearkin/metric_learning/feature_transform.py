@@ -18,12 +18,12 @@ from nearkin.model_selection.metric_inputs import placed_in_table
 from nearkin.preprocessing import Encoding, Kind, Table, fit_encoding
 from nearkin.preprocessing.codebook import Codebook
 
-_MOST_SLOTS = 32
-_MOST_VALUES = 1 << 24  # rows x coordinates; beyond it, columns of fewer categories become means
-_MOST_MEANS = 8  # for a column, each of one of the commonest classes
+_MAX_SLOTS = 32
+_MAX_VALUES = 1 << 24  # rows x coordinates; beyond it, columns of fewer categories become means
+_MAX_MEANS = 8  # for a column, each of one of the commonest classes
 _PARTS = 10
 _LINEAR_RANGE = 2.0  # in median deviations from the median
-_VALUES_A_BLOCK = 1 << 20
+_VALUES_PER_BLOCK = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Coordinates:
         out = np.empty((len(table), len(self.sources)), np.float32)
         is_bent = self.bends[1] > 0
         medians, units, spreads = self.bends[:, is_bent]
-        for block in spans(len(table), _VALUES_A_BLOCK // len(self.sources)):
+        for block in spans(len(table), _VALUES_PER_BLOCK // len(self.sources)):
             checkpoint()
             with placed_in_table(table.names, np.arange(block.start, block.stop)):
                 encoded = self.encoding.apply(table.take(block))
@@ -123,8 +123,8 @@ def _columns_of_many_values(table: Table) -> list[int]:
     width, many = len(table.kinds), []
     for column in sorted(counts, key=lambda column: counts[column]):
         width += counts[column]
-        is_too_wide = width * len(table) > _MOST_VALUES and counts[column] > _MOST_MEANS
-        if counts[column] > _MOST_SLOTS or is_too_wide:
+        is_too_wide = width * len(table) > _MAX_VALUES and counts[column] > _MAX_MEANS
+        if counts[column] > _MAX_SLOTS or is_too_wide:
             many.append(column)
     return sorted(many)
 
@@ -146,7 +146,7 @@ def _fit_means(
     """Each value's mean targets, and each row's from the rows outside its part of the table."""
     weights, targets = examples.weights / examples.weights.mean(), examples.targets
     commonest = np.argsort(-targets.sum(axis=0), kind="stable")
-    targets = targets[:, commonest[: 1 if len(commonest) == 2 else _MOST_MEANS]]
+    targets = targets[:, commonest[: 1 if len(commonest) == 2 else _MAX_MEANS]]
     targets = targets - np.average(targets, axis=0, weights=weights)
     lines = lines % (count + 1)
 

@@ -21,8 +21,8 @@ from nearkin.metric_learning.feature_transform import Coordinates
 from nearkin.metric_learning.training_set import Examples
 from nearkin.metric_learning.weighted_differences import Gaps
 
-_ROWS_A_BLOCK = 400
-_MOST_OUTPUTS = 64
+_ROWS_PER_BLOCK = 400
+_MAX_OUTPUTS = 64
 _FLOOR = 0.003  # of the targets' variance: nothing is gained by fitting closer
 
 
@@ -51,13 +51,13 @@ class Loss:
         caps = np.where(is_code, 2 ** (1 / power - 0.5), np.inf)  # between two one-hot rows
         weights = examples.weights[picks] / examples.weights[picks].mean()
         targets = examples.targets[picks]
-        if targets.shape[1] > _MOST_OUTPUTS:
-            targets = targets[:, np.argsort(-targets.sum(axis=0), kind="stable")[:_MOST_OUTPUTS]]
+        if targets.shape[1] > _MAX_OUTPUTS:
+            targets = targets[:, np.argsort(-targets.sum(axis=0), kind="stable")[:_MAX_OUTPUTS]]
         targets = targets - np.average(targets, axis=0, weights=weights)
         targets /= np.sqrt(weights @ np.square(targets).sum(axis=1) / len(picks)) or 1.0
 
         self._blocks = []
-        for part in np.array_split(np.arange(len(picks)), -(-len(picks) // _ROWS_A_BLOCK)):
+        for part in np.array_split(np.arange(len(picks)), -(-len(picks) // _ROWS_PER_BLOCK)):
             together = None
             if examples.groups is not None:
                 groups = examples.groups[picks[part]]

@@ -13,8 +13,8 @@ from nearkin.metric_learning.loss import Loss
 from nearkin.metric_learning.training_set import Examples
 
 # Weights are few numbers, so beyond the first rows only a share adds enough to be worth its time.
-_ROWS_ALL_USED, _SHARE_USED, _MOST_ROWS_USED = 1200, 0.1, 4800
-_MOST_STEPS = 20
+_ROWS_ALL_USED, _SHARE_USED, _MAX_ROWS_USED = 1200, 0.1, 4800
+_MAX_STEPS = 20
 _EVENNESS = {1: 4.0, 2: 2.0}  # by power: the pull of log weights to their mean, in rows
 _FIRST_TOTAL = {1: 0.5, 2: 0.2}
 _FIRST_ALPHA = 0.1
@@ -23,7 +23,7 @@ _LOG_WEIGHTS, _LOG_ALPHA = (-14, 3), (-8, 3)
 # a network, but lets useless columns keep a weight that would spoil a search for neighbours.
 _LOCAL_LOG_ALPHA = (-2.5, 3)
 _WORTH_A_COLUMN = 0.005  # the share of the validation error that a column must remove
-_MOST_PASSES = 3
+_MAX_PASSES = 3
 
 
 class Learned(NamedTuple):
@@ -54,7 +54,7 @@ def weights_by_name(learned: Learned, names: tuple[Any, ...] | None) -> dict[Any
 
 def pick_rows(examples: Examples, random: np.random.RandomState) -> Positions:
     picks = random.permutation(len(examples.weights))
-    return picks[: int(np.clip(_SHARE_USED * len(picks), _ROWS_ALL_USED, _MOST_ROWS_USED))]
+    return picks[: int(np.clip(_SHARE_USED * len(picks), _ROWS_ALL_USED, _MAX_ROWS_USED))]
 
 
 def learn(
@@ -99,7 +99,7 @@ def learn(
         method="L-BFGS-B",
         bounds=[_LOG_WEIGHTS] * count + [_LOCAL_LOG_ALPHA if is_local else _LOG_ALPHA],
         callback=stop_when_late,
-        options={"maxiter": _MOST_STEPS, "maxfun": _MOST_STEPS + 5, "ftol": 1e-4},
+        options={"maxiter": _MAX_STEPS, "maxfun": _MAX_STEPS + 5, "ftol": 1e-4},
     )
     return Learned(*settings(best.x), loss.power)
 
@@ -124,7 +124,7 @@ def select_columns(
     is_kept = np.full(len(weights), not is_forward)
     is_kept[heaviest_first[0]] = True
     least = cost(is_kept)
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         before = least
         for column in heaviest_first if is_forward else heaviest_first[::-1]:
             trial = is_kept.copy()

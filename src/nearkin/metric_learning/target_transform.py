@@ -27,7 +27,7 @@ class Scale(NamedTuple):
 
     shape: str
     unit: float
-    centre: float
+    center: float
     spread: float
     smears: Floats  # evenly spaced quantiles of the residuals
     is_signed: bool  # otherwise no training target is negative, and so no answer is
@@ -37,11 +37,11 @@ class Scale(NamedTuple):
     def of(cls, shape: str, targets: Floats) -> "Scale":
         unit = float(np.median(np.abs(targets[targets != 0]))) if shape == "asinh" else 1.0
         shaped = SHAPES[shape][0](targets / unit)
-        centre = float(np.median(shaped))
-        spread = float(np.hypot.reduce(shaped - centre) / np.sqrt(len(shaped)))
+        center = float(np.median(shaped))
+        spread = float(np.hypot.reduce(shaped - center) / np.sqrt(len(shaped)))
         spread = spread or 1.0
-        ceiling = np.inf if shape == "prediction" else (float(shaped.max()) - centre) / spread + 1
-        return cls(shape, unit, centre, spread, np.zeros(1), bool(targets.min() < 0), ceiling)
+        ceiling = np.inf if shape == "prediction" else (float(shaped.max()) - center) / spread + 1
+        return cls(shape, unit, center, spread, np.zeros(1), bool(targets.min() < 0), ceiling)
 
     @property
     def title(self) -> str:
@@ -50,11 +50,11 @@ class Scale(NamedTuple):
         return f"{self.shape} of the target" + f" / {self.unit!r}" * (self.unit != 1)
 
     def scores(self, targets: Floats) -> Floats:
-        return (SHAPES[self.shape][0](targets / self.unit) - self.centre) / self.spread
+        return (SHAPES[self.shape][0](targets / self.unit) - self.center) / self.spread
 
     def targets(self, scores: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            targets = SHAPES[self.shape][1](scores * self.spread + self.centre) * self.unit
+            targets = SHAPES[self.shape][1](scores * self.spread + self.center) * self.unit
         return targets if self.is_signed else np.maximum(targets, 0)
 
     def smeared(self, residuals: Floats) -> "Scale":

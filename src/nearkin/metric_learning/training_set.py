@@ -12,8 +12,8 @@ from nearkin.models.common import validation_y
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.fill_values import Ranges
 
-_MOST_INTEGER_CLASSES = 12
-_MOST_MARKS = 100_000_000  # rows x classes
+_MAX_INTEGER_CLASSES = 12
+_MAX_MARKS = 100_000_000  # rows x classes
 
 
 class Examples(NamedTuple):
@@ -54,7 +54,7 @@ def reads_as_classes(y: Any, n_rows: int) -> bool:
     if values.dtype == object:
         values = np.array(values.tolist())
     if values.dtype.kind in "iu":
-        return len(np.unique(values)) <= _MOST_INTEGER_CLASSES
+        return len(np.unique(values)) <= _MAX_INTEGER_CLASSES
     return values.dtype.kind != "f"
 
 
@@ -79,9 +79,9 @@ def read_examples(
     classes, scales = None, []
     if is_classes:
         (classes,), (voters,) = validation_y.class_voters(y, given, class_weight)
-        if count * len(classes) > _MOST_MARKS:
+        if count * len(classes) > _MAX_MARKS:
             raise ValueError(
-                f"{count:,} rows x {len(classes):,} classes is over the limit of {_MOST_MARKS:,}. "
+                f"{count:,} rows x {len(classes):,} classes is over the limit of {_MAX_MARKS:,}. "
                 "Use KNeighborsClassifierCV, or a regressor if y holds amounts."
             )
         assert voters.labels is not None

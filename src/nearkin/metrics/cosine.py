@@ -31,7 +31,7 @@ from nearkin.metrics.transformed import ChartedMetric
 _NEAR = 0.5  # the dot product from which a pair counts as near
 _ROUNDED_ZERO = 1e-28  # rounding leaves parallel rows up to this far apart, yet they must tie
 _TILE_GAIN = 16  # a pair in a tile costs this many times less than one whose row is scaled for it
-_VALUES_A_BLOCK = 1 << 16
+_VALUES_PER_BLOCK = 1 << 16
 
 
 class _Cosine(NamedTuple):
@@ -73,39 +73,39 @@ class _Dots(NamedTuple):
 
 @dataclass(frozen=True)
 class CosineMetric(ChartedMetric):
-    centres_rows: bool
+    centers_rows: bool
 
     formula = _Cosine()
     roundness = 1.0
 
     @property
     def name(self) -> str:
-        return "correlation" if self.centres_rows else "cosine"
+        return "correlation" if self.centers_rows else "cosine"
 
     @property
     def overlap(self) -> Any:
-        return None if self.centres_rows else _Dots()
+        return None if self.centers_rows else _Dots()
 
     def on_columns(self, columns: Array) -> Metric | None:
-        return None if self.centres_rows else self
+        return None if self.centers_rows else self
 
     def prepare(self, points: Array) -> Floats:
         prepared = points.astype(np.float64)
-        _prepare(prepared, points.shape[1], self.centres_rows)
+        _prepare(prepared, points.shape[1], self.centers_rows)
         return prepared
 
     def measure_pairs(
         self, queries: Floats, owners: Positions, rows: Array, picks: Positions
     ) -> Floats:
         """Scaling a row costs most, so where many queries want the same rows they share a tile."""
-        if len(picks) * rows.shape[1] < _VALUES_A_BLOCK * _TILE_GAIN:
+        if len(picks) * rows.shape[1] < _VALUES_PER_BLOCK * _TILE_GAIN:
             return super().measure_pairs(queries, owners, rows, picks)
         asking, lines = np.unique(owners, return_inverse=True)
         wanted, places = np.unique(picks, return_inverse=True)
         if len(wanted) * (1 + len(asking) / _TILE_GAIN) >= len(picks):
             return super().measure_pairs(queries, owners, rows, picks)
         prepared, tile = self.prepare(queries[asking]), np.empty((len(asking), len(wanted)))
-        for block in spans(len(wanted), _VALUES_A_BLOCK // rows.shape[1], multiple=LANES):
+        for block in spans(len(wanted), _VALUES_PER_BLOCK // rows.shape[1], multiple=LANES):
             checkpoint()
             part = np.empty((len(asking), block.stop - block.start))
             self._measure(prepared, owners[:0], rows[wanted[block]], part)
@@ -116,22 +116,22 @@ class CosineMetric(ChartedMetric):
         """A further axis gives rows of zeros a direction, at right angles to all others."""
         placed = np.empty((len(points), points.shape[1] + 1))
         placed[:, :-1] = points
-        _prepare(placed, points.shape[1], self.centres_rows)
+        _prepare(placed, points.shape[1], self.centers_rows)
         return placed, 0.0
 
     def reach(self, distances: Floats) -> Floats:
         return np.sqrt(2 * (distances + _ROUNDED_ZERO))
 
 
-named("cosine")(lambda: CosineMetric(centres_rows=False))
-named("correlation")(lambda: CosineMetric(centres_rows=True))
+named("cosine")(lambda: CosineMetric(centers_rows=False))
+named("correlation")(lambda: CosineMetric(centers_rows=True))
 
 
 @kernel
-def _prepare(points: Floats, width: int, centres_rows: bool) -> None:
+def _prepare(points: Floats, width: int, centers_rows: bool) -> None:
     for point in range(len(points)):
         values = points[point, :width]
-        if centres_rows:
+        if centers_rows:
             first, total = values[0], 0.0  # taking off a value first keeps an offset out of the sum
             spread = 0.0
             for value in values:

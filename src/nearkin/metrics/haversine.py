@@ -14,7 +14,7 @@ from nearkin.metrics.registry import named
 from nearkin.metrics.transformed import ChartedMetric
 
 # Longitudes may run from -180 or from 0. A pole in float32 lies a little beyond the true one.
-_LARGEST_DEGREES = np.array([90.0, 360.0]) * (1 + 1e-7)
+_MAX_DEGREES = np.array([90.0, 360.0]) * (1 + 1e-7)
 
 # The angles, and the differences of angles in the formula, are off by up to 2e-15.
 _CHART_ERROR = 8e-15
@@ -70,7 +70,7 @@ class HaversineMetric(ChartedMetric):
                 "Haversine distance only valid in 2 dimensions, latitude and then longitude, but "
                 f"there are {points.shape[1]} columns."
             )
-        limits = _LARGEST_DEGREES if self.degrees else np.radians(_LARGEST_DEGREES)
+        limits = _MAX_DEGREES if self.degrees else np.radians(_MAX_DEGREES)
         is_beyond = np.abs(dense(points)) > limits
         if not is_beyond.any():
             return None

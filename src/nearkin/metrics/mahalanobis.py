@@ -21,11 +21,11 @@ from nearkin.metrics.registry import named
 from nearkin.metrics.transformed import ChartedMetric
 from nearkin.metrics.weighted import inverse_deviations
 
-MOST_COLUMNS = 10_000
+MAX_COLUMNS = 10_000
 _EPSILON = float(np.finfo(np.float64).eps)
-_VALUES_A_BLOCK = 1 << 20
+_VALUES_PER_BLOCK = 1 << 20
 _PRODUCTS_BETWEEN_CHECKPOINTS = 1 << 27
-_MOST_ROUNDING = 1e-4  # a direction with more variance is real, however coarse the values are
+_MAX_ROUNDING = 1e-4  # a direction with more variance is real, however coarse the values are
 
 
 class _Whitened(NamedTuple):
@@ -71,9 +71,9 @@ class MahalanobisMetric(ChartedMetric):
         # In any order of summing, a coordinate is off by at most (columns + 1) * 2**-53 of the sum
         # of its terms' sizes. The formula's gap is off by as much for each of its two points. Four
         # times that also lets BLAS round a row differently when it is placed again.
-        centred = points - origin
-        sizes = np.abs(centred) @ np.abs(self.whitening).max(axis=0)
-        return centred @ self.whitening.T, sizes * (2 * _EPSILON * (len(origin) + 2))
+        centered = points - origin
+        sizes = np.abs(centered) @ np.abs(self.whitening).max(axis=0)
+        return centered @ self.whitening.T, sizes * (2 * _EPSILON * (len(origin) + 2))
 
     def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
         return gaps * np.hypot.reduce(self.whitening, axis=0)[columns]
@@ -125,24 +125,24 @@ def _decompose(name: str, given: Any) -> tuple[Floats, Floats, Floats]:
 @limit_blas()
 def _fit_whitening(rows: Points) -> Floats:
     count, width = rows.shape
-    if width > MOST_COLUMNS:
+    if width > MAX_COLUMNS:
         raise ValueError(
-            f"metric='mahalanobis' fits a covariance of up to {MOST_COLUMNS:,} columns, not "
+            f"metric='mahalanobis' fits a covariance of up to {MAX_COLUMNS:,} columns, not "
             f"{width:,}. Reduce the columns first, or use metric='seuclidean'."
         )
     scales, first = inverse_deviations(rows), dense(rows[:1]).astype(np.float64)
-    blocks = spans(count, _VALUES_A_BLOCK // width)
+    blocks = spans(count, _VALUES_PER_BLOCK // width)
     mean = sum(((dense(rows[block]) - first) * scales).sum(axis=0) for block in blocks) / count
     products = np.zeros((width, width))
     for block in blocks:
         checkpoint()
-        centred = (dense(rows[block]) - first) * scales - mean
-        with large_blas_call(centred.size * width):
-            products += centred.T @ centred
+        centered = (dense(rows[block]) - first) * scales - mean
+        with large_blas_call(centered.size * width):
+            products += centered.T @ centered
     values, vectors = np.linalg.eigh(products / max(1, count - 1))
     # A redundant column still differs from its relation by the rounding of the values themselves.
     rounding = np.finfo(dense(rows[:1]).dtype).eps * (np.abs(first[0] * scales + mean) + 1)
-    is_real = values > _noise(values) + np.minimum(rounding**2 @ vectors**2, _MOST_ROUNDING)
+    is_real = values > _noise(values) + np.minimum(rounding**2 @ vectors**2, _MAX_ROUNDING)
     return _kept(values, is_real, vectors, -0.5) * scales
 
 

@@ -28,7 +28,7 @@ from nearkin._jit.simd import (
 from nearkin._typing import Array, Floats, Positions
 
 # Terms that underflowed cannot move a total above this.
-SMALLEST_SAFE_TOTAL = 1e-280
+MIN_SAFE_TOTAL = 1e-280
 
 # A sum of n terms of one sign is off by a relative n * 2**-53 at most: 5e-10 for 2**22 columns.
 ROUNDING_MARGIN = 1 + 1e-9
@@ -37,8 +37,8 @@ ROUNDING_MARGIN = 1 + 1e-9
 # This covers 2**53 such roundings.
 UNDERFLOW_MARGIN = 2.0**-1022
 
-_PANEL_ROWS, _QUERIES_WORTH_A_PANEL = 32, 6
-_BYTES_PREFETCHED, _BYTES_A_LINE = 1024, 64
+_PANEL_ROWS, _MIN_QUERIES_FOR_PANELS = 32, 6
+_BYTES_PREFETCHED, _BYTES_PER_LINE = 1024, 64
 _ROWS_AHEAD = 2 * GATHERED_ROWS
 
 
@@ -137,12 +137,12 @@ def total_limit(norm: Norm, distance: float) -> float:
     p = 1 even a subnormal distance has a safe total, so it needs the absolute margin too.
     """
     widened = distance * ROUNDING_MARGIN + UNDERFLOW_MARGIN
-    return max(term(norm, widened) * ROUNDING_MARGIN, SMALLEST_SAFE_TOTAL)
+    return max(term(norm, widened) * ROUNDING_MARGIN, MIN_SAFE_TOTAL)
 
 
 @inlined
 def is_safe(total: float) -> bool:
-    return SMALLEST_SAFE_TOTAL <= total < math.inf
+    return MIN_SAFE_TOTAL <= total < math.inf
 
 
 @routine
@@ -194,7 +194,7 @@ def measure_listed(
     for first in range(0, count, GATHERED_ROWS):
         while requested < min(count, first + _ROWS_AHEAD):
             start = picks[requested] * width
-            for at in range(0, min(width * rows.itemsize, _BYTES_PREFETCHED), _BYTES_A_LINE):
+            for at in range(0, min(width * rows.itemsize, _BYTES_PREFETCHED), _BYTES_PER_LINE):
                 prefetch(rows, start + at // rows.itemsize)
             requested += 1
         measure_picked(norm, query, rows, picks[first:], out[first:])
@@ -202,7 +202,7 @@ def measure_listed(
 
 def fill_distances(norm: Norm, queries: Floats, rows: Array, out: Floats) -> None:
     """Write the distance from each query to each row."""
-    if len(queries) >= _QUERIES_WORTH_A_PANEL and len(rows) >= _PANEL_ROWS:
+    if len(queries) >= _MIN_QUERIES_FOR_PANELS and len(rows) >= _PANEL_ROWS:
         _fill_by_panel(
             norm, queries, rows, out, aligned_zeros((rows.shape[1], _PANEL_ROWS), np.float64)
         )
@@ -226,7 +226,7 @@ def _fill_by_panel(norm: Norm, queries: Floats, rows: Array, out: Floats, panel:
                 gaps = load(panel, column * _PANEL_ROWS, _PANEL_ROWS) - point[column]
                 totals = combine(norm, totals, term(norm, gaps))
             store(out[query], first, finish(norm, totals))
-            unsafe = ~not_above(SMALLEST_SAFE_TOTAL, totals) | not_above(math.inf, totals)
+            unsafe = ~not_above(MIN_SAFE_TOTAL, totals) | not_above(math.inf, totals)
             unsafe &= (1 << _PANEL_ROWS) - 1
             while unsafe:
                 at = first + lowest_bit(unsafe)

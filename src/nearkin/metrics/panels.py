@@ -16,7 +16,7 @@ from nearkin._jit.simd import load, not_above, store, where, zeros
 from nearkin._jit.threads import checkpoint, spans
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import Metric
-from nearkin.metrics.norms import SMALLEST_SAFE_TOTAL, Norm, combine, finish, term
+from nearkin.metrics.norms import MIN_SAFE_TOTAL, Norm, combine, finish, term
 
 LANES = 16
 _VALUES_IN_CACHE = 1 << 15
@@ -50,7 +50,7 @@ def norm_of_gaps(norm: Norm, formula: Any, count: int, queries: Floats, rows: Fl
     for direction in range(count):
         size = abs(gap(formula, queries, rows, direction))
         totals, largest = combine(norm, totals, term(norm, size)), max(largest, size)
-    is_extreme = where(totals < SMALLEST_SAFE_TOTAL, 1.0, where(totals == np.inf, 1.0, 0.0))
+    is_extreme = where(totals < MIN_SAFE_TOTAL, 1.0, where(totals == np.inf, 1.0, 0.0))
     if not_above(is_extreme * largest, 0.0) == (1 << LANES) - 1:
         return finish(norm, totals)
     units = where(is_extreme * largest > 0.0, largest, 1.0)

@@ -16,7 +16,7 @@ from nearkin.metrics.registry import named
 from nearkin.metrics.transformed import ChartedMetric
 from nearkin.preprocessing import fit_scaler
 
-_VALUES_A_BLOCK = 1 << 18
+_VALUES_PER_BLOCK = 1 << 18
 
 
 class _Stretched(NamedTuple):
@@ -121,7 +121,7 @@ def inverse_deviations(rows: Points) -> Floats:
 
 def _dense_inverse_deviations(rows: Array) -> Floats:
     """Block by block, since the rows may be on disk, and between 0 and 1, so nothing overflows."""
-    blocks = spans(len(rows), _VALUES_A_BLOCK // rows.shape[1])
+    blocks = spans(len(rows), _VALUES_PER_BLOCK // rows.shape[1])
     ends = np.zeros((2, rows.shape[1])) + rows[:1]
     for block in blocks:
         ends = np.array(

@@ -12,7 +12,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.models.common.validation_y import refuse_gaps
 
 # The folds used when groups are given without a `cv`.
-_MOST_GROUP_FOLDS = 10
+_MAX_GROUP_FOLDS = 10
 
 
 class Fold(NamedTuple):
@@ -46,7 +46,7 @@ def make_folds(
         groups = np.asarray(groups)
         n_groups = int(group_codes(groups, len(y)).max()) + 1
         if cv is None:
-            cv = model_selection.GroupKFold(min(_MOST_GROUP_FOLDS, n_groups))
+            cv = model_selection.GroupKFold(min(_MAX_GROUP_FOLDS, n_groups))
         elif isinstance(cv, model_selection.LeaveOneOut):
             raise ValueError(
                 "cv=LeaveOneOut() would predict a row from the rest of its group. Give cv a "

@@ -29,7 +29,7 @@ from nearkin.model_selection.metric_inputs import (
     resolve_scaling,
 )
 from nearkin.model_selection.scorers import Judged, Scorer
-from nearkin.model_selection.selection import choose, summarise
+from nearkin.model_selection.selection import choose, summarize
 from nearkin.models.common.column_order import warn_of_column_order
 from nearkin.models.common.validation_y import check_sample_weight, check_targets
 from nearkin.models.explain import Account, Cases, Explains, Origin, Queries
@@ -142,7 +142,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, Estimator, metaclass=ABCMeta):
             wants_errors = len(folds) == 1 and self.selection == "one_se"
             by_fold, pooled_rows = path.score_folds(folds, wants_errors), None
 
-        self.cv_results_, errors = summarise(settings, by_fold, pooled_rows)
+        self.cv_results_, errors = summarize(settings, by_fold, pooled_rows)
         self.n_splits_ = len(targets) if folds is None else len(folds)
         self.best_index_ = choose(self.cv_results_, errors, self.selection)
         self.best_params_ = dict(self.cv_results_["params"][self.best_index_])

@@ -11,7 +11,7 @@ from nearkin.model_selection.vectorized_scores import Scores
 from nearkin.models.neighbors.voting.weights import WEIGHTINGS
 
 
-def summarise(
+def summarize(
     settings: list[dict[str, Any]], by_fold: list[Scores], pooled_rows: int | None
 ) -> tuple[dict[str, Any], Floats]:
     """A table like `GridSearchCV.cv_results_`, and the standard error of each mean score.

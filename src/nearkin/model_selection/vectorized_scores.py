@@ -109,9 +109,9 @@ def _number_score(name: str, targets: Floats, weights: Floats | None) -> RowScor
     if name == "neg_root_mean_squared_error" and targets.shape[1] == 1:
         return RowScore(squared, weights, _negated_root)
     if name == "r2" and len(targets) > 1:
-        centred = targets - np.average(targets, axis=0, weights=weights)
-        units = np.maximum(np.abs(centred).max(axis=0), 1e-300)  # so that no square leaves float64
-        deviations = units * np.sqrt(np.average((centred / units) ** 2, axis=0, weights=weights))
+        centered = targets - np.average(targets, axis=0, weights=weights)
+        units = np.maximum(np.abs(centered).max(axis=0), 1e-300)  # so that no square leaves float64
+        deviations = units * np.sqrt(np.average((centered / units) ** 2, axis=0, weights=weights))
         if deviations.all():
             return RowScore(lambda answers: squared(answers, deviations), weights, _one_minus)
     return None

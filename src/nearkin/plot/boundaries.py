@@ -16,14 +16,14 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.models.neighbors.classification import KNeighborsClassifier
 from nearkin.plot.choosing import Slice, complete_rows, data_for, pick_columns
 from nearkin.plot.data import Column, Data
-from nearkin.plot.style import COLOURS, GREY, INK, add_legend, add_title, grid_of_axes, one_axes
+from nearkin.plot.style import COLORS, GREY, INK, add_legend, add_title, grid_of_axes, one_axes
 from nearkin.plot.target import Target
 from nearkin.preprocessing import TableEncoder
 
 _STEPS = 300
-_CELLS_A_BATCH = 1 << 22
+_CELLS_PER_BATCH = 1 << 22
 _TINT = 0.22
-_MOST_PANELS, _PANELS_A_LINE = 12, 4
+_MAX_PANELS, _PANELS_PER_LINE = 12, 4
 _ROOM_FOR_A_NAME = 8  # steps from a region's middle to its edge
 
 
@@ -86,8 +86,8 @@ def boundaries_by_k(
     axes : ndarray of shape (len(n_neighbors),)
     """
     ks = np.ravel(n_neighbors).tolist()
-    if not 0 < len(ks) <= _MOST_PANELS or not all(isinstance(k, Integral) for k in ks):
-        raise ValueError(f"n_neighbors must list 1 to {_MOST_PANELS} whole numbers, not {ks}.")
+    if not 0 < len(ks) <= _MAX_PANELS or not all(isinstance(k, Integral) for k in ks):
+        raise ValueError(f"n_neighbors must list 1 to {_MAX_PANELS} whole numbers, not {ks}.")
     if model is None:
         model = make_pipeline(TableEncoder(), KNeighborsClassifier(ties="share"))
     _check_classifier(model)
@@ -100,7 +100,7 @@ def boundaries_by_k(
     views = [Slice.of(clone(model).set_params(**{parameter: k}), data, target, shown) for k in ks]
     all_predictions = list(map(_predictions, views))
 
-    n_lines = 1 if ax is not None else -(-len(ks) // _PANELS_A_LINE)
+    n_lines = 1 if ax is not None else -(-len(ks) // _PANELS_PER_LINE)
     across = -(-len(ks) // n_lines)
     axes = grid_of_axes(ax, (n_lines, across), (3 * across + 1.5, 3.2 * n_lines)).ravel()
     for spare in axes[len(ks) :]:
@@ -127,7 +127,7 @@ def _predictions(view: Slice) -> Array:
     lines, repeats = zip(*(_grid_line(view.data.column(at)) for at in view.shown), strict=True)
     across, up = np.meshgrid(*lines)
     points = np.column_stack([across.ravel(), up.ravel()])
-    batches = np.array_split(points, 1 + len(points) * len(view.inputs) // _CELLS_A_BATCH)
+    batches = np.array_split(points, 1 + len(points) * len(view.inputs) // _CELLS_PER_BATCH)
     answers = np.concatenate([view.model.predict(view.rows(*batch.T)) for batch in batches])
     if answers.size != len(points):
         raise ValueError("model predicts several outputs, but a picture shows one.")
@@ -152,7 +152,7 @@ def _draw(
     looks = [
         target.looks[look_of[each]] if each in look_of else None for each in predicted.tolist()
     ]
-    tints = to_rgba_array([look.colour if look else GREY for look in looks], alpha=_TINT)
+    tints = to_rgba_array([look.color if look else GREY for look in looks], alpha=_TINT)
     frame: dict[str, Any] = {"origin": "lower", "extent": extent}
     ax.imshow(tints[regions], aspect="auto", interpolation="nearest", **frame)
 
@@ -162,7 +162,7 @@ def _draw(
         blurred = ndimage.gaussian_filter(inside.astype(np.float64), 0.7)
         if blurred.max() > 0.5:
             ax.contour(blurred, [0.5], colors="#555555", linewidths=0.5, zorder=0.5, **frame)
-        if look and look.colour != GREY and len(target.looks) > len(COLOURS):
+        if look and look.color != GREY and len(target.looks) > len(COLORS):
             _name_region(ax, inside, look.name)
     rows = target.sample(complete_rows(view.data, view.shown))
     target.scatter(ax, first.spots(0), second.spots(1), rows, **dots)

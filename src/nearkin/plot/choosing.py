@@ -17,9 +17,9 @@ _ROWS_JUDGED = 5000
 _BINS = 6
 _SHORTLIST = 12
 # Rows fall on a few lines along a column with fewer values, which shows little.
-_FEWEST_SPREAD_VALUES = 16
+_MIN_SPREAD_VALUES = 16
 _HANDICAP = 0.4
-_MOST_LEVELS = 30
+_MAX_LEVELS = 30
 
 
 def pick_columns(data: Data, target: Target, columns: Any, count: int) -> list[int]:
@@ -64,10 +64,10 @@ def telling_columns(
             continue
         if levels is None:
             bins[at] = _binned(values[rows])
-            grades[at] = int(n_values < min(_FEWEST_SPREAD_VALUES, len(rows) // 2))
+            grades[at] = int(n_values < min(_MIN_SPREAD_VALUES, len(rows) // 2))
         else:
             bins[at] = np.unique(values[rows], return_inverse=True)[1]
-            grades[at] = 1 if n_values <= _MOST_LEVELS else 2
+            grades[at] = 1 if n_values <= _MAX_LEVELS else 2
         grades[at] += int(is_present.mean() < 0.5)
 
     def ranked(candidates: Sequence[int], beside: Array) -> list[int]:

@@ -16,8 +16,8 @@ from nearkin.plot.style import Amounts, plain
 from nearkin.preprocessing import Kind, Table, read_table
 from nearkin.preprocessing.table import name_text
 
-_SECONDS_A_DAY = 86_400
-_MOST_TICKS = 12
+_SECONDS_PER_DAY = 86_400
+_MAX_TICKS = 12
 _MARGIN = 0.05
 _JITTER = 0.3
 
@@ -39,7 +39,7 @@ class Column(NamedTuple):
     def placed(self, values: Floats) -> Floats:
         """Where these values lie on an axis."""
         if self.kind is Kind.DATE:
-            return values / _SECONDS_A_DAY + dates.date2num(np.datetime64("1970-01-01"))
+            return values / _SECONDS_PER_DAY + dates.date2num(np.datetime64("1970-01-01"))
         return values
 
     def spots(self, seed: int) -> Floats:
@@ -58,7 +58,7 @@ class Column(NamedTuple):
     def label(self, axis: Axis, longest: int = 32, n_ticks: int = 6) -> None:
         axis.set_label_text(plain(self.name, longest) + " (s)" * (self.kind is Kind.DURATION))
         if self.levels is not None:
-            step = -(-len(self.levels) // min(_MOST_TICKS, 2 * n_ticks))
+            step = -(-len(self.levels) // min(_MAX_TICKS, 2 * n_ticks))
             texts = [plain(level, 14) for level in self.levels[::step]]
             axis.set_ticks(np.arange(0, len(self.levels), step), texts)
             if axis.axis_name == "x" and sum(map(len, texts)) > 4 * n_ticks:  # type: ignore[attr-defined]

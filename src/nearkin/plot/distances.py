@@ -89,7 +89,7 @@ def unit_balls(p: Sequence[float] = (0.5, 1, 2, 4, math.inf), *, ax: Axes | None
     for at, order in enumerate(orders):
         handles += ax.plot(
             *_outline(order),
-            color=style.COLOURS[at % len(style.COLOURS)],
+            color=style.COLORS[at % len(style.COLORS)],
             linestyle=style.DASHES[at % len(style.DASHES)],
             linewidth=2,
             label=f"p = {order:g}{known.get(order, '')}".replace("inf", "∞"),

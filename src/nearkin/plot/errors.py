@@ -55,7 +55,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     weightings = sorted(validation, key=lambda weighting: weighting != best["weights"])
     for at, weighting in enumerate(weightings):
         suffix = f", {style.plain(getattr(weighting, '__name__', weighting))} weights"
-        for part, scores, colour, shape in (
+        for part, scores, color, shape in (
             ("validation", validation[weighting], style.BLUE, "o"),
             ("training", training[weighting], style.ORANGE, "s"),
         ):
@@ -63,7 +63,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
             handles += ax.plot(
                 ks,
                 perfect - values,
-                color=colour,
+                color=color,
                 linestyle=style.DASHES[at % len(style.DASHES)],
                 linewidth=1.1 if at else 1.8,
                 marker="" if at and len(ks) > 1 else shape,

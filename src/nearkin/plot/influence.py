@@ -27,7 +27,7 @@ from nearkin.preprocessing import read_table
 from nearkin.preprocessing.columns import label_text
 
 _COLUMNS_CONSIDERED = 10  # the most telling, of which the query may have gaps in some
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 _NAME_HEIGHT = 0.058  # of the axes
 
 
@@ -81,20 +81,20 @@ def neighbors(
         )
 
     first, second = map(data.column, shown)
-    across, up, centre = first.spots(0), second.spots(1), places[shown]
+    across, up, center = first.spots(0), second.spots(1), places[shown]
     drawable = complete_rows(data, shown)
     ax = style.one_axes(ax)
     target.scatter(ax, across, up, target.sample(drawable), alpha=0.4)
     is_drawn = np.isin(rows, drawable)
     joined, widths = rows[is_drawn], 0.6 + 1.8 * sizes[is_drawn] / (sizes.max() or 1)
     ends = np.column_stack([across, up])[joined]
-    ax.add_collection(LineCollection([[centre, end] for end in ends], colors=style.INK, lw=widths))
+    ax.add_collection(LineCollection([[center, end] for end in ends], colors=style.INK, lw=widths))
     target.scatter(ax, across, up, joined, s=45, edgecolors=style.INK, linewidths=1, zorder=3)
     star: dict[str, Any] = {"marker": "*", "mfc": "white", "mec": style.INK, "ls": ""}
-    ax.plot(*centre, ms=14, zorder=4, **star)
+    ax.plot(*center, ms=14, zorder=4, **star)
     first.label(ax.xaxis)
     second.label(ax.yaxis)
-    _name_rows(ax, ends[:_MOST_NAMED], Origin.of(X).labels_of(joined[:_MOST_NAMED]))
+    _name_rows(ax, ends[:_MAX_NAMED], Origin.of(X).labels_of(joined[:_MAX_NAMED]))
 
     answer = np.ravel(model.predict(query))[0]  # type: ignore[attr-defined]
     title = f"Predicted: {style.plain(answer) if target.is_classes else style.amount(answer)}"
@@ -107,7 +107,7 @@ def neighbors(
         beside=target.is_classes,
     )
     if not target.is_classes:
-        target.colour_bar(ax, ax=ax)
+        target.color_bar(ax, ax=ax)
     return ax
 
 
@@ -132,9 +132,9 @@ def _places(query: Any, data: Data) -> Floats:
 
 def _influential(model: Explains, query: Any, n: int, target: Target) -> tuple[Positions, Floats]:
     """The positions of the rows behind the answer, and the sizes of their contributions."""
-    unlabelled = copy(model)
-    unlabelled._origin = Origin()  # index labels may repeat, so they cannot find a row
-    lines = nw.from_native(unlabelled.explain(query, n))
+    unlabeled = copy(model)
+    unlabeled._origin = Origin()  # index labels may repeat, so they cannot find a row
+    lines = nw.from_native(unlabeled.explain(query, n))
     rows = lines["row"].to_numpy()
     if rows.max() >= len(target.values) or np.any(
         target.values[rows] != lines["target"].to_numpy()

@@ -15,10 +15,10 @@ from nearkin.plot.choosing import (
 from nearkin.plot.data import Column, Data
 from nearkin.plot.target import Target, dot_size
 
-_USUAL_COLUMNS, _MOST_COLUMNS = 4, 10
+_USUAL_COLUMNS, _MAX_COLUMNS = 4, 10
 _BINS = 20
-_MOST_OVERLAID = 4
-_CLASSES_A_PANEL = 5
+_MAX_OVERLAID = 4
+_CLASSES_PER_PANEL = 5
 
 
 def scatter_pairs(X: Any, y: Any, *, columns: Sequence[Any] | None = None, ax: Any = None) -> Array:
@@ -44,9 +44,9 @@ def scatter_pairs(X: Any, y: Any, *, columns: Sequence[Any] | None = None, ax: A
         shown = telling_columns(data, target, _USUAL_COLUMNS)
     else:
         shown = find_columns(data, columns)
-    if not 2 <= (count := len(shown)) <= _MOST_COLUMNS:
+    if not 2 <= (count := len(shown)) <= _MAX_COLUMNS:
         raise ValueError(
-            f"Pairs need 2 to {_MOST_COLUMNS} columns whose values vary, but "
+            f"Pairs need 2 to {_MAX_COLUMNS} columns whose values vary, but "
             f"{'X has' if columns is None else 'columns names'} {count}."
         )
     return draw_pairs(data, target, shown, ax)
@@ -75,7 +75,7 @@ def draw_pairs(data: Data, target: Target, shown: list[int], ax: Any) -> Array:
         panel.yaxis.label.set(visible=place == 0, fontsize="small")
 
     corner = axes[0, -1]
-    if len(target.looks) > _CLASSES_A_PANEL * (count - 1):  # too many for the empty corner
+    if len(target.looks) > _CLASSES_PER_PANEL * (count - 1):  # too many for the empty corner
         below = {"loc": "outside lower center", "ncols": 3, "fontsize": "x-small", "frameon": False}
         corner.figure.legend(handles=target.handles(), title=target.title, **below)
     elif target.is_classes:
@@ -83,7 +83,7 @@ def draw_pairs(data: Data, target: Target, shown: list[int], ax: Any) -> Array:
         legend = corner.legend(handles=handles, title=target.title, loc=1, frameon=False, **look)
         legend.set_in_layout(False)  # it may reach over the other empty panels
     else:
-        target.colour_bar(corner, cax=corner.inset_axes((0.2, 0, 0.08, 1)))
+        target.color_bar(corner, cax=corner.inset_axes((0.2, 0, 0.08, 1)))
     return axes
 
 
@@ -95,16 +95,16 @@ def _histograms(ax: Axes, column: Column, target: Target) -> None:
         edges = np.arange(np.ceil(low) - 0.5, high + 1)  # a bin for each whole number
     else:
         edges = np.linspace(low, high, _BINS + 1)
-    parts = [(values[target.codes == at], look.colour) for at, look in enumerate(target.looks)]
-    is_stacked, floor = column.levels is not None or len(parts) > _MOST_OVERLAID, 0
-    for own, colour in parts or [(values, style.GREY)]:
+    parts = [(values[target.codes == at], look.color) for at, look in enumerate(target.looks)]
+    is_stacked, floor = column.levels is not None or len(parts) > _MAX_OVERLAID, 0
+    for own, color in parts or [(values, style.GREY)]:
         counts = np.histogram(own[~np.isnan(own)], edges)[0]
         if is_stacked:
             ax.bar(
-                edges[:-1] + np.diff(edges) / 2, counts, 0.85 * np.diff(edges), floor, color=colour
+                edges[:-1] + np.diff(edges) / 2, counts, 0.85 * np.diff(edges), floor, color=color
             )
             floor = floor + counts
         else:
-            ax.stairs(counts, edges, fill=True, color=colour, alpha=0.25, linewidth=0)
-            ax.stairs(counts, edges, color=colour, linewidth=1)
+            ax.stairs(counts, edges, fill=True, color=color, alpha=0.25, linewidth=0)
+            ax.stairs(counts, edges, color=color, linewidth=1)
     ax.set(yticks=[], ylabel="rows")

@@ -14,7 +14,7 @@ from nearkin._typing import Array
 
 # Okabe and Ito's colours for colour-blind readers, without the yellow, which is lost on white.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
-COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", RED, "#333333")
+COLORS = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", RED, "#333333")
 GREY, INK = "#999999", "#222222"
 DASHES = ("-", "--", "-.", ":")
 

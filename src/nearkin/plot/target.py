@@ -11,18 +11,18 @@ from matplotlib.lines import Line2D
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.common.validation_y import check_targets
 from nearkin.plot.data import at_most
-from nearkin.plot.style import COLOURS, GREY, Amounts, plain
+from nearkin.plot.style import COLORS, GREY, Amounts, plain
 
 # Eight shapes against seven colours, so that no two classes have both alike.
 _SHAPES = "o^sDvPX*"
-_MOST_STYLES = 28
-_MOST_CODES = 12
-MOST_POINTS = 3000
+_MAX_STYLES = 28
+_MAX_CODES = 12
+MAX_POINTS = 3000
 
 
 class Look(NamedTuple):
     name: str
-    colour: str
+    color: str
     shape: str
 
 
@@ -50,10 +50,10 @@ class Target:
         self.classes, labels, counts = np.unique(
             self.values, return_inverse=True, return_counts=True
         )
-        n_styled = len(counts) if len(counts) <= _MOST_STYLES else _MOST_STYLES - 1
+        n_styled = len(counts) if len(counts) <= _MAX_STYLES else _MAX_STYLES - 1
         styled = np.sort(np.argsort(-counts, kind="stable")[:n_styled])
         self.looks = [
-            Look(plain(name, 24), COLOURS[at % len(COLOURS)], _SHAPES[at % len(_SHAPES)])
+            Look(plain(name, 24), COLORS[at % len(COLORS)], _SHAPES[at % len(_SHAPES)])
             for at, name in enumerate(self.classes[styled])
         ]
         if n_styled < len(counts):
@@ -68,7 +68,7 @@ class Target:
 
     def sample(self, rows: Positions) -> Positions:
         """Few enough rows to tell apart, and some of each class however rare."""
-        kept = at_most(rows, MOST_POINTS)
+        kept = at_most(rows, MAX_POINTS)
         if len(kept) == len(rows) or not self.is_classes:
             return kept
         of_each = [rows[self.codes[rows] == code][:10] for code in range(len(self.looks))]
@@ -85,16 +85,16 @@ class Target:
             return
         counts = np.bincount(self.codes[rows])
         for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:  # rare on top
-            own, (_, colour, shape) = rows[self.codes[rows] == code], self.looks[code]
-            ax.scatter(x[own], y[own], color=colour, marker=shape, **style)
+            own, (_, color, shape) = rows[self.codes[rows] == code], self.looks[code]
+            ax.scatter(x[own], y[own], color=color, marker=shape, **style)
 
     def handles(self) -> list[Line2D]:
         return [
-            Line2D([], [], color=colour, marker=shape, linestyle="", markersize=5, label=name)
-            for name, colour, shape in self.looks
+            Line2D([], [], color=color, marker=shape, linestyle="", markersize=5, label=name)
+            for name, color, shape in self.looks
         ]
 
-    def colour_bar(self, ax: Axes, /, **place: Any) -> None:
+    def color_bar(self, ax: Axes, /, **place: Any) -> None:
         shades = ScalarMappable(self.norm, "viridis")
         ax.figure.colorbar(shades, label=self.title or "", format=Amounts(), extend="both", **place)
 
@@ -107,4 +107,4 @@ def _reads_as_classes(values: Array) -> bool:
     if values.dtype.kind not in "fiu":
         return True
     distinct = np.unique(values)
-    return len(distinct) <= _MOST_CODES and not (distinct % 1).any()
+    return len(distinct) <= _MAX_CODES and not (distinct % 1).any()

@@ -110,10 +110,10 @@ def _subtract_mean(columns: Floats, low: Floats) -> Floats:
     return low + above_low
 
 
-def _sd(centred: Floats) -> Floats:
+def _sd(centered: Floats) -> Floats:
     """Standard deviations with divisor N - 1. Overwrites its argument."""
-    squares = np.square(centred, out=centred).sum(axis=1)
-    return np.sqrt(squares / max(centred.shape[1] - 1, 1))
+    squares = np.square(centered, out=centered).sum(axis=1)
+    return np.sqrt(squares / max(centered.shape[1] - 1, 1))
 
 
 def _median_and_spread(columns: Floats, low: Floats) -> tuple[Floats, Floats]:

@@ -11,8 +11,8 @@ from nearkin.plot.data import at_most
 from nearkin.plot.style import amount
 from nearkin.report.findings import Findings
 
-_MOST_CLASSES = 20
-_ROWS_SHOWN, _NEIGHBOURS, _CANDIDATES = 8, 4, 1000
+_MAX_CLASSES = 20
+_ROWS_SHOWN, _NEIGHBORS, _CANDIDATES = 8, 4, 1000
 
 
 class Confusion(NamedTuple):
@@ -21,7 +21,7 @@ class Confusion(NamedTuple):
     right: list[int]  # not the diagonal where rare classes share a line
 
 
-class Neighbour(NamedTuple):
+class Neighbor(NamedTuple):
     name: str
     target: str
     distance: str
@@ -32,16 +32,16 @@ class Mistake(NamedTuple):
     name: str
     truth: str
     prediction: str
-    neighbours: list[Neighbour]
+    neighbors: list[Neighbor]
 
 
 def confusion(truth: Array, predictions: Array) -> Confusion:
     """The rarest of many classes share the last line and column."""
     classes, labels = np.unique(np.stack([truth, predictions]), return_inverse=True)
     names, places = list(map(str, classes)), np.arange(len(classes))
-    if len(classes) > _MOST_CLASSES:
+    if len(classes) > _MAX_CLASSES:
         sizes = np.bincount(labels[0], minlength=len(classes))
-        kept = np.sort(np.argsort(-sizes, kind="stable")[: _MOST_CLASSES - 1])
+        kept = np.sort(np.argsort(-sizes, kind="stable")[: _MAX_CLASSES - 1])
         names = [*map(str, classes[kept]), f"{len(classes) - len(kept):,} other classes"]
         places[:] = len(kept)
         places[kept] = np.arange(len(kept))
@@ -79,7 +79,7 @@ def worst_rows(findings: Findings) -> list[Mistake]:
             shown(truth[wrong[at]]),
             shown(predictions[wrong[at]]),
             [
-                Neighbour(str(findings.training.names[row]), shown(y[row]), f"{gap:.3g}", text)
+                Neighbor(str(findings.training.names[row]), shown(y[row]), f"{gap:.3g}", text)
                 for row, gap, text in zip(nearest[at].tolist(), distances[at], words, strict=True)
             ],
         )
@@ -93,6 +93,6 @@ def _nearest_others(
     # Not `explain`: the final model has seen these rows, and may rest each answer on the row alone.
     model = findings.model
     cases, queries = model._cases(), model._explained_queries(findings.judged.X[rows])
-    count = min(_NEIGHBOURS, len(findings.training.y) - 1)
+    count = min(_NEIGHBORS, len(findings.training.y) - 1)
     skip = None if findings.validation else rows
     return cases, queries, *cases.searcher.nearest(queries.points, count, skip, model.n_jobs)

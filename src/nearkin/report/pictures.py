@@ -27,13 +27,13 @@ from nearkin.plot import style
 from nearkin.plot.choosing import telling_columns
 from nearkin.plot.data import Column, Data, at_most
 from nearkin.plot.pairs import draw_pairs
-from nearkin.plot.target import MOST_POINTS, Target, dot_size
+from nearkin.plot.target import MAX_POINTS, Target, dot_size
 from nearkin.preprocessing import Kind
 from nearkin.report.findings import Findings
 
 _WIDTH, _HEIGHT = 4.8, 3.7  # inches: still legible when shrunk to a phone
 _BARS, _PAIRED_COLUMNS = 15, 3
-_MOST_ROWS_FOR_A_MAP = 20_000
+_MAX_ROWS_FOR_A_MAP = 20_000
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "nearkin"}
 
 
@@ -46,7 +46,7 @@ class Picture(NamedTuple):
 def residual_pictures(findings: Findings) -> list[Picture]:
     truth, predictions = findings.truth, findings.predictions
     misses = truth - predictions
-    rows = np.union1d(at_most(np.arange(len(truth)), MOST_POINTS), np.abs(misses).argsort()[-20:])
+    rows = np.union1d(at_most(np.arange(len(truth)), MAX_POINTS), np.abs(misses).argsort()[-20:])
     across = Column("predicted", Kind.NUMBER, predictions[rows], None)
 
     def scatter(name: str, values: Any, slope: int, ax: Axes) -> None:
@@ -102,7 +102,7 @@ def model_pictures(findings: Findings) -> Iterator[Picture]:
             "The fit", "The prediction for each value.", partial(plot.local_fit, model, X, y)
         )
     is_plane = X.width == len(shown) == 2 and len(X.drop_nulls()) > 0
-    if is_plane and findings.by_class and len(X) <= _MOST_ROWS_FOR_A_MAP:
+    if is_plane and findings.by_class and len(X) <= _MAX_ROWS_FOR_A_MAP:
         yield from _map(model, X, y)
     if len(shown) > 1:
         yield _picture(

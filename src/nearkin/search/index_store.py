@@ -20,7 +20,7 @@ from nearkin.search.indexes.hnsw import Approximation
 from nearkin.search.indexes.segmented import SHRINKING, Layer, Layers
 from nearkin.search.mapped import Rows, Unread, is_on_disk, mapping_of, some_of
 from nearkin.search.planner import ALGORITHMS, Algorithm, algorithm_on_disk, build_index
-from nearkin.search.validation import MOST_ROWS, check_in_place, checked_points, rows_in_place
+from nearkin.search.validation import MAX_ROWS, check_in_place, checked_points, rows_in_place
 
 
 class Stock:
@@ -166,5 +166,5 @@ def _threads(metric: Metric, n_jobs: int | None) -> int:
 
 
 def _check_count(count: int) -> None:
-    if not 0 < count <= MOST_ROWS:
-        raise ValueError(f"Search needs 1 to {MOST_ROWS:,} training rows, not {count:,}.")
+    if not 0 < count <= MAX_ROWS:
+        raise ValueError(f"Search needs 1 to {MAX_ROWS:,} training rows, not {count:,}.")

@@ -26,18 +26,18 @@ from nearkin.search.indexes.inverted import Inverted
 from nearkin.search.indexes.kd_build import LEAF_ROWS
 from nearkin.search.indexes.kd_tree import KdTree
 from nearkin.search.indexes.precomputed import Precomputed
-from nearkin.search.indexes.scan.index import MOST_COLUMNS, Scan
-from nearkin.search.indexes.scan.pca_blocks import FEWEST_ROWS_FOR_CELLS
+from nearkin.search.indexes.scan.index import MAX_COLUMNS, Scan
+from nearkin.search.indexes.scan.pca_blocks import MIN_ROWS_FOR_CELLS
 from nearkin.search.indexes.transformed import Charted
 from nearkin.search.mapped import Fetched, Rows
 
 # "flat" reads every row as fast as it can: behind a screen, if the table is large enough to gain.
 ALGORITHMS = ("auto", "kd_tree", "scan", "flat", "brute")
 
-_FEWEST_VALUES_TO_SCREEN = 1 << 18
+_MIN_VALUES_TO_SCREEN = 1 << 18
 _ALWAYS_TREE_COLUMNS, _NEVER_TREE_COLUMNS = 6, 100
 _TRIAL_QUERIES, _TRIAL_K = 32, 10
-_SMALLEST_TRIAL, _LARGEST_TRIAL = 1 << 12, 1 << 15
+_MIN_TRIAL, _MAX_TRIAL = 1 << 12, 1 << 15
 _TRIAL_RATIO = 8
 
 
@@ -51,7 +51,7 @@ def algorithm_on_disk(shape: tuple[int, ...], metric: Metric, algorithm: str) ->
     """
     if algorithm in ("kd_tree", "scan", "brute"):
         return algorithm
-    if _pruning_norm(metric) is None or shape[1] >= MOST_COLUMNS:
+    if _pruning_norm(metric) is None or shape[1] >= MAX_COLUMNS:
         return "brute"
     return "kd_tree" if algorithm == "auto" and shape[1] <= _ALWAYS_TREE_COLUMNS else "scan"
 
@@ -66,7 +66,7 @@ def build_index(rows: Points | Rows, metric: Metric, algorithm: Algorithm, threa
     if isinstance(algorithm, Approximation):
         return _build_approximate(rows, metric, algorithm, threads)
     norm = _pruning_norm(metric)
-    can_scan = norm is not None and rows.shape[1] < MOST_COLUMNS
+    can_scan = norm is not None and rows.shape[1] < MAX_COLUMNS
     if (algorithm == "kd_tree" and norm is None) or (algorithm == "scan" and not can_scan):
         raise ValueError(
             f"Metric {metric.name!r} not valid for algorithm={algorithm!r}, which cannot search "
@@ -74,7 +74,7 @@ def build_index(rows: Points | Rows, metric: Metric, algorithm: Algorithm, threa
         )
     if algorithm == "flat":
         # Brute force makes sparse rows dense, so their zeros count.
-        is_worth_it = math.prod(rows.shape) >= _FEWEST_VALUES_TO_SCREEN
+        is_worth_it = math.prod(rows.shape) >= _MIN_VALUES_TO_SCREEN
         algorithm = (
             "scan" if is_worth_it and (can_scan or isinstance(rows, SparseRows)) else "brute"
         )
@@ -133,7 +133,7 @@ def _tree_wins(rows: Rows, norm: Norm) -> bool:
     affordable = _rows_a_tree_may_read(n_rows, n_columns, norm)
     if n_columns <= _ALWAYS_TREE_COLUMNS or n_rows <= affordable:
         return True
-    large = min(n_rows // 2, max(n_rows // _TRIAL_RATIO, _SMALLEST_TRIAL), _LARGEST_TRIAL)
+    large = min(n_rows // 2, max(n_rows // _TRIAL_RATIO, _MIN_TRIAL), _MAX_TRIAL)
     small = large // _TRIAL_RATIO
     if n_columns > _NEVER_TREE_COLUMNS or small < 2 * LEAF_ROWS:
         return False
@@ -156,7 +156,7 @@ def _tree_wins(rows: Rows, norm: Norm) -> bool:
 
 def _rows_a_tree_may_read(n_rows: int, n_columns: int, norm: Norm) -> float:
     """How many rows cost the tree as much as a scan. Costs are nanoseconds, fitted on one core."""
-    if isinstance(norm, Euclidean) and n_rows >= FEWEST_ROWS_FOR_CELLS:
+    if isinstance(norm, Euclidean) and n_rows >= MIN_ROWS_FOR_CELLS:
         # Rows that a tree could serve also let the scan skip most of its panels.
         a_value = 0.15 if n_rows * n_columns <= 1 << 21 else 0.3
         return (1700 + 31 * math.sqrt(n_rows)) / (0.5 + a_value * n_columns)

@@ -12,7 +12,7 @@ from nearkin.search.collector import Collector, radius_collector, sorted_hits
 from nearkin.search.indexes.base import Index
 from nearkin.search.ragged import Ragged, offsets_of
 
-_HITS_A_TASK = 1 << 19
+_HITS_PER_TASK = 1 << 19
 
 
 def hits_within(
@@ -20,7 +20,7 @@ def hits_within(
 ) -> Iterator[tuple[slice, Ragged]]:
     """Runs of queries, in order, each with its hits. A task that finds too many is cut up."""
     n_rows = index.shape[0]
-    capacity = max(_HITS_A_TASK, n_rows)  # one query always fits
+    capacity = max(_HITS_PER_TASK, n_rows)  # one query always fits
 
     def search(task: slice) -> Ragged | Collector:
         room = min(capacity, (task.stop - task.start) * n_rows)

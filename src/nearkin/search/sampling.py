@@ -21,9 +21,9 @@ def sample_of(rows: Rows) -> Floats:
     return rows[fair_sample(len(rows), size)].astype(np.float64)
 
 
-def centre_and_unit(rows: Rows) -> tuple[Floats, float]:
+def center_and_unit(rows: Rows) -> tuple[Floats, float]:
     """The columns' medians, and a typical row's widest gap to them."""
     sample = sample_of(rows)
-    centre = np.median(sample, axis=0)
-    sizes = np.abs(sample - centre).max(axis=1)
-    return centre, max(float(np.median(sizes[sizes > 0])), 1e-300) if sizes.any() else 1.0
+    center = np.median(sample, axis=0)
+    sizes = np.abs(sample - center).max(axis=1)
+    return center, max(float(np.median(sizes[sizes > 0])), 1e-300) if sizes.any() else 1.0

@@ -11,7 +11,7 @@ from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
 from nearkin.search.collector import nearest_collector, sorted_nearest
 from nearkin.search.index_store import Stock
-from nearkin.search.indexes.base import PAIRS_A_TILE, TIE_TOLERANCE, Index
+from nearkin.search.indexes.base import PAIRS_PER_TILE, TIE_TOLERANCE, Index
 from nearkin.search.indexes.hnsw import Approximation
 from nearkin.search.planner import ALGORITHMS, Algorithm
 from nearkin.search.radius import hits_within
@@ -19,10 +19,10 @@ from nearkin.search.ragged import Ragged, join
 from nearkin.search.validation import checked_points
 
 # These bound what a thread holds beside the answer.
-_PLACES_A_TASK = 1 << 17
+_PLACES_PER_TASK = 1 << 17
 _QUERIES_SORTED_TOGETHER = 1 << 20
 
-_SMALLEST_SHARED_SEARCH = 1 << 18  # queries x rows x columns; below it, a thread costs more
+_MIN_SHARED_SEARCH = 1 << 18  # queries x rows x columns; below it, a thread costs more
 
 
 class Searcher:
@@ -120,7 +120,7 @@ class Searcher:
             for answers, part in zip((distances, rows), best, strict=True):
                 _as_records(answers)[task] = _as_records(part)
 
-        longest = min(self._index.task_length(queries), _PLACES_A_TASK // places)
+        longest = min(self._index.task_length(queries), _PLACES_PER_TASK // places)
         for batch in spans(len(queries), _QUERIES_SORTED_TOGETHER):
             order = self._index.query_order(queries[batch], threads)
             if order is None:
@@ -187,7 +187,7 @@ class Searcher:
             if batch != accepted:
                 accepted, points = batch, self._index.accept(queries[batch])
             tile = self._index.fill(self.metric, points, block)
-            longest = min(most_rows, PAIRS_A_TILE // len(tile))
+            longest = min(most_rows, PAIRS_PER_TILE // len(tile))
             if not (copies := self.copies):
                 for span in spans(tile.shape[1], longest):
                     checkpoint()
@@ -211,7 +211,7 @@ class Searcher:
     def _checked(self, queries: Any, n_jobs: int | None) -> tuple[Points, int]:
         threads = thread_count(n_jobs)
         queries = self.checked(queries, threads)
-        is_large = len(queries) * self.row_size * self.n_groups >= _SMALLEST_SHARED_SEARCH
+        is_large = len(queries) * self.row_size * self.n_groups >= _MIN_SHARED_SEARCH
         return queries, threads if is_large and self.metric.is_thread_safe else 1
 
     def groups_within(

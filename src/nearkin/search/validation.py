@@ -14,9 +14,9 @@ from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows, first_marked, flat
 from nearkin.search.mapped import Fetched, Rows
 
-MOST_ROWS = MOST_SPARSE_COLUMNS = 2**31 - 1
-LARGEST_VALUE = 1e300  # so that no gap, nor a sum of millions of them, overflows
-_VALUES_A_TASK, _FEW_VALUES = 1 << 18, 1 << 12
+MAX_ROWS = MAX_SPARSE_COLUMNS = 2**31 - 1
+MAX_VALUE = 1e300  # so that no gap, nor a sum of millions of them, overflows
+_VALUES_PER_TASK, _FEW_VALUES = 1 << 18, 1 << 12
 
 
 def checked_points(
@@ -87,7 +87,7 @@ def _is_ready(points: Array, dtype: type) -> bool:
 
 
 def _check_blocks(check: Callable[[slice], None], shape: tuple[int, ...], threads: int) -> None:
-    run(check, spans(shape[0], _VALUES_A_TASK // shape[1]), threads)
+    run(check, spans(shape[0], _VALUES_PER_TASK // shape[1]), threads)
 
 
 def _sparse_rows(points: Any, metric: Metric, copy: bool) -> SparseRows:
@@ -95,8 +95,8 @@ def _sparse_rows(points: Any, metric: Metric, copy: bool) -> SparseRows:
         raise ValueError(
             f"Metric {metric.name!r} not valid for sparse input. Give a dense array: X.toarray()."
         )
-    if points.shape[1] > MOST_SPARSE_COLUMNS:
-        raise ValueError(f"Sparse rows may have up to {MOST_SPARSE_COLUMNS:,} columns.")
+    if points.shape[1] > MAX_SPARSE_COLUMNS:
+        raise ValueError(f"Sparse rows may have up to {MAX_SPARSE_COLUMNS:,} columns.")
     return SparseRows.of(points, copy)
 
 
@@ -104,12 +104,7 @@ def _refuse_bad_values(
     points: Points, what: str, metric: Metric, first_row: int, offers_metrics: bool
 ) -> None:
     values = points.matrix.data if isinstance(points, SparseRows) else points
-    if (
-        not -LARGEST_VALUE
-        <= float(values.min(initial=0))
-        <= float(values.max(initial=0))
-        <= LARGEST_VALUE
-    ):
+    if not -MAX_VALUE <= float(values.min(initial=0)) <= float(values.max(initial=0)) <= MAX_VALUE:
         is_bad = _are_bad(flat(points)[1].astype(np.float64), metric)
         if is_bad.any():
             row, column, value = first_marked(points, is_bad)
@@ -129,7 +124,7 @@ def _refuse_bad_values(
 def _are_bad(values: Array, metric: Metric) -> Array:
     if metric.takes is Input.DISTANCES:
         return np.isnan(values)
-    is_large = np.abs(values) > LARGEST_VALUE
+    is_large = np.abs(values) > MAX_VALUE
     return is_large if metric.allows_gaps else is_large | np.isnan(values)
 
 
@@ -143,4 +138,4 @@ def _describe_bad_value(value: float, place: str, offers_metrics: bool) -> str:
         )
     if np.isinf(value):
         return f"Input X contains infinity, {place}. Drop the row, or replace the value."
-    return f"Input X contains {value:g}, {place}. Rescale it to at most {LARGEST_VALUE:g} in size."
+    return f"Input X contains {value:g}, {place}. Rescale it to at most {MAX_VALUE:g} in size."

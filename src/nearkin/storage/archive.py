@@ -27,7 +27,7 @@ MANIFEST = "nearkin.json"
 _ALIGNMENT = 64
 _PADDING_FIELD = 0x4B4E  # any id that zip tools do not know, and so skip
 _HEADER_SIZE, _ZIP64_FIELD_SIZE = 30, 20
-_BYTES_A_STEP = 1 << 24  # between two chances to see Ctrl-C
+_BYTES_PER_STEP = 1 << 24  # between two chances to see Ctrl-C
 
 
 def write_archive(file: BinaryIO, manifest: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -111,7 +111,7 @@ class ArchiveReader:
 
         def checksum(mapping: Unread) -> None:
             content, crc = memoryview(mapping)[start:stop], 0
-            for block in spans(len(content), _BYTES_A_STEP):
+            for block in spans(len(content), _BYTES_PER_STEP):
                 crc = zlib.crc32(content[block], crc)
             if crc != member.CRC:
                 raise damaged(name, f"{member.filename} fails its checksum")

@@ -22,7 +22,7 @@ ROWS, QUERIES = np.split(np.random.default_rng(0).normal(size=(37, 3)) * [1, 10,
     ],
 )
 def test_the_neighbours_are_scipys(run, monkeypatch, flags, oracle, has_queries):
-    monkeypatch.setattr(neighbors, "LINES_A_BATCH", 9)
+    monkeypatch.setattr(neighbors, "LINES_PER_BATCH", 9)
     pl.DataFrame(ROWS, list("abc")).write_csv("t.csv")
     pl.DataFrame(QUERIES[:, ::-1], list("cba")).write_csv("q.csv")
     outcome = run("neighbors", "t.csv", *["q.csv"] * has_queries, "-k", 3, *flags.split())

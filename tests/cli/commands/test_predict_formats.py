@@ -129,7 +129,7 @@ def test_a_workbook_keeps_its_values(run, model):
 def test_what_a_workbook_cannot_hold_is_refused(run, model, write, monkeypatch):
     long = write("t.csv", "x,note", "1," + "a" * 32_768)
     assert "row 2, column 'note' has more" in run("predict", model, long, "-o", "o.xlsx").refusal
-    monkeypatch.setattr(workbook_writing, "MOST_ROWS", 3)
+    monkeypatch.setattr(workbook_writing, "MAX_ROWS", 3)
     assert run("predict", model, write("t.csv", "x", 1, 2), "-o", "o.xlsx").status == 0
     assert "3 rows" in run("predict", model, write("t.csv", "x", 1, 2, 3), "-o", "o.xlsx").refusal
 

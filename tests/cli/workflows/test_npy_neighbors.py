@@ -15,7 +15,7 @@ QUERIES = ROWS[:9] + np.float32(0.5)
 
 @pytest.fixture(autouse=True)
 def files(run, monkeypatch):
-    monkeypatch.setattr("nearkin.cli.workflows.npy_neighbors.LINES_A_BATCH", 12)
+    monkeypatch.setattr("nearkin.cli.workflows.npy_neighbors.LINES_PER_BATCH", 12)
     np.save("rows.npy", ROWS)
     np.save("queries.npy", QUERIES)
 

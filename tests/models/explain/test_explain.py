@@ -72,7 +72,7 @@ def test_every_predictor_can_explain():
 
 @every_model
 def test_all_contributions_and_the_base_give_back_the_score(model, monkeypatch):
-    monkeypatch.setattr(mixin, "_PAIRS_A_BATCH", 200)
+    monkeypatch.setattr(mixin, "_PAIRS_PER_BATCH", 200)
     model = fit(model)
     whole, short = model.explain(QUERIES, n=None), model.explain(QUERIES.tolist(), n=3)
     assert whole.columns == COLUMNS

@@ -33,7 +33,7 @@ def fading(distances):
 def small_batches(monkeypatch):
     monkeypatch.setattr(neighborhoods, "BATCH_SIZE", 300)
     monkeypatch.setattr(neighborhoods, "PIECE_SIZE", 40)
-    monkeypatch.setattr("nearkin.search.radius._HITS_A_TASK", 100)
+    monkeypatch.setattr("nearkin.search.radius._HITS_PER_TASK", 100)
 
 
 def expected_failures(estimator):
@@ -207,7 +207,7 @@ def test_a_changed_outlier_label_is_not_saved(tmp_path):
 
 
 def test_a_radius_that_holds_every_row_does_not_cost_rows_times_queries(monkeypatch):
-    monkeypatch.setattr("nearkin.search.radius._HITS_A_TASK", 10_000)
+    monkeypatch.setattr("nearkin.search.radius._HITS_PER_TASK", 10_000)
     rows = np.random.default_rng(0).random((2000, 2))
     model = RadiusNeighborsRegressor(2, weights="gaussian", n_jobs=2).fit(rows, np.full(2000, 3))
     model.predict(rows[:20])

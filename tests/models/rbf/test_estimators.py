@@ -12,7 +12,7 @@ from nearkin import RBFNetworkClassifier, RBFNetworkRegressor, load, pairwise_di
 from nearkin.metrics import make_metric
 from nearkin.metrics.registry import MAKERS
 from nearkin.storage import ModelFileError
-from tests.naive_rbf import at_centres, at_each_row
+from tests.naive_rbf import at_centers, at_each_row
 from tests.storage.tampering import change
 
 RANDOM = np.random.default_rng(0)
@@ -94,7 +94,7 @@ def test_local_widths_interpolate_at_alpha_0_and_are_least_squares_above_it():
     rows, targets = np.vstack([X, X[:5]]), np.r_[Y, Y[5:10]]
     model = RBFNetworkRegressor(kernel="laplace", width="local", alpha=0.1).fit(rows, targets)
     assert_array_equal(model.centers_, X)
-    expected = at_centres(rows, targets, X + 0.1, X, "laplace", model.width_, 0.1)
+    expected = at_centers(rows, targets, X + 0.1, X, "laplace", model.width_, 0.1)
     assert_allclose(model.predict(X + 0.1), expected, atol=1e-6)
 
 
@@ -133,8 +133,8 @@ def test_a_declared_roundness_holds_and_the_fit_matches_a_plain_solve(name):
         with pytest.raises(ValueError, match=r"not valid for metric|must be square"):
             RBFNetworkRegressor(kernel="laplace", metric=name).fit(rows, Y)
         return
-    distances, centring = pairwise_distances(rows, metric=name), np.eye(60) - 1 / 60
-    assert np.linalg.eigvalsh(centring @ distances**roundness @ centring)[-1] < 1e-9
+    distances, centering = pairwise_distances(rows, metric=name), np.eye(60) - 1 / 60
+    assert np.linalg.eigvalsh(centering @ distances**roundness @ centering)[-1] < 1e-9
     kernel = "gaussian" if roundness == 2 else "laplace"
     model = RBFNetworkRegressor(kernel=kernel, width=1, alpha=0.1, metric=name).fit(rows, Y)
     expected = at_each_row(rows, Y, rows, kernel, 1, 0.1, distance=lambda *_: distances)

@@ -10,10 +10,10 @@ from sklearn.linear_model import Ridge
 
 from nearkin import NearkinWarning, RBFNetworkRegressor
 from nearkin.models.rbf import solver_reduced
-from tests.naive_rbf import SHAPES, at_centres, at_each_row
+from tests.naive_rbf import SHAPES, at_centers, at_each_row
 
 RANDOM = np.random.default_rng(0)
-X, QUERIES, CENTRES = (RANDOM.normal(size=(count, 3)) for count in (40, 9, 12))
+X, QUERIES, CENTERS = (RANDOM.normal(size=(count, 3)) for count in (40, 9, 12))
 Y = np.column_stack([np.sin(X[:, 0]) + X[:, 1], 50 + 100 * X[:, 2] ** 2])
 Y += RANDOM.normal(size=Y.shape) / 10
 WEIGHTS, WIDTHS = RANDOM.uniform(0.2, 5, 40), RANDOM.uniform(0.6, 1.2, 40)
@@ -77,12 +77,12 @@ def test_a_width_for_each_row(kernel, alpha):
 def test_given_centres_match_least_squares_and_a_refit_for_each_row(
     kernel, width, alpha, monkeypatch
 ):
-    monkeypatch.setattr(solver_reduced, "_VALUES_A_BLOCK", 256 * 11)
-    model = RBFNetworkRegressor(CENTRES, kernel=kernel, width=width, alpha=alpha).fit(X, Y, WEIGHTS)
-    settings = CENTRES, kernel, width, alpha
-    assert_allclose(model.predict(QUERIES), at_centres(X, Y, QUERIES, *settings, WEIGHTS), 1e-6)
+    monkeypatch.setattr(solver_reduced, "_VALUES_PER_BLOCK", 256 * 11)
+    model = RBFNetworkRegressor(CENTERS, kernel=kernel, width=width, alpha=alpha).fit(X, Y, WEIGHTS)
+    settings = CENTERS, kernel, width, alpha
+    assert_allclose(model.predict(QUERIES), at_centers(X, Y, QUERIES, *settings, WEIGHTS), 1e-6)
     refits = [
-        at_centres(X[rest], Y[rest], X[~rest], *settings, WEIGHTS[rest])[0]
+        at_centers(X[rest], Y[rest], X[~rest], *settings, WEIGHTS[rest])[0]
         for rest in ~np.eye(40, dtype=bool)
     ]
     assert_allclose(model.predict(None), refits, 1e-6)
@@ -106,9 +106,9 @@ def test_random_centres_are_nystroem_and_ridge():
 
 def test_crowded_centres_keep_their_accuracy():
     random = np.random.default_rng(1)
-    rows, centres = random.uniform(size=(600, 2)), random.uniform(size=(150, 2))
+    rows, centers = random.uniform(size=(600, 2)), random.uniform(size=(150, 2))
     y = np.sin(9 * rows[:, 0]) + random.normal(size=600) / 10
-    model = RBFNetworkRegressor(centres, width=0.4, alpha=1e-4).fit(rows, y)
+    model = RBFNetworkRegressor(centers, width=0.4, alpha=1e-4).fit(rows, y)
     expected = at_each_row(rows, y, rows, "gaussian", 0.4, 1e-4)  # so many centres lose nothing
     assert_allclose(model.predict(rows), expected, atol=1e-4)
 
@@ -147,7 +147,7 @@ def test_a_singular_system_is_regularised_with_a_warning(centers, width):
     assert np.abs(model.predict(rows) - rows[:, 0]).max() < 0.3
 
 
-@pytest.mark.parametrize("centers", ["all", CENTRES])
+@pytest.mark.parametrize("centers", ["all", CENTERS])
 def test_a_weight_is_so_many_copies_of_a_row(centers):
     counts = np.random.default_rng(3).integers(0, 4, 40)
     model = RBFNetworkRegressor(centers, width=1, alpha=0.4)

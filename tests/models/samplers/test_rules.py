@@ -27,7 +27,7 @@ may_protect = pytest.mark.filterwarnings("ignore:Editing would remove")
 def short_runs(monkeypatch):
     """Small tables then go through several halvings and batches."""
     monkeypatch.setattr(condensing, "_LONGEST_WALK", 12)
-    monkeypatch.setattr(condensing, "_VALUES_A_BATCH", 400)
+    monkeypatch.setattr(condensing, "_VALUES_PER_BATCH", 400)
 
 
 def noisy_labels(X, seed=0, noise=0.1):

@@ -12,8 +12,8 @@ KERNELS = ["linear", "poly", "rbf", "laplace", "sigmoid"]
 def blobs(n_rows=150, n_classes=3, n_columns=5, seed=0, spread=1.0):
     random = np.random.default_rng(seed)
     labels = random.permutation(np.arange(n_rows) % n_classes)
-    centres = random.normal(size=(n_classes, n_columns)) * spread
-    return centres[labels] + random.normal(size=(n_rows, n_columns)), labels
+    centers = random.normal(size=(n_classes, n_columns)) * spread
+    return centers[labels] + random.normal(size=(n_rows, n_columns)), labels
 
 
 def mostly_zeros(n_rows=120, n_classes=3):

@@ -172,10 +172,10 @@ def test_predict_agrees_with_predict_proba(seed):
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_probabilities_come_near_the_true_ones(n_classes):
     random = np.random.default_rng(0)
-    labels, centres = random.integers(0, n_classes, 4000), 1.5 * np.eye(n_classes)
-    rows = centres[labels] + random.normal(size=(4000, n_classes))
+    labels, centers = random.integers(0, n_classes, 4000), 1.5 * np.eye(n_classes)
+    rows = centers[labels] + random.normal(size=(4000, n_classes))
     model = SVC(probability=True, gamma=0.03).fit(rows[:800], labels[:800])
-    best = log_loss(labels[800:], softmax(rows[800:] @ centres, axis=1))
+    best = log_loss(labels[800:], softmax(rows[800:] @ centers, axis=1))
     assert log_loss(labels[800:], model.predict_proba(rows[800:])) < best + 0.04
 
 

@@ -18,9 +18,9 @@ EUCLIDEAN = make_metric("euclidean")
 
 @pytest.fixture
 def _always_cells(monkeypatch):
-    monkeypatch.setattr(pca_blocks, "FEWEST_ROWS_FOR_CELLS", 8)
-    monkeypatch.setattr(pca_blocks, "_MOST_IN_REACH", 1)
-    monkeypatch.setattr(scan, "_FEWEST_CODES_FOR_BOXES", 1500 * 20)
+    monkeypatch.setattr(pca_blocks, "MIN_ROWS_FOR_CELLS", 8)
+    monkeypatch.setattr(pca_blocks, "_MAX_IN_REACH", 1)
+    monkeypatch.setattr(scan, "_MIN_CODES_FOR_BOXES", 1500 * 20)
 
 
 def flat_table(n_rows, n_columns, rank=3):

@@ -10,22 +10,22 @@ from sklearn.model_selection import ShuffleSplit
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Positions
-from nearkin.cli.cluster.model import TUNED, labelled_rows, voters_of
+from nearkin.cli.cluster.model import TUNED, labeled_rows, voters_of
 from nearkin.cli.cluster.parquet_folder import Folder
 from nearkin.cli.inputs.column_roles import Roles
 from nearkin.cli.inputs.model_metadata import notes_of
 from nearkin.cli.inputs.training_table import (
-    FEWEST_ROWS,
-    MOST_CODES,
+    MAX_CODES,
+    MIN_ROWS,
     ROWS_PER_CODE,
     guess_task,
     refuse_a_class_a_row,
     refuse_one_value,
     require_targets,
 )
-from nearkin.cli.output.fit_summary import TableFacts, summarise
+from nearkin.cli.output.fit_summary import TableFacts, summarize
 from nearkin.cli.output.terminal import Summary
-from nearkin.cli.workflows.estimator_from_flags import MOST_LEFT_OUT_IN_TURN, SPLIT_ROWS, Recipe
+from nearkin.cli.workflows.estimator_from_flags import MAX_LEFT_OUT_IN_TURN, SPLIT_ROWS, Recipe
 from nearkin.cli.workflows.holding_out import ENOUGH_ROWS, FOLDS
 from nearkin.cli.workflows.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.distributed.blocks import Blocks
@@ -63,7 +63,7 @@ def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
         target = replace(target, kind="category") if task == "classification" else target
         digests = folder.digests(client) if order.output else None
         table = folder.read(client, {target_at: target, **features}, digests)
-        rows, targets = labelled_rows(table, target)
+        rows, targets = labeled_rows(table, target)
         _check_count(folder, target, rows.n_rows, table.n_rows)
         tuned = TUNED[task](**recipe.knn_arguments())
         error = _learn(tuned, rows, targets, target.name, task, len(features), recipe.seed)
@@ -83,9 +83,9 @@ def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
     names = [column.name for column in features.values()]
     _warn_of_rare_values(names, tuned.encoder_._encoding.categories)
     gaps = np.sum(in_order(client, rows.map(_count_gaps)), axis=0).tolist()
-    missing, n_unlabelled = dict(zip(names, gaps, strict=True)), table.n_rows - rows.n_rows
-    read = TableFacts(header.source, n_unlabelled, clue, left_out, missing, {}, roles)
-    return summarise(read, "knn", model, notes, order.output)
+    missing, n_unlabeled = dict(zip(names, gaps, strict=True)), table.n_rows - rows.n_rows
+    read = TableFacts(header.source, n_unlabeled, clue, left_out, missing, {}, roles)
+    return summarize(read, "knn", model, notes, order.output)
 
 
 def _task(
@@ -103,16 +103,16 @@ def _task(
     refuse_one_value(target.name, len(values))
     if given or not values:
         return given or "regression", None
-    length = max(len(values), min(sum(count for _, count in found), MOST_CODES * ROWS_PER_CODE))
+    length = max(len(values), min(sum(count for _, count in found), MAX_CODES * ROWS_PER_CODE))
     return guess_task(target, pl.Series(np.resize(values, length)), None)
 
 
-def _check_count(folder: Folder, target: Column, n_labelled: int, n_rows: int) -> None:
+def _check_count(folder: Folder, target: Column, n_labeled: int, n_rows: int) -> None:
     name = quote(target.name)
-    require_targets(str(folder.path), target.name, n_labelled, FEWEST_ROWS)
-    if n_labelled < n_rows:
+    require_targets(str(folder.path), target.name, n_labeled, MIN_ROWS)
+    if n_labeled < n_rows:
         warn(
-            f"{folder.path}: dropped {counted(n_rows - n_labelled, 'row')} with no value of {name}."
+            f"{folder.path}: dropped {counted(n_rows - n_labeled, 'row')} with no value of {name}."
         )
 
 
@@ -136,7 +136,7 @@ def _learn(
         refuse_a_class_a_row(name, len(everyone.classes[0]), rows.n_rows)
     encoders, known_marks = Encoders(rows.among(others), width, is_fold=True), marks.among(others)
     known = everyone.of(known_marks)
-    if known_marks.n_rows > MOST_LEFT_OUT_IN_TURN:
+    if known_marks.n_rows > MAX_LEFT_OUT_IN_TURN:
         tuned.set_params(cv=ShuffleSplit(1, test_size=SPLIT_ROWS, random_state=seed))
     tuned._choose(encoders, known, known_marks, None)
     tuned._refit(tuned._best_encoder(encoders), encoders.rows, known, known_marks)
@@ -168,7 +168,7 @@ def _warn_of_rare_values(names: list[str], categories: dict[int, Any]) -> None:
 
 def _some_values(frame: Any) -> tuple[list[str], int]:
     present = frame.iloc[:, 0].dropna()
-    return present.drop_duplicates().iloc[: 4 * MOST_CODES].tolist(), len(present)
+    return present.drop_duplicates().iloc[: 4 * MAX_CODES].tolist(), len(present)
 
 
 def _count_gaps(frame: Any) -> Array:

@@ -22,7 +22,7 @@ from nearkin.storage.forms.folder import FolderModel
 TUNED = {"classification": KNeighborsClassifierCV, "regression": KNeighborsRegressorCV}
 
 
-def labelled_rows(table: Blocks, target: Column) -> tuple[Blocks, Blocks]:
+def labeled_rows(table: Blocks, target: Column) -> tuple[Blocks, Blocks]:
     """The other columns and the target, of the rows that have one."""
     table = table.keeping(table.map(_with_a_value, [target.name] * len(table.futures)))
     names = [target.name] * len(table.futures)
@@ -72,7 +72,7 @@ def indexed(client: Any, folder: Folder, model: FolderModel, notes: dict[str, An
     with folder.naming_cells(features):
         digests = [part.sha256 for part in model.parts_]
         table = folder.read(client, dict(zip(positions, columns, strict=True)), digests)
-        rows, targets = labelled_rows(table, target)
+        rows, targets = labeled_rows(table, target)
         metric = model.best_params_["metric"]
         tuned = TUNED[model.task](metric=metric, p=model.p, metric_params=model.metric_params)
         tuned.best_params_ = model.best_params_

@@ -45,7 +45,7 @@ def evaluate(
 
         with predictor_in(model, Wanted(), scheduler, threads) as (predictor, notes):
             typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
-            summary = evaluate_summary.summarise(predictor, notes, typed, target, groups, given)
+            summary = evaluate_summary.summarize(predictor, notes, typed, target, groups, given)
     if as_json:
         send_json(summary)
     else:

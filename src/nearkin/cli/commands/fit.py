@@ -133,7 +133,7 @@ def fit(
     """
     from nearkin.cli.cluster import connect, dispatch
     from nearkin.cli.inputs.column_roles import Roles
-    from nearkin.cli.inputs.labelled_table import read_validation
+    from nearkin.cli.inputs.labeled_table import read_validation
     from nearkin.cli.inputs.metric_flags import Distances
     from nearkin.cli.inputs.training_table import prepare
     from nearkin.cli.output.progress import noting_compiles, working
@@ -178,7 +178,7 @@ def fit(
             write_model(learned.model, output, notes)
 
     read = fit_summary.TableFacts.of(training)
-    summary = fit_summary.summarise(read, recipe.name, learned.model, notes, output)
+    summary = fit_summary.summarize(read, recipe.name, learned.model, notes, output)
     if report:
         with working("Drawing the report"):
             from nearkin.cli.output.html_report import write_report

@@ -15,7 +15,7 @@ def info(model: options.ModelPath, as_json: options.JsonReport = False) -> None:
         from nearkin.cli.output import info_summary
         from nearkin.cli.workflows.load_model import load_model
 
-        summary = info_summary.summarise(model, *load_model(model))
+        summary = info_summary.summarize(model, *load_model(model))
     if as_json:
         send_json(summary)
     else:

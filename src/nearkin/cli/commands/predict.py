@@ -6,7 +6,7 @@ import typer
 
 from nearkin.cli import options
 
-_MOST_CASES = 100
+_MAX_CASES = 100
 
 
 def _a_level(level: float | None) -> float | None:
@@ -22,7 +22,7 @@ def predict(
     explain: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, max=_MOST_CASES, help="Add the N training rows that count most."
+            metavar="N", min=1, max=_MAX_CASES, help="Add the N training rows that count most."
         ),
     ] = None,
     interval: Annotated[

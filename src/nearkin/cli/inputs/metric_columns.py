@@ -24,19 +24,19 @@ def latitude_first(table: Table, features: dict[int, Column]) -> dict[int, Colum
     return dict(sorted(features.items(), key=lambda item: bool(_LONGITUDE.search(item[1].name))))
 
 
-def drop_unlabelled(
-    table: Table, features: dict[int, Column], is_labelled: pl.Series, left_out: dict[str, str]
+def drop_unlabeled(
+    table: Table, features: dict[int, Column], is_labeled: pl.Series, left_out: dict[str, str]
 ) -> dict[int, Column]:
     """The columns of a square table of distances whose rows have a target. Notes the others."""
     _require_numbers(features, "--metric precomputed")
-    if len(features) != len(is_labelled):
+    if len(features) != len(is_labeled):
         raise ValueError(
             f"--metric precomputed needs a column of distances for each row, but {table.source} "
-            f"has {counted(len(is_labelled), 'row')} and {counted(len(features), 'column')} in "
+            f"has {counted(len(is_labeled), 'row')} and {counted(len(features), 'column')} in "
             "use. Leave out any others with --ignore."
         )
     kept = {}
-    for (position, column), has_target in zip(features.items(), is_labelled, strict=True):
+    for (position, column), has_target in zip(features.items(), is_labeled, strict=True):
         if has_target:
             kept[position] = column
         else:

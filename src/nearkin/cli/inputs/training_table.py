@@ -11,7 +11,7 @@ from nearkin._typing import Array, Positions
 from nearkin.cli.inputs.column_roles import Roles, column_for
 from nearkin.cli.inputs.metric_columns import (
     check_distances,
-    drop_unlabelled,
+    drop_unlabeled,
     latitude_first,
 )
 from nearkin.cli.inputs.metric_flags import Distances
@@ -22,12 +22,12 @@ from nearkin.io.parsing.misread_warnings import point_out_figures
 from nearkin.io.raw_table import Table, unnamed_columns
 
 # One row to hold out, and two to choose on.
-FEWEST_ROWS = 3
+MIN_ROWS = 3
 # Whole numbers are taken for the codes of classes if they are few, and each repeats.
-MOST_CODES = 12
+MAX_CODES = 12
 ROWS_PER_CODE = 5
 # One group or time to hold out, and two to choose on; for times, two to hold out.
-_FEWEST_GROUPS, _FEWEST_TIMES = 3, 4
+_MIN_GROUPS, _MIN_TIMES = 3, 4
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Training:
     task: str
     task_clue: str | None  # why the task was guessed; None if the user gave it
     left_out: dict[str, str]  # the reason for each unused column
-    n_unlabelled: int
+    n_unlabeled: int
     roles: Roles  # with --id, --groups and --time spelled as the table does
     row_names: Array  # the ids, or else the rows' numbers in the file
     groups: Positions | None
@@ -72,7 +72,7 @@ def prepare(
 
     label = column_for(table, target_at, role_at.get(target_at), given)
     text = label.text(table.column(target_at), given.missing)
-    labelled = with_a_target(table, label.name, text, FEWEST_ROWS)
+    labeled = with_a_target(table, label.name, text, MIN_ROWS)
 
     clue = None
     if task is None:
@@ -80,20 +80,20 @@ def prepare(
         if label.kind == "category" and target_at not in role_at:
             point_out_figures(table, target_at, text, given.missing)
     if task == "regression":
-        label = number_column(label.name, labelled.column(target_at), given.missing)
+        label = number_column(label.name, labeled.column(target_at), given.missing)
     else:
         label = Column(label.name, "category", verbatim=label.verbatim)
 
     if distances.are_precomputed:
         features, left_out = choose_features(table, target_at, role_at, given)
-        features = drop_unlabelled(table, features, text.is_not_null(), left_out)
+        features = drop_unlabeled(table, features, text.is_not_null(), left_out)
     else:
-        features, left_out = choose_features(labelled, target_at, role_at, given)
+        features, left_out = choose_features(labeled, target_at, role_at, given)
     if distances.are_on_the_globe:
         features = latitude_first(table, features)
-    values = read_values(labelled, {target_at: label, **features}, given)
+    values = read_values(labeled, {target_at: label, **features}, given)
     training = Training(
-        labelled,
+        labeled,
         label,
         list(features.values()),
         list(features),
@@ -101,33 +101,33 @@ def prepare(
         task,
         clue,
         left_out,
-        len(table.rows) - len(labelled.rows),
+        len(table.rows) - len(labeled.rows),
         roles,
-        row_names(labelled, roles.id),
-        _groups(labelled, roles.groups, given),
-        _times(labelled, roles.time, given),
+        row_names(labeled, roles.id),
+        _groups(labeled, roles.groups, given),
+        _times(labeled, roles.time, given),
     )
     _check_target(training)
     if distances.are_precomputed:
-        check_distances(labelled, training.positions, training.X)
+        check_distances(labeled, training.positions, training.X)
     return training
 
 
 def with_a_target(table: Table, name: str, text: pl.Series, fewest: int) -> Table:
-    labelled = table.filter(text.is_not_null())
-    require_targets(table.source, name, len(labelled.rows), fewest)
+    labeled = table.filter(text.is_not_null())
+    require_targets(table.source, name, len(labeled.rows), fewest)
     if dropped := table.rows.filter(text.is_null()).to_list():
         warn(
             f"{table.source}: dropped {counted(len(dropped), 'row')} with no value of "
             f"{quote(name)} (row {some(dropped)})."
         )
-    return labelled
+    return labeled
 
 
-def require_targets(source: str, name: str, n_labelled: int, fewest: int) -> None:
-    if n_labelled < fewest:
+def require_targets(source: str, name: str, n_labeled: int, fewest: int) -> None:
+    if n_labeled < fewest:
         raise ValueError(
-            f"{source} has {counted(n_labelled, 'row')} with a value of {quote(name)}; at least "
+            f"{source} has {counted(n_labeled, 'row')} with a value of {quote(name)}; at least "
             f"{fewest} are needed."
         )
 
@@ -165,7 +165,7 @@ def _groups(table: Table, name: str | None, given: Spelling) -> Positions | None
     if name is None:
         return None
     column = Column(name, "category")
-    return codes_of(table, table.names.index(name), column, given, "--groups", _FEWEST_GROUPS)
+    return codes_of(table, table.names.index(name), column, given, "--groups", _MIN_GROUPS)
 
 
 def _times(table: Table, name: str | None, given: Spelling) -> Positions | None:
@@ -179,7 +179,7 @@ def _times(table: Table, name: str | None, given: Spelling) -> Positions | None:
         raise ValueError(
             f"--time needs dates or numbers, but column {quote(name)} is read as a {column.kind}."
         )
-    return codes_of(table, position, column, given, "--time", _FEWEST_TIMES)
+    return codes_of(table, position, column, given, "--time", _MIN_TIMES)
 
 
 def choose_features(
@@ -224,7 +224,7 @@ def guess_task(label: Column, text: pl.Series, role: str | None) -> tuple[str, s
     if role != "numeric":
         count = text.str.replace(r"[.,]0+$", "").n_unique()
         is_whole = text.str.contains(r"^-?[0-9]{1,3}([.,]0{1,2})?$").all()
-        if is_whole and count <= max(2, min(MOST_CODES, len(text) // ROWS_PER_CODE)):
+        if is_whole and count <= max(2, min(MAX_CODES, len(text) // ROWS_PER_CODE)):
             return "classification", f"the target holds only {counted(count, 'whole number')}"
     return "regression", "the target holds numbers"
 

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array
-from nearkin.cli.inputs.labelled_table import read_groups, read_targets
+from nearkin.cli.inputs.labeled_table import read_groups, read_targets
 from nearkin.cli.inputs.model_metadata import fitted_spelling, fitted_target
 from nearkin.cli.output.error_summary import amount, error_in_words
 from nearkin.cli.output.messages import in_terms_of
@@ -27,11 +27,11 @@ from nearkin.io.parsing.convert import Spelling
 from nearkin.io.raw_table import Table
 
 _INTERVAL_LEVEL = 0.9
-_MOST_CLASSES_SHOWN = 30
+_MAX_CLASSES_SHOWN = 30
 _ROWS_TO_COMPARE = 500
 
 
-def summarise(
+def summarize(
     model: Any,
     notes: dict[str, Any],
     whole: Table,
@@ -133,10 +133,10 @@ def _by_class(confusion: dict[str, dict[str, int]]) -> Grid:
         for actual, counts in confusion.items()
     }
     worst_first = sorted(confusion, key=lambda actual: -slips[actual].total())
-    for actual in worst_first[:_MOST_CLASSES_SHOWN]:
+    for actual in worst_first[:_MAX_CLASSES_SHOWN]:
         others = ", ".join(f"{other} ({count:,})" for other, count in slips[actual].most_common(3))
         counts = sum(confusion[actual].values()), slips[actual].total()
         grid.add_row(printable(actual), *(f"{count:,}" for count in counts), printable(others))
-    if rest := worst_first[_MOST_CLASSES_SHOWN:]:
+    if rest := worst_first[_MAX_CLASSES_SHOWN:]:
         grid.add_row(f"{len(rest):,} more", "", "", "--json lists them all")
     return grid

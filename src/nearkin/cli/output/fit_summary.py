@@ -18,7 +18,7 @@ from nearkin.cli.output.terminal import Summary, facts, printable
 from nearkin.io.messages import counted, some
 from nearkin.storage.forms.folder import FolderModel
 
-_MOST_COLUMNS_SHOWN = 30
+_MAX_COLUMNS_SHOWN = 30
 _GAPS = {
     "skipped": "left empty: two rows are compared on the columns that both have",
     "filled": "marked as missing, and in numbers filled with the column's typical value",
@@ -30,7 +30,7 @@ class TableFacts:
     """What `fit` knows of its table, and the model file does not."""
 
     source: str
-    n_unlabelled: int
+    n_unlabeled: int
     task_clue: str | None
     left_out: dict[str, str]
     missing_counts: dict[str, int]
@@ -41,7 +41,7 @@ class TableFacts:
     def of(cls, training: Training) -> Self:
         return cls(
             training.table.source,
-            training.n_unlabelled,
+            training.n_unlabeled,
             training.task_clue,
             training.left_out,
             {values.name: values.null_count() for values in training.X},
@@ -50,7 +50,7 @@ class TableFacts:
         )
 
 
-def summarise(
+def summarize(
     table: TableFacts, name: str, model: Any, notes: dict[str, Any], output: Path | None
 ) -> Summary:
     return {
@@ -59,7 +59,7 @@ def summarise(
         "model_file": output and str(output),
         **describe_model(model, notes),
         "task_guessed_because": table.task_clue,
-        "rows_without_target": table.n_unlabelled,
+        "rows_without_target": table.n_unlabeled,
         "groups": table.roles.groups,
         "time": table.roles.time,
         "left_out": table.left_out,
@@ -91,7 +91,7 @@ def _column_table(summary: Summary) -> Table:
     missing = summary["missing_counts"]
     readings = {column["name"]: reading_of(column, summary) for column in summary["columns"]}
     plain = {name for name, reading in readings.items() if reading == "number"}
-    if len(plain) > _MOST_COLUMNS_SHOWN:
+    if len(plain) > _MAX_COLUMNS_SHOWN:
         gaps = sum(missing[name] for name in plain)
         table.add_row(counted(len(plain), "column"), "number", f"{gaps:,}")
         readings = {name: reading for name, reading in readings.items() if name not in plain}

@@ -18,10 +18,10 @@ from nearkin.io.messages import counted, some
 from nearkin.models.neighbors.base import NeighborsBase
 from nearkin.storage.forms.folder import FolderModel
 
-_MOST_NAMES_SHOWN = 30
+_MAX_NAMES_SHOWN = 30
 
 
-def summarise(path: Path, model: Any, notes: dict[str, Any]) -> Summary:
+def summarize(path: Path, model: Any, notes: dict[str, Any]) -> Summary:
     return {
         "model_file": str(path),
         "bytes": path.stat().st_size,
@@ -61,7 +61,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Fitted on", counted(summary["training_rows"], "row") + named
     for kind in ("number", "category", "boolean", "date"):
         if names := [column["name"] for column in summary["columns"] if column["kind"] == kind]:
-            yield f"{kind.capitalize()} columns", some(names, _MOST_NAMES_SHOWN)
+            yield f"{kind.capitalize()} columns", some(names, _MAX_NAMES_SHOWN)
     yield from model_facts(summary)
     if summary["error"]:
         yield from error_facts(summary["error"])

@@ -16,7 +16,7 @@ from nearkin.models.svm.classifier import SVC
 from nearkin.storage.forms.folder import FolderModel
 
 _WEIGHTS = {"uniform": "equal weights", "distance": "weights of 1/distance"}
-_MOST_WEIGHTS_SHOWN = 8
+_MAX_WEIGHTS_SHOWN = 8
 _SLIGHT_WEIGHT = 0.05
 
 
@@ -115,7 +115,7 @@ def model_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         shown = [
             f"{name} {weight:.2f}" for name, weight in weights.items() if weight >= _SLIGHT_WEIGHT
         ]
-        shown = shown[:_MOST_WEIGHTS_SHOWN]
+        shown = shown[:_MAX_WEIGHTS_SHOWN]
         rest = (
             f"; less for the other {len(weights) - len(shown):,}"
             if len(weights) > len(shown)

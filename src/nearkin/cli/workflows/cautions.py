@@ -8,14 +8,14 @@ import polars as pl
 from nearkin._exceptions import warn
 from nearkin._typing import Array
 from nearkin.cli.inputs.column_roles import Roles
-from nearkin.cli.inputs.labelled_table import Labelled
+from nearkin.cli.inputs.labeled_table import Labeled
 from nearkin.cli.inputs.training_table import Training
 from nearkin.evaluation.leakage import Suspicions, find_suspicions
 from nearkin.io.messages import some
 from nearkin.model_selection.folds import Fold
 from nearkin.preprocessing import read_table
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 _NOTABLE_OVERLAP = 0.1
 _IDENTIFIER = (
     "{columns} looks like an identifier: nearly every row has a value of its own, which says "
@@ -49,7 +49,7 @@ def warn_of_flattery(training: Training, folds: list[Fold]) -> None:
         )
 
 
-def warn_of_overlap(training: Training, validation: Labelled) -> None:
+def warn_of_overlap(training: Training, validation: Labeled) -> None:
     """Tables with few distinct rows share some by chance, so only unique rows are evidence."""
     known, judged = (
         _fingerprints(training.X, training.targets),
@@ -78,7 +78,7 @@ def _warn_of_columns(found: Suspicions, all_names: list[str], roles: Roles) -> N
             warn(
                 text.format(
                     columns=f"{'Each of the columns' if names[1:] else 'Column'} {some(names)}",
-                    names=" --ignore ".join(map(shlex.quote, names[:_MOST_NAMED])),
+                    names=" --ignore ".join(map(shlex.quote, names[:_MAX_NAMED])),
                     or_id=", or name the rows by it with --id" if can_name_rows else "",
                 )
             )

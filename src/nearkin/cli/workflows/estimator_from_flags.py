@@ -8,7 +8,7 @@ from nearkin.cli.inputs.training_table import Training
 
 _ENOUGH_TO_TUNE = 2500
 # Beyond this, leave-one-out would be slower than one split, and no surer.
-MOST_LEFT_OUT_IN_TURN, SPLIT_ROWS = 50_000, 10_000
+MAX_LEFT_OUT_IN_TURN, SPLIT_ROWS = 50_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,6 @@ class Recipe:
     def _one_split(self, training: Training) -> Any:
         from sklearn.model_selection import ShuffleSplit
 
-        if len(training.y) <= MOST_LEFT_OUT_IN_TURN or training.groups is not None:
+        if len(training.y) <= MAX_LEFT_OUT_IN_TURN or training.groups is not None:
             return None
         return ShuffleSplit(1, test_size=SPLIT_ROWS, random_state=self.seed)

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from nearkin._exceptions import SuspicionWarning, warn
 from nearkin._jit.blas import limit_blas
 from nearkin._typing import Positions
-from nearkin.cli.inputs.labelled_table import Labelled
+from nearkin.cli.inputs.labeled_table import Labeled
 from nearkin.cli.inputs.training_table import Training
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.workflows import holding_out
@@ -37,11 +37,11 @@ _RIDGE_PENALTIES = np.logspace(-3, 4, 15)
 class Learned:
     model: Any  # fitted on all training rows
     error: HeldOutError
-    judged: Labelled  # the validation table, or else the training table
+    judged: Labeled  # the validation table, or else the training table
     held: HeldOut  # the rows of `judged` that were held out, and the predictions for them
 
 
-def learn(training: Training, recipe: Recipe, validation: Labelled | None = None) -> Learned:
+def learn(training: Training, recipe: Recipe, validation: Labeled | None = None) -> Learned:
     folds = holding_out.outer_folds(training, recipe.seed)
     if validation:
         warn_of_overlap(training, validation)
@@ -71,7 +71,7 @@ def learn(training: Training, recipe: Recipe, validation: Labelled | None = None
         judged, answers = validation, _on_validation(model, rivals, training, validation)
         clusters = validation.groups
     else:
-        judged = Labelled(training.table, training.positions, X, y, training.groups)
+        judged = Labeled(training.table, training.positions, X, y, training.groups)
         folds = [Fold(*(side[np.isin(side, usable)] for side in fold)) for fold in folds]
         folds = [fold for fold in folds if len(fold.train) and len(fold.test)]
         answers = _in_folds({"model": model, **rivals}, training, folds)
@@ -168,7 +168,7 @@ def _in_folds(
 
 
 def _on_validation(
-    model: Any, rivals: dict[str, Any], training: Training, validation: Labelled
+    model: Any, rivals: dict[str, Any], training: Training, validation: Labeled
 ) -> dict[str, HeldOut]:
     X: pl.DataFrame = validation.X
     with in_terms_of(validation.table, validation.positions, is_fitting=False):

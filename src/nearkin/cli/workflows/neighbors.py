@@ -10,7 +10,7 @@ import polars as pl
 from nearkin._jit.threads import spans
 from nearkin._typing import Array, Floats, Positions
 from nearkin.cli.inputs.column_roles import Roles
-from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabelled, latitude_first
+from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabeled, latitude_first
 from nearkin.cli.inputs.metric_flags import Distances
 from nearkin.cli.inputs.model_metadata import reading_notes
 from nearkin.cli.inputs.training_table import choose_features, row_names
@@ -25,7 +25,7 @@ from nearkin.model_selection import metric_inputs
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.preprocessing import TableEncoder
 
-LINES_A_BATCH = 100_000
+LINES_PER_BATCH = 100_000
 TO_COMPARE = "to compare rows by (--ignore leaves a column out)"
 
 
@@ -82,7 +82,7 @@ class TableSearch(Search):
         roles = roles.spelled_as_in(table)
         features, left_out = choose_features(table, None, roles.by_position(table), given)
         if distances.are_precomputed:
-            drop_unlabelled(table, features, table.rows.is_not_null(), left_out)
+            drop_unlabeled(table, features, table.rows.is_not_null(), left_out)
         if distances.are_on_the_globe:
             features = latitude_first(table, features)
         values = read_values(table, features, given)
@@ -116,7 +116,7 @@ class TableSearch(Search):
         check_k(k, self.n_rows - 1, "other row", self.source)
         with in_terms_of(self.table, self.positions, is_fitting=False):
             distances, rows = self.index.kneighbors(None, k)
-        for span in spans(len(rows), LINES_A_BATCH // k):
+        for span in spans(len(rows), LINES_PER_BATCH // k):
             names = self._names_at(rows[span])
             yield lines_of(self.source, self.row_names[span], distances[span], names)
 
@@ -158,5 +158,5 @@ def _in_parts(batches: Iterable[Table], k: int) -> Iterator[Table]:
     """Few enough queries at a time that their lines fit in a batch, however large k is."""
     for batch in batches:
         places = pl.int_range(len(batch.rows), eager=True)
-        for span in spans(len(places), LINES_A_BATCH // k):
+        for span in spans(len(places), LINES_PER_BATCH // k):
             yield batch.filter(places.is_between(span.start, span.stop, closed="left"))

@@ -11,13 +11,13 @@ from nearkin._jit.threads import spans
 from nearkin._typing import Array
 from nearkin.cli.inputs.metric_flags import Distances
 from nearkin.cli.output.messages import in_flags, placed
-from nearkin.cli.workflows.neighbors import LINES_A_BATCH, check_k, lines_of, one_distance
+from nearkin.cli.workflows.neighbors import LINES_PER_BATCH, check_k, lines_of, one_distance
 from nearkin.io.messages import counted
 from nearkin.io.raw_table import Table
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.preprocessing import TableEncoder
 
-_VALUES_A_BATCH = 1 << 23
+_VALUES_PER_BATCH = 1 << 23
 
 
 def neighbor_lines(
@@ -48,7 +48,7 @@ def neighbor_lines(
         index = NearestNeighbors(metric=name, p=p, metric_params=params, n_jobs=threads, copy=False)
         searcher = index.fit(rows)._searcher
 
-    for span in spans(len(asked), min(LINES_A_BATCH // k, _VALUES_A_BATCH // asked.shape[1])):
+    for span in spans(len(asked), min(LINES_PER_BATCH // k, _VALUES_PER_BATCH // asked.shape[1])):
         positions = np.arange(span.start, span.stop)
         with _naming_rows(queries or table, asked, span.start):
             batch = encoder.transform(asked[span]) if encoder else asked[span]

@@ -115,7 +115,7 @@ def _split_quoted(text: str, separator: str, source: str, n_rows: int) -> tuple[
                 batch = []
     except csv.Error as error:
         unfinished = text.split("\n", n_lines)[-1]
-        if "end of data" not in str(error) or len(unfinished) > limits.MOST_ROW_CHARACTERS:
+        if "end of data" not in str(error) or len(unfinished) > limits.MAX_ROW_CHARACTERS:
             row = n_rows + len(batches) * _BATCH_ROWS + len(batch) + 1
             lines = unfinished.split("\n", reader.line_num - n_lines)[:-1]
             raise _unclosed(source, row, "\n".join(lines)) from None

@@ -25,9 +25,9 @@ def read_blocks(stream: IO[bytes], encoding: str | None, source: str) -> Iterato
         if cut:
             yield _with_line_feeds(pending[:cut])
             pending = pending[cut:]
-        elif len(pending) > limits.MOST_ROW_CHARACTERS:
+        elif len(pending) > limits.MAX_ROW_CHARACTERS:
             raise ValueError(
-                f"{source} has a line of more than the limit of {limits.MOST_ROW_CHARACTERS:,} "
+                f"{source} has a line of more than the limit of {limits.MAX_ROW_CHARACTERS:,} "
                 "characters. A table needs a line for each row."
             )
     if pending:

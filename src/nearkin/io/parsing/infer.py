@@ -23,7 +23,7 @@ _BARE_NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 _BOOLEAN = "^(?i:true|false)$"
 _CODE = r"^0[0-9]+$"
 # With fewer values, "2WD" and "4WD" are more likely names than amounts of a unit.
-_FEWEST_AMOUNTS = 5
+_MIN_AMOUNTS = 5
 # Below this share of cells, and of distinct values, numbers are names too: the film "1917".
 _NOTABLE_SHARE = 0.1
 
@@ -85,7 +85,7 @@ def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column:
     numbers = Numbers(sample)
     unit = _usual_unit(numbers)
     amounts = sample.filter(numbers.is_number & (numbers.units == unit)).n_unique()
-    if _is_most(numbers.is_amount) or amounts >= max(_FEWEST_AMOUNTS, sample.n_unique() / 2):
+    if _is_most(numbers.is_amount) or amounts >= max(_MIN_AMOUNTS, sample.n_unique() / 2):
         return Column(name, "number", unit)
     if _is_most(_is_date(sample)):
         return Column(name, "date")
@@ -122,7 +122,7 @@ def figures_among_words(cells: pl.Series, missing: Sequence[str]) -> tuple[Kind,
     numbers = Numbers(sample)
     is_number = numbers.is_amount
     in_one_unit = numbers.is_number & (numbers.units == _usual_unit(numbers))
-    if sample.filter(in_one_unit).n_unique() >= _FEWEST_AMOUNTS:
+    if sample.filter(in_one_unit).n_unique() >= _MIN_AMOUNTS:
         is_number = is_number | in_one_unit
     tests: dict[Kind, pl.Series] = {"number": is_number, "date": _is_date(sample)}
     for kind, fits in tests.items():

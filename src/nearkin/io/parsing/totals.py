@@ -21,7 +21,7 @@ _TOTAL = r"(grand |sub-?)?totals?|sum|gesamt|summe|somme|suma|totale|totaal|ит
 # because "average" is a common category.
 _SUM_LABEL = rf"(?i)^\s*({_TOTAL}|.+ total|total .+)[\s:]*$"
 _FOOT_LABEL = rf"(?i)^\s*({_TOTAL}|average|mean)[\s:]*$"
-_MOST_FOOTNOTES = 10
+_MAX_FOOTNOTES = 10
 _TOLERANCE = 1e-3  # the parts are rounded, and the total may be the sum of their full values
 
 
@@ -91,7 +91,7 @@ def _doubt(table: Table, index: int, clue: str) -> None:
 def _foot(table: Table) -> int:
     """The index of the last row, not counting notes of a single cell below it."""
     last = len(table.rows) - 1
-    for index in range(last, max(last - _MOST_FOOTNOTES, 0), -1):
+    for index in range(last, max(last - _MAX_FOOTNOTES, 0), -1):
         if sum(bool(cell.strip()) for cell in table.cells.row(index)) > 1:
             return index
     return last

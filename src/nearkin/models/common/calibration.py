@@ -28,9 +28,9 @@ def fit_calibration(scores: Floats, labels: Array, weights: Floats | None = None
     """From held-out `scores` (n, classes), and each row's class as a position."""
     count, n_classes = scores.shape
     weights = np.ones(count) if weights is None else weights / weights[weights > 0].mean()
-    centred = scores - scores.mean(axis=1, keepdims=True)
-    unit = float(np.abs(centred).mean()) or 1.0
-    centred /= unit
+    centered = scores - scores.mean(axis=1, keepdims=True)
+    unit = float(np.abs(centered).mean()) or 1.0
+    centered /= unit
 
     doubt = 1 / (weights.sum() + 2)
     targets = np.full(scores.shape, doubt / max(1, n_classes - 1))
@@ -38,10 +38,10 @@ def fit_calibration(scores: Floats, labels: Array, weights: Floats | None = None
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
         slope, biases = parameters[0], parameters[1:]
-        logs = log_softmax(slope * centred + biases, axis=1)
+        logs = log_softmax(slope * centered + biases, axis=1)
         misses = (np.exp(logs) - targets) * weights[:, None]
         value = _BIAS_PENALTY * (biases @ biases) / 2 - weights @ (targets * logs).sum(axis=1)
-        gradient = np.r_[np.vdot(misses, centred), misses.sum(axis=0) + _BIAS_PENALTY * biases]
+        gradient = np.r_[np.vdot(misses, centered), misses.sum(axis=0) + _BIAS_PENALTY * biases]
         return value / count, gradient / count
 
     bounds = [(0, None)] + [(None, None)] * n_classes

@@ -22,7 +22,7 @@ from nearkin.preprocessing.table import name_text
 from nearkin.search import Ragged, Searcher
 
 _COLUMNS_NAMED = 3
-_VALUES_A_BATCH = 1 << 20
+_VALUES_PER_BATCH = 1 << 20
 
 
 def differences(
@@ -33,7 +33,7 @@ def differences(
     if searcher is None or searcher.metric.takes is Input.DISTANCES:
         return texts
     size = searcher.row_size + (queries.points.size // len(queries.points) if queries else 0)
-    for span in spans(len(rows), _VALUES_A_BATCH // (1 + size)):
+    for span in spans(len(rows), _VALUES_PER_BATCH // (1 + size)):
         theirs = _training_rows(cases, searcher, rows[span])
         if queries is None:
             ours = _training_rows(cases, searcher, asked[span])

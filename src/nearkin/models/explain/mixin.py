@@ -21,7 +21,7 @@ from nearkin.models.explain.types import Account, Cases, Queries
 from nearkin.search import Ragged
 from nearkin.search.ragged import offsets_of
 
-_PAIRS_A_BATCH = 1 << 22
+_PAIRS_PER_BATCH = 1 << 22
 
 
 class Explains:
@@ -114,7 +114,7 @@ class Explains:
             )
         all_columns, (X,) = _score_columns(self, X), indexable(X)
         n_rows = len(cases.targets) if cases.positions is None else int(cases.positions.max()) + 1
-        for span in spans(len(all_columns), _PAIRS_A_BATCH // n_rows):
+        for span in spans(len(all_columns), _PAIRS_PER_BATCH // n_rows):
             asked = np.arange(span.start, span.stop)
             if cases.searcher is None:
                 distances = np.full((len(asked), len(cases.targets)), np.nan)

@@ -14,7 +14,7 @@ from nearkin.models.neighbors.voting.neighborhoods import query_batches
 from nearkin.search import TIE_TOLERANCE, Searcher
 from nearkin.search.sampling import fair_sample
 
-_NEIGHBOURS = 5
+_NEIGHBORS = 5
 _ROWS_MEASURED = 2000  # enough to fix a share to within about two points in a hundred
 
 # Found on first use, so that a fit does not pay for it.
@@ -29,7 +29,7 @@ def unusualness(searcher: Searcher, queries: Points | None, n_jobs: int | None =
     yardstick = _YARDSTICKS[searcher]
     parts = [
         _remoteness(searcher, values, positions if queries is None else None, n_jobs)
-        for positions, values in query_batches(searcher, queries, _NEIGHBOURS)
+        for positions, values in query_batches(searcher, queries, _NEIGHBORS)
     ]
     return np.searchsorted(yardstick, np.concatenate(parts) * (1 - TIE_TOLERANCE)) / len(yardstick)
 
@@ -39,7 +39,7 @@ def _remoteness(
 ) -> Floats:
     if searcher.n_rows == 1 and skip is not None:
         return np.zeros(len(points))
-    k = max(1, min(_NEIGHBOURS, searcher.n_rows - 1))
+    k = max(1, min(_NEIGHBORS, searcher.n_rows - 1))
     distances = searcher.nearest(points, k, skip, n_jobs)[0]
     # A sparse graph of distances may hold fewer than k for a row.
     counts = np.count_nonzero(distances < np.inf, axis=1)

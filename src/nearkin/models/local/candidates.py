@@ -24,9 +24,9 @@ from nearkin.models.local.kth_smallest import kth_smallest
 from nearkin.models.local.window import Window
 from nearkin.search import Searcher
 
-PAIRS_A_TILE = 1 << 18
-_FEWEST_TO_NARROW = 8  # queries; for fewer, the pivot's distances cost more than they save
-_VALUES_A_FILL = 1 << 22
+PAIRS_PER_TILE = 1 << 18
+_MIN_TO_NARROW = 8  # queries; for fewer, the pivot's distances cost more than they save
+_VALUES_PER_FILL = 1 << 22
 _LANES = 16
 _MARGIN = 1 + 1e-9  # for rounding and ties
 
@@ -40,7 +40,7 @@ class Tile(NamedTuple):
 def whole_tiles(searcher: Searcher, points: Points, queries: Positions) -> Iterator[Tile]:
     """All rows, for any distance."""
     rows = np.arange(searcher.n_rows)[None]
-    for span in spans(len(queries), 4 * PAIRS_A_TILE // searcher.n_rows):
+    for span in spans(len(queries), 4 * PAIRS_PER_TILE // searcher.n_rows):
         yield Tile(queries[span], rows, searcher.distances(points[queries[span]], n_jobs=1))
 
 
@@ -48,7 +48,7 @@ def nearest_tiles(
     searcher: Searcher, points: Points, queries: Positions, count: int
 ) -> Iterator[Tile]:
     """The `count` nearest rows."""
-    for span in spans(len(queries), PAIRS_A_TILE // count):
+    for span in spans(len(queries), PAIRS_PER_TILE // count):
         distances, rows = searcher.nearest(points[queries[span]], count, n_jobs=1)
         order = np.argsort(rows)  # sums then run as in any other tile, and give the same bits
         rows = np.take_along_axis(rows, order, axis=1)
@@ -82,8 +82,8 @@ def narrowed_tiles(
     """
     checkpoint()
     own, count = points[queries], window.count + spare
-    is_small = len(queries) * len(rows) <= PAIRS_A_TILE
-    if len(queries) >= _FEWEST_TO_NARROW and count < len(rows):
+    is_small = len(queries) * len(rows) <= PAIRS_PER_TILE
+    if len(queries) >= _MIN_TO_NARROW and count < len(rows):
         pivot = own[[np.abs(own - own.mean(axis=0)).max(axis=1).argmin()]]
         radius = float(_distances(metric, pivot, own).max())
         from_pivot = _distances(metric, pivot, values)[0]
@@ -91,8 +91,8 @@ def narrowed_tiles(
         kept = np.flatnonzero(from_pivot <= (window.reach(last + radius) + radius) * _MARGIN)
         if len(kept) < len(rows):
             rows, values = rows[kept], values.take(kept, axis=0)
-            is_small = len(queries) * len(rows) <= PAIRS_A_TILE
-    if is_small or len(queries) < _FEWEST_TO_NARROW:
+            is_small = len(queries) * len(rows) <= PAIRS_PER_TILE
+    if is_small or len(queries) < _MIN_TO_NARROW:
         yield Tile(queries, rows[None], _distances(metric, own, values))
         return
     for half in halves(points, queries):
@@ -100,14 +100,14 @@ def narrowed_tiles(
 
 
 def _distances(metric: Metric, queries: Floats, values: Array) -> Floats:
-    is_brief = queries.size * len(values) <= 64 * _VALUES_A_FILL
+    is_brief = queries.size * len(values) <= 64 * _VALUES_PER_FILL
     if metric.norm is not None and is_brief and len(values) >= _LANES:
         out, rows = np.empty((len(queries), len(values))), values.astype(np.float64, copy=False)
         columns = read_only(np.ascontiguousarray(rows.T))
         _fill_by_columns(metric.norm, read_only(queries), read_only(rows), columns, out)
         return out
     parts = []
-    for block in spans(len(values), _VALUES_A_FILL // queries.size):
+    for block in spans(len(values), _VALUES_PER_FILL // queries.size):
         checkpoint()
         parts.append(np.empty((len(queries), block.stop - block.start)))
         metric.fill(read_only(queries), read_only(metric.pack(values[block])), parts[-1])
@@ -127,7 +127,7 @@ def _fill_by_columns(
                 gaps = load(columns, column * len(rows) + first, _LANES) - point[column]
                 totals = norms.combine(norm, totals, norms.term(norm, gaps))
             store(line, first, norms.finish(norm, totals))
-            if not_above(totals, norms.SMALLEST_SAFE_TOTAL) | not_above(np.inf, totals):
+            if not_above(totals, norms.MIN_SAFE_TOTAL) | not_above(np.inf, totals):
                 for at in range(_LANES):
                     if not norms.is_safe(lane(totals, at)):
                         line[first + at] = norms.rescaled_distance(norm, point, rows[first + at])

@@ -19,8 +19,8 @@ from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
 
 LANES = 8
-MOST_TERMS = 1000  # a query costs their cube
-_MOST_CELLS_FROM_SPARSE = 1 << 28
+MAX_TERMS = 1000  # a query costs their cube
+_MAX_CELLS_FROM_SPARSE = 1 << 28
 _MAX_SIZE_PER_MEDIAN = 1e3
 
 
@@ -122,19 +122,19 @@ def _refuse_too_large(rows: Points, layout: Layout, degree: int, metric: Metric)
             "only distances. Use degree=0, or pass the columns with a function as the metric."
         )
     n_targets = layout.products - layout.targets
-    if n_targets > MOST_TERMS:
+    if n_targets > MAX_TERMS:
         raise ValueError(
-            f"y has {n_targets:,} outputs, and the limit is {MOST_TERMS:,}. Fit them in groups."
+            f"y has {n_targets:,} outputs, and the limit is {MAX_TERMS:,}. Fit them in groups."
         )
-    if (count := layout.end - n_targets) > MOST_TERMS:
-        lower = 1 if layout.targets <= MOST_TERMS else 0
+    if (count := layout.end - n_targets) > MAX_TERMS:
+        lower = 1 if layout.targets <= MAX_TERMS else 0
         raise ValueError(
             f"degree={degree} on {layout.targets - 1:,} columns has {count:,} coefficients to "
-            f"solve for at each query, and the limit is {MOST_TERMS:,}. Use degree={lower}, or "
+            f"solve for at each query, and the limit is {MAX_TERMS:,}. Use degree={lower}, or "
             "fewer columns."
         )
     cells = len(rows) * (layout.targets - 1)
-    if isinstance(rows, SparseRows) and cells > _MOST_CELLS_FROM_SPARSE:
+    if isinstance(rows, SparseRows) and cells > _MAX_CELLS_FROM_SPARSE:
         raise ValueError(
             f"degree={degree} needs a dense copy of the sparse rows, which would take "
             f"{8 * cells / 2**30:,.1f} GiB of memory. Use degree=0, fewer columns, or X.toarray()."

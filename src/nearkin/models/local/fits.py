@@ -12,10 +12,10 @@ from nearkin.models.local.design_matrix import LANES, Layout, Terms, padded
 from nearkin.models.local.moments import (
     BLOCK,
     ROW_LANES,
-    Neighbours,
+    Neighbors,
     add_products,
     fill_block,
-    find_centre,
+    find_center,
     keep_weighted,
     sum_moments,
 )
@@ -34,11 +34,11 @@ class Fits(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    kept: Neighbours
+    kept: Neighbors
     system: System
     moments: Floats
     block: Floats
-    centre: Floats
+    center: Floats
     query: Floats  # one line of terms, as a table
     coefficients: Floats
 
@@ -62,7 +62,7 @@ def fit_tile(
     positions = np.empty((2, room), np.int64)
     lines = aligned_zeros((LANES, room), np.float64) if width == LANES else None
     scratch = _Scratch(
-        Neighbours(positions[0], positions[1], aligned_zeros((room,), np.float64)),
+        Neighbors(positions[0], positions[1], aligned_zeros((room,), np.float64)),
         System(matrix, np.zeros(width), np.zeros(width, np.int64), free, duals),
         moments,
         aligned_zeros((BLOCK, width), np.float64),
@@ -99,35 +99,35 @@ def _fit(
     hat: Floats | None,
 ) -> None:
     """`lines` is scratch for few terms. Numba does not compile the branches that None rules out."""
-    kept, system, moments, block, centre, _, coefficients = scratch
+    kept, system, moments, block, center, _, coefficients = scratch
     line = scratch.query[0]
     for query in range(start, stop):
         count, heaviest = keep_weighted(weights[query], rows[min(query, len(rows) - 1)], kept)
         if lines is not None:
-            sum_few_moments(layout, table, kept, count, heaviest, centre, lines, moments)
+            sum_few_moments(layout, table, kept, count, heaviest, center, lines, moments)
         else:
-            find_centre(table, kept, count, heaviest, centre)
-            sum_moments(layout, table, kept, count, centre, block, moments)
+            find_center(table, kept, count, heaviest, center)
+            sum_moments(layout, table, kept, count, center, block, moments)
         line[0] = 1
         for column in range(1, layout.targets):
-            line[column] = places[query, column - 1] - centre[column]
+            line[column] = places[query, column - 1] - center[column]
         add_products(layout, scratch.query, 1)
 
         n_free = 0
         for penalty in range(len(alphas)):
-            sweep.pose(layout, moments, centre, sizes, alphas[penalty], system)
+            sweep.pose(layout, moments, center, sizes, alphas[penalty], system)
             n_free = sweep.solve(layout, system)
             for output in range(values.shape[2]):
                 target = layout.targets + output
                 sweep.find_coefficients(system, n_free, target, coefficients)
-                values[query, penalty, output] = centre[target] + _value(coefficients, line)
+                values[query, penalty, output] = center[target] + _value(coefficients, line)
                 _differentiate(layout, coefficients, line, slopes[query, output])
 
         if hat is not None:
             sweep.find_response(system, n_free, line, coefficients)
             for first in range(0, count, BLOCK):
                 last = min(count, first + BLOCK)
-                fill_block(layout, table, kept.rows[first:last], centre, block)
+                fill_block(layout, table, kept.rows[first:last], center, block)
                 for at in range(first, last):
                     share = kept.weights[at] * dot(coefficients, block[at - first])
                     hat[query, kept.places[at]] = share

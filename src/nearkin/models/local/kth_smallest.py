@@ -14,14 +14,14 @@ from nearkin._jit.simd import lane, load, where, zeros
 from nearkin._typing import Floats
 
 _LANES = 16
-_FEWEST_COUNTED = 256  # a shorter line is as soon partitioned
-_MOST_PASSES = 16
+_MIN_COUNTED = 256  # a shorter line is as soon partitioned
+_MAX_PASSES = 16
 
 
 def kth_smallest(distances: Floats, k: int) -> Floats:
     """For each line, where k counts from 1."""
     found = np.full(len(distances), np.nan)
-    if distances.shape[1] >= _FEWEST_COUNTED:
+    if distances.shape[1] >= _MIN_COUNTED:
         _count_to_kth(read_only(np.ascontiguousarray(distances)), k, found)
     if (is_open := np.isnan(found)).any():
         found[is_open] = np.partition(distances[is_open], k - 1)[:, k - 1]
@@ -36,7 +36,7 @@ def _count_to_kth(distances: Floats, k: int, found: Floats) -> None:
         line = distances[query]
         low, n_below, high, n_up_to = 0.0, 0.0, math.inf, float(len(line))
         last_guess = last_count = 0.0
-        for _ in range(_MOST_PASSES):
+        for _ in range(_MAX_PASSES):
             count, below, above = _split(line, guess)
             if count >= k:
                 high, n_up_to = below, count

@@ -21,7 +21,7 @@ ROW_LANES = 16
 _WORD = 32
 
 
-class Neighbours(NamedTuple):
+class Neighbors(NamedTuple):
     """Scratch: the candidates of positive weight, first in each array, and then a vector of 0."""
 
     places: Positions  # among the candidates
@@ -30,7 +30,7 @@ class Neighbours(NamedTuple):
 
 
 @routine
-def keep_weighted(weights: Floats, rows: Positions, kept: Neighbours) -> tuple[int, int]:
+def keep_weighted(weights: Floats, rows: Positions, kept: Neighbors) -> tuple[int, int]:
     """Fill `kept`, with weights of at most 1. Returns the count and the heaviest row."""
     count, in_words = 0, len(weights) - len(weights) % _WORD
     # By the bits of a word: a test of each weight would be mispredicted, or hold up the next load.
@@ -60,13 +60,13 @@ def keep_weighted(weights: Floats, rows: Positions, kept: Neighbours) -> tuple[i
 
 
 @inlined
-def _keep(weights: Floats, rows: Positions, place: int, kept: Neighbours, count: int) -> None:
+def _keep(weights: Floats, rows: Positions, place: int, kept: Neighbors, count: int) -> None:
     source, free = np.uint64(place), np.uint64(count)  # unsigned, so not tested for a sign
     kept.places[free], kept.rows[free], kept.weights[free] = place, rows[source], weights[source]
 
 
 @routine
-def find_centre(table: Floats, kept: Neighbours, count: int, origin: int, centre: Floats) -> None:
+def find_center(table: Floats, kept: Neighbors, count: int, origin: int, center: Floats) -> None:
     """The weighted mean of each column and target, summed as offsets from the row `origin`."""
     width = table.shape[1]
     for offset in range(0, width, LANES):
@@ -75,8 +75,8 @@ def find_centre(table: Floats, kept: Neighbours, count: int, origin: int, centre
         for at in range(count):
             sums += (load(table, kept.rows[at] * width + offset, LANES) - start) * kept.weights[at]
             total += kept.weights[at]
-        store(centre, offset, start + sums / total)
-    centre[0] = 0  # so that the constant term stays 1
+        store(center, offset, start + sums / total)
+    center[0] = 0  # so that the constant term stays 1
 
 
 @inlined
@@ -95,11 +95,11 @@ def add_products(layout: Layout, lines: Floats, count: int) -> None:
 
 @routine
 def fill_block(
-    layout: Layout, table: Floats, rows: Positions, centre: Floats, block: Floats
+    layout: Layout, table: Floats, rows: Positions, center: Floats, block: Floats
 ) -> None:
     """The centred terms of up to `BLOCK` rows."""
     for offset in range(0, table.shape[1], LANES):
-        middle = load(centre, offset, LANES)
+        middle = load(center, offset, LANES)
         for line in range(len(rows)):
             values = load(table, rows[line] * table.shape[1] + offset, LANES)
             store(block, line * block.shape[1] + offset, values - middle)
@@ -110,9 +110,9 @@ def fill_block(
 def sum_moments(
     layout: Layout,
     table: Floats,
-    kept: Neighbours,
+    kept: Neighbors,
     count: int,
-    centre: Floats,
+    center: Floats,
     block: Floats,
     moments: Floats,
 ) -> None:
@@ -121,7 +121,7 @@ def sum_moments(
         store(moments, offset, zeros(np.float64, LANES))
     for start in range(0, count, BLOCK):
         stop = min(count, start + BLOCK)
-        fill_block(layout, table, kept.rows[start:stop], centre, block)
+        fill_block(layout, table, kept.rows[start:stop], center, block)
         for term in range(0, layout.end, 4):
             for offset in range(term - term % LANES, layout.end, LANES):
                 _add_tile(block, kept.weights[start:stop], term, offset, moments)

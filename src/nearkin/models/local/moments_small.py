@@ -20,37 +20,37 @@ from nearkin._jit.simd import (
 )
 from nearkin._typing import Floats
 from nearkin.models.local.design_matrix import LANES, Layout
-from nearkin.models.local.moments import ROW_LANES, Neighbours
+from nearkin.models.local.moments import ROW_LANES, Neighbors
 
 
 @routine
 def sum_few_moments(
     layout: Layout,
     table: Floats,
-    kept: Neighbours,
+    kept: Neighbors,
     count: int,
     origin: int,
-    centre: Floats,
+    center: Floats,
     lines: Floats,
     moments: Floats,
 ) -> None:
-    """Fill `centre` and `moments`, but for the products of two targets. `lines` is scratch."""
+    """Fill `center` and `moments`, but for the products of two targets. `lines` is scratch."""
     for at in range(count, count + ROW_LANES):
         kept.rows[at] = origin  # the last vector's spare lanes, whose weights are 0
     for term in range(LANES):
-        centre[term] = table[origin, term] if term else 0.0
+        center[term] = table[origin, term] if term else 0.0
     for term in range(0, layout.products, GATHERED_COLUMNS):
         for at in range(0, count + ROW_LANES - GATHERED_ROWS + 1, GATHERED_ROWS):
             gathered = gather_columns(table, kept.rows[at:], term)
-            store(lines[term], at, gathered[0] - centre[term])
-            store(lines[term + 1], at, gathered[1] - centre[term + 1])
-            store(lines[term + 2], at, gathered[2] - centre[term + 2])
-            store(lines[term + 3], at, gathered[3] - centre[term + 3])
+            store(lines[term], at, gathered[0] - center[term])
+            store(lines[term + 1], at, gathered[1] - center[term + 1])
+            store(lines[term + 2], at, gathered[2] - center[term + 2])
+            store(lines[term + 3], at, gathered[3] - center[term + 3])
     total = moments[0, 0] = _weighted_sum(kept.weights, lines[0], lines[0], count)
     for term in range(1, layout.products):
-        line, start = lines[term], centre[term]
-        centre[term] += _weighted_sum(kept.weights, line, lines[0], count) / total
-        shift = centre[term] - start
+        line, start = lines[term], center[term]
+        center[term] += _weighted_sum(kept.weights, line, lines[0], count) / total
+        shift = center[term] - start
         for at in range(0, count, ROW_LANES):
             store(line, at, _lanes(line, at) - shift)
     term = layout.products

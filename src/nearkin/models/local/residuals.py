@@ -18,7 +18,7 @@ from nearkin.metrics.points import Points
 from nearkin.models.local.smoother import Batch, Smoother
 
 _ROUNDING = 1e-13  # a residual, where the largest target is about 1
-_FEWEST_DEGREES_OF_FREEDOM = 1e-8
+_MIN_DEGREES_OF_FREEDOM = 1e-8
 
 
 def with_robustness(smoother: Smoother, robustness: Floats | None) -> Smoother:
@@ -58,7 +58,7 @@ def noise_variances(smoother: Smoother, robustness: Floats | None) -> Floats:
     smoother.visit(smoother.rows, read)
     degrees = float(freedom[weights > 0].sum())
     squares = (weights[:, None] * np.square(residuals)).sum(axis=0)
-    return squares / (degrees if degrees > _FEWEST_DEGREES_OF_FREEDOM else math.nan)
+    return squares / (degrees if degrees > _MIN_DEGREES_OF_FREEDOM else math.nan)
 
 
 def variance_factors(

@@ -19,10 +19,10 @@ from nearkin.search.sampling import fair_sample
 ALPHAS = (0.0, 0.003, 0.02, 0.1, 0.5, 2.5)
 
 _WIDE_SPANS = (2.0, 16.0)  # nearly a global fit
-_FEWEST_ROWS = 4
-_MOST_TERMS_FOR_FINE_STEPS = 16  # with more, a pass is dear and the error changes slowly
-_FEWEST_SCORED, _MOST_SCORED = 400, 2000
-_STEPS_A_PASS = 1 << 34  # scored rows x rows x terms²
+_MIN_ROWS = 4
+_MAX_TERMS_FOR_FINE_STEPS = 16  # with more, a pass is dear and the error changes slowly
+_MIN_SCORED, _MAX_SCORED = 400, 2000
+_STEPS_PER_PASS = 1 << 34  # scored rows x rows x terms²
 _TOO_WIDE = 1.3  # times the best error, for two spans running
 _ROUNDING = 1e-26  # a squared error, where the largest target is about 1
 
@@ -59,9 +59,9 @@ def choose(smoother: Smoother, settings: Settings) -> tuple[float | None, float]
 def _spans(smoother: Smoother) -> Iterator[float]:
     """Powers of 2 or of its root, at most one for each count of rows, and then the wide ones."""
     n_others = len(smoother.rows) - 1
-    n_terms, is_penalised = smoother.terms.count, max(smoother.alphas) > 0
-    fewest = max(_FEWEST_ROWS, n_terms // 4 if is_penalised else n_terms + 2)
-    stride = 1 if n_terms <= _MOST_TERMS_FOR_FINE_STEPS else 2
+    n_terms, is_penalized = smoother.terms.count, max(smoother.alphas) > 0
+    fewest = max(_MIN_ROWS, n_terms // 4 if is_penalized else n_terms + 2)
+    stride = 1 if n_terms <= _MAX_TERMS_FOR_FINE_STEPS else 2
     for step in range(2 * n_others.bit_length(), -1, -stride):
         span = 2 ** (-step / 2)
         if (count := rows_in_span(span, n_others)) >= fewest:
@@ -73,8 +73,8 @@ def _spans(smoother: Smoother) -> Iterator[float]:
 def _scored_rows(smoother: Smoother) -> Positions:
     weights, n_rows = smoother.row_weights, len(smoother.rows)
     rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-    affordable = _STEPS_A_PASS // (n_rows * smoother.terms.count**2)
-    size = min(max(affordable, _FEWEST_SCORED), _MOST_SCORED)
+    affordable = _STEPS_PER_PASS // (n_rows * smoother.terms.count**2)
+    size = min(max(affordable, _MIN_SCORED), _MAX_SCORED)
     return rows[fair_sample(len(rows), size)]
 
 

@@ -18,9 +18,9 @@ from nearkin.search import TIE_TOLERANCE, Searcher
 from nearkin.search.duplicates import Copies, copies_are_common
 
 # The searcher sorts, so it is the faster way only to a few rows among many.
-_MOST_SORTED, _LEAST_ROWS_FOR_EACH_SORTED = 256, 32
-_TASKS_A_THREAD = 4
-_STEPS_A_TASK = 1 << 20  # queries x rows x terms; below it, a thread costs more
+_MAX_SORTED, _MIN_ROWS_FOR_EACH_SORTED = 256, 32
+_TASKS_PER_THREAD = 4
+_STEPS_PER_TASK = 1 << 20  # queries x rows x terms; below it, a thread costs more
 
 
 class Batch(NamedTuple):
@@ -93,7 +93,7 @@ class Smoother:
         is_safe = self.searcher.metric.is_thread_safe and not callable(self.window.kernel)
         threads = thread_count(self.n_jobs) if is_safe else 1
         steps = len(points) * len(self.rows) * self.terms.count
-        n_tasks = min(threads * _TASKS_A_THREAD, len(points) // 2, steps // _STEPS_A_TASK)
+        n_tasks = min(threads * _TASKS_PER_THREAD, len(points) // 2, steps // _STEPS_PER_TASK)
         tasks = [np.arange(len(points))]
         if may_narrow:
             while threads > 1 and 2 * len(tasks) <= n_tasks:
@@ -117,7 +117,7 @@ class _Job:
         searcher, window = self.smoother.searcher, self.smoother.window
         spare = int(self.skip is not None)
         count = window.count + spare + 1  # one more shows whether the edge is tied
-        is_few = count <= min(_MOST_SORTED, searcher.n_rows // _LEAST_ROWS_FOR_EACH_SORTED)
+        is_few = count <= min(_MAX_SORTED, searcher.n_rows // _MIN_ROWS_FOR_EACH_SORTED)
         if is_few and window.bandwidth is None and window.stretch == 1:
             tiles = candidates.nearest_tiles(searcher, self.points, queries, count)
             queries = self._settle(tiles, has_all_ties=False)

@@ -19,9 +19,9 @@ from nearkin._jit.simd import load, store
 from nearkin._typing import Floats, Positions
 from nearkin.models.local.design_matrix import LANES, Layout
 
-_LEAST_UNEXPLAINED = 1e-10  # of a term's sum of squares; rounding leaves about 1e-15
+_MIN_UNEXPLAINED = 1e-10  # of a term's sum of squares; rounding leaves about 1e-15
 _ROUNDING = 2e-15  # a spread below this share of a column's size is no spread
-_SMALLEST_SQUARES = 1e-200
+_MIN_SQUARES = 1e-200
 _IGNORED, _WAITING, SWEPT = 0, 1, 2
 
 
@@ -51,7 +51,7 @@ def _subtract(target: Floats, factor: float, values: Floats) -> None:
 
 @routine
 def pose(
-    layout: Layout, moments: Floats, centre: Floats, sizes: Floats, alpha: float, system: System
+    layout: Layout, moments: Floats, center: Floats, sizes: Floats, alpha: float, system: System
 ) -> None:
     """Set up the equations with their ridge penalty. `sizes` are the columns' squared units."""
     matrix, states, total = system.matrix, system.states, moments[0, 0]
@@ -63,7 +63,7 @@ def pose(
 
     states[0], term = _WAITING, layout.products
     for column in range(1, layout.targets):
-        noise = _ROUNDING * centre[column]
+        noise = _ROUNDING * center[column]
         is_constant = moments[column, column] <= total * (noise * noise)
         states[column] = _IGNORED if is_constant else _WAITING
         if alpha > 0:
@@ -78,7 +78,7 @@ def pose(
     for term in range(layout.end):
         system.squares[term] = matrix[term, term]
         is_target = layout.targets <= term < layout.products
-        if is_target or not _SMALLEST_SQUARES < matrix[term, term] < math.inf:
+        if is_target or not _MIN_SQUARES < matrix[term, term] < math.inf:
             states[term] = _IGNORED
 
 
@@ -104,7 +104,7 @@ def solve(layout: Layout, system: System) -> int:
 
 @inlined
 def _least_explained(system: System, start: int, stop: int) -> int:
-    best, best_share = -1, _LEAST_UNEXPLAINED
+    best, best_share = -1, _MIN_UNEXPLAINED
     for term in range(start, stop):
         if system.states[term] == _WAITING:
             share = system.matrix[term, term] / system.squares[term]

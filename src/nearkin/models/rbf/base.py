@@ -26,9 +26,9 @@ from nearkin.models.common.validation_x import (
     tag_inputs,
 )
 from nearkin.models.explain import Cases, Explains, Origin, Queries
-from nearkin.models.rbf import centers
+from nearkin.models.rbf.centers import center_count, place, require_room
 from nearkin.models.rbf.kernels import KERNELS, observed_roundness, require_valid
-from nearkin.models.rbf.network import Centres, Trend
+from nearkin.models.rbf.network import Centers, Trend
 from nearkin.models.rbf.selection import Wishes
 from nearkin.models.rbf.solver_base import Sample
 from nearkin.models.rbf.solver_full import Dense
@@ -146,33 +146,33 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
         if self._metric.roundness is None:
             picks = np.linspace(0, len(sample) - 1, _ROWS_TO_OBSERVE).astype(np.int64)
             some = sample.positions[np.unique(picks)]
-            distances = Centres.at(rows, some, self._metric).distances(rows[some], self.n_jobs)
+            distances = Centers.at(rows, some, self._metric).distances(rows[some], self.n_jobs)
             require_valid(KERNELS[self.kernel], self._metric, observed_roundness(distances))
-        centres = self._place(sample, random)
-        wishes = self._wishes(len(rows) if centres is None else len(centres))
-        if centres is None and wishes.stretch is not None:
+        centers = self._place(sample, random)
+        wishes = self._wishes(len(rows) if centers is None else len(centers))
+        if centers is None and wishes.stretch is not None:
             wishes = wishes._replace(stretch=wishes.stretch[sample.positions])
-        return train(sample, units, centres, wishes, random)
+        return train(sample, units, centers, wishes, random)
 
-    def _place(self, sample: Sample, random: np.random.RandomState) -> Centres | None:
+    def _place(self, sample: Sample, random: np.random.RandomState) -> Centers | None:
         """None is a centre at each row, to be solved as a square system."""
         if not isinstance(self.centers, str):
-            return Centres(self._given_centres(), self._metric)
+            return Centers(self._given_centers(), self._metric)
         # Uneven widths make K unsymmetric, and then alpha on its diagonal smooths noise badly.
         needs_least_squares = (
             isinstance(self.width, str) and self.width == "local" and self.alpha != 0
         )
-        count = centers.centre_count(self.centers, self.n_centers, len(sample), needs_least_squares)
+        count = center_count(self.centers, self.n_centers, len(sample), needs_least_squares)
         if count is None and needs_least_squares:
-            centers.require_room(len(sample), _SUBSET_MATRICES)
-            return Dense(sample).centres
+            require_room(len(sample), _SUBSET_MATRICES)
+            return Dense(sample).centers
         if count is None:
-            centers.require_room(len(sample), _DENSE_MATRICES)
+            require_room(len(sample), _DENSE_MATRICES)
             return None
-        centers.require_room(count, _SUBSET_MATRICES)
-        return centers.place(self.centers, count, sample, random)
+        require_room(count, _SUBSET_MATRICES)
+        return place(self.centers, count, sample, random)
 
-    def _given_centres(self) -> Points:
+    def _given_centers(self) -> Points:
         if self._metric.takes is Input.DISTANCES:
             raise ValueError(
                 "With metric='precomputed', only training rows can be centres. Use centers='all' "
@@ -188,13 +188,13 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
             raise ValueError(
                 f"n_centers={self.n_centers}, but centers has {shape[0]} rows. Leave n_centers out."
             )
-        centers.require_room(shape[0], _SUBSET_MATRICES)
+        require_room(shape[0], _SUBSET_MATRICES)
         with warnings.catch_warnings():  # an array of centres goes with named columns
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             points = read_queries(self, self.centers, self._metric)
         return self._checked(points, "centers", self._metric, copy=True)
 
-    def _wishes(self, n_centres: int) -> Wishes:
+    def _wishes(self, n_centers: int) -> Wishes:
         alpha = None if isinstance(self.alpha, str) else float(self.alpha)
         if isinstance(self.width, Real):
             return Wishes(float(self.width), alpha)
@@ -208,9 +208,9 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
         if isinstance(self.width, str):
             return Wishes(None, alpha, is_local=True)
         widths = np.asarray(self.width)
-        if widths.shape != (n_centres,):
+        if widths.shape != (n_centers,):
             raise ValueError(
-                f"width has shape {widths.shape}, but there are {n_centres} centres. Give one "
+                f"width has shape {widths.shape}, but there are {n_centers} centres. Give one "
                 "number, or one for each centre."
             )
         if widths.dtype.kind not in "iuf" or not np.all((widths > 0) & (widths < np.inf)):
@@ -220,7 +220,7 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
     def _keep(self, fit: Fit, is_one_output: bool = False) -> None:
         """End a fit."""
         network, outputs = fit.network, 0 if is_one_output else slice(None)
-        points = network.centres.points
+        points = network.centers.points
         self.centers_ = (
             sparse.csr_array(points.matrix) if isinstance(points, SparseRows) else points
         )

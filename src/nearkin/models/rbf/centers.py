@@ -16,20 +16,20 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input, Metric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.transformed import ChartedMetric
-from nearkin.models.rbf.network import Centres
+from nearkin.models.rbf.network import Centers
 from nearkin.models.rbf.solver_base import Sample
 
-MOST_ROWS_AS_CENTRES = 5000  # for centers="auto"
-_CENTRES_BEYOND = 2000
-_USUAL_CENTRES = 1000
-_ROWS_A_CLUSTER = 30
-_NEIGHBOURS_FOR_SPACING = 5
+MAX_ROWS_AS_CENTERS = 5000  # for centers="auto"
+_CENTERS_BEYOND = 2000
+_USUAL_CENTERS = 1000
+_ROWS_PER_CLUSTER = 30
+_NEIGHBORS_FOR_SPACING = 5
 
-_MOST_CENTRES = 46_000  # LAPACK counts the entries of a matrix in 32 bits
+_MAX_CENTERS = 46_000  # LAPACK counts the entries of a matrix in 32 bits
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def centre_count(method: str, n_centers: int | None, n_rows: int, is_costly: bool) -> int | None:
+def center_count(method: str, n_centers: int | None, n_rows: int, is_costly: bool) -> int | None:
     """How many centres a named method places. None is one at each row.
 
     `is_costly` says that a centre at each row would not get the quicker, square system.
@@ -42,10 +42,10 @@ def centre_count(method: str, n_centers: int | None, n_rows: int, is_costly: boo
             )
         return None
     if method == "auto":
-        is_cheap = n_rows <= (n_centers or (_CENTRES_BEYOND if is_costly else MOST_ROWS_AS_CENTRES))
-        return None if is_cheap else n_centers or _CENTRES_BEYOND
+        is_cheap = n_rows <= (n_centers or (_CENTERS_BEYOND if is_costly else MAX_ROWS_AS_CENTERS))
+        return None if is_cheap else n_centers or _CENTERS_BEYOND
     if n_centers is None:
-        return min(_USUAL_CENTRES, -(-n_rows // 2))
+        return min(_USUAL_CENTERS, -(-n_rows // 2))
     if n_centers > n_rows and method != "grid":
         raise ValueError(
             f"n_centers={n_centers} is more than the {n_rows} rows that have weight "
@@ -54,14 +54,14 @@ def centre_count(method: str, n_centers: int | None, n_rows: int, is_costly: boo
     return n_centers
 
 
-def require_room(n_centres: int, n_matrices: int) -> None:
-    needed, memory = 8 * n_matrices * n_centres**2, memory_size()
-    if needed > memory or n_centres > _MOST_CENTRES:
-        most = min(_MOST_CENTRES, int((memory / (8 * n_matrices)) ** 0.5))
+def require_room(n_centers: int, n_matrices: int) -> None:
+    needed, memory = 8 * n_matrices * n_centers**2, memory_size()
+    if needed > memory or n_centers > _MAX_CENTERS:
+        most = min(_MAX_CENTERS, int((memory / (8 * n_matrices)) ** 0.5))
         raise ValueError(
-            f"{n_centres:,} centres need {needed / 1e9:,.0f} GB of memory, and this machine can "
+            f"{n_centers:,} centres need {needed / 1e9:,.0f} GB of memory, and this machine can "
             f"take about {most:,}. Use centers='auto', or centers='random' or 'kmeans' with "
-            f"n_centers={_CENTRES_BEYOND}; memory then does not grow with the rows."
+            f"n_centers={_CENTERS_BEYOND}; memory then does not grow with the rows."
         )
 
 
@@ -76,13 +76,13 @@ def memory_size() -> float:
     return min(sizes)
 
 
-def place(method: str, count: int, sample: Sample, random: np.random.RandomState) -> Centres:
+def place(method: str, count: int, sample: Sample, random: np.random.RandomState) -> Centers:
     rows, metric = sample.rows, sample.metric
     if method == "grid":
-        return Centres(_grid(rows[sample.positions], count, metric), metric)
+        return Centers(_grid(rows[sample.positions], count, metric), metric)
     if method == "kmeans":
-        return _clusters(sample.part(_ROWS_A_CLUSTER * max(count, 300), random), count, random)
-    return Centres.at(rows, sample.part(count, random).positions, metric)
+        return _clusters(sample.part(_ROWS_PER_CLUSTER * max(count, 300), random), count, random)
+    return Centers.at(rows, sample.part(count, random).positions, metric)
 
 
 def _grid(rows: Points, count: int, metric: Metric) -> Floats:
@@ -105,7 +105,7 @@ def _grid(rows: Points, count: int, metric: Metric) -> Floats:
     return points
 
 
-def _clusters(sample: Sample, count: int, random: np.random.RandomState) -> Centres:
+def _clusters(sample: Sample, count: int, random: np.random.RandomState) -> Centers:
     """Each cluster's mean; or its most central row, where a mean of rows is no row."""
     metric, rows = sample.metric, sample.points()
     if metric.takes in (Input.TABLE, Input.DISTANCES):
@@ -131,21 +131,21 @@ def _clusters(sample: Sample, count: int, random: np.random.RandomState) -> Cent
     averaging = sparse.csr_array((shares, (labels, np.arange(len(labels)))))
     if metric.takes is Input.SCALED:
         means = averaging @ values
-        return Centres(SparseRows.of(means) if sparse.issparse(means) else means, metric)
+        return Centers(SparseRows.of(means) if sparse.issparse(means) else means, metric)
     gaps = chart - (averaging @ chart)[labels]
     squares = np.ravel((gaps.multiply(gaps) if sparse.issparse(gaps) else gaps**2).sum(axis=1))
     order = np.lexsort((squares, labels))
     central: Positions = order[np.unique(labels[order], return_index=True)[1]]
-    return Centres.at(sample.rows, sample.positions[central], metric)
+    return Centers.at(sample.rows, sample.positions[central], metric)
 
 
 def relative_spacing(distances: Floats) -> Floats:
     """Each centre's mean distance to the nearest few others, over the median of those means."""
-    count, spacing = min(_NEIGHBOURS_FOR_SPACING, len(distances)), np.zeros(len(distances))
-    for centre, line in enumerate(distances):
-        others = line[(line > line[centre]) & (line < np.inf)]
+    count, spacing = min(_NEIGHBORS_FOR_SPACING, len(distances)), np.zeros(len(distances))
+    for center, line in enumerate(distances):
+        others = line[(line > line[center]) & (line < np.inf)]
         if len(others):
-            spacing[centre] = np.partition(others, min(count, len(others)) - 1)[:count].mean()
+            spacing[center] = np.partition(others, min(count, len(others)) - 1)[:count].mean()
     if not spacing.any():
         return np.ones(len(spacing))
     return np.where(spacing > 0, spacing / np.median(spacing[spacing > 0]), 1.0)

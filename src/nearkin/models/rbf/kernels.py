@@ -16,19 +16,19 @@ from nearkin.metrics import Metric
 from nearkin.metrics.transformed import ChartedMetric
 
 # Smaller values change no sum, and their products would be subnormal, which slows LAPACK.
-_LEAST_EXPONENT = -200.0
+_MIN_EXPONENT = -200.0
 _ROUNDING = 1e-5  # a user's distances may have passed through float32
 
 
 def _laplace(scaled: Floats) -> None:
-    np.maximum(np.negative(scaled, out=scaled), _LEAST_EXPONENT, out=scaled)
+    np.maximum(np.negative(scaled, out=scaled), _MIN_EXPONENT, out=scaled)
     np.exp(scaled, out=scaled)
 
 
 def _gaussian(scaled: Floats) -> None:
     scaled *= scaled
     scaled *= -0.5
-    np.exp(np.maximum(scaled, _LEAST_EXPONENT, out=scaled), out=scaled)
+    np.exp(np.maximum(scaled, _MIN_EXPONENT, out=scaled), out=scaled)
 
 
 def _multiquadric(scaled: Floats) -> None:
@@ -112,9 +112,9 @@ def observed_roundness(distances: Floats) -> float:
     is_in_reach = is_finite[0]
     scaled = np.minimum(scaled[np.ix_(is_in_reach, is_in_reach)], 1)
     for power in (2.0, 1.0):
-        centred = scaled**power
-        centred -= centred.mean(axis=0)
-        centred -= centred.mean(axis=1, keepdims=True)
-        if eigvalsh(centred)[-1] <= _ROUNDING * len(centred) ** 0.5:
+        centered = scaled**power
+        centered -= centered.mean(axis=0)
+        centered -= centered.mean(axis=1, keepdims=True)
+        if eigvalsh(centered)[-1] <= _ROUNDING * len(centered) ** 0.5:
             return power
     return 0.0

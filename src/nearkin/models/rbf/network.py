@@ -15,10 +15,10 @@ from nearkin.metrics.transformed import ChartedMetric
 from nearkin.models.rbf.kernels import Kernel
 from nearkin.search import Searcher
 
-VALUES_A_TILE = 1 << 17  # stays in cache from the distances to the last use of the kernel
+VALUES_PER_TILE = 1 << 17  # stays in cache from the distances to the last use of the kernel
 
 
-class Centres:
+class Centers:
     """Points to measure from. `positions` says which training rows they are, if they are any."""
 
     def __init__(self, points: Points, metric: Metric, positions: Positions | None = None) -> None:
@@ -37,7 +37,7 @@ class Centres:
 
     def among(self, picks: Positions) -> "Centres":
         positions = None if self.positions is None else self.positions[picks]
-        return Centres(self.points[picks], self.metric, positions)
+        return Centers(self.points[picks], self.metric, positions)
 
     def visit(
         self, queries: Points, use: Callable[[slice, Floats], object], n_jobs: int | None
@@ -51,7 +51,7 @@ class Centres:
                 use(span, self._searcher.distances(queries[span], 1))
 
         threads = thread_count(n_jobs) if self.metric.is_thread_safe else 1
-        longest = max(16, VALUES_A_TILE // len(self))
+        longest = max(16, VALUES_PER_TILE // len(self))
         run(
             measure, spans(len(queries), longest, threads if len(queries) > longest else 1), threads
         )
@@ -86,7 +86,7 @@ class Trend(NamedTuple):
 
 @dataclass(frozen=True)
 class Network:
-    centres: Centres
+    centers: Centers
     kernel: Kernel
     widths: float | Floats
     trend: Trend
@@ -103,7 +103,7 @@ class Network:
                 out[span] = _row_by_row(values, self.weights)
                 out[span] += _row_by_row(self.trend.terms(queries[span]), self.trend_weights)
 
-        self.centres.visit(queries, answer, n_jobs)
+        self.centers.visit(queries, answer, n_jobs)
         if not (is_finite := np.isfinite(out).all(axis=1)).all():
             row = int(is_finite.argmin())
             complaint = (

@@ -16,17 +16,17 @@ import numpy as np
 
 from nearkin._typing import Floats
 from nearkin.models.rbf.centers import relative_spacing
-from nearkin.models.rbf.network import Centres
+from nearkin.models.rbf.network import Centers
 from nearkin.models.rbf.solver_base import Sample, Solution, Trial
 from nearkin.models.rbf.solver_full import SAFETY, Dense
 from nearkin.models.rbf.solver_reduced import Subset
 from nearkin.models.rbf.solver_variable_width import Uneven
 
 _SURVEYED_ROWS, _WALKED_ROWS = 300, 1200
-_WALKED_CENTRES, _ROWS_A_CENTRE, _JUDGES = 600, 5, 10_000
+_WALKED_CENTERS, _ROWS_PER_CENTER, _JUDGES = 600, 5, 10_000
 
 _WIDTH_STEP, _ALPHA_STEP = 1.5, 3.0
-_MOST_STEPS, _MOST_WIDTHS, _WIDEST = 12, 16, 64
+_MAX_STEPS, _MAX_WIDTHS, _WIDEST = 12, 16, 64
 _SMALL_GAIN, _LARGE_GAIN = 0.998, 0.98  # ratios of errors
 _NO_SIGNAL = 0.9  # of a constant's error
 
@@ -78,15 +78,15 @@ def solve_dense(
 
 
 def solve_subset(
-    sample: Sample, centres: Centres, wishes: Wishes, random: np.random.RandomState
+    sample: Sample, centers: Centers, wishes: Wishes, random: np.random.RandomState
 ) -> tuple[Subset, Solution, Floats | None]:
     """The system, its solution, and the centres' stretch."""
     width, alpha, stretch = wishes.width, wishes.alpha, wishes.stretch
     if wishes.is_local:
-        stretch = relative_spacing(centres.distances(centres.points, sample.n_jobs))
+        stretch = relative_spacing(centers.distances(centers.points, sample.n_jobs))
     if width is None:
-        width = _subset_width(sample, centres, stretch, alpha, random)
-    system = Subset(sample, centres, width, stretch)
+        width = _subset_width(sample, centers, stretch, alpha, random)
+    system = Subset(sample, centers, width, stretch)
     if alpha is None:
         alpha = system.scan(None, sample.picks(_JUDGES, random)).alpha
     return system, system.solve(alpha), stretch
@@ -94,7 +94,7 @@ def solve_subset(
 
 def _subset_width(
     sample: Sample,
-    centres: Centres,
+    centers: Centers,
     stretch: Floats | None,
     alpha: float | None,
     random: np.random.RandomState,
@@ -104,9 +104,9 @@ def _subset_width(
         return _scales(surveyed.distances)[0]
 
     def walk(
-        few: Centres, stretch: Floats | None, starts: list[float], moves: list[Move]
+        few: Centers, stretch: Floats | None, starts: list[float], moves: list[Move]
     ) -> tuple[float, list[Move]]:
-        part = sample.part(_ROWS_A_CENTRE * max(len(few), _WALKED_CENTRES), random)
+        part = sample.part(_ROWS_PER_CENTER * max(len(few), _WALKED_CENTERS), random)
 
         @cache
         def attempt(width: float) -> Trial:
@@ -117,8 +117,8 @@ def _subset_width(
         return start * _WIDTH_STEP ** place[0], gainful
 
     best, others = _survey(surveyed, Wishes(None, None))
-    picks = np.sort(random.permutation(len(centres))[:_WALKED_CENTRES])
-    few, starts = centres.among(picks), [trial.width for trial in (best, *others)]
+    picks = np.sort(random.permutation(len(centers))[:_WALKED_CENTERS])
+    few, starts = centers.among(picks), [trial.width for trial in (best, *others)]
     # The survey had a centre at each row. Fewer centres must at least reach each other.
     spacing = _scales(few.distances(few.points, sample.n_jobs))[1]
     if len(few) > 1 and spacing > best.width:
@@ -128,8 +128,8 @@ def _subset_width(
     width, gainful = walk(
         few, None if stretch is None else stretch[picks], starts, [_NARROWER, _WIDER]
     )
-    if len(few) < len(centres) and _NARROWER in gainful:
-        width, _ = walk(centres, stretch, [width], [_NARROWER])
+    if len(few) < len(centers) and _NARROWER in gainful:
+        width, _ = walk(centers, stretch, [width], [_NARROWER])
     return width
 
 
@@ -164,7 +164,7 @@ def _survey(system: Dense, wishes: Wishes) -> tuple[Trial, list[Trial]]:
 def _scans(system: Dense, typical: float, nearest: float, alpha: float | None) -> Iterator[Trial]:
     """All narrower widths, since detail can hide behind a plateau; wider ones while they gain."""
     octaves = np.log2(typical) - np.log2(nearest) + 1
-    count = min(_MOST_WIDTHS, int(np.ceil(octaves)) + 1)
+    count = min(_MAX_WIDTHS, int(np.ceil(octaves)) + 1)
     trials = [
         system.scan(float(width), alpha) for width in np.geomspace(typical, nearest / 2, count)
     ]
@@ -209,7 +209,7 @@ def _walk_dense(
 def _walk(attempt: Callable[[Move], Trial], moves: list[Move]) -> tuple[Move, list[Move]]:
     """The best place that these moves lead to from (0, 0), and the moves that gained much."""
     place, gainful = (0, 0), []
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         gained = []
         for move in moves:
             before = attempt(place).cost
@@ -225,7 +225,7 @@ def _walk(attempt: Callable[[Move], Trial], moves: list[Move]) -> tuple[Move, li
 def _stride(attempt: Callable[[Move], Trial], place: Move, move: Move) -> Move:
     """Repeat one move while it gains, or while a narrower kernel may yet reach the fit."""
     ahead = place
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         ahead = ahead[0] + move[0], ahead[1] + move[1]
         here, there = attempt(place), attempt(ahead)
         if there.cost < here.cost:

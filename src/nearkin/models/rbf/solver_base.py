@@ -21,7 +21,7 @@ TOLERANCE = 1e-6  # a fit this close to the one asked for, in units of the targe
 UNDETERMINED = 1e-10  # a row whose leverage is this near 1 cannot be told from the others
 
 _MISSED = 1e30  # puts a fit that was not reached behind all that were
-_COST_A_DECADE = 5e-4  # among like errors, a larger alpha is better conditioned
+_COST_PER_DECADE = 5e-4  # among like errors, a larger alpha is better conditioned
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Trial(NamedTuple):
     @property
     def cost(self) -> float:
         decades = -np.log10(np.clip(self.alpha, 1e-20, 1e20))
-        cost = (self.error + 1e-28) * (1 + _COST_A_DECADE * decades)
+        cost = (self.error + 1e-28) * (1 + _COST_PER_DECADE * decades)
         return (cost if self.is_reached else cost * _MISSED) if cost < np.inf else np.inf
 
 

@@ -20,7 +20,7 @@ from scipy.linalg import blas, eigh, lapack
 from nearkin._jit.blas import large_blas_call
 from nearkin._jit.threads import run, spans, thread_count
 from nearkin._typing import Floats, Positions
-from nearkin.models.rbf.network import VALUES_A_TILE, Centres
+from nearkin.models.rbf.network import VALUES_PER_TILE, Centers
 from nearkin.models.rbf.solver_base import (
     EPSILON,
     TOLERANCE,
@@ -42,22 +42,22 @@ class Dense:
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
-        centres = Centres.at(sample.rows, sample.positions, sample.metric)
-        distances = centres.distances(centres.points, sample.n_jobs)
-        self.distinct, self._centre_of = _distinct_rows(distances)
+        centers = Centers.at(sample.rows, sample.positions, sample.metric)
+        distances = centers.distances(centers.points, sample.n_jobs)
+        self.distinct, self._center_of = _distinct_rows(distances)
         if len(self.distinct) < len(sample):
-            centres = centres.among(self.distinct)
+            centers = centers.among(self.distinct)
             distances = distances[np.ix_(self.distinct, self.distinct)]
-        self.centres, self.distances = centres, distances
+        self.centers, self.distances = centers, distances
         self._farthest = float(distances.max())
         if self._farthest == np.inf and sample.kernel.is_definite:
             self._farthest = 0.0  # such a kernel is largest there
 
-        self._totals = np.bincount(self._centre_of, sample.weights)
+        self._totals = np.bincount(self._center_of, sample.weights)
         self._roots = np.sqrt(self._totals)[:, None]
-        self._shares = sample.weights / self._totals[self._centre_of]
-        self._means = np.zeros((len(centres), sample.targets.shape[1]))
-        np.add.at(self._means, self._centre_of, sample.targets * self._shares[:, None])
+        self._shares = sample.weights / self._totals[self._center_of]
+        self._means = np.zeros((len(centers), sample.targets.shape[1]))
+        np.add.at(self._means, self._center_of, sample.targets * self._shares[:, None])
         self._basis, self._to_terms = orthonormal(sample.terms(self.distinct) * self._roots)
         self._leverages = np.square(self._basis).sum(axis=1)
         self._residuals = without(self._basis, self._means * self._roots)
@@ -67,7 +67,7 @@ class Dense:
     @property
     def clash(self) -> float:
         """How far the targets of repeated rows are from their means."""
-        return float(np.abs(self.sample.targets - self._means[self._centre_of]).max())
+        return float(np.abs(self.sample.targets - self._means[self._center_of]).max())
 
     def alpha_range(self, width: float) -> tuple[float, float]:
         """From the rounding of the matrix to where little but the trend is left."""
@@ -117,7 +117,7 @@ class Dense:
             if (scaled := self._spread(width, used, values.T * self._roots, turned)) is not None:
                 break
         assert scaled is not None
-        return (scaled * self._roots).T[:, self._centre_of] * self._shares
+        return (scaled * self._roots).T[:, self._center_of] * self._shares
 
     def _solve(self, width: float, alpha: float) -> tuple[Floats, Floats, Floats] | None:
         """Gy, the diagonal of G, and K'Q. None if the system is singular."""
@@ -159,8 +159,8 @@ class Dense:
                 values *= roots[block[1]].T
             self._work[block] = values
 
-        threads = thread_count(self.sample.n_jobs) if count**2 > 8 * VALUES_A_TILE else 1
-        run(fill, spans(count, min(128, VALUES_A_TILE // count)), threads)
+        threads = thread_count(self.sample.n_jobs) if count**2 > 8 * VALUES_PER_TILE else 1
+        run(fill, spans(count, min(128, VALUES_PER_TILE // count)), threads)
         matrix, basis, lift = self._work.T, self._basis, kernel.size(self._farthest, width)
         in_trend = blas.dsymm(1.0, matrix, basis, lower=True)
         inner = product(basis.T, in_trend) + lift * np.eye(basis.shape[1])
@@ -170,19 +170,19 @@ class Dense:
 
     def _left_out(self, scaled: Floats, diagonal: Floats, alpha: float) -> Floats:
         """Each row from the others, which include its copies."""
-        sample, centre_of = self.sample, self._centre_of
+        sample, center_of = self.sample, self._center_of
         is_known = (self._leverages < 1 - UNDETERMINED) & (diagonal != 0)
         diagonal = np.where(is_known, diagonal, 1.0)
-        predictions = (self._means - scaled / (diagonal[:, None] * self._roots))[centre_of]
+        predictions = (self._means - scaled / (diagonal[:, None] * self._roots))[center_of]
         if not is_known.all():
-            alone = np.flatnonzero(~is_known[centre_of])
+            alone = np.flatnonzero(~is_known[center_of])
             predictions[alone] = sample.mean_of_others(alone)
         if len(copies := self._copies):
             # The other copies pull the prediction from the other centres towards their mean.
-            centres, shares = centre_of[copies], self._shares[copies]
-            others = self._means[centres] - sample.targets[copies] * shares[:, None]
+            centers, shares = center_of[copies], self._shares[copies]
+            others = self._means[centers] - sample.targets[copies] * shares[:, None]
             others /= 1 - shares[:, None]
-            slack = np.where(is_known, alpha * diagonal, 0.0)[centres]
+            slack = np.where(is_known, alpha * diagonal, 0.0)[centers]
             pull = (1 - slack) * (1 - shares) / (1 - shares + slack * shares)
             predictions[copies] += pull[:, None] * (others - predictions[copies])
         return predictions

@@ -19,7 +19,7 @@ from scipy.linalg import blas, eigh, lapack
 from nearkin._jit.blas import large_blas_call
 from nearkin._jit.threads import spans
 from nearkin._typing import Floats, Positions
-from nearkin.models.rbf.network import Centres
+from nearkin.models.rbf.network import Centers
 from nearkin.models.rbf.solver_base import (
     EPSILON,
     UNDETERMINED,
@@ -33,27 +33,27 @@ from nearkin.models.rbf.solver_base import (
 )
 from nearkin.models.rbf.solver_full import SAFETY
 
-_VALUES_A_BLOCK = 1 << 23
-_LARGEST_MAGNIFIED_ROUNDING = 1e-7
+_VALUES_PER_BLOCK = 1 << 23
+_MAX_MAGNIFIED_ROUNDING = 1e-7
 
 
 class Subset:
     """The system of one sample at one width, to be solved at any alpha."""
 
     def __init__(
-        self, sample: Sample, centres: Centres, width: float, stretch: Floats | None = None
+        self, sample: Sample, centers: Centers, width: float, stretch: Floats | None = None
     ) -> None:
-        self.sample, self._centres, self._width = sample, centres, width
+        self.sample, self._centers, self._width = sample, centers, width
         self._widths = width if stretch is None else width * stretch
         self._roots = np.sqrt(sample.weights)[:, None]
         self._basis, self._to_terms = orthonormal(sample.terms() * self._roots)
         self._residuals = without(self._basis, sample.targets * self._roots)
 
         whitening, self._shift, magnified = self._whiten()
-        is_early = magnified > _LARGEST_MAGNIFIED_ROUNDING
+        is_early = magnified > _MAX_MAGNIFIED_ROUNDING
         sides = np.hstack([self._basis, self._residuals])
         gram = np.zeros((whitening.shape[1 if is_early else 0],) * 2, order="F")
-        crossed = np.zeros((len(centres), sides.shape[1]))
+        crossed = np.zeros((len(centers), sides.shape[1]))
         for picks, values in self._blocks(np.arange(len(sample))):
             crossed += product(values.T, sides[picks])
             features = product(values, whitening) if is_early else values
@@ -129,8 +129,8 @@ class Subset:
 
     def _whiten(self) -> tuple[Floats, Floats, float]:
         """T; each centre's typical value; and the relative error that T would give F'F."""
-        sample, centres, kernel = self.sample, self._centres, self.sample.kernel
-        distances = centres.distances(centres.points, sample.n_jobs)
+        sample, centers, kernel = self.sample, self._centers, self.sample.kernel
+        distances = centers.distances(centers.points, sample.n_jobs)
         narrowest = float(np.min(self._widths))
         size = kernel.size(0.0 if kernel.is_definite else float(distances.max()), narrowest)
         values = kernel.values(distances, self._widths)
@@ -140,13 +140,13 @@ class Subset:
 
         penalty = kernel.values(distances, narrowest, out=distances)
         if not kernel.is_definite:
-            hidden = orthonormal(sample.trend.terms(centres.points))[0]
+            hidden = orthonormal(sample.trend.terms(centers.points))[0]
             penalty = without(hidden, without(hidden, penalty).T)
-        negligible = len(centres) * EPSILON * size
+        negligible = len(centers) * EPSILON * size
         if penalty.diagonal().max() <= negligible:
-            return np.zeros((len(centres), 1)), shift, 0.0
+            return np.zeros((len(centers), 1)), shift, 0.0
         factor, pivots, rank, _ = lapack.dpstrf(penalty.T, negligible, lower=True, overwrite_a=True)
-        whitening = np.zeros((len(centres), rank))
+        whitening = np.zeros((len(centers), rank))
         whitening[pivots[:rank] - 1] = np.tril(lapack.dtrtri(factor[:rank, :rank], lower=True)[0]).T
         if not kernel.is_definite:
             whitening = without(hidden, whitening)
@@ -156,8 +156,8 @@ class Subset:
 
     def _blocks(self, rows: Positions) -> Iterator[tuple[Positions, Floats]]:
         """Blocks of F, less the typical values, which the constant term takes up. In one buffer."""
-        blocks = spans(len(rows), _VALUES_A_BLOCK // max(len(self._centres), 256))
-        buffer = np.empty((blocks[0].stop, len(self._centres)))
+        blocks = spans(len(rows), _VALUES_PER_BLOCK // max(len(self._centers), 256))
+        buffer = np.empty((blocks[0].stop, len(self._centers)))
         is_weighted = (self._roots != 1).any()
 
         def fill(span: slice, distances: Floats) -> None:
@@ -170,7 +170,7 @@ class Subset:
 
         for block in blocks:
             picks = rows[block]
-            self._centres.visit(self.sample.points(picks), fill, self.sample.n_jobs)
+            self._centers.visit(self.sample.points(picks), fill, self.sample.n_jobs)
             yield picks, buffer[: len(picks)]
 
     def _left_out(self, alphas: Floats, rows: Positions) -> Iterator[tuple[Positions, int, Floats]]:

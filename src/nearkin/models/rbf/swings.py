@@ -15,7 +15,7 @@ from nearkin._exceptions import warn
 from nearkin._typing import Floats, Positions
 from nearkin.metrics import Input
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.models.rbf.network import Centres
+from nearkin.models.rbf.network import Centers
 from nearkin.models.rbf.training import Fit
 from nearkin.preprocessing.extremes import is_checked
 from nearkin.search import Searcher
@@ -97,12 +97,12 @@ def _lines(fit: Fit) -> Positions:
     """Pairs of the sample's rows: a spanning tree, which crosses every gap, and some at random."""
     sample, network = fit.sample, fit.network
     picks = fair_sample(len(sample), _N_ENDS)
-    if network.centres.positions is not None:
+    if network.centers.positions is not None:
         sizes = np.abs(network.weights / fit.units.spread[:, None]).max(axis=0)
-        heaviest = network.centres.positions[np.argsort(-sizes, kind="stable")[:_N_ENDS]]
+        heaviest = network.centers.positions[np.argsort(-sizes, kind="stable")[:_N_ENDS]]
         picks = np.union1d(picks, np.searchsorted(sample.positions, heaviest))
     points = sample.points(picks)
-    distances = Centres(points, sample.metric).distances(points, sample.n_jobs)
+    distances = Centers(points, sample.metric).distances(points, sample.n_jobs)
     tree = np.column_stack(minimum_spanning_tree(sparse.csr_array(distances)).nonzero())
     others = np.random.default_rng(0).integers(0, len(picks), (_N_ENDS, 2))
     return picks[np.vstack([tree, others])]

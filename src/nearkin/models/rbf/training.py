@@ -9,7 +9,7 @@ from nearkin._exceptions import warn
 from nearkin._jit.blas import limit_blas
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.rbf.network import Centres, Network
+from nearkin.models.rbf.network import Centers, Network
 from nearkin.models.rbf.selection import Wishes, dense_system, solve_dense, solve_subset
 from nearkin.models.rbf.solver_base import TOLERANCE, Sample, Solution
 from nearkin.models.rbf.solver_reduced import Subset
@@ -73,19 +73,19 @@ class Fit:
     def row_weights(self, queries: Points, n_jobs: int | None) -> Floats:
         """(queries, rows of the sample): each answer is these times the targets. They sum to 1."""
         network, alpha = self.network, self.alpha / self.units.weight
-        values = network.kernel.values(network.centres.distances(queries, n_jobs), network.widths)
+        values = network.kernel.values(network.centers.distances(queries, n_jobs), network.widths)
         terms = network.trend.terms(queries)
         if self.left_out is None:
             return self._subset().row_weights(alpha, values, terms)
         width, stretch = self._width_and_stretch()
         if stretch is not None:  # only the entries of the rows that are centres are read
-            assert network.centres.positions is not None
-            stretch = np.interp(self.sample.positions, network.centres.positions, stretch)
+            assert network.centers.positions is not None
+            stretch = np.interp(self.sample.positions, network.centers.positions, stretch)
         system = dense_system(self.sample, Wishes(width, alpha, stretch))
         return system.row_weights(width, alpha, values, terms)
 
     def _subset(self) -> Subset:
-        return self.subset or Subset(self.sample, self.network.centres, *self._width_and_stretch())
+        return self.subset or Subset(self.sample, self.network.centers, *self._width_and_stretch())
 
     def _width_and_stretch(self) -> tuple[float, Floats | None]:
         widths = self.network.widths
@@ -95,7 +95,7 @@ class Fit:
 def train(
     sample: Sample,
     units: Units,
-    centres: Centres | None,
+    centers: Centers | None,
     wishes: Wishes,
     random: np.random.RandomState,
 ) -> Fit:
@@ -104,16 +104,16 @@ def train(
     if asked_alpha is not None:
         wishes = wishes._replace(alpha=asked_alpha / units.weight)
     subset = None
-    if centres is None:
+    if centers is None:
         system, solution = solve_dense(sample, wishes, random)
-        centres, stretch = system.centres, system.stretch if isinstance(system, Uneven) else None
+        centers, stretch = system.centers, system.stretch if isinstance(system, Uneven) else None
         if asked_alpha == 0 and system.clash > TOLERANCE:
             warn(
                 "Some repeated rows have different targets, so alpha=0 cannot fit them all. The "
                 "network fits their mean. Use alpha='auto' for noisy targets."
             )
     else:
-        subset, solution, stretch = solve_subset(sample, centres, wishes, random)
+        subset, solution, stretch = solve_subset(sample, centers, wishes, random)
 
     trial = solution.trial
     is_as_asked = asked_alpha is not None and trial.alpha == wishes.alpha
@@ -125,7 +125,7 @@ def train(
             f"{trial.miss:.1g} of the targets' spread. Raise alpha, or narrow the width."
         )
     widths = trial.width if stretch is None else trial.width * stretch
-    network = Network(centres, sample.kernel, widths, sample.trend, *_weights(solution, units))
+    network = Network(centers, sample.kernel, widths, sample.trend, *_weights(solution, units))
     left_out = None if solution.left_out is None else units.restored(solution.left_out)
     return Fit(network, alpha, sample, units, left_out, subset)
 

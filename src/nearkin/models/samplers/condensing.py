@@ -23,7 +23,7 @@ from nearkin.metrics.points import Points, SparseRows
 from nearkin.search import TIE_TOLERANCE, Searcher
 
 _LONGEST_WALK = 512  # rows that are decided one by one, from a table of their distances
-_VALUES_A_BATCH = 1 << 21
+_VALUES_PER_BATCH = 1 << 21
 
 # From a place in a run, and which of its rows are unsafe, to all their distances to that place.
 _Column = Callable[[int, Array], Floats]
@@ -112,7 +112,7 @@ class _Condensing:
             return
         searcher, labels = self._searcher(kept), self._labels[kept]
         group_labels = _labels_of_groups(searcher, labels)
-        for span in spans(len(others), _VALUES_A_BATCH // (8 + searcher.row_size)):
+        for span in spans(len(others), _VALUES_PER_BATCH // (8 + searcher.row_size)):
             batch = others[span]
             queries, own = self._rows[batch], self._labels[batch]
             distances, found = searcher.nearest(queries, min(2, len(kept)), n_jobs=self._n_jobs)

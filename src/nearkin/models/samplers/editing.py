@@ -5,7 +5,7 @@ import numpy as np
 from nearkin._typing import Array
 from nearkin.models.neighbors.voting.accumulate import NO_WINNER, Rule, class_scratch, tally_classes
 from nearkin.models.neighbors.voting.knn import pieces_to_count
-from nearkin.models.neighbors.voting.neighborhoods import Neighbourhoods, nearest_rows
+from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods, nearest_rows
 from nearkin.models.neighbors.voting.targets import Voters
 from nearkin.models.neighbors.voting.weights import place_weights
 from nearkin.search import Searcher
@@ -23,7 +23,7 @@ def are_outvoted(searcher: Searcher, labels: Array, k: int, n_jobs: int | None) 
     return is_outvoted
 
 
-def _lose(found: Neighbourhoods, voters: Voters, own: Array, k: int) -> Array:
+def _lose(found: Neighborhoods, voters: Voters, own: Array, k: int) -> Array:
     ballots, has_vote = voters.ballots(found)
     # A tie that nearness cannot settle goes to class 0. Numbering the classes from each row's own
     # gives it to that row, however the labels are spelt.

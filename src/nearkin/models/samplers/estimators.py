@@ -16,7 +16,7 @@ from nearkin.models.samplers.condensing import condense
 from nearkin.models.samplers.editing import are_outvoted
 from nearkin.search import Searcher
 
-_MOST_CLASSES_NAMED = 5
+_MAX_CLASSES_NAMED = 5
 
 
 class CondensedNeighbors(Sampler):
@@ -131,8 +131,8 @@ class EditedNeighbors(Sampler):
         would_vanish = np.bincount(labels[is_kept], minlength=len(classes)) == 0
         if would_vanish.any():
             names = classes[would_vanish].tolist()
-            listed = ", ".join(map(repr, names[:_MOST_CLASSES_NAMED]))
-            more = len(names) - _MOST_CLASSES_NAMED
+            listed = ", ".join(map(repr, names[:_MAX_CLASSES_NAMED]))
+            more = len(names) - _MAX_CLASSES_NAMED
             warn(
                 f"Editing would remove every row of class {listed}"
                 f"{f' and {more} more' if more > 0 else ''}, so these rows are all kept. Lower "

@@ -16,7 +16,7 @@ from nearkin.search.validation import checked_points
 
 # Rows are read as for this distance: finite numbers, dense or sparse.
 NUMBERS = make_metric("euclidean", 2, None)
-_MOST_CLASSES = 1000
+_MAX_CLASSES = 1000
 _MAX_VARIANCE_INFLATION = 1e4  # by extreme values; beyond it, gamma="scale" leaves them out
 
 
@@ -104,10 +104,10 @@ def read_classes(
         )
     weights = validation_y.check_sample_weight(sample_weight, n_rows)
     (classes,), (voters,) = validation_y.class_voters(given, weights, class_weight)
-    if len(classes) > _MOST_CLASSES:
+    if len(classes) > _MAX_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} classes, but SVC trains a machine for each pair of them and "
-            f"takes up to {_MOST_CLASSES:,}. Use KNeighborsClassifier, or a regressor for numbers."
+            f"takes up to {_MAX_CLASSES:,}. Use KNeighborsClassifier, or a regressor for numbers."
         )
     labels, weights = voters.labels, np.ones(n_rows) if weights is None else weights
     assert labels is not None

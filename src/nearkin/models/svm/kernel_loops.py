@@ -27,7 +27,7 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Compressed
 
 LANES = 8
-QUERIES_A_TILE = 6
+QUERIES_PER_TILE = 6
 
 IDENTITY, DECAY, POWER, TANH = range(4)
 
@@ -121,10 +121,10 @@ def fill_dense(
     """Fill the part of a block that belongs to the panels from `start` to `stop`."""
     width, stride, last = panels.shape[1], out.shape[1], len(picks) - 1
     # The next panel arrives from memory at an even pace while the tiles work on this one.
-    pace = 1 + (LANES - 1) // (1 + last // QUERIES_A_TILE)
+    pace = 1 + (LANES - 1) // (1 + last // QUERIES_PER_TILE)
     for panel in range(start, stop):
         ahead = (panel + 1) * width * LANES
-        for k0 in range(0, len(picks), QUERIES_A_TILE):
+        for k0 in range(0, len(picks), QUERIES_PER_TILE):
             # Written out, because only separate variables stay in registers. A short tile
             # repeats its last query.
             k1, k2, k3 = min(k0 + 1, last), min(k0 + 2, last), min(k0 + 3, last)

@@ -12,7 +12,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.models.svm.kernel_loops import Curve, Terms, fill_dense, padded
 from nearkin.models.svm.kernels import LINEAR, DenseFill, Fill, Kernel
 
-_ROWS_A_PART = 384  # a batch's values with these stay near the CPU until they are summed
+_ROWS_PER_PART = 384  # a batch's values with these stay near the CPU until they are summed
 _QUICK_COLUMN = 1 << 18  # in terms: so short that a return to Python for it would be felt
 
 
@@ -39,7 +39,7 @@ class Expansion:
                 kernel.against(table, members[part]),
                 LINEAR.against(np.ascontiguousarray(weights[:, part]), lines),
             )
-            for part in spans(len(members), _ROWS_A_PART)
+            for part in spans(len(members), _ROWS_PER_PART)
         ]
 
     def __call__(self, queries: Any, picks: Positions) -> Floats:

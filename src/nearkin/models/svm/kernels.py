@@ -27,10 +27,10 @@ FORMULAS: dict[str, tuple[Terms, int]] = {
     "sigmoid": (kernel_loops.ProductTerms(), kernel_loops.TANH),
 }
 
-_TERMS_A_TASK = 1 << 28
-_FEWEST_SHARED_TERMS = 1 << 23  # below this, starting a thread costs more than it saves
-_TERMS_A_CURVE = 24  # a curve takes as long as this many terms, and so does a step on one row
-_TERMS_A_SPARSE_TERM = 4
+_TERMS_PER_TASK = 1 << 28
+_MIN_SHARED_TERMS = 1 << 23  # below this, starting a thread costs more than it saves
+_TERMS_PER_CURVE = 24  # a curve takes as long as this many terms, and so does a step on one row
+_TERMS_PER_SPARSE_TERM = 4
 _DENSE_ENOUGH = 0.2
 
 
@@ -115,19 +115,19 @@ class SparseTable:
 
 @dataclass(frozen=True)
 class Frame:
-    """Brings points into one layout, and moves the origin if there is a `centre`."""
+    """Brings points into one layout, and moves the origin if there is a `center`."""
 
     terms: Terms
     is_sparse: bool
-    centre: Any  # a dense vector, a sparse row, or None
+    center: Any  # a dense vector, a sparse row, or None
 
     def __call__(self, points: Points) -> Floats | SparseTable:
         if not self.is_sparse:
-            table = dense(points) if self.centre is None else dense(points) - self.centre
+            table = dense(points) if self.center is None else dense(points) - self.center
             return read_only(np.ascontiguousarray(table))
         rows = SparseRows.of(points)
-        if self.centre is not None:
-            rows = SparseRows.of(rows.matrix - self.centre[np.zeros(len(rows), int)])
+        if self.center is not None:
+            rows = SparseRows.of(rows.matrix - self.center[np.zeros(len(rows), int)])
         totals = np.zeros(len(rows))
         if not isinstance(self.terms, kernel_loops.ProductTerms):
             power = 2 if isinstance(self.terms, kernel_loops.SquaredGapTerms) else 1
@@ -143,7 +143,7 @@ class DenseFill:
 
     @property
     def work_a_query(self) -> int:
-        return len(self.panels) * LANES * (self.panels.shape[1] + _TERMS_A_CURVE)
+        return len(self.panels) * LANES * (self.panels.shape[1] + _TERMS_PER_CURVE)
 
     def __call__(
         self, queries: Floats, picks: Positions, out: Floats, slots: Positions, threads: int
@@ -153,10 +153,10 @@ class DenseFill:
             kernel_loops.fill_dense(*ours, queries, picks, out, slots)
 
         work, count = self.work_a_query * len(picks), len(self.panels)
-        if work < _FEWEST_SHARED_TERMS:
+        if work < _MIN_SHARED_TERMS:
             fill_part(slice(0, count))
         else:
-            run(fill_part, spans(count, count * _TERMS_A_TASK // work, threads), threads)
+            run(fill_part, spans(count, count * _TERMS_PER_TASK // work, threads), threads)
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class Formula(Kernel):
         is_linear = self.curve.shape == kernel_loops.IDENTITY
         if isinstance(rows, SparseRows) and rows.size < _DENSE_ENOUGH * len(rows) * rows.shape[1]:
             can_move = is_linear or self.curve.shape == kernel_loops.DECAY
-            return Frame(self.terms, True, _sparse_centre(rows) if can_move else None)
+            return Frame(self.terms, True, _sparse_center(rows) if can_move else None)
         return Frame(self.terms, False, dense(rows).mean(axis=0) if is_linear else None)
 
     def against(self, table: Floats | SparseTable, members: Positions) -> Fill:
@@ -187,7 +187,7 @@ class Formula(Kernel):
         totals = np.zeros(padded(len(members)))
         totals[: len(members)] = table.totals[members]
         ours = self.terms, self.curve, Compressed.of(narrow.tocsc()), used.astype(np.int64), totals
-        most_work = _TERMS_A_SPARSE_TERM * matrix.nnz + _TERMS_A_CURVE * len(members)
+        most_work = _TERMS_PER_SPARSE_TERM * matrix.nnz + _TERMS_PER_CURVE * len(members)
 
         def fill(
             queries: SparseTable, picks: Positions, out: Floats, slots: Positions, threads: int
@@ -196,8 +196,8 @@ class Formula(Kernel):
                 theirs = queries.compressed, queries.totals, picks[part]
                 kernel_loops.fill_sparse(*ours, *theirs, out, slots[part])
 
-            threads = threads if most_work * len(picks) >= _FEWEST_SHARED_TERMS else 1
-            run(fill_part, spans(len(picks), _TERMS_A_TASK // most_work, threads), threads)
+            threads = threads if most_work * len(picks) >= _MIN_SHARED_TERMS else 1
+            run(fill_part, spans(len(picks), _TERMS_PER_TASK // most_work, threads), threads)
 
         return fill
 
@@ -214,11 +214,11 @@ class Formula(Kernel):
 
     def cost(self, table: Floats | SparseTable) -> float:
         if isinstance(table, SparseTable):
-            return 1 + _TERMS_A_SPARSE_TERM * table.rows.size / len(table.rows) / _TERMS_A_CURVE
-        return 1 + table.shape[1] / _TERMS_A_CURVE
+            return 1 + _TERMS_PER_SPARSE_TERM * table.rows.size / len(table.rows) / _TERMS_PER_CURVE
+        return 1 + table.shape[1] / _TERMS_PER_CURVE
 
 
-def _sparse_centre(rows: SparseRows) -> Any:
+def _sparse_center(rows: SparseRows) -> Any:
     """The means of the columns that most rows store: only those can be far from the origin."""
     used, places, counts = np.unique(rows.matrix.indices, return_inverse=True, return_counts=True)
     is_full = 2 * counts > len(rows)

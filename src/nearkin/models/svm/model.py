@@ -19,12 +19,12 @@ from nearkin._exceptions import RowError
 from nearkin._jit.threads import run, spans
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, SparseRows, dense
-from nearkin.models.svm.kernel_loops import QUERIES_A_TILE
+from nearkin.models.svm.kernel_loops import QUERIES_PER_TILE
 from nearkin.models.svm.kernel_matrix import Expansion, batch_length, block
 from nearkin.models.svm.kernels import LINEAR, Frame, Kernel, SparseTable, is_linear
 
-_DUELS_A_BATCH = 1 << 20
-_FEWEST_SHARED_VALUES = 1 << 17
+_DUELS_PER_BATCH = 1 << 20
+_MIN_SHARED_VALUES = 1 << 17
 
 
 def class_pairs(n_classes: int) -> tuple[Positions, Positions]:
@@ -54,9 +54,9 @@ def linear_weights(vectors: Points, counts: Positions, coefficients: Floats) -> 
 def shift_of(weights: Points, frame: Any) -> Floats:
     """How much higher each pair's linear function is at the frame's centre than at 0."""
     assert isinstance(frame, Frame)
-    if frame.centre is None:
+    if frame.center is None:
         return np.zeros(len(weights))
-    shifts = (weights.matrix if isinstance(weights, SparseRows) else weights) @ frame.centre.T
+    shifts = (weights.matrix if isinstance(weights, SparseRows) else weights) @ frame.center.T
     return np.ravel(shifts.toarray() if sparse.issparse(shifts) else shifts)
 
 
@@ -86,8 +86,8 @@ class Machine:
         """`finish` of the decision values (queries, pairs), a bounded batch at a time."""
         sum_up = self._sum_up
         longest = batch_length(queries.size / len(queries))
-        longest = min(longest, 1 + _DUELS_A_BATCH // len(self.counts) ** 2)
-        is_large = len(queries) * len(self.support) >= _FEWEST_SHARED_VALUES
+        longest = min(longest, 1 + _DUELS_PER_BATCH // len(self.counts) ** 2)
+        is_large = len(queries) * len(self.support) >= _MIN_SHARED_VALUES
         threads = threads if is_large and self.kernel.is_thread_safe else 1
 
         def answer_batch(batch: slice) -> Array:
@@ -99,7 +99,7 @@ class Machine:
                 raise RowError(complaint, f"row {row} of the queries", row)
             return finish(values)
 
-        batches = spans(len(queries), longest, threads, min(longest, QUERIES_A_TILE))
+        batches = spans(len(queries), longest, threads, min(longest, QUERIES_PER_TILE))
         return np.concatenate(run(answer_batch, batches, threads))
 
     def votes(self, values: Floats) -> Array:

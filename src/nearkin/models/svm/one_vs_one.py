@@ -14,7 +14,7 @@ from nearkin.models.svm.kernel_loops import padded
 from nearkin.models.svm.kernel_matrix import KernelMatrix
 from nearkin.models.svm.kernels import Kernel, Precomputed, is_linear
 from nearkin.models.svm.model import Machine, class_pairs, linear_weights, shift_of
-from nearkin.models.svm.solver import FEWEST_SLOTS, OVERFLOW, Settings, Solution, solve
+from nearkin.models.svm.solver import MIN_SLOTS, OVERFLOW, Settings, Solution, solve
 
 
 class Trained(NamedTuple):
@@ -76,7 +76,7 @@ class Trainer:
     def _rooms(self, count: int, most_rows: int) -> SimpleQueue[Floats]:
         """A share of the cache for each thread. Reusing it saves mapping fresh memory."""
         length = padded(most_rows)
-        slots = int(np.clip(self.cache_bytes / (8 * count * length), FEWEST_SLOTS, most_rows))
+        slots = int(np.clip(self.cache_bytes / (8 * count * length), MIN_SLOTS, most_rows))
         rooms: SimpleQueue[Floats] = SimpleQueue()
         for _ in range(count):
             rooms.put(aligned_zeros((slots * length,), np.float64))

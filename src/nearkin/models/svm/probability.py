@@ -10,7 +10,7 @@ from nearkin.models.svm.one_vs_one import Trainer
 from nearkin.models.svm.solver import Settings
 
 _FOLDS = 5
-_VALUES_A_COPY = 1 << 23
+_VALUES_PER_COPY = 1 << 23
 
 
 def calibrate(
@@ -27,7 +27,7 @@ def calibrate(
     settings = settings._replace(patience=settings.patience / _FOLDS)
 
     def score(judge: Machine, positions: Array) -> None:
-        for part in spans(len(positions), _VALUES_A_COPY * len(rows) // max(1, rows.size)):
+        for part in spans(len(positions), _VALUES_PER_COPY * len(rows) // max(1, rows.size)):
             batch = positions[part]
             margins[batch] = judge.answer(rows[batch], judge.margins, trainer.threads)
 

@@ -24,7 +24,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.models.svm.kernel_loops import LANES, zero_lanes
 from nearkin.models.svm.kernel_matrix import ColumnSource, fill_at_once
 
-_LEAST_CURVATURE = 1e-12  # stands in for that of equal rows, or of a kernel that is not definite
+_MIN_CURVATURE = 1e-12  # stands in for that of equal rows, or of a kernel that is not definite
 
 
 class DualState(NamedTuple):
@@ -106,7 +106,7 @@ def take_steps(
         cache.was_used[rising_slot] = cache.was_used[falling_slot] = True
 
         curvature = diagonal[rising] + diagonal[falling] - 2 * cache.columns[rising_slot, falling]
-        size = (highest - residuals[falling]) / max(curvature, _LEAST_CURVATURE)
+        size = (highest - residuals[falling]) / max(curvature, _MIN_CURVATURE)
         headroom = upper[rising] - coefficients[rising]
         legroom = coefficients[falling] - lower[falling]
         size = min(size, headroom, legroom)
@@ -163,7 +163,7 @@ def _best_partner(state: DualState, columns: Floats, slot: int, rising: int) -> 
         can_fall = load(state.residuals, at, LANES) + load(state.fall_bars, at, LANES)
         slopes = max(highest - can_fall, 0.0)
         shared = load(columns, slot * count + at, LANES)
-        curvatures = max(own + load(state.diagonal, at, LANES) - 2.0 * shared, _LEAST_CURVATURE)
+        curvatures = max(own + load(state.diagonal, at, LANES) - 2.0 * shared, _MIN_CURVATURE)
         if _lanes_above(slopes * slopes, best * curvatures):
             position, best = _largest(slopes * slopes / curvatures)
             falling = at + position

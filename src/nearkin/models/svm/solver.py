@@ -18,23 +18,23 @@ from nearkin._jit.compile import aligned_zeros
 from nearkin._jit.threads import checkpoint
 from nearkin._typing import Array, Floats
 from nearkin.models.svm.interior_point import solve_interior
-from nearkin.models.svm.kernel_loops import QUERIES_A_TILE, padded
+from nearkin.models.svm.kernel_loops import QUERIES_PER_TILE, padded
 from nearkin.models.svm.kernel_matrix import KernelMatrix
 from nearkin.models.svm.smo import ColumnCache, DualState, start_state, take_steps
 
-FEWEST_SLOTS = 2
+MIN_SLOTS = 2
 OVERFLOW = (
     "The kernel's values, or their sums, are too large for float64. Scale the columns, as with "
     "TableEncoder or StandardScaler, or lower C, gamma or degree."
 )
 
-_STEPS_A_ROUND = 1000
-_WORK_A_ROUND = 1 << 27  # in rows visited: a fraction of a second, so that Ctrl-C is seen
-_WORK_A_STEP = 64  # beyond its rows
-_STEPS_A_ROW = 200  # sound problems take from one to some tens
-_STEPS_AN_UNSCALED_ROW = 20
+_STEPS_PER_ROUND = 1000
+_WORK_PER_ROUND = 1 << 27  # in rows visited: a fraction of a second, so that Ctrl-C is seen
+_WORK_PER_STEP = 64  # beyond its rows
+_STEPS_PER_ROW = 200  # sound problems take from one to some tens
+_STEPS_PER_UNSCALED_ROW = 20
 _UNSCALED = 1e5  # in C times a row's kernel value with itself, with which the steps needed grow
-_MOST_WANTED = 2 * QUERIES_A_TILE
+_MAX_WANTED = 2 * QUERIES_PER_TILE
 _DEAR_COLUMN = 16  # from this cost on, a larger block saves more than its wrong guesses waste
 _MAX_INTERIOR_ROWS = 2000  # it holds three whole matrices
 _INTERIOR_OVERHEAD = 2e6  # in rows visited; its factors cost about the cube of the rows more
@@ -63,11 +63,11 @@ def solve(
     lower, upper = np.minimum(signs * bounds, 0), np.maximum(signs * bounds, 0)
     state = _new_state(np.zeros(len(signs)), signs, lower, upper, matrix.diagonal)
     is_unscaled = float(bounds.max()) * float(matrix.diagonal.mean()) > _UNSCALED
-    steps_a_row = _STEPS_AN_UNSCALED_ROW if is_unscaled else _STEPS_A_ROW
+    steps_a_row = _STEPS_PER_UNSCALED_ROW if is_unscaled else _STEPS_PER_ROW
     solver = _Solver(settings, room, steps_a_row * len(signs))
     if len(signs) <= _MAX_INTERIOR_ROWS:
         solver.pause_at = len(signs) ** 3 + _INTERIOR_OVERHEAD
-    highest, lowest = solver.optimise(matrix, state, settings.tolerance)
+    highest, lowest = solver.optimize(matrix, state, settings.tolerance)
     if highest - lowest >= settings.tolerance and solver.has_spent(solver.pause_at):
         solver.pause_at, kernel = np.inf, matrix.whole()
         if optimum := solve_interior(kernel, signs, bounds):
@@ -75,7 +75,7 @@ def solve(
             state = _new_state(optimum.coefficients, residuals, lower, upper, matrix.diagonal)
             if not optimum.is_precise:  # rounding is in the way, which more steps cannot help
                 solver.settings = settings._replace(patience=2 * solver.work)
-        highest, lowest = solver.optimise(matrix, state, settings.tolerance)
+        highest, lowest = solver.optimize(matrix, state, settings.tolerance)
     is_free = _are_free(state)
     intercept = state.residuals[is_free].mean() if is_free.any() else (highest + lowest) / 2
     has_converged = highest - lowest < settings.tolerance
@@ -95,7 +95,7 @@ class _Solver:
         """Whether the steps have cost more than this, and more than a sound problem takes."""
         return self.work > work and self.steps > self.ample_steps
 
-    def optimise(
+    def optimize(
         self, matrix: KernelMatrix, state: DualState, tolerance: float
     ) -> tuple[float, float]:
         """Improve `state` in place, and return the extreme residuals."""
@@ -119,14 +119,14 @@ class _Solver:
             return 0
         if self.settings.max_steps is not None:
             return self.settings.max_steps - self.steps
-        return 0 if self.has_spent(self.settings.patience) else _STEPS_A_ROUND
+        return 0 if self.has_spent(self.settings.patience) else _STEPS_PER_ROUND
 
     def _run_round(
         self, matrix: KernelMatrix, state: DualState, cache: ColumnCache, tolerance: float
     ) -> tuple[float, float]:
         count = len(matrix.members)
-        left = min(self._steps_left(), _STEPS_A_ROUND, 1 + _WORK_A_ROUND // count)
-        batch = _MOST_WANTED if matrix.cost > _DEAR_COLUMN else QUERIES_A_TILE
+        left = min(self._steps_left(), _STEPS_PER_ROUND, 1 + _WORK_PER_ROUND // count)
+        batch = _MAX_WANTED if matrix.cost > _DEAR_COLUMN else QUERIES_PER_TILE
         source, batch = matrix.source, min(batch, len(cache.owners) // 2)
         while True:
             checkpoint()
@@ -135,7 +135,7 @@ class _Solver:
             )
             left -= steps
             self.steps += steps
-            self.work += steps * (count + _WORK_A_STEP)
+            self.work += steps * (count + _WORK_PER_STEP)
             if not wanted:
                 break
             matrix.fill_columns(cache.wanted[:wanted], cache.columns, cache.wanted_slots[:wanted])
@@ -148,7 +148,7 @@ class _Solver:
     ) -> None:
         active, resting = np.flatnonzero(is_active), np.flatnonzero(~is_active)
         smaller = _new_state(*(array[active] for array in state[:5]))
-        self.optimise(matrix.among(active), smaller, tolerance)
+        self.optimize(matrix.among(active), smaller, tolerance)
         before = state.coefficients.copy()
         for whole, part in zip(state, smaller, strict=True):
             whole[active] = part[: len(active)]
@@ -174,9 +174,9 @@ def _new_cache(room: Floats, count: int) -> ColumnCache:
         owners=np.full(slots, -1),
         was_used=np.zeros(slots, bool),
         hand=np.zeros(1, np.int64),
-        wanted=np.empty(_MOST_WANTED, np.int64),
-        wanted_slots=np.empty(_MOST_WANTED, np.int64),
-        urgencies=np.empty(_MOST_WANTED),
+        wanted=np.empty(_MAX_WANTED, np.int64),
+        wanted_slots=np.empty(_MAX_WANTED, np.int64),
+        urgencies=np.empty(_MAX_WANTED),
     )
 
 

@@ -13,9 +13,9 @@ from nearkin.metrics.points import Points, dense
 from nearkin.search.collector import Collector, radius_collector
 
 TIE_TOLERANCE = 1e-12  # relative: distances or votes this close count as equal
-PAIRS_A_TILE = 1 << 16
-_VALUES_A_TILE = 1 << 23  # pairs x columns: a fraction of a second for the slowest distances
-_QUERY_VALUES_A_TASK = 1 << 20
+PAIRS_PER_TILE = 1 << 16
+_VALUES_PER_TILE = 1 << 23  # pairs x columns: a fraction of a second for the slowest distances
+_QUERY_VALUES_PER_TASK = 1 << 20
 
 
 class Index(ABC):
@@ -41,7 +41,7 @@ class Index(ABC):
 
     def task_length(self, queries: Points) -> int:
         """How many of these queries one task should take at most."""
-        return min(self.queries_a_task, _QUERY_VALUES_A_TASK // self.shape[1])
+        return min(self.queries_a_task, _QUERY_VALUES_PER_TASK // self.shape[1])
 
     @abstractmethod
     def collect(self, queries: Any, found: Collector) -> int:
@@ -61,7 +61,7 @@ class Index(ABC):
 
     def row_blocks(self, n_queries: int) -> list[slice]:
         """Blocks of rows whose distances to the queries stay in cache and are soon computed."""
-        pairs = min(PAIRS_A_TILE, _VALUES_A_TILE // self.shape[1])
+        pairs = min(PAIRS_PER_TILE, _VALUES_PER_TILE // self.shape[1])
         return spans(self.shape[0], min(pairs // n_queries, pairs // 8), multiple=16)
 
     def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
@@ -75,7 +75,7 @@ class WalkedIndex(Index):
     """An index that meets the rows in an order of its own, and so fills whole lines at once."""
 
     def tiles(self, queries: Points) -> list[tuple[slice, slice]]:
-        longest = min(self.task_length(queries), 4 * PAIRS_A_TILE // self.shape[0])
+        longest = min(self.task_length(queries), 4 * PAIRS_PER_TILE // self.shape[0])
         return [(batch, slice(0, self.shape[0])) for batch in spans(len(queries), longest)]
 
     def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:

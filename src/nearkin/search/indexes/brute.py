@@ -12,10 +12,10 @@ from nearkin.metrics import Metric
 from nearkin.metrics.callable import PythonFunction
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.search.collector import Collector, offer_tile
-from nearkin.search.indexes.base import PAIRS_A_TILE, Index
+from nearkin.search.indexes.base import PAIRS_PER_TILE, Index
 from nearkin.search.mapped import Rows, unwritable
 
-_VALUES_A_BLOCK = 1 << 20
+_VALUES_PER_BLOCK = 1 << 20
 
 
 class _Tiled(Index):
@@ -32,8 +32,8 @@ class _Tiled(Index):
 class Brute(_Tiled):
     def __init__(self, rows: Rows, metric: Metric, threads: int = 1) -> None:
         self.shape, self._metric = rows.shape, metric
-        self.queries_a_task = max(128, PAIRS_A_TILE // len(rows))
-        first, blocks = rows[:1], spans(len(rows), _VALUES_A_BLOCK // rows.shape[1])
+        self.queries_a_task = max(128, PAIRS_PER_TILE // len(rows))
+        first, blocks = rows[:1], spans(len(rows), _VALUES_PER_BLOCK // rows.shape[1])
         if metric.pack(first) is not first:
             rows = np.concatenate(run(lambda block: metric.pack(rows[block]), blocks, threads))
         self._packed = unwritable(rows)
@@ -43,7 +43,7 @@ class Brute(_Tiled):
 
     def row_blocks(self, n_queries: int) -> list[slice]:
         if self._packed.shape[1] < self.shape[1]:  # packed rows are small, and soon measured
-            return spans(self.shape[0], 2 * PAIRS_A_TILE // max(8, n_queries), multiple=16)
+            return spans(self.shape[0], 2 * PAIRS_PER_TILE // max(8, n_queries), multiple=16)
         return super().row_blocks(n_queries)
 
     def fill(self, metric: Metric, queries: Floats, block: slice) -> Floats:
@@ -57,10 +57,10 @@ class SparseBrute(_Tiled):
 
     def __init__(self, rows: SparseRows, metric: Metric) -> None:
         self.shape, self._rows, self._metric = rows.shape, rows, metric
-        side = _VALUES_A_BLOCK // rows.shape[1]
+        side = _VALUES_PER_BLOCK // rows.shape[1]
         if metric.on_columns(np.arange(1)) is not None:
             # The columns in use, and with them the cost of a pair, grow with the tile's side.
-            side = max(side, math.isqrt(_VALUES_A_BLOCK * len(rows) // (4 * max(1, rows.size))))
+            side = max(side, math.isqrt(_VALUES_PER_BLOCK * len(rows) // (4 * max(1, rows.size))))
         self.queries_a_task = min(max(1, side), 256)
 
     def take(self, positions: slice | Positions) -> SparseRows:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from nearkin.search.searcher import Searcher
 
 _NODES_BETWEEN_CHECKPOINTS = 1 << 19
-_MOST_TIED_EDGES, _MOST_TIED_EDGES_A_NODE = 10_000_000, 100  # the larger limit holds
+_MAX_TIED_EDGES, _MAX_TIED_EDGES_PER_NODE = 10_000_000, 100  # the larger limit holds
 
 
 class _Graph(NamedTuple):
@@ -134,7 +134,7 @@ def _edges(searcher: "Searcher", nodes: Points, k: int, threads: int) -> Compres
         return Compressed.of(sparse.csr_array((count, count)))
     lengths, ends, ties = _nearest_and_ties(searcher, nodes, k, np.arange(count), threads)
     links = [(np.repeat(np.arange(count), k), ends.ravel(), lengths.ravel())]
-    room = most = max(_MOST_TIED_EDGES, _MOST_TIED_EDGES_A_NODE * count)
+    room = most = max(_MAX_TIED_EDGES, _MAX_TIED_EDGES_PER_NODE * count)
     for batch, tied in ties:
         if (room := room - len(tied.rows)) < 0:
             raise ValueError(

@@ -17,7 +17,7 @@ from nearkin._typing import Array, Floats, Positions
 
 LEAF_ROWS = 32
 DEEPEST = 32  # enough for 2 ** 31 rows
-_LEAVES_A_TASK = 1024
+_LEAVES_PER_TASK = 1024
 _SPREAD_SAMPLE = 32
 
 SPLIT = np.dtype([("column", np.int64), ("left_max", np.float64), ("right_min", np.float64)])
@@ -42,7 +42,7 @@ def build_tree(rows: Array, threads: int, leaf_rows: int = LEAF_ROWS) -> Tree:
     def grow(node: tuple[int, int]) -> list[tuple[int, int]]:
         """Finish a small node; only split a large one, so that its halves become tasks."""
         first, stop = node
-        is_small = stop - first <= _LEAVES_A_TASK
+        is_small = stop - first <= _LEAVES_PER_TASK
         _grow(rows, tree, keys, first, stop, is_small, np.empty((DEEPEST, 2), np.int64))
         return [] if is_small else [(first, (first + stop) // 2), ((first + stop) // 2, stop)]
 

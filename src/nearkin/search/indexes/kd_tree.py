@@ -34,7 +34,7 @@ from nearkin.search.indexes.base import Index
 from nearkin.search.indexes.kd_build import DEEPEST, LEAF_ROWS, Tree, build_tree, order_by_home
 
 _VALUES_BETWEEN_CHECKPOINTS = 1 << 24
-_FEWEST_QUERIES_TO_SORT = 1024
+_MIN_QUERIES_TO_SORT = 1024
 
 # A far child that waits: its leaves, its lower bound, and the one term in which it differs from
 # its parent. `depth` is the line of `terms` that holds its parent's.
@@ -65,7 +65,7 @@ class KdTree(Index):
 
     def query_order(self, queries: Points, threads: int) -> Positions | None:
         """By home leaf: queries that follow each other then find their leaves in cache."""
-        if len(queries) < _FEWEST_QUERIES_TO_SORT or isinstance(queries, SparseRows):
+        if len(queries) < _MIN_QUERIES_TO_SORT or isinstance(queries, SparseRows):
             return None
         return order_by_home(self._tree.splits, queries, threads)
 

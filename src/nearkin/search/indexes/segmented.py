@@ -17,7 +17,7 @@ from nearkin.search.indexes.base import Index
 from nearkin.search.ragged import offsets_of
 
 SHRINKING = 4
-_FEWEST_ROWS_KEPT_APART = 256
+_MIN_ROWS_KEPT_APART = 256
 
 
 class Layer(NamedTuple):
@@ -40,7 +40,7 @@ class Layers(Index):
         layers, parts = list(self.layers), [rows]
         while len(layers) > 1:
             top = layers[-1].rows
-            if top.shape[0] >= max(SHRINKING * sum(map(len, parts)), _FEWEST_ROWS_KEPT_APART):
+            if top.shape[0] >= max(SHRINKING * sum(map(len, parts)), _MIN_ROWS_KEPT_APART):
                 break
             parts.insert(0, layers.pop().rows.take(slice(None)))
         return Layers([*layers, build(stacked(parts))])

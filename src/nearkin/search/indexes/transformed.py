@@ -38,13 +38,13 @@ from nearkin.search.collector import Collector, nearest_collector, offer_pairs, 
 from nearkin.search.indexes.base import Index
 from nearkin.search.mapped import Fetched, Rows, is_on_disk, unwritable
 from nearkin.search.radius import hits_within
-from nearkin.search.sampling import centre_and_unit, sample_of
+from nearkin.search.sampling import center_and_unit, sample_of
 
 _SPARE_PLACES = 2
 _WIDEST_IN_FLOAT64 = 12
-_LARGEST_COORDINATE = 1e30  # clipping brings no two points farther apart
+_MAX_COORDINATE = 1e30  # clipping brings no two points farther apart
 _VALUES_IN_CACHE = 1 << 16
-_MOST_VALUES_TO_ORDER = 1 << 24
+_MAX_VALUES_TO_ORDER = 1 << 24
 _ROUNDING = 1e-15
 
 
@@ -62,7 +62,7 @@ class Charted(Index):
         sample = sample_of(rows)
         self._origin = np.median(sample, axis=0)
         sample = self._chart(sample)[0]
-        self._centre, self._unit = centre_and_unit(sample)
+        self._center, self._unit = center_and_unit(sample)
 
         width = sample.shape[1]
         self._dtype = np.float64 if width <= _WIDEST_IN_FLOAT64 else np.float32
@@ -90,7 +90,7 @@ class Charted(Index):
         return self._rows[positions]
 
     def query_order(self, queries: Points, threads: int) -> Positions | None:
-        most = _MOST_VALUES_TO_ORDER // len(self._centre)
+        most = _MAX_VALUES_TO_ORDER // len(self._center)
         if not self._inner.likes_order or not 1024 <= len(queries) <= most:
             return None
         coordinates = self._room(queries)
@@ -99,7 +99,7 @@ class Charted(Index):
         return self._inner.query_order(coordinates, threads)
 
     def collect(self, queries: Floats, found: Collector) -> int:
-        placed = self._place(queries, np.empty((len(queries), len(self._centre))))
+        placed = self._place(queries, np.empty((len(queries), len(self._center))))
         coordinates, doubtful = read_only(placed.coordinates), np.arange(len(queries))
         places = min(found.k + _SPARE_PLACES, self.shape[0]) if found.k else 0
         measured, offered = 0, np.empty(0, np.int64)
@@ -135,7 +135,7 @@ class Charted(Index):
             return (exact + self._diagonal * (placed.errors + row_errors)) * ROUNDING_MARGIN
 
     def _room(self, points: Points) -> Array:
-        return np.empty((len(points), len(self._centre)), self._dtype)
+        return np.empty((len(points), len(self._center)), self._dtype)
 
     def _coordinates_of(self, positions: slice | Positions) -> Array:
         points = self._rows[positions]
@@ -151,24 +151,24 @@ class Charted(Index):
     def _place(self, points: Array, out: Array) -> _Placed:
         coordinates, errors = self._chart(points)
         sizes = np.empty(len(points))
-        _centre_and_scale(coordinates, self._centre, 1 / self._unit, out, sizes)
+        _center_and_scale(coordinates, self._center, 1 / self._unit, out, sizes)
         with np.errstate(over="ignore"):
-            common = _ROUNDING * np.abs(self._centre).max() + UNDERFLOW_MARGIN
+            common = _ROUNDING * np.abs(self._center).max() + UNDERFLOW_MARGIN
             errors = (errors + common) / self._unit
             errors = errors + (sizes + 1e-20) * (float(np.finfo(out.dtype).eps) + 2 * _ROUNDING)
         return _Placed(out, sizes, errors)
 
 
 @kernel
-def _centre_and_scale(
-    points: Floats, centre: Floats, inverse_unit: float, out: Array, sizes: Floats
+def _center_and_scale(
+    points: Floats, center: Floats, inverse_unit: float, out: Array, sizes: Floats
 ) -> None:
-    width = len(centre)
+    width = len(center)
     for point in range(len(points)):
         values, placed = points[point], out[point]
         for column in range(width):
-            value = (values[column] - centre[column]) * inverse_unit
-            placed[column] = min(max(value, -_LARGEST_COORDINATE), _LARGEST_COORDINATE)
+            value = (values[column] - center[column]) * inverse_unit
+            placed[column] = min(max(value, -_MAX_COORDINATE), _MAX_COORDINATE)
         lanes, size = zeros(np.float64, 8), 0.0
         for column in range(0, width - 7, 8):
             lanes = max(lanes, abs(zeros(np.float64, 8) + load(placed, column, 8)))

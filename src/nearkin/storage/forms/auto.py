@@ -192,7 +192,7 @@ def _store_regressor(model: AutoRegressor) -> State:
         "scale": {
             "shape": {shape: name for name, shape in SCALES.items()}[scale.shape],
             "unit": scale.unit,
-            "center": scale.centre,
+            "center": scale.center,
             "spread": scale.spread,
             "smears": scale.smears,
             "is_signed": scale.is_signed,

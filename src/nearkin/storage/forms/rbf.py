@@ -17,7 +17,7 @@ from nearkin.models.common.validation_y import check_sample_weight
 from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.classifier import RBFNetworkClassifier
 from nearkin.models.rbf.kernels import KERNELS
-from nearkin.models.rbf.network import Centres, Network, Trend
+from nearkin.models.rbf.network import Centers, Network, Trend
 from nearkin.models.rbf.probabilities import Link
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.rbf.training import Fit
@@ -28,7 +28,7 @@ from nearkin.storage.forms.targets import restore_coded_labels, restore_sample_w
 
 def _store(model: Any) -> State:
     fit = model._fit
-    network, positions = fit.network, fit.network.centres.positions
+    network, positions = fit.network, fit.network.centers.positions
     stored.require_same_distance(model)
     stored.require_unchanged("kernel", model.kernel == network.kernel.name)
     return {
@@ -38,7 +38,7 @@ def _store(model: Any) -> State:
         "sample_weight": model._sample_weight,
         **({"skips_weight_zero": True} if model._skips_weight_zero else {}),
         "centers": (
-            stored.store_points(network.centres.points)
+            stored.store_points(network.centers.points)
             if positions is None
             else {"positions": positions}
         ),
@@ -70,10 +70,10 @@ def _restore_fit(
 ) -> Fit:
     # In a file of 0.1.0, the distance learned from the rows of weight 0 too.
     model._fit_metric(rows, weights if state.get("skips_weight_zero", bool | None) else None)
-    centres, outputs = _restore_centres(model, state.part("centers"), rows), targets.shape[1]
+    centers, outputs = _restore_centers(model, state.part("centers"), rows), targets.shape[1]
     widths = state.get("width", float | np.ndarray)
     if isinstance(widths, np.ndarray):
-        widths = _floats(state, "width", len(centres))
+        widths = _floats(state, "width", len(centers))
     alpha = state.get("alpha", float)
     require(np.all((widths > 0) & (widths < np.inf)), "a width is not positive")
     require(0 <= alpha < np.inf, "alpha is negative or not finite")
@@ -85,30 +85,30 @@ def _restore_fit(
     terms = 1 if trend.directions is None else 1 + len(trend.directions)
     sample, units = model._sample(rows, targets, weights, trend)
     network = Network(
-        centres,
+        centers,
         sample.kernel,
         widths,
         trend,
-        _floats(state, "weights", outputs, len(centres)),
+        _floats(state, "weights", outputs, len(centers)),
         _floats(part, "weights", outputs, terms),
     )
     left_out = None
     if state.has("left_out"):
-        require(centres.positions is not None, "the centres are not the rows")
+        require(centers.positions is not None, "the centres are not the rows")
         left_out = _floats(state, "left_out", len(sample), outputs)
     return Fit(network, alpha, sample, units, left_out)
 
 
-def _restore_centres(model: RBFNetwork, state: Fields, rows: Points) -> Centres:
+def _restore_centers(model: RBFNetwork, state: Fields, rows: Points) -> Centers:
     metric = model._metric
     if state.has("positions") or metric.takes is Input.DISTANCES:
         positions = state.array("positions", "i", None).astype(np.int64)
         require(positions.min() >= 0 and positions.max() < len(rows), "a centre is no row")
-        return Centres.at(rows, positions, metric)
+        return Centers.at(rows, positions, metric)
     points = stored.restore_points(state)
     require(points.shape[1] == rows.shape[1], "the centres and the rows differ in their columns")
     points = points if isinstance(points, np.ndarray) else SparseRows.of(points)
-    return Centres(model._checked(points, "centers", metric), metric)
+    return Centers(model._checked(points, "centers", metric), metric)
 
 
 def _floats(state: Fields, name: str, *shape: int | None) -> Floats:

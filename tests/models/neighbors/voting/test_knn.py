@@ -198,7 +198,7 @@ def test_all_rows_vote_alike_in_tiles_of_any_size(kind, weights, monkeypatch):
     for asked in (queries, None):
         whole = answers(asked, algorithm="brute", n_jobs=1)
         with monkeypatch.context() as small:
-            small.setattr("nearkin.search.indexes.base.PAIRS_A_TILE", 128)
+            small.setattr("nearkin.search.indexes.base.PAIRS_PER_TILE", 128)
             small.setattr(neighborhoods, "BATCH_SIZE", 22)
             small.setattr(neighborhoods, "PIECE_SIZE", 20)
             tiled = answers(asked, algorithm="kd_tree", n_jobs=3)

@@ -29,7 +29,7 @@ def read_workbook(path: Path, wanted: str | None, source: str) -> tuple[pl.DataF
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"
         file.seek(0)
-        limits.check_bytes(path.stat().st_size, source, limits.MOST_WORKBOOK_BYTES)
+        limits.check_bytes(path.stat().st_size, source, limits.MAX_WORKBOOK_BYTES)
         if is_zip and _is_xlsx(path, source):
             from nearkin.io.formats.excel.xlsx import open_sheets  # openpyxl is slow to import
         else:
@@ -42,7 +42,7 @@ def read_workbook(path: Path, wanted: str | None, source: str) -> tuple[pl.DataF
 def _is_xlsx(path: Path, source: str) -> bool:
     with explaining_damage(source), zipfile.ZipFile(path) as archive:
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
-    limits.check_bytes(sum(sizes.values()), source, limits.MOST_WORKBOOK_BYTES)
+    limits.check_bytes(sum(sizes.values()), source, limits.MAX_WORKBOOK_BYTES)
     for part, what in _UNREADABLE.items():
         if part in sizes:
             raise ValueError(f"{source} is {what}.")

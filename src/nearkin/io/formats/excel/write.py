@@ -18,15 +18,15 @@ from nearkin.io.parsing.cells import CONTROLS
 from nearkin.io.raw_table import Table
 
 # Excel's own limits.
-MOST_ROWS = 1_048_576
-_MOST_COLUMNS = 16_384
-_MOST_CHARACTERS = 32_767
+MAX_ROWS = 1_048_576
+_MAX_COLUMNS = 16_384
+_MAX_CHARACTERS = 32_767
 _DIGITS = 15
 _FIRST_YEAR = 1900
 
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # A spreadsheet shows _x0041_ as A, unless the first underscore is itself escaped.
-_STARTS_AN_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
+_ESCAPE_START = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _ADVICE = "Name a .csv or .parquet file."
@@ -56,9 +56,9 @@ class _Sheet:
         self.sheet.close()
 
     def add(self, batch: Table) -> None:
-        if max(self.height, 1) + len(batch.rows) > MOST_ROWS or batch.cells.width > _MOST_COLUMNS:
+        if max(self.height, 1) + len(batch.rows) > MAX_ROWS or batch.cells.width > _MAX_COLUMNS:
             raise ValueError(
-                f"A workbook holds {MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns, and "
+                f"A workbook holds {MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns, and "
                 f"{batch.source} has more. {_ADVICE}"
             )
         if not self.height:
@@ -74,9 +74,9 @@ class _Sheet:
             batch.values(position), batch.column(position), batch.letters(position), strict=True
         )
         for index, (value, text, letter) in enumerate(column):
-            if len(_escaped(text)) > _MOST_CHARACTERS:
+            if len(_escaped(text)) > _MAX_CHARACTERS:
                 raise ValueError(
-                    f"{batch.place(position, index)} has more than the {_MOST_CHARACTERS:,} "
+                    f"{batch.place(position, index)} has more than the {_MAX_CHARACTERS:,} "
                     f"characters that a workbook's cell holds. {_ADVICE}"
                 )
             if letter == typed_cells.PERCENT:
@@ -105,7 +105,7 @@ class _Sheet:
 
 def _escaped(text: str) -> str:
     text = _UNWRITABLE.sub(lambda found: CONTROLS.get(found[0], "\ufffd"), text)
-    return _STARTS_AN_ESCAPE.sub("_x005F_", text)
+    return _ESCAPE_START.sub("_x005F_", text)
 
 
 def _has_a_cell_type(value: Any) -> bool:

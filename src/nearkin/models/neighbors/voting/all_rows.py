@@ -15,7 +15,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting import neighborhoods
 from nearkin.models.neighbors.voting.accumulate import Ballots
-from nearkin.models.neighbors.voting.neighborhoods import Neighbourhoods
+from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import Voters
 from nearkin.models.neighbors.voting.weights import Weighting, place_weights
 from nearkin.search import Searcher
@@ -25,7 +25,7 @@ def summed_ballots(
     searcher: Searcher,
     all_voters: Sequence[Voters],
     values: Points,
-    found: Neighbourhoods,
+    found: Neighborhoods,
     weightings: Sequence[Weighting],
 ) -> list[list[Ballots]]:
     """For each output and weighting, the ballots of all rows, weighted and summed by class."""

@@ -17,7 +17,7 @@ from nearkin.models.explain.types import Account
 from nearkin.models.neighbors.voting import neighborhoods
 from nearkin.models.neighbors.voting import radius as radius_voting
 from nearkin.models.neighbors.voting.accumulate import Ballots
-from nearkin.models.neighbors.voting.neighborhoods import Neighbourhoods
+from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import Voters
 from nearkin.models.neighbors.voting.weights import Weighting, is_kernel, place_weights
 from nearkin.search import TIE_TOLERANCE, Ragged, Searcher
@@ -73,8 +73,8 @@ def say_within(
 
 
 def _single_rows(
-    searcher: Searcher, batches: Iterator[Neighbourhoods]
-) -> Iterator[tuple[Neighbourhoods, Ragged]]:
+    searcher: Searcher, batches: Iterator[Neighborhoods]
+) -> Iterator[tuple[Neighborhoods, Ragged]]:
     """Pieces of each batch, with their lists and tails as one list of rows for each query."""
     copies, group_of = searcher.copies, searcher.group_of
     sizes = None if group_of is None else np.bincount(group_of)
@@ -103,7 +103,7 @@ def _appended(head: Ragged, tail: Ragged) -> Ragged:
     return Ragged(head.offsets + tail.offsets, distances, np.insert(head.rows, before, tail.rows))
 
 
-def _ballots(voters: Voters, found: Neighbourhoods, listed: Ragged) -> Ballots:
+def _ballots(voters: Voters, found: Neighborhoods, listed: Ragged) -> Ballots:
     offsets, distances, rows = listed
     counts, labels = np.ones(len(rows), np.int64), voters.labels_of(rows)
     return voters.weigh_classes(

@@ -20,12 +20,12 @@ from nearkin.models.neighbors.voting.accumulate import (
     tally_means,
 )
 from nearkin.models.neighbors.voting.all_rows import summed_ballots
-from nearkin.models.neighbors.voting.neighborhoods import Neighbourhoods
+from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import Voters
 from nearkin.models.neighbors.voting.weights import Weighting, is_kernel, place_weights
 from nearkin.search import TIE_TOLERANCE, Searcher
 
-_QUERIES_A_TILE = 64  # enough to pay for fetching a block of rows
+_QUERIES_PER_TILE = 64  # enough to pay for fetching a block of rows
 
 _Runs = Iterable[tuple[slice, Floats]]
 
@@ -53,7 +53,7 @@ class Counted(NamedTuple):
     is_silent: Array  # (ks, m): nobody voted
 
 
-_Count = tuple[Neighbourhoods, int, int, Counted]  # with its output and weighting
+_Count = tuple[Neighborhoods, int, int, Counted]  # with its output and weighting
 
 
 def ask(
@@ -87,7 +87,7 @@ def unanswered_warning(first_row: int) -> UnansweredWarning:
     )
 
 
-def pieces_to_count(found: Neighbourhoods, all_voters: Sequence[Voters]) -> list[Neighbourhoods]:
+def pieces_to_count(found: Neighborhoods, all_voters: Sequence[Voters]) -> list[Neighborhoods]:
     """A batch in pieces that threads may count side by side."""
     for voters in all_voters:
         voters.prepare(found)
@@ -108,7 +108,7 @@ def _count_nearest_rows(
     ks, rule = np.array(question.ks, np.int64), Rule(question.share_ties, question.share_ties)
     wants_shares = question.wants_probabilities
 
-    def count(found: Neighbourhoods) -> list[_Count]:
+    def count(found: Neighborhoods) -> list[_Count]:
         counts = []
         for output, voters in enumerate(all_voters):
             ballots, has_vote = voters.ballots(found)
@@ -140,7 +140,7 @@ def _count_all_rows(
     n_jobs: int | None,
 ) -> Iterator[_Count]:
     def count(task: tuple[Positions, Points]) -> list[_Count]:
-        found = Neighbourhoods.unlisted(task[0], leaves_out=queries is None)
+        found = Neighborhoods.unlisted(task[0], leaves_out=queries is None)
         sums = summed_ballots(searcher, all_voters, task[1], found, question.weightings)
         options = question.share_ties, question.wants_probabilities
         return [
@@ -151,7 +151,7 @@ def _count_all_rows(
 
     threads = thread_count(n_jobs) if searcher.metric.is_thread_safe else 1
     size = len(question.weightings) * sum(each.n_classes * each.width for each in all_voters)
-    longest = max(_QUERIES_A_TILE, 4 * neighborhoods.PIECE_SIZE // searcher.n_rows)
+    longest = max(_QUERIES_PER_TILE, 4 * neighborhoods.PIECE_SIZE // searcher.n_rows)
     for positions, values in neighborhoods.query_batches(searcher, queries, size):
         checked = searcher.checked(values)
         is_large = len(positions) * searcher.n_rows > neighborhoods.PIECE_SIZE
@@ -161,7 +161,7 @@ def _count_all_rows(
 
 
 def weigh(
-    weighting: Weighting, found: Neighbourhoods, has_vote: Array, ks: Positions, rule: Rule
+    weighting: Weighting, found: Neighborhoods, has_vote: Array, ks: Positions, rule: Rule
 ) -> _Runs:
     """Runs of `ks`, each with the weights that serve all of it."""
     depends_on_k = callable(weighting) or is_kernel(weighting)
@@ -209,7 +209,7 @@ def _count_classes(
     return Counted(winners, shares if wants_shares else None, winners == NO_WINNER)
 
 
-def answer_from_all_rows(voters: Voters, found: Neighbourhoods, counted: Counted) -> None:
+def answer_from_all_rows(voters: Voters, found: Neighborhoods, counted: Counted) -> None:
     """Give the queries for which nobody voted the weighted average of all training rows."""
     predictions, probabilities, is_silent = counted
     for step, is_silent_now in enumerate(is_silent):

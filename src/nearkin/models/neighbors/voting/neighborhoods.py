@@ -22,7 +22,7 @@ BATCH_SIZE = 1 << 19  # searched in one call
 PIECE_SIZE = 1 << 15  # counted by one thread, within its cache
 
 
-class Neighbourhoods(NamedTuple):
+class Neighborhoods(NamedTuple):
     """The nearest rows of m queries."""
 
     queries: Positions  # (m,): which of the caller's queries these are
@@ -40,7 +40,7 @@ class Neighbourhoods(NamedTuple):
         return cls(queries, np.empty(shape), np.empty(shape, np.int64), leaves_out, tail)
 
     def part(self, chosen: Array | slice, tail: Ragged | None = None) -> "Neighbourhoods":
-        return Neighbourhoods(
+        return Neighborhoods(
             self.queries[chosen], self.distances[chosen], self.rows[chosen], self.leaves_out, tail
         )
 
@@ -66,13 +66,13 @@ def nearest_rows(
     size_per_query: int,
     n_jobs: int | None,
     shared_place: int | None = None,
-) -> Iterator[Neighbourhoods]:
+) -> Iterator[Neighborhoods]:
     """Lists of `places` rows, with tails where the tie at `shared_place` outruns the list."""
     leaves_out = queries is None
     for positions, values in query_batches(searcher, queries, size_per_query):
         skip = positions if leaves_out else None
         distances, rows = searcher.nearest(values, places, skip=skip, n_jobs=n_jobs)
-        found = Neighbourhoods(positions, distances, rows, leaves_out)
+        found = Neighborhoods(positions, distances, rows, leaves_out)
         if shared_place is None or places == searcher.n_rows - leaves_out:
             yield found
         else:
@@ -80,8 +80,8 @@ def nearest_rows(
 
 
 def _with_tails(
-    searcher: Searcher, values: Points, found: Neighbourhoods, shared_place: int, n_jobs: int | None
-) -> Iterator[Neighbourhoods]:
+    searcher: Searcher, values: Points, found: Neighborhoods, shared_place: int, n_jobs: int | None
+) -> Iterator[Neighborhoods]:
     last = found.distances[:, -1]
     # Twice the tolerance, so that rounding cannot hide a tie; the tally draws the exact line.
     may_go_on = last * (1 - 2 * TIE_TOLERANCE) <= found.distances[:, shared_place]
@@ -96,7 +96,7 @@ def _with_tails(
         yield found.part(span, tied.only(tied.distances >= last[span][tied.owners()]))
 
 
-def pieces(found: Neighbourhoods, row_size: int, group_size: int) -> list[Neighbourhoods]:
+def pieces(found: Neighborhoods, row_size: int, group_size: int) -> list[Neighborhoods]:
     """Cut a batch into runs of queries that are counted at one time, given what entries cost."""
     count, places = found.rows.shape
     if found.tail is None:

@@ -1,6 +1,6 @@
 """Answers from all the rows within a radius.
 
-A query's neighbourhood is all *tail* (see `neighbourhoods`): groups of identical rows, which vote
+A query's neighbourhood is all *tail* (see `neighborhoods`): groups of identical rows, which vote
 as blocs. The search hands them over a bounded batch at a time, so a radius that holds every row
 costs time and no memory. Each ballot is multiplied by the weight of its distance, and the tally
 then counts the whole list.
@@ -18,7 +18,7 @@ from nearkin.models.common.window_kernels import KERNELS, kernel_weights
 from nearkin.models.neighbors.voting import neighborhoods
 from nearkin.models.neighbors.voting.accumulate import Ballots
 from nearkin.models.neighbors.voting.knn import Answers, count_whole_lists, pieces_to_count
-from nearkin.models.neighbors.voting.neighborhoods import Neighbourhoods
+from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import Voters
 from nearkin.models.neighbors.voting.weights import Weighting, place_weights
 from nearkin.search import Searcher
@@ -38,7 +38,7 @@ def ask_within(
 ) -> Iterator[tuple[Answers, Array]]:
     """Answers in batches, each with a mask of the queries for which nobody voted."""
 
-    def count(found: Neighbourhoods) -> list[tuple[Answers, Array]]:
+    def count(found: Neighborhoods) -> list[tuple[Answers, Array]]:
         results = []
         for output, voters in enumerate(all_voters):
             ballots = voters.tail_ballots(found)
@@ -58,11 +58,11 @@ def ask_within(
 
 def rows_within(
     searcher: Searcher, queries: Points | None, radius: float, size: int, n_jobs: int | None
-) -> Iterator[Neighbourhoods]:
+) -> Iterator[Neighborhoods]:
     for positions, values in neighborhoods.query_batches(searcher, queries, size):
         for span, groups in searcher.groups_within(values, radius, n_jobs):
             tail = groups.only(groups.distances < np.inf) if radius == np.inf else groups
-            yield Neighbourhoods.unlisted(positions[span], queries is None, tail)
+            yield Neighborhoods.unlisted(positions[span], queries is None, tail)
 
 
 def ballot_weights(weighting: Weighting, ballots: Ballots, radius: float) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.neighbors.voting.accumulate import Ballots
 from nearkin.models.neighbors.voting.grouped import Blocs, Sums, row_blocks
-from nearkin.models.neighbors.voting.neighborhoods import Neighbourhoods
+from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Voters:
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, n_rows=len(rows), group_of=None, **taken)
 
-    def ballots(self, found: Neighbourhoods) -> tuple[Ballots, Array]:
+    def ballots(self, found: Neighborhoods) -> tuple[Ballots, Array]:
         """The ballots of a batch, and which of its listed rows (m, places) have any weight."""
         count, places = found.rows.shape
         rows = found.rows.ravel()
@@ -56,11 +56,11 @@ class Voters:
         listed.counts[is_in_tail] = listed.amounts[is_in_tail] = 0
         return _interleave(listed, self.tail_ballots(found)), has_vote
 
-    def tail_ballots(self, found: Neighbourhoods) -> Ballots:
+    def tail_ballots(self, found: Neighborhoods) -> Ballots:
         """The ballots of a batch's tail alone."""
         return self.weigh_classes(found, self._bloc_ballots(found))
 
-    def class_ballots(self, found: Neighbourhoods, distances: Floats, sums: Floats) -> Ballots:
+    def class_ballots(self, found: Neighborhoods, distances: Floats, sums: Floats) -> Ballots:
         """A ballot for each query and class, from the sums (m, classes, width) of the rows' own."""
         offsets = np.arange(0, distances.size + 1, self.n_classes)
         labels = np.tile(np.arange(self.n_classes, dtype=np.int32), len(sums))
@@ -69,7 +69,7 @@ class Voters:
             found, Ballots(offsets, distances.ravel(), counts, labels, amounts)
         )
 
-    def prepare(self, found: Neighbourhoods) -> None:
+    def prepare(self, found: Neighborhoods) -> None:
         """Form the blocs that a batch needs, before several threads would each do so."""
         if found.tail is not None and self.group_of is not None:
             _ = self._blocs
@@ -103,7 +103,7 @@ class Voters:
             amounts *= self.sample_weight.take(rows)[:, None]
         return amounts
 
-    def weigh_classes(self, found: Neighbourhoods, ballots: Ballots) -> Ballots:
+    def weigh_classes(self, found: Neighborhoods, ballots: Ballots) -> Ballots:
         amounts = ballots.amounts[:, 0]
         if self.class_weight is not None:
             amounts *= self.class_weight[ballots.labels]
@@ -116,7 +116,7 @@ class Voters:
             np.divide(amounts, totals, out=amounts, where=totals > 0)
         return ballots
 
-    def _bloc_ballots(self, found: Neighbourhoods) -> Ballots:
+    def _bloc_ballots(self, found: Neighborhoods) -> Ballots:
         assert found.tail is not None
         offsets, distances, groups = found.tail
         if self.group_of is None:

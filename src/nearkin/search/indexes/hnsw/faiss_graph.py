@@ -12,7 +12,7 @@ from nearkin._typing import Array, Positions
 from nearkin.metrics.norms import Chebyshev, Euclidean, Manhattan, Norm
 from nearkin.search.mapped import Rows
 from nearkin.search.ragged import offsets_of
-from nearkin.search.sampling import centre_and_unit
+from nearkin.search.sampling import center_and_unit
 
 _FAISS_METRICS: dict[type, str] = {
     Euclidean: "METRIC_L2",
@@ -21,11 +21,11 @@ _FAISS_METRICS: dict[type, str] = {
 }
 
 _LINKS = 32  # of a node on each level; twice as many on the lowest. Model files depend on it.
-_MOST_LEVELS = 6  # that faiss provides for with so many links
+_MAX_LEVELS = 6  # that faiss provides for with so many links
 _BUILDING_BREADTH = 64
-_VALUES_A_STEP = 1 << 18  # added between two chances to see Ctrl-C
-_MOST_ROWS_A_STEP = 4096
-_LARGEST_COORDINATE = 1e15  # so that no sum of squares overflows float32
+_VALUES_PER_STEP = 1 << 18  # added between two chances to see Ctrl-C
+_MAX_ROWS_PER_STEP = 4096
+_MAX_COORDINATE = 1e15  # so that no sum of squares overflows float32
 
 
 class Links(NamedTuple):
@@ -38,7 +38,7 @@ class Links(NamedTuple):
     def check(self) -> None:
         """faiss trusts a graph, and would read beyond the arrays of a wrong one."""
         levels, targets = self.levels, self.targets
-        if levels.min() < 1 or levels.max() > _MOST_LEVELS or len(targets) != _starts(levels)[-1]:
+        if levels.min() < 1 or levels.max() > _MAX_LEVELS or len(targets) != _starts(levels)[-1]:
             raise ValueError("the graph's levels do not match its links")
         if not 0 <= self.entry < len(levels) or levels[self.entry] != levels.max():
             raise ValueError("the graph's entry is not on its top level")
@@ -63,7 +63,7 @@ class Graph:
     def __init__(self, rows: Rows, norm: Norm) -> None:
         """An empty graph for rows like these."""
         self._faiss = faiss = import_faiss()
-        self._centre, self._unit = centre_and_unit(rows)
+        self._center, self._unit = center_and_unit(rows)
         metric = getattr(faiss, _FAISS_METRICS[type(norm)])
         self._index = faiss.IndexHNSWFlat(rows.shape[1], _LINKS, metric)
         self._index.hnsw.efConstruction = _BUILDING_BREADTH
@@ -106,10 +106,10 @@ class Graph:
         self._index.ntotal = len(rows)
 
     def _steps(self, rows: Rows) -> list[slice]:
-        return spans(len(rows), min(_MOST_ROWS_A_STEP, _VALUES_A_STEP // rows.shape[1]))
+        return spans(len(rows), min(_MAX_ROWS_PER_STEP, _VALUES_PER_STEP // rows.shape[1]))
 
     def _coordinates(self, points: Array) -> Array:
         """Centred before they round to float32, so that an offset costs no recall."""
         with np.errstate(over="ignore"):
-            scaled = (points - self._centre) / self._unit
-        return scaled.clip(-_LARGEST_COORDINATE, _LARGEST_COORDINATE).astype(np.float32)
+            scaled = (points - self._center) / self._unit
+        return scaled.clip(-_MAX_COORDINATE, _MAX_COORDINATE).astype(np.float32)

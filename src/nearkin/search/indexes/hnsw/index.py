@@ -20,8 +20,8 @@ from nearkin.search.indexes.hnsw.faiss_graph import Graph, Links
 from nearkin.search.indexes.scan.index import Scan
 from nearkin.search.mapped import Fetched, Rows, unwritable
 
-ROWS_A_PLACE = 20  # with fewer, a graph search would read most of the table
-_VALUES_A_TASK = 1 << 22
+ROWS_PER_PLACE = 20  # with fewer, a graph search would read most of the table
+_VALUES_PER_TASK = 1 << 22
 
 
 class Setting(NamedTuple):
@@ -48,7 +48,9 @@ class Hnsw(Index):
     def __init__(self, rows: Rows, norm: Norm, graph: Graph, setting: Setting) -> None:
         self.shape, self._rows, self._norm = rows.shape, unwritable(rows), norm
         self.graph, self.setting = graph, setting
-        self.queries_a_task = min(512, max(1, _VALUES_A_TASK // (setting.breadth * rows.shape[1])))
+        self.queries_a_task = min(
+            512, max(1, _VALUES_PER_TASK // (setting.breadth * rows.shape[1]))
+        )
 
     @property
     def approximate(self) -> "Hnsw":
@@ -59,7 +61,7 @@ class Hnsw(Index):
 
     def collect(self, queries: Floats, found: Collector) -> int:
         k, setting = found.k, self.setting
-        if k == 0 or k * ROWS_A_PLACE > len(setting.order):
+        if k == 0 or k * ROWS_PER_PLACE > len(setting.order):
             return self._exact.collect(queries, found)
         count = -(-k // GATHERED_ROWS) * GATHERED_ROWS
         # A few more places than were tried, as ties and charts ask for, need no broader search.

@@ -16,11 +16,11 @@ from nearkin.metrics.norms import Norm
 from nearkin.search.collector import nearest_collector, sorted_nearest
 from nearkin.search.indexes.base import Index
 from nearkin.search.indexes.hnsw.faiss_graph import Graph, import_faiss
-from nearkin.search.indexes.hnsw.index import ROWS_A_PLACE, Approximation, Hnsw, Setting
+from nearkin.search.indexes.hnsw.index import ROWS_PER_PLACE, Approximation, Hnsw, Setting
 from nearkin.search.indexes.scan.index import Scan
 from nearkin.search.mapped import Rows, some_of
 
-FEWEST_ROWS = 2000
+MIN_ROWS = 2000
 _TRIAL_QUERIES = 2000
 _NARROWEST, _BROADEST = 8, 4096
 _CLOSE_ENOUGH = 1.1  # between a breadth that falls short and one that does not
@@ -34,7 +34,7 @@ def build_hnsw(rows: Rows, norm: Norm, wanted: Approximation, threads: int) -> H
         graph.restore(some_of(rows, setting.order), links)
         return Hnsw(rows, norm, graph, setting)
     n_inside = len(rows) - min(_TRIAL_QUERIES, len(rows) // 10)
-    if len(rows) < FEWEST_ROWS or wanted.k * ROWS_A_PLACE > n_inside:
+    if len(rows) < MIN_ROWS or wanted.k * ROWS_PER_PLACE > n_inside:
         return None
 
     order = np.random.default_rng(0).permutation(len(rows)).astype(np.int32)

@@ -24,7 +24,7 @@ from nearkin.metrics.norms import Norm, measure_listed
 from nearkin.search.collector import Collector, offer
 from nearkin.search.indexes.scan.quantizers.base import FLOAT32_SLACK, rounded_up
 
-_LARGEST_K_IN_ORDER = 128
+_MAX_K_IN_ORDER = 128
 _LANES = 16
 _FIRST_STRIDE = 1 << 17  # a hundredth of a float32: the new bound is seldom far below the old
 _FIRST_ROOM = 4 * TILE_ROWS  # and k more: what a list takes in between two thinnings
@@ -56,7 +56,7 @@ class Due(NamedTuple):
 def empty_lists(k: int, limits: Floats, to_screen_unit: float) -> Waiting:
     n_queries = len(limits)
     shape = n_queries, TILE_ROWS * (5 + -(-8 * k // TILE_ROWS))
-    width = _LANES + k + -k % _LANES if 0 < k <= _LARGEST_K_IN_ORDER else 0
+    width = _LANES + k + -k % _LANES if 0 < k <= _MAX_K_IN_ORDER else 0
     least, bounds = np.zeros((n_queries, width), np.float32), np.empty(n_queries)
     counts, counts_to_thin = np.zeros(n_queries, np.int64), np.empty(n_queries, np.int64)
     counts_to_thin.fill(_FIRST_ROOM + k)
@@ -100,7 +100,7 @@ def thin(waiting: Waiting, query: int) -> None:
     """Tighten a query's bound, and drop the rows that lie beyond it."""
     rows, lowers, uppers = waiting.rows[query], waiting.lowers[query], waiting.uppers[query]
     count, kept = waiting.counts[query], 0
-    if waiting.k > _LARGEST_K_IN_ORDER:
+    if waiting.k > _MAX_K_IN_ORDER:
         waiting.bounds[query] = _tightened(waiting.bounds[query], uppers, count, waiting.k)
     bound = waiting.bounds[query]
     for place in range(np.uint64(count)):
@@ -173,7 +173,7 @@ def settle(
 @inlined
 def _kth_upper(waiting: Waiting, query: int) -> float:
     """The k-th smallest upper bound. The query's bound is less where it came from a guess."""
-    if waiting.k > _LARGEST_K_IN_ORDER:
+    if waiting.k > _MAX_K_IN_ORDER:
         return _tightened(np.inf, waiting.uppers[query], waiting.counts[query], waiting.k)
     return waiting.least[query, _LANES + waiting.k - 1] if waiting.k else np.inf
 

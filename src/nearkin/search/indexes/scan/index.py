@@ -51,13 +51,13 @@ from nearkin.search.indexes.scan.quantizers.base import (
 from nearkin.search.indexes.scan.quantizers.euclidean import EuclideanScreen
 from nearkin.search.indexes.scan.quantizers.lp import GridScreen
 from nearkin.search.mapped import Fetched, Rows, is_on_disk, some_of, unwritable
-from nearkin.search.sampling import centre_and_unit
+from nearkin.search.sampling import center_and_unit
 
-MOST_COLUMNS = 1 << 22  # the screens sum codes in int32
+MAX_COLUMNS = 1 << 22  # the screens sum codes in int32
 _CODES_BETWEEN_CHECKPOINTS = 1 << 30
 _QUERY_CODES_IN_CACHE = 1 << 18
-_FEWEST_CODES_FOR_BOXES = 1 << 20  # with fewer, placing the queries costs more than it saves
-_VALUES_A_FETCH = 1 << 20
+_MIN_CODES_FOR_BOXES = 1 << 20  # with fewer, placing the queries costs more than it saves
+_VALUES_PER_FETCH = 1 << 20
 
 
 class Scan(Index):
@@ -68,14 +68,14 @@ class Scan(Index):
         self._cells, self._positions = None, np.empty(0, np.int32)
         self._screen: Screen
         if isinstance(norm, Euclidean):
-            centre, unit = centre_and_unit(rows)
+            center, unit = center_and_unit(rows)
             # Ordering takes more memory than the codes of narrow rows, and reads rows at random.
             if isinstance(rows, np.ndarray) and not is_on_disk(rows):
-                self._cells = cells_for(rows, centre, unit, threads)
+                self._cells = cells_for(rows, center, unit, threads)
             if self._cells:
                 self._positions = self._cells.positions
                 rows = some_of(rows, self._positions)
-            self._screen = EuclideanScreen(rows, centre, unit, threads, path)
+            self._screen = EuclideanScreen(rows, center, unit, threads, path)
         else:
             self._screen = GridScreen(rows, norm, threads, path)
         self.likes_order = self._cells is not None
@@ -95,7 +95,7 @@ class Scan(Index):
 
     def collect(self, queries: Floats, found: Collector) -> int:
         # Cells bring the nearest panels first, which makes the bound tight without a guess.
-        if self._cells and queries.size * self.shape[0] >= _FEWEST_CODES_FOR_BOXES:
+        if self._cells and queries.size * self.shape[0] >= _MIN_CODES_FOR_BOXES:
             boxes, visits = self._cells.boxes_and_visits(queries)
             return self._scan(queries, found, visits, found.bounds, boxes)
         if not self._cells and (sample := sample_for(found.k, *self.shape)):
@@ -146,7 +146,7 @@ class Scan(Index):
         is_wanted = np.arange(capacity) < (waiting.counts * (waiting.counts > fewest))[:, None]
         is_wanted &= ~(waiting.lowers > waiting.bounds[:, None])
         places, most = np.zeros_like(waiting.rows), max(1, is_wanted.sum(axis=1).max())
-        for span in spans(n_queries, _VALUES_A_FETCH // (int(most) * self.shape[1])):
+        for span in spans(n_queries, _VALUES_PER_FETCH // (int(most) * self.shape[1])):
             checkpoint()
             positions = waiting.rows[span][is_wanted[span]]
             places[span][is_wanted[span]] = np.arange(len(positions))

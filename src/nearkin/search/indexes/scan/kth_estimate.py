@@ -18,9 +18,9 @@ from nearkin._jit.int8_tiles import TILE_ROWS
 from nearkin._typing import Floats, Positions
 from nearkin.search.collector import Collector, copy_of, nearest_collector, write_back
 
-_SMALLEST_K = 64
-_SMALLEST_STRIDE = 16
-_VALUES_A_NEIGHBOUR = 1 << 13  # screening so many costs about as much as listing one row
+_MIN_K = 64
+_MIN_STRIDE = 16
+_VALUES_PER_NEIGHBOR = 1 << 13  # screening so many costs about as much as listing one row
 
 # Offers the rows of these panels that lie within each query's limit. Returns the pairs measured.
 ScanPanels = Callable[[Floats, Collector, Positions, Floats], int]
@@ -33,9 +33,9 @@ class Sample(NamedTuple):
 
 def sample_for(k: int, n_rows: int, n_columns: int) -> Sample | None:
     """None where a guess would cost more than it saves."""
-    if k < _SMALLEST_K or n_rows < _SMALLEST_STRIDE * max(k, 4 * TILE_ROWS):
+    if k < _MIN_K or n_rows < _MIN_STRIDE * max(k, 4 * TILE_ROWS):
         return None
-    stride = max(_SMALLEST_STRIDE, n_rows * n_columns // (k * _VALUES_A_NEIGHBOUR))
+    stride = max(_MIN_STRIDE, n_rows * n_columns // (k * _VALUES_PER_NEIGHBOR))
     expected = k / stride
     return (
         Sample(stride, math.ceil(expected + 3 * math.sqrt(expected) + 2)) if stride <= k else None

@@ -30,12 +30,12 @@ from nearkin.search.indexes.scan.projection import DIRECTIONS, Frame
 from nearkin.search.indexes.scan.quantizers.base import FLOAT32_SLACK, rounded_up
 from nearkin.search.sampling import sample_of
 
-QUERIES_A_TEST = 32
+QUERIES_PER_TEST = 32
 
-FEWEST_ROWS_FOR_CELLS = 64 * TILE_ROWS
+MIN_ROWS_FOR_CELLS = 64 * TILE_ROWS
 _WIDEST = 1 << 14
 _TRIAL_QUERIES = 48
-_MOST_IN_REACH = 0.4  # of a sample; with more, boxes rule out too little
+_MAX_IN_REACH = 0.4  # of a sample; with more, boxes rule out too little
 
 
 class Boxes(NamedTuple):
@@ -69,7 +69,7 @@ class Cells:
         """Also the panels, those near the queries first, so that bounds are soon tight."""
         count, frame = len(queries), self._frame
         coordinates, sizes = frame.place(queries)
-        places = aligned_zeros((frame.count, count + -count % QUERIES_A_TEST), np.float32)
+        places = aligned_zeros((frame.count, count + -count % QUERIES_PER_TEST), np.float32)
         places[:, :count] = coordinates.T
         limits = np.full(places.shape[1], -1, np.float32)
         blur = frame.blur * math.sqrt(frame.count)
@@ -81,13 +81,13 @@ class Cells:
         return boxes, np.argsort(remoteness)
 
 
-def cells_for(rows: Array, centre: Floats, unit: float, threads: int) -> Cells | None:
+def cells_for(rows: Array, center: Floats, unit: float, threads: int) -> Cells | None:
     """None where they would not pay, as rows that the directions never saw show."""
-    if len(rows) < FEWEST_ROWS_FOR_CELLS or rows.shape[1] > _WIDEST:
+    if len(rows) < MIN_ROWS_FOR_CELLS or rows.shape[1] > _WIDEST:
         return None
     sample = sample_of(rows)
     is_trial = np.arange(len(sample)) % max(4, len(sample) // _TRIAL_QUERIES) == 0
-    frame = Frame(sample[~is_trial], centre, unit)
+    frame = Frame(sample[~is_trial], center, unit)
 
     def distances(points: Floats) -> Floats:
         table = np.empty((is_trial.sum(), len(points) - is_trial.sum()))
@@ -96,9 +96,9 @@ def cells_for(rows: Array, centre: Floats, unit: float, threads: int) -> Cells |
         )
         return table
 
-    nearest = distances(frame.centred(sample)).min(axis=1, keepdims=True)
+    nearest = distances(frame.centered(sample)).min(axis=1, keepdims=True)
     in_reach = distances(frame.place(sample)[0].astype(np.float64)) <= nearest
-    return Cells(rows, frame, threads) if in_reach.mean() <= _MOST_IN_REACH else None
+    return Cells(rows, frame, threads) if in_reach.mean() <= _MAX_IN_REACH else None
 
 
 @kernel
@@ -137,13 +137,13 @@ def set_limit(boxes: Boxes, query: int, bound: float) -> None:
 def list_reaching(boxes: Boxes, panel: int, members: Positions) -> int:
     """Write down the queries that may have a row of this panel within their bounds."""
     (n_directions, n_places), corners, count = boxes.places.shape, boxes.corners[panel], 0
-    for first in range(0, n_places, QUERIES_A_TEST):
-        squares = zeros(np.float32, QUERIES_A_TEST)
+    for first in range(0, n_places, QUERIES_PER_TEST):
+        squares = zeros(np.float32, QUERIES_PER_TEST)
         for direction in range(n_directions):
-            places = load(boxes.places, direction * n_places + first, QUERIES_A_TEST)
+            places = load(boxes.places, direction * n_places + first, QUERIES_PER_TEST)
             gaps = places - min(max(places, corners[0, direction]), corners[1, direction])
             squares = multiply_add(gaps, gaps, squares)
-        reaching = not_above(squares, load(boxes.limits, first, QUERIES_A_TEST))
+        reaching = not_above(squares, load(boxes.limits, first, QUERIES_PER_TEST))
         while reaching:
             members[np.uint64(count)] = first + lowest_bit(reaching)
             reaching &= reaching - 1

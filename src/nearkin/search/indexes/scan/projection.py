@@ -8,37 +8,35 @@ from nearkin._jit.compile import inlined, kernel, read_only
 from nearkin._jit.simd import lane, load, multiply_add, store, zeros
 from nearkin._jit.threads import run, spans
 from nearkin._typing import Array, Floats
-from nearkin.search.indexes.scan.quantizers.base import VALUES_A_TASK
+from nearkin.search.indexes.scan.quantizers.base import VALUES_PER_TASK
 
 DIRECTIONS = 16
 
-_LARGEST_COORDINATE = 1e15  # clipping brings no two points farther apart
+_MAX_COORDINATE = 1e15  # clipping brings no two points farther apart
 _POWER_STEPS = 4
 
 
 class Frame:
     """A centre, a unit, and the directions in which a sample varies most."""
 
-    def __init__(self, sample: Floats, centre: Floats, unit: float) -> None:
-        self.centre, self.unit, self.count = centre, unit, min(DIRECTIONS, len(centre))
-        self._directions = _leading_directions(self.centred(sample))
+    def __init__(self, sample: Floats, center: Floats, unit: float) -> None:
+        self.center, self.unit, self.count = center, unit, min(DIRECTIONS, len(center))
+        self._directions = _leading_directions(self.centered(sample))
         exact = self._directions.astype(np.float64)
         # The largest row sum bounds the largest eigenvalue.
         self.stretch = math.sqrt(np.abs(np.einsum("ca,cb->ab", exact, exact)).sum(axis=1).max())
         # A term of a coordinate is rounded at most columns / 4 + 7 times, by 2**-24 each. By
         # Cauchy-Schwarz the terms' sizes add up to at most the point's distance from the centre.
         # Twice that leaves room for the rounding of that distance itself.
-        self.blur = (len(centre) / 4 + 8) * 2.0**-23
+        self.blur = (len(center) / 4 + 8) * 2.0**-23
 
-    def centred(self, points: Floats) -> Floats:
+    def centered(self, points: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return ((points - self.centre) / self.unit).clip(
-                -_LARGEST_COORDINATE, _LARGEST_COORDINATE
-            )
+            return ((points - self.center) / self.unit).clip(-_MAX_COORDINATE, _MAX_COORDINATE)
 
     def place(self, points: Array) -> tuple[Array, Floats]:
         """The coordinates of some points, and their distances from the centre."""
-        coordinates, sizes = _projected(points, self.centre, self.unit, self._directions)
+        coordinates, sizes = _projected(points, self.center, self.unit, self._directions)
         return coordinates[:, : self.count], sizes
 
     def coordinates(self, points: Array, threads: int) -> Array:
@@ -47,19 +45,19 @@ class Frame:
         def place(task: slice) -> None:
             out[task] = self.place(points[task])[0]
 
-        run(place, spans(len(points), VALUES_A_TASK // max(points.shape[1], DIRECTIONS)), threads)
+        run(place, spans(len(points), VALUES_PER_TASK // max(points.shape[1], DIRECTIONS)), threads)
         return out
 
 
-def _leading_directions(centred: Floats) -> Array:
+def _leading_directions(centered: Floats) -> Array:
     """(columns, DIRECTIONS), by subspace iteration from the widest columns.
 
     Where no direction stands out, they stay those columns, along which boxes fit uniform data best.
     BLAS is avoided, since its threads would go on spinning while ours need the cores.
     """
-    lengths = np.sqrt(np.square(centred).sum(axis=1, keepdims=True))
+    lengths = np.sqrt(np.square(centered).sum(axis=1, keepdims=True))
     usual = np.quantile(lengths, 0.9) + 1e-300
-    points = centred / np.maximum(lengths, usual)  # so that outliers do not choose
+    points = centered / np.maximum(lengths, usual)  # so that outliers do not choose
     spreads = np.square(points).sum(axis=0)
     widest = np.argsort(-spreads, kind="stable")[:DIRECTIONS]
     along_columns = np.zeros((points.shape[1], DIRECTIONS), np.float32)
@@ -87,42 +85,42 @@ def _orthonormal(vectors: Array) -> Array:
 
 
 def _projected(
-    points: Array, centre: Floats, unit: float, directions: Array
+    points: Array, center: Floats, unit: float, directions: Array
 ) -> tuple[Array, Floats]:
     out, sizes = np.empty((len(points), DIRECTIONS), np.float32), np.empty(len(points))
-    centred = np.zeros(len(centre) + -len(centre) % DIRECTIONS, np.float32)
-    _project(read_only(points), centre, 1 / unit, directions, centred, out, sizes)
+    centered = np.zeros(len(center) + -len(center) % DIRECTIONS, np.float32)
+    _project(read_only(points), center, 1 / unit, directions, centered, out, sizes)
     return out, sizes
 
 
 @kernel
 def _project(
     points: Array,
-    centre: Floats,
+    center: Floats,
     inverse_unit: float,
     directions: Array,
-    centred: Array,
+    centered: Array,
     out: Array,
     sizes: Floats,
 ) -> None:
-    width = len(centre)
+    width = len(center)
     for point in range(len(points)):
         values = points[point]
         for column in range(width):
-            value = (values[column] - centre[column]) * inverse_unit
-            centred[column] = min(max(value, -_LARGEST_COORDINATE), _LARGEST_COORDINATE)
+            value = (values[column] - center[column]) * inverse_unit
+            centered[column] = min(max(value, -_MAX_COORDINATE), _MAX_COORDINATE)
         # Four sums, so that no addition waits for the one before.
         first = second = third = fourth = squares = zeros(np.float32, DIRECTIONS)
         for column in range(0, width - 3, 4):
-            first = _add_column(first, centred, directions, column)
-            second = _add_column(second, centred, directions, column + 1)
-            third = _add_column(third, centred, directions, column + 2)
-            fourth = _add_column(fourth, centred, directions, column + 3)
+            first = _add_column(first, centered, directions, column)
+            second = _add_column(second, centered, directions, column + 1)
+            third = _add_column(third, centered, directions, column + 2)
+            fourth = _add_column(fourth, centered, directions, column + 3)
         for column in range(width - width % 4, width):
-            first = _add_column(first, centred, directions, column)
+            first = _add_column(first, centered, directions, column)
         store(out, point * DIRECTIONS, (first + second) + (third + fourth))
         for column in range(0, width, DIRECTIONS):
-            some = load(centred, column, DIRECTIONS)
+            some = load(centered, column, DIRECTIONS)
             squares = multiply_add(some, some, squares)
         total = 0.0
         for position in range(DIRECTIONS):
@@ -131,7 +129,7 @@ def _project(
 
 
 @inlined
-def _add_column(sums: Array, centred: Array, directions: Array, column: int) -> Array:
+def _add_column(sums: Array, centered: Array, directions: Array, column: int) -> Array:
     return multiply_add(
-        load(directions, column * DIRECTIONS, DIRECTIONS), centred[np.uint64(column)], sums
+        load(directions, column * DIRECTIONS, DIRECTIONS), centered[np.uint64(column)], sums
     )

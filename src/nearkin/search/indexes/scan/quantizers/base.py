@@ -25,7 +25,7 @@ from nearkin.search.mapped import Rows
 FLOAT32_SLACK = 2e-6
 
 GATE_SIZE = 3
-VALUES_A_TASK = 1 << 18  # of encoding
+VALUES_PER_TASK = 1 << 18  # of encoding
 
 Codes = Any
 
@@ -47,7 +47,7 @@ class Screen(ABC):
 
 def encode_rows(rows: Rows, encode: Callable[[Array, int], None], threads: int) -> None:
     """Call ``encode(points, start)`` for blocks of whole panels."""
-    blocks = spans(len(rows), VALUES_A_TASK // rows.shape[1], threads, TILE_ROWS)
+    blocks = spans(len(rows), VALUES_PER_TASK // rows.shape[1], threads, TILE_ROWS)
     run(lambda block: encode(read_only(rows[block]), block.start), blocks, threads)
 
 

@@ -62,7 +62,7 @@ _LANES = 8
 
 # Scales stay in this range, so that the gate's products neither overflow nor underflow. Smaller
 # points round to zero; larger ones get an infinite error, and are always measured.
-_SMALLEST_SCALE, _LARGEST_SCALE = 2.0**-40, 2.0**36
+_MIN_SCALE, _MAX_SCALE = 2.0**-40, 2.0**36
 
 
 class DotCodes(NamedTuple):
@@ -111,7 +111,7 @@ class DotCodes(NamedTuple):
 
 
 class _Format(NamedTuple):
-    centre: Floats
+    center: Floats
     inverse_unit: float
     is_narrow: bool
     block_words: int
@@ -121,7 +121,7 @@ class _Format(NamedTuple):
 
 class EuclideanScreen(Screen):
     def __init__(
-        self, rows: Rows, centre: Floats, unit: float, threads: int, path: Path | None = None
+        self, rows: Rows, center: Floats, unit: float, threads: int, path: Path | None = None
     ) -> None:
         path = best_path(dot_tile_is_right) if path is None else path
         self.unit, width = unit, rows.shape[1]
@@ -130,7 +130,7 @@ class EuclideanScreen(Screen):
         is_narrow = INSTRUCTIONS[type(path)].dot_of_four is None
         block_words = _NARROW_BLOCK_WORDS if is_narrow else self._n_words
         largest = float(min(127, math.isqrt((2**31 - 1) // width)))  # the sum must fit in int32
-        self._query_format = _Format(centre, 1 / self.unit, is_narrow, block_words, largest, True)
+        self._query_format = _Format(center, 1 / self.unit, is_narrow, block_words, largest, True)
         row_format = self._query_format._replace(
             is_query=False, largest_code=min(largest, 64.0) if is_narrow else largest
         )
@@ -145,8 +145,8 @@ class EuclideanScreen(Screen):
         return packed
 
     def _encode(self, form: _Format, packed: Packed, points: Array, start: int) -> None:
-        centred, codes = np.zeros(4 * self._n_words), np.empty(self._n_words, np.int32)
-        _encode(points, start, form, packed, centred, codes.view(np.int8), codes)
+        centered, codes = np.zeros(4 * self._n_words), np.empty(self._n_words, np.int32)
+        _encode(points, start, form, packed, centered, codes.view(np.int8), codes)
 
 
 @kernel
@@ -155,7 +155,7 @@ def _encode(
     start: int,
     form: _Format,
     packed: Packed,
-    centred: Floats,
+    centered: Floats,
     codes: Array,
     code_words: Array,
 ) -> None:
@@ -165,9 +165,9 @@ def _encode(
         facts = packed.facts[point // group_size, :, point % group_size]
         values = points[point - start]
         for column in range(len(values)):
-            centred[column] = (values[column] - form.centre[column]) * form.inverse_unit
-        scale = _scale_for(centred, form)
-        if not scale <= _LARGEST_SCALE:
+            centered[column] = (values[column] - form.center[column]) * form.inverse_unit
+        scale = _scale_for(centered, form)
+        if not scale <= _MAX_SCALE:
             facts[ERROR] = facts[ROW_TERM] = np.inf
             continue
 
@@ -177,7 +177,7 @@ def _encode(
             last = min(len(code_words), first + form.block_words)
             sums = zeros(np.float64, _LANES)
             for column in range(4 * first, 4 * last, _LANES):
-                exact = load(centred, column, _LANES) * (1 / scale)
+                exact = load(centered, column, _LANES) * (1 / scale)
                 code = rounded(exact)
                 errors = multiply_add(exact - code, exact - code, errors)
                 norms = multiply_add(code, code, norms)
@@ -191,25 +191,25 @@ def _encode(
                 written += 1
 
         # Centring and scaling round too, by far less than a millionth of a code in each column.
-        error = scale * (math.sqrt(sum(_halves(errors))) + 1e-6 * math.sqrt(len(centred)))
+        error = scale * (math.sqrt(sum(_halves(errors))) + 1e-6 * math.sqrt(len(centered)))
         squared_norm = scale * scale * sum(_halves(norms))
         facts[SCALE], facts[ERROR], facts[SQUARED_NORM] = scale, rounded_up(error), squared_norm
         facts[ROW_TERM] = (rounded_up(error * error) - squared_norm * (1 - FLOAT32_SLACK)) / 2
 
 
 @inlined
-def _scale_for(centred: Floats, form: _Format) -> float:
+def _scale_for(centered: Floats, form: _Format) -> float:
     """The finest scale at which no sum overflows, as a float32 so that it is stored exactly."""
     sizes, largest_squares = zeros(np.float64, _LANES), 0.0
-    for first in range(0, len(centred), 4 * form.block_words):
+    for first in range(0, len(centered), 4 * form.block_words):
         squares = zeros(np.float64, _LANES)
-        for column in range(first, min(len(centred), first + 4 * form.block_words), _LANES):
-            values = load(centred, column, _LANES)
+        for column in range(first, min(len(centered), first + 4 * form.block_words), _LANES):
+            values = load(centered, column, _LANES)
             sizes = max(sizes, abs(values))
             squares = multiply_add(values, values, squares)
         low, high = _halves(squares)
         largest_squares = max(largest_squares, max(low, high))
-    scale = _SMALLEST_SCALE
+    scale = _MIN_SCALE
     for position in range(_LANES):
         scale = max(scale, lane(sizes, position) / form.largest_code)
     if form.is_narrow:

@@ -65,8 +65,8 @@ ERROR, EXCESS, _N_FACTS = range(3)
 STEPS = 255
 STEP = 1 / STEPS
 _WORD_COLUMNS = 8
-_LARGEST_EXCESS = 1e30  # larger ones are stored as this, which keeps the lower bounds true
-_SMALLEST_POWER = 1e-30  # smaller terms count as 0
+_MAX_EXCESS = 1e30  # larger ones are stored as this, which keeps the lower bounds true
+_MIN_POWER = 1e-30  # smaller terms count as 0
 # In windows. Two points with the most columns that a scan takes need 2 * 2**22 * 6e-16 = 5e-9.
 _PLACEMENT_ERROR = 1e-8
 
@@ -151,7 +151,7 @@ class GapPowers(NamedTuple):
 
     def distance_range(self, query: Array, row: Array, total: Any) -> tuple[float, float]:
         power = np.float64(np.int32(total).view(np.float32))
-        lost = _SMALLEST_POWER * _WORD_COLUMNS * self.rows.words.shape[1]
+        lost = _MIN_POWER * _WORD_COLUMNS * self.rows.words.shape[1]
         least = finish(self.norm, power / (1 + self.slack))
         most = finish(self.norm, power * (1 + self.slack) + lost)
         inside, outside, upper = _bounds(query, row, least, most)
@@ -189,7 +189,7 @@ def _bounds(query: Array, row: Array, least: float, most: float) -> tuple[float,
     slack = excesses * FLOAT32_SLACK + _PLACEMENT_ERROR
     outside = max(0.0, abs(np.float64(query[EXCESS]) - row[EXCESS]) - slack)
     upper = (most + errors + excesses) * (1 + FLOAT32_SLACK)
-    return inside, outside, upper if excesses < _LARGEST_EXCESS / 2 else math.inf
+    return inside, outside, upper if excesses < _MAX_EXCESS / 2 else math.inf
 
 
 class GridScreen(Screen):
@@ -201,7 +201,7 @@ class GridScreen(Screen):
         encode_rows(rows, partial(self._encode, packed), threads)
         if isinstance(norm, Minkowski):
             powers = np.abs(np.arange(-STEPS, STEPS + 1) / STEPS) ** norm.p
-            powers = np.where(powers < _SMALLEST_POWER, 0, powers).astype(np.float32)
+            powers = np.where(powers < _MIN_POWER, 0, powers).astype(np.float32)
             largest_error = float(packed.facts[:, ERROR].max())
             slack = FLOAT32_SLACK * packed.words.shape[1]
             self.codes = GapPowers(norm, packed, powers, largest_error, slack)
@@ -263,7 +263,7 @@ def _encode(
         values = points[point - start]
         for column in range(len(values)):
             place = (values[column] - lows[column]) * inverse_width
-            places[column] = min(max(place, -2 * _LARGEST_EXCESS), 2 * _LARGEST_EXCESS)
+            places[column] = min(max(place, -2 * _MAX_EXCESS), 2 * _MAX_EXCESS)
         for column in range(0, len(places), _WORD_COLUMNS):
             exact = load(places, column, _WORD_COLUMNS)
             clipped = min(max(exact, 0.0), 1.0)
@@ -276,7 +276,7 @@ def _encode(
             packed.words[group, word, member] = code_words[word]
         error = _length(norm, errors, origin) + _PLACEMENT_ERROR
         packed.facts[group, ERROR, member] = rounded_up(error)
-        packed.facts[group, EXCESS, member] = min(_length(norm, places, origin), _LARGEST_EXCESS)
+        packed.facts[group, EXCESS, member] = min(_length(norm, places, origin), _MAX_EXCESS)
 
 
 @inlined

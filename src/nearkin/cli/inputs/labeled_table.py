@@ -14,7 +14,7 @@ from nearkin.io.raw_table import Table, unnamed_columns
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Labeled:
     table: Table  # the rows that have a target
     positions: list[int]  # where the columns of X are in the table
     X: pl.DataFrame
@@ -22,7 +22,7 @@ class Labelled:
     groups: Positions | None
 
 
-def read_validation(table: Table, training: Training, given: Spelling) -> Labelled:
+def read_validation(table: Table, training: Training, given: Spelling) -> Labeled:
     target, *features = map(
         _as_fitted, [training.target, *training.features], unnamed_columns(training.values.frame)
     )
@@ -31,7 +31,7 @@ def read_validation(table: Table, training: Training, given: Spelling) -> Labell
     positions = table.find([column.name for column in features], "that the model needs")
     X = read_values(table, dict(zip(positions, features, strict=True)), given, habit).frame
     groups = training.roles.groups
-    return Labelled(table, positions, X, targets, read_groups(table, groups, given))
+    return Labeled(table, positions, X, targets, read_groups(table, groups, given))
 
 
 def read_targets(
