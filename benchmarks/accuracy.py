@@ -44,10 +44,10 @@ def encoder():
     return make_column_transformer((numbers, columns), remainder=text)
 
 
-def contenders(is_classes):
+def contenders(is_classification):
     import nearkin
 
-    kind = "Classifier" if is_classes else "Regressor"
+    kind = "Classifier" if is_classification else "Regressor"
     forest = getattr(ensemble, f"RandomForest{kind}")(random_state=0, n_jobs=THREADS)
     boosting = getattr(ensemble, f"HistGradientBoosting{kind}")(random_state=0)
     ours = getattr(nearkin, f"Auto{kind}")(n_jobs=THREADS)
@@ -57,28 +57,28 @@ def contenders(is_classes):
 def errors(folder, seed):
     print(f"Folds from seed {seed}: our error, over the forest's and boosting's; 90% coverage")
     ratios, covers = [], []
-    for name, X, y, is_classes in read_tables(folder):
+    for name, X, y, is_classification in read_tables(folder):
         folds = np.random.RandomState(seed).permutation(len(y)) % 5
         models, answers = (
-            contenders(is_classes),
-            np.empty((3, len(y)), y.dtype if is_classes else float),
+            contenders(is_classification),
+            np.empty((3, len(y)), y.dtype if is_classification else float),
         )
         is_covered, unusualness = np.empty(len(y), bool), np.empty(len(y))
         for held in np.equal.outer(range(5), folds):
             for answer, model in zip(answers, models, strict=True):
                 answer[held] = model.fit(X[~held], y[~held]).predict(X[held])
-            if not is_classes:
+            if not is_classification:
                 low, high = models[0].predict_interval(X[held]).T
                 is_covered[held] = (low <= y[held]) & (y[held] <= high)
                 unusualness[held] = models[0].explain(X[held], n=1)["unusualness"]
         error = (
             (answers != y).sum(axis=1) + 1
-            if is_classes
+            if is_classification
             else np.mean((answers - y) ** 2, axis=1) ** 0.5
         )
         ratios.append(error[0] / error[1:])
         line = f"  {name:12}{error[0]:10.5g}{ratios[-1][0]:7.3f}{ratios[-1][1]:7.3f}"
-        if not is_classes:
+        if not is_classification:
             covers.append((is_covered, is_covered[unusualness >= np.quantile(unusualness, 0.75)]))
             line += "{:8.1%}, {:.1%} in the most unusual quarter".format(*map(np.mean, covers[-1]))
         print(line, flush=True)
@@ -92,11 +92,11 @@ def times(folder):
     totals = np.zeros(2)
     tables = list(read_tables(folder))
     warm_ups = [next(each for each in tables if each[3] == kind) for kind in (True, False)]
-    for at, (name, X, y, is_classes) in enumerate(warm_ups + tables):
-        knn = neighbors.KNeighborsClassifier if is_classes else neighbors.KNeighborsRegressor
+    for at, (name, X, y, is_classification) in enumerate(warm_ups + tables):
+        knn = neighbors.KNeighborsClassifier if is_classification else neighbors.KNeighborsRegressor
         search = make_pipeline(encoder(), GridSearchCV(knn(), GRID, n_jobs=THREADS))
         rows, seconds = slice(300 if at < len(warm_ups) else None), []
-        for model in (contenders(is_classes)[0], search):
+        for model in (contenders(is_classification)[0], search):
             start = time.perf_counter()
             model.fit(X[rows], y[rows])
             seconds.append(time.perf_counter() - start)
@@ -123,7 +123,7 @@ def mixed_table(n_rows):
 
 
 def fit_ours(X, y):
-    return lambda: contenders(is_classes=False)[0].fit(X, y).n_splits_
+    return lambda: contenders(is_classification=False)[0].fit(X, y).n_splits_
 
 
 def scale_works():

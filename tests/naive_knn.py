@@ -41,7 +41,7 @@ def row_weights(distances, own_weights, k, weights, ties):
     return parts / np.where(distances > 0, distances, 1) ** (1 if weights == "distance" else 2)
 
 
-def _cases(X, queries):
+def _reference_set(X, queries):
     for position, query in enumerate(X if queries is None else queries):
         rows = np.arange(len(X))
         if queries is None:
@@ -52,7 +52,7 @@ def _cases(X, queries):
 def means(X, y, queries, k, weights, ties, sample_weight=None):
     own = np.ones(len(X)) if sample_weight is None else sample_weight
     answers = []
-    for rows, distances in _cases(X, queries):
+    for rows, distances in _reference_set(X, queries):
         parts = row_weights(distances, own[rows], k, weights, ties)
         answers.append(np.average(y[rows], axis=0, weights=parts if parts.any() else own[rows]))
     return np.array(answers)
@@ -62,7 +62,7 @@ def votes(X, y, queries, k, weights, ties, sample_weight=None, class_weight=None
     """Probabilities and predicted labels."""
     classes = np.unique(y)
     probabilities, labels = [], []
-    for rows, distances in _cases(X, queries):
+    for rows, distances in _reference_set(X, queries):
         own = np.ones(len(rows)) if sample_weight is None else sample_weight[rows]
         for name in classes:
             is_in = y[rows] == name
@@ -85,7 +85,7 @@ def votes(X, y, queries, k, weights, ties, sample_weight=None, class_weight=None
 def parts_within(X, queries, radius, weights, own_weights):
     """Each training row's part in each query's answer. `own_weights` weighs a set of rows."""
     table = []
-    for rows, distances in _cases(X, queries):
+    for rows, distances in _reference_set(X, queries):
         parts = own_weights(rows) * (distances <= radius)
         if callable(weights):
             parts = parts * weights(distances)

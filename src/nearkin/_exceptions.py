@@ -10,7 +10,7 @@ class NearkinWarning(UserWarning):
     """The base of every warning that nearkin gives."""
 
 
-class SuspicionWarning(NearkinWarning):
+class LeakageWarning(NearkinWarning):
     """A table will flatter its model."""
 
 
@@ -25,7 +25,7 @@ class RowWarning(NearkinWarning):
         return self.complaint.replace("{row}", f"row {self.row}")
 
 
-class UnansweredWarning(RowWarning):
+class NoNeighborsWarning(RowWarning):
     """Some queries have no neighbour that votes."""
 
 

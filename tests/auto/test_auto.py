@@ -246,7 +246,7 @@ def test_a_machine_is_not_credited_with_a_class_that_it_never_saw(seen):
 def test_a_large_table_holds_out_enough_groups(sizes, n_folds):
     groups = np.repeat(np.arange(len(sizes)), sizes)
     X = np.random.default_rng(0).normal(size=(len(groups), 1))
-    reading = read_examples(read_table(X), X[:, 0], None, groups, is_classes=False)
+    reading = read_examples(read_table(X), X[:, 0], None, groups, is_classification=False)
     assert len(trial_folds(None, X, reading, seed=0)) == n_folds
 
 

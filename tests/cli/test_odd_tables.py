@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from nearkin.cli.inputs.training_table import choose_features
-from nearkin.io.parsing.convert import Spelling, read_values
-from nearkin.io.read import read_table
+from nearkin.io.parsing.convert import ParseOptions, parse_column
+from nearkin.io.read import read_raw_table
 from nearkin.io.write import encode_delimited
 
 # Fitted by 0.1.0 with -k 1, each on the table of the same name, whose target is y.
@@ -36,7 +36,7 @@ def test_names_that_polars_takes_for_patterns(run, write, shift):
         ]
         assert run(*fit, "-o", "m").status == 0
         assert run("predict", "m", "t.csv", "--explain", 1, "-o", "out.parquet").status == 0
-        assert read_table(Path("out.parquet")).names[:5] == names
+        assert read_raw_table(Path("out.parquet")).names[:5] == names
         return (
             errors,
             run("predict", "m", "out.parquet").predictions,
@@ -93,8 +93,8 @@ def test_calls_to_polars_do_not_grow_with_the_width_of_a_table(tmp_path, monkeyp
         frame.iloc[-1, 0] = np.nan  # which makes the last row a possible total
         frame.to_csv(tmp_path / "t.csv", index=False)
         calls.clear()
-        table = read_table(tmp_path / "t.csv")
-        read_values(table, choose_features(table, None, {}, Spelling())[0], Spelling())
+        table = read_raw_table(tmp_path / "t.csv")
+        parse_column(table, choose_features(table, None, {}, ParseOptions())[0], ParseOptions())
         list(encode_delimited([table], ","))
         return len(calls)
 

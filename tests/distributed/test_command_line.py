@@ -77,18 +77,20 @@ def test_fit_chooses_without_the_rows_it_judges_on(run, there, target, other):
     assert (report["columns"][2]["kind"], report["missing_counts"]["age"]) == ("number", 5)
 
     X = known[FEATURES].with_columns(pl.col("size").cast(pl.String).cast(pl.Float64))
-    by_class = target == "grade"
-    y = known[target].to_numpy().astype(str if by_class else float)
+    is_classification = target == "grade"
+    y = known[target].to_numpy().astype(str if is_classification else float)
     is_held = np.isin(range(119), np.random.default_rng(0).choice(119, 24, replace=False))
-    tuned = nearkin.KNeighborsClassifierCV if by_class else nearkin.KNeighborsRegressorCV
+    tuned = nearkin.KNeighborsClassifierCV if is_classification else nearkin.KNeighborsRegressorCV
     local = tuned(metric="euclidean").fit(X.filter(~is_held), y[~is_held])
     guesses, truth = local.predict(X.filter(is_held)), y[is_held]
-    error = np.mean(guesses != truth) if by_class else np.sqrt(np.mean((guesses - truth) ** 2))
+    error = (
+        np.mean(guesses != truth) if is_classification else np.sqrt(np.mean((guesses - truth) ** 2))
+    )
     assert report["chosen"] == local.best_params_ | {"p": None, "metric_params": {}}
     assert (report["error"]["value"], report["error"]["test_rows"]) == (pytest.approx(error), 24)
 
     nearkin.save(tuned(**local.best_params_).fit(X, y), "local.nearkin")
-    more = ["--probabilities"] * by_class
+    more = ["--probabilities"] * is_classification
     expected = run("predict", "local.nearkin", "new.csv", *more).rows
     assert run("predict", "m.nearkin", "new.csv", *more, *there).rows == expected
     expected = run("evaluate", "local.nearkin", "new.csv", "--target", target, "--json")
@@ -96,7 +98,10 @@ def test_fit_chooses_without_the_rows_it_judges_on(run, there, target, other):
     assert run("evaluate", "m.nearkin", "new.csv", "--json", *there) == expected
     card = run("info", "m.nearkin", "--json").json
     assert all(card[key] == report[key] for key in card.keys() & report.keys())
-    assert (card["training_rows"], card["classes"]) == (119, ["0", "1", "2"] if by_class else None)
+    assert (card["training_rows"], card["classes"]) == (
+        119,
+        ["0", "1", "2"] if is_classification else None,
+    )
     assert (card["holds_training_rows"], card["predict_flags"]) == (False, more)
 
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.evaluation.leakage import find_suspicions, warn_of_suspicions
+from nearkin.evaluation.leakage import find_leakage, warn_of_suspicions
 from nearkin.model_selection.folds import make_folds
 from nearkin.preprocessing import read_table
 
@@ -17,9 +17,9 @@ SPECIES, MASS = PENGUINS["species"].to_numpy(), PENGUINS["body_mass_g"].to_numpy
 CODES = np.unique(SPECIES, return_inverse=True)[1]
 
 
-def check(X, y, groups=None, cv=5, by=find_suspicions):
-    by_class = y.dtype.kind not in "if"
-    return by(read_table(X), y, by_class, groups, make_folds(cv, X, y, groups, False, 0))
+def check(X, y, groups=None, cv=5, by=find_leakage):
+    is_classification = y.dtype.kind not in "if"
+    return by(read_table(X), y, is_classification, groups, make_folds(cv, X, y, groups, False, 0))
 
 
 def with_first(name, values, target="species"):
@@ -77,7 +77,9 @@ def test_identifiers(name, values, identifiers, counters):
 )
 def test_a_column_that_gives_away_the_target(target, values):
     with pytest.warns(NearkinWarning, match="Column 'late' gives away the target.*Leave it out"):
-        assert check(*with_first("late", values, target), by=warn_of_suspicions).giveaways == (0,)
+        assert check(*with_first("late", values, target), by=warn_of_suspicions).target_leaks == (
+            0,
+        )
 
 
 def test_a_column_that_only_names_the_group_gives_nothing_away():
@@ -86,7 +88,7 @@ def test_a_column_that_only_names_the_group_gives_nothing_away():
         np.c_[RANDOM.random(40)[groups], RANDOM.random((400, 2))],
         RANDOM.random(40)[groups] < 0.5,
     )
-    assert check(X, y).giveaways == (0,)
+    assert check(X, y).target_leaks == (0,)
     assert check(X, y, groups) == NOTHING
 
 

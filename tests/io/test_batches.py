@@ -8,7 +8,7 @@ import pytest
 
 from nearkin import NearkinWarning
 from nearkin.io.formats import text
-from nearkin.io.read import read_table, stream_table
+from nearkin.io.read import read_raw_table, stream_raw_table
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def path(tmp_path, monkeypatch):
 
 
 def streamed(path, **options):
-    batches = list(stream_table(path, **options))
+    batches = list(stream_raw_table(path, **options))
     assert len(batches) > 1
     return [row for batch in batches for row in zip(batch.rows, batch.cells.rows(), strict=True)]
 
@@ -38,20 +38,20 @@ def test_random_cells(path, seed, line_end, encoding):
         lines.append(buffer.getvalue().removesuffix("\r\n"))
     path.write_bytes(line_end.join(lines).encode(encoding))
     assert streamed(path, separator=",") == list(enumerate(rows, 2))
-    assert read_table(path, separator=",").cells.rows() == rows
+    assert read_raw_table(path, separator=",").cells.rows() == rows
 
 
 @pytest.mark.parametrize("padding", range(4))
 def test_a_block_that_ends_inside_a_character_is_still_utf_8(path, padding):
     word = "x" * padding + "名称" * 30
     path.write_bytes(f"a,b\n{word},1\n".encode())
-    assert read_table(path).cells.rows() == [(word, "1")]
+    assert read_raw_table(path).cells.rows() == [(word, "1")]
 
 
 def test_a_change_of_encoding_is_refused_at_its_line(path):
     path.write_bytes("a,b\né,1\n".encode() + b"x,2\n" * 50 + "é,3\n".encode("cp1252"))
     with pytest.raises(ValueError, match="line 53, is not utf-8"):
-        read_table(path)
+        read_raw_table(path)
 
 
 def test_rows_are_counted_through_all_blocks(path):

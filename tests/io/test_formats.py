@@ -18,9 +18,9 @@ import pytest
 
 from nearkin import NearkinWarning
 from nearkin.io import limits
-from nearkin.io.parsing.convert import Spelling, read_values
+from nearkin.io.parsing.convert import ParseOptions, parse_column
 from nearkin.io.parsing.infer import guess_column
-from nearkin.io.read import read_table, stream_table
+from nearkin.io.read import read_raw_table, stream_raw_table
 
 NAMES = ["town", "zip", "area", "rooms", "sold", "garden"]
 ROWS = [
@@ -61,14 +61,14 @@ def houses(form):
 
 def values_of(table, **given):
     columns = {at: guess_column(name, table.column(at), ()) for at, name in enumerate(table.names)}
-    return read_values(table, columns, Spelling(**given)).frame
+    return parse_column(table, columns, ParseOptions(**given)).frame
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(content, name="table", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, **options)
+        return read_raw_table(tmp_path / name, **options)
 
     return read
 
@@ -79,7 +79,7 @@ def read(tmp_path):
 def test_every_format_gives_the_same_values(read, monkeypatch, form, pack, is_piped):
     content = pack(houses(form))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
-    frame = values_of(read_table(Path("-")) if is_piped else read(content, "[1]*.txt"))
+    frame = values_of(read_raw_table(Path("-")) if is_piped else read(content, "[1]*.txt"))
     assert (frame.columns, frame.rows()) == (NAMES, ROWS)
 
 
@@ -235,13 +235,13 @@ class TestLimits:
         monkeypatch.setattr(limits, "MAX_CELLS", 5)
         monkeypatch.setattr(limits, "MAX_BYTES", 5)
         (tmp_path / "t").write_bytes(pack(houses(form)))
-        assert sum(len(batch.rows) for batch in stream_table(tmp_path / "t")) == 3
+        assert sum(len(batch.rows) for batch in stream_raw_table(tmp_path / "t")) == 3
 
     def test_a_huge_file_is_refused_by_its_size(self, tmp_path):
         with (tmp_path / "t.csv").open("wb") as file:
             file.truncate(limits.MAX_BYTES + 1)
         with pytest.raises(ValueError, match="limit of 4 GB"):
-            read_table(tmp_path / "t.csv")
+            read_raw_table(tmp_path / "t.csv")
 
     def test_an_endless_line_is_refused(self, read):
         with pytest.raises(ValueError, match="a line of more than"):

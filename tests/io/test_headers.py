@@ -11,7 +11,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from nearkin import NearkinWarning
-from nearkin.io.read import read_table
+from nearkin.io.read import read_raw_table
 
 NO_HEADER = "looks like data.*--header-row 0"
 
@@ -20,7 +20,7 @@ NO_HEADER = "looks like data.*--header-row 0"
 def read(tmp_path):
     def read(text, **options):
         (tmp_path / "t").write_text(text.replace(" / ", "\n") + "\n", encoding="utf-8")
-        return read_table(tmp_path / "t", **options)
+        return read_raw_table(tmp_path / "t", **options)
 
     return read
 
@@ -126,7 +126,7 @@ def test_files_of_other_programs_are_refused_by_name(tmp_path):
         archive.add(tmp_path / "LIBSVM", "t.csv")
     for path in tmp_path.iterdir():
         with pytest.raises(ValueError, match=f" is an? (Python )?{path.name}[ .]"):
-            read_table(path)
+            read_raw_table(path)
 
 
 def test_a_header_with_far_too_few_names(read):

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nearkin.io.formats.parquet import open_parquet, read_columns
-from nearkin.io.read import read_table
+from nearkin.io.read import read_raw_table
 
 NOON = dt.datetime(2024, 6, 1, 12, tzinfo=dt.UTC)
 TOKEN = uuid.UUID("12345678-9abc-def0-1234-56789abcdef0")
@@ -32,7 +32,7 @@ def cells_of(path):
     names, types, _ = open_parquet(path, "t")
     columns = read_columns(io.BytesIO(path.read_bytes()), names, "t")
     assert {name: values.dtype for name, values in columns.items()} == types
-    return read_table(path).column(0).to_list()
+    return read_raw_table(path).column(0).to_list()
 
 
 @pytest.mark.parametrize(
@@ -125,5 +125,5 @@ def test_integers_of_128_bits(path):
 def test_names_may_repeat_or_look_like_patterns(path):
     names = ["^x$", "*", "a.b", "v", "v"]
     pq.write_table(pa.table([[NOON.date()], [0.5], [3], [4], [5]], names=names), path)
-    table = read_table(path)
+    table = read_raw_table(path)
     assert (table.names, table.cells.rows()) == (names, [("2024-06-01", "0.5", "3", "4", "5")])

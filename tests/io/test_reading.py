@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.io.read import read_table
+from nearkin.io.read import read_raw_table
 
 CLEAN = "kind,length,mass\nwren,9.5,10\nrook,45,310\nswan,150,9500\n"
 ROWS = [("wren", "9.5", "10"), ("rook", "45", "310"), ("swan", "150", "9500")]
@@ -22,7 +22,7 @@ def read(tmp_path):
     def read(content, **options):
         path = tmp_path / "birds.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, **options)
+        return read_raw_table(path, **options)
 
     return read
 

@@ -12,8 +12,8 @@ import xlsxwriter
 from python_calamine import CalamineWorkbook
 
 from nearkin import NearkinWarning
-from nearkin.io.raw_table import Table
-from nearkin.io.read import read_table
+from nearkin.io.raw_table import RawTable
+from nearkin.io.read import read_raw_table
 from nearkin.io.write import encoder_for
 
 ESCAPES = ["_x0041_", "_x000D_", "_x005F_", "a_x0041__x0042_", "x005F_y"]
@@ -47,7 +47,7 @@ class TestFormulas:
     def test_those_never_computed_are_named(self, path, engine, read_as):
         pd.DataFrame({"a": [1, 2], "b": ["=A2*3", "=A3*3"]}).to_excel(path, engine=engine)
         with pytest.warns(NearkinWarning, match=rf"column C \(row 2, 3\) .* read as {read_as}\."):
-            read_table(path)
+            read_raw_table(path)
 
     def test_saved_values_are_read_without_a_warning(self, path):
         with xlsxwriter.Workbook(path) as book:
@@ -56,7 +56,7 @@ class TestFormulas:
             sheet.write(0, 1, "b")
             sheet.write_formula(1, 1, "=A2*3", value=0)
             sheet.write_formula(2, 1, "=A3*3", value=6)
-        assert read_table(path).column(1).to_list() == ["0", "6"]
+        assert read_raw_table(path).column(1).to_list() == ["0", "6"]
 
     @pytest.mark.parametrize(
         ("saved", "text"), [("><f>1-1</f><v>0</v>", "0"), (' t="str"><f>""</f><v></v>', "")]
@@ -64,7 +64,7 @@ class TestFormulas:
     def test_a_spreadsheet_may_compute_zero_or_nothing(self, path, saved, text):
         write_column(path, ["=1-1"])
         rewrite(path, (' fullCalcOnLoad="1"', ""), ("><f>1-1</f><v>0</v>", saved))
-        assert read_table(path).cells.rows() == [("0", text)]
+        assert read_raw_table(path).cells.rows() == [("0", text)]
 
 
 @pytest.mark.parametrize("is_1904", [False, True])
@@ -72,13 +72,13 @@ class TestFormulas:
 def test_built_in_date_formats(path, form, is_1904):
     write_column(path, [dt.date(2024, 2, 29)], 14, date_1904=is_1904)
     rewrite(path, ('numFmtId="14"', f'numFmtId="{form}"'))
-    assert read_table(path).column(1).to_list() == ["2024-02-29"]
+    assert read_raw_table(path).column(1).to_list() == ["2024-02-29"]
 
 
 def test_a_code_keeps_its_zeros_when_it_is_stored_as_a_float(path):
     write_column(path, [501], "00000")
     rewrite(path, ("<v>501</v>", "<v>501.0</v>"))
-    assert read_table(path).column(1).to_list() == ["00501"]
+    assert read_raw_table(path).column(1).to_list() == ["00501"]
 
 
 class TestMergedCells:
@@ -86,7 +86,7 @@ class TestMergedCells:
         rows = [("north", 1, 5), ("north", 2, 6), ("south", 1, 7), ("south", 2, 8)]
         frame = pd.DataFrame(rows, columns=["area", "shop", "sales"])
         frame.set_index(["area", "shop"]).to_excel(path)
-        assert read_table(path).cells.rows() == [tuple(map(str, row)) for row in rows]
+        assert read_raw_table(path).cells.rows() == [tuple(map(str, row)) for row in rows]
 
     def test_titles_and_tall_rows_are_not_multiplied(self, path):
         book = openpyxl.Workbook()
@@ -96,20 +96,20 @@ class TestMergedCells:
             book.active.merge_cells(cells)
         book.save(path)
         with pytest.warns(NearkinWarning, match="row 2 is taken as the header"):
-            assert read_table(path).cells.rows() == [("1", "2"), ("3", "4")]
+            assert read_raw_table(path).cells.rows() == [("1", "2"), ("3", "4")]
 
 
 class TestEscapes:
     def test_text_like_an_escape_is_read_as_typed(self, path):
         write_column(path, [*ESCAPES, "a\rb"])
-        assert read_table(path).column(1).to_list() == [*ESCAPES, "a\rb"]
+        assert read_raw_table(path).column(1).to_list() == [*ESCAPES, "a\rb"]
 
     def test_text_like_an_escape_survives_writing(self, path):
-        table = Table("t", ["_x0020_"], pl.DataFrame({"0": ESCAPES}), pl.Series(range(5)))
+        table = RawTable("t", ["_x0020_"], pl.DataFrame({"0": ESCAPES}), pl.Series(range(5)))
         path.write_bytes(b"".join(encoder_for(path)([table])))
         by_calamine = CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
         assert [text for (text,) in by_calamine] == ["_x0020_", *ESCAPES]
-        again = read_table(path)
+        again = read_raw_table(path)
         assert (again.names, again.column(0).to_list()) == (["_x0020_"], ESCAPES)
 
 
@@ -122,7 +122,7 @@ def test_strict_open_xml(path):
             for area, name in [("spreadsheetml", "main"), ("officeDocument", "relationships")]
         ),
     )
-    assert read_table(path).cells.rows() == [("0", "2.5"), ("1", "é"), ("2", "true")]
+    assert read_raw_table(path).cells.rows() == [("0", "2.5"), ("1", "é"), ("2", "true")]
 
 
 @pytest.mark.parametrize("name", ["birds.xls", "birds.ods"])
@@ -130,7 +130,7 @@ def test_other_spreadsheet_formats(name):
     # Each file has a cover sheet, and then a sheet whose table starts in B3.
     path = Path(__file__).with_name(name)
     with pytest.warns(NearkinWarning, match="'Birds' is read, and not 'Cover'"):
-        table = read_table(path)
+        table = read_raw_table(path)
     assert (table.names, table.rows.to_list()) == (["kind", "mass", "seen"], [4, 5])
     assert table.cells.rows() == [("wren", "10", "2024-02-29"), ("rook", "1.234", "")]
 
@@ -139,4 +139,4 @@ def test_other_zipped_documents_are_refused_by_name(path):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("Index/Document.iwa", "")
     with pytest.raises(ValueError, match="Apple Numbers"):
-        read_table(path)
+        read_raw_table(path)

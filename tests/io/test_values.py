@@ -8,30 +8,34 @@ import polars as pl
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.io.parsing.convert import Spelling, read_values
-from nearkin.io.parsing.infer import Column, evident_columns, guess_column
-from nearkin.io.raw_table import Table
+from nearkin.io.parsing.convert import ParseOptions, parse_column
+from nearkin.io.parsing.infer import ColumnSpec, evident_columns, guess_column
+from nearkin.io.raw_table import RawTable
 
 
 def table_of(*columns, favours_point=False):
     names = list("abc"[: len(columns)])
     cells = pl.DataFrame(dict(zip(names, columns, strict=True)))
-    return Table("t.csv", names, cells, pl.Series(range(2, cells.height + 2)), favours_point)
+    return RawTable("t.csv", names, cells, pl.Series(range(2, cells.height + 2)), favours_point)
 
 
 def at_fit(*columns, favours_point=False, **given):
     """The values of the first column."""
-    table, spelling = table_of(*columns, favours_point=favours_point), Spelling(**given)
+    table, spelling = table_of(*columns, favours_point=favours_point), ParseOptions(**given)
     kinds = {
         position: guess_column(name, table.column(position), spelling.missing)
         for position, name in enumerate(table.names)
     }
-    return read_values(table, kinds, spelling).frame["a"].to_list()
+    return parse_column(table, kinds, spelling).frame["a"].to_list()
 
 
 def at_predict(cells, column, favours_point=False, **fitted):
     table = table_of(cells, favours_point=favours_point)
-    return read_values(table, {0: column}, Spelling(), Spelling(**fitted)).frame["a"].to_list()
+    return (
+        parse_column(table, {0: column}, ParseOptions(), ParseOptions(**fitted))
+        .frame["a"]
+        .to_list()
+    )
 
 
 @pytest.mark.parametrize(
@@ -160,7 +164,7 @@ class TestDoubt:
         assert at_fit(["01/02/2024"], ["13/02/2024"]) == [datetime(2024, 2, 1)]
 
     def test_the_fitted_table_settles_it_unless_the_new_one_differs(self):
-        number, date = Column("a", "number"), Column("a", "date")
+        number, date = ColumnSpec("a", "number"), ColumnSpec("a", "date")
         assert at_predict(["1.234"], number, decimal="comma") == [1234]
         assert at_predict(["1.234", "2.5"], number, decimal="comma") == [1.234, 2.5]
         assert at_predict(["01/02/2024"], date, date_order="day-first") == [datetime(2024, 2, 1)]
@@ -203,18 +207,18 @@ def test_a_frequent_word_does_not_turn_measurements_into_categories():
 
 
 def test_units_must_be_those_of_the_fitted_table():
-    assert at_predict(["5", "6"], Column("a", "number", "kg")) == [5, 6]
-    assert at_predict(["$5", "6"], Column("a", "number")) == [5, 6]
-    table, column = table_of(["5 mm"]), Column("length_mm", "number")
-    assert read_values(table, {0: column}, Spelling(), Spelling()).frame.item() == 5
+    assert at_predict(["5", "6"], ColumnSpec("a", "number", "kg")) == [5, 6]
+    assert at_predict(["$5", "6"], ColumnSpec("a", "number")) == [5, 6]
+    table, column = table_of(["5 mm"]), ColumnSpec("length_mm", "number")
+    assert parse_column(table, {0: column}, ParseOptions(), ParseOptions()).frame.item() == 5
     for cells, unit in ((["5 lb"], "kg"), (["0.05"], "%"), (["5%"], "")):
         with pytest.raises(ValueError, match="that the model was fitted on"):
-            at_predict(cells, Column("a", "number", unit))
+            at_predict(cells, ColumnSpec("a", "number", unit))
 
 
 @pytest.mark.parametrize("kind", ["number", "date", "boolean", "category"])
 def test_a_column_of_gaps_can_be_of_any_kind(kind):
-    assert at_predict(["", "NA"], Column("a", kind, known=["x"])) == [None, None]
+    assert at_predict(["", "NA"], ColumnSpec("a", kind, known=["x"])) == [None, None]
 
 
 class TestCategories:
@@ -226,11 +230,11 @@ class TestCategories:
             assert at_fit(["MALE", "male", "male.", "male"]) == ["male"] * 4
 
     def test_verbatim_keeps_case_and_na(self):
-        column = Column("a", "category", verbatim=True)
+        column = ColumnSpec("a", "category", verbatim=True)
         assert at_predict(["AA", "Aa", "NA", ""], column) == ["AA", "Aa", "NA", None]
 
     def test_new_rows_take_the_fitted_spelling(self):
-        column = Column("a", "category", known=["Male", "007", "2009", "AA", "Aa"])
+        column = ColumnSpec("a", "category", known=["Male", "007", "2009", "AA", "Aa"])
         cells = ["male", "7", "2009.0", "Aa", "aa", "other"]
         assert at_predict(cells, column) == ["Male", "007", "2009", "Aa", "aa", "other"]
 
@@ -264,10 +268,10 @@ def test_columns_read_together_are_as_when_read_alone(seed):
     ]
     columns = [rng.sample(pool * 4, 8) for pool in rng.choices(pools, k=30)]
     names = [f"c{at}" for at in range(30)]
-    table = Table("t", names, pl.DataFrame(columns, names, orient="col"), pl.Series(range(8)))
+    table = RawTable("t", names, pl.DataFrame(columns, names, orient="col"), pl.Series(range(8)))
     kinds = {at: guess_column(name, table.column(at), ()) for at, name in enumerate(names)}
     evident = evident_columns(table, range(30), ())
     assert evident
     assert evident.items() <= kinds.items()
-    together = read_values(table, kinds, Spelling()).frame
+    together = parse_column(table, kinds, ParseOptions()).frame
     assert [values.to_list() for values in together] == list(map(at_fit, columns))

@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.io.raw_table import Table
+from nearkin.io.raw_table import RawTable
 from nearkin.io.write import encoder_for
 
 
 def written(heading, cells):
     frame = pl.DataFrame({"0": cells, "1": ["x"] * len(cells)})
-    table = Table("t", [heading, "other"], frame, pl.Series(range(len(cells))))
+    table = RawTable("t", [heading, "other"], frame, pl.Series(range(len(cells))))
     batches = [table.filter(table.rows // 1000 == at) for at in range(len(cells) // 1000 + 1)]
     text = b"".join(encoder_for(None)(batches)).decode()
     return [row[0] for row in csv.reader(io.StringIO(text))]
@@ -48,7 +48,7 @@ def test_a_format_that_cannot_be_written_is_refused():
 
 def test_computed_floats_stay_floats_in_json_when_they_are_whole():
     typed = pl.DataFrame({"0": ["1", "2"]})
-    table = Table("t", ["x"], typed, pl.Series([2, 3]), stored={0: pl.Series([1.0, 2.0])})
+    table = RawTable("t", ["x"], typed, pl.Series([2, 3]), stored={0: pl.Series([1.0, 2.0])})
     table = table.with_columns([pl.Series("share", [1.0, 0.5]), pl.Series("row", [7, 8])])
     first = b"".join(encoder_for(None, True)([table])).splitlines()[0]
     assert [type(value) for value in json.loads(first).values()] == [int, float, int]

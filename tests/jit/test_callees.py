@@ -6,7 +6,7 @@ import pytest
 from numba.core import event
 from numba.core.codegen import JITCodeLibrary
 
-from nearkin._jit.compile import inlined, method_of_first, routine
+from nearkin._jit.compile import dispatch_on_first_arg, inlined, routine
 
 
 @routine
@@ -29,7 +29,7 @@ class Halved(NamedTuple):
         return ratio(value, 2.0)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def apply(rule, value):
     return rule.apply(value)
 

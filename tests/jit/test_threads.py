@@ -67,7 +67,7 @@ def test_thread_count(monkeypatch):
 @pytest.mark.parametrize("count", [0, 1, 5, 64, 1001])
 @pytest.mark.parametrize(("longest", "multiple"), [(0, 1), (7, 1), (64, 8), (10_000, 6)])
 def test_spans_cover_the_range_once(count, longest, multiple):
-    pieces = threads.spans(count, longest, 3, multiple)
+    pieces = threads.chunk_slices(count, longest, 3, multiple)
     assert [item for piece in pieces for item in range(count)[piece]] == list(range(count))
     assert all(piece.start % multiple == 0 for piece in pieces)
     assert all(piece.stop - piece.start < max(1, longest) + multiple for piece in pieces)

@@ -10,8 +10,8 @@ from sklearn.neighbors import VALID_METRICS
 from sklearn.utils import get_tags
 
 from nearkin import NearestNeighbors, pairwise_distances
-from nearkin.metrics.registry import MAKERS
-from nearkin.metrics.transformed import ChartedMetric
+from nearkin.metrics.registry import REGISTRY
+from nearkin.metrics.transformed import TransformedMetric
 from nearkin.search import Searcher
 from tests.metrics.cases import CASES, Case, for_cases
 from tests.naive_distances import ORACLES
@@ -31,9 +31,9 @@ def assert_searches_agree(searcher, queries, matrix):
 
 
 def test_all_of_scikit_learns_names_are_known_and_each_distance_has_a_case():
-    assert {name for names in VALID_METRICS.values() for name in names} <= MAKERS.keys()
-    tried = {MAKERS[case.name] for case in CASES}
-    assert {name for name in MAKERS if MAKERS[name] not in tried} == {"precomputed", "pyfunc"}
+    assert {name for names in VALID_METRICS.values() for name in names} <= REGISTRY.keys()
+    tried = {REGISTRY[case.name] for case in CASES}
+    assert {name for name in REGISTRY if REGISTRY[name] not in tried} == {"precomputed", "pyfunc"}
 
 
 @for_cases()
@@ -126,7 +126,7 @@ def test_a_chart_loses_no_row_of_an_awkward_table(case, kind, algorithm, width):
     assert_searches_agree(searcher, queries, matrix_of(case, queries, rows))
 
 
-@for_cases(lambda metric: metric.norm is None and not isinstance(metric, ChartedMetric))
+@for_cases(lambda metric: metric.norm is None and not isinstance(metric, TransformedMetric))
 @pytest.mark.parametrize("algorithm", ["kd_tree", "scan"])
 def test_an_index_that_would_prune_unsoundly_is_refused(case, algorithm):
     model = NearestNeighbors(metric=case.name, p=None, metric_params=case.params)

@@ -172,8 +172,8 @@ def test_the_boxes_of_the_euclidean_scan(dtype, monkeypatch):
     monkeypatch.setattr(
         index,
         "cells_for",
-        lambda rows, center, unit, threads: pca_blocks.Cells(
-            rows, pca_blocks.Frame(rows[:200].astype(np.float64), center, unit), threads
+        lambda rows, center, unit, threads: pca_blocks.PcaBlocks(
+            rows, pca_blocks.PcaProjection(rows[:200].astype(np.float64), center, unit), threads
         ),
     )
     for random in generators():

@@ -64,7 +64,7 @@ def test_tied_gives_every_row_at_the_distance_up_to_rounding(n_columns):
     group_of = np.arange(400) if index.group_of is None else index.group_of
     found = np.zeros((len(queries), index.n_groups), bool)
     for batch, hits in index.tied(queries, edges):
-        found[batch.start + hits.owners(), hits.rows] = True
+        found[batch.start + hits.query_ids(), hits.rows] = True
     is_tied = np.isclose(expected, edges[:, None], rtol=1e-12, atol=0)
     np.testing.assert_array_equal(found[:, group_of], is_tied)
 

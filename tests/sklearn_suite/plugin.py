@@ -10,7 +10,7 @@ from nearkin.models.neighbors.base import NeighborsBase
 from nearkin.models.neighbors.queries import KNeighborsMixin
 from tests.sklearn_suite.verdict import Case, judge
 
-_cases = []
+_reference_set = []
 _calls = []  # into nearkin, by the running case
 
 
@@ -44,13 +44,13 @@ def pytest_runtest_logreport(report):
     if report.failed or (report.when == "call" and report.passed):
         crash = getattr(report.longrepr, "reprcrash", None)
         failure = (crash.message if crash else str(report.longrepr)) if report.failed else None
-        _cases.append(Case(report.nodeid.rpartition("::")[2], bool(_calls), failure))
+        _reference_set.append(Case(report.nodeid.rpartition("::")[2], bool(_calls), failure))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_sessionfinish(session, exitstatus):
     yield
-    is_good, lines = judge(_cases)
+    is_good, lines = judge(_reference_set)
     session.config.get_terminal_writer().line("\n".join(["", *lines]))
     if exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
         session.exitstatus = pytest.ExitCode.OK if is_good else pytest.ExitCode.TESTS_FAILED

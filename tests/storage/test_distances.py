@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from nearkin import KNeighborsRegressor, KNeighborsRegressorCV, NearestNeighbors, load, save
 from nearkin.metrics import mahalanobis
-from nearkin.metrics.registry import MAKERS
+from nearkin.metrics.registry import REGISTRY
 from nearkin.storage import ModelFileError, UnsavableModelError, read_model
 from tests.storage.cases import FIXTURES, NEW_TABLE, SHAPES, TABLE, TARGETS, shape_answers
 from tests.storage.tampering import change, read_manifest
@@ -69,7 +69,7 @@ def copies(model, path):
     return loaded, unpickled, pickle.loads(pickle.dumps(loaded))
 
 
-@pytest.mark.parametrize("metric", sorted(MAKERS.keys() - {"pyfunc"}))
+@pytest.mark.parametrize("metric", sorted(REGISTRY.keys() - {"pyfunc"}))
 def test_every_named_distance(path, metric):
     rows, queries = SPECIAL_ROWS.get(metric, (ROWS, QUERIES))
     model = NearestNeighbors(n_neighbors=4, metric=metric, algorithm="brute").fit(rows)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import nearkin
-from nearkin.auto.members import RECIPES
+from nearkin.auto.members import MEMBER_SPECS
 from nearkin.metric_learning.target_transform import SHAPES
 from nearkin.preprocessing import Kind
 from nearkin.storage.forms.auto import SCALES
@@ -38,7 +38,7 @@ def test_save_writes_the_fields_of_version_1_and_only_documented_ones(tmp_path, 
 
 
 def test_the_names_that_files_hold_as_values_are_still_known():
-    assert {name: recipe.family for name, recipe in RECIPES.items()}.items() >= {
+    assert {name: recipe.family for name, recipe in MEMBER_SPECS.items()}.items() >= {
         "rbf_manhattan": "rbf",
         "rbf_euclidean": "rbf",
         "rbf_even": "rbf",

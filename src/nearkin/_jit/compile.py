@@ -69,7 +69,7 @@ def routine(function: Function) -> Function:
     return function
 
 
-def method_of_first(function: Function) -> Function:
+def dispatch_on_first_arg(function: Function) -> Function:
     """In kernels, make ``function(value, ...)`` run the method of that name on `value`.
 
     `value` is a NamedTuple. The method is chosen by its class at compile time and inlined, and the

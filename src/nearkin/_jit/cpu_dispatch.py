@@ -16,7 +16,7 @@ from nearkin._jit.int8_tiles import (
     INSTRUCTIONS,
     TILE_QUERIES,
     TILE_ROWS,
-    Path,
+    SimdBackend,
     dot_tile,
     gap_max_tile,
     gap_sum_tile,
@@ -26,7 +26,7 @@ from nearkin._typing import Array
 _MEMBERS = np.array([3, 0, 5, 1, 4, 2])
 
 
-def available_paths() -> list[Path]:
+def available_paths() -> list[SimdBackend]:
     """The paths that the features Numba compiles for allow, fastest first."""
     listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     features = {feature[1:] for feature in listed.split(",") if feature.startswith("+")}
@@ -34,7 +34,7 @@ def available_paths() -> list[Path]:
 
 
 @cache
-def best_path(tile_is_right: Callable[[Path], bool]) -> Path:
+def best_path(tile_is_right: Callable[[SimdBackend], bool]) -> SimdBackend:
     """The fastest path on which the check passes."""
     for path in available_paths():
         if tile_is_right(path):
@@ -46,7 +46,7 @@ def best_path(tile_is_right: Callable[[Path], bool]) -> Path:
     raise RuntimeError("No vector path gives right results on this CPU; use algorithm='brute'.")
 
 
-def dot_tile_is_right(path: Path) -> bool:
+def dot_tile_is_right(path: SimdBackend) -> bool:
     random = np.random.default_rng(0)
     queries = random.integers(0, 256, (TILE_QUERIES, 12), dtype=np.uint8)
     rows = random.integers(-20, 21, (TILE_ROWS, 12), dtype=np.int8)
@@ -57,7 +57,7 @@ def dot_tile_is_right(path: Path) -> bool:
     return np.array_equal(totals, 2 * (queries[_MEMBERS].astype(int) @ rows.T + starts))
 
 
-def gap_tiles_are_right(path: Path) -> bool:
+def gap_tiles_are_right(path: SimdBackend) -> bool:
     random = np.random.default_rng(0)
     queries = random.integers(0, 256, (TILE_QUERIES, 24), dtype=np.uint8)
     rows = random.integers(0, 256, (TILE_ROWS, 24), dtype=np.uint8)
@@ -72,14 +72,16 @@ def _words(codes: Array, dtype: type) -> Array:
 
 
 @kernel
-def dot_twice(path: Path, rows: Array, queries: Array, members: Array, totals: Array) -> None:
+def dot_twice(
+    path: SimdBackend, rows: Array, queries: Array, members: Array, totals: Array
+) -> None:
     for repeat in range(2):
         dot_tile(path, rows, 0, queries, members, 0, queries.shape[1], totals, repeat > 0)
 
 
 @kernel
 def sum_and_max_gaps(
-    path: Path, rows: Array, queries: Array, members: Array, sums: Array, largest: Array
+    path: SimdBackend, rows: Array, queries: Array, members: Array, sums: Array, largest: Array
 ) -> None:
     gap_sum_tile(path, rows, 0, queries, members, 0, queries.shape[1], sums)
     gap_max_tile(path, rows, 0, queries, members, 0, queries.shape[1], largest)

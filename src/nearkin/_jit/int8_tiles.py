@@ -61,7 +61,7 @@ class Portable(NamedTuple):
     pass
 
 
-Path = Avx512Vnni | Avx512 | Avx2 | Portable
+SimdBackend = Avx512Vnni | Avx512 | Avx2 | Portable
 
 _AVX512 = Instructions(
     frozenset({"avx512f", "avx512bw"}),
@@ -74,7 +74,7 @@ _AVX512 = Instructions(
 )
 
 # Fastest first.
-INSTRUCTIONS: dict[type[Path], Instructions] = {
+INSTRUCTIONS: dict[type[SimdBackend], Instructions] = {
     Avx512Vnni: _AVX512._replace(
         features=_AVX512.features | {"avx512vnni"}, dot_of_four="llvm.x86.avx512.vpdpbusd.512"
     ),

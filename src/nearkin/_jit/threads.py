@@ -43,7 +43,7 @@ def thread_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, _usable_cores() + 1 + int(n_jobs))
 
 
-def spans(count: int, longest: int, threads: int = 1, multiple: int = 1) -> list[slice]:
+def chunk_slices(count: int, longest: int, threads: int = 1, multiple: int = 1) -> list[slice]:
     """Cut range(count) into near-equal slices of about `longest` at most, some for each thread."""
     if count == 0:
         return []

@@ -21,9 +21,9 @@ from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats, Positions
 from nearkin.auto.blending import Blend, Shares, fit_shares, mixed
-from nearkin.auto.cross_fit import Trials, fit_member, normalized, run_trials, trial_folds
+from nearkin.auto.cross_fit import OutOfFoldScores, fit_member, normalized, run_trials, trial_folds
 from nearkin.auto.knn_distance import manhattan_searcher
-from nearkin.auto.members import FAMILIES, RECIPES, Task, member_names
+from nearkin.auto.members import FAMILIES, MEMBER_SPECS, FitContext, member_names
 from nearkin.evaluation.leakage import warn_of_suspicions
 from nearkin.metric_learning.feature_transform import fit_coordinates
 from nearkin.metric_learning.fill_values import clean_queries
@@ -31,9 +31,9 @@ from nearkin.metric_learning.optimize import weights_by_name
 from nearkin.metric_learning.training_set import Reading, read_examples
 from nearkin.model_selection.folds import Fold
 from nearkin.model_selection.metric_inputs import placed_in_table
-from nearkin.model_selection.scorers import Judged, Scorer
+from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.models.common.validation_y import check_sample_weight
-from nearkin.models.explain import Account, Cases, Explains, Origin, Queries
+from nearkin.models.explain import Attributions, ExplainMixin, Queries, ReferenceSet, RowLabels
 from nearkin.preprocessing import Table, read_table
 from nearkin.preprocessing.codebook import note_columns
 from nearkin.preprocessing.extremes import already_checked
@@ -43,7 +43,7 @@ from nearkin.preprocessing.fill_values import Ranges
 Judge = Callable[[list[Array], list[Floats]], float] | None
 
 
-class AutoModel(Explains, Estimator, metaclass=ABCMeta):
+class AutoModel(ExplainMixin, Estimator, metaclass=ABCMeta):
     """Tries the members in folds, chooses a blend from their held-out answers, and refits it."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -66,7 +66,7 @@ class AutoModel(Explains, Estimator, metaclass=ABCMeta):
     _positions: Positions | None = None  # of the model's rows, if some that were given are left out
 
     @abstractmethod
-    def _merit(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
+    def _validation_score(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
         """How good these held-out scores are, the higher the better."""
 
     @abstractmethod
@@ -102,13 +102,16 @@ class AutoModel(Explains, Estimator, metaclass=ABCMeta):
         self._validate_params()
         self.__dict__.pop("n_splits_", None)
         deadline = time.monotonic() + (self.time_budget or math.inf)
-        is_classes, table = is_classifier(self), read_table(X)
-        names = member_names(self.models, is_classes)
+        is_classification, table = is_classifier(self), read_table(X)
+        names = member_names(self.models, is_classification)
         class_weight = getattr(self, "class_weight", None)
-        reading = read_examples(table, y, sample_weight, groups, is_classes, class_weight)
-        if is_classes and reading.examples.targets.shape[1] == 1:
+        reading = read_examples(table, y, sample_weight, groups, is_classification, class_weight)
+        if is_classification and reading.examples.targets.shape[1] == 1:
             raise ValueError("y holds only one class, so there is nothing to tell apart.")
-        if is_classes and np.count_nonzero(reading.examples.weights @ reading.examples.targets) < 2:
+        if (
+            is_classification
+            and np.count_nonzero(reading.examples.weights @ reading.examples.targets) < 2
+        ):
             raise ValueError(
                 "Only one class has rows with a weight above 0, so there is nothing to tell apart. "
                 "Check sample_weight and class_weight."
@@ -120,13 +123,13 @@ class AutoModel(Explains, Estimator, metaclass=ABCMeta):
         (rows_as_given,) = indexable(X)
         folds = trial_folds(self.cv, rows_as_given, reading, seed)
         examples, kept = reading.examples, reading.positions
-        warn_of_suspicions(examples.table, reading.y, is_classes, examples.groups, folds)
+        warn_of_suspicions(examples.table, reading.y, is_classification, examples.groups, folds)
 
-        task = Task(examples, seed, self.n_jobs)
+        task = FitContext(examples, seed, self.n_jobs)
         with already_checked(), placed_in_table(table.names, kept):
             trials = run_trials(task, names, self.models == "auto", folds, deadline)
         held = reading._replace(examples=examples.take(trials.rows), y=reading.y[trials.rows])
-        judged = Judged(rows_as_given, reading.given_y, given_weights)
+        judged = ValidationData(rows_as_given, reading.given_y, given_weights)
         judge = partial(scorer.of, judged.among(kept[trials.rows])) if scorer else None
         scale, shares, scores = self._choose(trials, held, judge)
 
@@ -134,12 +137,14 @@ class AutoModel(Explains, Estimator, metaclass=ABCMeta):
             self._adopt(*self._refit(task, scale, shares, trials), table.take(kept), reading.y)
         self._calibrate(scores, scale, held, folds[: trials.n_folds], examples.groups)
         self._ranges, self._positions = reading.ranges, kept if len(kept) < len(table) else None
-        self._columns, self._origin = table.names, Origin.of(X)
+        self._columns, self._row_labels = table.names, RowLabels.of(X)
         note_columns(self, table)
         self.n_splits_ = trials.n_folds
         return self
 
-    def _choose(self, trials: Trials, held: Reading, judge: Judge) -> tuple[int, Shares, Floats]:
+    def _choose(
+        self, trials: OutOfFoldScores, held: Reading, judge: Judge
+    ) -> tuple[int, Shares, Floats]:
         """The target's scale, the members' shares, and their held-out scores."""
         candidates = list(_candidates(trials, held, tries_each_alone=judge is not None))
         if len(candidates) == 1:
@@ -147,20 +152,22 @@ class AutoModel(Explains, Estimator, metaclass=ABCMeta):
         merits, reason = np.full(len(candidates), np.nan), "it gives NaN"
         for at, (scale, _, scores) in enumerate(candidates):
             try:
-                merits[at] = self._merit(scores, scale, held, judge)
+                merits[at] = self._validation_score(scores, scale, held, judge)
             except ValueError as refusal:  # such as of a class that no held-out row has
                 reason = str(refusal)
         if np.isnan(merits).all():
             warn(f"scoring={self.scoring!r} was not used. It fails on held-out rows: {reason}")
         return candidates[int(np.nan_to_num(merits, nan=-np.inf).argmax())]
 
-    def _refit(self, task: Task, scale: int, shares: Shares, trials: Trials) -> tuple[Blend, Array]:
+    def _refit(
+        self, task: FitContext, scale: int, shares: Shares, trials: OutOfFoldScores
+    ) -> tuple[Blend, Array]:
         """The blend on all rows, and those rows under its distance."""
         examples = task.examples
         coordinates, rows = fit_coordinates(examples.teaching(), np.random.RandomState(task.seed))
         task = task._replace(examples=examples.on_scale(scale))
         members = [
-            fit_member(name, trials.distances[RECIPES[name].distance], coordinates, rows, task)
+            fit_member(name, trials.distances[MEMBER_SPECS[name].distance], coordinates, rows, task)
             for name in shares
         ]
         blend = Blend(coordinates, members, shares, normalized(trials.distances["neighbours"]))
@@ -181,7 +188,7 @@ class AutoModel(Explains, Estimator, metaclass=ABCMeta):
     @on_snapshot
     def weights_(self) -> dict[Any, float]:
         check_is_fitted(self)
-        return weights_by_name(self._blend.yardstick, self._columns)
+        return weights_by_name(self._blend.reference_metric, self._columns)
 
     def _read(self, X: Any) -> Table:
         check_is_fitted(self)
@@ -204,21 +211,21 @@ class AutoModel(Explains, Estimator, metaclass=ABCMeta):
         all_parts[:, self._positions] = parts
         return all_parts, base
 
-    def _cases(self) -> Cases:
+    def _reference_set(self) -> ReferenceSet:
         sources = self._blend.coordinates.sources
-        is_kept = self._blend.yardstick.factors(sources)[1]
-        return Cases(self._searcher, self._y, self._table, sources[is_kept], self._positions)
+        is_kept = self._blend.reference_metric.factors(sources)[1]
+        return ReferenceSet(self._searcher, self._y, self._table, sources[is_kept], self._positions)
 
     def _explained_queries(self, X: Any) -> Queries:
         table = self._read(X)
         points = self._blend.coordinates.of(clean_queries(table, self._ranges))
         return Queries(self._blend.measured(points), table)
 
-    def _accounts(
-        self, X: Any, cases: Cases, queries: Queries | None, n: int | None
-    ) -> Iterator[Account]:
+    def _attributions(
+        self, X: Any, cases: ReferenceSet, queries: Queries | None, n: int | None
+    ) -> Iterator[Attributions]:
         with already_checked():  # the queries are read again here, a batch at a time
-            return iter(list(super()._accounts(X, cases, queries, n)))
+            return iter(list(super()._attributions(X, cases, queries, n)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_splits_")
@@ -230,7 +237,7 @@ class AutoModel(Explains, Estimator, metaclass=ABCMeta):
 
 
 def _candidates(
-    trials: Trials, held: Reading, tries_each_alone: bool
+    trials: OutOfFoldScores, held: Reading, tries_each_alone: bool
 ) -> Iterator[tuple[int, Shares, Floats]]:
     for scale in range(len(held.scales) or 1):
         columns = slice(scale, scale + 1) if held.scales else slice(None)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.auto.members import RECIPES, Member
+from nearkin.auto.members import MEMBER_SPECS, Member
 from nearkin.metric_learning.feature_transform import Coordinates
-from nearkin.metric_learning.optimize import Learned
+from nearkin.metric_learning.optimize import LearnedMetric
 
 Shares = dict[str, float]  # by member; they sum to 1
 
@@ -19,7 +19,7 @@ _SUM_TO_ONE = 1e4
 
 def fit_shares(scores: dict[str, Floats], targets: Floats, weights: Floats) -> Shares:
     """Least squares, drawn towards the members' priors as far as the rows are few or noisy."""
-    prior = np.array([RECIPES[name].prior for name in scores])
+    prior = np.array([MEMBER_SPECS[name].prior for name in scores])
     prior /= prior.sum()
     roots = np.sqrt(weights)[:, None]
     misses = np.column_stack([((each - targets) * roots).ravel() for each in scores.values()])
@@ -49,7 +49,7 @@ class Blend(NamedTuple):
     coordinates: Coordinates
     members: list[Member]
     shares: Shares
-    yardstick: Learned  # the distance by which rows are shown and remoteness is judged
+    reference_metric: LearnedMetric  # the distance by which rows are shown and remoteness is judged
 
     def scores(self, queries: Array) -> Floats:
         sources = self.coordinates.sources
@@ -68,4 +68,4 @@ class Blend(NamedTuple):
         return np.asarray(contributions), bases
 
     def measured(self, queries: Array) -> Array:
-        return self.yardstick.stretch(queries, self.coordinates.sources)
+        return self.reference_metric.stretch(queries, self.coordinates.sources)

@@ -17,7 +17,7 @@ from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.rbf.probabilities import fit_link
 
 
-class Chances(NamedTuple):
+class ProbabilityCalibrator(NamedTuple):
     """An RBF network's link, with a bias for each class: smoothing favours the common classes."""
 
     softness: float
@@ -120,7 +120,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         is_likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
         return is_likeliest | (-probabilities <= threshold(self._surprises, level))
 
-    def _merit(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
+    def _validation_score(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
         assert judge is not None  # without one there is a single candidate
         # Without biases, which would be fitted on the very rows that are judged.
         truth = held.examples.targets.argmax(axis=1), held.examples.weights
@@ -148,7 +148,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         return self._contributions(X, columns)
 
 
-def _calibration(scores: Floats, held: Reading) -> Chances:
+def _calibration(scores: Floats, held: Reading) -> ProbabilityCalibrator:
     truth = held.examples.targets.argmax(axis=1), held.examples.weights
     softness = fit_link(scores, *truth).softness
-    return Chances(softness, fit_calibration(np.arcsinh(scores / softness), *truth))
+    return ProbabilityCalibrator(softness, fit_calibration(np.arcsinh(scores / softness), *truth))

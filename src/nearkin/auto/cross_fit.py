@@ -10,13 +10,13 @@ import numpy as np
 
 from nearkin._exceptions import NearkinWarning
 from nearkin._typing import Array, Floats, Positions
-from nearkin.auto.members import DISTANCES, RECIPES, Member, Task, is_affordable
+from nearkin.auto.members import DISTANCES, MEMBER_SPECS, FitContext, Member, is_affordable
 from nearkin.metric_learning.feature_transform import Coordinates, fit_coordinates
 from nearkin.metric_learning.loss import Loss
-from nearkin.metric_learning.optimize import Learned, learn, pick_rows
+from nearkin.metric_learning.optimize import LearnedMetric, learn, pick_rows
 from nearkin.metric_learning.training_set import Reading
 from nearkin.model_selection import progress
-from nearkin.model_selection.folds import Fold, dealt_folds, make_folds, refuse_leaks
+from nearkin.model_selection.folds import Fold, check_disjoint_folds, make_folds, shuffled_folds
 from nearkin.model_selection.metric_inputs import placed_in_table
 
 _REFIT_COST = 1.0  # the final fit, in folds: it has more rows, but learns no weights
@@ -24,12 +24,12 @@ _FOLDS, _ENOUGH_HELD_OUT, _MAX_HELD_OUT = 5, 2500, 10_000
 _ENOUGH_GROUPS = 20
 
 
-class Trials(NamedTuple):
+class OutOfFoldScores(NamedTuple):
     """The held-out rows of all folds, end to end."""
 
     rows: Positions
     scores: dict[str, Floats]  # by member: (rows, outputs)
-    distances: dict[str, Learned]  # the mean over the folds
+    distances: dict[str, LearnedMetric]  # the mean over the folds
     n_folds: int
 
 
@@ -41,23 +41,25 @@ def trial_folds(cv: Any, X: Any, reading: Reading, seed: int) -> list[Fold]:
             f"sample_weight is zero for all but one {'row' if len(reading.y) < 2 else 'group'}, "
             "so none is left to validate on."
         )
-    labels = examples.targets.argmax(axis=1) if examples.is_classes else None
+    labels = examples.targets.argmax(axis=1) if examples.is_classification else None
     if cv is None:
         count = max(_FOLDS, len(reading.y) // _MAX_HELD_OUT)
         folds = []
-        for fold in dealt_folds(len(reading.y), count, labels, examples.groups, seed):
+        for fold in shuffled_folds(len(reading.y), count, labels, examples.groups, seed):
             folds.append(fold)
             if _are_enough(folds, examples.groups):
                 break
         return folds
     if isinstance(cv, Integral):
-        return list(dealt_folds(len(reading.y), int(cv), labels, examples.groups, seed))
-    given = make_folds(cv, X, reading.given_y, reading.given_groups, examples.is_classes, seed)
+        return list(shuffled_folds(len(reading.y), int(cv), labels, examples.groups, seed))
+    given = make_folds(
+        cv, X, reading.given_y, reading.given_groups, examples.is_classification, seed
+    )
     if given is None:
         raise ValueError(
             "cv=LeaveOneOut() would refit everything for each row. Give a number of folds."
         )
-    refuse_leaks(given)
+    check_disjoint_folds(given)
     places = np.full(len(reading.given_y), -1)
     places[reading.positions] = np.arange(len(reading.y))
     folds = [Fold(*(places[side][places[side] >= 0] for side in fold)) for fold in given]
@@ -81,10 +83,14 @@ def _are_enough(folds: list[Fold], groups: Positions | None) -> bool:
 
 
 def run_trials(
-    task: Task, names: Sequence[str], are_optional: bool, folds: Sequence[Fold], deadline: float
-) -> Trials:
+    task: FitContext,
+    names: Sequence[str],
+    are_optional: bool,
+    folds: Sequence[Fold],
+    deadline: float,
+) -> OutOfFoldScores:
     """Members that `are_optional` may be skipped as too slow. The deadline can drop any but one."""
-    parts: list[Trials] = []
+    parts: list[OutOfFoldScores] = []
     sizes = []
     for fold in folds:
         start = time.monotonic()
@@ -97,7 +103,7 @@ def run_trials(
         sizes.append(len(fold.train))
         if (now := time.monotonic()) + (now - start) * (1 + _REFIT_COST) > deadline:
             break
-    return Trials(
+    return OutOfFoldScores(
         np.concatenate([part.rows for part in parts]),
         {name: np.concatenate([part.scores[name] for part in parts]) for name in names},
         {key: _mean([part.distances[key] for part in parts], sizes) for key in parts[0].distances},
@@ -106,8 +112,8 @@ def run_trials(
 
 
 def _try_fold(
-    task: Task, names: Sequence[str], are_optional: bool, fold: Fold, deadline: float
-) -> Trials:
+    task: FitContext, names: Sequence[str], are_optional: bool, fold: Fold, deadline: float
+) -> OutOfFoldScores:
     held_out, random = task.examples.table.take(fold.test), np.random.RandomState(task.seed)
     task = task._replace(examples=task.examples.take(fold.train))
     teachers = task.examples.teaching()
@@ -115,9 +121,9 @@ def _try_fold(
     with placed_in_table(held_out.names, fold.test):
         queries = coordinates.of(held_out)
     picks = pick_rows(teachers, random)
-    distances: dict[str, Learned] = {}
+    distances: dict[str, LearnedMetric] = {}
 
-    def distance(key: str) -> Learned:
+    def distance(key: str) -> LearnedMetric:
         if key not in distances:
             power, is_even, is_local = DISTANCES[key]
             loss = Loss(coordinates, rows, teachers, picks, power)
@@ -129,31 +135,33 @@ def _try_fold(
     for number, name in enumerate(names):
         if scores and time.monotonic() > deadline:
             break
-        if not are_optional or is_affordable(RECIPES[name].family, rows, task):
+        if not are_optional or is_affordable(MEMBER_SPECS[name].family, rows, task):
             with progress.step(number, len(names)):
-                member = fit_member(name, distance(RECIPES[name].distance), coordinates, rows, task)
+                member = fit_member(
+                    name, distance(MEMBER_SPECS[name].distance), coordinates, rows, task
+                )
             if any(member.models):
                 scores[name] = member.scores(queries, coordinates.sources)
             else:  # the fold trains on one class, for which there is no machine
                 only = task.examples.targets[task.examples.weights.argmax()]
                 scores[name] = np.tile(only, (len(queries), 1))
-    return Trials(fold.test, scores, distances, 1)
+    return OutOfFoldScores(fold.test, scores, distances, 1)
 
 
 def fit_member(
-    name: str, learned: Learned, coordinates: Coordinates, rows: Array, task: Task
+    name: str, learned: LearnedMetric, coordinates: Coordinates, rows: Array, task: FitContext
 ) -> Member:
     stretched = learned.stretch(rows, coordinates.sources)
-    return Member(name, learned, RECIPES[name].fit(stretched, learned, task))
+    return Member(name, learned, MEMBER_SPECS[name].fit(stretched, learned, task))
 
 
-def normalized(learned: Learned) -> Learned:
+def normalized(learned: LearnedMetric) -> LearnedMetric:
     """With weights that sum to 1, so that distances are alike from fold to fold."""
     return learned._replace(weights=learned.weights / (learned.weights.sum() or 1.0))
 
 
-def _mean(by_fold: list[Learned], sizes: list[int]) -> Learned:
+def _mean(by_fold: list[LearnedMetric], sizes: list[int]) -> LearnedMetric:
     """Steadier than one more descent on all rows, and free."""
     weights = np.average([each.weights for each in by_fold], axis=0, weights=sizes)
     log_alpha = np.average(np.log([each.alpha for each in by_fold]), weights=sizes)
-    return Learned(weights, float(np.exp(log_alpha)), by_fold[0].power)
+    return LearnedMetric(weights, float(np.exp(log_alpha)), by_fold[0].power)

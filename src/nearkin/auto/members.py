@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 
-from nearkin._exceptions import UnansweredWarning
+from nearkin._exceptions import NoNeighborsWarning
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metric_learning.optimize import Learned
+from nearkin.metric_learning.optimize import LearnedMetric
 from nearkin.metric_learning.training_set import Examples
 from nearkin.model_selection.knn_cv import KNeighborsRegressorCV
 from nearkin.models.explain import Queries
@@ -29,13 +29,13 @@ _MAX_SVM_WORK = 20_000  # rows x machines
 _SVM_COST = 3.0
 
 
-class Task(NamedTuple):
+class FitContext(NamedTuple):
     examples: Examples
     seed: int
     n_jobs: int | None
 
 
-def _rbf(rows: Array, learned: Learned, task: Task) -> list[Any]:
+def _rbf(rows: Array, learned: LearnedMetric, task: FitContext) -> list[Any]:
     kernel = "laplace" if learned.power == 1 else "inverse_multiquadric"
     model = RBFNetworkRegressor(
         kernel=kernel,
@@ -48,7 +48,7 @@ def _rbf(rows: Array, learned: Learned, task: Task) -> list[Any]:
     return [model.fit(rows, task.examples.targets, task.examples.weights)]
 
 
-def _knn(rows: Array, learned: Learned, task: Task) -> list[Any]:
+def _knn(rows: Array, learned: LearnedMetric, task: FitContext) -> list[Any]:
     _, targets, _, weights, groups = task.examples
     if len(rows) == 1:
         return [KNeighborsRegressor(1).fit(rows, targets)]
@@ -69,11 +69,11 @@ def _knn(rows: Array, learned: Learned, task: Task) -> list[Any]:
     )
     with warnings.catch_warnings():
         # Of the smallest k that is tried, which the user neither chose nor can raise.
-        warnings.simplefilter("ignore", UnansweredWarning)
+        warnings.simplefilter("ignore", NoNeighborsWarning)
         return [tuned.fit(rows, targets, weights, groups).model_]
 
 
-def _local(rows: Array, learned: Learned, task: Task) -> list[Any]:
+def _local(rows: Array, learned: LearnedMetric, task: FitContext) -> list[Any]:
     model = LocalRegressor(
         n_neighbors=min(len(rows), _LOCAL_NEIGHBORS),
         alpha=_LOCAL_ALPHA,
@@ -83,7 +83,7 @@ def _local(rows: Array, learned: Learned, task: Task) -> list[Any]:
     return [model.fit(rows, task.examples.targets, task.examples.weights)]
 
 
-def _svm(rows: Array, learned: Learned, task: Task) -> list[Any]:
+def _svm(rows: Array, learned: LearnedMetric, task: FitContext) -> list[Any]:
     """A machine for each class against the rest. Two classes need one."""
     marks = task.examples.targets.T > 0
     gamma = 0.5 / (float(rows.var(axis=0, dtype=np.float64).sum()) or 1.0)
@@ -95,7 +95,7 @@ def _svm(rows: Array, learned: Learned, task: Task) -> list[Any]:
     ]
 
 
-class Distance(NamedTuple):
+class MetricSpec(NamedTuple):
     """One that members use. `learn` says what the last two do."""
 
     power: int
@@ -104,43 +104,43 @@ class Distance(NamedTuple):
 
 
 DISTANCES = {
-    "neighbours": Distance(1, is_local=True),
-    "manhattan": Distance(1),
-    "euclidean": Distance(2),
-    "even": Distance(2, is_even=True),
+    "neighbours": MetricSpec(1, is_local=True),
+    "manhattan": MetricSpec(1),
+    "euclidean": MetricSpec(2),
+    "even": MetricSpec(2, is_even=True),
 }
 
 
-class Recipe(NamedTuple):
+class MemberSpec(NamedTuple):
     title: str  # for people
     family: str
     distance: str
-    fit: Callable[[Array, Learned, Task], list[Any]]
+    fit: Callable[[Array, LearnedMetric, FitContext], list[Any]]
     prior: float  # its share of a blend before any evidence, relative to the others'
 
 
 # The most useful first, since a time budget drops the last. The keys are those of `blend_` and of
 # the model file, and so are kept for good.
-RECIPES = {
-    "rbf_manhattan": Recipe("rbf (learned Manhattan)", "rbf", "manhattan", _rbf, 3.0),
-    "knn_manhattan": Recipe("knn (learned Manhattan)", "knn", "neighbours", _knn, 0.5),
-    "rbf_euclidean": Recipe("rbf (learned Euclidean)", "rbf", "euclidean", _rbf, 2.0),
-    "rbf_even": Recipe("rbf (even Euclidean)", "rbf", "even", _rbf, 2.0),
-    "local_euclidean": Recipe("local (learned Euclidean)", "local", "euclidean", _local, 1.0),
-    "svm_even": Recipe("svm (even Euclidean)", "svm", "even", _svm, 1.0),
+MEMBER_SPECS = {
+    "rbf_manhattan": MemberSpec("rbf (learned Manhattan)", "rbf", "manhattan", _rbf, 3.0),
+    "knn_manhattan": MemberSpec("knn (learned Manhattan)", "knn", "neighbours", _knn, 0.5),
+    "rbf_euclidean": MemberSpec("rbf (learned Euclidean)", "rbf", "euclidean", _rbf, 2.0),
+    "rbf_even": MemberSpec("rbf (even Euclidean)", "rbf", "even", _rbf, 2.0),
+    "local_euclidean": MemberSpec("local (learned Euclidean)", "local", "euclidean", _local, 1.0),
+    "svm_even": MemberSpec("svm (even Euclidean)", "svm", "even", _svm, 1.0),
 }
 
 
-def member_names(models: Any, is_classes: bool) -> list[str]:
+def member_names(models: Any, is_classification: bool) -> list[str]:
     """From the argument `models`."""
-    usable = [family for family in FAMILIES if is_classes or family != "svm"]
+    usable = [family for family in FAMILIES if is_classification or family != "svm"]
     wanted = usable if models == "auto" else [models] if isinstance(models, str) else list(models)
     if not wanted or not all(family in usable for family in wanted):
         raise ValueError(f"models must be 'auto' or a list of some of {usable}, not {models!r}.")
-    return [name for name, recipe in RECIPES.items() if recipe.family in wanted]
+    return [name for name, recipe in MEMBER_SPECS.items() if recipe.family in wanted]
 
 
-def is_affordable(family: str, rows: Array, task: Task) -> bool:
+def is_affordable(family: str, rows: Array, task: FitContext) -> bool:
     """Whether a family is quick enough on these rows to be tried unasked."""
     n_outputs = task.examples.targets.shape[1]
     if family == "svm":
@@ -150,13 +150,13 @@ def is_affordable(family: str, rows: Array, task: Task) -> bool:
 
 class Member(NamedTuple):
     name: str
-    learned: Learned
+    learned: LearnedMetric
     models: list[Any]  # one; or a support vector machine for each class, None for an absent one
 
     def scores(self, queries: Array, sources: Positions) -> Floats:
         """(queries, outputs)"""
         points = self.learned.stretch(queries, sources)
-        if RECIPES[self.name].family != "svm":
+        if MEMBER_SPECS[self.name].family != "svm":
             return self.models[0].predict(points)
         margins = [
             np.full(len(points), -1.0) if each is None else each.decision_function(points)
@@ -169,7 +169,7 @@ class Member(NamedTuple):
     ) -> tuple[Floats, Floats]:
         """Each training row's part in query i's score ``columns[i]``, and the base."""
         points = self.learned.stretch(queries, sources)
-        family = RECIPES[self.name].family
+        family = MEMBER_SPECS[self.name].family
         if family == "svm":
             return _influence_of_machines(self.models, points, columns)
         if family == "knn":
@@ -183,8 +183,10 @@ class Member(NamedTuple):
 
 def _influence_of_votes(model: Any, points: Array, columns: Positions) -> tuple[Floats, Floats]:
     parts, base = np.zeros((len(points), model.n_samples_fit_)), np.empty(len(points))
-    for account in model._accounts(points, model._cases(), Queries(points, points), None):
-        is_wanted, owners = columns[account.queries] == account.output, account.listed.owners()
+    for account in model._attributions(
+        points, model._reference_set(), Queries(points, points), None
+    ):
+        is_wanted, owners = columns[account.queries] == account.output, account.listed.query_ids()
         chosen = is_wanted[owners]
         places = account.queries[owners[chosen]], account.listed.rows[chosen]
         parts[places] = account.contributions[chosen]

@@ -81,7 +81,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         queries = coordinates.of(clean := clean_queries(table, self._ranges))
         scores = self._blend.scores(queries)[:, 0]
         if clean is not table:  # a fill value is unusual where no training value was missing
-            is_usual = mark_filled_queries(table, self._ranges) & coordinates.encoding.marks_gaps
+            is_usual = mark_filled_queries(table, self._ranges) & coordinates.encoding.marks_missing
             queries = coordinates.of(with_missing(table, is_usual))
         remote = remoteness(self._searcher, self._blend.measured(queries), self.n_jobs)
         spreads = threshold(self._misses, level)
@@ -97,7 +97,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
     def _score_scale(self) -> str:
         return self._scale.title
 
-    def _merit(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
+    def _validation_score(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
         means = _smeared(scores, scale, held).means(scores[:, 0])
         if judge:
             return judge([means], [])

@@ -16,7 +16,7 @@ from nearkin.distributed.blocks import Blocks, outline
 from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import in_order, last_worker_loss, submit
 from nearkin.distributed.sources import RowOrder, joint_graph
-from nearkin.distributed.task_graph import Graph
+from nearkin.distributed.task_graph import TaskGraph
 
 _MAX_ATTEMPTS = 2
 
@@ -41,7 +41,7 @@ def _blocks_of(client: Client, collections: dict[str, Any]) -> list[Blocks]:
     """If a worker is lost halfway, X and y may stem from different runs of a step they share."""
     layers, sources = joint_graph(list(collections.values()))
     for attempts_left in reversed(range(_MAX_ATTEMPTS)):
-        graph, loss = Graph(layers), last_worker_loss(client)
+        graph, loss = TaskGraph(layers), last_worker_loss(client)
         tasks = [[graph.add(stamped, TaskRef(key)) for key in each.keys] for each in sources]
         futures = graph.start(client, tasks)
         tables = [Blocks.of_stamped(client, each) for each in futures]
@@ -65,7 +65,7 @@ def _warn_if_random(
     """Plans that were made apart each repeat a random step, so compute one block again to see."""
     outlines = in_order(client, client.map(outline, blocks, pure=False))
     longest = int(np.argmax([length for length, _ in outlines]))
-    graph = Graph(layers.cull({keys[longest]}))
+    graph = TaskGraph(layers.cull({keys[longest]}))
     again = graph.start(client, graph.add(stamped, TaskRef(keys[longest])))
     if submit(client, outline, again).result() != outlines[longest]:
         warn(

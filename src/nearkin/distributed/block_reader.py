@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.distributed.blocks import Origin, rows_named, rows_of
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points
 from nearkin.model_selection.metric_inputs import placed_in_table
@@ -57,9 +57,9 @@ def check_metric(metric: Metric) -> Metric:
     """Refuse a distance that depends on all the rows, since each shard would learn its own."""
     if isinstance(metric, GeodesicMetric):
         advice = "Its paths run through all the rows. Use the distance of its steps."
-    elif metric.takes is Input.DISTANCES:
+    elif metric.input_kind is InputKind.DISTANCES:
         advice = "Pass the rows themselves, and name the distance between them."
-    elif metric.takes is Input.TABLE:
+    elif metric.input_kind is InputKind.TABLE:
         advice = (
             "It learns ranges from all the rows. For mixed columns, a tuned model comes close "
             "with metric='manhattan' and scaling='minmax'."

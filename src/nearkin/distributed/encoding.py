@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Floats, Positions
 from nearkin.distributed.blocks import Blocks, Origin, joined, rows_named
 from nearkin.distributed.cluster import in_order, submit
@@ -48,7 +48,7 @@ def fit_encoder(
             positions,
             *rows.map(_columns, [columns] * len(rows.futures)),
         )
-        for columns in spans(width, _VALUES_PER_TASK // rows.n_rows)
+        for columns in chunk_slices(width, _VALUES_PER_TASK // rows.n_rows)
     ]
     return _side_by_side(in_order(rows.client, fits))
 
@@ -98,7 +98,7 @@ def _side_by_side(encoders: list[TableEncoder]) -> TableEncoder:
             for column, categories in part.categories.items()
         },
         Scaler(*map(np.concatenate, scales)),
-        np.concatenate([part.marks_gaps for part in parts]),
+        np.concatenate([part.marks_missing for part in parts]),
         parts[0].mismatch,
     )
     whole.n_features_in_ = starts[-1]

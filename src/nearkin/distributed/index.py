@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 from dask.task_spec import TaskRef
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.distributed.block_reader import Reader
 from nearkin.distributed.blocks import Blocks, Origin
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.shards import Shard, merge, without_own_rows
-from nearkin.distributed.task_graph import Graph
+from nearkin.distributed.task_graph import TaskGraph
 from nearkin.models.neighbors.voting.neighborhoods import BATCH_SIZE
 from nearkin.preprocessing.extremes import already_checked
 from nearkin.search.duplicates import copies_are_common
@@ -57,46 +57,51 @@ class ShardedIndex:
         digests: Any = _Digests(self)
         return not self._is_sparse and copies_are_common(digests)
 
-    def search(self, places: int, leaves_out: bool, answer_size: int = 0) -> "Search":
+    def search(self, places: int, leave_one_out: bool, answer_size: int = 0) -> "SearchPlan":
         """`answer_size` is what a query's answer takes beside its list, in neighbours."""
         usual = _QUERIES_PER_TREE_SEARCH if self.algorithm == "kd_tree" else _QUERIES_PER_SCAN
         longest = min(usual, BATCH_SIZE // (places + answer_size))
         if not self._is_sparse:
             longest = min(longest, _VALUES_PER_BATCH // self.reader.width)
-        return Search(self, places, leaves_out, max(1, longest))
+        return SearchPlan(self, places, leave_one_out, max(1, longest))
 
 
-class Search:
+class SearchPlan:
     """One call's tasks, which go to where the shards are at its start."""
 
-    def __init__(self, index: ShardedIndex, places: int, leaves_out: bool, longest: int) -> None:
-        self.index, self.places, self.leaves_out, self._longest = index, places, leaves_out, longest
+    def __init__(self, index: ShardedIndex, places: int, leave_one_out: bool, longest: int) -> None:
+        self.index, self.places, self.leave_one_out, self._longest = (
+            index,
+            places,
+            leave_one_out,
+            longest,
+        )
         holders = index.client.who_has(index.shards)
         self._homes = [holders.get(shard.key, ()) for shard in index.shards]
         threads = sum(index.client.nthreads().values())
         self._side_by_side = max(1, -(-threads // len(index.shards)))
 
     def batches(self, n_queries: int) -> list[slice]:
-        return spans(n_queries, self._longest, self._side_by_side)
+        return chunk_slices(n_queries, self._longest, self._side_by_side)
 
     def own_batches(self) -> Iterator[tuple[int, slice]]:
         """The training rows as queries: a shard, and a span of its rows."""
         for shard, rows in enumerate(self.index.ranges):
             yield from ((shard, span) for span in self.batches(len(rows)))
 
-    def on_shard(self, graph: Graph, shard: int, method: Any, *arguments: Any) -> TaskRef:
+    def on_shard(self, graph: TaskGraph, shard: int, method: Any, *arguments: Any) -> TaskRef:
         return graph.add(method, self.index.shards[shard], *arguments, home=self._homes[shard])
 
-    def on_all(self, graph: Graph, method: Any, *arguments: Any) -> list[TaskRef]:
+    def on_all(self, graph: TaskGraph, method: Any, *arguments: Any) -> list[TaskRef]:
         return [self.on_shard(graph, at, method, *arguments) for at in range(len(self._homes))]
 
-    def nearest(self, graph: Graph, batch: TaskRef) -> TaskRef:
-        places = self.places + self.leaves_out
+    def nearest(self, graph: TaskGraph, batch: TaskRef) -> TaskRef:
+        places = self.places + self.leave_one_out
         lists = self.on_all(graph, Shard.nearest, batch, places)
         while len(lists) > 1:
-            groups = spans(len(lists), _LISTS_PER_MERGE)
+            groups = chunk_slices(len(lists), _LISTS_PER_MERGE)
             lists = [graph.add(merge, places, *lists[group]) for group in groups]
-        return graph.add(without_own_rows, lists[0], batch) if self.leaves_out else lists[0]
+        return graph.add(without_own_rows, lists[0], batch) if self.leave_one_out else lists[0]
 
 
 class _Digests:

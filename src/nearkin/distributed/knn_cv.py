@@ -23,7 +23,7 @@ from nearkin.distributed.encoding import check_blocks
 from nearkin.distributed.knn_path import (
     Encoders,
     Folds,
-    Path,
+    ShardedKnnPath,
     resolve_scaling,
     warn_of_extreme_targets,
 )
@@ -33,8 +33,8 @@ from nearkin.distributed.predictors import (
     ScoresOnTheClient,
     ShardedPredictor,
 )
-from nearkin.distributed.scoring import Trial
-from nearkin.distributed.targets import Electorate, enrol
+from nearkin.distributed.scoring import ShardTrial
+from nearkin.distributed.targets import ShardedTargets, scatter_targets
 from nearkin.distributed.unsupervised import refuse_all_rows, training_blocks
 from nearkin.metrics import Metric, make_metrics
 from nearkin.model_selection import knn_cv
@@ -100,7 +100,9 @@ class ShardedTuning(MultiOutputMixin, Estimator):
             X, y=y, sample_weight=sample_weight, groups=groups
         )
         class_weight = getattr(self, "class_weight", None)
-        electorate, marks = enrol(rows, y, sample_weight, is_classifier(self), class_weight)
+        electorate, marks = scatter_targets(
+            rows, y, sample_weight, is_classifier(self), class_weight
+        )
         encoders = Encoders(rows, check_blocks(rows), marks if electorate.is_weighted else None)
         warn_of_extreme_targets(electorate, marks)
         self._choose(
@@ -136,7 +138,7 @@ class ShardedTuning(MultiOutputMixin, Estimator):
         return list(map(check_metric, make_metrics(names, self.p, self.metric_params)))
 
     def _choose(
-        self, encoders: Encoders, electorate: Electorate, marks: Blocks, groups: Blocks | None
+        self, encoders: Encoders, electorate: ShardedTargets, marks: Blocks, groups: Blocks | None
     ) -> None:
         metrics, rows = self._metrics(), encoders.rows
         folds = Folds.of(
@@ -147,7 +149,7 @@ class ShardedTuning(MultiOutputMixin, Estimator):
         settings = grid.settings(lambda scaling, at: resolve_scaling(scaling, metrics[at]))
         scoring = self._default_scoring if self.scoring is None else self.scoring
         scorer = Scorer(scoring, electorate.classes, electorate.is_weighted)
-        path = Path(grid, metrics, self.ties == "share", self.p, self.metric_params)
+        path = ShardedKnnPath(grid, metrics, self.ties == "share", self.p, self.metric_params)
         wants_errors = folds.count == 1 and self.selection == "one_se"
         by_fold = [
             path.score(
@@ -159,10 +161,10 @@ class ShardedTuning(MultiOutputMixin, Estimator):
                 ),
                 electorate.of(train_marks),
                 train_marks,
-                Trial(test, test_marks, scorer, wants_errors),
+                ShardTrial(test, test_marks, scorer, wants_errors),
             )
             for train, train_marks, test, test_marks in folds.cut(rows, marks)
-        ] or [path.score(encoders, electorate, marks, Trial(None, marks, scorer, True))]
+        ] or [path.score(encoders, electorate, marks, ShardTrial(None, marks, scorer, True))]
 
         self.cv_results_, errors = summarize(
             settings, by_fold, None if folds.count else rows.n_rows
@@ -177,7 +179,7 @@ class ShardedTuning(MultiOutputMixin, Estimator):
         return encoders.suiting(metric, self.best_params_["scaling"])
 
     def _refit(
-        self, encoder: TableEncoder, rows: Blocks, electorate: Electorate, marks: Blocks
+        self, encoder: TableEncoder, rows: Blocks, electorate: ShardedTargets, marks: Blocks
     ) -> None:
         self.encoder_ = encoder
         params = {name: value for name, value in self.best_params_.items() if name != "scaling"}

@@ -15,14 +15,14 @@ from nearkin.distributed.cluster import submit
 from nearkin.distributed.encoding import fit_encoder
 from nearkin.distributed.forwarding import forward_warnings
 from nearkin.distributed.index import ShardedIndex
-from nearkin.distributed.scoring import Trial
-from nearkin.distributed.targets import Electorate
+from nearkin.distributed.scoring import ShardTrial
+from nearkin.distributed.targets import ShardedTargets
 from nearkin.metrics import Metric, make_metric
 from nearkin.model_selection import metric_inputs
 from nearkin.model_selection.folds import make_folds
 from nearkin.model_selection.grid import Grid
 from nearkin.model_selection.vectorized_scores import Scores
-from nearkin.models.neighbors.voting.knn import Question
+from nearkin.models.neighbors.voting.knn import VoteSpec
 from nearkin.preprocessing import Table, TableEncoder
 from nearkin.preprocessing.extremes import in_fold, warn_of_extremes
 
@@ -64,7 +64,7 @@ class Folds:
 
     @classmethod
     def of(
-        cls, cv: Any, electorate: Electorate, marks: Blocks, groups: Blocks | None, seed: Any
+        cls, cv: Any, electorate: ShardedTargets, marks: Blocks, groups: Blocks | None, seed: Any
     ) -> "Folds":
         client = marks.client
         every_group = groups and submit(client, joined, *groups.futures)
@@ -81,7 +81,7 @@ class Folds:
 
 
 @dataclass(frozen=True)
-class Path:
+class ShardedKnnPath:
     """All that the folds of one tuning run have in common."""
 
     grid: Grid
@@ -91,12 +91,12 @@ class Path:
     metric_params: dict[str, Any] | None
 
     def score(
-        self, encoders: Encoders, electorate: Electorate, marks: Blocks, trial: Trial
+        self, encoders: Encoders, electorate: ShardedTargets, marks: Blocks, trial: ShardTrial
     ) -> Scores:
         """Each setting's score, in the order of `Grid.settings`."""
         grid = self.grid
         ks, places = np.unique(grid.n_neighbors, return_inverse=True)
-        question = Question(ks.tolist(), grid.weights, self.share_ties)
+        question = VoteSpec(ks.tolist(), grid.weights, self.share_ties)
         results = np.empty((2, *grid.shape))
         for scaling_at, scaling in enumerate(grid.scaling):
             for metric_at, (name, metric) in enumerate(zip(grid.metric, self.metrics, strict=True)):
@@ -109,13 +109,15 @@ class Path:
         return Scores(*results.reshape(2, -1))
 
 
-def warn_of_extreme_targets(electorate: Electorate, marks: Blocks) -> None:
+def warn_of_extreme_targets(electorate: ShardedTargets, marks: Blocks) -> None:
     if not electorate.classes:
         known = electorate, marks.positions()
         submit(marks.client, _warn_of_extreme_targets, *known, *marks.futures).result()
 
 
-def _warn_of_extreme_targets(electorate: Electorate, positions: Positions, *marks: Floats) -> None:
+def _warn_of_extreme_targets(
+    electorate: ShardedTargets, positions: Positions, *marks: Floats
+) -> None:
     forward_warnings()
     (voters,) = electorate.voters(np.concatenate(marks))
     assert voters.targets is not None
@@ -125,7 +127,7 @@ def _warn_of_extreme_targets(electorate: Electorate, positions: Positions, *mark
 
 
 def _folds(
-    cv: Any, electorate: Electorate, groups: Any, random_state: Any, *marks: Floats
+    cv: Any, electorate: ShardedTargets, groups: Any, random_state: Any, *marks: Floats
 ) -> list[Positions]:
     first_column = np.concatenate([block[:, 0] for block in marks])
     stratify = bool(electorate.classes) and not electorate.target_shape

@@ -13,13 +13,13 @@ from nearkin._typing import Array
 from nearkin.distributed.aligning import computed_together
 from nearkin.distributed.blocks import Blocks, check_table
 from nearkin.distributed.queries import Reply, ask
-from nearkin.distributed.targets import Electorate, enrol
-from nearkin.distributed.task_graph import Graph
+from nearkin.distributed.targets import ShardedTargets, scatter_targets
+from nearkin.distributed.task_graph import TaskGraph
 from nearkin.distributed.unsupervised import ShardedNeighbors, training_blocks
-from nearkin.distributed.voting import Outcome, Poll
+from nearkin.distributed.voting import Outcome, VotePlan
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.neighbors import classification
-from nearkin.models.neighbors.voting.knn import Question
+from nearkin.models.neighbors.voting.knn import VoteSpec
 from nearkin.models.neighbors.voting.weights import Weighting
 
 _LOCAL = classification.KNeighborsClassifier._parameter_constraints
@@ -54,7 +54,7 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
 
     weights: Weighting
     ties: str
-    _electorate: Electorate
+    _electorate: ShardedTargets
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -71,7 +71,9 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
         metric = self._begin_fit()
         rows, y, sample_weight = training_blocks(X, y=y, sample_weight=sample_weight)
         class_weight = getattr(self, "class_weight", None)
-        self._electorate, marks = enrol(rows, y, sample_weight, is_classifier(self), class_weight)
+        self._electorate, marks = scatter_targets(
+            rows, y, sample_weight, is_classifier(self), class_weight
+        )
         self._build(rows, self._reader(rows, metric), marks)
         return self
 
@@ -86,13 +88,13 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
 
     def _answer(self, X: Any, wants_probabilities: bool) -> list[Any]:
         """The predictions, and then each output's probabilities if they are wanted."""
-        k = self._check_k(None, leaves_out=X is None)
+        k = self._check_k(None, leave_one_out=X is None)
         self._validate_params()  # weights and ties count without a new fit
         electorate = self._electorate
-        question = Question([k], [self.weights], self.ties == "share", wants_probabilities)
-        poll = Poll(self._index, electorate, question, leaves_out=X is None)
+        question = VoteSpec([k], [self.weights], self.ties == "share", wants_probabilities)
+        poll = VotePlan(self._index, electorate, question, leave_one_out=X is None)
 
-        def plan(graph: Graph, batch: TaskRef) -> TaskRef:
+        def plan(graph: TaskGraph, batch: TaskRef) -> TaskRef:
             return graph.add(_replied, poll.outcome(graph, batch), electorate)
 
         likes: list[Array] = [np.empty((0, *electorate.target_shape))]
@@ -209,7 +211,7 @@ class KNeighborsRegressor(ScoresOnTheClient, RegressorMixin, ShardedPredictor):
         self.ties = ties
 
 
-def _replied(outcome: Outcome, electorate: Electorate) -> Reply:
+def _replied(outcome: Outcome, electorate: ShardedTargets) -> Reply:
     answers = outcome.answers
     if electorate.classes:
         predictions = electorate.spell([each.predictions[0] for each in answers])

@@ -16,10 +16,10 @@ from nearkin.distributed.blocks import Blocks, Origin, check_table, length_of
 from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import submit
 from nearkin.distributed.forwarding import forward_warnings
-from nearkin.distributed.index import Search
-from nearkin.distributed.shards import Batch, Shard
+from nearkin.distributed.index import SearchPlan
+from nearkin.distributed.shards import QueryBatch, Shard
 from nearkin.distributed.sources import joint_graph
-from nearkin.distributed.task_graph import Graph, finished
+from nearkin.distributed.task_graph import TaskGraph, finished
 from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting.knn import unanswered_warning
 from nearkin.preprocessing.extremes import already_checked, in_fold
@@ -33,15 +33,15 @@ class Reply(NamedTuple):
     first_unanswered: int | None = None
 
 
-Plan = Callable[[Graph, TaskRef], TaskRef]  # adds the tasks that lead from a batch to its reply
+Plan = Callable[[TaskGraph, TaskRef], TaskRef]  # adds the tasks that lead from a batch to its reply
 
 
-def ask(search: Search, X: Any, plan: Plan, likes: list[Array]) -> list[Any]:
+def ask(search: SearchPlan, X: Any, plan: Plan, likes: list[Array]) -> list[Any]:
     """Arrays of the types of `likes`, which are lazy for Dask queries and for the training rows."""
     lengths: list[Any]
     if X is None:
         search.index.order.warn_if_unrepeatable("The training table", _UNMATCHED)
-        graph, lengths = Graph(), [len(rows) for rows in search.index.ranges]
+        graph, lengths = TaskGraph(), [len(rows) for rows in search.index.ranges]
         blocks: list[list[TaskRef]] = [[] for _ in lengths]
         for shard, span in search.own_batches():
             blocks[shard].append(search.on_shard(graph, shard, Shard.own_batch, span))
@@ -53,7 +53,7 @@ def ask(search: Search, X: Any, plan: Plan, likes: list[Array]) -> list[Any]:
     return graph.arrays(search.index.client, replies, lengths, likes)
 
 
-def stream(search: Search, queries: Points | Blocks | None, plan: Plan) -> Iterator[Future]:
+def stream(search: SearchPlan, queries: Points | Blocks | None, plan: Plan) -> Iterator[Future]:
     """What `plan` makes of each batch, in order. None stands for the training rows."""
     jobs = ((graph, plan(graph, batch)) for graph, batch in _batches(search, queries))
     return finished(search.index.client, jobs)
@@ -64,10 +64,12 @@ def warn_of_unanswered(firsts: Iterable[int | None]) -> None:
         warn(unanswered_warning(min(rows)))
 
 
-def _batches(search: Search, queries: Points | Blocks | None) -> Iterator[tuple[Graph, TaskRef]]:
+def _batches(
+    search: SearchPlan, queries: Points | Blocks | None
+) -> Iterator[tuple[TaskGraph, TaskRef]]:
     if queries is None:
         for shard, span in search.own_batches():
-            yield (graph := Graph()), search.on_shard(graph, shard, Shard.own_batch, span)
+            yield (graph := TaskGraph()), search.on_shard(graph, shard, Shard.own_batch, span)
     elif isinstance(queries, Blocks):
         reader = search.index.reader
         for block, rows, origin in zip(
@@ -75,29 +77,29 @@ def _batches(search: Search, queries: Points | Blocks | None) -> Iterator[tuple[
         ):
             whole = submit(queries.client, _read_held_out, reader, block, rows.start, origin)
             for part in range(count := len(search.batches(len(rows)))):
-                yield (graph := Graph()), graph.add(_part_of, whole, part, count)
+                yield (graph := TaskGraph()), graph.add(_part_of, whole, part, count)
     else:
         for span in search.batches(len(queries)):
-            yield (graph := Graph()), graph.hold(Batch(queries[span], span.start))
+            yield (graph := TaskGraph()), graph.hold(QueryBatch(queries[span], span.start))
 
 
-def _read_batch(reader: Reader, block: Any, first: int) -> Batch:
+def _read_batch(reader: Reader, block: Any, first: int) -> QueryBatch:
     origin = range(first, first + length_of(block))
     with in_fold(np.arange(origin.start, origin.stop), set()):
-        return Batch(reader.block(block, origin, "queries"), first)
+        return QueryBatch(reader.block(block, origin, "queries"), first)
 
 
-def _read_held_out(reader: Reader, block: Any, first: int, origin: Origin) -> Batch:
+def _read_held_out(reader: Reader, block: Any, first: int, origin: Origin) -> QueryBatch:
     with already_checked():
-        return Batch(reader.block(block, origin, "queries"), first)
+        return QueryBatch(reader.block(block, origin, "queries"), first)
 
 
-def _part_of(batch: Batch, part: int, n_parts: int) -> Batch:
+def _part_of(batch: QueryBatch, part: int, n_parts: int) -> QueryBatch:
     start, stop = (len(batch.points) * at // n_parts for at in (part, part + 1))
-    return Batch(batch.points[start:stop], batch.first + start)
+    return QueryBatch(batch.points[start:stop], batch.first + start)
 
 
-def _at_once(search: Search, X: Any, plan: Plan, likes: list[Array]) -> list[Array]:
+def _at_once(search: SearchPlan, X: Any, plan: Plan, likes: list[Array]) -> list[Array]:
     queries = X if isinstance(X, Blocks) else search.index.reader.points(X, "queries")
     count = queries.n_rows if isinstance(queries, Blocks) else len(queries)
     wholes = [np.empty((count, *like.shape[1:]), like.dtype) for like in likes]
@@ -112,7 +114,7 @@ def _at_once(search: Search, X: Any, plan: Plan, likes: list[Array]) -> list[Arr
     return wholes
 
 
-def _lazy_batches(search: Search, X: Any) -> tuple[Graph, list[list[TaskRef]], list[float]]:
+def _lazy_batches(search: SearchPlan, X: Any) -> tuple[TaskGraph, list[list[TaskRef]], list[float]]:
     check_table(X)
     reader, is_array = search.index.reader, isinstance(X, da.Array)
     if is_array and X.shape[1] != (width := reader.columns.n_features_in_) and X.shape[1] >= 0:
@@ -120,7 +122,7 @@ def _lazy_batches(search: Search, X: Any) -> tuple[Graph, list[list[TaskRef]], l
     layers, (source,) = joint_graph([X])
     source.order.warn_if_unrepeatable("X", _UNMATCHED)
     lengths: list[Any] = list(X.chunks[0]) if is_array else [np.nan] * len(source.keys)
-    graph, blocks = Graph(layers), []
+    graph, blocks = TaskGraph(layers), []
     first: Any = 0
     for key, length in zip(source.keys, lengths, strict=True):
         whole = graph.add(_read_batch, reader, graph.add(stamped, TaskRef(key)), first)
@@ -132,7 +134,7 @@ def _lazy_batches(search: Search, X: Any) -> tuple[Graph, list[list[TaskRef]], l
     return graph, blocks, lengths
 
 
-def _end_of(batch: Batch) -> int:
+def _end_of(batch: QueryBatch) -> int:
     return batch.first + len(batch.points)
 
 

@@ -14,19 +14,19 @@ from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import submit
 from nearkin.distributed.index import ShardedIndex
 from nearkin.distributed.queries import stream, warn_of_unanswered
-from nearkin.distributed.targets import Electorate
-from nearkin.distributed.task_graph import Graph
-from nearkin.distributed.voting import Outcome, Poll
+from nearkin.distributed.targets import ShardedTargets
+from nearkin.distributed.task_graph import TaskGraph
+from nearkin.distributed.voting import Outcome, VotePlan
 from nearkin.model_selection.folds import refuse_weightless
-from nearkin.model_selection.scorers import Judged, Scorer
+from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.model_selection.vectorized_scores import Scores, row_score
-from nearkin.models.neighbors.voting.knn import Question
+from nearkin.models.neighbors.voting.knn import VoteSpec
 
 
-class Judge:
+class ShardScorer:
     """Holds the true targets of a fold's test rows, on a worker."""
 
-    def __init__(self, scorer: Scorer, electorate: Electorate, *marks: Floats) -> None:
+    def __init__(self, scorer: Scorer, electorate: ShardedTargets, *marks: Floats) -> None:
         self._scorer, self._electorate = scorer, electorate
         self._truth = electorate.voters(np.concatenate(marks))
         self._size = sum(each.nbytes for each in marks)
@@ -64,14 +64,14 @@ class Judge:
             y = electorate.spell([each.labels for each in truth if each.labels is not None])
         else:
             y = truth[0].targets.reshape(-1, *electorate.target_shape)
-        judged = Judged(np.empty((len(y), 0)), y, truth[0].sample_weight)
+        judged = ValidationData(np.empty((len(y), 0)), y, truth[0].sample_weight)
         shape = len(answers[0].predictions), 1 + max(each.weighting for each in answers)
         scores = self._scorer.over(answers, shape, truth, judged, wants_errors)
         return scores, [outcome.first_unanswered for outcome in outcomes]
 
 
 @dataclass(frozen=True)
-class Trial:
+class ShardTrial:
     """A fold's rows to judge on, which are None under leave-one-out, and their marks."""
 
     queries: Blocks | None
@@ -79,23 +79,23 @@ class Trial:
     scorer: Scorer
     wants_errors: bool
 
-    def scores(self, index: ShardedIndex, electorate: Electorate, question: Question) -> Scores:
+    def scores(self, index: ShardedIndex, electorate: ShardedTargets, question: VoteSpec) -> Scores:
         client = index.client
-        judge = submit(client, Judge, self.scorer, electorate, *self.marks.futures)
-        needs_all, wants_probabilities = submit(client, Judge.needs, judge).result()
+        judge = submit(client, ShardScorer, self.scorer, electorate, *self.marks.futures)
+        needs_all, wants_probabilities = submit(client, ShardScorer.needs, judge).result()
         question = question._replace(wants_probabilities=wants_probabilities)
-        poll = Poll(index, electorate, question, leaves_out=self.queries is None)
+        poll = VotePlan(index, electorate, question, leave_one_out=self.queries is None)
 
-        def plan(graph: Graph, batch: TaskRef) -> TaskRef:
+        def plan(graph: TaskGraph, batch: TaskRef) -> TaskRef:
             outcome = poll.outcome(graph, batch)
-            return outcome if needs_all else graph.add(Judge.sums, judge, outcome)
+            return outcome if needs_all else graph.add(ShardScorer.sums, judge, outcome)
 
         batches = stream(poll.search, self.queries, plan)
         if needs_all:
-            judging = submit(client, Judge.from_answers, judge, self.wants_errors, *batches)
+            judging = submit(client, ShardScorer.from_answers, judge, self.wants_errors, *batches)
             scores, unanswered = judging.result()
         else:
             sums, unanswered = zip(*(each.result() for each in batches), strict=True)
-            scores = submit(client, Judge.from_sums, judge, sum(sums)).result()
+            scores = submit(client, ShardScorer.from_sums, judge, sum(sums)).result()
         warn_of_unanswered(unanswered)
         return scores

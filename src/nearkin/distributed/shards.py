@@ -16,7 +16,7 @@ from nearkin.search import TIE_TOLERANCE, Searcher
 from nearkin.search.ragged import join
 
 
-class Batch(NamedTuple):
+class QueryBatch(NamedTuple):
     """Queries that are answered together."""
 
     points: Points
@@ -74,10 +74,10 @@ class Shard:
         words = b"".join(blake2b(row.tobytes(), digest_size=16).digest() for row in rows)
         return np.frombuffer(words, np.uint64).reshape(-1, 2)
 
-    def own_batch(self, span: slice) -> Batch:
-        return Batch(self.rows[span], self.first + span.start, self.marks[span])
+    def own_batch(self, span: slice) -> QueryBatch:
+        return QueryBatch(self.rows[span], self.first + span.start, self.marks[span])
 
-    def nearest(self, batch: Batch, places: int) -> Nearest:
+    def nearest(self, batch: QueryBatch, places: int) -> Nearest:
         places = min(places, len(self.rows))
         distances, rows = self.searcher.nearest(batch.points, places, n_jobs=1)
         return Nearest(distances, self.first + rows, self.marks[rows])
@@ -94,7 +94,7 @@ class Shard:
             hits = self.searcher.within(points, last * (1 + TIE_TOLERANCE), n_jobs=1)
         else:
             hits = join([part for _, part in self.searcher.tied(points, last, n_jobs=1)])
-        hits = hits.only(hits.distances >= last[hits.owners()])
+        hits = hits.only(hits.distances >= last[hits.query_ids()])
         groups, entries = np.unique(hits.rows, return_inverse=True)
         members = leaders = leader_of = groups
         if group_of is not None:
@@ -103,7 +103,7 @@ class Shard:
             leaders = members[firsts]
             leader_of = leaders[at]
         return Tied(
-            queries[hits.owners()],
+            queries[hits.query_ids()],
             hits.distances,
             self.first + leaders[entries],
             self.first + members,
@@ -119,7 +119,7 @@ def merge(places: int, *parts: Nearest) -> Nearest:
     return _at(whole, np.argsort(whole.distances, axis=1, kind="stable")[:, :places])
 
 
-def without_own_rows(found: Nearest, batch: Batch) -> Nearest:
+def without_own_rows(found: Nearest, batch: QueryBatch) -> Nearest:
     """Drop each query's own row, or its last one if copies have crowded that out."""
     is_past = np.logical_or.accumulate(found.rows[:, :-1] == batch.positions[:, None], axis=1)
     return _at(found, np.arange(is_past.shape[1]) + is_past)

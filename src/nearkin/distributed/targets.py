@@ -1,7 +1,7 @@
 """The targets and weights of rows that lie in shards.
 
 A row's *marks* are a line of floats: its class in each output, or its targets, and then its sample
-weight if there are any. The little that a vote needs to know of all rows is in the `Electorate`.
+weight if there are any. The little that a vote needs to know of all rows is in `ShardedTargets`.
 """
 
 import copy
@@ -16,11 +16,11 @@ from nearkin.distributed.cluster import in_order, submit
 from nearkin.models.common import validation_y
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.neighbors.voting.grouped import Sums, row_blocks
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 
 
 @dataclass(frozen=True)
-class _Sample(Voters):
+class _Sample(TrainingTargets):
     """Some of the voters, who know the totals of all."""
 
     totals: Any = field(default=None, repr=False)
@@ -31,13 +31,13 @@ class _Sample(Voters):
 
 
 @dataclass(frozen=True)
-class Electorate:
+class ShardedTargets:
     votes: list[_Sample]  # without rows: one for each output's class, or one for all targets
     classes: list[Array]  # empty for targets
     target_shape: tuple[int, ...]
     is_weighted: bool
 
-    def voters(self, marks: Floats, group_of: Positions | None = None) -> list[Voters]:
+    def voters(self, marks: Floats, group_of: Positions | None = None) -> list[TrainingTargets]:
         """The rows with these marks, as voters in each vote."""
         weights = marks[:, -1].copy() if self.is_weighted else None
         values = marks[:, : marks.shape[1] - self.is_weighted]
@@ -56,7 +56,7 @@ class Electorate:
         columns = [labels[at] for labels, at in zip(self.classes, codes, strict=True)]
         return np.column_stack(columns) if self.target_shape else columns[0]
 
-    def of(self, marks: Blocks) -> "Electorate":
+    def of(self, marks: Blocks) -> "ShardedTargets":
         """With the totals of these rows. They pass from shard to shard, to keep the row order."""
         so_far: Any = replace(self, votes=[replace(vote, totals=None) for vote in self.votes])
         for block in marks.futures:
@@ -64,9 +64,13 @@ class Electorate:
         return so_far.result()
 
 
-def enrol(
-    rows: Blocks, y: Any, sample_weight: Any, by_class: bool, class_weight: ClassWeight = None
-) -> tuple[Electorate, Blocks]:
+def scatter_targets(
+    rows: Blocks,
+    y: Any,
+    sample_weight: Any,
+    is_classification: bool,
+    class_weight: ClassWeight = None,
+) -> tuple[ShardedTargets, Blocks]:
     """Check the targets and weights where they lie, and return each block's marks."""
     if y is None:
         validation_y.check_targets(y, rows.n_rows)
@@ -77,15 +81,18 @@ def enrol(
     client, count = rows.client, len(rows.futures)
     weights = None if sample_weight is None else rows.beside("sample_weight", sample_weight)
     read = rows.beside("y", y).map(
-        _read, weights.futures if weights else [None] * count, rows.origins, [by_class] * count
+        _read,
+        weights.futures if weights else [None] * count,
+        rows.origins,
+        [is_classification] * count,
     )
     outlines = in_order(client, client.map(_Read.outline, read, pure=False))
     shape, votes = outlines[0].shape, [_Sample(0)]
     classes: list[Array] = []
-    if by_class:
+    if is_classification:
         seen = np.concatenate([outline.classes for outline in outlines])
         shape = validation_y.flatten_single_output(seen.reshape(-1, *shape)).shape[1:]
-        classes, all_voters = validation_y.class_voters(seen, None, class_weight)
+        classes, all_voters = validation_y.class_targets(seen, None, class_weight)
         votes = [_Sample(0, **_settings(voters)) for voters in all_voters]
 
     heaviest = max(outline.heaviest for outline in outlines)
@@ -98,7 +105,7 @@ def enrol(
             "constant."
         )
     marks = rows.holding([submit(client, _Read.marks, each, classes) for each in read])
-    electorate = Electorate(votes, classes, shape, weights is not None).of(marks)
+    electorate = ShardedTargets(votes, classes, shape, weights is not None).of(marks)
     if not all(vote.overall(None).any() for vote in electorate.votes):
         raise ValueError("class_weight leaves all rows a weight of zero. Raise it for a class.")
     return electorate, marks
@@ -142,18 +149,18 @@ class _Read:
         return np.column_stack([*columns, *weights]).astype(np.float64, copy=False)
 
 
-def _read(y: Any, sample_weight: Any, origin: Origin, by_class: bool) -> _Read:
+def _read(y: Any, sample_weight: Any, origin: Origin, is_classification: bool) -> _Read:
     with rows_named(origin):
         given = validation_y.check_targets(y, length_of(y))
         if sample_weight is not None and _are_all_zero(sample_weight):  # others may have weight
             weights: Floats | None = np.zeros(len(given))
         else:
             weights = validation_y.check_sample_weight(sample_weight, len(given))
-        if not by_class:
-            numbers = validation_y.target_voters(given, None).targets
+        if not is_classification:
+            numbers = validation_y.regression_targets(given, None).targets
             assert numbers is not None
             return _Read(numbers, weights, [], given[:0].copy())
-        classes, voters = validation_y.class_voters(given, None, None)
+        classes, voters = validation_y.class_targets(given, None, None)
     codes = np.array([each.labels for each in voters], np.float64).T
     return _Read(codes, weights, classes, given[:0].copy())
 
@@ -164,11 +171,11 @@ def _are_all_zero(weights: Any) -> bool:
     return is_plain and not given.any()
 
 
-def _settings(voters: Voters) -> dict[str, Any]:
+def _settings(voters: TrainingTargets) -> dict[str, Any]:
     return {name: getattr(voters, name) for name in ("n_classes", "class_weight", "is_balanced")}
 
 
-def _with_rows(electorate: Electorate, marks: Floats) -> Electorate:
+def _with_rows(electorate: ShardedTargets, marks: Floats) -> ShardedTargets:
     votes = []
     for vote, voters in zip(electorate.votes, electorate.voters(marks), strict=True):
         totals = copy.deepcopy(vote.totals) or Sums(voters.n_classes, voters.width)

@@ -18,7 +18,7 @@ from nearkin.distributed.checksums import call_stamped, unstamped
 from nearkin.distributed.cluster import is_our_own
 
 
-class Graph:
+class TaskGraph:
     """Collects tasks. They may depend on futures, and on the tasks of a source graph.
 
     A task that takes a stamped value gives one, and fails if its arguments' stamps differ.
@@ -61,7 +61,7 @@ class Graph:
         blocks = [self.without_stamp(block) for block in blocks]
         layers = self._layers()
         if is_our_own(client):
-            relayed = Graph()
+            relayed = TaskGraph()
             relay = _Relay(client, layers)
             blocks = [relayed.add(relay.fetch, block.key) for block in blocks]
             layers = relayed._layers()
@@ -115,7 +115,7 @@ class _Relay:
         return self.client.get(self.layers.cull({key}), key)
 
 
-def finished(client: Client, jobs: Iterable[tuple[Graph, TaskRef]]) -> Iterator[Future]:
+def finished(client: Client, jobs: Iterable[tuple[TaskGraph, TaskRef]]) -> Iterator[Future]:
     """Run jobs in order, with enough under way to keep the workers busy and no more."""
     most = 4 + 2 * sum(client.nthreads().values())
     running: deque[Future] = deque()

@@ -17,11 +17,11 @@ from nearkin.distributed.aligning import computed_together
 from nearkin.distributed.block_reader import Reader, check_metric, note_columns
 from nearkin.distributed.blocks import Blocks, check_table
 from nearkin.distributed.cluster import current_client, submit
-from nearkin.distributed.index import Search, ShardedIndex
+from nearkin.distributed.index import SearchPlan, ShardedIndex
 from nearkin.distributed.queries import Plan, Reply, ask, stream
 from nearkin.distributed.shards import Nearest
 from nearkin.metrics import Metric, make_metric
-from nearkin.models.neighbors.algorithm_names import serving
+from nearkin.models.neighbors.algorithm_names import resolve_algorithm
 from nearkin.models.neighbors.base import NeighborsBase
 
 
@@ -79,21 +79,21 @@ class ShardedNeighbors(Estimator):
             Lazy Dask arrays if `X` is a Dask collection or None. Rows are positions in the whole
             training table.
         """
-        k = self._check_k(n_neighbors, leaves_out=X is None)
+        k = self._check_k(n_neighbors, leave_one_out=X is None)
         if X is not None:  # otherwise `ask` warns
             consequence = "the positions that kneighbors gives may not be those of your rows"
             self._index.order.warn_if_unrepeatable("The training table", consequence)
-        search, plan = self._listing(k, leaves_out=X is None)
+        search, plan = self._listing(k, leave_one_out=X is None)
         distances, rows = ask(search, X, plan, [np.empty((0, k)), np.empty((0, k), np.int64)])
         return (distances, rows) if return_distance else rows
 
     def _among_themselves(self, k: int) -> Iterator[list[Array]]:
         """What `kneighbors` gives the training rows, a batch at a time."""
-        search, plan = self._listing(k, leaves_out=True)
+        search, plan = self._listing(k, leave_one_out=True)
         return (future.result().arrays for future in stream(search, None, plan))
 
-    def _listing(self, k: int, leaves_out: bool) -> tuple[Search, Plan]:
-        search = self._index.search(k, leaves_out)
+    def _listing(self, k: int, leave_one_out: bool) -> tuple[SearchPlan, Plan]:
+        search = self._index.search(k, leave_one_out)
         return search, lambda graph, batch: graph.add(_listed, search.nearest(graph, batch))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -111,7 +111,7 @@ class ShardedNeighbors(Estimator):
         return submit(rows.client, note_columns, rows.futures[0], local, metric).result()
 
     def _build(self, rows: Blocks, reader: Reader, marks: Blocks | None) -> None:
-        algorithm = serving(self.algorithm, self.metric, reader.metric)
+        algorithm = resolve_algorithm(self.algorithm, self.metric, reader.metric)
         index = ShardedIndex(rows, reader, algorithm, marks)
         self.algorithm_, self.n_samples_fit_ = index.algorithm, index.n_rows
         self.effective_metric_ = index.reader.metric.name
@@ -131,15 +131,15 @@ class ShardedNeighbors(Estimator):
         self._index.require_open()
         return self._index.client
 
-    def _check_k(self, n_neighbors: Any, leaves_out: bool) -> int:
+    def _check_k(self, n_neighbors: Any, leave_one_out: bool) -> int:
         self._open_client()
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         refuse_all_rows(k)
         if not isinstance(k, Integral) or int(k) < 1:
             raise ValueError(f"n_neighbors must be a whole number from 1 up, not {k!r}.")
-        if int(k) > self._index.n_rows - leaves_out:
+        if int(k) > self._index.n_rows - leave_one_out:
             raise ValueError(
-                f"Expected n_neighbors {'<' if leaves_out else '<='} n_samples_fit, but "
+                f"Expected n_neighbors {'<' if leave_one_out else '<='} n_samples_fit, but "
                 f"n_neighbors = {k}, n_samples_fit = {self._index.n_rows}. Lower n_neighbors, or "
                 "fit on more rows."
             )

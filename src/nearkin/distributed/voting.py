@@ -1,7 +1,7 @@
 """Counts the votes of merged lists, by the steps and in the order of `models.voting`.
 
-The rows that a batch has met are numbered anew, in their own order, and become `Voters`. Where a
-shared tie outruns a list, every shard is asked once more, for the rest of the tie.
+The rows that a batch has met are numbered anew, in their own order, and become `TrainingTargets`.
+Where a shared tie outruns a list, every shard is asked once more, for the rest of the tie.
 """
 
 from collections.abc import Iterator
@@ -13,15 +13,15 @@ from dask.task_spec import TaskRef
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.distributed.index import ShardedIndex
-from nearkin.distributed.shards import Batch, Nearest, Shard, Tied
-from nearkin.distributed.targets import Electorate
-from nearkin.distributed.task_graph import Graph
+from nearkin.distributed.shards import Nearest, QueryBatch, Shard, Tied
+from nearkin.distributed.targets import ShardedTargets
+from nearkin.distributed.task_graph import TaskGraph
 from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting import knn
-from nearkin.models.neighbors.voting.accumulate import Rule
-from nearkin.models.neighbors.voting.knn import Answers, Question
+from nearkin.models.neighbors.voting.accumulate import TieRule
+from nearkin.models.neighbors.voting.knn import PredictionBatch, VoteSpec
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import is_kernel
 from nearkin.search import TIE_TOLERANCE, Ragged
 from nearkin.search.ragged import offsets_of
@@ -30,29 +30,33 @@ _OpenTies = tuple[Positions, Points, Floats]  # some queries of a batch, and the
 
 
 class Outcome(NamedTuple):
-    answers: list[Answers]  # for each vote and weighting, of the whole batch
+    answers: list[PredictionBatch]  # for each vote and weighting, of the whole batch
     first_unanswered: int | None  # the first query for which nobody voted
 
 
-class Poll:
+class VotePlan:
     """Lays out the tasks that answer a question, a batch of queries at a time."""
 
     def __init__(
-        self, index: ShardedIndex, electorate: Electorate, question: Question, leaves_out: bool
+        self,
+        index: ShardedIndex,
+        electorate: ShardedTargets,
+        question: VoteSpec,
+        leave_one_out: bool,
     ) -> None:
         assert question.ks is not None
-        self._k, available = question.ks[-1], index.n_rows - leaves_out
+        self._k, available = question.ks[-1], index.n_rows - leave_one_out
         looks_beyond = question.share_ties or any(map(is_kernel, question.weightings))
         places = min(self._k + looks_beyond, available)
         numbers = sum(
             2 + vote.n_classes * question.wants_probabilities for vote in electorate.votes
         )
         answer_size = len(question.ks) * len(question.weightings) * numbers // 4
-        self.search = index.search(places, leaves_out, answer_size)
+        self.search = index.search(places, leave_one_out, answer_size)
         self._has_tails = question.share_ties and places < available
         self._counter = _Counter(electorate, question, self._has_tails and index.collapses)
 
-    def outcome(self, graph: Graph, batch: TaskRef) -> TaskRef:
+    def outcome(self, graph: TaskGraph, batch: TaskRef) -> TaskRef:
         found = self.search.nearest(graph, batch)
         if not self._has_tails:
             return graph.add(self._counter.count, batch, found, None)
@@ -61,7 +65,7 @@ class Poll:
         return graph.add(self._counter.count, batch, found, open_ties, *tied)
 
 
-def _open_ties(batch: Batch, found: Nearest, k: int) -> _OpenTies | None:
+def _open_ties(batch: QueryBatch, found: Nearest, k: int) -> _OpenTies | None:
     last = found.distances[:, -1]
     may_go_on = (last * (1 - 2 * TIE_TOLERANCE) <= found.distances[:, k - 1]) & (last < np.inf)
     queries = np.flatnonzero(may_go_on)
@@ -70,14 +74,14 @@ def _open_ties(batch: Batch, found: Nearest, k: int) -> _OpenTies | None:
 
 @dataclass(frozen=True)
 class _Counter:
-    electorate: Electorate
-    question: Question
+    electorate: ShardedTargets
+    question: VoteSpec
     collapses: bool
 
     def count(
-        self, batch: Batch, found: Nearest, open_ties: _OpenTies | None, *parts: Tied
+        self, batch: QueryBatch, found: Nearest, open_ties: _OpenTies | None, *parts: Tied
     ) -> Outcome:
-        size, leaves_out = len(batch.points), batch.own_marks is not None
+        size, leave_one_out = len(batch.points), batch.own_marks is not None
         met = [(found.rows.ravel(), found.marks.reshape(found.rows.size, found.marks.shape[2]))]
         if batch.own_marks is not None:
             met.append((batch.positions, batch.own_marks))
@@ -87,9 +91,9 @@ class _Counter:
         rows, marks = map(np.concatenate, zip(*met, strict=True))
         known, firsts, numbers = np.unique(rows, return_index=True, return_inverse=True)
 
-        queries = np.searchsorted(known, batch.positions) if leaves_out else np.arange(size)
+        queries = np.searchsorted(known, batch.positions) if leave_one_out else np.arange(size)
         listed = numbers[: found.rows.size].reshape(found.rows.shape)
-        whole = Neighborhoods(queries, found.distances, listed, leaves_out)
+        whole = Neighborhoods(queries, found.distances, listed, leave_one_out)
         group_of, lists = None, [whole]
         if open_ties:
             group_of, tail = self._tail(tied, known, open_ties[0])
@@ -106,7 +110,7 @@ class _Counter:
                 answer.predictions[:, at] = counted.predictions
                 if answer.probabilities is not None:
                     answer.probabilities[:, at] = counted.probabilities
-                is_unanswered[at] |= counted.is_silent.any(axis=0)
+                is_unanswered[at] |= counted.has_no_votes.any(axis=0)
         first = batch.first + int(is_unanswered.argmax()) if is_unanswered.any() else None
         return Outcome(answers, first)
 
@@ -130,10 +134,10 @@ class _Counter:
         offsets = offsets_of(np.bincount(tied.owners[order], minlength=queries[-1] + 1)[queries])
         return group_of, Ragged(offsets, tied.distances[order], entries[order])
 
-    def _blank(self, batch: Batch, all_voters: list[Voters]) -> list[Answers]:
+    def _blank(self, batch: QueryBatch, all_voters: list[TrainingTargets]) -> list[PredictionBatch]:
         shape = len(self.question.ks or ()), len(batch.points)
         return [
-            Answers(
+            PredictionBatch(
                 batch.positions,
                 output,
                 weighting,
@@ -146,9 +150,11 @@ class _Counter:
             for weighting in range(len(self.question.weightings))
         ]
 
-    def _count(self, found: Neighborhoods, all_voters: list[Voters]) -> Iterator[knn.Counted]:
+    def _count(
+        self, found: Neighborhoods, all_voters: list[TrainingTargets]
+    ) -> Iterator[knn.VoteResult]:
         ks, weightings, shares_ties, wants_shares = self.question
-        steps, rule = np.array(ks, np.int64), Rule(shares_ties, shares_ties)
+        steps, rule = np.array(ks, np.int64), TieRule(shares_ties, shares_ties)
         for voters in all_voters:
             ballots, has_vote = voters.ballots(found)
             for weighting in weightings:

@@ -16,8 +16,8 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.evaluation import confidence
 from nearkin.evaluation.out_of_fold import HeldOut, held_out_answers, take_rows
 from nearkin.model_selection.cached_estimator import replaying
-from nearkin.model_selection.folds import Fold, make_folds, refuse_leaks
-from nearkin.models.common.validation_y import check_targets, target_voters
+from nearkin.model_selection.folds import Fold, check_disjoint_folds, make_folds
+from nearkin.models.common.validation_y import check_targets, regression_targets
 
 _JACKKNIFE_PARTS = 40
 _RMSE = "neg_root_mean_squared_error"
@@ -92,39 +92,41 @@ def estimate_error(
     >>> error, round(high, 2)
     (0.0, 0.06)
     """
-    targets, by_class = check_targets(y, _num_samples(X)), is_classifier(estimator)
+    targets, is_classification = check_targets(y, _num_samples(X)), is_classifier(estimator)
     if targets.shape[1:] == (1,):
         targets = targets.ravel()
-    if not by_class:
-        targets = np.reshape(target_voters(targets, None).targets, targets.shape)  # type: ignore[arg-type]
+    if not is_classification:
+        targets = np.reshape(regression_targets(targets, None).targets, targets.shape)  # type: ignore[arg-type]
     elif targets.dtype == object:  # numbers among objects are no labels to scikit-learn
         converted = np.array(targets.tolist())
         is_exact = converted.tolist() == targets.tolist()  # NumPy rounds some mixes of integers
         targets = converted if is_exact else targets
     methods = ["predict"] if scoring is None else _methods_for(get_scorer(scoring), estimator)
     folds: Iterable[Fold] | None
-    folds = make_folds(cv, X, targets, groups, by_class and targets.ndim == 1, random_state)
+    folds = make_folds(
+        cv, X, targets, groups, is_classification and targets.ndim == 1, random_state
+    )
     groups = None if groups is None else np.asarray(groups)
     if folds is None:
         folds = (Fold(*rows) for rows in LeaveOneOut().split(targets))
     else:
-        refuse_leaks(folds)
+        check_disjoint_folds(folds)
     held = held_out_answers(estimator, X, targets, folds, groups, methods)
-    return judge(held, X, targets, by_class, groups, scoring, level)
+    return judge(held, X, targets, is_classification, groups, scoring, level)
 
 
 def judge(
     held: HeldOut,
     X: Any,
     y: Array,
-    by_class: bool,
+    is_classification: bool,
     groups: Array | None = None,
     scoring: Any = None,
     level: float = 0.95,
 ) -> ErrorEstimate:
     """The error of answers that were held out. `X`, `y` and `groups` hold all the rows."""
     if scoring is None:
-        scoring = "accuracy" if by_class else _RMSE
+        scoring = "accuracy" if is_classification else _RMSE
     _refuse_gaps(held)
     clusters = confidence.clusters_of(held.rows, held.folds, groups)
     if not clusters.any():
@@ -135,14 +137,14 @@ def judge(
     truth, predictions = (
         each.reshape(len(clusters), -1) for each in (y[held.rows], held.predictions)
     )
-    if scoring == "accuracy" and by_class:
+    if scoring == "accuracy" and is_classification:
         is_wrong = (predictions != truth).any(axis=1).astype(np.float64)
         rate = float(is_wrong.mean())
         return ErrorEstimate(rate, *confidence.rate_interval(is_wrong, clusters, level))
     is_plain_mean = scoring != _RMSE or y.ndim == 1  # scikit-learn takes each output's root
-    if isinstance(scoring, str) and scoring in _POWERS and is_plain_mean and not by_class:
+    if isinstance(scoring, str) and scoring in _POWERS and is_plain_mean and not is_classification:
         return _mean_miss(np.abs(predictions - truth), scoring, clusters, level)
-    classes = np.unique(y) if by_class else None
+    classes = np.unique(y) if is_classification else None
     return _by_scorer(get_scorer(scoring), held, X, y, classes, clusters, level)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
-from nearkin._exceptions import SuspicionWarning, warn
+from nearkin._exceptions import LeakageWarning, warn
 from nearkin._typing import Array, Floats, Positions
 from nearkin.model_selection.folds import Fold
 from nearkin.preprocessing import Kind, Table
@@ -27,31 +27,39 @@ _TIME_NAME = re.compile(r"\b(t|time|year|month|week|day|hour|minute|second|step|
 _LEFT_OF_CLASSES, _LEFT_OF_RANKS = 0.04, 0.005
 
 
-class Suspicions(NamedTuple):
+class LeakageFindings(NamedTuple):
     """Columns are given by position."""
 
     identifiers: tuple[int, ...]  # safe to leave out
     counters: tuple[int, ...]  # they number the rows, but might be a measured grid
-    giveaways: tuple[int, ...]
+    target_leaks: tuple[int, ...]
     copied_rows: int  # tested rows with a copy among their fold's training rows
 
 
 def warn_of_suspicions(
-    table: Table, y: Array, by_class: bool, groups: ArrayLike | None, folds: Iterable[Fold] | None
-) -> Suspicions:
+    table: Table,
+    y: Array,
+    is_classification: bool,
+    groups: ArrayLike | None,
+    folds: Iterable[Fold] | None,
+) -> LeakageFindings:
     """Give one `NearkinWarning` for each kind of finding. `folds` of None is leave-one-out."""
-    found = find_suspicions(table, y, by_class, groups, folds)
+    found = find_leakage(table, y, is_classification, groups, folds)
     for message in describe(found, table):
-        warn(message, SuspicionWarning)
+        warn(message, LeakageWarning)
     return found
 
 
-def find_suspicions(
-    table: Table, y: Array, by_class: bool, groups: ArrayLike | None, folds: Iterable[Fold] | None
-) -> Suspicions:
+def find_leakage(
+    table: Table,
+    y: Array,
+    is_classification: bool,
+    groups: ArrayLike | None,
+    folds: Iterable[Fold] | None,
+) -> LeakageFindings:
     """`y` is checked, of shape (n,) or (n, outputs)."""
     if len(table) < _MIN_ROWS:
-        return Suspicions((), (), (), 0)
+        return LeakageFindings((), (), (), 0)
     columns, outputs = range(table.shape[1]), y.reshape(len(y), -1).T
     identifiers = tuple(column for column in columns if _is_identifier(table, column))
     others = [column for column in columns if column not in identifiers]
@@ -63,16 +71,20 @@ def find_suspicions(
     # A row would vouch for its own copies, and for the rest of its group.
     rows = np.random.default_rng(0).permutation(copies.firsts if len(telling) > 1 else len(table))
     owners = rows if groups is None else _codes(np.asarray(groups))[rows]
-    targets = [_codes(each[rows]) if by_class else rankdata(each[rows]) for each in outputs]
-    giveaways = tuple(
+    targets = [
+        _codes(each[rows]) if is_classification else rankdata(each[rows]) for each in outputs
+    ]
+    target_leaks = tuple(
         column
         for column in (others if len(others) > 1 else ())
-        if _gives_away(table.values[rows, column], table.kinds[column], targets, by_class, owners)
+        if _gives_away(
+            table.values[rows, column], table.kinds[column], targets, is_classification, owners
+        )
     )
-    return Suspicions(identifiers, counters, giveaways, copies.across(folds))
+    return LeakageFindings(identifiers, counters, target_leaks, copies.across(folds))
 
 
-def describe(found: Suspicions, table: Table) -> list[str]:
+def describe(found: LeakageFindings, table: Table) -> list[str]:
     """A sentence on what was found and one on what to do, for each kind of finding."""
     advice = (
         (
@@ -86,7 +98,7 @@ def describe(found: Suspicions, table: Table) -> list[str]:
             "measurement or a time.",
         ),
         (
-            found.giveaways,
+            found.target_leaks,
             "{} gives away the target: by itself it predicts it almost perfectly. Leave it out, "
             "unless it will be known at the time of a prediction.",
         ),
@@ -141,7 +153,7 @@ def _codes(values: Array) -> Positions:
 
 
 def _gives_away(
-    values: Floats, kind: Kind, targets: list[Array], by_class: bool, owners: Positions
+    values: Floats, kind: Kind, targets: list[Array], is_classification: bool, owners: Positions
 ) -> bool:
     """Whether rows that come side by side, when sorted by the column, agree on a target."""
     codes = _codes(values)
@@ -154,7 +166,7 @@ def _gives_away(
     if len(one) < max(_MIN_ROWS, len(values) / 2):
         return False
     for target in targets:
-        if by_class:
+        if is_classification:
             shares = np.bincount(target[one]) / len(one)
             by_chance = len(one) * (1 - shares @ shares)
             borders = 0 if by_ties else np.count_nonzero(shares) - 1

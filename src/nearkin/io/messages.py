@@ -16,13 +16,13 @@ def quote(text: str) -> str:
     return f"'{text[:_LONGEST_QUOTE]}...'" if len(text) > _LONGEST_QUOTE else f"'{text}'"
 
 
-def some(items: Sequence[object], most: int = _MAX_SHOWN) -> str:
+def format_list(items: Sequence[object], most: int = _MAX_SHOWN) -> str:
     """List the first few items, and count the rest."""
     shown = ", ".join(quote(item) if isinstance(item, str) else str(item) for item in items[:most])
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -50,4 +50,4 @@ class Tally:
 
     def __str__(self) -> str:
         others = self.count - len(self.first)
-        return f"row {some(self.first)}" + (f" and {others:,} more" if others else "")
+        return f"row {format_list(self.first)}" + (f" and {others:,} more" if others else "")

@@ -13,7 +13,7 @@ import polars as pl
 
 from nearkin._typing import Array
 from nearkin.io.formats import typed_cells
-from nearkin.io.messages import quote, some
+from nearkin.io.messages import format_list, quote
 
 _CELLS_PER_STACK = 1 << 15
 _WHOLE = re.compile(r"-?[0-9]{1,100}")
@@ -49,7 +49,7 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Rows of text under a header. Headings may be empty or repeat, so columns go by position."""
 
     source: str
@@ -109,7 +109,7 @@ class Table:
             for read, known in zip(values, stored.to_list(), strict=True)
         ]
 
-    def filter(self, keep: pl.Series) -> "Table":
+    def filter(self, keep: pl.Series) -> "RawTable":
         return replace(
             self,
             cells=self.cells.filter(keep),
@@ -118,7 +118,7 @@ class Table:
             stored={at: values.filter(keep) for at, values in self.stored.items()},
         )
 
-    def with_columns(self, added: Sequence[pl.Series]) -> "Table":
+    def with_columns(self, added: Sequence[pl.Series]) -> "RawTable":
         """The table with more columns, of numbers, booleans or text, each under its own name."""
         width = self.cells.width
         texts = [_as_text(values).alias(f"+{at}") for at, values in enumerate(added, width)]
@@ -153,8 +153,8 @@ class Table:
         for name, found in zip(wanted, matches, strict=True):
             if len(found) > 1:
                 raise ValueError(
-                    f"{self.source}: columns {some([position + 1 for position in found])} all have "
-                    f"the name {quote(name)}. Give each a name of its own."
+                    f"{self.source}: columns {format_list([position + 1 for position in found])} "
+                    f"all have the name {quote(name)}. Give each a name of its own."
                 )
         return [found[0] for found in matches]
 
@@ -162,7 +162,7 @@ class Table:
         self, absent: list[str], spare: dict[str, str], purpose: str, has_others: bool
     ) -> str:
         noun = "column" if len(absent) == 1 else "columns"
-        problem = f"{self.source} has no {noun} {some(absent)} {purpose}."
+        problem = f"{self.source} has no {noun} {format_list(absent)} {purpose}."
         key = _loosely(absent[0])
         close = difflib.get_close_matches(key, spare, n=1)
         if any("\x00" in name for name in self.names):
@@ -172,15 +172,15 @@ class Table:
         if close:
             return f"{problem} Did you mean {quote(spare[close[0]])}?"
         if has_others:  # so the header was found, and split as it should be
-            return f"{problem} Its columns are {some(self.names, 12)}."
+            return f"{problem} Its columns are {format_list(self.names, 12)}."
         if len(self.names) == 1:
             return (
                 f"{problem} Its only column is {quote(self.names[0])}; if that should be several, "
                 "name the character between them with --separator."
             )
         return (
-            f"{problem} Its columns are {some(self.names, 12)}. If that row is not the header, "
-            "use --header-row."
+            f"{problem} Its columns are {format_list(self.names, 12)}. If that row is not the "
+            "header, use --header-row."
         )
 
 
@@ -189,7 +189,7 @@ def unnamed_columns(frame: pl.DataFrame) -> list[pl.Series]:
     return [values.alias("") for values in frame.get_columns()]
 
 
-def join(batches: Sequence[Table]) -> Table:
+def join(batches: Sequence[RawTable]) -> RawTable:
     """One table of batches that have the same columns."""
     types = [batch.types for batch in batches if batch.types is not None]
     return replace(

@@ -26,7 +26,7 @@ from nearkin.io.formats.json_lines import read_json_lines
 from nearkin.io.formats.text import read_blocks
 from nearkin.io.parsing.table_layout import arrange, without_blank_columns
 from nearkin.io.parsing.totals import point_out_total, without_total
-from nearkin.io.raw_table import Table, join
+from nearkin.io.raw_table import RawTable, join
 
 TABLE_SUFFIXES = frozenset(
     {".csv", ".tab", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson", ".gz"}
@@ -59,14 +59,14 @@ class _Request:
         return "stdin" if self.path == STANDARD_STREAM else str(self.path)
 
 
-def read_table(
+def read_raw_table(
     path: Path,
     encoding: str | None = None,
     separator: str | None = None,
     header_row: int | None = None,
     skip_rows: Sequence[int] = (),
     sheet: str | None = None,
-) -> Table:
+) -> RawTable:
     """Read a whole table as typed; `-` is stdin. What is not given is worked out from the file."""
     request = _Request(path, encoding, separator, header_row, skip_rows, sheet, is_held_whole=True)
     batches, n_cells, n_bytes = [], 0, 0
@@ -79,15 +79,15 @@ def read_table(
     return without_total(without_blank_columns(join(batches)))
 
 
-def stream_table(
+def stream_raw_table(
     path: Path,
     encoding: str | None = None,
     separator: str | None = None,
     header_row: int | None = None,
     skip_rows: Sequence[int] = (),
     sheet: str | None = None,
-) -> Iterator[Table]:
-    """Read as `read_table` does, in batches of rows that all have the same columns.
+) -> Iterator[RawTable]:
+    """Read as `read_raw_table` does, in batches of rows that all have the same columns.
 
     A table of several batches keeps its blank columns and its total, since it is never seen whole.
     """
@@ -101,7 +101,7 @@ def stream_table(
         yield batch
 
 
-def _batches(request: _Request) -> Iterator[Table]:
+def _batches(request: _Request) -> Iterator[RawTable]:
     """At least one batch, and none that is empty."""
     source, has_rows = request.source, False
     try:
@@ -116,7 +116,7 @@ def _batches(request: _Request) -> Iterator[Table]:
         raise ValueError(f"{source} has a header but no rows of data.")
 
 
-def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[Table]:
+def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[RawTable]:
     path, source, skip_rows = request.path, request.source, request.skip_rows
     is_stdin = path == STANDARD_STREAM
     if is_stdin and (sys.stdin is None or sys.stdin.isatty()):

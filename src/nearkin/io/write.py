@@ -19,13 +19,13 @@ import polars as pl
 
 from nearkin._atomic import naming_a_full_disk
 from nearkin._exceptions import warn
-from nearkin.io.messages import counted
+from nearkin.io.messages import pluralize
 from nearkin.io.parsing.cells import CONTROLS
 from nearkin.io.parsing.numbers import NUMBER
-from nearkin.io.raw_table import Table
+from nearkin.io.raw_table import RawTable
 from nearkin.io.read import STANDARD_STREAM, TABLE_SUFFIXES
 
-Encoder = Callable[[Iterable[Table]], Iterator[bytes]]
+Encoder = Callable[[Iterable[RawTable]], Iterator[bytes]]
 
 _FORMULA = r"^\s*[=+@-]"
 _COPY_BYTES = 1 << 20
@@ -57,7 +57,7 @@ def encoder_for(path: Path | None, as_json: bool = False) -> Encoder:
     return partial(encode_delimited, separator="\t" if suffix in (".tsv", ".tab") else ",")
 
 
-def encode_delimited(batches: Iterable[Table], separator: str) -> Iterator[bytes]:
+def encode_delimited(batches: Iterable[RawTable], separator: str) -> Iterator[bytes]:
     changed = 0
     for index, batch in enumerate(batches):
         if index == 0:
@@ -72,7 +72,7 @@ def encode_delimited(batches: Iterable[Table], separator: str) -> Iterator[bytes
         yield frame.write_csv(include_header=False, separator=separator).encode()
     if changed:
         warn(
-            f"{counted(changed, 'cell')} could act as a formula or control a terminal. In the "
+            f"{pluralize(changed, 'cell')} could act as a formula or control a terminal. In the "
             r"output a formula starts with ' and a control character is spelled like \x1b."
         )
 
@@ -85,7 +85,7 @@ def _harmless(cells: pl.Series) -> pl.Series:
     return cells.str.replace_many(CONTROLS)
 
 
-def encode_json_lines(batches: Iterable[Table]) -> Iterator[bytes]:
+def encode_json_lines(batches: Iterable[RawTable]) -> Iterator[bytes]:
     encode = json.JSONEncoder(default=str).encode  # in ASCII, so harmless to a terminal
     for batch in batches:
         keys = _distinct(batch.headings)
@@ -101,7 +101,7 @@ def _finite(value: Any) -> Any:
     return value
 
 
-def _write_parquet(batches: Iterable[Table], path: Path) -> None:
+def _write_parquet(batches: Iterable[RawTable], path: Path) -> None:
     # Polars cannot append to a file, but it can join files without holding them.
     parts = []
     for index, batch in enumerate(batches):
@@ -136,7 +136,7 @@ def _distinct(headings: list[str]) -> list[str]:
 
 
 def _by_way_of_disk(
-    write: Callable[[Iterable[Table], Path], None], batches: Iterable[Table]
+    write: Callable[[Iterable[RawTable], Path], None], batches: Iterable[RawTable]
 ) -> Iterator[bytes]:
     with tempfile.TemporaryDirectory(prefix="nearkin-") as folder:
         path = Path(folder, "table")
@@ -146,7 +146,7 @@ def _by_way_of_disk(
             yield from iter(partial(file.read, _COPY_BYTES), b"")
 
 
-def _gzipped(encode: Encoder, batches: Iterable[Table]) -> Iterator[bytes]:
+def _gzipped(encode: Encoder, batches: Iterable[RawTable]) -> Iterator[bytes]:
     packer = zlib.compressobj(wbits=_GZIP_FORMAT)
     yield from map(packer.compress, encode(batches))
     yield packer.flush()

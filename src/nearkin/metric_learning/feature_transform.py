@@ -11,7 +11,7 @@ from itertools import compress
 
 import numpy as np
 
-from nearkin._jit.threads import checkpoint, spans
+from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metric_learning.training_set import Examples
 from nearkin.model_selection.metric_inputs import placed_in_table
@@ -61,7 +61,7 @@ class Coordinates:
         out = np.empty((len(table), len(self.sources)), np.float32)
         is_bent = self.bends[1] > 0
         medians, units, spreads = self.bends[:, is_bent]
-        for block in spans(len(table), _VALUES_PER_BLOCK // len(self.sources)):
+        for block in chunk_slices(len(table), _VALUES_PER_BLOCK // len(self.sources)):
             checkpoint()
             with placed_in_table(table.names, np.arange(block.start, block.stop)):
                 encoded = self.encoding.apply(table.take(block))

@@ -26,7 +26,7 @@ _WORTH_A_COLUMN = 0.005  # the share of the validation error that a column must 
 _MAX_PASSES = 3
 
 
-class Learned(NamedTuple):
+class LearnedMetric(NamedTuple):
     """The distance is the sum of weight * gap ** power, in a kernel of width 1 with this ridge."""
 
     weights: Floats  # by column; 0 for one that is constant or left out
@@ -46,7 +46,7 @@ class Learned(NamedTuple):
         return rows.compress(is_kept, axis=1) * factors[is_kept]
 
 
-def weights_by_name(learned: Learned, names: tuple[Any, ...] | None) -> dict[Any, float]:
+def weights_by_name(learned: LearnedMetric, names: tuple[Any, ...] | None) -> dict[Any, float]:
     """Scaled so that the largest is 1."""
     weights = learned.weights / (learned.weights.max() or 1.0)
     return dict(zip(names or range(len(weights)), weights.tolist(), strict=True))
@@ -63,7 +63,7 @@ def learn(
     is_local: bool = True,
     allowed: Array | None = None,
     deadline: float = math.inf,
-) -> Learned:
+) -> LearnedMetric:
     """With `is_even`, one weight serves all columns. Only those `allowed` get any.
 
     `is_local` keeps the ridge high enough for the weights to suit a search for neighbours.
@@ -71,7 +71,7 @@ def learn(
     columns = np.unique(loss.sources)
     columns = columns if allowed is None else columns[allowed[columns]]
     if not len(columns):
-        return Learned(np.zeros(loss.n_columns), 1.0, loss.power)
+        return LearnedMetric(np.zeros(loss.n_columns), 1.0, loss.power)
     count, pull = 1 if is_even else len(columns), _EVENNESS[loss.power] / loss.n_rows
 
     def settings(logs: Floats) -> tuple[Floats, float]:
@@ -101,7 +101,7 @@ def learn(
         callback=stop_when_late,
         options={"maxiter": _MAX_STEPS, "maxfun": _MAX_STEPS + 5, "ftol": 1e-4},
     )
-    return Learned(*settings(best.x), loss.power)
+    return LearnedMetric(*settings(best.x), loss.power)
 
 
 def select_columns(

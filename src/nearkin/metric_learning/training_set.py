@@ -19,17 +19,17 @@ _MAX_MARKS = 100_000_000  # rows x classes
 class Examples(NamedTuple):
     table: Table
     targets: Floats  # a column for each class, one-hot; or for each scale of a number
-    is_classes: bool
+    is_classification: bool
     weights: Floats
     groups: Positions | None
 
     def take(self, rows: Positions) -> "Examples":
         groups = None if self.groups is None else self.groups[rows]
         table, weights = self.table.take(rows), self.weights[rows]
-        return Examples(table, self.targets[rows], self.is_classes, weights, groups)
+        return Examples(table, self.targets[rows], self.is_classification, weights, groups)
 
     def on_scale(self, scale: int) -> "Examples":
-        return self if self.is_classes else self._replace(targets=self.targets[:, [scale]])
+        return self if self.is_classification else self._replace(targets=self.targets[:, [scale]])
 
     def teaching(self) -> "Examples":
         """For learning weights, which a long tail would sway: on the least skewed scale."""
@@ -63,7 +63,7 @@ def read_examples(
     y: Any,
     sample_weight: Any,
     groups: Any,
-    is_classes: bool,
+    is_classification: bool,
     class_weight: Any = None,
 ) -> Reading:
     """Class weights become part of the rows' weights, whose mean is 1."""
@@ -77,8 +77,8 @@ def read_examples(
     weights = np.ones(count) if given is None else given / given.max()
 
     classes, scales = None, []
-    if is_classes:
-        (classes,), (voters,) = validation_y.class_voters(y, given, class_weight)
+    if is_classification:
+        (classes,), (voters,) = validation_y.class_targets(y, given, class_weight)
         if count * len(classes) > _MAX_MARKS:
             raise ValueError(
                 f"{count:,} rows x {len(classes):,} classes is over the limit of {_MAX_MARKS:,}. "
@@ -89,7 +89,7 @@ def read_examples(
         kept = np.flatnonzero(weights)
         columns = np.equal.outer(voters.labels[kept], np.arange(len(classes))).astype(np.float64)
     else:
-        y = np.ravel(validation_y.target_voters(y, given).targets)  # type: ignore[arg-type]
+        y = np.ravel(validation_y.regression_targets(y, given).targets)  # type: ignore[arg-type]
         weights[mark_filled_targets(y, weights)] = 0
         kept = np.flatnonzero(weights)
         scales = candidate_scales(y[kept])
@@ -99,5 +99,5 @@ def read_examples(
         table, weights = table.take(kept), weights[kept]
     all_codes = None if groups is None else group_codes(groups, count)
     codes = None if all_codes is None else np.unique(all_codes[kept], return_inverse=True)[1]
-    examples = Examples(table, columns, is_classes, weights / weights.mean(), codes)
+    examples = Examples(table, columns, is_classification, weights / weights.mean(), codes)
     return Reading(examples, y[kept], classes, scales, kept, y, all_codes, ranges)

@@ -131,10 +131,10 @@ class FeatureWeighter(TransformerMixin, Estimator):
         self._validate_params()
         self.__dict__.pop("_learned", None)
         table, random = read_table(X), check_random_state(self.random_state)
-        is_classes = self.task == "classification" or (
+        is_classification = self.task == "classification" or (
             self.task == "auto" and reads_as_classes(y, len(table))
         )
-        reading = read_examples(table, y, sample_weight, groups, is_classes)
+        reading = read_examples(table, y, sample_weight, groups, is_classification)
         examples, self._ranges = reading.examples.teaching(), reading.ranges
         self._coordinates, rows = fit_coordinates(examples, random)
         picks, allowed = pick_rows(examples, random), None

@@ -6,10 +6,10 @@ A module here registers its distances with `registry.named`, and nothing else ne
 from importlib import import_module
 from pkgutil import iter_modules
 
-from nearkin.metrics.base import Input, Metric
+from nearkin.metrics.base import InputKind, Metric
 from nearkin.metrics.registry import make_metric, make_metrics
 
-__all__ = ["Input", "Metric", "make_metric", "make_metrics"]
+__all__ = ["InputKind", "Metric", "make_metric", "make_metrics"]
 
 for _module in iter_modules(__path__):
     import_module(f"{__name__}.{_module.name}")

@@ -13,7 +13,7 @@ from nearkin.preprocessing import Table
 from nearkin.preprocessing.codebook import Codebook
 
 
-class Input(Enum):
+class InputKind(Enum):
     """What a distance should be given, by an estimator that starts from a raw table."""
 
     SCALED = auto()  # numbers on comparable scales
@@ -23,7 +23,7 @@ class Input(Enum):
     DISTANCES = auto()  # a column for each training row
 
 
-class Fault(NamedTuple):
+class InvalidRow(NamedTuple):
     """A row that a distance is not defined for."""
 
     row: int
@@ -46,21 +46,21 @@ class Metric(ABC):
         return {}
 
     @property
-    def takes(self) -> Input:
-        return Input.SCALED
+    def input_kind(self) -> InputKind:
+        return InputKind.SCALED
 
     @property
-    def allows_gaps(self) -> bool:
-        return self.takes in (Input.SCALED_WITH_GAPS, Input.TABLE)
+    def allows_nan(self) -> bool:
+        return self.input_kind in (InputKind.SCALED_WITH_GAPS, InputKind.TABLE)
 
     @property
-    def allows_filling(self) -> bool:
+    def allows_imputation(self) -> bool:
         """Whether a column's typical value may stand in for a missing one."""
-        return not self.allows_gaps
+        return not self.allows_nan
 
     @property
     def allows_sparse(self) -> bool:
-        return not self.allows_gaps
+        return not self.allows_nan
 
     @property
     def is_symmetric(self) -> bool:
@@ -97,15 +97,15 @@ class Metric(ABC):
         """This distance on some columns, if those that are 0 in both rows change nothing."""
         return None
 
-    def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
+    def weighted_diffs(self, gaps: Floats, columns: Array) -> Floats:
         """Absolute gaps in these columns, on the common scale by which `explain` ranks them."""
         return gaps
 
     def for_table(self, table: Table) -> "Metric":
-        """This distance with a `codebook` for the training table, if it takes `Input.TABLE`."""
+        """This distance with a `codebook` for the training table, if it takes `InputKind.TABLE`."""
         return self
 
-    def fault(self, points: Points) -> Fault | None:
+    def invalid_row(self, points: Points) -> InvalidRow | None:
         """The first of these finite rows or queries that the distance is not defined for."""
         return None
 
@@ -165,7 +165,7 @@ def checked_weights(name: str, values: Any) -> Floats:
     return weights
 
 
-def require_width(name: str, width: int, rows: Points) -> None:
+def check_width(name: str, width: int, rows: Points) -> None:
     if width != rows.shape[1]:
         raise ValueError(
             f"{name} in metric_params is for {width} columns, but the rows have {rows.shape[1]}."

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._jit.compile import inlined, kernel, method_of_first, read_only
+from nearkin._jit.compile import dispatch_on_first_arg, inlined, kernel, read_only
 from nearkin._jit.simd import bit_count
 from nearkin._typing import Array, Floats
-from nearkin.metrics.base import Input, Metric
+from nearkin.metrics.base import InputKind, Metric
 from nearkin.metrics.points import Points
-from nearkin.metrics.registry import named
+from nearkin.metrics.registry import register_metric
 from nearkin.metrics.sparse_overlap import Entries
 
 
@@ -38,7 +38,7 @@ class _Yule(NamedTuple):
         return query_only * row_only * 2.0 / max(both * neither + query_only * row_only, 1.0)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def from_counts(rule: Any, both: Any, query_only: Any, row_only: Any, neither: Any) -> Any:
     return rule.from_counts(both, query_only, row_only, neither)
 
@@ -78,7 +78,7 @@ class SetMetric(Metric):
     kind: str
     width: int = 0  # the number of columns, once fitted
 
-    takes = Input.UNSCALED
+    input_kind = InputKind.UNSCALED
 
     @property
     def name(self) -> str:
@@ -133,7 +133,7 @@ _RULES: dict[str, Any] = {
     "yule": _Yule(),
 }
 for _kind in _RULES:
-    named(_kind)(partial(lambda kind, /: SetMetric(kind), _kind))
+    register_metric(_kind)(partial(lambda kind, /: SetMetric(kind), _kind))
 
 
 @kernel

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 from nearkin._jit.simd import where
 from nearkin._typing import Array, Floats
-from nearkin.metrics.base import Input, Metric
+from nearkin.metrics.base import InputKind, Metric
 from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
-from nearkin.metrics.registry import named
+from nearkin.metrics.registry import register_metric
 
 
 class _Canberra(NamedTuple):
@@ -19,10 +19,10 @@ class _Canberra(NamedTuple):
         return totals
 
 
-@named("canberra")
+@register_metric("canberra")
 class CanberraMetric(PanelMetric):
     name = "canberra"
-    takes = Input.UNSCALED
+    input_kind = InputKind.UNSCALED
     has_triangle_inequality = True
     roundness = 1.0
     formula = _Canberra()
@@ -41,10 +41,10 @@ class _BrayCurtis(NamedTuple):
         return where(gaps > 0.0, gaps / sums, 0.0)
 
 
-@named("braycurtis")
+@register_metric("braycurtis")
 class BrayCurtisMetric(PanelMetric):
     name = "braycurtis"
-    takes = Input.UNSCALED
+    input_kind = InputKind.UNSCALED
     formula = _BrayCurtis()
 
     def on_columns(self, columns: Array) -> Metric:

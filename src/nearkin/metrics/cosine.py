@@ -19,14 +19,14 @@ import numpy as np
 
 from nearkin._jit.compile import inlined, kernel
 from nearkin._jit.simd import where
-from nearkin._jit.threads import checkpoint, spans
+from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import ROUNDING_MARGIN
 from nearkin.metrics.panels import LANES, lanes, zero_lanes
-from nearkin.metrics.registry import named
+from nearkin.metrics.registry import register_metric
 from nearkin.metrics.sparse_overlap import Entries, has_more, next_column
-from nearkin.metrics.transformed import ChartedMetric
+from nearkin.metrics.transformed import TransformedMetric
 
 _NEAR = 0.5  # the dot product from which a pair counts as near
 _ROUNDED_ZERO = 1e-28  # rounding leaves parallel rows up to this far apart, yet they must tie
@@ -72,7 +72,7 @@ class _Dots(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CosineMetric(ChartedMetric):
+class CosineMetric(TransformedMetric):
     centers_rows: bool
 
     formula = _Cosine()
@@ -105,7 +105,7 @@ class CosineMetric(ChartedMetric):
         if len(wanted) * (1 + len(asking) / _TILE_GAIN) >= len(picks):
             return super().measure_pairs(queries, owners, rows, picks)
         prepared, tile = self.prepare(queries[asking]), np.empty((len(asking), len(wanted)))
-        for block in spans(len(wanted), _VALUES_PER_BLOCK // rows.shape[1], multiple=LANES):
+        for block in chunk_slices(len(wanted), _VALUES_PER_BLOCK // rows.shape[1], multiple=LANES):
             checkpoint()
             part = np.empty((len(asking), block.stop - block.start))
             self._measure(prepared, owners[:0], rows[wanted[block]], part)
@@ -123,8 +123,8 @@ class CosineMetric(ChartedMetric):
         return np.sqrt(2 * (distances + _ROUNDED_ZERO))
 
 
-named("cosine")(lambda: CosineMetric(centers_rows=False))
-named("correlation")(lambda: CosineMetric(centers_rows=True))
+register_metric("cosine")(lambda: CosineMetric(centers_rows=False))
+register_metric("correlation")(lambda: CosineMetric(centers_rows=True))
 
 
 @kernel

@@ -19,10 +19,10 @@ import numpy as np
 from nearkin._jit.compile import inlined, kernel
 from nearkin._jit.simd import not_above, split_exponent, where
 from nearkin._typing import Array, Floats
-from nearkin.metrics.base import Fault, Input, Metric
+from nearkin.metrics.base import InputKind, InvalidRow, Metric
 from nearkin.metrics.panels import LANES, PanelMetric, lanes, zero_lanes
 from nearkin.metrics.points import Points, first_marked, flat
-from nearkin.metrics.registry import named
+from nearkin.metrics.registry import register_metric
 
 _LOG_2 = math.log(2)
 _LIFT = 2.0**100  # makes the smallest probabilities normal numbers
@@ -89,7 +89,7 @@ class _JensenShannon(NamedTuple):
 class DivergenceMetric(PanelMetric):
     kind: str
 
-    takes = Input.UNSCALED
+    input_kind = InputKind.UNSCALED
 
     @property
     def name(self) -> str:
@@ -116,16 +116,16 @@ class DivergenceMetric(PanelMetric):
     def on_columns(self, columns: Array) -> Metric:
         return self
 
-    def fault(self, points: Points) -> Fault | None:
+    def invalid_row(self, points: Points) -> InvalidRow | None:
         offsets, values = flat(points)
         need = f"metric={self.name!r} takes counts or shares"
         if (values < 0).any():
             row, column, value = first_marked(points, values < 0)
-            return Fault(row, f"{value:g} in {{row}}, is negative. {need}.", column)
+            return InvalidRow(row, f"{value:g} in {{row}}, is negative. {need}.", column)
         is_empty = np.diff(np.searchsorted(np.flatnonzero(values), offsets)) == 0
         if is_empty.any():
             complaint = f"All values in {{row}} are zero. {need}, with a sum above 0; drop the row."
-            return Fault(int(is_empty.argmax()), complaint)
+            return InvalidRow(int(is_empty.argmax()), complaint)
         return None
 
     def prepare(self, points: Array) -> Floats:
@@ -134,9 +134,9 @@ class DivergenceMetric(PanelMetric):
         return shares
 
 
-named("kl")(lambda: DivergenceMetric("kl"))
-named("js")(lambda: DivergenceMetric("js"))
-named("jensenshannon")(lambda: DivergenceMetric("jensenshannon"))
+register_metric("kl")(lambda: DivergenceMetric("kl"))
+register_metric("js")(lambda: DivergenceMetric("js"))
+register_metric("jensenshannon")(lambda: DivergenceMetric("jensenshannon"))
 
 
 @kernel

@@ -5,9 +5,9 @@ from numbers import Integral
 from typing import Any
 
 from nearkin._typing import Array, Floats
-from nearkin.metrics.base import Fault, Input, Metric, checked_numbers, require_width
+from nearkin.metrics.base import InputKind, InvalidRow, Metric, check_width, checked_numbers
 from nearkin.metrics.points import Points
-from nearkin.metrics.registry import make_metric, named
+from nearkin.metrics.registry import make_metric, register_metric
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +28,12 @@ class GeodesicMetric(Metric):
         return own | self.step.params | extra
 
     @property
-    def takes(self) -> Input:
-        return self.step.takes
+    def input_kind(self) -> InputKind:
+        return self.step.input_kind
 
     @property
-    def allows_filling(self) -> bool:
-        return self.step.allows_filling
+    def allows_imputation(self) -> bool:
+        return self.step.allows_imputation
 
     @property
     def allows_sparse(self) -> bool:
@@ -43,17 +43,17 @@ class GeodesicMetric(Metric):
     def is_thread_safe(self) -> bool:
         return self.step.is_thread_safe
 
-    def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
-        return self.step.weighed_gaps(gaps, columns)
+    def weighted_diffs(self, gaps: Floats, columns: Array) -> Floats:
+        return self.step.weighted_diffs(gaps, columns)
 
-    def fault(self, points: Points) -> Fault | None:
-        return self.step.fault(points)
+    def invalid_row(self, points: Points) -> InvalidRow | None:
+        return self.step.invalid_row(points)
 
     def fitted(self, rows: Points) -> Metric:
         if self.unlabeled is None:
             return replace(self, step=self.step.fitted(rows))
-        require_width("unlabeled", self.unlabeled.shape[1], rows)
-        if fault := self.step.fault(self.unlabeled):
+        check_width("unlabeled", self.unlabeled.shape[1], rows)
+        if fault := self.step.invalid_row(self.unlabeled):
             raise ValueError(fault.complaint.format(row=f"row {fault.row} of unlabeled"))
         return replace(self, step=self.step.fitted(rows))
 
@@ -72,7 +72,7 @@ class GeodesicMetric(Metric):
         raise TypeError("Geodesic distances are found by their index, not measured.")
 
 
-@named("geodesic")
+@register_metric("geodesic")
 def _geodesic(
     p: Any, n_neighbors: Any = 10, step: Any = "minkowski", unlabeled: Any = None, **params: Any
 ) -> Metric:
@@ -80,7 +80,7 @@ def _geodesic(
         raise ValueError(f"n_neighbors in metric_params must be 1 or more, not {n_neighbors!r}.")
     metric = make_metric(step, p, params)
     is_one_way = isinstance(metric.name, str) and not metric.is_symmetric  # a function is trusted
-    takes_numbers = metric.takes not in (Input.TABLE, Input.DISTANCES)
+    takes_numbers = metric.input_kind not in (InputKind.TABLE, InputKind.DISTANCES)
     if is_one_way or not takes_numbers or isinstance(metric, GeodesicMetric):
         raise ValueError(
             f"metric='geodesic' cannot take its steps under {step!r}. Use a symmetric distance "

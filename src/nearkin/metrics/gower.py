@@ -13,10 +13,10 @@ import numpy as np
 
 from nearkin._jit.simd import where
 from nearkin._typing import Array, Floats
-from nearkin.metrics.base import Input, Metric, checked_weights, require_width
+from nearkin.metrics.base import InputKind, Metric, check_width, checked_weights
 from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
 from nearkin.metrics.points import Points, dense
-from nearkin.metrics.registry import named
+from nearkin.metrics.registry import register_metric
 from nearkin.preprocessing import Kind, Table
 from nearkin.preprocessing.codebook import Codebook
 from nearkin.preprocessing.table import name_text
@@ -51,7 +51,7 @@ class GowerMetric(PanelMetric):
     fitted_formula: _Gower | None = field(default=None, repr=False)
 
     name = "gower"
-    takes = Input.TABLE
+    input_kind = InputKind.TABLE
     roundness = 1.0  # gaps can take it a little below
 
     @property
@@ -67,7 +67,7 @@ class GowerMetric(PanelMetric):
     def learns_scales(self) -> bool:
         return self.fitted_formula is None
 
-    def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
+    def weighted_diffs(self, gaps: Floats, columns: Array) -> Floats:
         is_category, ranges, weights = (each[columns] for each in self.formula)
         return np.where(is_category, gaps > 0, gaps / ranges) * weights
 
@@ -79,9 +79,9 @@ class GowerMetric(PanelMetric):
             return self
         width = rows.shape[1]
         weights = np.ones(width) if self.weights is None else self.weights
-        require_width("w", len(weights), rows)
+        check_width("w", len(weights), rows)
         if self.mask_length is not None:
-            require_width("categorical", self.mask_length, rows)
+            check_width("categorical", self.mask_length, rows)
         kinds = self.codebook.kinds if self.codebook else (Kind.NUMBER,) * width
         is_category = np.array([kind in (Kind.CATEGORY, Kind.BOOLEAN) for kind in kinds])
         is_category[[self._position(column, width) for column in self.categorical]] = True
@@ -98,7 +98,7 @@ class GowerMetric(PanelMetric):
         raise ValueError(f"categorical holds {column!r}, which is no column's name or position.")
 
 
-@named("gower")
+@register_metric("gower")
 def _gower(categorical: Any = None, w: Any = None) -> Metric:
     weights = None if w is None else checked_weights("w", w)
     if weights is not None and not weights.any():

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats
-from nearkin.metrics.base import Input, Metric
+from nearkin.metrics.base import InputKind, Metric
 from nearkin.metrics.boolean import SetMetric
 from nearkin.metrics.lp_unrooted import Powers
 from nearkin.metrics.panels import PanelMetric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.metrics.registry import named
+from nearkin.metrics.registry import register_metric
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class HammingMetric(PanelMetric):
     is_packed: bool = False
 
     name = "hamming"
-    takes = Input.UNSCALED
+    input_kind = InputKind.UNSCALED
     has_triangle_inequality = True
     roundness = 1.0
 
@@ -53,9 +53,9 @@ class HammingMetric(PanelMetric):
             super().fill(queries, self.unpack(rows), out)
 
 
-named("hamming")(lambda: HammingMetric())
+register_metric("hamming")(lambda: HammingMetric())
 
 
 def _is_binary(points: Array) -> bool:
-    blocks = (points[block] for block in spans(len(points), (1 << 16) // points.shape[1]))
+    blocks = (points[block] for block in chunk_slices(len(points), (1 << 16) // points.shape[1]))
     return all(np.all((block == 0) | (block == 1)) for block in blocks)

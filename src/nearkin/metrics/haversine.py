@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._typing import Array, Floats
-from nearkin.metrics.base import Fault, Input, Metric
+from nearkin.metrics.base import InputKind, InvalidRow, Metric
 from nearkin.metrics.panels import lanes
 from nearkin.metrics.points import Points, dense
-from nearkin.metrics.registry import named
-from nearkin.metrics.transformed import ChartedMetric
+from nearkin.metrics.registry import register_metric
+from nearkin.metrics.transformed import TransformedMetric
 
 # Longitudes may run from -180 or from 0. A pole in float32 lies a little beyond the true one.
 _MAX_DEGREES = np.array([90.0, 360.0]) * (1 + 1e-7)
@@ -36,16 +36,16 @@ class _Haversine(NamedTuple):
         return math.asin(min(half_chords, 1.0)) * 2.0
 
 
-@named("haversine")
+@register_metric("haversine")
 @dataclass(frozen=True)
-class HaversineMetric(ChartedMetric):
+class HaversineMetric(TransformedMetric):
     """Its chart is the sphere in space, where the norm measures chords."""
 
     degrees: bool = False
 
     name = "haversine"
-    takes = Input.UNSCALED
-    allows_filling = False  # an average latitude is no place
+    input_kind = InputKind.UNSCALED
+    allows_imputation = False  # an average latitude is no place
     allows_sparse = False
     has_triangle_inequality = True
     roundness = 1.0
@@ -64,7 +64,7 @@ class HaversineMetric(ChartedMetric):
     def formula(self) -> _Haversine:
         return _Haversine(math.pi / 180 if self.degrees else 1.0)
 
-    def fault(self, points: Points) -> Fault | None:
+    def invalid_row(self, points: Points) -> InvalidRow | None:
         if points.shape[1] != 2:
             raise ValueError(
                 "Haversine distance only valid in 2 dimensions, latitude and then longitude, but "
@@ -83,7 +83,7 @@ class HaversineMetric(ChartedMetric):
         )
         angle = f"{('latitude', 'longitude')[column]} {dense(points)[row, column]:g}"
         complaint = f"The {angle} in {{row}}, is beyond {limits[column]:.4g}. {advice}"
-        return Fault(row, complaint, column)
+        return InvalidRow(row, complaint, column)
 
     def fitted(self, rows: Points) -> Metric:
         if 0 < float(np.abs(dense(rows[:])).max()) < 1e-140:

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._jit.simd import where
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats
 from nearkin.metrics.base import Metric
 from nearkin.metrics.minkowski import minkowski
 from nearkin.metrics.norms import UNDERFLOW_MARGIN
 from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
 from nearkin.metrics.points import Points, flat
-from nearkin.metrics.registry import named
-from nearkin.metrics.transformed import ChartedMetric
+from nearkin.metrics.registry import register_metric
+from nearkin.metrics.transformed import TransformedMetric
 
 
-@named("lp")
+@register_metric("lp")
 def _lp(p: Any) -> Metric:
     if not isinstance(p, numbers.Real) or not float(p) >= 0:
         raise ValueError(f"p must be a number of 0 or more for lp, not {p!r}.")
@@ -74,8 +74,8 @@ class _Squares(NamedTuple):
         return where(totals == np.inf, np.nan, totals)
 
 
-@named("sqeuclidean")
-class SquaredEuclideanMetric(ChartedMetric):
+@register_metric("sqeuclidean")
+class SquaredEuclideanMetric(TransformedMetric):
     name = "sqeuclidean"
     roundness = 1.0
     formula = _Squares()
@@ -84,7 +84,7 @@ class SquaredEuclideanMetric(ChartedMetric):
         return self
 
     def fitted(self, rows: Points) -> Metric:
-        blocks = spans(len(rows), (1 << 20) * len(rows) // max(1, rows.size))
+        blocks = chunk_slices(len(rows), (1 << 20) * len(rows) // max(1, rows.size))
         largest = max(float(np.abs(flat(rows[block])[1]).max(initial=0)) for block in blocks)
         if largest > 1e150 or 0 < largest < 1e-140:
             raise ValueError(

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._jit.blas import large_blas_call, limit_blas
-from nearkin._jit.threads import checkpoint, spans
+from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats
-from nearkin.metrics.base import Metric, checked_numbers, require_width
+from nearkin.metrics.base import Metric, check_width, checked_numbers
 from nearkin.metrics.norms import Euclidean
-from nearkin.metrics.panels import lanes, norm_of_gaps, zero_lanes
+from nearkin.metrics.panels import lanes, norm_of_diffs, zero_lanes
 from nearkin.metrics.points import Points, dense
-from nearkin.metrics.registry import named
-from nearkin.metrics.transformed import ChartedMetric
+from nearkin.metrics.registry import register_metric
+from nearkin.metrics.transformed import TransformedMetric
 from nearkin.metrics.weighted import inverse_deviations
 
 MAX_COLUMNS = 10_000
@@ -39,11 +39,11 @@ class _Whitened(NamedTuple):
         return total
 
     def measure(self, queries: Floats, rows: Floats) -> Any:
-        return norm_of_gaps(self.norm, self, len(self.whitening), queries, rows)
+        return norm_of_diffs(self.norm, self, len(self.whitening), queries, rows)
 
 
 @dataclass(frozen=True, eq=False)
-class MahalanobisMetric(ChartedMetric):
+class MahalanobisMetric(TransformedMetric):
     whitening: Floats  # (directions, columns); empty until it is fitted
 
     name = "mahalanobis"
@@ -62,7 +62,7 @@ class MahalanobisMetric(ChartedMetric):
     def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
         # Tiles are sized for a cost that grows with the columns. This grows with their square.
         longest = _PRODUCTS_BETWEEN_CHECKPOINTS // (len(rows) * self.whitening.size)
-        for batch in spans(len(queries), longest):
+        for batch in chunk_slices(len(queries), longest):
             checkpoint()
             super().fill(queries[batch], rows, out[batch])
 
@@ -75,13 +75,13 @@ class MahalanobisMetric(ChartedMetric):
         sizes = np.abs(centered) @ np.abs(self.whitening).max(axis=0)
         return centered @ self.whitening.T, sizes * (2 * _EPSILON * (len(origin) + 2))
 
-    def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
+    def weighted_diffs(self, gaps: Floats, columns: Array) -> Floats:
         return gaps * np.hypot.reduce(self.whitening, axis=0)[columns]
 
     def fitted(self, rows: Points) -> Metric:
         if not self.whitening.size:
             return MahalanobisMetric(_fit_whitening(rows))
-        require_width("The matrix", self.whitening.shape[1], rows)
+        check_width("The matrix", self.whitening.shape[1], rows)
         return self
 
     @property
@@ -92,7 +92,7 @@ class MahalanobisMetric(ChartedMetric):
         return MahalanobisMetric(checked_numbers("whitening", learned.get("whitening"), 2))
 
 
-@named("mahalanobis")
+@register_metric("mahalanobis")
 def _mahalanobis(V: Any = None, VI: Any = None) -> Metric:
     if VI is not None:  # as in scikit-learn, it prevails over V
         scales, values, vectors = _decompose("VI", VI)
@@ -131,7 +131,7 @@ def _fit_whitening(rows: Points) -> Floats:
             f"{width:,}. Reduce the columns first, or use metric='seuclidean'."
         )
     scales, first = inverse_deviations(rows), dense(rows[:1]).astype(np.float64)
-    blocks = spans(count, _VALUES_PER_BLOCK // width)
+    blocks = chunk_slices(count, _VALUES_PER_BLOCK // width)
     mean = sum(((dense(rows[block]) - first) * scales).sum(axis=0) for block in blocks) / count
     products = np.zeros((width, width))
     for block in blocks:

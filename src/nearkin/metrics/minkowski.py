@@ -20,14 +20,14 @@ from nearkin.metrics.norms import (
     total_limit,
 )
 from nearkin.metrics.points import Points
-from nearkin.metrics.registry import named
+from nearkin.metrics.registry import register_metric
 from nearkin.metrics.sparse_overlap import Entries, has_more, next_column
 from nearkin.metrics.weighted import weighted_minkowski
 
 _NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
-@named("minkowski", "p")
+@register_metric("minkowski", "p")
 def minkowski(p: Any, w: Any = None) -> Metric:
     if not isinstance(p, numbers.Real) or not float(p) > 0:
         raise ValueError(
@@ -36,9 +36,9 @@ def minkowski(p: Any, w: Any = None) -> Metric:
     return MinkowskiMetric(float(p)) if w is None else weighted_minkowski(float(p), w)
 
 
-named("euclidean", "l2")(lambda: minkowski(2))
-named("manhattan", "cityblock", "l1")(lambda: minkowski(1))
-named("chebyshev", "infinity")(lambda: minkowski(math.inf))
+register_metric("euclidean", "l2")(lambda: minkowski(2))
+register_metric("manhattan", "cityblock", "l1")(lambda: minkowski(1))
+register_metric("chebyshev", "infinity")(lambda: minkowski(math.inf))
 
 
 @dataclass(frozen=True)

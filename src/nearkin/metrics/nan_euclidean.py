@@ -7,10 +7,10 @@ import numpy as np
 
 from nearkin._jit.simd import where
 from nearkin._typing import Floats
-from nearkin.metrics.base import Input
+from nearkin.metrics.base import InputKind
 from nearkin.metrics.norms import Euclidean
-from nearkin.metrics.panels import PanelMetric, lanes, norm_of_gaps, zero_lanes
-from nearkin.metrics.registry import named
+from nearkin.metrics.panels import PanelMetric, lanes, norm_of_diffs, zero_lanes
+from nearkin.metrics.registry import register_metric
 
 
 class _NanEuclidean(NamedTuple):
@@ -25,14 +25,14 @@ class _NanEuclidean(NamedTuple):
         for column in range(len(rows)):
             gaps = lanes(rows, column) - lanes(queries, column)
             present += where(gaps == gaps, 1.0, 0.0)
-        lengths = norm_of_gaps(self.norm, self, len(rows), queries, rows)
+        lengths = norm_of_diffs(self.norm, self, len(rows), queries, rows)
         return where(present > 0.0, lengths * math.sqrt(len(rows) / present), np.inf)
 
 
-@named("nan_euclidean")
+@register_metric("nan_euclidean")
 class NanEuclideanMetric(PanelMetric):
     """Rows with no column in common are infinitely far apart."""
 
     name = "nan_euclidean"
-    takes = Input.SCALED_WITH_GAPS
+    input_kind = InputKind.SCALED_WITH_GAPS
     formula = _NanEuclidean(Euclidean())

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._jit.compile import aligned_zeros, inlined, kernel, method_of_first, routine
+from nearkin._jit.compile import aligned_zeros, dispatch_on_first_arg, inlined, kernel, routine
 from nearkin._jit.simd import (
     GATHERED_COLUMNS,
     GATHERED_ROWS,
@@ -108,17 +108,17 @@ def norm_of_order(p: float) -> Norm:
     return special.get(p, Minkowski(float(p)))
 
 
-@method_of_first
+@dispatch_on_first_arg
 def term(norm: Norm, gap: Any) -> Any:
     return norm.term(gap)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def combine(norm: Norm, total: Any, term: Any) -> Any:
     return norm.combine(total, term)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def finish(norm: Norm, total: float) -> float:
     return norm.finish(total)
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._jit.compile import aligned_zeros, inlined, kernel, method_of_first, read_only
+from nearkin._jit.compile import aligned_zeros, dispatch_on_first_arg, inlined, kernel, read_only
 from nearkin._jit.simd import load, not_above, store, where, zeros
-from nearkin._jit.threads import checkpoint, spans
+from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import MIN_SAFE_TOTAL, Norm, combine, finish, term
@@ -33,18 +33,18 @@ def zero_lanes() -> Any:
     return zeros(np.float64, LANES)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def measure(formula: Any, queries: Floats, rows: Floats) -> Any:
     return formula.measure(queries, rows)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def gap(formula: Any, queries: Floats, rows: Floats, direction: int) -> Any:
     return formula.gap(queries, rows, direction)
 
 
 @inlined
-def norm_of_gaps(norm: Norm, formula: Any, count: int, queries: Floats, rows: Floats) -> Any:
+def norm_of_diffs(norm: Norm, formula: Any, count: int, queries: Floats, rows: Floats) -> Any:
     """The norm of the formula's `count` gaps, with the rescue of extreme totals from `norms`."""
     totals, largest = zero_lanes(), zero_lanes()
     for direction in range(count):
@@ -79,7 +79,7 @@ class PanelMetric(Metric):
     ) -> Floats:
         """The distance from ``queries[owners[i]]`` to ``rows[picks[i]]``, for each i."""
         queries, out = self.prepare(queries), np.empty((1, len(picks)))
-        for span in spans(len(picks), _VALUES_IN_CACHE // rows.shape[1], multiple=LANES):
+        for span in chunk_slices(len(picks), _VALUES_IN_CACHE // rows.shape[1], multiple=LANES):
             checkpoint()
             self._measure(queries, owners[span], rows.take(picks[span], axis=0), out[:, span])
         return out[0]

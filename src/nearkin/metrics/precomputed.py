@@ -1,26 +1,26 @@
 """Distances that the user brings: a query is its distances to all the training rows."""
 
 from nearkin._typing import Array, Floats
-from nearkin.metrics.base import Fault, Input, Metric
+from nearkin.metrics.base import InputKind, InvalidRow, Metric
 from nearkin.metrics.points import Points, first_marked, flat
-from nearkin.metrics.registry import named
+from nearkin.metrics.registry import register_metric
 
 
-@named("precomputed")
+@register_metric("precomputed")
 class PrecomputedMetric(Metric):
     """Infinity, and an entry that a sparse matrix does not store, mean out of reach."""
 
     name = "precomputed"
-    takes = Input.DISTANCES
+    input_kind = InputKind.DISTANCES
     is_symmetric = False
     roundness = None
 
-    def fault(self, points: Points) -> Fault | None:
+    def invalid_row(self, points: Points) -> InvalidRow | None:
         is_negative = flat(points)[1] < 0
         if not is_negative.any():
             return None
         row, column, value = first_marked(points, is_negative)
-        return Fault(
+        return InvalidRow(
             row,
             f"Negative values in data passed to precomputed distance matrix: {value:g} is in "
             "{row}. Distances must be 0 or more.",

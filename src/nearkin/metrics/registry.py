@@ -11,20 +11,20 @@ from nearkin.metrics.callable import from_function
 
 Maker = TypeVar("Maker", bound=Callable[..., Metric])
 
-MAKERS: dict[str, Callable[..., Metric]] = {}
+REGISTRY: dict[str, Callable[..., Metric]] = {}
 
 
-def named(*names: str) -> Callable[[Maker], Maker]:
+def register_metric(*names: str) -> Callable[[Maker], Maker]:
     """Register a function that makes a distance. Its arguments are the distance's parameters."""
 
     def register(maker: Maker) -> Maker:
-        MAKERS.update(dict.fromkeys(names, maker))
+        REGISTRY.update(dict.fromkeys(names, maker))
         return maker
 
     return register
 
 
-@named("pyfunc")
+@register_metric("pyfunc")
 def _pyfunc(func: Any = None, **params: Any) -> Metric:
     if not callable(func):
         raise ValueError("metric='pyfunc' needs a function in metric_params={'func': ...}.")
@@ -51,7 +51,7 @@ def default_metric(name: Any) -> Metric:
 
     It never fails. A function, and a name that a fit will refuse, take what Euclidean does.
     """
-    is_known = isinstance(name, str) and MAKERS.get(name, _pyfunc) is not _pyfunc
+    is_known = isinstance(name, str) and REGISTRY.get(name, _pyfunc) is not _pyfunc
     return _at_defaults(name if is_known else "euclidean")
 
 
@@ -83,9 +83,9 @@ def _takes(name: Any, key: str, params: dict[str, Any]) -> bool:
 
 
 def _maker(name: str) -> Callable[..., Metric]:
-    if name not in MAKERS:
-        similar = get_close_matches(name.lower(), MAKERS, n=1)
+    if name not in REGISTRY:
+        similar = get_close_matches(name.lower(), REGISTRY, n=1)
         advice = f"Did you mean {similar[0]!r}? " if similar else ""
-        known = ", ".join(sorted(MAKERS))
+        known = ", ".join(sorted(REGISTRY))
         raise ValueError(f"metric={name!r} is not known. {advice}Choose one of: {known}.")
-    return MAKERS[name]
+    return REGISTRY[name]

@@ -8,35 +8,35 @@ gives a lower bound for all rows at once, and `measure` settles those that are w
 
 from typing import Any
 
-from nearkin._jit.compile import inlined, method_of_first
+from nearkin._jit.compile import dispatch_on_first_arg, inlined
 from nearkin._typing import Array, Floats
 
 Entries = tuple[Array, Floats]  # a row's columns and values
 
 
-@method_of_first
+@dispatch_on_first_arg
 def prepare(overlap: Any, values: Floats) -> float:
     """Turn a row's values, in place, into those that `shared` takes, and return its size."""
     return overlap.prepare(values)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def shared(overlap: Any, query_value: float, row_value: float) -> float:
     return overlap.shared(query_value, row_value)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def floors(overlap: Any, query_size: float, row_sizes: Any, sums: Any) -> Any:
     return overlap.floors(query_size, row_sizes, sums)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def limit(overlap: Any, distance: float) -> float:
     """A floor above this proves that a pair is farther apart than `distance`."""
     return overlap.limit(distance)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def measure(overlap: Any, query: Entries, row: Entries, total: float, floor: float) -> float:
     """The distance from a prepared query to a row as it was given."""
     return overlap.measure(query, row, total, floor)

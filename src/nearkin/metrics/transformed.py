@@ -7,7 +7,7 @@ from nearkin.metrics.norms import Euclidean, Norm
 from nearkin.metrics.panels import PanelMetric
 
 
-class ChartedMetric(PanelMetric):
+class TransformedMetric(PanelMetric):
     """A distance with a *chart*: coordinates in which near points are near under a norm.
 
     The tree and the scan search the chart, which only has to rule rows out. The formula measures
@@ -15,7 +15,7 @@ class ChartedMetric(PanelMetric):
     """
 
     @property
-    def chart_norm(self) -> Norm:
+    def transformed_norm(self) -> Norm:
         return Euclidean()
 
     @abstractmethod

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats
-from nearkin.metrics.base import Metric, checked_weights, require_width
+from nearkin.metrics.base import Metric, check_width, checked_weights
 from nearkin.metrics.norms import Norm, norm_of_order
-from nearkin.metrics.panels import lanes, norm_of_gaps
+from nearkin.metrics.panels import lanes, norm_of_diffs
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.metrics.registry import named
-from nearkin.metrics.transformed import ChartedMetric
+from nearkin.metrics.registry import register_metric
+from nearkin.metrics.transformed import TransformedMetric
 from nearkin.preprocessing import fit_scaler
 
 _VALUES_PER_BLOCK = 1 << 18
@@ -27,11 +27,11 @@ class _Stretched(NamedTuple):
         return (lanes(rows, column) - lanes(queries, column)) * self.scales[column]
 
     def measure(self, queries: Floats, rows: Floats) -> Any:
-        return norm_of_gaps(self.norm, self, len(rows), queries, rows)
+        return norm_of_diffs(self.norm, self, len(rows), queries, rows)
 
 
 @dataclass(frozen=True, eq=False)
-class StretchedMetric(ChartedMetric):
+class StretchedMetric(TransformedMetric):
     """The Minkowski distance after each column is multiplied by its scale."""
 
     p: float
@@ -62,7 +62,7 @@ class StretchedMetric(ChartedMetric):
         return _Stretched(norm_of_order(self.p), self.scales)
 
     @property
-    def chart_norm(self) -> Norm:
+    def transformed_norm(self) -> Norm:
         return norm_of_order(self.p)
 
     def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
@@ -72,13 +72,13 @@ class StretchedMetric(ChartedMetric):
     def on_columns(self, columns: Array) -> Metric:
         return replace(self, scales=self.scales[columns])
 
-    def weighed_gaps(self, gaps: Floats, columns: Array) -> Floats:
+    def weighted_diffs(self, gaps: Floats, columns: Array) -> Floats:
         return gaps * self.scales[columns]
 
     def fitted(self, rows: Points) -> Metric:
         if not len(self.scales):
             return replace(self, scales=inverse_deviations(rows))
-        require_width("V" if self.weights is None else "w", len(self.scales), rows)
+        check_width("V" if self.weights is None else "w", len(self.scales), rows)
         return self
 
     @property
@@ -101,7 +101,7 @@ def weighted_minkowski(p: float, w: Any) -> Metric:
     return StretchedMetric(p, scales, weights)
 
 
-@named("seuclidean")
+@register_metric("seuclidean")
 def _seuclidean(V: Any = None) -> Metric:
     scales = np.empty(0) if V is None else _inverse(np.sqrt(checked_weights("V", V)))
     return StretchedMetric(2.0, scales)
@@ -121,7 +121,7 @@ def inverse_deviations(rows: Points) -> Floats:
 
 def _dense_inverse_deviations(rows: Array) -> Floats:
     """Block by block, since the rows may be on disk, and between 0 and 1, so nothing overflows."""
-    blocks = spans(len(rows), _VALUES_PER_BLOCK // rows.shape[1])
+    blocks = chunk_slices(len(rows), _VALUES_PER_BLOCK // rows.shape[1])
     ends = np.zeros((2, rows.shape[1])) + rows[:1]
     for block in blocks:
         ends = np.array(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn import model_selection
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.common.validation_y import refuse_gaps
+from nearkin.models.common.validation_y import check_no_missing
 
 # The folds used when groups are given without a `cv`.
 _MAX_GROUP_FOLDS = 10
@@ -66,7 +66,7 @@ def make_folds(
     return folds
 
 
-def refuse_leaks(folds: list[Fold]) -> None:
+def check_disjoint_folds(folds: list[Fold]) -> None:
     for number, (train, test) in enumerate(folds):
         if len(shared := np.intersect1d(train, test)):
             raise ValueError(
@@ -83,7 +83,7 @@ def refuse_weightless(test_weights: Floats | None) -> None:
         )
 
 
-def dealt_folds(
+def shuffled_folds(
     n_rows: int, count: int, labels: Array | None, groups: Positions | None, seed: int
 ) -> Iterator[Fold]:
     """Up to `count` shuffled folds, for any table: a class may be rare, and the rows few."""
@@ -116,7 +116,7 @@ def group_codes(groups: ArrayLike, n_rows: int) -> Positions:
         raise ValueError(
             f"groups has shape {groups.shape}, but X has {n_rows} rows. Give one for each row."
         )
-    refuse_gaps("groups", groups)
+    check_no_missing("groups", groups)
     codes = np.unique(groups, return_inverse=True)[1]
     if not codes.any():
         raise ValueError("groups holds one group only, so none is left to validate on.")

@@ -11,7 +11,7 @@ from nearkin.models.common import validation_y
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.neighbors.classification import KNeighborsClassifier
 from nearkin.models.neighbors.regression import KNeighborsRegressor
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 
 
 class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
@@ -129,9 +129,9 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
 
     def _voters(
         self, y: Array, sample_weight: Floats | None
-    ) -> tuple[Array, list[Array], list[Voters]]:
+    ) -> tuple[Array, list[Array], list[TrainingTargets]]:
         y = validation_y.flatten_single_output(y)
-        return y, *validation_y.class_voters(y, sample_weight, self.class_weight)
+        return y, *validation_y.class_targets(y, sample_weight, self.class_weight)
 
     def _new_model(self, **params: Any) -> KNeighborsClassifier:
         return KNeighborsClassifier(**params, class_weight=self.class_weight)
@@ -210,8 +210,8 @@ class KNeighborsRegressorCV(RegressorMixin, TunedKNeighbors):
 
     def _voters(
         self, y: Array, sample_weight: Floats | None
-    ) -> tuple[Array, list[Array], list[Voters]]:
-        voters = validation_y.target_voters(y, sample_weight)
+    ) -> tuple[Array, list[Array], list[TrainingTargets]]:
+        voters = validation_y.regression_targets(y, sample_weight)
         assert voters.targets is not None
         return voters.targets.reshape(y.shape), [], [voters]
 

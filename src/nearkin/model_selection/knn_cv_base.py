@@ -19,7 +19,7 @@ from nearkin._typing import Array, Floats
 from nearkin.metrics import make_metrics
 from nearkin.model_selection.folds import make_folds
 from nearkin.model_selection.grid import as_list, make_grid
-from nearkin.model_selection.knn_path import Path
+from nearkin.model_selection.knn_path import KnnPath
 from nearkin.model_selection.metric_inputs import (
     encoded_params,
     fit_and_encode,
@@ -28,19 +28,19 @@ from nearkin.model_selection.metric_inputs import (
     read_data,
     resolve_scaling,
 )
-from nearkin.model_selection.scorers import Judged, Scorer
+from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.model_selection.selection import choose, summarize
 from nearkin.models.common.column_order import warn_of_column_order
 from nearkin.models.common.validation_y import check_sample_weight, check_targets
-from nearkin.models.explain import Account, Cases, Explains, Origin, Queries
+from nearkin.models.explain import Attributions, ExplainMixin, Queries, ReferenceSet, RowLabels
 from nearkin.models.neighbors.base import NeighborsBase
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing import Scaler, Table, TableEncoder
 from nearkin.preprocessing.encoder import warn_of_extreme_cells
 from nearkin.preprocessing.extremes import already_checked, warn_of_extremes
 
 
-class TunedKNeighbors(Explains, MultiOutputMixin, Estimator, metaclass=ABCMeta):
+class TunedKNeighbors(ExplainMixin, MultiOutputMixin, Estimator, metaclass=ABCMeta):
     """Scores a grid, then fits an encoder and a kNN model with the chosen setting."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -73,7 +73,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, Estimator, metaclass=ABCMeta):
     @abstractmethod
     def _voters(
         self, y: Array, sample_weight: Floats | None
-    ) -> tuple[Array, list[Array], list[Voters]]:
+    ) -> tuple[Array, list[Array], list[TrainingTargets]]:
         """`y` in its final shape, each output's classes if it has any, and the voters."""
 
     @abstractmethod
@@ -112,7 +112,7 @@ class TunedKNeighbors(Explains, MultiOutputMixin, Estimator, metaclass=ABCMeta):
         }
         metrics = make_metrics(names, self.p, params)
         table = read_data(X, metrics)
-        self._origin = Origin.of(X)
+        self._row_labels = RowLabels.of(X)
         (X,) = indexable(X)  # splitters and scorers get the user's own table
         targets = check_targets(y, len(table))
         weights = check_sample_weight(sample_weight, len(table))
@@ -124,9 +124,9 @@ class TunedKNeighbors(Explains, MultiOutputMixin, Estimator, metaclass=ABCMeta):
         grid = make_grid(self.n_neighbors, self.weights, names, self.scaling, fewest_rows)
         settings = grid.settings(lambda scaling, at: resolve_scaling(scaling, metrics[at], table))
         scoring = self._default_scoring if self.scoring is None else self.scoring
-        path = Path(
+        path = KnnPath(
             table,
-            Judged(X, targets, weights),
+            ValidationData(X, targets, weights),
             voters,
             grid,
             metrics,
@@ -197,8 +197,8 @@ class TunedKNeighbors(Explains, MultiOutputMixin, Estimator, metaclass=ABCMeta):
         with placed_in_table(self.encoder_._encoding.names, encoder=self.encoder_):
             return ask(queries)
 
-    def _cases(self) -> Cases:
-        cases = self.model_._cases()
+    def _reference_set(self) -> ReferenceSet:
+        cases = self.model_._reference_set()
         if self.encoder_ is None:
             return cases
         assert self._table is not None
@@ -213,10 +213,10 @@ class TunedKNeighbors(Explains, MultiOutputMixin, Estimator, metaclass=ABCMeta):
             self.model_._searcher.checked(points)
         return Queries(points, table)
 
-    def _accounts(
-        self, X: Any, cases: Cases, queries: Queries | None, n: int | None
-    ) -> Iterator[Account]:
-        return self.model_._accounts(X, cases, queries, n)
+    def _attributions(
+        self, X: Any, cases: ReferenceSet, queries: Queries | None, n: int | None
+    ) -> Iterator[Attributions]:
+        return self.model_._attributions(X, cases, queries, n)
 
     @property
     @on_snapshot

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._jit.threads import run, spans, thread_count
+from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Floats
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points
 from nearkin.model_selection.folds import Fold, refuse_weightless
 from nearkin.model_selection.grid import Grid
 from nearkin.model_selection.metric_inputs import Data, Split, new_encoder, resolve_scaling, split
-from nearkin.model_selection.scorers import Judged, Scorer
+from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.model_selection.vectorized_scores import Scores, row_score
-from nearkin.models.neighbors.voting.knn import Answers, Question, ask
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.knn import PredictionBatch, VoteSpec, predict_batches
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.categories import MAX_CATEGORIES
 from nearkin.preprocessing.extremes import already_checked
@@ -37,19 +37,19 @@ class _Trial:
     """A fold's training rows, indexed, and its rows to judge on."""
 
     searcher: Searcher
-    voters: list[Voters]
+    voters: list[TrainingTargets]
     queries: Points | None
-    truth: list[Voters]
-    judged: Judged
+    truth: list[TrainingTargets]
+    judged: ValidationData
 
 
 @dataclass(frozen=True)
-class Path:
+class KnnPath:
     """All that the folds of one tuning run have in common."""
 
     table: Data
-    data: Judged
-    voters: list[Voters]
+    data: ValidationData
+    voters: list[TrainingTargets]
     grid: Grid
     metrics: list[Metric]  # the grid's, unfitted
     scorer: Scorer
@@ -87,7 +87,7 @@ class Path:
     @already_checked()
     def score(self, fold: Fold | None, wants_errors: bool) -> Scores:
         """Each setting's score in the order of `Grid.settings`; a fold of None is leave-one-out."""
-        given = split(self.table, fold, self.metrics[0].takes is Input.DISTANCES)
+        given = split(self.table, fold, self.metrics[0].input_kind is InputKind.DISTANCES)
         if fold is None:
             voters, judged, truth = self.voters, self.data, self.voters
         else:
@@ -142,11 +142,13 @@ class Path:
             yield ks, fast.over(batches, (n_ks, n_weightings), trial.truth[0].n_rows)
             return
         bytes_per_k = n_weightings * self.scorer.bytes_per_setting(trial.truth)
-        for span in spans(n_ks, _ANSWER_BYTES // bytes_per_k):
+        for span in chunk_slices(n_ks, _ANSWER_BYTES // bytes_per_k):
             some, shape = None if ks is None else ks[span], (span.stop - span.start, n_weightings)
             batches = self._ask(trial, some, self.scorer.wants_probabilities)
             yield some, self.scorer.over(batches, shape, trial.truth, trial.judged, wants_errors)
 
-    def _ask(self, trial: _Trial, ks: list[int] | None, probabilities: bool) -> Iterator[Answers]:
-        question = Question(ks, self.grid.weights, self.share_ties, probabilities)
-        return ask(trial.searcher, trial.voters, trial.queries, question, self.n_jobs)
+    def _ask(
+        self, trial: _Trial, ks: list[int] | None, probabilities: bool
+    ) -> Iterator[PredictionBatch]:
+        question = VoteSpec(ks, self.grid.weights, self.share_ties, probabilities)
+        return predict_batches(trial.searcher, trial.voters, trial.queries, question, self.n_jobs)

@@ -9,13 +9,13 @@ from scipy import sparse
 
 from nearkin._exceptions import RowError
 from nearkin._typing import Floats, Positions
-from nearkin.metrics import Input, Metric, make_metric
+from nearkin.metrics import InputKind, Metric, make_metric
 from nearkin.metrics.base import checked_weights
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import params_taken_by
 from nearkin.model_selection.folds import Fold
 from nearkin.models.common.validation_x import read_queries, read_rows
-from nearkin.models.neighbors.pairwise import Distance
+from nearkin.models.neighbors.pairwise import ColumnRecorder
 from nearkin.preprocessing import Table, TableEncoder, check_scaling, read_table
 from nearkin.preprocessing.extremes import already_checked
 from nearkin.preprocessing.table import name_place
@@ -29,12 +29,12 @@ _SPREADS = ("V", "VI")
 
 def read_data(X: Any, metrics: Sequence[Metric]) -> Data:
     """A table, unless X is sparse or holds distances."""
-    are_precomputed = [metric.takes is Input.DISTANCES for metric in metrics]
+    are_precomputed = [metric.input_kind is InputKind.DISTANCES for metric in metrics]
     if any(are_precomputed) and not all(are_precomputed):
         raise ValueError("metric='precomputed' cannot be tried beside other distances.")
     if not any(are_precomputed) and not sparse.issparse(X):
         return read_table(X)
-    rows = read_rows(Distance(), X, metrics[0])[0]
+    rows = read_rows(ColumnRecorder(), X, metrics[0])[0]
     if any(are_precomputed):
         metrics[0].fitted(rows)  # a matrix that is not square would be cut into folds unnoticed
     for metric in metrics:
@@ -46,7 +46,7 @@ def resolve_scaling(scaling: Any, metric: Metric, data: Data) -> str | None:
     """The scaling that this distance gets when `scaling` is asked for."""
     is_table = isinstance(data, Table)
     if scaling == "auto":
-        wants_scales = metric.takes in (Input.SCALED, Input.SCALED_WITH_GAPS)
+        wants_scales = metric.input_kind in (InputKind.SCALED, InputKind.SCALED_WITH_GAPS)
         has_scales = any(name in metric.params for name in _SPREADS)
         return "standard" if is_table and wants_scales and not has_scales else None
     if check_scaling(scaling) != "none" and not is_table:
@@ -54,13 +54,13 @@ def resolve_scaling(scaling: Any, metric: Metric, data: Data) -> str | None:
             f"scaling={scaling!r} cannot apply to sparse rows or to precomputed distances. "
             "Use scaling='auto'."
         )
-    return None if metric.takes is Input.TABLE else scaling
+    return None if metric.input_kind is InputKind.TABLE else scaling
 
 
 def new_encoder(data: Data, metric: Metric, scaling: str | None) -> TableEncoder | None:
-    if not isinstance(data, Table) or metric.takes is Input.TABLE:
+    if not isinstance(data, Table) or metric.input_kind is InputKind.TABLE:
         return None
-    encoder = TableEncoder(scaling, keep_gaps=not metric.allows_filling)
+    encoder = TableEncoder(scaling, keep_gaps=not metric.allows_imputation)
     return encoder.set_output(transform="default")  # whatever scikit-learn's config says
 
 
@@ -148,7 +148,7 @@ class Split(NamedTuple):
         metric = make_metric(name, p, encoded_params(name, params, self.encoder))
         rows, queries = self.rows, self.queries
         if isinstance(rows, Table):
-            columns = Distance()
+            columns = ColumnRecorder()
             rows, metric = read_rows(columns, rows, metric)
             queries = queries and read_queries(columns, queries, metric)
         for points, positions in ((rows, self.train), (queries, self.test)):

@@ -10,7 +10,7 @@ _listener: ContextVar[Listener] = ContextVar("listener", default=lambda done: No
 
 
 @contextmanager
-def heard_by(listener: Listener) -> Iterator[None]:
+def callback(listener: Listener) -> Iterator[None]:
     token = _listener.set(listener)
     try:
         yield
@@ -22,6 +22,6 @@ def heard_by(listener: Listener) -> Iterator[None]:
 def step(number: int, count: int) -> Iterator[None]:
     """One of `count` equal steps, numbered from 0. Steps within it divide its share."""
     outer = _listener.get()
-    with heard_by(lambda done: outer((number + done) / count)):
+    with callback(lambda done: outer((number + done) / count)):
         yield
     outer((number + 1) / count)

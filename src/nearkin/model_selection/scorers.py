@@ -17,22 +17,22 @@ from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats, Positions
 from nearkin.model_selection.cached_estimator import replaying
 from nearkin.model_selection.vectorized_scores import Scores
-from nearkin.models.neighbors.voting.knn import Answers
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.knn import PredictionBatch
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 
 _JACKKNIFE_PARTS = 5
 
 
-class Judged(NamedTuple):
+class ValidationData(NamedTuple):
     """Rows to judge on, as the user gave them."""
 
     X: Any
     y: Array
     sample_weight: Floats | None
 
-    def among(self, rows: Positions) -> "Judged":
+    def among(self, rows: Positions) -> "ValidationData":
         weights = None if self.sample_weight is None else self.sample_weight[rows]
-        return Judged(_safe_indexing(self.X, rows), self.y[rows], weights)
+        return ValidationData(_safe_indexing(self.X, rows), self.y[rows], weights)
 
 
 class Scorer:
@@ -53,23 +53,23 @@ class Scorer:
                 "but not to the score."
             )
 
-    def bytes_per_setting(self, truth: list[Voters]) -> int:
+    def bytes_per_setting(self, truth: list[TrainingTargets]) -> int:
         """The memory in which `over` holds one setting's answers."""
         shares = sum(voters.n_classes for voters in truth) if self.wants_probabilities else 0
         return 8 * truth[0].n_rows * (shares + sum(voters.width for voters in truth))
 
     def over(
         self,
-        batches: Iterable[Answers],
+        batches: Iterable[PredictionBatch],
         shape: tuple[int, int],
-        truth: list[Voters],
-        judged: Judged,
+        truth: list[TrainingTargets],
+        judged: ValidationData,
         wants_errors: bool,
     ) -> Scores:
         """Score the answers for the rows `judged`."""
         predictions, probabilities = self._collect(batches, shape, truth)
 
-        def scores(part: Judged, rows: Positions | slice) -> Floats:
+        def scores(part: ValidationData, rows: Positions | slice) -> Floats:
             values = np.empty(shape)
             for setting in np.ndindex(shape):
                 codes = [each[setting][rows] for each in predictions]
@@ -85,7 +85,10 @@ class Scorer:
         return Scores(values, np.sqrt(len(kept) - 1) * partial.std(axis=0))
 
     def _collect(
-        self, batches: Iterable[Answers], shape: tuple[int, int], truth: list[Voters]
+        self,
+        batches: Iterable[PredictionBatch],
+        shape: tuple[int, int],
+        truth: list[TrainingTargets],
     ) -> tuple[list[Array], list[Floats]]:
         """Each output's answers, (ks, weightings, rows, ...)."""
         size = (*shape, truth[0].n_rows)
@@ -103,7 +106,7 @@ class Scorer:
                 probabilities[answers.output][where] = answers.probabilities
         return predictions, probabilities
 
-    def _replay(self, part: Judged, predictions: list[Array], shares: list[Floats]) -> Any:
+    def _replay(self, part: ValidationData, predictions: list[Array], shares: list[Floats]) -> Any:
         if not self.classes:
             return replaying(part.X, {"predict": predictions[0].reshape(part.y.shape)}, None)
         labels = [names[codes] for names, codes in zip(self.classes, predictions, strict=True)]
@@ -112,7 +115,7 @@ class Scorer:
             answers["predict_proba"] = shares if len(shares) > 1 else shares[0]
         return replaying(part.X, answers, self.classes if len(labels) > 1 else self.classes[0])
 
-    def of(self, part: Judged, predictions: list[Array], shares: list[Floats]) -> float:
+    def of(self, part: ValidationData, predictions: list[Array], shares: list[Floats]) -> float:
         """The score of each output's probabilities and predictions, with classes as positions."""
         if part.sample_weight is not None and not part.sample_weight.all():
             # A scorer that takes no weights, or that lists the classes, would count these rows.
@@ -125,7 +128,7 @@ class Scorer:
         return float(self._score(replay, part.X, part.y, sample_weight=part.sample_weight))
 
 
-def _jackknife_rows(truth: Voters) -> list[Positions]:
+def _jackknife_rows(truth: TrainingTargets) -> list[Positions]:
     """The rows that remain as each part is deleted in turn. No class ever vanishes."""
     rows = np.random.default_rng(0).permutation(truth.n_rows)
     if truth.sample_weight is not None:

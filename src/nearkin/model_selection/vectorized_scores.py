@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._typing import Array, Floats
-from nearkin.models.neighbors.voting.knn import Answers
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.knn import PredictionBatch
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 
 
 class Scores(NamedTuple):
@@ -23,12 +23,14 @@ class Scores(NamedTuple):
 
 
 class RowScore(NamedTuple):
-    terms: Callable[[Answers], Array]  # (ks, m)
+    terms: Callable[[PredictionBatch], Array]  # (ks, m)
     weights: Floats | None
     finish: Callable[[Scores], Scores] = lambda means: means
     wants_probabilities: bool = False
 
-    def over(self, batches: Iterable[Answers], shape: tuple[int, int], n_rows: int) -> Scores:
+    def over(
+        self, batches: Iterable[PredictionBatch], shape: tuple[int, int], n_rows: int
+    ) -> Scores:
         """Score the answers for `n_rows` rows."""
         weights = self._scaled_weights(n_rows)
         sums, cross, squares = np.zeros((3, *shape))
@@ -52,7 +54,7 @@ class RowScore(NamedTuple):
         return np.ones(n_rows) if self.weights is None else self.weights / self.weights.max()
 
 
-def row_score(name: object, truth: list[Voters]) -> RowScore | None:
+def row_score(name: object, truth: list[TrainingTargets]) -> RowScore | None:
     """The scorer `name` against the rows `truth`, or None where scikit-learn must do the work."""
     if not isinstance(name, str) or len(truth) > 1:
         return None
@@ -66,18 +68,18 @@ def row_score(name: object, truth: list[Voters]) -> RowScore | None:
 def _class_score(
     name: str, labels: Array, n_classes: int, weights: Floats | None
 ) -> RowScore | None:
-    def is_right(answers: Answers) -> Array:
+    def is_right(answers: PredictionBatch) -> Array:
         return answers.predictions == labels[answers.queries]
 
-    def chance_of_truth(answers: Answers) -> Floats:
+    def chance_of_truth(answers: PredictionBatch) -> Floats:
         assert answers.probabilities is not None
         return answers.probabilities[:, np.arange(len(answers.queries)), labels[answers.queries]]
 
-    def log_loss(answers: Answers) -> Floats:
+    def log_loss(answers: PredictionBatch) -> Floats:
         tiny = np.finfo(np.float64).eps
         return -np.log(np.clip(chance_of_truth(answers), tiny, 1 - tiny))
 
-    def brier(answers: Answers) -> Floats:
+    def brier(answers: PredictionBatch) -> Floats:
         assert answers.probabilities is not None
         misses = answers.probabilities - (labels[answers.queries, None] == np.arange(n_classes))
         return np.square(misses).sum(axis=2) / (2 if n_classes == 2 else 1)
@@ -96,10 +98,10 @@ def _class_score(
 
 
 def _number_score(name: str, targets: Floats, weights: Floats | None) -> RowScore | None:
-    def misses(answers: Answers) -> Floats:
+    def misses(answers: PredictionBatch) -> Floats:
         return answers.predictions - targets[answers.queries]
 
-    def squared(answers: Answers, unit: Floats | float = 1.0) -> Floats:
+    def squared(answers: PredictionBatch, unit: Floats | float = 1.0) -> Floats:
         return np.square(misses(answers) / unit).mean(axis=2)
 
     if name == "neg_mean_absolute_error":

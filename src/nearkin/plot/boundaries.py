@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.neighbors.classification import KNeighborsClassifier
 from nearkin.plot.choosing import Slice, complete_rows, data_for, pick_columns
-from nearkin.plot.data import Column, Data
+from nearkin.plot.data import AxisData, Data
 from nearkin.plot.style import COLORS, GREY, INK, add_legend, add_title, grid_of_axes, one_axes
 from nearkin.plot.target import Target
 from nearkin.preprocessing import TableEncoder
@@ -49,7 +49,7 @@ def decision_boundary(
     """
     _check_classifier(model)
     data = data_for(model, X)
-    target = Target(y, len(data), is_classes=True)
+    target = Target(y, len(data), is_classification=True)
     view = Slice.of(model, data, target, pick_columns(data, target, columns, 2))
     predictions = _predictions(view)
     ax = one_axes(ax)
@@ -95,7 +95,7 @@ def boundaries_by_k(
     if parameter not in model.get_params():
         raise TypeError("model has no parameter n_neighbors. Give a kNN classifier.")
     data = Data(X)
-    target = Target(y, len(data), is_classes=True)
+    target = Target(y, len(data), is_classification=True)
     shown = pick_columns(data, target, columns, 2)
     views = [Slice.of(clone(model).set_params(**{parameter: k}), data, target, shown) for k in ks]
     all_predictions = list(map(_predictions, views))
@@ -134,7 +134,7 @@ def _predictions(view: Slice) -> Array:
     return answers.reshape(across.shape)[np.ix_(*repeats[::-1])]
 
 
-def _grid_line(column: Column) -> tuple[Floats, Positions]:
+def _grid_line(column: AxisData) -> tuple[Floats, Positions]:
     """The values to ask about, and which of them each step takes. A category is asked once."""
     low, high = column.extent()
     middles = low + (np.arange(_STEPS) + 0.5) / _STEPS * (high - low)

@@ -55,7 +55,7 @@ def telling_columns(
     copy. Categories, and columns with few values or many gaps, have to say more to be taken.
     """
     rows = at_most(np.arange(len(data)), _ROWS_JUDGED)
-    answers = target.codes[rows] if target.is_classes else _binned(target.values[rows])
+    answers = target.codes[rows] if target.is_classification else _binned(target.values[rows])
     bins, grades = {}, {}
     for at in range(data.table.shape[1]):
         _, _, values, levels = data.column(at)

@@ -22,14 +22,14 @@ _MARGIN = 0.05
 _JITTER = 0.3
 
 
-class Column(NamedTuple):
+class AxisData(NamedTuple):
     name: str
     kind: Kind
     values: Floats  # as in a Table, with NaN in the gaps
     levels: Sequence[str] | None  # what 0, 1, 2... stand for, if they are no amounts
 
     @classmethod
-    def of(cls, table: Table, at: int) -> "Column":
+    def of(cls, table: Table, at: int) -> "AxisData":
         kind = table.kinds[at]
         levels = ("False", "True") if kind is Kind.BOOLEAN else None
         name = name_text(table.names[at]) if table.names else f"x{at}"
@@ -89,8 +89,8 @@ class Data:
     def __len__(self) -> int:
         return len(self.table)
 
-    def column(self, at: int) -> Column:
-        return Column.of(self.table, at)
+    def column(self, at: int) -> AxisData:
+        return AxisData.of(self.table, at)
 
     def find(self, wanted: Any, argument: str) -> int:
         """The position of a column that is given by name or position."""
@@ -145,7 +145,7 @@ class Data:
         return self._rows.get_column(self._rows.columns[at])[rows]
 
 
-def _typical_row(column: Column) -> int:
+def _typical_row(column: AxisData) -> int:
     """A row with the median, or with the commonest category."""
     rows = np.flatnonzero(~np.isnan(column.values))
     if not len(rows):

@@ -12,7 +12,7 @@ from nearkin._typing import Floats
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.plot import style
 from nearkin.plot.choosing import Slice, complete_rows, data_for, pick_columns
-from nearkin.plot.data import Column
+from nearkin.plot.data import AxisData
 from nearkin.plot.target import Target, dot_size
 from nearkin.preprocessing import Kind
 
@@ -52,7 +52,7 @@ def local_fit(
     if not isinstance(level, Real) or not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     data = data_for(model, X)
-    target = Target(y, len(data), is_classes=False)
+    target = Target(y, len(data), is_classification=False)
     shown = pick_columns(data, target, None, 1) if column is None else [data.find(column, "column")]
     view, along = Slice.of(model, data, target, shown), data.column(shown[0])
     steps = np.linspace(*along.extent(margin=0), _STEPS)
@@ -69,7 +69,7 @@ def local_fit(
         label = f"{level * 100:g}% {band_name}"
         handles += [ax.fill_between(places, *band, color=style.BLUE, alpha=0.2, lw=0, label=label)]
     along.label(ax.xaxis)
-    Column(target.name or "y", Kind.NUMBER, target.values, None).label(ax.yaxis)
+    AxisData(target.name or "y", Kind.NUMBER, target.values, None).label(ax.yaxis)
     style.add_title(ax, view.caveat)
     style.add_legend(ax, handles)
     return ax

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.explain import Explains, Origin
+from nearkin.models.explain import ExplainMixin, RowLabels
 from nearkin.plot import style
 from nearkin.plot.choosing import (
     complete_rows,
@@ -62,7 +62,7 @@ def neighbors(
     -------
     ax : Axes
     """
-    if not isinstance(model, Explains):
+    if not isinstance(model, ExplainMixin):
         raise TypeError(f"model must be one of nearkin's predictors, not {type(model).__name__}.")
     check_is_fitted(model)
     data = data_for(model, X)
@@ -94,19 +94,21 @@ def neighbors(
     ax.plot(*center, ms=14, zorder=4, **star)
     first.label(ax.xaxis)
     second.label(ax.yaxis)
-    _name_rows(ax, ends[:_MAX_NAMED], Origin.of(X).labels_of(joined[:_MAX_NAMED]))
+    _name_rows(ax, ends[:_MAX_NAMED], RowLabels.of(X).labels_of(joined[:_MAX_NAMED]))
 
     answer = np.ravel(model.predict(query))[0]  # type: ignore[attr-defined]
-    title = f"Predicted: {style.plain(answer) if target.is_classes else style.amount(answer)}"
+    title = (
+        f"Predicted: {style.plain(answer) if target.is_classification else style.amount(answer)}"
+    )
     if hidden := len(rows) - len(joined):
         title += f" ({hidden} of {len(rows)} rows have a gap here)"
     style.add_title(ax, title)
     style.add_legend(
         ax,
         [*target.handles(), Line2D([], [], label="query", ms=10, **star)],
-        beside=target.is_classes,
+        beside=target.is_classification,
     )
-    if not target.is_classes:
+    if not target.is_classification:
         target.color_bar(ax, ax=ax)
     return ax
 
@@ -130,10 +132,12 @@ def _places(query: Any, data: Data) -> Floats:
     return places
 
 
-def _influential(model: Explains, query: Any, n: int, target: Target) -> tuple[Positions, Floats]:
+def _influential(
+    model: ExplainMixin, query: Any, n: int, target: Target
+) -> tuple[Positions, Floats]:
     """The positions of the rows behind the answer, and the sizes of their contributions."""
     unlabeled = copy(model)
-    unlabeled._origin = Origin()  # index labels may repeat, so they cannot find a row
+    unlabeled._row_labels = RowLabels()  # index labels may repeat, so they cannot find a row
     lines = nw.from_native(unlabeled.explain(query, n))
     rows = lines["row"].to_numpy()
     if rows.max() >= len(target.values) or np.any(

@@ -12,7 +12,7 @@ from nearkin.plot.choosing import (
     find_columns,
     telling_columns,
 )
-from nearkin.plot.data import Column, Data
+from nearkin.plot.data import AxisData, Data
 from nearkin.plot.target import Target, dot_size
 
 _USUAL_COLUMNS, _MAX_COLUMNS = 4, 10
@@ -78,7 +78,7 @@ def draw_pairs(data: Data, target: Target, shown: list[int], ax: Any) -> Array:
     if len(target.looks) > _CLASSES_PER_PANEL * (count - 1):  # too many for the empty corner
         below = {"loc": "outside lower center", "ncols": 3, "fontsize": "x-small", "frameon": False}
         corner.figure.legend(handles=target.handles(), title=target.title, **below)
-    elif target.is_classes:
+    elif target.is_classification:
         handles, look = target.handles(), style.legend_style(len(target.looks))
         legend = corner.legend(handles=handles, title=target.title, loc=1, frameon=False, **look)
         legend.set_in_layout(False)  # it may reach over the other empty panels
@@ -87,7 +87,7 @@ def draw_pairs(data: Data, target: Target, shown: list[int], ax: Any) -> Array:
     return axes
 
 
-def _histograms(ax: Axes, column: Column, target: Target) -> None:
+def _histograms(ax: Axes, column: AxisData, target: Target) -> None:
     """Overlaid, which shows each class's shape; stacked where that would be a muddle."""
     values = column.placed(column.values)
     low, high = column.placed(column.extent(margin=0))

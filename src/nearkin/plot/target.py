@@ -29,17 +29,19 @@ class Look(NamedTuple):
 class Target:
     """`codes` gives each row's place in `looks`. Both are empty for amounts."""
 
-    def __init__(self, y: Any, n_rows: int, is_classes: bool | None = None) -> None:
+    def __init__(self, y: Any, n_rows: int, is_classification: bool | None = None) -> None:
         values = check_targets(y, n_rows)
         if values.size != n_rows:
             raise ValueError(f"y has {values.shape[1]} columns, but a picture shows one.")
         self.values = values = values.ravel()
         name = getattr(y, "name", None)
         self.name = None if name is None or name == "" else str(name)
-        self.is_classes = _reads_as_classes(values) if is_classes is None else is_classes
+        self.is_classification = (
+            _reads_as_classes(values) if is_classification is None else is_classification
+        )
         self.looks: list[Look] = []
         self.classes, self.codes = values[:0], np.empty(0, np.int64)
-        if self.is_classes:
+        if self.is_classification:
             self._style_classes()
         else:
             self.values = values.astype(np.float64)
@@ -69,7 +71,7 @@ class Target:
     def sample(self, rows: Positions) -> Positions:
         """Few enough rows to tell apart, and some of each class however rare."""
         kept = at_most(rows, MAX_POINTS)
-        if len(kept) == len(rows) or not self.is_classes:
+        if len(kept) == len(rows) or not self.is_classification:
             return kept
         of_each = [rows[self.codes[rows] == code][:10] for code in range(len(self.looks))]
         return np.unique(np.concatenate([kept, *of_each]))
@@ -78,7 +80,7 @@ class Target:
         size = style.setdefault("s", dot_size(len(rows)))
         style.setdefault("linewidths", 0.3 if size > 12 else 0)  # a rim would swallow a small dot
         style.setdefault("edgecolors", "white")
-        if not self.is_classes:
+        if not self.is_classification:
             ax.scatter(
                 x[rows], y[rows], c=self.values[rows], cmap="viridis", norm=self.norm, **style
             )

@@ -79,7 +79,7 @@ class TableEncoder(TransformerMixin, Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn scales and categories from X, a data frame or an array of shape (rows, columns)."""
         table = read_table(X)
-        self._encoding = fit_encoding(table, self.scaling, marks_gaps=not self.keep_gaps)
+        self._encoding = fit_encoding(table, self.scaling, marks_missing=not self.keep_gaps)
         warn_of_extreme_cells(table, scaler=self._encoding.scaler)
         note_columns(self, table)
         return self

@@ -30,13 +30,13 @@ class Encoding(Codebook):
     """All that is learned from the training rows. Arrays have one entry a source column."""
 
     scaler: Scaler  # sends category and empty columns to 0
-    marks_gaps: Array
+    marks_missing: Array
     mismatch: float
 
     @property
     def widths(self) -> Positions:
         """How many output columns each source column gives."""
-        widths = 1 + self.marks_gaps.astype(np.int64)
+        widths = 1 + self.marks_missing.astype(np.int64)
         for column, categories in self.categories.items():
             widths[column] += categories.n_slots - 1
         return widths
@@ -57,7 +57,7 @@ class Encoding(Codebook):
                 derived += [f"{source}_other"] * categories.pooled
             else:
                 names[source] = None
-            for name in derived + [f"{source}_missing"] * bool(self.marks_gaps[column]):
+            for name in derived + [f"{source}_missing"] * bool(self.marks_missing[column]):
                 while name in taken or name in names:
                     name += "_"
                 names[name] = None
@@ -76,7 +76,7 @@ class Encoding(Codebook):
         if not np.isfinite(scaled).all():
             _refuse_overflow(scaled, table)
             np.copyto(scaled, self.scaler.typical, where=np.isnan(scaled))
-        if not self.categories and not self.marks_gaps.any():
+        if not self.categories and not self.marks_missing.any():
             return scaled
 
         widths = self.widths
@@ -85,7 +85,7 @@ class Encoding(Codebook):
         encoded = np.zeros((len(table), ends[-1]))
         encoded[:, starts] = scaled
         height = self.mismatch / np.sqrt(2)  # two categories differ in two columns
-        for column in np.flatnonzero(self.marks_gaps).tolist():
+        for column in np.flatnonzero(self.marks_missing).tolist():
             gaps = np.isnan(table.values[:, column])
             encoded[gaps, ends[column] - 1] = height if column in self.categories else self.mismatch
         for column, categories in self.categories.items():
@@ -96,7 +96,7 @@ class Encoding(Codebook):
         return encoded
 
 
-def fit_encoding(table: Table, scaling: str | None, marks_gaps: bool = True) -> Encoding:
+def fit_encoding(table: Table, scaling: str | None, marks_missing: bool = True) -> Encoding:
     """Learn the scales, typical values and categories of a table."""
     mismatch = _MISMATCH[check_scaling(scaling)]
     gaps = np.isnan(table.values)
@@ -113,7 +113,9 @@ def fit_encoding(table: Table, scaling: str | None, marks_gaps: bool = True) -> 
         elif kind is Kind.BOOLEAN:
             _set_scale(scaler, column, mismatch if scaler.factor[column] else 0.0)
     names = None if table.names is None else tuple(map(name_text, table.names))
-    return Encoding(names, kinds, categories, scaler, (n_gaps > 0) & ~empty & marks_gaps, mismatch)
+    return Encoding(
+        names, kinds, categories, scaler, (n_gaps > 0) & ~empty & marks_missing, mismatch
+    )
 
 
 def _set_scale(scaler: Scaler, column: int, true_at: float) -> None:

@@ -59,5 +59,5 @@ class Findings:
         return self.judged.y[self.held]
 
     @property
-    def by_class(self) -> bool:
+    def is_classification(self) -> bool:
         return bool(is_classifier(self.model))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.explain import Cases, Queries
+from nearkin.models.explain import Queries, ReferenceSet
 from nearkin.models.explain.differences import differences
 from nearkin.plot.data import at_most
 from nearkin.plot.style import amount
@@ -57,7 +57,7 @@ def worst_rows(findings: Findings) -> list[Mistake]:
     wrong = np.flatnonzero(truth != predictions)
     if not len(wrong):
         return []
-    if findings.by_class:
+    if findings.is_classification:
         wrong = at_most(wrong, _CANDIDATES)
         _, _, distances, nearest = _nearest_others(findings, findings.held[wrong])
         agreeing = (y[nearest] == truth[wrong, None]).sum(axis=1)
@@ -71,7 +71,7 @@ def worst_rows(findings: Findings) -> list[Mistake]:
     texts = differences(cases, queries, findings.training.X.columns, asked, nearest.ravel())
 
     def shown(value: Any) -> str:
-        return str(value) if findings.by_class else amount(value)
+        return str(value) if findings.is_classification else amount(value)
 
     return [
         Mistake(
@@ -89,10 +89,10 @@ def worst_rows(findings: Findings) -> list[Mistake]:
 
 def _nearest_others(
     findings: Findings, rows: Positions
-) -> tuple[Cases, Queries, Floats, Positions]:
+) -> tuple[ReferenceSet, Queries, Floats, Positions]:
     # Not `explain`: the final model has seen these rows, and may rest each answer on the row alone.
     model = findings.model
-    cases, queries = model._cases(), model._explained_queries(findings.judged.X[rows])
+    cases, queries = model._reference_set(), model._explained_queries(findings.judged.X[rows])
     count = min(_NEIGHBORS, len(findings.training.y) - 1)
     skip = None if findings.validation else rows
     return cases, queries, *cases.searcher.nearest(queries.points, count, skip, model.n_jobs)

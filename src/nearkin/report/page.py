@@ -22,13 +22,15 @@ def render_page(findings: Findings) -> str:
         lstrip_blocks=True,
     )
     environment.filters["count"] = "{:,}".format
-    by_class = findings.by_class
+    is_classification = findings.is_classification
     return environment.get_template("page.html").render(
         findings=findings,
         verdict=verdict.verdict(findings),
         bars=verdict.bars(findings),
-        confusion=mistakes.confusion(findings.truth, findings.predictions) if by_class else None,
-        residuals=[] if by_class else pictures.residual_pictures(findings),
+        confusion=mistakes.confusion(findings.truth, findings.predictions)
+        if is_classification
+        else None,
+        residuals=[] if is_classification else pictures.residual_pictures(findings),
         pictures=list(pictures.model_pictures(findings)),
         worst=mistakes.worst_rows(findings),
         unfolded=_COLUMNS_UNFOLDED,

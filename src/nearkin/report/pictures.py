@@ -25,7 +25,7 @@ from nearkin._exceptions import RowError
 from nearkin.model_selection.knn_cv_base import TunedKNeighbors
 from nearkin.plot import style
 from nearkin.plot.choosing import telling_columns
-from nearkin.plot.data import Column, Data, at_most
+from nearkin.plot.data import AxisData, Data, at_most
 from nearkin.plot.pairs import draw_pairs
 from nearkin.plot.target import MAX_POINTS, Target, dot_size
 from nearkin.preprocessing import Kind
@@ -47,7 +47,7 @@ def residual_pictures(findings: Findings) -> list[Picture]:
     truth, predictions = findings.truth, findings.predictions
     misses = truth - predictions
     rows = np.union1d(at_most(np.arange(len(truth)), MAX_POINTS), np.abs(misses).argsort()[-20:])
-    across = Column("predicted", Kind.NUMBER, predictions[rows], None)
+    across = AxisData("predicted", Kind.NUMBER, predictions[rows], None)
 
     def scatter(name: str, values: Any, slope: int, ax: Axes) -> None:
         ax = style.one_axes(ax)
@@ -55,7 +55,7 @@ def residual_pictures(findings: Findings) -> list[Picture]:
         start = float(across.values[0])
         ax.axline((start, start * slope), slope=slope, color=style.INK, linewidth=0.8)
         across.label(ax.xaxis, n_ticks=4)
-        Column(name, Kind.NUMBER, values, None).label(ax.yaxis)
+        AxisData(name, Kind.NUMBER, values, None).label(ax.yaxis)
 
     return [
         _picture(
@@ -95,14 +95,14 @@ def model_pictures(findings: Findings) -> Iterator[Picture]:
         return
 
     data = Data(X)
-    target = Target(y, len(data), findings.by_class)
+    target = Target(y, len(data), findings.is_classification)
     shown = telling_columns(data, target, _PAIRED_COLUMNS)
-    if X.width == len(shown) == 1 and not findings.by_class:
+    if X.width == len(shown) == 1 and not findings.is_classification:
         yield _picture(
             "The fit", "The prediction for each value.", partial(plot.local_fit, model, X, y)
         )
     is_plane = X.width == len(shown) == 2 and len(X.drop_nulls()) > 0
-    if is_plane and findings.by_class and len(X) <= _MAX_ROWS_FOR_A_MAP:
+    if is_plane and findings.is_classification and len(X) <= _MAX_ROWS_FOR_A_MAP:
         yield from _map(model, X, y)
     if len(shown) > 1:
         yield _picture(

@@ -24,7 +24,7 @@ class Verdict(NamedTuple):
     cautions: list[str]
 
 
-class Bar(NamedTuple):
+class ErrorBar(NamedTuple):
     name: str
     remark: str
     error: str
@@ -42,7 +42,7 @@ def verdict(findings: Findings) -> Verdict:
         f"On new rows like these, expect an error of {low} to {high} "
         f"({errors.level:.0%} confidence)."
     )
-    if findings.by_class:
+    if findings.is_classification:
         wrong = np.count_nonzero(findings.predictions != findings.truth)
         headline = f"The model gets {target} right in {_percent(1 - errors.model)} of rows."
         sentences = [
@@ -76,7 +76,7 @@ def _cautions(findings: Findings) -> list[str]:
     cautions = []
     if len(findings.held) < _FEW_ROWS:
         cautions.append("With so few rows, the error is a rough figure.")
-    if findings.by_class:
+    if findings.is_classification:
         classes, labels, counts = np.unique(findings.truth, return_inverse=True, return_counts=True)
         found = np.bincount(labels, findings.predictions == findings.truth)
         shares = np.where(counts >= _FEW_OF_A_CLASS, found / counts, 1)
@@ -88,10 +88,10 @@ def _cautions(findings: Findings) -> list[str]:
     return [*cautions, *dict.fromkeys(findings.warnings)]
 
 
-def bars(findings: Findings) -> list[Bar]:
+def bars(findings: Findings) -> list[ErrorBar]:
     errors = findings.errors
     guess, linear = (
-        ("the commonest class", "logistic") if findings.by_class else ("the mean", "ridge")
+        ("the commonest class", "logistic") if findings.is_classification else ("the mean", "ridge")
     )
     interval = f"{_shown(findings, errors.low)} to {_shown(findings, errors.high)}"
     lines = [
@@ -102,7 +102,7 @@ def bars(findings: Findings) -> list[Bar]:
     ]
     longest = max(error or 0 for *_, error in lines) or 1
     return [
-        Bar(name, remark, _shown(findings, error), round(100 * error / longest, 1))
+        ErrorBar(name, remark, _shown(findings, error), round(100 * error / longest, 1))
         for name, remark, error in lines
         if error is not None
     ]
@@ -114,7 +114,7 @@ def _unit(findings: Findings) -> str:
 
 
 def _shown(findings: Findings, error: float) -> str:
-    return _percent(error) if findings.by_class else amount(error)
+    return _percent(error) if findings.is_classification else amount(error)
 
 
 def _percent(share: float) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from numba import int64
 
 from nearkin._jit.compile import kernel, read_only, routine
-from nearkin._jit.threads import checkpoint, spans
+from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.search.collector import (
     Collector,
@@ -29,7 +29,7 @@ _COPIES_WORTH_COLLAPSING = 8  # of a row drawn at random, on average
 _VALUES_BETWEEN_CHECKPOINTS = 1 << 22
 
 
-class Copies:
+class DuplicateGroups:
     """The groups of identical rows in a table."""
 
     def __init__(self, rows: Array) -> None:
@@ -38,7 +38,7 @@ class Copies:
         self._members = np.argsort(self.group_of, kind="stable").astype(np.int32)
         self.n_groups = len(self._starts) - 1
 
-    def with_singles(self, count: int) -> "Copies":
+    def with_singles(self, count: int) -> "DuplicateGroups":
         """These groups, followed by one for each of `count` new rows."""
         more, new = copy.copy(self), np.arange(count, dtype=np.int32)
         more.group_of = np.concatenate([self.group_of, self.n_groups + new])
@@ -91,7 +91,7 @@ def _number_groups(rows: Array) -> Array:
     bits = read_only(rows.view(np.uint32 if rows.itemsize >= 4 else np.uint8))
     first_rows = np.full(1 << (2 * len(rows)).bit_length(), -1, np.int32)
     group_of, n_groups = np.empty(len(rows), np.int32), 0
-    for block in spans(len(rows), _VALUES_BETWEEN_CHECKPOINTS // bits.shape[1]):
+    for block in chunk_slices(len(rows), _VALUES_BETWEEN_CHECKPOINTS // bits.shape[1]):
         checkpoint()
         n_groups = _look_up_rows(bits, block.start, block.stop, first_rows, group_of, n_groups)
     return group_of

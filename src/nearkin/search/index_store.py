@@ -10,20 +10,20 @@ import numpy as np
 from nearkin._jit.blas import limit_blas
 from nearkin._jit.threads import thread_count
 from nearkin._typing import Floats, Positions
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows, dense
-from nearkin.search.duplicates import Copies, copies_are_common
+from nearkin.search.duplicates import DuplicateGroups, copies_are_common
 from nearkin.search.indexes.base import Index
 from nearkin.search.indexes.geodesic import Geodesic
-from nearkin.search.indexes.hnsw import Approximation
-from nearkin.search.indexes.segmented import SHRINKING, Layer, Layers
-from nearkin.search.mapped import Rows, Unread, is_on_disk, mapping_of, some_of
+from nearkin.search.indexes.hnsw import HnswSpec
+from nearkin.search.indexes.segmented import SHRINKING, Segment, SegmentedIndex
+from nearkin.search.mapped import Rows, UnverifiedMmap, is_on_disk, mapping_of, some_of
 from nearkin.search.planner import ALGORITHMS, Algorithm, algorithm_on_disk, build_index
 from nearkin.search.validation import MAX_ROWS, check_in_place, checked_points, rows_in_place
 
 
-class Stock:
+class IndexStore:
     """It never changes: `with_rows` returns another, which shares this one's index."""
 
     algorithm: str
@@ -40,13 +40,15 @@ class Stock:
         sample_weight: Floats | None,
     ) -> None:
         """`searcher` is the class with which a geodesic finds its steps."""
-        if not isinstance(algorithm, Approximation) and algorithm not in ALGORITHMS:
+        if not isinstance(algorithm, HnswSpec) and algorithm not in ALGORITHMS:
             raise ValueError(f"algorithm must be one of {ALGORITHMS}, not {algorithm!r}.")
         _check_count(given.shape[0])
         threads = _threads(metric, n_jobs)
-        has_own_index = isinstance(metric, GeodesicMetric) or metric.takes is Input.DISTANCES
+        has_own_index = (
+            isinstance(metric, GeodesicMetric) or metric.input_kind is InputKind.DISTANCES
+        )
         self._mapped = given if not must_copy and not has_own_index and mapping_of(given) else None
-        self._unread: Unread | None = None
+        self._unread: UnverifiedMmap | None = None
         rows: Any
         if self._mapped is None:
             rows = checked_points(given, "training rows", metric, threads, must_copy)
@@ -67,7 +69,7 @@ class Stock:
                 searcher, metric=self.metric.step, algorithm=algorithm, n_jobs=n_jobs, copy=False
             )
             self.index = Geodesic(rows, self.metric, steps, threads)
-        elif isinstance(algorithm, Approximation) and algorithm.built:
+        elif isinstance(algorithm, HnswSpec) and algorithm.built:
             self._n_rows_built = linked = len(algorithm.built[0].order)
             self.index = build_index(rows[:linked], self.metric, algorithm, threads)
             if linked < len(rows):
@@ -83,22 +85,26 @@ class Stock:
         rows, mapping = rows_in_place(np.asarray(self._mapped)), mapping_of(self._mapped)
         if isinstance(algorithm, str):
             algorithm = algorithm_on_disk(rows.shape, metric, algorithm)
-        if isinstance(mapping, Unread) and mapping.may_wait and isinstance(algorithm, str):
+        if isinstance(mapping, UnverifiedMmap) and mapping.may_wait and isinstance(algorithm, str):
             self._unread, mapping.is_awaited = mapping, True
         else:
             check_in_place(rows, metric, threads)
         return rows, algorithm
 
-    def _collapsed(self, rows: Any) -> tuple[Copies | None, Any]:
+    def _collapsed(self, rows: Any) -> tuple[DuplicateGroups | None, Any]:
         """The groups of identical rows, if those are common, and the rows to index."""
-        if self.is_sparse or self.metric.takes is Input.DISTANCES or not copies_are_common(rows):
+        if (
+            self.is_sparse
+            or self.metric.input_kind is InputKind.DISTANCES
+            or not copies_are_common(rows)
+        ):
             return None, rows
         if self._mapped is None:
-            copies = Copies(rows)
+            copies = DuplicateGroups(rows)
             return copies, rows[copies.first_rows()]
         if not self._mapped.flags.c_contiguous:
             return None, rows
-        copies = Copies(self._mapped)
+        copies = DuplicateGroups(self._mapped)
         return copies, some_of(rows, copies.first_rows())
 
     @cached_property
@@ -131,7 +137,7 @@ class Stock:
         added = self.n_rows + count - self._n_rows_built
         return self._mapped is None and added * SHRINKING > self._n_rows_built
 
-    def with_rows(self, rows: Points, algorithm: Algorithm, n_jobs: int | None) -> "Stock":
+    def with_rows(self, rows: Points, algorithm: Algorithm, n_jobs: int | None) -> "IndexStore":
         more = copy.copy(self)
         exact = algorithm if isinstance(algorithm, str) else "auto"
         more.index = self._layered(rows, exact, _threads(self.metric, n_jobs))
@@ -139,13 +145,17 @@ class Stock:
         more.n_rows, more.size = self.n_rows + len(rows), self.size + rows.size
         return more
 
-    def _layered(self, rows: Points, algorithm: str, threads: int) -> Layers:
-        def build(rows: Points) -> Layer:
+    def _layered(self, rows: Points, algorithm: str, threads: int) -> SegmentedIndex:
+        def build(rows: Points) -> Segment:
             metric = self.metric.fitted(rows)
-            return Layer(build_index(rows, metric, algorithm, threads), metric)
+            return Segment(build_index(rows, metric, algorithm, threads), metric)
 
         index = self.index
-        layers = index if isinstance(index, Layers) else Layers([Layer(index, self.metric)])
+        layers = (
+            index
+            if isinstance(index, SegmentedIndex)
+            else SegmentedIndex([Segment(index, self.metric)])
+        )
         return layers.with_rows(rows, build)
 
 

@@ -10,10 +10,10 @@ from nearkin._jit.compile import read_only
 from nearkin._typing import Array, Positions
 
 
-class Unread(mmap.mmap):
+class UnverifiedMmap(mmap.mmap):
     """A map of stored rows, which a searcher checks and indexes only when it is first asked."""
 
-    check: Callable[["Unread"], None]  # raises if the bytes are damaged
+    check: Callable[["UnverifiedMmap"], None]  # raises if the bytes are damaged
     may_wait = False  # whether nothing but a searcher reads the rows
     is_awaited = False  # whether a searcher has taken on the duty to verify it
 
@@ -21,7 +21,7 @@ class Unread(mmap.mmap):
         self.check(self)
 
 
-class Fetched:
+class LazyRows:
     """A table that is never whole in memory: `fetch` makes the rows that are asked for."""
 
     def __init__(self, n_rows: int, fetch: Callable[[Any], Array]) -> None:
@@ -41,7 +41,7 @@ class Fetched:
 
 
 # Dense training rows. Both kinds give C-contiguous float32 or float64 for a slice or positions.
-Rows = Array | Fetched
+Rows = Array | LazyRows
 
 
 def mapping_of(rows: Any) -> mmap.mmap | None:
@@ -52,12 +52,12 @@ def mapping_of(rows: Any) -> mmap.mmap | None:
 
 
 def is_on_disk(rows: Any) -> bool:
-    return isinstance(rows, Fetched) or mapping_of(rows) is not None
+    return isinstance(rows, LazyRows) or mapping_of(rows) is not None
 
 
-def some_of(rows: Rows, positions: Array) -> Fetched:
-    return Fetched(len(positions), lambda wanted: rows[positions[wanted]])
+def some_of(rows: Rows, positions: Array) -> LazyRows:
+    return LazyRows(len(positions), lambda wanted: rows[positions[wanted]])
 
 
 def unwritable(rows: Rows) -> Rows:
-    return rows if isinstance(rows, Fetched) else read_only(rows)
+    return rows if isinstance(rows, LazyRows) else read_only(rows)

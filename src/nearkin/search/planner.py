@@ -14,22 +14,22 @@ import numpy as np
 
 from nearkin._exceptions import warn
 from nearkin._jit.compile import read_only
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.norms import Euclidean, Minkowski, Norm, is_multiplied_out
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.metrics.transformed import ChartedMetric
+from nearkin.metrics.transformed import TransformedMetric
 from nearkin.search.collector import nearest_collector
 from nearkin.search.indexes.base import Index
 from nearkin.search.indexes.brute import Brute, SparseBrute
-from nearkin.search.indexes.hnsw import Approximation, build_hnsw
+from nearkin.search.indexes.hnsw import HnswSpec, build_hnsw
 from nearkin.search.indexes.inverted import Inverted
 from nearkin.search.indexes.kd_build import LEAF_ROWS
 from nearkin.search.indexes.kd_tree import KdTree
-from nearkin.search.indexes.precomputed import Precomputed
+from nearkin.search.indexes.precomputed import PrecomputedIndex
 from nearkin.search.indexes.scan.index import MAX_COLUMNS, Scan
 from nearkin.search.indexes.scan.pca_blocks import MIN_ROWS_FOR_CELLS
-from nearkin.search.indexes.transformed import Charted
-from nearkin.search.mapped import Fetched, Rows
+from nearkin.search.indexes.transformed import TransformedIndex
+from nearkin.search.mapped import LazyRows, Rows
 
 # "flat" reads every row as fast as it can: behind a screen, if the table is large enough to gain.
 ALGORITHMS = ("auto", "kd_tree", "scan", "flat", "brute")
@@ -41,7 +41,7 @@ _MIN_TRIAL, _MAX_TRIAL = 1 << 12, 1 << 15
 _TRIAL_RATIO = 8
 
 
-Algorithm = str | Approximation
+Algorithm = str | HnswSpec
 
 
 def algorithm_on_disk(shape: tuple[int, ...], metric: Metric, algorithm: str) -> str:
@@ -57,13 +57,13 @@ def algorithm_on_disk(shape: tuple[int, ...], metric: Metric, algorithm: str) ->
 
 
 def _pruning_norm(metric: Metric) -> Norm | None:
-    norm = metric.chart_norm if isinstance(metric, ChartedMetric) else metric.norm
+    norm = metric.transformed_norm if isinstance(metric, TransformedMetric) else metric.norm
     has_no_triangle_inequality = isinstance(norm, Minkowski) and norm.p < 1
     return None if has_no_triangle_inequality else norm
 
 
 def build_index(rows: Points | Rows, metric: Metric, algorithm: Algorithm, threads: int) -> Index:
-    if isinstance(algorithm, Approximation):
+    if isinstance(algorithm, HnswSpec):
         return _build_approximate(rows, metric, algorithm, threads)
     norm = _pruning_norm(metric)
     can_scan = norm is not None and rows.shape[1] < MAX_COLUMNS
@@ -79,9 +79,9 @@ def build_index(rows: Points | Rows, metric: Metric, algorithm: Algorithm, threa
             "scan" if is_worth_it and (can_scan or isinstance(rows, SparseRows)) else "brute"
         )
 
-    if metric.takes is Input.DISTANCES:
-        assert not isinstance(rows, Fetched)
-        return Precomputed(rows)
+    if metric.input_kind is InputKind.DISTANCES:
+        assert not isinstance(rows, LazyRows)
+        return PrecomputedIndex(rows)
     if isinstance(rows, SparseRows):
         if algorithm == "kd_tree":
             warn("cannot use tree with sparse input: using brute force")
@@ -103,7 +103,7 @@ def _build_exact(norm: Norm, algorithm: str, threads: int, points: Rows) -> Inde
 
 
 def _build_approximate(
-    rows: Points | Rows, metric: Metric, wanted: Approximation, threads: int
+    rows: Points | Rows, metric: Metric, wanted: HnswSpec, threads: int
 ) -> Index:
     norm = _pruning_norm(metric)
     if norm is None or isinstance(norm, Minkowski) or isinstance(rows, SparseRows):
@@ -123,8 +123,8 @@ def _build_approximate(
 
 
 def _over_chart(rows: Rows, metric: Metric, build: Callable[[Rows], Index], threads: int) -> Index:
-    if isinstance(metric, ChartedMetric):
-        return Charted(rows, metric, build, threads)
+    if isinstance(metric, TransformedMetric):
+        return TransformedIndex(rows, metric, build, threads)
     return build(rows)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearkin._jit.threads import run, spans
+from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.search.collector import Collector, radius_collector, sorted_hits
@@ -25,7 +25,7 @@ def hits_within(
     def search(task: slice) -> Ragged | Collector:
         room = min(capacity, (task.stop - task.start) * n_rows)
         found = radius_collector(radii[task], room)
-        index.collect(index.accept(queries[task]), found)
+        index.collect(index.prepare_queries(queries[task]), found)
         return sorted_hits(found) if found.hit_counts[-1] <= room else found
 
     def in_order(tasks: list[slice]) -> Iterator[tuple[slice, Ragged]]:
@@ -38,7 +38,7 @@ def hits_within(
                 else:
                     yield from in_order(_cut_to_fit(task, hits.hit_counts[:-1], capacity))
 
-    return in_order(spans(len(queries), index.task_length(queries), threads))
+    return in_order(chunk_slices(len(queries), index.task_length(queries), threads))
 
 
 def _cut_to_fit(task: slice, counts: Positions, capacity: int) -> list[slice]:

@@ -14,7 +14,7 @@ class Ragged(NamedTuple):
     distances: Floats
     rows: Positions
 
-    def owners(self) -> Positions:
+    def query_ids(self) -> Positions:
         """The query of each entry."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._jit.threads import checkpoint, run, spans, thread_count
+from nearkin._jit.threads import checkpoint, chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
 from nearkin.search.collector import nearest_collector, sorted_nearest
-from nearkin.search.index_store import Stock
+from nearkin.search.index_store import IndexStore
 from nearkin.search.indexes.base import PAIRS_PER_TILE, TIE_TOLERANCE, Index
-from nearkin.search.indexes.hnsw import Approximation
+from nearkin.search.indexes.hnsw import HnswSpec
 from nearkin.search.planner import ALGORITHMS, Algorithm
 from nearkin.search.radius import hits_within
 from nearkin.search.ragged import Ragged, join
@@ -26,7 +26,7 @@ _MIN_SHARED_SEARCH = 1 << 18  # queries x rows x columns; below it, a thread cos
 
 
 class Searcher:
-    """Search among fixed rows, which is exact unless an `Approximation` is asked for.
+    """Search among fixed rows, which is exact unless an `HnswSpec` is asked for.
 
     Answers are ordered by (distance, row position), and are the same for every algorithm, thread
     count and batch size. Where a method takes `skip`, query i leaves out row ``skip[i]``.
@@ -42,9 +42,9 @@ class Searcher:
         sample_weight: Floats | None = None,
     ) -> None:
         """Rows of `sample_weight` 0 can be found, but the distance learns nothing from them."""
-        self._adopt(Stock(rows, metric, algorithm, n_jobs, copy, Searcher, sample_weight))
+        self._adopt(IndexStore(rows, metric, algorithm, n_jobs, copy, Searcher, sample_weight))
 
-    def _adopt(self, stock: Stock) -> None:
+    def _adopt(self, stock: IndexStore) -> None:
         self._stock, self.copies, self.metric = stock, stock.copies, stock.metric
         self.n_rows, self.n_columns, self.is_sparse = stock.n_rows, stock.n_columns, stock.is_sparse
         self.n_groups = stock.copies.n_groups if stock.copies else stock.n_rows
@@ -69,12 +69,12 @@ class Searcher:
     def recall(self) -> float:
         return self._index.approximate.setting.recall if self.algorithm == "hnsw" else 1.0
 
-    def approximation(self) -> Approximation | None:
+    def approximation(self) -> HnswSpec | None:
         """What builds the same approximate index again, if this is one."""
         if self.algorithm != "hnsw":
             return None
         setting, graph = self._index.approximate.setting, self._index.approximate.graph
-        return Approximation(setting.k, setting.recall, (setting, graph.links()))
+        return HnswSpec(setting.k, setting.recall, (setting, graph.links()))
 
     def take(self, positions: slice | Positions) -> Points:
         """The training rows at these positions."""
@@ -121,12 +121,16 @@ class Searcher:
                 _as_records(answers)[task] = _as_records(part)
 
         longest = min(self._index.task_length(queries), _PLACES_PER_TASK // places)
-        for batch in spans(len(queries), _QUERIES_SORTED_TOGETHER):
+        for batch in chunk_slices(len(queries), _QUERIES_SORTED_TOGETHER):
             order = self._index.query_order(queries[batch], threads)
             if order is None:
                 order = np.arange(batch.stop - batch.start)
             order += batch.start
-            run(answer, [order[task] for task in spans(len(order), longest, threads)], threads)
+            run(
+                answer,
+                [order[task] for task in chunk_slices(len(order), longest, threads)],
+                threads,
+            )
         return distances, rows
 
     def _nearest_in_task(
@@ -134,7 +138,7 @@ class Searcher:
     ) -> tuple[Floats, Positions]:
         index, places = self._index, k + (skip is not None)
         found = nearest_collector(len(queries), min(places, self.n_groups))
-        index.collect(index.accept(queries), found)
+        index.collect(index.prepare_queries(queries), found)
         best = sorted_nearest(found)
         if self.copies:
             best = self.copies.nearest_rows(*best, places)
@@ -153,7 +157,7 @@ class Searcher:
             if self.copies:
                 hits = self.copies.all_rows(hits)
             parts.append(
-                hits if skip is None else hits.only(hits.rows != skip[task][hits.owners()])
+                hits if skip is None else hits.only(hits.rows != skip[task][hits.query_ids()])
             )
         return join(parts)
 
@@ -163,7 +167,7 @@ class Searcher:
         """The groups that tie with each query's distance, a bounded batch of queries at a time."""
         for task, hits in self.groups_within(queries, distances * (1 + TIE_TOLERANCE), n_jobs):
             floors = distances[task] * (1 - TIE_TOLERANCE)
-            yield task, hits.only(hits.distances >= floors[hits.owners()])
+            yield task, hits.only(hits.distances >= floors[hits.query_ids()])
 
     def distances(self, queries: Any, n_jobs: int | None = None) -> Floats:
         """The distance from each query to every row."""
@@ -172,7 +176,9 @@ class Searcher:
 
         def fill(task: tuple[slice, slice]) -> None:
             batch, block = task
-            out[task] = self._index.fill(self.metric, self._index.accept(queries[batch]), block)
+            out[task] = self._index.fill(
+                self.metric, self._index.prepare_queries(queries[batch]), block
+            )
 
         run(fill, self._index.tiles(queries), threads)
         return out.take(self.copies.group_of, axis=1) if self.copies else out
@@ -185,16 +191,16 @@ class Searcher:
         accepted, points = None, None
         for batch, block in self._index.tiles(queries):
             if batch != accepted:
-                accepted, points = batch, self._index.accept(queries[batch])
+                accepted, points = batch, self._index.prepare_queries(queries[batch])
             tile = self._index.fill(self.metric, points, block)
             longest = min(most_rows, PAIRS_PER_TILE // len(tile))
             if not (copies := self.copies):
-                for span in spans(tile.shape[1], longest):
+                for span in chunk_slices(tile.shape[1], longest):
                     checkpoint()
                     yield batch, block.start + np.arange(span.start, span.stop), tile[:, span]
                 continue
             members = copies.members(block)
-            for span in spans(len(members), longest):
+            for span in chunk_slices(len(members), longest):
                 checkpoint()
                 rows = members[span].astype(np.int64)
                 yield batch, rows, tile.take(copies.group_of[rows] - block.start, axis=1)

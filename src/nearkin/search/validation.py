@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from nearkin._exceptions import RowError
-from nearkin._jit.threads import run, spans
+from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, first_marked, flat
-from nearkin.search.mapped import Fetched, Rows
+from nearkin.search.mapped import LazyRows, Rows
 
 MAX_ROWS = MAX_SPARSE_COLUMNS = 2**31 - 1
 MAX_VALUE = 1e300  # so that no gap, nor a sum of millions of them, overflows
@@ -44,7 +44,7 @@ def checked_points(
     dtype = _kernel_type(points, what)
     if 0 < points.size <= _FEW_VALUES and not copy:  # where threads and blocks cost the most
         points = np.require(points, dtype, ["C", "A"]) if not _is_ready(points, dtype) else points
-        if math.isfinite(np.vdot(points, points)) and not metric.fault(points):
+        if math.isfinite(np.vdot(points, points)) and not metric.invalid_row(points):
             return points
     result = points if _is_ready(points, dtype) and not copy else np.empty(points.shape, dtype)
 
@@ -62,7 +62,7 @@ def rows_in_place(rows: Array) -> Rows:
     dtype = _kernel_type(rows, "training rows")
     if _is_ready(rows, dtype):
         return rows
-    return Fetched(len(rows), lambda wanted: np.require(rows[wanted], dtype, ["C", "A", "E"]))
+    return LazyRows(len(rows), lambda wanted: np.require(rows[wanted], dtype, ["C", "A", "E"]))
 
 
 def check_in_place(rows: Rows, metric: Metric, threads: int) -> None:
@@ -87,7 +87,7 @@ def _is_ready(points: Array, dtype: type) -> bool:
 
 
 def _check_blocks(check: Callable[[slice], None], shape: tuple[int, ...], threads: int) -> None:
-    run(check, spans(shape[0], _VALUES_PER_TASK // shape[1]), threads)
+    run(check, chunk_slices(shape[0], _VALUES_PER_TASK // shape[1]), threads)
 
 
 def _sparse_rows(points: Any, metric: Metric, copy: bool) -> SparseRows:
@@ -115,17 +115,17 @@ def _refuse_bad_values(
                 first_row + row,
                 column,
             )
-    if fault := metric.fault(points):
+    if fault := metric.invalid_row(points):
         row = first_row + int(fault.row)
         within = "" if fault.column is None else f", column {fault.column}"
         raise RowError(fault.complaint, f"row {row} of the {what}{within}", row, fault.column)
 
 
 def _are_bad(values: Array, metric: Metric) -> Array:
-    if metric.takes is Input.DISTANCES:
+    if metric.input_kind is InputKind.DISTANCES:
         return np.isnan(values)
     is_large = np.abs(values) > MAX_VALUE
-    return is_large if metric.allows_gaps else is_large | np.isnan(values)
+    return is_large if metric.allows_nan else is_large | np.isnan(values)
 
 
 def _describe_bad_value(value: float, place: str, offers_metrics: bool) -> str:

@@ -16,11 +16,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._state.errors import damaged
 from nearkin._state.json_values import is_plain
 from nearkin._typing import Array
-from nearkin.search.mapped import Unread
+from nearkin.search.mapped import UnverifiedMmap
 
 MANIFEST = "nearkin.json"
 
@@ -63,7 +63,7 @@ class ArchiveReader:
 
     def __init__(self, file: BinaryIO, maps_tables: bool = False) -> None:
         self._file, self._maps_tables = file, maps_tables
-        self._maps: list[Unread] = []
+        self._maps: list[UnverifiedMmap] = []
         self._unread = file.seek(0, 2)
         try:
             self._archive = zipfile.ZipFile(file)
@@ -104,14 +104,14 @@ class ArchiveReader:
                 mapping.verify()
 
     def _mapped(self, member: zipfile.ZipInfo, shape: tuple[int, ...], dtype: np.dtype) -> Array:
-        mapping = Unread(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapping = UnverifiedMmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
         lengths = struct.unpack_from("<HH", mapping, member.header_offset + _HEADER_SIZE - 4)
         start = member.header_offset + _HEADER_SIZE + sum(lengths)
         stop, name = start + member.file_size, self._file.name
 
-        def checksum(mapping: Unread) -> None:
+        def checksum(mapping: UnverifiedMmap) -> None:
             content, crc = memoryview(mapping)[start:stop], 0
-            for block in spans(len(content), _BYTES_PER_STEP):
+            for block in chunk_slices(len(content), _BYTES_PER_STEP):
                 crc = zlib.crc32(content[block], crc)
             if crc != member.CRC:
                 raise damaged(name, f"{member.filename} fails its checksum")

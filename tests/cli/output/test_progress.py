@@ -67,7 +67,7 @@ def test_without_a_terminal_a_fit_says_once_that_it_compiles(examples, monkeypat
 def test_a_fit_tells_of_steady_progress():
     heard = []
     X = np.arange(20.0)[:, None]
-    with progress.heard_by(heard.append), progress.step(1, 2):
+    with progress.callback(heard.append), progress.step(1, 2):
         AutoRegressor(["knn"], cv=3).fit(X, X[:, 0])
     assert heard == sorted(heard)
     assert sorted(set(heard)) == [0.625, 0.75, 0.875, 1]

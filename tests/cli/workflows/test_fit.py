@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from nearkin import load
 from nearkin.cli.workflows import estimator_from_flags, holding_out
 from nearkin.cli.workflows.holding_out import ForwardFolds
-from nearkin.model_selection.folds import dealt_folds
+from nearkin.model_selection.folds import shuffled_folds
 
 
 def save(name, X, y, **more):
@@ -36,7 +36,7 @@ def test_the_errors_are_those_of_nested_cross_validation_in_scikit_learn(run):
         KNeighborsRegressor(), grid, cv=LeaveOneOut(), scoring="neg_mean_squared_error"
     )
     ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 4, 15)))
-    folds = list(dealt_folds(23, 5, None, None, seed=4))
+    folds = list(shuffled_folds(23, 5, None, None, seed=4))
     for key, model, within in (
         ("value", knn, 1e-9),
         ("constant_guess", DummyRegressor(), 1e-9),

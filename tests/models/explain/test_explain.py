@@ -262,8 +262,8 @@ def test_stored_cases_are_checked(model, field, value, complaint):
 @pytest.mark.parametrize("model", [nearkin.SVC(), nearkin.RBFNetworkClassifier()], ids=str)
 def test_the_rows_are_indexed_once_for_each_fit(model):
     model = clone(model).fit(X, LABELS)
-    searcher = weakref.ref(model._cases().searcher)
-    assert model._cases().searcher is searcher()
+    searcher = weakref.ref(model._reference_set().searcher)
+    assert model._reference_set().searcher is searcher()
     expected = clone(model).fit(X[::2] * 2, LABELS[::2]).explain(QUERIES)
     assert model.fit(X[::2] * 2, LABELS[::2]).explain(QUERIES).equals(expected)
     gc.collect()

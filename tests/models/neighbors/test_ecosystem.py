@@ -192,15 +192,15 @@ def lenders(metric):
 def test_fit_takes_the_rows_of_an_estimator_or_a_tree():
     expected = neighbors.KNeighborsRegressor(p=1).fit(X, Y).predict(X + 0.1)
     model = nearkin.KNeighborsRegressor(p=1)
-    for lender in [*lenders("manhattan"), model]:
-        assert_allclose(model.fit(lender, Y).predict(X + 0.1), expected)
+    for fitted_source in [*lenders("manhattan"), model]:
+        assert_allclose(model.fit(fitted_source, Y).predict(X + 0.1), expected)
         assert model.n_features_in_ == 4
 
 
 def test_borrowed_rows_keep_their_column_names_and_categories():
     table = pd.DataFrame({"kneighbors": [20, 30, 60], "query_radius": ["x", "y", "x"]})
-    lender = nearkin.NearestNeighbors(metric="gower").fit(table)
-    model = nearkin.NearestNeighbors(n_neighbors=3, metric="gower").fit(lender)
+    fitted_source = nearkin.NearestNeighbors(metric="gower").fit(table)
+    model = nearkin.NearestNeighbors(n_neighbors=3, metric="gower").fit(fitted_source)
     assert list(model.feature_names_in_) == list(table)
     query = pd.DataFrame({"kneighbors": [28], "query_radius": ["x"]})
     assert_allclose(model.kneighbors(query)[0], [[0.1, 0.4, 0.525]])
@@ -208,9 +208,9 @@ def test_borrowed_rows_keep_their_column_names_and_categories():
 
 def test_a_lender_must_be_fitted_ours_and_of_the_same_distance():
     model = nearkin.NearestNeighbors()
-    for lender in lenders("chebyshev"):
+    for fitted_source in lenders("chebyshev"):
         with pytest.raises(ValueError, match="another distance"):
-            model.fit(lender)
+            model.fit(fitted_source)
     with pytest.raises(ValueError, match="another distance"):
         nearkin.NearestNeighbors(p=3).fit(nearkin.NearestNeighbors(p=4).fit(X))
     with pytest.raises(NotFittedError):

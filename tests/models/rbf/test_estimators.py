@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nearkin import RBFNetworkClassifier, RBFNetworkRegressor, load, pairwise_distances, save
 from nearkin.metrics import make_metric
-from nearkin.metrics.registry import MAKERS
+from nearkin.metrics.registry import REGISTRY
 from nearkin.storage import ModelFileError
 from tests.naive_rbf import at_centers, at_each_row
 from tests.storage.tampering import change
@@ -126,7 +126,7 @@ def test_scores_are_a_weighted_regression_on_one_hot_targets():
     assert_array_equal(model.predict(None), model.classes_[model.decision_function(None).argmax(1)])
 
 
-@pytest.mark.parametrize("name", [name for name in MAKERS if name != "pyfunc"])
+@pytest.mark.parametrize("name", [name for name in REGISTRY if name != "pyfunc"])
 def test_a_declared_roundness_holds_and_the_fit_matches_a_plain_solve(name):
     roundness, rows = make_metric(name).roundness, X[:, :2] if name == "haversine" else X
     if not roundness:

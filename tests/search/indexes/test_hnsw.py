@@ -21,8 +21,8 @@ from nearkin import (
     RadiusNeighborsRegressor,
 )
 from nearkin.metrics.norms import Euclidean
-from nearkin.search.indexes.hnsw import Approximation, build_hnsw, faiss_graph
-from nearkin.search.indexes.hnsw.faiss_graph import Graph
+from nearkin.search.indexes.hnsw import HnswSpec, build_hnsw, faiss_graph
+from nearkin.search.indexes.hnsw.faiss_graph import FaissGraph
 from tests.storage.cases import FIXTURES
 from tests.storage.tampering import change
 
@@ -68,20 +68,20 @@ def test_other_questions(model):
 
 
 def test_a_query_that_the_graph_leaves_short_is_answered_exactly(model, monkeypatch):
-    search = Graph.search
+    search = FaissGraph.search
 
     def short_for_the_first(*arguments):
         nodes = search(*arguments)
         nodes[0, 4:] = -1
         return nodes
 
-    monkeypatch.setattr(Graph, "search", short_for_the_first)
+    monkeypatch.setattr(FaissGraph, "search", short_for_the_first)
     assert recall_of(model.kneighbors(QUERIES[:1])[1], cdist(QUERIES[:1], ROWS)) == 1
 
 
 def test_a_recall_out_of_reach_gives_exact_search_and_a_warning(monkeypatch):
-    search = Graph.search
-    monkeypatch.setattr(Graph, "search", lambda *arguments: search(*arguments) // 2 * 2)
+    search = FaissGraph.search
+    monkeypatch.setattr(FaissGraph, "search", lambda *arguments: search(*arguments) // 2 * 2)
     with pytest.warns(NearkinWarning, match="reached a recall of only"):
         model = NearestNeighbors(algorithm="hnsw", n_jobs=1).fit(ROWS[:2000])
     assert (model.algorithm_, model.recall_) == ("scan", 1)
@@ -152,7 +152,7 @@ def test_faiss_runs_on_one_thread_on_macos(platform, threads, monkeypatch):
     watch("add")
     watch("search")
     monkeypatch.setattr(faiss_graph, "sys", SimpleNamespace(platform=platform))
-    index = build_hnsw(ROWS[:2000, :8].copy(), Euclidean(), Approximation(5, 0.9), threads=3)
+    index = build_hnsw(ROWS[:2000, :8].copy(), Euclidean(), HnswSpec(5, 0.9), threads=3)
     assert index.setting.recall >= 0.9
     assert seen == {("add", threads), ("search", 1)}
     assert faiss.omp_get_max_threads() == allowed

@@ -13,7 +13,7 @@ from nearkin.cli.output.terminal import send_json, show
 
 if TYPE_CHECKING:
     from nearkin.cli.inputs.column_roles import Roles
-    from nearkin.cli.workflows.estimator_from_flags import Recipe
+    from nearkin.cli.workflows.estimator_from_flags import ModelOptions
 
 _FOLDER = "a folder of Parquet files"
 _ON_READING = ("sheet", "header_row", "skip_row", "numeric", "missing")
@@ -22,18 +22,24 @@ _ON_JUDGING = ("report", "groups", "time", "validation", "time_budget")
 
 
 def fit(
-    context: typer.Context, folder: Path, output: Path | None, roles: "Roles", recipe: "Recipe"
+    context: typer.Context,
+    folder: Path,
+    output: Path | None,
+    roles: "Roles",
+    recipe: "ModelOptions",
 ) -> None:
     refuse_flags(context, (*_ON_JUDGING, *_ON_READING, *_ON_TEXT), _FOLDER)
     if recipe.model not in (None, "knn"):
         raise ValueError(f"--model {recipe.model} does not apply to {_FOLDER}; only knn does.")
     given = context.params
     with working("Fitting"), connected(given["scheduler"], recipe.threads) as client:
-        from nearkin.cli.cluster.fit import Order, fit_folder
+        from nearkin.cli.cluster.fit import FitRequest, fit_folder
         from nearkin.cli.cluster.parquet_folder import Folder
         from nearkin.cli.output import fit_summary
 
-        order = Order(given["target"], given["task"] and str(given["task"]), roles, recipe, output)
+        order = FitRequest(
+            given["target"], given["task"] and str(given["task"]), roles, recipe, output
+        )
         summary = fit_folder(client, Folder(folder), order)
     if given["as_json"]:
         send_json(summary)

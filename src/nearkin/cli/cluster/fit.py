@@ -25,32 +25,36 @@ from nearkin.cli.inputs.training_table import (
 )
 from nearkin.cli.output.fit_summary import TableFacts, summarize
 from nearkin.cli.output.terminal import Summary
-from nearkin.cli.workflows.estimator_from_flags import MAX_LEFT_OUT_IN_TURN, SPLIT_ROWS, Recipe
+from nearkin.cli.workflows.estimator_from_flags import (
+    MAX_LEFT_OUT_IN_TURN,
+    SPLIT_ROWS,
+    ModelOptions,
+)
 from nearkin.cli.workflows.holding_out import ENOUGH_ROWS, FOLDS
 from nearkin.cli.workflows.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.knn_path import Encoders, warn_of_extreme_targets
-from nearkin.distributed.targets import Electorate
-from nearkin.io.messages import counted, quote
-from nearkin.io.parsing.convert import Spelling
-from nearkin.io.parsing.infer import Column
+from nearkin.distributed.targets import ShardedTargets
+from nearkin.io.messages import pluralize, quote
+from nearkin.io.parsing.convert import ParseOptions
+from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.storage import write_model
 from nearkin.storage.forms.folder import FolderModel, Part
 
 
 @dataclass(frozen=True)
-class Order:
+class FitRequest:
     """What the user asked for."""
 
     target: str
     task: str | None
     roles: Roles
-    recipe: Recipe
+    recipe: ModelOptions
     output: Path | None
 
 
-def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
+def fit_folder(client: Any, folder: Folder, order: FitRequest) -> Summary:
     header, recipe = folder.header, order.recipe
     (target_at,) = header.find([order.target], "for --target")
     roles = order.roles.spelled_as_in(header)
@@ -75,7 +79,7 @@ def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
     for name in ("encoder_", "best_params_", "best_index_", "cv_results_", "classes_"):
         if hasattr(tuned, name):
             setattr(model, name, getattr(tuned, name))
-    notes = notes_of([target, *features.values()], Spelling(), roles.id, error)
+    notes = notes_of([target, *features.values()], ParseOptions(), roles.id, error)
     if order.output and digests:
         model.parts_ = list(map(Part, folder.names, digests))
         write_model(model, order.output, notes)
@@ -89,7 +93,7 @@ def fit_folder(client: Any, folder: Folder, order: Order) -> Summary:
 
 
 def _task(
-    client: Any, folder: Folder, position: int, target: Column, given: str | None
+    client: Any, folder: Folder, position: int, target: ColumnSpec, given: str | None
 ) -> tuple[str, str | None]:
     """The task, and why it was guessed. A few distinct values of each file tell as much as all."""
     if given == "regression" and target.kind != "number":
@@ -107,12 +111,13 @@ def _task(
     return guess_task(target, pl.Series(np.resize(values, length)), None)
 
 
-def _check_count(folder: Folder, target: Column, n_labeled: int, n_rows: int) -> None:
+def _check_count(folder: Folder, target: ColumnSpec, n_labeled: int, n_rows: int) -> None:
     name = quote(target.name)
     require_targets(str(folder.path), target.name, n_labeled, MIN_ROWS)
     if n_labeled < n_rows:
         warn(
-            f"{folder.path}: dropped {counted(n_rows - n_labeled, 'row')} with no value of {name}."
+            f"{folder.path}: dropped {pluralize(n_rows - n_labeled, 'row')} "
+            f"with no value of {name}."
         )
 
 
@@ -120,19 +125,21 @@ def _learn(
     tuned: Any, rows: Blocks, targets: Blocks, name: str, task: str, width: int, seed: int
 ) -> HeldOutError:
     """Leaves `tuned` fitted on all rows, with the setting that it chose without those held out."""
-    client, by_class = rows.client, task == "classification"
+    client, is_classification = rows.client, task == "classification"
     size = min(ENOUGH_ROWS, -(-rows.n_rows // FOLDS))
     held = np.sort(np.random.default_rng(seed).choice(rows.n_rows, size, replace=False))
     others = submit(client, _all_but, held, rows.n_rows)
     queries, truth = rows.among(submit(client, np.copy, held)), targets.fetch(held).to_numpy()
 
     def error_from(predictions: Array) -> Any:
-        kind = str if by_class else np.float64
-        return error_of(as_one_fold(predictions.astype(kind)), truth.astype(kind), by_class, None)
+        kind = str if is_classification else np.float64
+        return error_of(
+            as_one_fold(predictions.astype(kind)), truth.astype(kind), is_classification, None
+        )
 
     everyone, marks = voters_of(rows, targets, task)
     warn_of_extreme_targets(everyone, marks)
-    if by_class:
+    if is_classification:
         refuse_a_class_a_row(name, len(everyone.classes[0]), rows.n_rows)
     encoders, known_marks = Encoders(rows.among(others), width, is_fold=True), marks.among(others)
     known = everyone.of(known_marks)
@@ -146,11 +153,21 @@ def _learn(
     training = error_from(tuned.predict(queries)).error
     guess = error_from(np.full(size, _constant_guess(known))).error
     return HeldOutError(
-        measure_of(by_class), error, low, high, LEVEL, size, guess, training, None, "random", 1
+        measure_of(is_classification),
+        error,
+        low,
+        high,
+        LEVEL,
+        size,
+        guess,
+        training,
+        None,
+        "random",
+        1,
     )
 
 
-def _constant_guess(electorate: Electorate) -> Any:
+def _constant_guess(electorate: ShardedTargets) -> Any:
     totals = electorate.votes[0].totals.of(np.arange(electorate.votes[0].n_classes))
     if electorate.classes:
         return electorate.classes[0][totals[:, 0].argmax()]

@@ -11,29 +11,29 @@ from nearkin._exceptions import warn
 from nearkin.cli.cluster.folder_listing import describe_log, parquet_files
 from nearkin.cli.cluster.parquet_folder import Folder, changed_file
 from nearkin.cli.inputs.model_metadata import fitted_columns
-from nearkin.cli.workflows.prediction_columns import Wanted
+from nearkin.cli.workflows.prediction_columns import PredictOptions
 from nearkin.distributed import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.distributed.blocks import Blocks
-from nearkin.distributed.targets import Electorate, enrol
-from nearkin.io.messages import counted, some
-from nearkin.io.parsing.infer import Column
+from nearkin.distributed.targets import ShardedTargets, scatter_targets
+from nearkin.io.messages import format_list, pluralize
+from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.storage.forms.folder import FolderModel
 
 TUNED = {"classification": KNeighborsClassifierCV, "regression": KNeighborsRegressorCV}
 
 
-def labeled_rows(table: Blocks, target: Column) -> tuple[Blocks, Blocks]:
+def labeled_rows(table: Blocks, target: ColumnSpec) -> tuple[Blocks, Blocks]:
     """The other columns and the target, of the rows that have one."""
     table = table.keeping(table.map(_with_a_value, [target.name] * len(table.futures)))
     names = [target.name] * len(table.futures)
     return table.holding(table.map(_without, names)), table.holding(table.map(_only, names))
 
 
-def voters_of(rows: Blocks, targets: Blocks, task: str) -> tuple[Electorate, Blocks]:
-    return enrol(rows, targets, None, task == "classification")
+def voters_of(rows: Blocks, targets: Blocks, task: str) -> tuple[ShardedTargets, Blocks]:
+    return scatter_targets(rows, targets, None, task == "classification")
 
 
-def check_offer(model: FolderModel, wanted: Wanted) -> None:
+def check_offer(model: FolderModel, wanted: PredictOptions) -> None:
     if wanted.explain or wanted.interval:
         flag = "--explain" if wanted.explain else "--interval"
         raise ValueError(f"{flag} does not apply to a model that was fitted on a folder.")
@@ -50,8 +50,8 @@ def open_folder(model: FolderModel) -> Folder:
             raise changed_file(path / name, "has gone")
     if added := sorted(set(parquet_files(path)) - set(names)):
         warn(
-            f"{path} has {counted(len(added), 'file')} that the model was not fitted on and does "
-            f"not use ({some(added)}). Fit again to use them."
+            f"{path} has {pluralize(len(added), 'file')} that the model was not fitted on and does "
+            f"not use ({format_list(added)}). Fit again to use them."
         )
     if fault := describe_log(path, names):
         warn(fault)
@@ -63,10 +63,15 @@ def indexed(client: Any, folder: Folder, model: FolderModel, notes: dict[str, An
     """The tuned estimator, as fit left it."""
     features = fitted_columns(model, notes)
     is_verbatim = model.target in notes.get("verbatim", ())
-    by_class = model.task == "classification"
-    target = Column(model.target, "category" if by_class else "number", verbatim=is_verbatim)
+    is_classification = model.task == "classification"
+    target = ColumnSpec(
+        model.target, "category" if is_classification else "number", verbatim=is_verbatim
+    )
     # Categories are read as they were at fit, when none were known yet.
-    columns = [target, *(Column(each.name, each.kind, verbatim=each.verbatim) for each in features)]
+    columns = [
+        target,
+        *(ColumnSpec(each.name, each.kind, verbatim=each.verbatim) for each in features),
+    ]
     with _as_a_change():
         positions = folder.header.find([each.name for each in columns], "that the model needs")
     with folder.naming_cells(features):

@@ -11,24 +11,30 @@ from nearkin.cli.cluster.parquet_folder import Folder
 from nearkin.cli.inputs.column_roles import Roles
 from nearkin.cli.inputs.metric_flags import Distances
 from nearkin.cli.inputs.model_metadata import reading_notes
-from nearkin.cli.workflows.neighbors import TO_COMPARE, Search, check_k, lines_of, one_distance
+from nearkin.cli.workflows.neighbors import (
+    TO_COMPARE,
+    NeighborLookup,
+    check_k,
+    lines_of,
+    one_distance,
+)
 from nearkin.cli.workflows.predict import QueryReader
 from nearkin.distributed import NearestNeighbors
 from nearkin.distributed.block_reader import Reader, check_metric
 from nearkin.distributed.knn_path import Encoders
-from nearkin.io.parsing.convert import Spelling
-from nearkin.io.parsing.infer import Column
-from nearkin.io.raw_table import Table
+from nearkin.io.parsing.convert import ParseOptions
+from nearkin.io.parsing.infer import ColumnSpec
+from nearkin.io.raw_table import RawTable
 from nearkin.model_selection.metric_inputs import encoded_params
 
 
-class FolderSearch(Search):
+class FolderSearch(NeighborLookup):
     def __init__(
         self,
         client: Any,
         folder: Folder,
         roles: Roles,
-        given: Spelling,
+        given: ParseOptions,
         distances: Distances,
         scaling: str,
     ) -> None:
@@ -46,11 +52,13 @@ class FolderSearch(Search):
         self.n_rows, self.ids = rows.n_rows, None
         if roles.id:
             position = folder.header.names.index(roles.id)
-            self.ids = folder.read(client, {position: Column(roles.id, "category", verbatim=True)})
-        notes = reading_notes(list(features.values()), Spelling())
+            self.ids = folder.read(
+                client, {position: ColumnSpec(roles.id, "category", verbatim=True)}
+            )
+        notes = reading_notes(list(features.values()), ParseOptions())
         self.reader = QueryReader(self.encoder, notes, given, TO_COMPARE)
 
-    def within_table(self, k: int) -> Iterator[Table]:
+    def within_table(self, k: int) -> Iterator[RawTable]:
         check_k(k, self.n_rows - 1, "other row", self.source)
         start = 0
         for distances, rows in self.sharded._among_themselves(k):

@@ -30,9 +30,9 @@ from nearkin.io.formats.parquet import (
     read_columns,
     spell_column,
 )
-from nearkin.io.messages import counted, quote, some, warn_of_cause
-from nearkin.io.parsing.infer import Column, Kind
-from nearkin.io.raw_table import Table
+from nearkin.io.messages import format_list, pluralize, quote, warn_of_cause
+from nearkin.io.parsing.infer import ColumnSpec, Kind
+from nearkin.io.raw_table import RawTable
 from nearkin.preprocessing.precision import warn_of_rounded_integers
 
 _MAX_YEARS_FROM_1970 = 200_000  # within what microseconds in 64 bits can count
@@ -48,11 +48,11 @@ class Folder:
         if not self._starts[-1]:
             raise ValueError(f"The files of {path} have no rows.")
         headings = [ROW_LABELS.sub("", name) for name in self._types]
-        self.header = Table(str(path), headings, pl.DataFrame(), pl.Series(dtype=pl.Int64))
+        self.header = RawTable(str(path), headings, pl.DataFrame(), pl.Series(dtype=pl.Int64))
         if names is None:
             self._warn_of_unread()
 
-    def column(self, position: int, role: str | None = None) -> Column:
+    def column(self, position: int, role: str | None = None) -> ColumnSpec:
         name, kind = (
             self.header.names[position],
             _kind_of(self._types[self.header.headings[position]]),
@@ -62,11 +62,11 @@ class Folder:
                 f"{self.path}: column {quote(name)} holds lists or records. Leave it out "
                 f"with --ignore {quote(name)}, or store each value in a column of its own."
             )
-        return Column(name, "category" if role else kind, verbatim=role == "verbatim")
+        return ColumnSpec(name, "category" if role else kind, verbatim=role == "verbatim")
 
     def features(
         self, roles: Roles, target_at: int | None, distances: Distances
-    ) -> tuple[dict[int, Column], dict[str, str]]:
+    ) -> tuple[dict[int, ColumnSpec], dict[str, str]]:
         """The columns to compare rows by, and why each other one is left out."""
         role_at = roles.by_position(self.header, target_at)
         features, left_out = {}, {}
@@ -87,7 +87,7 @@ class Folder:
         return in_order(client, [submit(client, _digest, path) for path in self._paths()])
 
     def read(
-        self, client: Any, columns: dict[int, Column], digests: Sequence[str] | None = None
+        self, client: Any, columns: dict[int, ColumnSpec], digests: Sequence[str] | None = None
     ) -> Blocks:
         """A file is checked against its digest at every reading, even after a worker is lost."""
         expected: Sequence[str | None] = digests if digests else [None] * len(self.names)
@@ -99,7 +99,7 @@ class Folder:
         return Blocks.of(client, futures)
 
     @contextmanager
-    def naming_cells(self, columns: Sequence[Column]) -> Iterator[None]:
+    def naming_cells(self, columns: Sequence[ColumnSpec]) -> Iterator[None]:
         """Reword what a model says of the rows, whose columns are these."""
         try:
             yield
@@ -115,12 +115,14 @@ class Folder:
     def _warn_of_unread(self) -> None:
         if keys := [key for key in partition_keys(self.names) if key not in self._types]:
             warn_of_cause(
-                f"{self.path} is partitioned by {some(keys)}, whose values are only in the names "
-                "of its subfolders and are not read. To use such a column, write it into the files."
+                f"{self.path} is partitioned by {format_list(keys)}, whose values are only in "
+                "the names of its subfolders and are not read. To use such a column, write it into "
+                "the files."
             )
         if skipped := misnamed_parquet_files(self.path):
             warn(
-                f"{self.path}: skipped {counted(len(skipped), 'Parquet file')} ({some(skipped)}). "
+                f"{self.path}: skipped {pluralize(len(skipped), 'Parquet file')} "
+                f"({format_list(skipped)}). "
                 "Only names that end in .parquet, .parq or .pq are read."
             )
 
@@ -180,7 +182,7 @@ def _digest(path: Path) -> str:
     return hashlib.sha256(_contents(path)).hexdigest()
 
 
-def _read(path: Path, columns: dict[str, Column], digest: str | None) -> Any:
+def _read(path: Path, columns: dict[str, ColumnSpec], digest: str | None) -> Any:
     contents = _contents(path)
     if digest is not None and hashlib.sha256(contents).hexdigest() != digest:
         raise changed_file(path)
@@ -191,7 +193,7 @@ def _read(path: Path, columns: dict[str, Column], digest: str | None) -> Any:
     )
 
 
-def _values(stored: pl.Series, column: Column, path: Path) -> pl.Series:
+def _values(stored: pl.Series, column: ColumnSpec, path: Path) -> pl.Series:
     """As a table of queries is read, so that a row is at distance 0 from its own copy there."""
     if column.kind == "category":
         return column.text(spell_column(stored), ())

@@ -34,17 +34,17 @@ def evaluate(
     Example: nearkin evaluate penguins.nearkin next-season.csv
     """
     from nearkin.cli.output.progress import working
-    from nearkin.io.parsing.convert import Spelling
-    from nearkin.io.read import read_table
+    from nearkin.io.parsing.convert import ParseOptions
+    from nearkin.io.read import read_raw_table
 
-    given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
+    given = ParseOptions(decimal and decimal.value, date_order and date_order.value, missing or ())
     with working("Evaluating"):
         from nearkin.cli.output import evaluate_summary
         from nearkin.cli.workflows.load_model import predictor_in
-        from nearkin.cli.workflows.prediction_columns import Wanted
+        from nearkin.cli.workflows.prediction_columns import PredictOptions
 
-        with predictor_in(model, Wanted(), scheduler, threads) as (predictor, notes):
-            typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
+        with predictor_in(model, PredictOptions(), scheduler, threads) as (predictor, notes):
+            typed = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
             summary = evaluate_summary.summarize(predictor, notes, typed, target, groups, given)
     if as_json:
         send_json(summary)

@@ -137,9 +137,9 @@ def fit(
     from nearkin.cli.inputs.metric_flags import Distances
     from nearkin.cli.inputs.training_table import prepare
     from nearkin.cli.output.progress import noting_compiles, working
-    from nearkin.cli.workflows.estimator_from_flags import Recipe
-    from nearkin.io.parsing.convert import Spelling
-    from nearkin.io.read import TABLE_SUFFIXES, read_table
+    from nearkin.cli.workflows.estimator_from_flags import ModelOptions
+    from nearkin.io.parsing.convert import ParseOptions
+    from nearkin.io.read import TABLE_SUFFIXES, read_raw_table
 
     if output:
         options.check_output(output, [table, validation or table], TABLE_SUFFIXES)
@@ -149,20 +149,22 @@ def fit(
     distances = Distances.from_flags(metric or [], p, metric_param or [])
     scalings = [choice.value for choice in scaling or ()]
     name = model and model.value
-    recipe = Recipe(name, neighbors or [], distances, scalings, time_budget, seed, threads)
+    recipe = ModelOptions(name, neighbors or [], distances, scalings, time_budget, seed, threads)
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
     roles = Roles(kinds, id_column, groups, time)
-    given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
+    given = ParseOptions(decimal and decimal.value, date_order and date_order.value, missing or ())
     if connect.is_folder(table, scheduler):
         dispatch.fit(context, table, output, roles, recipe)
         return
 
     with working("Reading", may_compile=False):
-        typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
+        typed = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
         training = prepare(typed, target, task and task.value, roles, given, distances)
         judges = None
         if validation:
-            judges = read_validation(read_table(validation, encoding, separator), training, given)
+            judges = read_validation(
+                read_raw_table(validation, encoding, separator), training, given
+            )
 
     with working("Fitting") as bar, noting_compiles():
         from nearkin.cli.inputs import model_metadata
@@ -171,7 +173,7 @@ def fit(
         from nearkin.model_selection import progress
         from nearkin.storage import write_model
 
-        with progress.heard_by(bar.show_share):
+        with progress.callback(bar.show_share):
             learned = learning.learn(training, recipe, judges)
         notes = model_metadata.notes_for(training, learned.error)
         if output:

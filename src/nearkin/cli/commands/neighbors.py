@@ -74,8 +74,8 @@ def neighbors(
     from nearkin.cli.inputs.column_roles import Roles
     from nearkin.cli.inputs.metric_flags import Distances
     from nearkin.cli.output.progress import working
-    from nearkin.io.parsing.convert import Spelling
-    from nearkin.io.read import STANDARD_STREAM, read_table, stream_table
+    from nearkin.io.parsing.convert import ParseOptions
+    from nearkin.io.read import STANDARD_STREAM, read_raw_table, stream_raw_table
     from nearkin.io.write import encoder_for
 
     output = None if output == STANDARD_STREAM else output
@@ -85,14 +85,14 @@ def neighbors(
     encode = encoder_for(output, as_json)
     distances = Distances.from_flags([] if metric is None else [metric], p, metric_param or [])
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
-    given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
+    given = ParseOptions(decimal and decimal.value, date_order and date_order.value, missing or ())
     roles, how = Roles(kinds, id_column), scaling.value if scaling else "auto"
     is_folder, typed = connect.is_folder(table, scheduler), None
     if are_arrays := _are_arrays(table, queries):
         connect.refuse_flags(context, _FOR_TABLES_ONLY, "a .npy array")
     elif not is_folder:
         with working("Reading", may_compile=False):
-            typed = read_table(table, encoding, separator, header_row, skip_row or (), sheet)
+            typed = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
 
     with working("Searching") as bar, ExitStack() as stack:
         from nearkin.cli.output.write_rows import deliver
@@ -109,7 +109,7 @@ def neighbors(
                     dispatch.search_in(context, table, roles, given, distances, how)
                 )
             )
-            batches = queries and bar.counting(stream_table(queries, encoding, separator))
+            batches = queries and bar.counting(stream_raw_table(queries, encoding, separator))
             lines = search.for_queries(batches, k) if batches else search.within_table(k)
         deliver(encode(lines), output, bar)
 

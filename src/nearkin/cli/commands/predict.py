@@ -53,24 +53,26 @@ def predict(
     Example: nearkin predict penguins.nearkin new-penguins.csv --explain 3 -o answers.csv
     """
     from nearkin.cli.output.progress import working
-    from nearkin.io.parsing.convert import Spelling
-    from nearkin.io.read import STANDARD_STREAM, stream_table
+    from nearkin.io.parsing.convert import ParseOptions
+    from nearkin.io.read import STANDARD_STREAM, stream_raw_table
     from nearkin.io.write import encoder_for
 
     output = None if output == STANDARD_STREAM else output
     if output:
         options.check_output(output, [model, table], {".nearkin"})
     encode = encoder_for(output, as_json)
-    given = Spelling(decimal and decimal.value, date_order and date_order.value, missing or ())
+    given = ParseOptions(decimal and decimal.value, date_order and date_order.value, missing or ())
 
     with working("Predicting") as bar:
         from nearkin.cli.output.write_rows import deliver
         from nearkin.cli.workflows.load_model import predictor_in
         from nearkin.cli.workflows.predict import with_predictions
-        from nearkin.cli.workflows.prediction_columns import Wanted
+        from nearkin.cli.workflows.prediction_columns import PredictOptions
 
-        wanted = Wanted(interval, probabilities, explain)
+        wanted = PredictOptions(interval, probabilities, explain)
         with predictor_in(model, wanted, scheduler, threads) as (predictor, notes):
-            batches = stream_table(table, encoding, separator, header_row, skip_row or (), sheet)
+            batches = stream_raw_table(
+                table, encoding, separator, header_row, skip_row or (), sheet
+            )
             answered = with_predictions(bar.counting(batches), given, predictor, notes, wanted)
             deliver(encode(answered), output, bar)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from nearkin.io.messages import quote
-from nearkin.io.parsing.convert import Spelling
-from nearkin.io.parsing.infer import Column, guess_column, number_column
-from nearkin.io.raw_table import Table
+from nearkin.io.parsing.convert import ParseOptions
+from nearkin.io.parsing.infer import ColumnSpec, guess_column, number_column
+from nearkin.io.raw_table import RawTable
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Roles:
     def held_out_by(self) -> str:
         return "groups" if self.groups else "time" if self.time else "random"
 
-    def spelled_as_in(self, table: Table) -> Self:
+    def spelled_as_in(self, table: RawTable) -> Self:
         def spelled(name: str | None, flag: str) -> str | None:
             return None if name is None else table.names[table.find([name], f"for {flag}")[0]]
 
@@ -39,7 +39,7 @@ class Roles:
             time=spelled(self.time, "--time"),
         )
 
-    def by_position(self, table: Table, target_at: int | None = None) -> dict[int, str]:
+    def by_position(self, table: RawTable, target_at: int | None = None) -> dict[int, str]:
         """Each named column's flag. That of --time is used like any other, unless it is ignored."""
         role_at: dict[int, str] = {}
         for role, name in self._named(table):
@@ -61,7 +61,7 @@ class Roles:
                     role_at[position] = role
         return role_at
 
-    def _named(self, table: Table) -> Iterator[tuple[str, str]]:
+    def _named(self, table: RawTable) -> Iterator[tuple[str, str]]:
         for role, entries in self.kinds.items():
             for entry in entries or ():
                 is_one_name = "," not in entry or entry.casefold() in map(str.casefold, table.names)
@@ -69,10 +69,10 @@ class Roles:
                     yield role, name
 
 
-def column_for(table: Table, position: int, role: str | None, given: Spelling) -> Column:
+def column_for(table: RawTable, position: int, role: str | None, given: ParseOptions) -> ColumnSpec:
     name, cells = table.names[position], table.column(position)
     if role is None:
         return guess_column(name, cells, given.missing)
     if role == "numeric":
         return number_column(name, cells, given.missing)
-    return Column(name, "category", verbatim=role == "verbatim")
+    return ColumnSpec(name, "category", verbatim=role == "verbatim")

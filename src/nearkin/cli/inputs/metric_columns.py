@@ -5,34 +5,37 @@ import re
 import polars as pl
 
 from nearkin._exceptions import warn
-from nearkin.io.messages import counted, quote, some
-from nearkin.io.parsing.infer import Column
-from nearkin.io.raw_table import Table, unnamed_columns
+from nearkin.io.messages import format_list, pluralize, quote
+from nearkin.io.parsing.infer import ColumnSpec
+from nearkin.io.raw_table import RawTable, unnamed_columns
 
 _LONGITUDE = re.compile(r"(?<![a-z])(longitude|long?|lng)(?![a-z])|longitude", re.IGNORECASE)
 
 
-def latitude_first(table: Table, features: dict[int, Column]) -> dict[int, Column]:
+def latitude_first(table: RawTable, features: dict[int, ColumnSpec]) -> dict[int, ColumnSpec]:
     """The two coordinates, in the table's order unless their names say otherwise."""
     names = [column.name for column in features.values()]
     if len(names) != 2:
         raise ValueError(
             f"The haversine distance takes two columns, latitude and longitude, but {table.source} "
-            f"has {some(names)} in use. Leave out any others with --ignore."
+            f"has {format_list(names)} in use. Leave out any others with --ignore."
         )
     _require_numbers(features, "The haversine distance")
     return dict(sorted(features.items(), key=lambda item: bool(_LONGITUDE.search(item[1].name))))
 
 
 def drop_unlabeled(
-    table: Table, features: dict[int, Column], is_labeled: pl.Series, left_out: dict[str, str]
-) -> dict[int, Column]:
+    table: RawTable,
+    features: dict[int, ColumnSpec],
+    is_labeled: pl.Series,
+    left_out: dict[str, str],
+) -> dict[int, ColumnSpec]:
     """The columns of a square table of distances whose rows have a target. Notes the others."""
     _require_numbers(features, "--metric precomputed")
     if len(features) != len(is_labeled):
         raise ValueError(
             f"--metric precomputed needs a column of distances for each row, but {table.source} "
-            f"has {counted(len(is_labeled), 'row')} and {counted(len(features), 'column')} in "
+            f"has {pluralize(len(is_labeled), 'row')} and {pluralize(len(features), 'column')} in "
             "use. Leave out any others with --ignore."
         )
     kept = {}
@@ -44,7 +47,7 @@ def drop_unlabeled(
     return kept
 
 
-def check_distances(table: Table, positions: list[int], X: pl.DataFrame) -> None:
+def check_distances(table: RawTable, positions: list[int], X: pl.DataFrame) -> None:
     columns = unnamed_columns(X)
     for position, values in zip(positions, columns, strict=True):
         if values.has_nulls():
@@ -61,7 +64,7 @@ def check_distances(table: Table, positions: list[int], X: pl.DataFrame) -> None
             return
 
 
-def _require_numbers(features: dict[int, Column], subject: str) -> None:
+def _require_numbers(features: dict[int, ColumnSpec], subject: str) -> None:
     for column in features.values():
         if column.kind != "number":
             name = quote(column.name)

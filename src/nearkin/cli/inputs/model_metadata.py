@@ -14,9 +14,9 @@ from nearkin.auto.base import AutoModel
 from nearkin.cli.inputs.training_table import Training
 from nearkin.cli.workflows.measuring import HeldOutError
 from nearkin.io.parsing import older_models
-from nearkin.io.parsing.convert import Spelling
+from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.dates import FIRST_YEAR
-from nearkin.io.parsing.infer import Column, Kind
+from nearkin.io.parsing.infer import ColumnSpec, Kind
 from nearkin.metric_learning.weighter import FeatureWeighter
 from nearkin.metrics import Metric, make_metric
 from nearkin.models.samplers.base import Sampler
@@ -37,7 +37,7 @@ def notes_for(training: Training, error: HeldOutError) -> dict[str, Any]:
 
 
 def notes_of(
-    columns: list[Column], spelling: Spelling, id_column: str | None, error: HeldOutError
+    columns: list[ColumnSpec], spelling: ParseOptions, id_column: str | None, error: HeldOutError
 ) -> dict[str, Any]:
     """The first of the columns is the target."""
     notes = {"target": columns[0].name, "error": asdict(error)}
@@ -46,7 +46,7 @@ def notes_of(
     return notes | reading_notes(columns, spelling)
 
 
-def reading_notes(columns: list[Column], spelling: Spelling) -> dict[str, Any]:
+def reading_notes(columns: list[ColumnSpec], spelling: ParseOptions) -> dict[str, Any]:
     notes = {
         "decimal": spelling.decimal,
         "date_order": spelling.date_order,
@@ -58,8 +58,8 @@ def reading_notes(columns: list[Column], spelling: Spelling) -> dict[str, Any]:
     return {name: value for name, value in notes.items() if value}
 
 
-def fitted_spelling(notes: dict[str, Any]) -> Spelling:
-    return Spelling(
+def fitted_spelling(notes: dict[str, Any]) -> ParseOptions:
+    return ParseOptions(
         notes.get("decimal"),
         notes.get("date_order"),
         notes.get("missing", ()),
@@ -69,7 +69,7 @@ def fitted_spelling(notes: dict[str, Any]) -> Spelling:
 
 def fitted_metric(model: Any) -> Metric:
     metric: Metric | None = getattr(getattr(model, "model_", model), "_metric", None)
-    if metric is None and (searcher := model._cases().searcher):
+    if metric is None and (searcher := model._reference_set().searcher):
         metric = searcher.metric
     return metric or make_metric("precomputed")
 
@@ -87,26 +87,26 @@ def fitted_codebook(model: Any) -> Codebook | None:
     return getattr(fitted_metric(model), "codebook", None)
 
 
-def fitted_target(model: Any, notes: dict[str, Any], name: str | None) -> Column:
+def fitted_target(model: Any, notes: dict[str, Any], name: str | None) -> ColumnSpec:
     """How to read the true values from the column `name`, by default the one at fit."""
     fitted = notes.get("target")
     if not (name := name or fitted):
         raise ValueError("This model was saved without its target's name. Give it with --target.")
     if not is_classifier(model):
-        return Column(name, "number", notes.get("units", {}).get(fitted, ""))
+        return ColumnSpec(name, "number", notes.get("units", {}).get(fitted, ""))
     known = model.classes_.astype(str).tolist()
-    return Column(name, "category", verbatim=fitted in notes.get("verbatim", ()), known=known)
+    return ColumnSpec(name, "category", verbatim=fitted in notes.get("verbatim", ()), known=known)
 
 
-def fitted_columns(model: Any, notes: dict[str, Any]) -> list[Column]:
+def fitted_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
     """The model's columns in its order. Those of an array are called x0, x1 and so on."""
     count = model.n_features_in_
     names = getattr(model, "feature_names_in_", [f"x{position}" for position in range(count)])
     if (codebook := fitted_codebook(model)) is None:
-        return [Column(name, "number") for name in names]
+        return [ColumnSpec(name, "number") for name in names]
     categories = codebook.categories
     return [
-        Column(
+        ColumnSpec(
             name,
             _KINDS.get(kind, "category"),
             unit=notes.get("units", {}).get(name, ""),

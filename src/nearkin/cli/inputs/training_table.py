@@ -15,11 +15,11 @@ from nearkin.cli.inputs.metric_columns import (
     latitude_first,
 )
 from nearkin.cli.inputs.metric_flags import Distances
-from nearkin.io.messages import counted, quote, some
-from nearkin.io.parsing.convert import Spelling, Values, read_values, refuse_gaps
-from nearkin.io.parsing.infer import Column, evident_columns, first_code, number_column
+from nearkin.io.messages import format_list, pluralize, quote
+from nearkin.io.parsing.convert import ParseOptions, Values, check_no_missing_cells, parse_column
+from nearkin.io.parsing.infer import ColumnSpec, evident_columns, first_code, number_column
 from nearkin.io.parsing.misread_warnings import point_out_figures
-from nearkin.io.raw_table import Table, unnamed_columns
+from nearkin.io.raw_table import RawTable, unnamed_columns
 
 # One row to hold out, and two to choose on.
 MIN_ROWS = 3
@@ -32,9 +32,9 @@ _MIN_GROUPS, _MIN_TIMES = 3, 4
 
 @dataclass(frozen=True)
 class Training:
-    table: Table  # the rows that have a target
-    target: Column
-    features: list[Column]
+    table: RawTable  # the rows that have a target
+    target: ColumnSpec
+    features: list[ColumnSpec]
     positions: list[int]  # where the features are in the table
     values: Values
     task: str
@@ -47,12 +47,12 @@ class Training:
     times: Positions | None  # ranks, which rows at the same time share
 
     @property
-    def by_class(self) -> bool:
+    def is_classification(self) -> bool:
         return self.task == "classification"
 
     @cached_property
     def targets(self) -> Array:
-        return self.y.to_numpy().astype(str if self.by_class else np.float64)
+        return self.y.to_numpy().astype(str if self.is_classification else np.float64)
 
     @property
     def X(self) -> pl.DataFrame:
@@ -64,7 +64,12 @@ class Training:
 
 
 def prepare(
-    table: Table, target: str, task: str | None, roles: Roles, given: Spelling, distances: Distances
+    table: RawTable,
+    target: str,
+    task: str | None,
+    roles: Roles,
+    given: ParseOptions,
+    distances: Distances,
 ) -> Training:
     (target_at,) = table.find([target], "for --target")
     roles = roles.spelled_as_in(table)
@@ -82,7 +87,7 @@ def prepare(
     if task == "regression":
         label = number_column(label.name, labeled.column(target_at), given.missing)
     else:
-        label = Column(label.name, "category", verbatim=label.verbatim)
+        label = ColumnSpec(label.name, "category", verbatim=label.verbatim)
 
     if distances.are_precomputed:
         features, left_out = choose_features(table, target_at, role_at, given)
@@ -91,7 +96,7 @@ def prepare(
         features, left_out = choose_features(labeled, target_at, role_at, given)
     if distances.are_on_the_globe:
         features = latitude_first(table, features)
-    values = read_values(labeled, {target_at: label, **features}, given)
+    values = parse_column(labeled, {target_at: label, **features}, given)
     training = Training(
         labeled,
         label,
@@ -113,13 +118,13 @@ def prepare(
     return training
 
 
-def with_a_target(table: Table, name: str, text: pl.Series, fewest: int) -> Table:
+def with_a_target(table: RawTable, name: str, text: pl.Series, fewest: int) -> RawTable:
     labeled = table.filter(text.is_not_null())
     require_targets(table.source, name, len(labeled.rows), fewest)
     if dropped := table.rows.filter(text.is_null()).to_list():
         warn(
-            f"{table.source}: dropped {counted(len(dropped), 'row')} with no value of "
-            f"{quote(name)} (row {some(dropped)})."
+            f"{table.source}: dropped {pluralize(len(dropped), 'row')} with no value of "
+            f"{quote(name)} (row {format_list(dropped)})."
         )
     return labeled
 
@@ -127,12 +132,12 @@ def with_a_target(table: Table, name: str, text: pl.Series, fewest: int) -> Tabl
 def require_targets(source: str, name: str, n_labeled: int, fewest: int) -> None:
     if n_labeled < fewest:
         raise ValueError(
-            f"{source} has {counted(n_labeled, 'row')} with a value of {quote(name)}; at least "
+            f"{source} has {pluralize(n_labeled, 'row')} with a value of {quote(name)}; at least "
             f"{fewest} are needed."
         )
 
 
-def row_names(table: Table, id_column: str | None) -> Array:
+def row_names(table: RawTable, id_column: str | None) -> Array:
     if id_column is None:
         return table.rows.to_numpy().astype(np.int64)
     (position,) = table.find([id_column], "for --id")
@@ -140,18 +145,18 @@ def row_names(table: Table, id_column: str | None) -> Array:
     if len(unclear := ((ids == "") | ~ids.is_first_distinct()).arg_true()):
         warn(
             f"{table.place(position, unclear[0])} is empty or repeats an earlier id, so --id does "
-            f"not tell all rows apart ({counted(len(unclear), 'such row')}). If several rows come "
-            "from one source, give the column to --groups."
+            f"not tell all rows apart ({pluralize(len(unclear), 'such row')}). If several rows "
+            "come from one source, give the column to --groups."
         )
     return ids.to_numpy()
 
 
 def codes_of(
-    table: Table, position: int, column: Column, given: Spelling, flag: str, fewest: int
+    table: RawTable, position: int, column: ColumnSpec, given: ParseOptions, flag: str, fewest: int
 ) -> Positions:
     """The rank of each row's value among the distinct ones."""
-    frame = read_values(table, {position: column}, given).frame
-    refuse_gaps(table, [position], frame, flag)
+    frame = parse_column(table, {position: column}, given).frame
+    check_no_missing_cells(table, [position], frame, flag)
     (values,) = unnamed_columns(frame)
     if values.n_unique() < fewest:
         raise ValueError(
@@ -161,14 +166,14 @@ def codes_of(
     return values.rank("dense").to_numpy().astype(np.int64) - 1
 
 
-def _groups(table: Table, name: str | None, given: Spelling) -> Positions | None:
+def _groups(table: RawTable, name: str | None, given: ParseOptions) -> Positions | None:
     if name is None:
         return None
-    column = Column(name, "category")
+    column = ColumnSpec(name, "category")
     return codes_of(table, table.names.index(name), column, given, "--groups", _MIN_GROUPS)
 
 
-def _times(table: Table, name: str | None, given: Spelling) -> Positions | None:
+def _times(table: RawTable, name: str | None, given: ParseOptions) -> Positions | None:
     if name is None:
         return None
     position = table.names.index(name)
@@ -183,8 +188,8 @@ def _times(table: Table, name: str | None, given: Spelling) -> Positions | None:
 
 
 def choose_features(
-    table: Table, target_at: int | None, role_at: dict[int, str], given: Spelling
-) -> tuple[dict[int, Column], dict[str, str]]:
+    table: RawTable, target_at: int | None, role_at: dict[int, str], given: ParseOptions
+) -> tuple[dict[int, ColumnSpec], dict[str, str]]:
     features, left_out = {}, {}
     undeclared = [at for at in range(len(table.names)) if at != target_at and at not in role_at]
     evident = evident_columns(table, undeclared, given.missing)
@@ -213,7 +218,7 @@ def choose_features(
     return features, left_out
 
 
-def guess_task(label: Column, text: pl.Series, role: str | None) -> tuple[str, str]:
+def guess_task(label: ColumnSpec, text: pl.Series, role: str | None) -> tuple[str, str]:
     if label.kind == "date":
         raise ValueError(
             f"The target {quote(label.name)} holds dates. Predict a number, such as a count of "
@@ -225,7 +230,7 @@ def guess_task(label: Column, text: pl.Series, role: str | None) -> tuple[str, s
         count = text.str.replace(r"[.,]0+$", "").n_unique()
         is_whole = text.str.contains(r"^-?[0-9]{1,3}([.,]0{1,2})?$").all()
         if is_whole and count <= max(2, min(MAX_CODES, len(text) // ROWS_PER_CODE)):
-            return "classification", f"the target holds only {counted(count, 'whole number')}"
+            return "classification", f"the target holds only {pluralize(count, 'whole number')}"
     return "regression", "the target holds numbers"
 
 
@@ -247,7 +252,10 @@ def refuse_a_class_a_row(name: str, n_classes: int, n_rows: int) -> None:
 def _check_target(training: Training) -> None:
     name, y = training.target.name, training.y.alias("")
     refuse_one_value(name, y.n_unique())
-    if training.by_class:
+    if training.is_classification:
         refuse_a_class_a_row(name, y.n_unique(), len(y))
         if lone := y.filter(y.is_unique()).to_list():
-            warn(f"Only one row has the class {some(lone)}, which is too few to learn it well.")
+            warn(
+                f"Only one row has the class {format_list(lone)}, which is too few to "
+                "learn it well."
+            )

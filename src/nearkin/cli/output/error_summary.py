@@ -13,13 +13,13 @@ _HELD_OUT = {
 
 
 def error_facts(error: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    by_class = error["measure"] != "rmse"
+    is_classification = error["measure"] != "rmse"
     yield "Error", error_in_words(error, _HELD_OUT[error["held_out_by"]])
     yield "Training", f"{amount(error, 'training')} on the model's own rows, which flatters it"
-    guess = "the commonest class" if by_class else "the mean"
+    guess = "the commonest class" if is_classification else "the mean"
     yield "Baseline", f"{amount(error, 'constant_guess')}, guessing {guess}"
     if error["linear_model"] is not None:
-        linear = "logistic regression" if by_class else "ridge regression"
+        linear = "logistic regression" if is_classification else "ridge regression"
         yield "Linear", f"{amount(error, 'linear_model')}, by {linear}"
     if error["value"] >= error["constant_guess"]:
         yield "Caution", "The model does no better than that constant guess."

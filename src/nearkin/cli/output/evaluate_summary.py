@@ -22,9 +22,9 @@ from nearkin.cli.workflows.measuring import LEVEL, HeldOutError, as_one_fold, er
 from nearkin.cli.workflows.own_rows import point_out_training_rows
 from nearkin.cli.workflows.predict import QueryReader
 from nearkin.cli.workflows.prediction_columns import has_intervals, has_several_outputs
-from nearkin.io.messages import counted, some
-from nearkin.io.parsing.convert import Spelling
-from nearkin.io.raw_table import Table
+from nearkin.io.messages import format_list, pluralize
+from nearkin.io.parsing.convert import ParseOptions
+from nearkin.io.raw_table import RawTable
 
 _INTERVAL_LEVEL = 0.9
 _MAX_CLASSES_SHOWN = 30
@@ -34,14 +34,14 @@ _ROWS_TO_COMPARE = 500
 def summarize(
     model: Any,
     notes: dict[str, Any],
-    whole: Table,
+    whole: RawTable,
     target_name: str | None,
     groups_name: str | None,
-    given: Spelling,
+    given: ParseOptions,
 ) -> Summary:
     if has_several_outputs(model):
         raise ValueError("evaluate needs a model with one output. Score this one from Python.")
-    by_class, target = is_classifier(model), fitted_target(model, notes, target_name)
+    is_classification, target = is_classifier(model), fitted_target(model, notes, target_name)
     table, truth = read_targets(whole, target, given, fitted_spelling(notes))
     groups = read_groups(table, groups_name, given)
     reader = QueryReader(model, notes, given)
@@ -49,36 +49,40 @@ def summarize(
     column_at, X = reader.read(table, unused)
     queries, sample = reader.queries(X), X.gather_every(max(1, len(X) // _ROWS_TO_COMPARE))
     with in_terms_of(table, list(column_at), is_fitting=False):
-        predictions = np.ravel(model.predict(queries)).astype(str if by_class else np.float64)
+        predictions = np.ravel(model.predict(queries)).astype(
+            str if is_classification else np.float64
+        )
         coverage = _coverage(model, queries, truth) if has_intervals(model) else None
         point_out_training_rows(model, reader.queries(sample), table.source)
     for message in reader.blind_spots.messages():
         warn(message)
-    if by_class and (unseen := np.setdiff1d(truth, target.known or []).tolist()):
-        warn(f"{table.source}: the model has never seen the class {some(unseen)}.")
+    if is_classification and (unseen := np.setdiff1d(truth, target.known or []).tolist()):
+        warn(f"{table.source}: the model has never seen the class {format_list(unseen)}.")
 
-    guess = np.full(len(truth), _best_constant(truth, by_class))
+    guess = np.full(len(truth), _best_constant(truth, is_classification))
     error = HeldOutError(
-        measure_of(by_class),
-        *error_of(as_one_fold(predictions), truth, by_class, groups),
+        measure_of(is_classification),
+        *error_of(as_one_fold(predictions), truth, is_classification, groups),
         LEVEL,
         test_rows=len(truth),
-        constant_guess=error_of(as_one_fold(guess), truth, by_class, groups).error,
+        constant_guess=error_of(as_one_fold(guess), truth, is_classification, groups).error,
     )
     return {
         "table": table.source,
         "rows_without_target": len(whole.rows) - len(truth),
         "target": target.name,
-        "task": "classification" if by_class else "regression",
+        "task": "classification" if is_classification else "regression",
         "error": asdict(error),
-        "mean_absolute_error": None if by_class else float(np.abs(predictions - truth).mean()),
-        "confusion": _confusion(truth, predictions) if by_class else None,
+        "mean_absolute_error": None
+        if is_classification
+        else float(np.abs(predictions - truth).mean()),
+        "confusion": _confusion(truth, predictions) if is_classification else None,
         "intervals": None if coverage is None else {"level": _INTERVAL_LEVEL, "coverage": coverage},
     }
 
 
-def _best_constant(truth: Array, by_class: bool) -> Any:
-    return Counter(truth.tolist()).most_common(1)[0][0] if by_class else truth.mean()
+def _best_constant(truth: Array, is_classification: bool) -> Any:
+    return Counter(truth.tolist()).most_common(1)[0][0] if is_classification else truth.mean()
 
 
 def _coverage(model: Any, queries: Any, truth: Array) -> float:
@@ -98,7 +102,9 @@ def _confusion(truth: Array, predictions: Array) -> dict[str, dict[str, int]]:
 
 
 def render(summary: Summary) -> Iterator[RenderableType]:
-    yield printable(f"Read {counted(summary['error']['test_rows'], 'row')} of {summary['table']}.")
+    yield printable(
+        f"Read {pluralize(summary['error']['test_rows'], 'row')} of {summary['table']}."
+    )
     yield ""
     yield facts(_facts(summary))
     if summary["confusion"]:
@@ -107,15 +113,15 @@ def render(summary: Summary) -> Iterator[RenderableType]:
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
-    error, by_class = summary["error"], summary["task"] == "classification"
+    error, is_classification = summary["error"], summary["task"] == "classification"
     yield "Target", summary["target"]
     yield "Error", error_in_words(error, "rows")
-    if not by_class:
+    if not is_classification:
         yield "Mean miss", amount({**summary, "measure": "rmse"}, "mean_absolute_error")
-    guess = "commonest class" if by_class else "mean"
+    guess = "commonest class" if is_classification else "mean"
     yield "Baseline", f"{amount(error, 'constant_guess')}, guessing this table's {guess}"
     if intervals := summary["intervals"]:
-        kind = "sets" if by_class else "intervals"
+        kind = "sets" if is_classification else "intervals"
         held = f"hold the truth for {intervals['coverage']:.1%} of the rows"
         yield "Coverage", f"{intervals['level']:.0%} {kind} {held}"
     if error["value"] >= error["constant_guess"]:

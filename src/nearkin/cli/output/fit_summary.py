@@ -15,7 +15,7 @@ from nearkin.cli.inputs.training_table import Training
 from nearkin.cli.output.error_summary import error_facts
 from nearkin.cli.output.model_summary import describe_model, model_facts
 from nearkin.cli.output.terminal import Summary, facts, printable
-from nearkin.io.messages import counted, some
+from nearkin.io.messages import format_list, pluralize
 from nearkin.storage.forms.folder import FolderModel
 
 _MAX_COLUMNS_SHOWN = 30
@@ -72,11 +72,11 @@ def summarize(
 def _fate_of_gaps(model: Any) -> str:
     if isinstance(model, FolderModel):
         return "skipped" if model.encoder_.keep_gaps else "filled"
-    return "skipped" if fitted_metric(model).allows_gaps else "filled"
+    return "skipped" if fitted_metric(model).allows_nan else "filled"
 
 
 def render(summary: Summary) -> Iterator[RenderableType]:
-    yield printable(f"Read {counted(summary['training_rows'], 'row')} of {summary['table']}.")
+    yield printable(f"Read {pluralize(summary['training_rows'], 'row')} of {summary['table']}.")
     yield ""
     yield _column_table(summary)
     yield ""
@@ -93,7 +93,7 @@ def _column_table(summary: Summary) -> Table:
     plain = {name for name, reading in readings.items() if reading == "number"}
     if len(plain) > _MAX_COLUMNS_SHOWN:
         gaps = sum(missing[name] for name in plain)
-        table.add_row(counted(len(plain), "column"), "number", f"{gaps:,}")
+        table.add_row(pluralize(len(plain), "column"), "number", f"{gaps:,}")
         readings = {name: reading for name, reading in readings.items() if name not in plain}
     for name, reading in readings.items():
         table.add_row(printable(name), printable(reading), f"{missing[name]:,}")
@@ -105,7 +105,9 @@ def _column_table(summary: Summary) -> Table:
 def reading_of(column: dict[str, Any], summary: Summary) -> str:
     words = [column["kind"]]
     if (categories := column["categories"]) is not None:
-        words.append(counted(len(categories), "value") + " and the rest as one" * column["pooled"])
+        words.append(
+            pluralize(len(categories), "value") + " and the rest as one" * column["pooled"]
+        )
     if column["unit"]:
         words.append(f"in {column['unit']}")
     if (way := summary["spellings"].get(column["name"], "point")) != "point":
@@ -115,7 +117,7 @@ def reading_of(column: dict[str, Any], summary: Summary) -> str:
 
 def choices(summary: Summary) -> Iterator[tuple[str, str]]:
     classes = summary["classes"]
-    yield "Target", summary["target"] + (f": {some(classes)}" if classes else "")
+    yield "Target", summary["target"] + (f": {format_list(classes)}" if classes else "")
     clue = summary["task_guessed_because"]
     yield "Task", summary["task"] + (f", since {clue} (--task changes it)" if clue else "")
     yield from model_facts(summary)

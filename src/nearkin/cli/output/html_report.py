@@ -7,12 +7,12 @@ from nearkin._atomic import atomic_write
 from nearkin.cli.inputs.training_table import Training
 from nearkin.cli.output.fit_summary import choices, reading_of
 from nearkin.cli.output.terminal import Summary
-from nearkin.cli.workflows.fit import Learned
+from nearkin.cli.workflows.fit import FitResult
 from nearkin.report import ColumnReading, Errors, Findings, Rows, render_page
 
 
 def write_report(
-    path: Path, training: Training, learned: Learned, summary: Summary, warnings: Iterable[str]
+    path: Path, training: Training, learned: FitResult, summary: Summary, warnings: Iterable[str]
 ) -> None:
     error, judged, validation = summary["error"], learned.judged, None
     if error["held_out_by"] == "validation":

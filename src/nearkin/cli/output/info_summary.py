@@ -14,7 +14,7 @@ from nearkin.cli.workflows.prediction_columns import (
     has_several_outputs,
     holds_its_rows,
 )
-from nearkin.io.messages import counted, some
+from nearkin.io.messages import format_list, pluralize
 from nearkin.models.neighbors.base import NeighborsBase
 from nearkin.storage.forms.folder import FolderModel
 
@@ -54,14 +54,17 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     yield "Estimator", summary["description"]
     if summary["task"]:
         target = summary["target"] or "(its name was not saved)"
-        yield "Target", target + (f": {some(summary['classes'])}" if summary["classes"] else "")
+        yield (
+            "Target",
+            target + (f": {format_list(summary['classes'])}" if summary["classes"] else ""),
+        )
         yield "Task", summary["task"]
     if summary["training_rows"]:
         named = f", named by {summary['id']}" if summary["id"] else ""
-        yield "Fitted on", counted(summary["training_rows"], "row") + named
+        yield "Fitted on", pluralize(summary["training_rows"], "row") + named
     for kind in ("number", "category", "boolean", "date"):
         if names := [column["name"] for column in summary["columns"] if column["kind"] == kind]:
-            yield f"{kind.capitalize()} columns", some(names, _MAX_NAMES_SHOWN)
+            yield f"{kind.capitalize()} columns", format_list(names, _MAX_NAMES_SHOWN)
     yield from model_facts(summary)
     if summary["error"]:
         yield from error_facts(summary["error"])

@@ -11,8 +11,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nearkin._exceptions import RowError, RowWarning, UnansweredWarning, warn
-from nearkin.io.raw_table import Table
+from nearkin._exceptions import NoNeighborsWarning, RowError, RowWarning, warn
+from nearkin.io.raw_table import RawTable
 from nearkin.preprocessing.extremes import ExtremeValueWarning
 
 FLAGS = {
@@ -51,7 +51,7 @@ def placed(fault: RowError | RowWarning | ExtremeValueWarning, place: str) -> st
 
 
 @contextmanager
-def in_terms_of(table: Table, positions: list[int], is_fitting: bool) -> Iterator[None]:
+def in_terms_of(table: RawTable, positions: list[int], is_fitting: bool) -> Iterator[None]:
     """Reword what a model says of X, whose columns are those of `table` at these positions."""
     try:
         with warnings.catch_warnings(record=True) as caught:
@@ -67,14 +67,16 @@ def in_terms_of(table: Table, positions: list[int], is_fitting: bool) -> Iterato
         warn(_reworded(warning.message, table, positions, is_fitting))
 
 
-def _reworded(warning: Warning | str, table: Table, positions: list[int], is_fitting: bool) -> str:
+def _reworded(
+    warning: Warning | str, table: RawTable, positions: list[int], is_fitting: bool
+) -> str:
     if isinstance(warning, ExtremeValueWarning) and warning.column is not None:
         return placed(warning, table.place(positions[warning.column], warning.row))
     if not isinstance(warning, RowWarning):
         return in_flags(str(warning))
     # In fitting, the row is counted within a fold.
     place = "a row held out in tuning" if is_fitting else _row_of(table, warning.row)
-    if not isinstance(warning, UnansweredWarning):
+    if not isinstance(warning, NoNeighborsWarning):
         return placed(warning, place)
     if is_fitting:
         return "In tuning, some rows had no other in reach, and got the average of all rows."
@@ -84,5 +86,5 @@ def _reworded(warning: Warning | str, table: Table, positions: list[int], is_fit
     )
 
 
-def _row_of(table: Table, index: int) -> str:
+def _row_of(table: RawTable, index: int) -> str:
     return f"{table.source}, row {table.rows[int(index)]}"

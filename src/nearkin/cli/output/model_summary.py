@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from nearkin.auto.members import RECIPES
+from nearkin.auto.members import MEMBER_SPECS
 from nearkin.cli.inputs.metric_flags import takes_order
 from nearkin.cli.inputs.model_metadata import fitted_codebook, fitted_columns
 from nearkin.cli.output.terminal import Summary
@@ -53,7 +53,7 @@ def _training_rows(model: Any) -> int | None:
     if isinstance(model, SVC):  # it keeps only its support vectors
         return int(model.shape_fit_[0])
     if holds_its_rows(model):
-        return len(model._cases().targets)
+        return len(model._reference_set().targets)
     return getattr(model, "n_samples_fit_", None)
 
 
@@ -109,7 +109,7 @@ def model_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if blend := summary["blend"]:
         yield (
             "Blend",
-            ", ".join(f"{share:.0%} {RECIPES[name].title}" for name, share in blend.items()),
+            ", ".join(f"{share:.0%} {MEMBER_SPECS[name].title}" for name, share in blend.items()),
         )
     if weights := summary["column_weights"]:
         shown = [

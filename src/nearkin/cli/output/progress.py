@@ -12,13 +12,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from nearkin.cli.output.terminal import complain
-from nearkin.io.messages import counted
-from nearkin.io.raw_table import Table
+from nearkin.io.messages import pluralize
+from nearkin.io.raw_table import RawTable
 
 COMPILING = "Compiling, on first use only"
 
 
-class Bar:
+class ProgressBar:
     """Sweeps to and fro until it is told how much is done."""
 
     def __init__(self, activity: str) -> None:
@@ -39,20 +39,22 @@ class Bar:
     def show_share(self, done: float) -> None:
         self.display.update(self.task, total=1.0, completed=done)
 
-    def counting(self, batches: Iterable[Table]) -> Iterator[Table]:
+    def counting(self, batches: Iterable[RawTable]) -> Iterator[RawTable]:
         n_rows = 0
         for batch in batches:
             yield batch
             n_rows += len(batch.rows)
-            self.display.update(self.task, description=f"{self.activity}: {counted(n_rows, 'row')}")
+            self.display.update(
+                self.task, description=f"{self.activity}: {pluralize(n_rows, 'row')}"
+            )
 
     def close(self) -> None:
         self.display.live.stop()
 
 
 @contextmanager
-def working(activity: str, may_compile: bool = True) -> Iterator[Bar]:
-    bar = Bar(activity)
+def working(activity: str, may_compile: bool = True) -> Iterator[ProgressBar]:
+    bar = ProgressBar(activity)
     if not sys.stderr.isatty():
         yield bar
         return

@@ -6,11 +6,11 @@ from itertools import chain
 from pathlib import Path
 
 from nearkin._atomic import atomic_write
-from nearkin.cli.output.progress import Bar
+from nearkin.cli.output.progress import ProgressBar
 from nearkin.cli.output.terminal import send
 
 
-def deliver(chunks: Iterator[bytes], output: Path | None, bar: Bar) -> None:
+def deliver(chunks: Iterator[bytes], output: Path | None, bar: ProgressBar) -> None:
     if output:
         with atomic_write(output) as file:
             file.writelines(chunks)

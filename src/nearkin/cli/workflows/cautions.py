@@ -10,8 +10,8 @@ from nearkin._typing import Array
 from nearkin.cli.inputs.column_roles import Roles
 from nearkin.cli.inputs.labeled_table import Labeled
 from nearkin.cli.inputs.training_table import Training
-from nearkin.evaluation.leakage import Suspicions, find_suspicions
-from nearkin.io.messages import some
+from nearkin.evaluation.leakage import LeakageFindings, find_leakage
+from nearkin.io.messages import format_list
 from nearkin.model_selection.folds import Fold
 from nearkin.preprocessing import read_table
 
@@ -33,13 +33,15 @@ _GIVEAWAY = (
 
 def warn_of_identifiers(X: pl.DataFrame, roles: Roles) -> None:
     """For a table without a target."""
-    found = find_suspicions(read_table(X), np.zeros(len(X)), True, None, [])
-    _warn_of_columns(found._replace(giveaways=()), X.columns, roles)
+    found = find_leakage(read_table(X), np.zeros(len(X)), True, None, [])
+    _warn_of_columns(found._replace(target_leaks=()), X.columns, roles)
 
 
 def warn_of_flattery(training: Training, folds: list[Fold]) -> None:
     table = read_table(training.X)
-    found = find_suspicions(table, training.targets, training.by_class, training.groups, folds)
+    found = find_leakage(
+        table, training.targets, training.is_classification, training.groups, folds
+    )
     _warn_of_columns(found, training.X.columns, training.roles)
     if found.copied_rows:
         warn(
@@ -69,15 +71,20 @@ def _fingerprints(X: pl.DataFrame, targets: Array) -> pl.Series:
     return X.hash_rows() ^ pl.Series(targets).hash()
 
 
-def _warn_of_columns(found: Suspicions, all_names: list[str], roles: Roles) -> None:
+def _warn_of_columns(found: LeakageFindings, all_names: list[str], roles: Roles) -> None:
     counters = [at for at in found.counters if all_names[at] != roles.time]
-    findings = (found.identifiers, _IDENTIFIER), (counters, _COUNTER), (found.giveaways, _GIVEAWAY)
+    findings = (
+        (found.identifiers, _IDENTIFIER),
+        (counters, _COUNTER),
+        (found.target_leaks, _GIVEAWAY),
+    )
     for positions, text in findings:
         if names := [all_names[at] for at in positions]:
             can_name_rows = len(names) == 1 and not roles.id
             warn(
                 text.format(
-                    columns=f"{'Each of the columns' if names[1:] else 'Column'} {some(names)}",
+                    columns=("Each of the columns " if names[1:] else "Column ")
+                    + format_list(names),
                     names=" --ignore ".join(map(shlex.quote, names[:_MAX_NAMED])),
                     or_id=", or name the rows by it with --id" if can_name_rows else "",
                 )

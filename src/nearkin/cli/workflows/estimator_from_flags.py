@@ -12,7 +12,7 @@ MAX_LEFT_OUT_IN_TURN, SPLIT_ROWS = 50_000, 10_000
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelOptions:
     model: str | None  # as given to --model
     neighbors: list[int]
     distances: Distances
@@ -57,12 +57,12 @@ class Recipe:
         cv = None if training.times is None else ForwardFolds(_ENOUGH_TO_TUNE)
         if self.name == "knn":
             return self._tuned_knn(training, cv or self._one_split(training))
-        if self.name == "svm" and not training.by_class:
+        if self.name == "svm" and not training.is_classification:
             raise ValueError(
                 "--model svm predicts classes, but the task is regression. Use --model auto, rbf, "
                 "local or knn, or --task classification if the numbers stand for classes."
             )
-        return (nearkin.AutoClassifier if training.by_class else nearkin.AutoRegressor)(
+        return (nearkin.AutoClassifier if training.is_classification else nearkin.AutoRegressor)(
             "auto" if self.name == "auto" else [self.name],
             cv=cv,
             time_budget=self.time_budget and self.time_budget / n_fits,
@@ -83,9 +83,9 @@ class Recipe:
         from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
 
         settings = {**self.knn_arguments(), "cv": cv, "n_jobs": self.threads}
-        if not training.by_class and training.roles.held_out_by != "random":
+        if not training.is_classification and training.roles.held_out_by != "random":
             settings["scoring"] = "neg_mean_squared_error"  # R² needs a spread within each fold
-        tuned = KNeighborsClassifierCV if training.by_class else KNeighborsRegressorCV
+        tuned = KNeighborsClassifierCV if training.is_classification else KNeighborsRegressorCV
         return tuned(**settings)
 
     def _one_split(self, training: Training) -> Any:

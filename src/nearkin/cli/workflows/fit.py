@@ -13,7 +13,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 
-from nearkin._exceptions import SuspicionWarning, warn
+from nearkin._exceptions import LeakageWarning, warn
 from nearkin._jit.blas import limit_blas
 from nearkin._typing import Positions
 from nearkin.cli.inputs.labeled_table import Labeled
@@ -21,12 +21,12 @@ from nearkin.cli.inputs.training_table import Training
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.workflows import holding_out
 from nearkin.cli.workflows.cautions import warn_of_flattery, warn_of_overlap
-from nearkin.cli.workflows.estimator_from_flags import Recipe
+from nearkin.cli.workflows.estimator_from_flags import ModelOptions
 from nearkin.cli.workflows.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.evaluation.out_of_fold import HeldOut, held_out_answers
 from nearkin.model_selection import progress
 from nearkin.model_selection.folds import Fold
-from nearkin.models.explain import Origin
+from nearkin.models.explain import RowLabels
 from nearkin.preprocessing import TableEncoder
 from nearkin.preprocessing.extremes import ExtremeValueWarning
 
@@ -34,14 +34,14 @@ _RIDGE_PENALTIES = np.logspace(-3, 4, 15)
 
 
 @dataclass(frozen=True)
-class Learned:
+class FitResult:
     model: Any  # fitted on all training rows
     error: HeldOutError
     judged: Labeled  # the validation table, or else the training table
     held: HeldOut  # the rows of `judged` that were held out, and the predictions for them
 
 
-def learn(training: Training, recipe: Recipe, validation: Labeled | None = None) -> Learned:
+def learn(training: Training, recipe: ModelOptions, validation: Labeled | None = None) -> FitResult:
     folds = holding_out.outer_folds(training, recipe.seed)
     if validation:
         warn_of_overlap(training, validation)
@@ -57,11 +57,11 @@ def learn(training: Training, recipe: Recipe, validation: Labeled | None = None)
     X, y = training.X, training.targets
     with (
         in_terms_of(training.table, training.positions, is_fitting=True),
-        warnings.catch_warnings(action="ignore", category=SuspicionWarning),  # given above
+        warnings.catch_warnings(action="ignore", category=LeakageWarning),  # given above
     ):
         with progress.step(0, n_fits), _cells_named_as_in_file(training):
             model.fit(X, y, groups=_kept_together(training))
-        model._origin = Origin(training.row_names, "polars")
+        model._row_labels = RowLabels(training.row_names, "polars")
         # An automatic model leaves out rows whose target is a fill value, so none is judged by.
         usable = getattr(model, "_positions", None)
         usable = np.arange(len(y)) if usable is None else usable
@@ -75,13 +75,13 @@ def learn(training: Training, recipe: Recipe, validation: Labeled | None = None)
         folds = [Fold(*(side[np.isin(side, usable)] for side in fold)) for fold in folds]
         folds = [fold for fold in folds if len(fold.train) and len(fold.test)]
         answers = _in_folds({"model": model, **rivals}, training, folds)
-        clusters = holding_out.pieces_of_evidence(training, answers["model"].rows)
+        clusters = holding_out.cluster_ids(training, answers["model"].rows)
     errors = {
-        name: error_of(held, judged.targets, training.by_class, clusters)
+        name: error_of(held, judged.targets, training.is_classification, clusters)
         for name, held in answers.items()
     }
     error = HeldOutError(
-        measure_of(training.by_class),
+        measure_of(training.is_classification),
         *errors["model"],
         LEVEL,
         test_rows=len(answers["model"].rows),
@@ -91,7 +91,7 @@ def learn(training: Training, recipe: Recipe, validation: Labeled | None = None)
         held_out_by="validation" if validation else training.roles.held_out_by,
         folds=1 if validation else len(folds),
     )
-    return Learned(model, error, judged, answers["model"])
+    return FitResult(model, error, judged, answers["model"])
 
 
 @contextmanager
@@ -107,7 +107,7 @@ def _cells_named_as_in_file(training: Training) -> Iterator[None]:
             warn(warning)
 
 
-def _check_neighbors(training: Training, recipe: Recipe) -> None:
+def _check_neighbors(training: Training, recipe: ModelOptions) -> None:
     n_rows = len(training.y)
     largest_k = n_rows - math.ceil(n_rows / holding_out.FOLDS) - 1
     if (k := max(recipe.neighbors, default=1)) > largest_k and _kept_together(training) is None:
@@ -122,7 +122,7 @@ def _kept_together(training: Training) -> Positions | None:
 
 
 def _constant_guess(training: Training) -> Any:
-    return DummyClassifier() if training.by_class else DummyRegressor()
+    return DummyClassifier() if training.is_classification else DummyRegressor()
 
 
 class _Logistic(LogisticRegression):
@@ -132,7 +132,7 @@ class _Logistic(LogisticRegression):
 
 
 def _linear_model(training: Training) -> Any:
-    linear = _Logistic(max_iter=300) if training.by_class else RidgeCV(_RIDGE_PENALTIES)
+    linear = _Logistic(max_iter=300) if training.is_classification else RidgeCV(_RIDGE_PENALTIES)
     return make_pipeline(TableEncoder(), linear)
 
 
@@ -140,7 +140,7 @@ def _on_own_rows(model: Any, training: Training, usable: Positions, seed: int) -
     rows = np.random.default_rng(seed).permutation(usable)[: holding_out.ENOUGH_ROWS]
     with warnings.catch_warnings(action="ignore"):
         held = as_one_fold(model.predict(training.X[rows]))
-    return error_of(held, training.targets[rows], training.by_class, None).error
+    return error_of(held, training.targets[rows], training.is_classification, None).error
 
 
 def _in_folds(

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin._typing import Positions
 from nearkin.cli.inputs.training_table import Training
-from nearkin.model_selection.folds import Fold, dealt_folds
+from nearkin.model_selection.folds import Fold, shuffled_folds
 
 FOLDS = 5
 # This many rows fix an error rate to within one point in a hundred, 19 times out of 20.
@@ -55,12 +55,12 @@ def until_enough(
 def outer_folds(training: Training, seed: int) -> list[Fold]:
     if training.times is not None:
         return list(ForwardFolds(ENOUGH_ROWS).split(None, None, training.times))
-    labels = training.targets if training.by_class else None
-    folds = dealt_folds(len(training.y), FOLDS, labels, training.groups, seed)
+    labels = training.targets if training.is_classification else None
+    folds = shuffled_folds(len(training.y), FOLDS, labels, training.groups, seed)
     return list(until_enough(folds, ENOUGH_ROWS, training.groups))
 
 
-def pieces_of_evidence(training: Training, rows: Positions) -> Positions:
+def cluster_ids(training: Training, rows: Positions) -> Positions:
     """For each row of the table, the rows that stand or fall with it when `rows` are judged."""
     if training.times is not None:  # errors at neighbouring times go together
         return training.times // int(np.sqrt(len(np.unique(training.times[rows]))))

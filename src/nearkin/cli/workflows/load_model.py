@@ -9,7 +9,7 @@ from typing import Any
 from nearkin._exceptions import warn
 from nearkin.cli.cluster.connect import connected
 from nearkin.cli.output.messages import in_flags
-from nearkin.cli.workflows.prediction_columns import Wanted
+from nearkin.cli.workflows.prediction_columns import PredictOptions
 from nearkin.storage import read_model
 from nearkin.storage.forms.folder import FolderModel
 
@@ -24,7 +24,7 @@ def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
 
 @contextmanager
 def predictor_in(
-    path: Path, wanted: Wanted, scheduler: str | None, threads: int | None
+    path: Path, wanted: PredictOptions, scheduler: str | None, threads: int | None
 ) -> Iterator[tuple[Any, dict[str, Any]]]:
     """The model of any file, checked for what is wanted of it, and its notes."""
     model, notes = load_model(path)

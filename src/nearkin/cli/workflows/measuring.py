@@ -29,14 +29,16 @@ class HeldOutError:
     folds: int | None = None
 
 
-def measure_of(by_class: bool) -> str:
-    return "misclassification_rate" if by_class else "rmse"
+def measure_of(is_classification: bool) -> str:
+    return "misclassification_rate" if is_classification else "rmse"
 
 
-def error_of(held: HeldOut, y: Array, by_class: bool, groups: Positions | None) -> ErrorEstimate:
+def error_of(
+    held: HeldOut, y: Array, is_classification: bool, groups: Positions | None
+) -> ErrorEstimate:
     # Without groups, rows that come in order would be taken for a time series.
     groups = np.arange(len(y)) if groups is None else groups
-    return judge(held, None, y, by_class, groups, level=LEVEL)
+    return judge(held, None, y, is_classification, groups, level=LEVEL)
 
 
 def as_one_fold(predictions: Array) -> HeldOut:

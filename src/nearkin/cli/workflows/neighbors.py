@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.cli.inputs.column_roles import Roles
 from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabeled, latitude_first
@@ -17,9 +17,9 @@ from nearkin.cli.inputs.training_table import choose_features, row_names
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.workflows.cautions import warn_of_identifiers
 from nearkin.cli.workflows.predict import QueryReader, warning_once
-from nearkin.io.messages import counted
-from nearkin.io.parsing.convert import Spelling, read_values
-from nearkin.io.raw_table import Table
+from nearkin.io.messages import pluralize
+from nearkin.io.parsing.convert import ParseOptions, parse_column
+from nearkin.io.raw_table import RawTable
 from nearkin.metrics import Metric, make_metrics
 from nearkin.model_selection import metric_inputs
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
@@ -29,7 +29,7 @@ LINES_PER_BATCH = 100_000
 TO_COMPARE = "to compare rows by (--ignore leaves a column out)"
 
 
-class Search(ABC):
+class NeighborLookup(ABC):
     """Finds the rows of some table that are nearest to those of another, or to each other."""
 
     source: str
@@ -39,7 +39,7 @@ class Search(ABC):
     reader: QueryReader
 
     @abstractmethod
-    def within_table(self, k: int) -> Iterator[Table]: ...
+    def within_table(self, k: int) -> Iterator[RawTable]: ...
 
     @abstractmethod
     def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]: ...
@@ -47,19 +47,19 @@ class Search(ABC):
     @abstractmethod
     def _names_at(self, rows: Positions) -> Array: ...
 
-    def for_queries(self, batches: Iterable[Table], k: int) -> Iterator[Table]:
+    def for_queries(self, batches: Iterable[RawTable], k: int) -> Iterator[RawTable]:
         check_k(k, self.n_rows, "row", self.source)
         yield from warning_once(
             lambda batch: self._look_up(batch, k), _in_parts(batches, k), self.reader
         )
 
-    def _look_up(self, queries: Table, k: int) -> Table:
+    def _look_up(self, queries: RawTable, k: int) -> RawTable:
         column_at, X = self.reader.read(queries)
         with in_terms_of(queries, list(column_at), is_fitting=False):
             distances, rows = self._nearest(X, k)
         return lines_of(self.source, self._names_of(queries), distances, self._names_at(rows))
 
-    def _names_of(self, queries: Table) -> Array:
+    def _names_of(self, queries: RawTable) -> Array:
         if self.id:
             with suppress(ValueError):  # new rows need not have ids
                 (position,) = queries.find([self.id], "for --id")
@@ -67,14 +67,14 @@ class Search(ABC):
         return row_names(queries, None)
 
 
-class TableSearch(Search):
+class TableSearch(NeighborLookup):
     """Encodes and scales a table as the tuned kNN models do, and finds rows in it."""
 
     def __init__(
         self,
-        table: Table,
+        table: RawTable,
         roles: Roles,
-        given: Spelling,
+        given: ParseOptions,
         distances: Distances,
         scaling: str,
         threads: int | None,
@@ -85,7 +85,7 @@ class TableSearch(Search):
             drop_unlabeled(table, features, table.rows.is_not_null(), left_out)
         if distances.are_on_the_globe:
             features = latitude_first(table, features)
-        values = read_values(table, features, given)
+        values = parse_column(table, features, given)
         self.table, self.positions, self.id = table, list(features), roles.id
         self.source, self.n_rows = table.source, len(table.rows)
         self.row_names = row_names(table, roles.id)
@@ -112,11 +112,11 @@ class TableSearch(Search):
         with metric_inputs.placed_in_table(X.columns, encoder=self.encoder):
             self.index.fit(rows)
 
-    def within_table(self, k: int) -> Iterator[Table]:
+    def within_table(self, k: int) -> Iterator[RawTable]:
         check_k(k, self.n_rows - 1, "other row", self.source)
         with in_terms_of(self.table, self.positions, is_fitting=False):
             distances, rows = self.index.kneighbors(None, k)
-        for span in spans(len(rows), LINES_PER_BATCH // k):
+        for span in chunk_slices(len(rows), LINES_PER_BATCH // k):
             names = self._names_at(rows[span])
             yield lines_of(self.source, self.row_names[span], distances[span], names)
 
@@ -137,15 +137,15 @@ def one_distance(distances: Distances) -> tuple[str, float, Metric]:
 
 def check_k(k: int, available: int, noun: str, source: str) -> None:
     if k > available:
-        raise ValueError(f"-k {k} is too large: {source} has only {counted(available, noun)}.")
+        raise ValueError(f"-k {k} is too large: {source} has only {pluralize(available, noun)}.")
 
 
-def lines_of(source: str, query_names: Array, distances: Floats, row_names: Array) -> Table:
+def lines_of(source: str, query_names: Array, distances: Floats, row_names: Array) -> RawTable:
     n_queries, k = distances.shape
     asked = pl.Series("query", np.repeat(query_names, k))
     numbers = pl.int_range(len(asked), eager=True)
     cells = asked.cast(pl.String).to_frame()
-    return Table(source, ["query"], cells, numbers, stored={0: asked}).with_columns(
+    return RawTable(source, ["query"], cells, numbers, stored={0: asked}).with_columns(
         [
             pl.Series("rank", np.tile(np.arange(1, k + 1), n_queries)),
             pl.Series("row", row_names.ravel()),
@@ -154,9 +154,9 @@ def lines_of(source: str, query_names: Array, distances: Floats, row_names: Arra
     )
 
 
-def _in_parts(batches: Iterable[Table], k: int) -> Iterator[Table]:
+def _in_parts(batches: Iterable[RawTable], k: int) -> Iterator[RawTable]:
     """Few enough queries at a time that their lines fit in a batch, however large k is."""
     for batch in batches:
         places = pl.int_range(len(batch.rows), eager=True)
-        for span in spans(len(places), LINES_PER_BATCH // k):
+        for span in chunk_slices(len(places), LINES_PER_BATCH // k):
             yield batch.filter(places.is_between(span.start, span.stop, closed="left"))

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from nearkin._exceptions import RowError
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array
 from nearkin.cli.inputs.metric_flags import Distances
 from nearkin.cli.output.messages import in_flags, placed
 from nearkin.cli.workflows.neighbors import LINES_PER_BATCH, check_k, lines_of, one_distance
-from nearkin.io.messages import counted
-from nearkin.io.raw_table import Table
+from nearkin.io.messages import pluralize
+from nearkin.io.raw_table import RawTable
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.preprocessing import TableEncoder
 
@@ -27,13 +27,13 @@ def neighbor_lines(
     distances: Distances,
     scaling: str,
     threads: int | None,
-) -> Iterator[Table]:
+) -> Iterator[RawTable]:
     """Rows are numbered from 0, as NumPy numbers them."""
     rows = _mapped(table, may_be_one_row=False)
     asked = rows if queries is None else _mapped(queries, may_be_one_row=True)
     if asked.shape[1] != rows.shape[1]:
         raise ValueError(
-            f"{queries} has {counted(asked.shape[1], 'column')}, but {table} has "
+            f"{queries} has {pluralize(asked.shape[1], 'column')}, but {table} has "
             f"{rows.shape[1]:,}. Both must come from the same embedding."
         )
     check_k(k, len(rows) - (queries is None), "row" if queries else "other row", str(table))
@@ -48,7 +48,9 @@ def neighbor_lines(
         index = NearestNeighbors(metric=name, p=p, metric_params=params, n_jobs=threads, copy=False)
         searcher = index.fit(rows)._searcher
 
-    for span in spans(len(asked), min(LINES_PER_BATCH // k, _VALUES_PER_BATCH // asked.shape[1])):
+    for span in chunk_slices(
+        len(asked), min(LINES_PER_BATCH // k, _VALUES_PER_BATCH // asked.shape[1])
+    ):
         positions = np.arange(span.start, span.stop)
         with _naming_rows(queries or table, asked, span.start):
             batch = encoder.transform(asked[span]) if encoder else asked[span]

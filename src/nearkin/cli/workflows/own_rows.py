@@ -23,7 +23,7 @@ def _matches(model: Any, sample: Any) -> tuple[float, float]:
     """The share of rows that equal a training row, and the share of new rows that would."""
     if not holds_its_rows(model):
         return float(np.mean(model.model_.kneighbors(sample, 1)[0] == 0)), 0.0
-    cases = model._cases()
+    cases = model._reference_set()
     if cases.searcher is None:
         return 0.0, 0.0
     queries = model._explained_queries(sample)

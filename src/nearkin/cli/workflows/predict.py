@@ -18,11 +18,16 @@ from nearkin.cli.inputs.model_metadata import (
     fitted_spelling,
 )
 from nearkin.cli.output.messages import in_terms_of
-from nearkin.cli.workflows.prediction_columns import Wanted, new_columns
-from nearkin.io.messages import Tally, counted, quote, some
-from nearkin.io.parsing.convert import Spelling, has_long_integers, read_values, refuse_gaps
-from nearkin.io.parsing.infer import Column
-from nearkin.io.raw_table import Table, unnamed_columns
+from nearkin.cli.workflows.prediction_columns import PredictOptions, new_columns
+from nearkin.io.messages import Tally, format_list, pluralize, quote
+from nearkin.io.parsing.convert import (
+    ParseOptions,
+    check_no_missing_cells,
+    has_long_integers,
+    parse_column,
+)
+from nearkin.io.parsing.infer import ColumnSpec
+from nearkin.io.raw_table import RawTable, unnamed_columns
 from nearkin.preprocessing.codebook import Codebook
 
 # In fewer rows, a column may be all gaps by chance.
@@ -30,12 +35,16 @@ _ROWS_TO_MISS_A_COLUMN = 5
 
 
 def with_predictions(
-    batches: Iterable[Table], given: Spelling, model: Any, notes: dict[str, Any], wanted: Wanted
-) -> Iterator[Table]:
+    batches: Iterable[RawTable],
+    given: ParseOptions,
+    model: Any,
+    notes: dict[str, Any],
+    wanted: PredictOptions,
+) -> Iterator[RawTable]:
     """Each batch of a table's rows, with the new columns."""
     reader = QueryReader(model, notes, given)
 
-    def answer(table: Table) -> Table:
+    def answer(table: RawTable) -> RawTable:
         column_at, X = reader.read(table)
         with in_terms_of(table, list(column_at), is_fitting=False):
             added = new_columns(model, reader.queries(X), wanted, table)
@@ -53,8 +62,8 @@ def with_predictions(
 
 
 def warning_once(
-    answer: Callable[[Table], Table], batches: Iterable[Table], reader: "QueryReader"
-) -> Iterator[Table]:
+    answer: Callable[[RawTable], RawTable], batches: Iterable[RawTable], reader: "QueryReader"
+) -> Iterator[RawTable]:
     """Every batch may repeat a warning with another row's number. The first stands for them all."""
     messages: dict[str, str] = {}
     for batch in batches:
@@ -74,7 +83,7 @@ class QueryReader:
         self,
         model: Any,
         notes: dict[str, Any],
-        given: Spelling,
+        given: ParseOptions,
         purpose: str = "that the model needs",
     ) -> None:
         self.model, self.given, self.purpose = model, given, purpose
@@ -86,23 +95,23 @@ class QueryReader:
         self.blind_spots = _BlindSpots(self.codebook)
 
     def read(
-        self, table: Table, unused: Sequence[int] = ()
-    ) -> tuple[dict[int, Column], pl.DataFrame]:
+        self, table: RawTable, unused: Sequence[int] = ()
+    ) -> tuple[dict[int, ColumnSpec], pl.DataFrame]:
         """The columns by position, and their values. `unused` matters if the model has no names."""
         if self.has_names:
             positions = table.find([each.name for each in self.columns], self.purpose)
         else:
             positions = _in_order(table, self.columns, unused)
         column_at = dict(zip(positions, self.columns, strict=True))
-        values = read_values(table, column_at, self.given, self.habit, self.ways)
+        values = parse_column(table, column_at, self.given, self.habit, self.ways)
         self.ways = values.ways
         self.habit = replace(
             self.habit,
             decimal=values.spelling.decimal or self.habit.decimal,
             date_order=values.spelling.date_order or self.habit.date_order,
         )
-        if self.codebook is None and not fitted_metric(self.model).allows_gaps:
-            refuse_gaps(table, list(column_at), values.frame, "this model")
+        if self.codebook is None and not fitted_metric(self.model).allows_nan:
+            check_no_missing_cells(table, list(column_at), values.frame, "this model")
         self.blind_spots.add(table, column_at, values.frame)
         return column_at, values.frame
 
@@ -112,14 +121,14 @@ class QueryReader:
         return X if self.has_names else X.rows() if self.codebook else X.to_numpy()
 
 
-def _in_order(table: Table, columns: list[Column], unused: Sequence[int]) -> list[int]:
+def _in_order(table: RawTable, columns: list[ColumnSpec], unused: Sequence[int]) -> list[int]:
     positions = [position for position in range(len(table.names)) if position not in unused]
     if len(positions) > len(columns):
         positions = [position for position in positions if table.names[position]]
     if len(positions) != len(columns):
         raise ValueError(
             f"The model was fitted without column names, so {table.source} must have exactly its "
-            f"{counted(len(columns), 'column')}, in order; it has {len(positions)}."
+            f"{pluralize(len(columns), 'column')}, in order; it has {len(positions)}."
         )
     warn("The model was fitted without column names, so columns are taken in the order given.")
     return positions
@@ -139,7 +148,7 @@ class _BlindSpots:
         self.n_rows = 0
         self.n_filled: Counter[str] = Counter()
 
-    def add(self, table: Table, column_at: dict[int, Column], X: pl.DataFrame) -> None:
+    def add(self, table: RawTable, column_at: dict[int, ColumnSpec], X: pl.DataFrame) -> None:
         self.source = table.source
         self.n_rows += len(X)
         columns = zip(column_at.items(), unnamed_columns(X), strict=True)
@@ -159,13 +168,13 @@ class _BlindSpots:
 
     def messages(self) -> Iterator[str]:
         for at, first in self.first_unseen.items():
-            cells = counted(self.n_unseen[at], "such cell")
+            cells = pluralize(self.n_unseen[at], "such cell")
             yield f"{first}, so it matches no training row in this column ({cells})."
         empty = [name for name, count in self.n_filled.items() if not count]
         if empty and self.n_rows >= _ROWS_TO_MISS_A_COLUMN and self.blank.count < self.n_rows:
             yield (
-                f"{self.source} has no values in column {some(empty)}, which the model uses. "
-                "Without them, predictions may be worse than fit reported."
+                f"{self.source} has no values in column {format_list(empty)}, which the model "
+                "uses. Without them, predictions may be worse than fit reported."
             )
         if self.blank:
             yield (

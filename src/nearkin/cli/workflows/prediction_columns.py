@@ -12,14 +12,14 @@ from sklearn.base import is_classifier
 from nearkin._exceptions import warn
 from nearkin._typing import Array
 from nearkin.io.messages import quote
-from nearkin.io.raw_table import Table
+from nearkin.io.raw_table import RawTable
 
 _OF_A_CASE = ("row", "target", "distance", "contribution", "differs_in")
 _OF_A_QUERY = ("base", "score", "covered", "unusualness")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class PredictOptions:
     interval: float | None = None
     probabilities: bool = False
     explain: int | None = None
@@ -51,17 +51,19 @@ def has_intervals(model: Any) -> bool:
 
 def holds_its_rows(model: Any) -> bool:
     """True of any predictor but a folder's, whose rows are on a cluster's workers."""
-    return hasattr(model, "_cases")
+    return hasattr(model, "_reference_set")
 
 
 def has_several_outputs(model: Any) -> bool:
     if not holds_its_rows(model):
         return False
-    targets = model._cases().targets
+    targets = model._reference_set().targets
     return bool(targets.size > len(targets))
 
 
-def new_columns(model: Any, queries: Any, wanted: Wanted, table: Table) -> list[pl.Series]:
+def new_columns(
+    model: Any, queries: Any, wanted: PredictOptions, table: RawTable
+) -> list[pl.Series]:
     outputs = model.predict(queries).reshape(len(table.rows), -1).T
     names = [f"prediction_{number + 1}" for number in range(len(outputs))]
     added = list(map(_as_column, names if len(outputs) > 1 else ["prediction"], outputs))
@@ -71,7 +73,9 @@ def new_columns(model: Any, queries: Any, wanted: Wanted, table: Table) -> list[
         names = [f"probability_{label}" for label in model.classes_.tolist()]
         added += map(_as_column, names, model.predict_proba(queries).T)
     if wanted.explain:
-        added += _cases(model.explain(queries, wanted.explain), wanted.explain, len(table.rows))
+        added += _reference_set(
+            model.explain(queries, wanted.explain), wanted.explain, len(table.rows)
+        )
     return list(_under_free_names(added, table))
 
 
@@ -84,7 +88,7 @@ def _bounds(model: Any, queries: Any, level: float) -> list[pl.Series]:
     return [pl.Series("prediction_set", sets)]
 
 
-def _cases(lines: pl.DataFrame, n_cases: int, n_queries: int) -> Iterator[pl.Series]:
+def _reference_set(lines: pl.DataFrame, n_cases: int, n_queries: int) -> Iterator[pl.Series]:
     """A query's lines side by side, so that the output keeps one row for each of the user's."""
     yield from lines.filter(rank=1).select(pl.col(_OF_A_QUERY).name.prefix("explanation_"))
     queries = pl.DataFrame({"query": np.arange(n_queries)})
@@ -93,7 +97,7 @@ def _cases(lines: pl.DataFrame, n_cases: int, n_queries: int) -> Iterator[pl.Ser
         yield from (ranked[name].alias(f"case_{rank}_{name}") for name in _OF_A_CASE)
 
 
-def _under_free_names(added: list[pl.Series], table: Table) -> Iterator[pl.Series]:
+def _under_free_names(added: list[pl.Series], table: RawTable) -> Iterator[pl.Series]:
     taken, clashes = {*table.names, *(column.name for column in added)}, []
     for column in added:
         name = column.name

@@ -12,7 +12,7 @@ import polars as pl
 from nearkin.io import limits
 from nearkin.io.formats import typed_cells
 from nearkin.io.messages import quote
-from nearkin.io.raw_table import Table
+from nearkin.io.raw_table import RawTable
 
 BATCH_CELLS = 1 << 18
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -20,7 +20,7 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 def read_json_lines(
     read_blocks: Callable[[], Iterable[str]], source: str, skip_rows: Iterable[int]
-) -> Iterator[Table]:
+) -> Iterator[RawTable]:
     """`read_blocks` starts at the top of the file each time that it is called."""
     skipped = set(skip_rows)
     keys: dict[str, None] = {}
@@ -36,7 +36,7 @@ def read_json_lines(
     while batch := list(islice(objects, max(1, BATCH_CELLS // len(keys)))):
         spelled = (map(typed_cells.spell, map(record.get, keys)) for _, record in batch)
         texts, letters = zip(*(zip(*row, strict=True) for row in spelled), strict=True)
-        yield Table(
+        yield RawTable(
             source,
             list(keys),
             pl.DataFrame(list(zip(*texts, strict=True)), schema=schema, orient="col"),

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from nearkin.io import limits
 from nearkin.io.formats import typed_cells
 from nearkin.io.formats.arrow_types import interval_durations, to_series
-from nearkin.io.raw_table import Table, unnamed_columns
+from nearkin.io.raw_table import RawTable, unnamed_columns
 
 BATCH_CELLS = 1 << 20
 # pandas stores row labels under this name, and under an empty heading in a CSV file.
@@ -30,7 +30,7 @@ _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
-def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[Table]:
+def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[RawTable]:
     with path.open("rb") as stream, explaining_damage(source):
         file = _open(stream)
         headings = [ROW_LABELS.sub("", name) for name in file.names]
@@ -42,7 +42,7 @@ def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[Table
         for columns in file.batches(max(1, BATCH_CELLS // max(1, len(headings)))):
             height = len(columns[0]) if columns else 0
             letters = "".join(_letter(values.dtype) for values in columns)
-            yield Table(
+            yield RawTable(
                 source,
                 headings,
                 pl.DataFrame({str(at): spell_column(values) for at, values in enumerate(columns)}),

@@ -16,14 +16,14 @@ import polars as pl
 from nearkin._exceptions import warn
 from nearkin._typing import Array
 from nearkin.io.formats import typed_cells
-from nearkin.io.messages import counted, quote
+from nearkin.io.messages import pluralize, quote
 from nearkin.io.parsing import older_models
 from nearkin.io.parsing.categories import known_spellings, usual_spellings
 from nearkin.io.parsing.cells import GAPS, as_figures, as_text
 from nearkin.io.parsing.dates import FIRST_YEAR, first_short_year, read_dates
-from nearkin.io.parsing.infer import Column
+from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.parsing.numbers import Numbers
-from nearkin.io.raw_table import Stack, Table, unnamed_columns
+from nearkin.io.raw_table import RawTable, Stack, unnamed_columns
 
 _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
@@ -35,7 +35,7 @@ _NOUNS = {"number": "a number", "date": "a date", "boolean": "true or false"}
 
 
 @dataclass(frozen=True)
-class Spelling:
+class ParseOptions:
     """How a table writes its values; None where that is not known."""
 
     decimal: str | None = None  # "point" or "comma"
@@ -51,7 +51,7 @@ class Spelling:
 class Values:
     frame: pl.DataFrame
     ways: dict[str, str]  # for each column in which it mattered, the decimal mark or date order
-    spelling: Spelling  # what all columns agree on
+    spelling: ParseOptions  # what all columns agree on
 
 
 @dataclass
@@ -88,11 +88,11 @@ class _Readings:
         return way if self.votes[way] else None
 
 
-def read_values(
-    table: Table,
-    columns: Mapping[int, Column],
-    given: Spelling,
-    fitted: Spelling | None = None,
+def parse_column(
+    table: RawTable,
+    columns: Mapping[int, ColumnSpec],
+    given: ParseOptions,
+    fitted: ParseOptions | None = None,
     earlier: Mapping[str, str] | None = None,
 ) -> Values:
     """Read the columns at these positions.
@@ -141,9 +141,9 @@ def read_values(
 
 
 def _category_texts(
-    table: Table, columns: Mapping[int, Column], missing: Sequence[str]
+    table: RawTable, columns: Mapping[int, ColumnSpec], missing: Sequence[str]
 ) -> dict[int, pl.Series]:
-    """`Column.text` for the category columns in which no word such as NA is a real value."""
+    """`ColumnSpec.text` for the category columns in which no word such as NA is a real value."""
     words = set(GAPS)
     usual = [
         position
@@ -164,7 +164,9 @@ def has_long_integers(values: pl.Series) -> bool:
     return any(isinstance(end, float) and abs(end) >= _MAX_EXACT_INTEGER for end in ends)
 
 
-def refuse_gaps(table: Table, positions: list[int], X: pl.DataFrame, needed_by: str) -> None:
+def check_no_missing_cells(
+    table: RawTable, positions: list[int], X: pl.DataFrame, needed_by: str
+) -> None:
     for position, values in zip(positions, unnamed_columns(X), strict=True):
         if values.has_nulls():
             row = values.is_null().arg_true()[0]
@@ -178,12 +180,12 @@ def refuse_gaps(table: Table, positions: list[int], X: pl.DataFrame, needed_by: 
 class _Reader:
     """Turns the text of one table's columns into values, and names the cells that do not fit."""
 
-    table: Table
-    given: Spelling
-    fitted: Spelling | None
+    table: RawTable
+    given: ParseOptions
+    fitted: ParseOptions | None
     first_year: int
 
-    def categories(self, position: int, column: Column, text: pl.Series) -> pl.Series:
+    def categories(self, position: int, column: ColumnSpec, text: pl.Series) -> pl.Series:
         if column.verbatim:
             return text
         if column.known is not None:
@@ -194,19 +196,19 @@ class _Reader:
             warn(
                 f"{self.table.place(position, index)}: {quote(text[index])} is read as "
                 f"{quote(renames[text[index]])}"
-                + (f", and likewise {counted(others, 'other spelling')}" if others else "")
+                + (f", and likewise {pluralize(others, 'other spelling')}" if others else "")
                 + f". Keep them apart with --verbatim {quote(column.name)}."
             )
         return text.replace(renames) if renames else text
 
-    def booleans(self, position: int, column: Column, text: pl.Series) -> pl.Series:
+    def booleans(self, position: int, column: ColumnSpec, text: pl.Series) -> pl.Series:
         lower = text.str.to_lowercase()
         values = lower.replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
         self._refuse(position, column, text.is_not_null() & values.is_null(), "true or false")
         return values
 
     def numbers(
-        self, stack: Stack, columns: Mapping[int, Column], text: pl.Series
+        self, stack: Stack, columns: Mapping[int, ColumnSpec], text: pl.Series
     ) -> Iterator[tuple[int, _Readings]]:
         numbers = Numbers(text)
         has_units = stack.any_by_column(numbers.is_number & (numbers.units != ""))
@@ -223,7 +225,7 @@ class _Reader:
             readings["comma"] = readings["point"].zip_with(mask, readings["comma"])
         return _Readings.of(stack, text, readings)
 
-    def _check_units(self, position: int, column: Column, numbers: Numbers) -> None:
+    def _check_units(self, position: int, column: ColumnSpec, numbers: Numbers) -> None:
         units, unit = numbers.units.filter(numbers.is_number), column.unit
         money = numbers.units.filter(numbers.is_number & numbers.is_money)
         if self.fitted and not unit:  # 37 mm is fine for length_mm
@@ -258,7 +260,7 @@ class _Reader:
             f"{' or '.join(options)}. Say which."
         )
 
-    def settle(self, position: int, column: Column, both: _Readings, way: str) -> pl.Series:
+    def settle(self, position: int, column: ColumnSpec, both: _Readings, way: str) -> pl.Series:
         values = both.values[way]
         if values.null_count() > both.text.null_count():
             misfits = both.text.is_not_null() & values.is_null()
@@ -295,7 +297,7 @@ class _Reader:
             )
 
     def _warn_of_merged_integers(
-        self, position: int, column: Column, text: pl.Series, values: pl.Series
+        self, position: int, column: ColumnSpec, text: pl.Series, values: pl.Series
     ) -> None:
         seen: dict[float, str] = {}
         for index in text.str.contains(r"^-?[1-9][0-9]{15,}$").arg_true():
@@ -308,7 +310,7 @@ class _Reader:
                 )
                 return
 
-    def _refuse(self, position: int, column: Column, misfits: pl.Series, expected: str) -> None:
+    def _refuse(self, position: int, column: ColumnSpec, misfits: pl.Series, expected: str) -> None:
         if not misfits.any():
             return
         index, others = misfits.arg_true()[0], int(misfits.sum()) - 1
@@ -320,7 +322,7 @@ class _Reader:
         raise ValueError(
             f"{self.table.place(position, index)}: {cell} is not {expected}, unlike "
             + ("the values that the model was fitted on" if self.fitted else rest)
-            + (f" ({counted(others, 'more cell')} like it)" if others else "")
+            + (f" ({pluralize(others, 'more cell')} like it)" if others else "")
             + f". Correct it, or use {', '.join(remedies[:-1])} or {remedies[-1]}."
         )
 

@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 import polars as pl
 
 from nearkin._exceptions import warn
-from nearkin.io.messages import some, warn_of_cause
+from nearkin.io.messages import format_list, warn_of_cause
 from nearkin.io.parsing.cells import GAPS
 from nearkin.io.parsing.numbers import NUMERAL
 
@@ -27,7 +27,7 @@ def find_header(records: pl.DataFrame, source: str) -> int:
         above = ", and the rows above it, with too few names, are left out" if index else ""
         warn_of_cause(
             f"{source}: row {row} is taken as the header, but looks like data "
-            f"({some(top[index], 3)}){above}. If the file has no header, use --header-row 0 "
+            f"({format_list(top[index], 3)}){above}. If the file has no header, use --header-row 0 "
             f"or add a row of names. Otherwise confirm it with --header-row {row}."
         )
     elif start + index:

@@ -14,7 +14,7 @@ import polars as pl
 from nearkin.io.parsing.cells import GAPS, are_plain_numbers, as_figures, as_text, tidy, trim
 from nearkin.io.parsing.dates import NEARLY_A_DATE, read_dates
 from nearkin.io.parsing.numbers import Numbers
-from nearkin.io.raw_table import Table
+from nearkin.io.raw_table import RawTable
 
 Kind = Literal["number", "category", "boolean", "date"]
 
@@ -29,7 +29,7 @@ _NOTABLE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnSpec:
     """How to read one column."""
 
     name: str
@@ -46,8 +46,8 @@ class Column:
 
 
 def evident_columns(
-    table: Table, positions: Sequence[int], missing: Sequence[str]
-) -> dict[int, Column]:
+    table: RawTable, positions: Sequence[int], missing: Sequence[str]
+) -> dict[int, ColumnSpec]:
     """The columns that hold only bare numbers or only words, found quickly in a wide table.
 
     They are as `guess_column` gives them, have values, and need no warning.
@@ -66,36 +66,36 @@ def evident_columns(
         )
         for at, position in enumerate(stack.positions):
             if n_filled[at] and n_numbers[at] == n_filled[at] and not n_codes[at]:
-                found[position] = Column(table.names[position], "number")
+                found[position] = ColumnSpec(table.names[position], "number")
             elif n_filled[at] and not n_unlike_words[at]:
-                found[position] = Column(table.names[position], "category")
+                found[position] = ColumnSpec(table.names[position], "category")
     return found
 
 
-def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column:
+def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> ColumnSpec:
     filled = as_figures(cells, missing).drop_nulls()
     if filled.is_empty() or first_code(filled) is not None:
-        return Column(name, "category")
+        return ColumnSpec(name, "category")
     if are_plain_numbers(filled):
-        return Column(name, "number")
+        return ColumnSpec(name, "number")
     if filled.str.contains(_BOOLEAN).all():
-        return Column(name, "boolean")
+        return ColumnSpec(name, "boolean")
 
     sample = _sample(filled)
     numbers = Numbers(sample)
     unit = _usual_unit(numbers)
     amounts = sample.filter(numbers.is_number & (numbers.units == unit)).n_unique()
     if _is_most(numbers.is_amount) or amounts >= max(_MIN_AMOUNTS, sample.n_unique() / 2):
-        return Column(name, "number", unit)
+        return ColumnSpec(name, "number", unit)
     if _is_most(_is_date(sample)):
-        return Column(name, "date")
-    return Column(name, "category")
+        return ColumnSpec(name, "date")
+    return ColumnSpec(name, "category")
 
 
-def number_column(name: str, cells: pl.Series, missing: Sequence[str]) -> Column:
+def number_column(name: str, cells: pl.Series, missing: Sequence[str]) -> ColumnSpec:
     """A column that the user says holds numbers."""
     filled = as_figures(cells, missing).drop_nulls()
-    return Column(name, "number", _usual_unit(Numbers(_sample(filled))))
+    return ColumnSpec(name, "number", _usual_unit(Numbers(_sample(filled))))
 
 
 def first_code(text: pl.Series) -> int | None:

@@ -7,10 +7,12 @@ import polars as pl
 from nearkin._exceptions import warn
 from nearkin.io.messages import quote
 from nearkin.io.parsing.infer import figures_among_words, first_code, first_unread_date
-from nearkin.io.raw_table import Table
+from nearkin.io.raw_table import RawTable
 
 
-def point_out_figures(table: Table, position: int, text: pl.Series, missing: Sequence[str]) -> None:
+def point_out_figures(
+    table: RawTable, position: int, text: pl.Series, missing: Sequence[str]
+) -> None:
     """`text` is the column at this position, read as categories."""
     name, cells = quote(table.names[position]), table.column(position)
 

@@ -13,14 +13,14 @@ import polars as pl
 from nearkin._exceptions import warn
 from nearkin.io.formats import typed_cells
 from nearkin.io.messages import quote
-from nearkin.io.parsing.infer import Column
-from nearkin.io.raw_table import Table
+from nearkin.io.parsing.infer import ColumnSpec
+from nearkin.io.raw_table import RawTable
 
 FIRST_YEAR = 1970
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 
 
-def as_learned(table: Table, columns: Mapping[int, Column]) -> Table:
+def as_learned(table: RawTable, columns: Mapping[int, ColumnSpec]) -> RawTable:
     """The table with these columns in the form that the model knows."""
     cells = table.cells.get_columns()
     is_affected = table.has_letter(list(columns), typed_cells.BINARY + typed_cells.LOCAL_DATE)
@@ -31,7 +31,7 @@ def as_learned(table: Table, columns: Mapping[int, Column]) -> Table:
     return replace(table, cells=pl.DataFrame(cells))
 
 
-def _former_cells(table: Table, position: int, column: Column) -> pl.Series:
+def _former_cells(table: RawTable, position: int, column: ColumnSpec) -> pl.Series:
     cells, letters = table.column(position), table.letters(position)
     if letters[0] != typed_cells.BINARY:
         is_number = column.kind == "number"

@@ -8,9 +8,9 @@ import polars as pl
 
 from nearkin._exceptions import warn
 from nearkin.io import limits
-from nearkin.io.messages import Tally, counted
+from nearkin.io.messages import Tally, pluralize
 from nearkin.io.parsing.header import find_header
-from nearkin.io.raw_table import Stack, Table
+from nearkin.io.raw_table import RawTable, Stack
 
 NO_HEADER = 0  # as a value of --header-row
 _MARKDOWN_RULE = r"^\|?( *:?-{3,}:? *\|)+( *:?-{3,}:? *)?$"
@@ -18,7 +18,7 @@ _MARKDOWN_RULE = r"^\|?( *:?-{3,}:? *\|)+( *:?-{3,}:? *)?$"
 
 def arrange(
     batches: Iterable[pl.DataFrame], source: str, header_row: int | None, skip_rows: Sequence[int]
-) -> Iterator[Table]:
+) -> Iterator[RawTable]:
     """Make tables of batches of a file's rows, each with a list of `cells` and perhaps `types`."""
     body = None
     for records in _filled_rows(batches, source, skip_rows):
@@ -36,7 +36,7 @@ def arrange(
     body.report()
 
 
-def without_blank_columns(table: Table) -> Table:
+def without_blank_columns(table: RawTable) -> RawTable:
     """Leave out columns with neither a heading nor a value, as after trailing separators."""
     used = [
         position
@@ -102,13 +102,13 @@ class _Body:
         self.remarks = {"comments": Tally(), "repeats of the header": Tally()}
         self.short, self.uneven = Tally(), Tally()
 
-    def table(self, records: pl.DataFrame) -> Table:
+    def table(self, records: pl.DataFrame) -> RawTable:
         records = self._without_remarks(records)
         self._check_widths(records)
         self.n_rows += records.height
         columns = _as_columns(records["cells"], len(self.headings))
         types = records.get_column("types", default=None)
-        return Table(self.source, self.headings, columns, records["row"], types=types)
+        return RawTable(self.source, self.headings, columns, records["row"], types=types)
 
     def _without_remarks(self, records: pl.DataFrame) -> pl.DataFrame:
         """Leave out comments, code fences, and the headers of files that were joined."""
@@ -158,7 +158,7 @@ class _Body:
         if self.uneven and not all_are_long:
             warn(
                 f"{self.source}: the header has {self.n_named} cells, and "
-                f"{counted(self.uneven.count, 'row')} another number ({self.uneven}). Cells are "
+                f"{pluralize(self.uneven.count, 'row')} another number ({self.uneven}). Cells are "
                 "read from the left, and absent ones as missing. Use --skip-row "
                 f"{self.uneven.first[0]} if the row is damaged."
             )

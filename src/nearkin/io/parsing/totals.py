@@ -11,10 +11,10 @@ import polars as pl
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array
-from nearkin.io.messages import quote, some
+from nearkin.io.messages import format_list, quote
 from nearkin.io.parsing.cells import tidy
 from nearkin.io.parsing.numbers import Numbers
-from nearkin.io.raw_table import Table
+from nearkin.io.raw_table import RawTable
 
 _TOTAL = r"(grand |sub-?)?totals?|sum|gesamt|summe|somme|suma|totale|totaal|итого|合计|合計"
 # Excel calls the subtotal of a group "North Total". Averages count only at a table's foot,
@@ -25,7 +25,7 @@ _MAX_FOOTNOTES = 10
 _TOLERANCE = 1e-3  # the parts are rounded, and the total may be the sum of their full values
 
 
-def without_total(table: Table) -> Table:
+def without_total(table: RawTable) -> RawTable:
     """Leave out a table's total, whether it stands below the rows or above them."""
     if len(table.rows) < 3:
         return table
@@ -38,19 +38,19 @@ def without_total(table: Table) -> Table:
         if label is not None and sums:
             warn(
                 f"{table.source}: row {row} is left out, since it is called a total and holds the "
-                f"sum of {some(sums)}. Confirm that with --skip-row {row}."
+                f"sum of {format_list(sums)}. Confirm that with --skip-row {row}."
             )
             table = table.filter(table.rows != row)
             break
         if len(sums) > 1:
-            _doubt(table, index, f"it holds the sums of {some(sums)}")
+            _doubt(table, index, f"it holds the sums of {format_list(sums)}")
         elif index == foot:
             point_out_total(table)
     _point_out_subtotals(table)
     return table
 
 
-def point_out_total(table: Table) -> None:
+def point_out_total(table: RawTable) -> None:
     """Warn of a row at the table's foot that is called a total."""
     foot = _foot(table)
     if (position := _label_position(table, foot, _FOOT_LABEL)) is not None:
@@ -58,7 +58,7 @@ def point_out_total(table: Table) -> None:
         _doubt(table, foot, f"it says {quote(label)} in column {quote(table.names[position])}")
 
 
-def _point_out_subtotals(table: Table) -> None:
+def _point_out_subtotals(table: RawTable) -> None:
     has_label = (
         position
         for stack in table.stacks(range(table.cells.width))
@@ -74,13 +74,13 @@ def _point_out_subtotals(table: Table) -> None:
             rows = table.rows.gather(marked).to_list()
             warn(
                 f"{table.place(position, marked[0])}: {quote(cells[marked[0]])} holds the sum of "
-                f"{some(sums)} above it, but is read as data. Leave out each such row (row "
-                f"{some(rows)}) with --skip-row."
+                f"{format_list(sums)} above it, but is read as data. Leave out each such row (row "
+                f"{format_list(rows)}) with --skip-row."
             )
             return
 
 
-def _doubt(table: Table, index: int, clue: str) -> None:
+def _doubt(table: RawTable, index: int, clue: str) -> None:
     row = table.rows[index]
     warn(
         f"{table.source}: row {row} is read as data, but may be a total: {clue}. Leave it out "
@@ -88,7 +88,7 @@ def _doubt(table: Table, index: int, clue: str) -> None:
     )
 
 
-def _foot(table: Table) -> int:
+def _foot(table: RawTable) -> int:
     """The index of the last row, not counting notes of a single cell below it."""
     last = len(table.rows) - 1
     for index in range(last, max(last - _MAX_FOOTNOTES, 0), -1):
@@ -97,7 +97,7 @@ def _foot(table: Table) -> int:
     return last
 
 
-def _label_position(table: Table, index: int, label: str) -> int | None:
+def _label_position(table: RawTable, index: int, label: str) -> int | None:
     cells = pl.Series(table.cells.row(index))
     for position in cells.str.contains(label).arg_true():
         if (table.column(position) == cells[position]).sum() == 1:
@@ -105,7 +105,7 @@ def _label_position(table: Table, index: int, label: str) -> int | None:
     return None
 
 
-def _sums(table: Table, index: int, stop: int) -> list[str]:
+def _sums(table: RawTable, index: int, stop: int) -> list[str]:
     """The columns in which this row is the sum of the others before `stop`."""
     cells = table.cells.row(index)
     with_digits = [at for at, cell in enumerate(cells) if any(map(str.isdigit, cell))]

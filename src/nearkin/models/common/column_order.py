@@ -7,7 +7,7 @@ from typing import Any
 from narwhals.dependencies import is_into_dataframe
 
 from nearkin._exceptions import warn
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.table import name_text
 
@@ -64,7 +64,7 @@ def warn_of_column_order(X: Any, metric: Metric, metric_params: Mapping[str, Any
     for key, value in (metric_params or {}).items():
         labels = column_names(value) or _index_names(value)
         warn_of_other_order(labels, f"{key} in metric_params", names, "the columns of X")
-    if metric.takes is Input.DISTANCES:
+    if metric.input_kind is InputKind.DISTANCES:
         warn_of_other_order(names, "the columns of X", _index_names(X), "its rows")
     is_haversine = getattr(metric, "step", metric).name == "haversine"
     if is_haversine and len(names) == 2 and is_longitude_first(names):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._typing import Floats, Positions
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.preprocessing.extremes import is_checked, warn_of_extremes
 
@@ -16,7 +16,7 @@ def warn_of_far_values(
     estimator: Any, rows: Points, metric: Metric, weights: Floats | None, codes_only: bool = False
 ) -> None:
     """Warn of fill values and of codes for missing values, in the rows that have weight."""
-    if is_checked() or metric.takes is Input.DISTANCES:
+    if is_checked() or metric.input_kind is InputKind.DISTANCES:
         return
     names = list(getattr(estimator, "feature_names_in_", ()))
     if isinstance(rows, SparseRows):

@@ -12,15 +12,17 @@ from nearkin._typing import Array, Positions
 _LIBRARIES = ("pandas", "polars", "pyarrow", "modin", "cudf")
 
 
-class Origin(NamedTuple):
+class RowLabels(NamedTuple):
     """What a table says of itself beside its values."""
 
     labels: Array | None = None  # None where rows go by their positions
     library: str | None = None
 
     @classmethod
-    def of(cls, X: Any) -> "Origin":
-        if isinstance(lent := getattr(X, "_origin", None), Origin):  # X is a fitted estimator
+    def of(cls, X: Any) -> "RowLabels":
+        if isinstance(
+            lent := getattr(X, "_row_labels", None), RowLabels
+        ):  # X is a fitted estimator
             return lent
         packages = (base.__module__.partition(".")[0] for base in type(X).__mro__)
         library, labels = next((name for name in packages if name in _LIBRARIES), None), None
@@ -30,7 +32,7 @@ class Origin(NamedTuple):
                 labels = None
         return cls(labels, library)
 
-    def followed_by(self, other: "Origin", n_rows: int, n_more: int) -> "Origin":
+    def followed_by(self, other: "RowLabels", n_rows: int, n_more: int) -> "RowLabels":
         """For these rows and then the other's. Rows without labels go by their new positions."""
         positions = np.arange(n_rows, n_rows + n_more)
         more = positions if other.labels is None else other.labels
@@ -39,7 +41,7 @@ class Origin(NamedTuple):
         parts = [np.arange(n_rows) if self.labels is None else self.labels, more]
         if parts[0].dtype.kind != more.dtype.kind:
             parts = [np.array(list(part), dtype=object) for part in parts]
-        return Origin(np.concatenate(parts), self.library or other.library)
+        return RowLabels(np.concatenate(parts), self.library or other.library)
 
     def labels_of(self, rows: Positions) -> Array:
         return rows if self.labels is None else self.labels[rows]

@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import HasMethods, Hidden, Interval
 from sklearn.utils.validation import validate_data
 
 from nearkin._typing import Array
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import default_metric
@@ -23,7 +23,7 @@ from nearkin.models.common.column_order import (
 from nearkin.preprocessing import Kind, read_table
 from nearkin.preprocessing.codebook import note_columns
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
-from nearkin.search.mapped import Unread, mapping_of
+from nearkin.search.mapped import UnverifiedMmap, mapping_of
 
 # What scikit-learn's validation lets through to `make_metric`, for every estimator with a distance.
 METRIC_CONSTRAINTS: dict[str, Any] = {
@@ -36,7 +36,7 @@ METRIC_CONSTRAINTS: dict[str, Any] = {
 def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
     """The training rows, and the distance for their columns. Notes the columns on `estimator`."""
     warn_of_column_order(X, metric, getattr(estimator, "metric_params", None))
-    if metric.takes is not Input.TABLE:
+    if metric.input_kind is not InputKind.TABLE:
         rows = _read_numbers(estimator, X, metric, reset=True)
         note_nontext_names(estimator, column_names(X))
         if isinstance(metric, GeodesicMetric):
@@ -87,15 +87,21 @@ def _plain_numbers(estimator: Any, X: Any) -> Array | None:
 def tag_inputs(tags: Any, metric: Any) -> Any:
     """Tell scikit-learn what an estimator with this `metric` argument takes."""
     distance = default_metric(metric)
-    tags.input_tags.pairwise = tags.input_tags.positive_only = distance.takes is Input.DISTANCES
-    tags.input_tags.allow_nan = distance.allows_gaps
-    tags.input_tags.string = distance.takes is Input.TABLE
+    tags.input_tags.pairwise = tags.input_tags.positive_only = (
+        distance.input_kind is InputKind.DISTANCES
+    )
+    tags.input_tags.allow_nan = distance.allows_nan
+    tags.input_tags.string = distance.input_kind is InputKind.TABLE
     tags.input_tags.sparse = distance.allows_sparse
     return tags
 
 
 def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points:
-    if metric.takes is Input.DISTANCES and sparse.issparse(X) and X.format in ("bsr", "dia", "dok"):
+    if (
+        metric.input_kind is InputKind.DISTANCES
+        and sparse.issparse(X)
+        and X.format in ("bsr", "dia", "dok")
+    ):
         raise TypeError(
             f"Sparse matrix in {X.format!r} format is not supported due to its handling of "
             "explicit zeros. Build the distances as a CSR matrix."
@@ -112,7 +118,9 @@ def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points
         raise
     if points.dtype == object:  # Polars' text gets this far
         _refuse_text(estimator, X)
-    if not isinstance(mapping_of(points), Unread):  # a model file's rows are read on first use
+    if not isinstance(
+        mapping_of(points), UnverifiedMmap
+    ):  # a model file's rows are read on first use
         warn_of_rounded_integers(X, "X")
     return SparseRows.of(points) if sparse.issparse(points) else points
 

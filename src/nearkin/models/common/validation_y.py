@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
@@ -37,7 +37,7 @@ def check_targets(y: ArrayLike | None, n_rows: int) -> Array:
         )
     # Conversion drops a mask, and turns a NaN among text into the text "nan".
     became_text = targets.dtype.kind in "US" and not isinstance(y, np.ndarray)
-    refuse_gaps("y", np.array(y, dtype=object) if became_text else targets)
+    check_no_missing("y", np.array(y, dtype=object) if became_text else targets)
     _refuse_masked("y", y)
     return targets
 
@@ -48,7 +48,7 @@ def _narrowed(numbers: Array, converted: Array) -> Array:
     return numbers if is_large and converted.tolist() != numbers.tolist() else converted
 
 
-def refuse_gaps(name: str, values: Array) -> None:
+def check_no_missing(name: str, values: Array) -> None:
     """Raise an error that names the first row with no usable value."""
     if values.dtype.kind not in "fOmM":
         return
@@ -126,7 +126,7 @@ def _largest_total(weights: Floats | None, n_rows: int) -> float:
     return n_rows * (1.0 if weights is None else float(weights.max()))
 
 
-def target_voters(targets: Array, sample_weight: Floats | None) -> Voters:
+def regression_targets(targets: Array, sample_weight: Floats | None) -> TrainingTargets:
     """Voters on numbers, from checked targets and weights."""
     _refuse_times("y", targets)
     try:
@@ -136,11 +136,11 @@ def target_voters(targets: Array, sample_weight: Floats | None) -> Voters:
             f"A regressor needs numbers in y ({error}). To predict labels, use a classifier."
         ) from None
     warn_of_rounded_integers(targets, "y")
-    refuse_gaps("y", numbers)  # text such as "nan" has only now become one
+    check_no_missing("y", numbers)  # text such as "nan" has only now become one
     _refuse_overflow(
         "y", float(np.abs(numbers).max()) * _largest_total(sample_weight, len(numbers))
     )
-    return Voters(len(numbers), targets=numbers, sample_weight=sample_weight)
+    return TrainingTargets(len(numbers), targets=numbers, sample_weight=sample_weight)
 
 
 def flatten_single_output(targets: Array) -> Array:
@@ -154,18 +154,18 @@ def flatten_single_output(targets: Array) -> Array:
     return targets.ravel()
 
 
-def class_voters(
+def class_targets(
     targets: Array, sample_weight: Floats | None, class_weight: ClassWeight
-) -> tuple[list[Array], list[Voters]]:
+) -> tuple[list[Array], list[TrainingTargets]]:
     """Each output's sorted classes and its voters, from checked targets and weights."""
     columns = targets.reshape(len(targets), -1).T
-    return coded_voters(list(map(encode_labels, columns)), sample_weight, class_weight)
+    return encoded_class_targets(list(map(encode_labels, columns)), sample_weight, class_weight)
 
 
-def coded_voters(
+def encoded_class_targets(
     outputs: list[Coded], sample_weight: Floats | None, class_weight: ClassWeight
-) -> tuple[list[Array], list[Voters]]:
-    """As `class_voters`, from labels that are already encoded."""
+) -> tuple[list[Array], list[TrainingTargets]]:
+    """As `class_targets`, from labels that are already encoded."""
     all_voters = []
     wishes = _for_each_output(class_weight, len(outputs))
     for (classes, labels), wish in zip(outputs, wishes, strict=True):
@@ -173,7 +173,7 @@ def coded_voters(
         if factors is not None:
             largest = float(factors.max()) * _largest_total(sample_weight, len(labels))
             _refuse_overflow("class_weight", largest)
-        voters = Voters(
+        voters = TrainingTargets(
             len(labels),
             labels=labels,
             n_classes=len(classes),
@@ -187,7 +187,7 @@ def coded_voters(
     return [classes for classes, _ in outputs], all_voters
 
 
-def class_multipliers(voters: Voters) -> Floats:
+def class_multipliers(voters: TrainingTargets) -> Floats:
     """Each class's factor on its rows' weights. Balanced ones keep the total weight as it is."""
     if not voters.is_balanced:
         return np.ones(voters.n_classes) if voters.class_weight is None else voters.class_weight

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
-from nearkin.models.explain.types import Cases, Queries
+from nearkin.models.explain.types import Queries, ReferenceSet
 from nearkin.preprocessing import Kind, Table
 from nearkin.preprocessing.columns import Labels
 from nearkin.preprocessing.table import name_text
@@ -26,14 +26,14 @@ _VALUES_PER_BATCH = 1 << 20
 
 
 def differences(
-    cases: Cases, queries: Queries | None, names: Any, asked: Positions, rows: Positions
+    cases: ReferenceSet, queries: Queries | None, names: Any, asked: Positions, rows: Positions
 ) -> Array:
     """A text for each pair of a query ``asked[i]`` and a row ``rows[i]``."""
     searcher, texts = cases.searcher, np.full(len(rows), "", dtype=object)
-    if searcher is None or searcher.metric.takes is Input.DISTANCES:
+    if searcher is None or searcher.metric.input_kind is InputKind.DISTANCES:
         return texts
     size = searcher.row_size + (queries.points.size // len(queries.points) if queries else 0)
-    for span in spans(len(rows), _VALUES_PER_BATCH // (1 + size)):
+    for span in chunk_slices(len(rows), _VALUES_PER_BATCH // (1 + size)):
         theirs = _training_rows(cases, searcher, rows[span])
         if queries is None:
             ours = _training_rows(cases, searcher, asked[span])
@@ -51,7 +51,7 @@ def _rows_of(shown: Table | Points, rows: Positions) -> Table | Points:
     return shown.take(rows) if isinstance(shown, Table) else shown[rows]
 
 
-def _training_rows(cases: Cases, searcher: Searcher, rows: Positions) -> Queries:
+def _training_rows(cases: ReferenceSet, searcher: Searcher, rows: Positions) -> Queries:
     points, metric = searcher.take(rows), searcher.metric
     if book := metric.codebook:
         labels = {at: Labels(each.texts, each.text_only) for at, each in book.categories.items()}
@@ -63,10 +63,10 @@ def _gaps(ours: Points, theirs: Points, metric: Metric) -> Any:
     """Each coordinate's absolute gap, dense or sparse. A missing value gives 0."""
     if isinstance(ours, SparseRows) or isinstance(theirs, SparseRows):
         gaps = abs(SparseRows.of(ours).matrix - SparseRows.of(theirs).matrix)
-        gaps.data = metric.weighed_gaps(gaps.data, gaps.indices)
+        gaps.data = metric.weighted_diffs(gaps.data, gaps.indices)
         return gaps
     gaps = np.nan_to_num(np.abs(np.subtract(ours, theirs, dtype=np.float64)))
-    return metric.weighed_gaps(gaps, np.arange(gaps.shape[1]))
+    return metric.weighted_diffs(gaps, np.arange(gaps.shape[1]))
 
 
 def _same_category(ours: Table | Points, theirs: Table | Points) -> Array:
@@ -102,7 +102,7 @@ def _widest(gaps: Any, sources: Positions | None) -> Ragged:
 def _in_words(
     ours: Table | Points, theirs: Table | Points, names: Sequence[Any] | None, widest: Ragged
 ) -> list[str]:
-    pairs, columns = widest.owners(), widest.rows
+    pairs, columns = widest.query_ids(), widest.rows
     if isinstance(theirs, Table):
         names = theirs.names
     parts = []

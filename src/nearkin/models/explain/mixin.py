@@ -11,24 +11,24 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._exceptions import warn
 from nearkin._jit.blas import with_limited_blas
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._snapshot import on_snapshot
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.common.row_labels import Origin
+from nearkin.models.common.row_labels import RowLabels
 from nearkin.models.explain.differences import differences
 from nearkin.models.explain.novelty import unusualness
-from nearkin.models.explain.types import Account, Cases, Queries
+from nearkin.models.explain.types import Attributions, Queries, ReferenceSet
 from nearkin.search import Ragged
 from nearkin.search.ragged import offsets_of
 
 _PAIRS_PER_BATCH = 1 << 22
 
 
-class Explains:
+class ExplainMixin:
     """See this package for what a model supplies."""
 
     _score_scale: Any  # a string, or a property that gives one
-    _origin = Origin()
+    _row_labels = RowLabels()
     n_jobs: int | None
 
     @on_snapshot
@@ -65,16 +65,16 @@ class Explains:
         check_is_fitted(self)
         if n is not None and (isinstance(n, bool) or not isinstance(n, Integral) or n < 1):
             raise ValueError(f"n must be a whole number of 1 or more, or None for all, not {n!r}.")
-        cases, queries = self._cases(), None if X is None else self._explained_queries(X)
-        accounts = [each.strongest(n) for each in self._accounts(X, cases, queries, n)]
+        cases, queries = self._reference_set(), None if X is None else self._explained_queries(X)
+        accounts = [each.strongest(n) for each in self._attributions(X, cases, queries, n)]
         lines = _lines(accounts)
         asked, outputs, rows = lines["query"], lines["output"], lines["row"]
 
         targets = cases.targets.reshape(len(cases.targets), -1)
-        origin = self._origin if X is None else Origin.of(X)
+        origin = self._row_labels if X is None else RowLabels.of(X)
         lines["query"], lines["target"] = origin.labels_of(asked), targets[rows, outputs]
         positions = rows if cases.positions is None else cases.positions[rows]
-        lines["row"] = self._origin.labels_of(positions)
+        lines["row"] = self._row_labels.labels_of(positions)
         lines["unusualness"] = _unusualness(cases, queries, self.n_jobs)[asked]
         names = getattr(self, "feature_names_in_", None)
         lines["differs_in"] = differences(cases, queries, names, asked, rows)
@@ -88,7 +88,7 @@ class Explains:
         check_is_fitted(self)
         return self._score_scale
 
-    def _cases(self) -> Cases:
+    def _reference_set(self) -> ReferenceSet:
         raise NotImplementedError
 
     def _explained_queries(self, X: Any) -> Queries:
@@ -103,9 +103,9 @@ class Explains:
         """Contributions (m, training rows) and bases (m,), to query i's score ``columns[i]``."""
         raise NotImplementedError
 
-    def _accounts(
-        self, X: Any, cases: Cases, queries: Queries | None, n: int | None
-    ) -> Iterator[Account]:
+    def _attributions(
+        self, X: Any, cases: ReferenceSet, queries: Queries | None, n: int | None
+    ) -> Iterator[Attributions]:
         """From `_influence`, a batch at a time. A model with few voters has a better way."""
         if queries is None:
             raise ValueError(
@@ -114,7 +114,7 @@ class Explains:
             )
         all_columns, (X,) = _score_columns(self, X), indexable(X)
         n_rows = len(cases.targets) if cases.positions is None else int(cases.positions.max()) + 1
-        for span in spans(len(all_columns), _PAIRS_PER_BATCH // n_rows):
+        for span in chunk_slices(len(all_columns), _PAIRS_PER_BATCH // n_rows):
             asked = np.arange(span.start, span.stop)
             if cases.searcher is None:
                 distances = np.full((len(asked), len(cases.targets)), np.nan)
@@ -145,7 +145,7 @@ def _score_columns(model: Any, X: Any) -> Positions:
 
 def _dense_account(
     asked: Positions, output: int, distances: Floats, parts: Floats, base: Floats, n: int | None
-) -> Account:
+) -> Attributions:
     sizes = np.abs(parts)
     is_listed = sizes > 0
     if n is not None and n < sizes.shape[1]:
@@ -156,14 +156,14 @@ def _dense_account(
     rows = rows[np.lexsort((distances[owners, rows], owners))]
     listed = Ragged(offsets_of(is_listed.sum(axis=1)), distances[owners, rows], rows)
     mass, score = sizes.sum(axis=1), base + parts.sum(axis=1)
-    return Account(asked, output, listed, parts[owners, rows], mass, base, score)
+    return Attributions(asked, output, listed, parts[owners, rows], mass, base, score)
 
 
-def _lines(accounts: list[Account]) -> dict[str, Array]:
+def _lines(accounts: list[Attributions]) -> dict[str, Array]:
     """The accounts end to end, by query, output and rank. Queries and rows are still positions."""
     parts = []
     for asked, output, listed, contributions, mass, base, score in accounts:
-        owners = listed.owners()
+        owners = listed.query_ids()
         shown = np.bincount(owners, np.abs(contributions))
         covered = np.divide(shown, mass, out=np.ones(len(mass)), where=shown < mass * (1 - 1e-12))
         parts.append(
@@ -184,7 +184,7 @@ def _lines(accounts: list[Account]) -> dict[str, Array]:
     return {name: values[order] for name, values in lines.items()}
 
 
-def _unusualness(cases: Cases, queries: Queries | None, n_jobs: int | None) -> Floats:
+def _unusualness(cases: ReferenceSet, queries: Queries | None, n_jobs: int | None) -> Floats:
     if searcher := cases.typical or cases.searcher:
         return unusualness(searcher, queries.points if queries else None, n_jobs)
     assert queries is not None

@@ -26,12 +26,14 @@ def unusualness(searcher: Searcher, queries: Points | None, n_jobs: int | None =
     if searcher not in _YARDSTICKS:
         rows = fair_sample(searcher.n_rows, _ROWS_MEASURED)
         _YARDSTICKS[searcher] = np.sort(_remoteness(searcher, searcher.take(rows), rows, n_jobs))
-    yardstick = _YARDSTICKS[searcher]
+    reference_metric = _YARDSTICKS[searcher]
     parts = [
         _remoteness(searcher, values, positions if queries is None else None, n_jobs)
         for positions, values in query_batches(searcher, queries, _NEIGHBORS)
     ]
-    return np.searchsorted(yardstick, np.concatenate(parts) * (1 - TIE_TOLERANCE)) / len(yardstick)
+    return np.searchsorted(reference_metric, np.concatenate(parts) * (1 - TIE_TOLERANCE)) / len(
+        reference_metric
+    )
 
 
 def _remoteness(

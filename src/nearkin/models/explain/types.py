@@ -11,7 +11,7 @@ from nearkin.preprocessing import Table
 from nearkin.search import Ragged, Searcher
 
 
-class Cases(NamedTuple):
+class ReferenceSet(NamedTuple):
     """The training rows that can have a say, and the space in which they are compared."""
 
     searcher: Searcher | None  # None if the model knows no distances
@@ -34,7 +34,7 @@ class Queries(NamedTuple):
         return cls(points, points)
 
 
-class Account(NamedTuple):
+class Attributions(NamedTuple):
     """Where the scores of m queries come from. Each query lists at least one row."""
 
     queries: Positions  # (m,)
@@ -45,10 +45,10 @@ class Account(NamedTuple):
     base: Floats  # (m,)
     score: Floats  # (m,)
 
-    def strongest(self, n: int | None) -> "Account":
+    def strongest(self, n: int | None) -> "Attributions":
         """With only each query's n largest contributions, in that order."""
         offsets, distances, rows = self.listed
-        owners = self.listed.owners()
+        owners = self.listed.query_ids()
         order = np.lexsort((-np.abs(self.contributions), owners))
         is_kept = np.arange(len(rows)) - offsets[owners] < (len(rows) if n is None else n)
         listed = Ragged(offsets, distances[order], rows[order]).only(is_kept)

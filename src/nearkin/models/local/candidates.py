@@ -16,7 +16,7 @@ import numpy as np
 
 from nearkin._jit.compile import kernel, read_only
 from nearkin._jit.simd import lane, load, not_above, store, zeros
-from nearkin._jit.threads import checkpoint, spans
+from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric, norms
 from nearkin.metrics.points import Points
@@ -40,7 +40,7 @@ class Tile(NamedTuple):
 def whole_tiles(searcher: Searcher, points: Points, queries: Positions) -> Iterator[Tile]:
     """All rows, for any distance."""
     rows = np.arange(searcher.n_rows)[None]
-    for span in spans(len(queries), 4 * PAIRS_PER_TILE // searcher.n_rows):
+    for span in chunk_slices(len(queries), 4 * PAIRS_PER_TILE // searcher.n_rows):
         yield Tile(queries[span], rows, searcher.distances(points[queries[span]], n_jobs=1))
 
 
@@ -48,7 +48,7 @@ def nearest_tiles(
     searcher: Searcher, points: Points, queries: Positions, count: int
 ) -> Iterator[Tile]:
     """The `count` nearest rows."""
-    for span in spans(len(queries), PAIRS_PER_TILE // count):
+    for span in chunk_slices(len(queries), PAIRS_PER_TILE // count):
         distances, rows = searcher.nearest(points[queries[span]], count, n_jobs=1)
         order = np.argsort(rows)  # sums then run as in any other tile, and give the same bits
         rows = np.take_along_axis(rows, order, axis=1)
@@ -107,7 +107,7 @@ def _distances(metric: Metric, queries: Floats, values: Array) -> Floats:
         _fill_by_columns(metric.norm, read_only(queries), read_only(rows), columns, out)
         return out
     parts = []
-    for block in spans(len(values), _VALUES_PER_FILL // queries.size):
+    for block in chunk_slices(len(values), _VALUES_PER_FILL // queries.size):
         checkpoint()
         parts.append(np.empty((len(queries), block.stop - block.start)))
         metric.fill(read_only(queries), read_only(metric.pack(values[block])), parts[-1])

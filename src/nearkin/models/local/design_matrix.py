@@ -15,7 +15,7 @@ import numpy as np
 
 from nearkin._jit.compile import aligned_zeros, read_only
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
 
 LANES = 8
@@ -116,7 +116,7 @@ def _units(values: Floats) -> Floats:
 
 
 def _refuse_too_large(rows: Points, layout: Layout, degree: int, metric: Metric) -> None:
-    if degree and metric.takes is Input.DISTANCES:
+    if degree and metric.input_kind is InputKind.DISTANCES:
         raise ValueError(
             f"degree={degree} needs columns to fit a polynomial on, and metric='precomputed' gives "
             "only distances. Use degree=0, or pass the columns with a function as the metric."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
-from nearkin._jit.threads import checkpoint, spans
+from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Floats, Positions
 from nearkin.models.local import sweep
 from nearkin.models.local.design_matrix import LANES, Layout, Terms, padded
@@ -75,7 +75,7 @@ def fit_tile(
     outputs = out.values, out.slopes, out.hat if wants_hat else None
     arguments = terms.layout, terms.table, sizes, *given, scratch, lines, *outputs
     steps = width * width * (n_candidates + width * len(alphas))
-    for span in spans(n_queries, _STEPS_BETWEEN_CHECKPOINTS // steps):
+    for span in chunk_slices(n_queries, _STEPS_BETWEEN_CHECKPOINTS // steps):
         checkpoint()
         _fit(span.start, span.stop, *arguments)  # type: ignore[arg-type]
     return out

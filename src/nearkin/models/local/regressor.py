@@ -27,12 +27,12 @@ from nearkin.models.common.validation_x import (
     read_rows,
     tag_inputs,
 )
-from nearkin.models.explain import Cases, Explains, Origin, Queries
+from nearkin.models.explain import ExplainMixin, Queries, ReferenceSet, RowLabels
 from nearkin.models.local import residuals, selection, stability
 from nearkin.models.local.design_matrix import Terms
 from nearkin.models.local.scaled_rows import Space
-from nearkin.models.local.settings import Settings
-from nearkin.models.local.smoother import Batch, Smoothed, Smoother
+from nearkin.models.local.settings import LocalSettings
+from nearkin.models.local.smoother import LocalBatch, Smoothed, Smoother
 from nearkin.models.local.window import KERNEL_NAMES, Kernel
 from nearkin.preprocessing import SCALINGS
 from nearkin.search import Searcher
@@ -56,7 +56,7 @@ def _gathered(questions: list[_Question], answer: Callable[[_Question], Floats])
     return np.concatenate([answer(each) for each in questions])[order]
 
 
-class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, Estimator):
+class LocalRegressor(ExplainMixin, MultiOutputMixin, RegressorMixin, Estimator):
     """Fits a polynomial around each query, by least squares weighted by distance (loess).
 
     Parameters
@@ -162,15 +162,15 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, Estimator):
         self._validate_params()
         self.__dict__.pop("_smoother", None)  # a fit that fails leaves no model
         self._asked_metric = make_metric(self.metric, self.p, self.metric_params)
-        self._origin = Origin.of(X)
+        self._row_labels = RowLabels.of(X)
         rows, metric = read_rows(self, X, self._asked_metric)
         given = validation_y.check_targets(y, len(rows))
         if self.robust_iterations:
             given = validation_y.flatten_single_output(given)
         weights = validation_y.check_sample_weight(sample_weight, len(rows))
-        values = validation_y.target_voters(given, weights).targets
+        values = validation_y.regression_targets(given, weights).targets
         assert values is not None
-        self._settings = settings = Settings.of(self)
+        self._settings = settings = LocalSettings.of(self)
         settings.check(len(rows), values.shape[1])
 
         kept = np.arange(len(rows))
@@ -281,7 +281,7 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, Estimator):
         (plain, points, *_), kept = self._questions(X)[0], self._space.kept
         hat = np.zeros((len(points), self.n_samples_fit_))
 
-        def read(batch: Batch) -> None:
+        def read(batch: LocalBatch) -> None:
             hat[batch.queries[:, None], kept[batch.rows]] = batch.fits.hat
 
         residuals.with_robustness(plain, self._robustness).visit(points, read)
@@ -289,11 +289,11 @@ class LocalRegressor(Explains, MultiOutputMixin, RegressorMixin, Estimator):
         means = np.average(values[kept], axis=0, weights=plain.row_weights)
         return hat * (values - means).T[columns], means[columns]
 
-    def _cases(self) -> Cases:
+    def _reference_set(self) -> ReferenceSet:
         rows, kept = self._space.rows, self._space.kept
         if self._space.is_whole:
-            return Cases(self._searcher, self._targets, rows)
-        return Cases(self._searcher, self._targets[kept], rows[kept], positions=kept)
+            return ReferenceSet(self._searcher, self._targets, rows)
+        return ReferenceSet(self._searcher, self._targets[kept], rows[kept], positions=kept)
 
     def _read_queries(self, X: Any) -> Points:
         metric = self._searcher.metric

@@ -15,7 +15,7 @@ import numpy as np
 
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.local.smoother import Batch, Smoother
+from nearkin.models.local.smoother import LocalBatch, Smoother
 
 _ROUNDING = 1e-13  # a residual, where the largest target is about 1
 _MIN_DEGREES_OF_FREEDOM = 1e-8
@@ -49,7 +49,7 @@ def noise_variances(smoother: Smoother, robustness: Floats | None) -> Floats:
     weights, residuals = _own_weights(smoother), np.array(smoother.terms.targets)
     freedom = np.empty(len(weights))
 
-    def read(batch: Batch) -> None:
+    def read(batch: LocalBatch) -> None:
         residuals[batch.queries] -= batch.fits.values[:, 0]
         is_own = batch.rows == batch.queries[:, None]
         is_absent = ~is_own.any(axis=1)
@@ -68,7 +68,7 @@ def variance_factors(
     weights, factors = _own_weights(smoother), np.empty(len(points))
     divisors = np.where(weights > 0, weights, 1)
 
-    def read(batch: Batch) -> None:
+    def read(batch: LocalBatch) -> None:
         with np.errstate(over="ignore"):
             factors[batch.queries] = (np.square(batch.fits.hat) / divisors[batch.rows]).sum(axis=1)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin._jit.threads import thread_count
 from nearkin._typing import Floats, Positions
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.preprocessing import Scaler, check_scaling, fit_scaler
 from nearkin.search.validation import checked_points
@@ -36,7 +36,7 @@ class Space:
         rows = checked_points(rows, "training rows", metric, thread_count(n_jobs), copy)
         used = rows if len(kept) == len(rows) else rows[kept]
         if check_scaling(scaling) == "none":
-            if has_row_columns := metric.takes is Input.DISTANCES:
+            if has_row_columns := metric.input_kind is InputKind.DISTANCES:
                 metric.fitted(rows)  # checks that the matrix is square
             space = cls(rows, kept, None, has_row_columns)
             return space, space.scaled(used)
@@ -45,7 +45,7 @@ class Space:
                 f"scaling={scaling!r} would make the sparse rows dense. Use scaling=None, or give "
                 "X.toarray()."
             )
-        if metric.takes not in (Input.SCALED, Input.SCALED_WITH_GAPS):
+        if metric.input_kind not in (InputKind.SCALED, InputKind.SCALED_WITH_GAPS):
             raise ValueError(
                 f"metric={metric.name!r} needs its input as it is, not shifted and scaled. Use "
                 "scaling=None."

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearkin._typing import Floats, Positions
-from nearkin.models.local.settings import Settings
+from nearkin.models.local.settings import LocalSettings
 from nearkin.models.local.smoother import Smoother
 from nearkin.models.local.window import rows_in_span
 from nearkin.search.sampling import fair_sample
@@ -27,7 +27,7 @@ _TOO_WIDE = 1.3  # times the best error, for two spans running
 _ROUNDING = 1e-26  # a squared error, where the largest target is about 1
 
 
-def choose(smoother: Smoother, settings: Settings) -> tuple[float | None, float]:
+def choose(smoother: Smoother, settings: LocalSettings) -> tuple[float | None, float]:
     """The span and the penalty. Of equally good ones, the widest and the smallest win."""
     if settings.alpha != "auto":
         alphas: tuple[float, ...] = (float(settings.alpha),)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 from nearkin.models.local.window import Kernel, Window, rows_in_span
 
 
-class Settings(NamedTuple):
+class LocalSettings(NamedTuple):
     span: float | str
     n_neighbors: int | None
     bandwidth: float | None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._jit.threads import run, spans, thread_count
+from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, dense
 from nearkin.models.local import candidates
@@ -15,7 +15,7 @@ from nearkin.models.local.design_matrix import Terms
 from nearkin.models.local.fits import Fits, fit_tile
 from nearkin.models.local.window import Window
 from nearkin.search import TIE_TOLERANCE, Searcher
-from nearkin.search.duplicates import Copies, copies_are_common
+from nearkin.search.duplicates import DuplicateGroups, copies_are_common
 
 # The searcher sorts, so it is the faster way only to a few rows among many.
 _MAX_SORTED, _MIN_ROWS_FOR_EACH_SORTED = 256, 32
@@ -23,7 +23,7 @@ _TASKS_PER_THREAD = 4
 _STEPS_PER_TASK = 1 << 20  # queries x rows x terms; below it, a thread costs more
 
 
-class Batch(NamedTuple):
+class LocalBatch(NamedTuple):
     """The fits at some of the queries."""
 
     queries: Positions
@@ -62,13 +62,13 @@ class Smoother:
         """The fits at checked queries, of which query i leaves out the row ``skip[i]``."""
         group_of = None
         if skip is None and isinstance(points, np.ndarray) and copies_are_common(points):
-            copies = Copies(points)
+            copies = DuplicateGroups(points)
             points, group_of = points[copies.first_rows()], copies.group_of
         n_targets = len(self.terms.target_units)
         values = np.empty((len(points), len(self.alphas), n_targets))
         slopes = np.empty((len(points) if wants_slopes else 0, n_targets, len(self.terms.columns)))
 
-        def keep(batch: Batch) -> None:
+        def keep(batch: LocalBatch) -> None:
             values[batch.queries] = batch.fits.values
             if wants_slopes:
                 slopes[batch.queries] = batch.fits.slopes
@@ -81,7 +81,7 @@ class Smoother:
     def visit(
         self,
         points: Points,
-        read: Callable[[Batch], None],
+        read: Callable[[LocalBatch], None],
         skip: Positions | None = None,
         wants_hat: bool = True,
     ) -> bool:
@@ -99,7 +99,7 @@ class Smoother:
             while threads > 1 and 2 * len(tasks) <= n_tasks:
                 tasks = [half for task in tasks for half in candidates.halves(dense(points), task)]
         elif n_tasks:
-            tasks = [tasks[0][span] for span in spans(len(points), len(points) // n_tasks)]
+            tasks = [tasks[0][span] for span in chunk_slices(len(points), len(points) // n_tasks)]
         return any(run(job.answer, tasks, threads))
 
 
@@ -110,7 +110,7 @@ class _Job:
     smoother: Smoother
     points: Points
     skip: Positions | None
-    read: Callable[[Batch], None]
+    read: Callable[[LocalBatch], None]
     wants_hat: bool
 
     def answer(self, queries: Positions) -> bool:
@@ -191,4 +191,4 @@ class _Job:
             terms, alphas = self.smoother.terms, np.array(self.smoother.alphas, np.float64)
             places = terms.places(self.points[tile.queries])
             fits = fit_tile(terms, places, tile.rows, weights, alphas, self.wants_hat)
-            self.read(Batch(tile.queries, tile.rows, fits))
+            self.read(LocalBatch(tile.queries, tile.rows, fits))

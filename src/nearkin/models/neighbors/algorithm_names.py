@@ -6,14 +6,14 @@ from typing import Any
 from nearkin._exceptions import warn
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.search.indexes.hnsw import Approximation
+from nearkin.search.indexes.hnsw import HnswSpec
 
 # Every index gives the same answers, so these names get the fastest that fits them.
 _SERVED_BY = {"ball_tree": "auto", "brute": "flat"}
 _TREES = ("kd_tree", "ball_tree")
 
 
-def serving(algorithm: str, asked_metric: Any, metric: Metric) -> str:
+def resolve_algorithm(algorithm: str, asked_metric: Any, metric: Metric) -> str:
     """The planner's name for `algorithm`. Callers match on scikit-learn's opening words."""
     if metric.name == "minkowski" and not metric.has_triangle_inequality:
         if algorithm in (*_TREES, "scan"):
@@ -31,13 +31,13 @@ def serving(algorithm: str, asked_metric: Any, metric: Metric) -> str:
     return _SERVED_BY.get(algorithm, algorithm)
 
 
-def approximating(n_neighbors: Any, recall: float) -> Approximation:
+def approximating(n_neighbors: Any, recall: float) -> HnswSpec:
     if not isinstance(n_neighbors, Integral):
         raise ValueError(
             f"algorithm='hnsw' needs a number as n_neighbors, not {n_neighbors!r}: it measures its "
             "recall among that many."
         )
-    return Approximation(int(n_neighbors), recall)
+    return HnswSpec(int(n_neighbors), recall)
 
 
 def check_query_form(algorithm: str, has_sparse_rows: bool, queries: Points) -> None:

@@ -15,7 +15,7 @@ from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.common.extreme_values import warn_of_far_values
 from nearkin.models.common.validation_x import METRIC_CONSTRAINTS, read_queries, tag_inputs
-from nearkin.models.neighbors.algorithm_names import check_query_form, serving
+from nearkin.models.neighbors.algorithm_names import check_query_form, resolve_algorithm
 from nearkin.models.neighbors.from_estimator import reader_of
 from nearkin.search import Searcher
 from nearkin.search.mapped import is_on_disk
@@ -64,12 +64,12 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         rows, self._metric = reader_of(X)(self, X, self._asked_metric)
         return rows
 
-    def _serving(self) -> Algorithm:
-        return serving(self.algorithm, self.metric, self._metric)
+    def _resolve_algorithm(self) -> Algorithm:
+        return resolve_algorithm(self.algorithm, self.metric, self._metric)
 
     def _index(self, rows: Points, sample_weight: Floats | None = None) -> None:
         """End a fit."""
-        how = self._serving(), self.n_jobs, self.copy
+        how = self._resolve_algorithm(), self.n_jobs, self.copy
         searcher = Searcher(rows, self._metric, *how, sample_weight)
         if self._metric.learns_scales and not is_on_disk(rows):
             warn_of_far_values(self, rows, self._metric, sample_weight)

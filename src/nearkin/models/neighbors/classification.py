@@ -120,7 +120,9 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
             weights = partial_fit.joined_weights(self._voters[0], sample_weight, len(rows))
         if classes is not None:
             outputs = partial_fit.with_declared(outputs, classes)
-        all_classes, voters = validation_y.coded_voters(outputs, weights, self.class_weight)
+        all_classes, voters = validation_y.encoded_class_targets(
+            outputs, weights, self.class_weight
+        )
         if is_first:
             self._index_voters(rows, voters)
         else:

@@ -15,27 +15,27 @@ from nearkin.models.common.validation_x import note_nontext_names, read_rows
 from nearkin.search import Searcher
 
 
-def rows_of_estimator(estimator: Any, lender: Any, metric: Metric) -> tuple[Points, Metric]:
+def rows_of_estimator(estimator: Any, fitted_source: Any, metric: Metric) -> tuple[Points, Metric]:
     """As `read_rows`, from one of our estimators."""
-    if not hasattr(lender, "_asked_metric") and hasattr(lender, "n_samples_fit_"):
+    if not hasattr(fitted_source, "_asked_metric") and hasattr(fitted_source, "n_samples_fit_"):
         raise TypeError(
-            f"X is a {type(lender).__name__} of another library, which keeps its rows to itself. "
-            "Pass the rows."
+            f"X is a {type(fitted_source).__name__} of another library, which keeps its rows "
+            "to itself. Pass the rows."
         )
-    lender = snapshot(lender)
-    check_is_fitted(lender)
-    theirs = lender._asked_metric
+    fitted_source = snapshot(fitted_source)
+    check_is_fitted(fitted_source)
+    theirs = fitted_source._asked_metric
     if not are_same_distance(theirs, metric):
         raise ValueError(
             f"X is an estimator with another distance ({theirs.name!r}) than this one's "
             f"({metric.name!r}). Give both the same metric, p and metric_params, or pass the rows."
         )
-    estimator.n_features_in_ = lender.n_features_in_
+    estimator.n_features_in_ = fitted_source.n_features_in_
     vars(estimator).pop("feature_names_in_", None)
-    if hasattr(lender, "feature_names_in_"):
-        estimator.feature_names_in_ = lender.feature_names_in_.copy()
-    note_nontext_names(estimator, getattr(lender, "_column_names", None))
-    return lender._searcher.all_rows(), lender._metric
+    if hasattr(fitted_source, "feature_names_in_"):
+        estimator.feature_names_in_ = fitted_source.feature_names_in_.copy()
+    note_nontext_names(estimator, getattr(fitted_source, "_column_names", None))
+    return fitted_source._searcher.all_rows(), fitted_source._metric
 
 
 def rows_of_tree(estimator: Any, tree: Any, metric: Metric) -> tuple[Points, Metric]:

@@ -7,12 +7,12 @@ import numpy as np
 
 from nearkin._exceptions import RowError, RowWarning, warn
 from nearkin._typing import Array
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.search import TIE_TOLERANCE
 
 
 def outlier_labels(
-    wish: Any, all_classes: Sequence[Array], all_voters: Sequence[Voters]
+    wish: Any, all_classes: Sequence[Array], all_voters: Sequence[TrainingTargets]
 ) -> list[Any] | None:
     """The argument `outlier_label` as one label for each output."""
     if wish is None:
@@ -64,7 +64,7 @@ def report_outliers(
             warn(RowWarning(complaint, positions[0]))
 
 
-def _most_frequent(classes: Array, voters: Voters) -> Any:
+def _most_frequent(classes: Array, voters: TrainingTargets) -> Any:
     assert voters.labels is not None
     totals = np.bincount(voters.labels, voters.sample_weight)
     return classes[np.argmax(totals >= totals.max() * (1 - TIE_TOLERANCE))]

@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from nearkin._typing import Floats
-from nearkin.metrics import Input, make_metric
+from nearkin.metrics import InputKind, make_metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import SparseRows
 from nearkin.models.common.validation_x import read_queries, read_rows
@@ -42,9 +42,9 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 0]], [[3, 4], [0, 9]], metric="lp", p=0)
     array([[2., 1.]])
     """
-    distance, columns = make_metric(metric, 2, params), Distance(params)
+    distance, columns = make_metric(metric, 2, params), ColumnRecorder(params)
     rows, distance = read_rows(columns, X if Y is None else Y, distance)
-    if distance.takes is Input.DISTANCES and Y is not None:
+    if distance.input_kind is InputKind.DISTANCES and Y is not None:
         raise ValueError("With metric='precomputed', X holds the distances; leave Y out.")
     queries = rows if Y is None else read_queries(columns, X, distance)
     gains_from_index = isinstance(distance, GeodesicMetric) or isinstance(rows, SparseRows)
@@ -52,7 +52,7 @@ def pairwise_distances(
     return Searcher(rows, distance, algorithm, n_jobs, copy=False).distances(queries, n_jobs)
 
 
-class Distance(BaseEstimator):
+class ColumnRecorder(BaseEstimator):
     """Remembers the columns of Y. scikit-learn's messages about X use this name."""
 
     def __init__(self, metric_params: dict[str, Any] | None = None) -> None:

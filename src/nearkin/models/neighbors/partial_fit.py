@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from nearkin._typing import Array, Floats
 from nearkin.models.common.validation_y import Coded, check_sample_weight, encode_labels
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 
 
 def require_same_outputs(targets: Array, n_outputs: int) -> Array:
@@ -18,7 +18,9 @@ def require_same_outputs(targets: Array, n_outputs: int) -> Array:
     return table
 
 
-def joined_weights(earlier: Voters, sample_weight: ArrayLike | None, count: int) -> Floats | None:
+def joined_weights(
+    earlier: TrainingTargets, sample_weight: ArrayLike | None, count: int
+) -> Floats | None:
     """Rows that come without weights weigh 1."""
     new = check_sample_weight(sample_weight, count, may_all_be_zero=True)
     old = earlier.sample_weight

@@ -16,11 +16,11 @@ from nearkin.models.common import validation_y
 from nearkin.models.common.column_order import Names, column_names
 from nearkin.models.common.extreme_values import warn_of_far_targets, warn_of_far_values
 from nearkin.models.common.validation_y import ClassWeight
-from nearkin.models.explain import Account, Cases, Explains, Origin, Queries
+from nearkin.models.explain import Attributions, ExplainMixin, Queries, ReferenceSet, RowLabels
 from nearkin.models.neighbors.base import NeighborsBase
-from nearkin.models.neighbors.voting.contributions import Say, accounts_of
-from nearkin.models.neighbors.voting.knn import Answers
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.contributions import NeighborWeights, accounts_of
+from nearkin.models.neighbors.voting.knn import PredictionBatch
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import WEIGHTINGS, Weighting
 from nearkin.search.mapped import is_on_disk
 
@@ -30,7 +30,7 @@ _VOTING_PARAMS = ("weights", "ties", "radius")
 _MAX_TABLE_COLUMNS = 100
 
 
-class Predictor(Explains, NeighborsBase):
+class Predictor(ExplainMixin, NeighborsBase):
     """A searcher, and voters who answer from its neighbours."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -43,10 +43,10 @@ class Predictor(Explains, NeighborsBase):
 
     def _check_rows(self, X: ArrayLike) -> Points:
         rows = super()._check_rows(X)
-        self._origin = Origin.of(X)
+        self._row_labels = RowLabels.of(X)
         return rows
 
-    def _index_voters(self, rows: Points, all_voters: Sequence[Voters]) -> None:
+    def _index_voters(self, rows: Points, all_voters: Sequence[TrainingTargets]) -> None:
         asked, weights = self._metric, all_voters[0].sample_weight
         self._index(rows, weights)
         # Without scales a far value spoils no other row, but a code for "missing" still misleads.
@@ -55,14 +55,14 @@ class Predictor(Explains, NeighborsBase):
             warn_of_far_values(self, rows, asked, weights, codes_only=True)
         if all_voters[0].targets is not None:
             warn_of_far_targets(all_voters[0].targets, weights, codes_only=True)
-        self._seat(all_voters)
+        self._set_targets(all_voters)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():  # the searcher was built again, and may group rows anew
-            self._seat(self._voters)
+            self._set_targets(self._voters)
 
-    def _seat(self, all_voters: Sequence[Voters]) -> None:
+    def _set_targets(self, all_voters: Sequence[TrainingTargets]) -> None:
         self._voters = [replace(each, group_of=self._searcher.group_of) for each in all_voters]
 
     def _check_voting(self) -> None:
@@ -71,7 +71,9 @@ class Predictor(Explains, NeighborsBase):
         params = {name: getattr(self, name) for name in _VOTING_PARAMS if name in constraints}
         validate_parameter_constraints(constraints, params, type(self).__name__)
 
-    def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
+    def _ask(
+        self, queries: Points | None, wants_probabilities: bool = False
+    ) -> Iterator[PredictionBatch]:
         raise NotImplementedError
 
     def _answer_plainly(self, queries: Points | None) -> Array | None:
@@ -81,7 +83,7 @@ class Predictor(Explains, NeighborsBase):
     def _count(self, queries: Points | None) -> int:
         return self._searcher.n_rows if queries is None else len(queries)
 
-    def _say(self, queries: Points | None) -> Iterator[Say]:
+    def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
         """Each row's weight in the votes that `_ask` counts."""
         raise NotImplementedError
 
@@ -92,13 +94,15 @@ class Predictor(Explains, NeighborsBase):
     def _explained_queries(self, X: Any) -> Queries:
         return Queries.plain(self, X, self._searcher.checked(self._check_queries(X)), self._metric)
 
-    def _accounts(
-        self, X: Any, cases: Cases, queries: Queries | None, n: int | None
-    ) -> Iterator[Account]:
+    def _attributions(
+        self, X: Any, cases: ReferenceSet, queries: Queries | None, n: int | None
+    ) -> Iterator[Attributions]:
         self._check_voting()
         points = queries.points if queries else None
         answers = self._scores(points)
-        return accounts_of(self._searcher, self._voters, points, self._say(points), *answers)
+        return accounts_of(
+            self._searcher, self._voters, points, self._neighbor_weights(points), *answers
+        )
 
 
 class Classifier(ClassifierMixin, Predictor):
@@ -128,7 +132,7 @@ class Classifier(ClassifierMixin, Predictor):
         rows = self._check_rows(X)
         labels = validation_y.flatten_single_output(validation_y.check_targets(y, len(rows)))
         weights = validation_y.check_sample_weight(sample_weight, len(rows))
-        classes, voters = validation_y.class_voters(labels, weights, self.class_weight)
+        classes, voters = validation_y.class_targets(labels, weights, self.class_weight)
         self.outputs_2d_, self._output_names = labels.ndim == 2, column_names(y)
         self._set_classes(classes)
         self._fit_outliers(classes, voters)
@@ -138,7 +142,7 @@ class Classifier(ClassifierMixin, Predictor):
     def _set_classes(self, all_classes: list[Array]) -> None:
         self.classes_: Any = all_classes if self.outputs_2d_ else all_classes[0]
 
-    def _fit_outliers(self, all_classes: list[Array], all_voters: list[Voters]) -> None:
+    def _fit_outliers(self, all_classes: list[Array], all_voters: list[TrainingTargets]) -> None:
         """Prepare for queries that have no neighbours, where there can be such."""
 
     @on_snapshot
@@ -154,7 +158,7 @@ class Classifier(ClassifierMixin, Predictor):
         winners = np.empty((len(self._voters), self._count(queries)), np.int32)
         for answers in self._ask(queries):
             winners[answers.output, answers.queries] = answers.predictions[0]
-        return self._spell(winners, self._possible_answers())
+        return self._decode_labels(winners, self._possible_answers())
 
     @on_snapshot
     def predict_proba(self, X: ArrayLike | None) -> Floats | list[Floats]:
@@ -179,11 +183,11 @@ class Classifier(ClassifierMixin, Predictor):
             winners[answers.queries, answers.output] = answers.predictions[0]
         return scores, winners
 
-    def _cases(self) -> Cases:
-        return Cases(self._searcher, self._labels())
+    def _reference_set(self) -> ReferenceSet:
+        return ReferenceSet(self._searcher, self._labels())
 
     def _labels(self) -> Array:
-        return self._spell([voters.labels for voters in self._voters], self._all_classes())
+        return self._decode_labels([voters.labels for voters in self._voters], self._all_classes())
 
     def _coded_outputs(self) -> list[Any]:
         return list(zip(self._all_classes(), (each.labels for each in self._voters), strict=True))
@@ -191,7 +195,7 @@ class Classifier(ClassifierMixin, Predictor):
     def _possible_answers(self) -> list[Array]:
         return self._all_classes()
 
-    def _spell(self, codes: Any, all_labels: list[Array]) -> Array:
+    def _decode_labels(self, codes: Any, all_labels: list[Array]) -> Array:
         """Labels from each output's positions among its labels."""
         columns = [labels[at] for labels, at in zip(all_labels, codes, strict=True)]
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
@@ -222,7 +226,7 @@ class Regressor(RegressorMixin, Predictor):
         values = validation_y.check_targets(y, len(rows))
         weights = validation_y.check_sample_weight(sample_weight, len(rows))
         self._target_shape, self._output_names = values.shape[1:], column_names(y)
-        self._index_voters(rows, [validation_y.target_voters(values, weights)])
+        self._index_voters(rows, [validation_y.regression_targets(values, weights)])
         return self
 
     @on_snapshot
@@ -243,9 +247,9 @@ class Regressor(RegressorMixin, Predictor):
             means[answers.queries] = answers.predictions[0]
         return means, None
 
-    def _cases(self) -> Cases:
+    def _reference_set(self) -> ReferenceSet:
         assert self._voters[0].targets is not None
-        return Cases(self._searcher, self._voters[0].targets)
+        return ReferenceSet(self._searcher, self._voters[0].targets)
 
     def _training_data(self) -> tuple[Points, Floats, Floats | None]:
         """The arguments with which `fit` rebuilds this model."""

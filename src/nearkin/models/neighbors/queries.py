@@ -12,7 +12,7 @@ from sklearn import get_config
 
 from nearkin._snapshot import on_snapshot
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metrics import Input
+from nearkin.metrics import InputKind
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.neighbors.voting.neighborhoods import nearest_rows, query_batches
 from nearkin.search import Ragged, Searcher
@@ -126,24 +126,24 @@ class KNeighborsMixin(_Queries):
                 f"n_samples = {n_rows if queries is None else len(queries)}. "
                 "Lower n_neighbors, or fit on more rows."
             )
-        if self._searcher.metric.takes is Input.DISTANCES and not wants_all:
+        if self._searcher.metric.input_kind is InputKind.DISTANCES and not wants_all:
             given = self._searcher.take(slice(None)) if queries is None else queries
-            _require_stored(given, k, leaves_out=queries is None)
+            _require_stored(given, k, leave_one_out=queries is None)
         return k
 
 
-def _require_stored(distances: Points, k: int, leaves_out: bool) -> None:
+def _require_stored(distances: Points, k: int, leave_one_out: bool) -> None:
     if not isinstance(distances, SparseRows):
         return
     offsets, places = distances.matrix.indptr, distances.matrix.indices
     counts = np.diff(offsets)
-    if leaves_out:
+    if leave_one_out:
         counts[places[places == np.repeat(np.arange(len(counts)), counts)]] -= 1
     if counts.min() < k:
         raise ValueError(
-            f"{k + leaves_out} neighbors per samples are required, but some samples have only "
-            f"{counts.min() + leaves_out} neighbors in precomputed graph matrix"
-            f"{', each counting itself' * leaves_out} (the first is row {counts.argmin()}). "
+            f"{k + leave_one_out} neighbors per samples are required, but some samples have only "
+            f"{counts.min() + leave_one_out} neighbors in precomputed graph matrix"
+            f"{', each counting itself' * leave_one_out} (the first is row {counts.argmin()}). "
             "Lower n_neighbors, or compute the graph with more neighbours."
         )
 

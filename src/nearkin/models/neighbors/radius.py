@@ -14,10 +14,10 @@ from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.neighbors.outlier_label import outlier_labels, report_outliers, with_outlier
 from nearkin.models.neighbors.predictors import Classifier, Predictor, Regressor
 from nearkin.models.neighbors.queries import RadiusNeighborsMixin
-from nearkin.models.neighbors.voting.contributions import Say, say_within
-from nearkin.models.neighbors.voting.knn import Answers
+from nearkin.models.neighbors.voting.contributions import NeighborWeights, say_within
+from nearkin.models.neighbors.voting.knn import PredictionBatch
 from nearkin.models.neighbors.voting.radius import ask_within
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import Weighting
 
 _RADIUS = [Interval(Real, 0, None, closed="both")]
@@ -26,7 +26,7 @@ _RADIUS = [Interval(Real, 0, None, closed="both")]
 class RadiusPredictor(RadiusNeighborsMixin, Predictor):
     """The rows within a radius are the voters."""
 
-    def _say(self, queries: Points | None) -> Iterator[Say]:
+    def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
         rule = self.radius, self.weights
         return say_within(self._searcher, self._voters, queries, *rule, self.n_jobs)
 
@@ -104,7 +104,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
         self.class_weight = class_weight
         self.copy = copy
 
-    def _fit_outliers(self, all_classes: list[Array], all_voters: list[Voters]) -> None:
+    def _fit_outliers(self, all_classes: list[Array], all_voters: list[TrainingTargets]) -> None:
         self.outlier_label_ = outlier_labels(self.outlier_label, all_classes, all_voters)
 
     def _possible_answers(self) -> list[Array]:
@@ -113,10 +113,12 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
         # The tally's NO_WINNER is -1, and so picks the last of these.
         return list(map(with_outlier, self._all_classes(), self.outlier_label_))
 
-    def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
+    def _ask(
+        self, queries: Points | None, wants_probabilities: bool = False
+    ) -> Iterator[PredictionBatch]:
         is_outlier = np.zeros(self._count(queries), dtype=bool)
         all_classes, labels = self._all_classes(), self.outlier_label_
-        for answers, is_silent in ask_within(
+        for answers, has_no_votes in ask_within(
             self._searcher,
             self._voters,
             queries,
@@ -126,10 +128,10 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
             wants_probabilities=wants_probabilities,
             n_jobs=self.n_jobs,
         ):
-            is_outlier[answers.queries] |= is_silent
+            is_outlier[answers.queries] |= has_no_votes
             if labels is not None and answers.probabilities is not None:
                 is_label = all_classes[answers.output] == labels[answers.output]
-                answers.probabilities[0, is_silent] = is_label
+                answers.probabilities[0, has_no_votes] = is_label
             yield answers
         if is_outlier.any():
             report_outliers(np.flatnonzero(is_outlier)[:11].tolist(), labels, all_classes)
@@ -187,13 +189,15 @@ class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
         self.n_jobs = n_jobs
         self.copy = copy
 
-    def _ask(self, queries: Points | None, wants_probabilities: bool = False) -> Iterator[Answers]:
+    def _ask(
+        self, queries: Points | None, wants_probabilities: bool = False
+    ) -> Iterator[PredictionBatch]:
         is_outlier = np.zeros(self._count(queries), dtype=bool)
-        for answers, is_silent in ask_within(
+        for answers, has_no_votes in ask_within(
             self._searcher, self._voters, queries, self.radius, self.weights, n_jobs=self.n_jobs
         ):
-            is_outlier[answers.queries] = is_silent
-            answers.predictions[0, is_silent] = np.nan
+            is_outlier[answers.queries] = has_no_votes
+            answers.predictions[0, has_no_votes] = np.nan
             yield answers
         if is_outlier.any():
             # scikit-learn's wording, which callers match on, and then the remedy.

@@ -80,7 +80,7 @@ class KNeighborsRegressor(Regressor, KNeighborsPredictor):
         values = partial_fit.require_same_outputs(
             validation_y.check_targets(y, len(rows)), earlier.width - 1
         )
-        both: Any = earlier.targets, validation_y.target_voters(values, None).targets
+        both: Any = earlier.targets, validation_y.regression_targets(values, None).targets
         weights = partial_fit.joined_weights(earlier, sample_weight, len(rows))
-        self._grow(X, y, rows, [validation_y.target_voters(np.concatenate(both), weights)])
+        self._grow(X, y, rows, [validation_y.regression_targets(np.concatenate(both), weights)])
         return self

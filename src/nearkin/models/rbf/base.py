@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._estimator import Estimator
 from nearkin._jit.threads import thread_count
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metrics import Input, Metric, make_metric
+from nearkin.metrics import InputKind, Metric, make_metric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.common.extreme_values import warn_of_far_values
 from nearkin.models.common.validation_x import (
@@ -25,13 +25,13 @@ from nearkin.models.common.validation_x import (
     read_rows,
     tag_inputs,
 )
-from nearkin.models.explain import Cases, Explains, Origin, Queries
+from nearkin.models.explain import ExplainMixin, Queries, ReferenceSet, RowLabels
 from nearkin.models.rbf.centers import center_count, place, require_room
 from nearkin.models.rbf.kernels import KERNELS, observed_roundness, require_valid
 from nearkin.models.rbf.network import Centers, Trend
-from nearkin.models.rbf.selection import Wishes
-from nearkin.models.rbf.solver_base import Sample
-from nearkin.models.rbf.solver_full import Dense
+from nearkin.models.rbf.selection import Hyperparameters
+from nearkin.models.rbf.solver_base import RBFProblem
+from nearkin.models.rbf.solver_full import FullSolver
 from nearkin.models.rbf.training import Fit, Units, train
 from nearkin.search import Searcher
 from nearkin.search.validation import checked_points
@@ -47,7 +47,7 @@ def _weighted_rows(weights: Floats) -> Positions:
     return np.flatnonzero(weights > 1e-200 * weights.max())
 
 
-class RBFNetwork(Explains, MultiOutputMixin, Estimator):
+class RBFNetwork(ExplainMixin, MultiOutputMixin, Estimator):
     """Fits a network to a table of numeric targets."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -98,7 +98,7 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
         metric = metric or self._asked_metric
         if metric.roundness is not None:
             require_valid(KERNELS[self.kernel], metric, metric.roundness)
-        self._origin = Origin.of(X)
+        self._row_labels = RowLabels.of(X)
         rows, metric = read_rows(self, X, metric)
         self._metric = metric
         return self._checked(rows, "training rows", metric, copy)
@@ -107,12 +107,12 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
         """Let the distance learn its scales, from the rows that have weight."""
         kept = np.arange(len(rows)) if weights is None else _weighted_rows(weights)
         self._skips_weight_zero = (
-            len(kept) < len(rows) and self._metric.takes is not Input.DISTANCES
+            len(kept) < len(rows) and self._metric.input_kind is not InputKind.DISTANCES
         )
         self._metric = self._metric.fitted(rows[kept] if self._skips_weight_zero else rows)
 
     def _checked(self, points: Points, what: str, metric: Metric, copy: bool = False) -> Points:
-        if isinstance(points, SparseRows) and metric.takes is Input.DISTANCES:
+        if isinstance(points, SparseRows) and metric.input_kind is InputKind.DISTANCES:
             raise ValueError(
                 "An RBF network needs the distance to every centre, so metric='precomputed' does "
                 "not take a sparse matrix. Give a dense array."
@@ -121,7 +121,7 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
 
     def _sample(
         self, rows: Points, targets: Floats, weights: Floats | None, trend: Trend | None = None
-    ) -> tuple[Sample, Units]:
+    ) -> tuple[RBFProblem, Units]:
         kernel, metric = KERNELS[self.kernel], self._metric
         weights = np.ones(len(rows)) if weights is None else weights
         positions = _weighted_rows(weights)
@@ -135,7 +135,7 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
         if trend is None:
             trend = Trend.linear(dense(rows[positions]), metric) if kernel.is_spline else Trend()
         units = Units.of(targets, weights, self._outputs_are_alike)
-        sample = Sample(rows, positions, targets, weights, metric, kernel, trend, self.n_jobs)
+        sample = RBFProblem(rows, positions, targets, weights, metric, kernel, trend, self.n_jobs)
         return units.scaled(sample), units
 
     def _train(self, rows: Points, targets: Floats, weights: Floats | None) -> Fit:
@@ -154,7 +154,7 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
             wishes = wishes._replace(stretch=wishes.stretch[sample.positions])
         return train(sample, units, centers, wishes, random)
 
-    def _place(self, sample: Sample, random: np.random.RandomState) -> Centers | None:
+    def _place(self, sample: RBFProblem, random: np.random.RandomState) -> Centers | None:
         """None is a centre at each row, to be solved as a square system."""
         if not isinstance(self.centers, str):
             return Centers(self._given_centers(), self._metric)
@@ -165,7 +165,7 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
         count = center_count(self.centers, self.n_centers, len(sample), needs_least_squares)
         if count is None and needs_least_squares:
             require_room(len(sample), _SUBSET_MATRICES)
-            return Dense(sample).centers
+            return FullSolver(sample).centers
         if count is None:
             require_room(len(sample), _DENSE_MATRICES)
             return None
@@ -173,7 +173,7 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
         return place(self.centers, count, sample, random)
 
     def _given_centers(self) -> Points:
-        if self._metric.takes is Input.DISTANCES:
+        if self._metric.input_kind is InputKind.DISTANCES:
             raise ValueError(
                 "With metric='precomputed', only training rows can be centres. Use centers='all' "
                 "or 'random'."
@@ -194,19 +194,19 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
             points = read_queries(self, self.centers, self._metric)
         return self._checked(points, "centers", self._metric, copy=True)
 
-    def _wishes(self, n_centers: int) -> Wishes:
+    def _wishes(self, n_centers: int) -> Hyperparameters:
         alpha = None if isinstance(self.alpha, str) else float(self.alpha)
         if isinstance(self.width, Real):
-            return Wishes(float(self.width), alpha)
+            return Hyperparameters(float(self.width), alpha)
         if isinstance(self.width, str) and self.width == "auto":
-            return Wishes(None, alpha)
+            return Hyperparameters(None, alpha)
         if KERNELS[self.kernel].is_spline:
             raise ValueError(
                 "kernel='thin_plate' has the same shape at every scale, and takes no width for "
                 "each centre. Use width='auto', or kernel='multiquadric'."
             )
         if isinstance(self.width, str):
-            return Wishes(None, alpha, is_local=True)
+            return Hyperparameters(None, alpha, is_local=True)
         widths = np.asarray(self.width)
         if widths.shape != (n_centers,):
             raise ValueError(
@@ -215,7 +215,7 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
             )
         if widths.dtype.kind not in "iuf" or not np.all((widths > 0) & (widths < np.inf)):
             raise ValueError("width must hold finite numbers above 0.")
-        return Wishes(1.0, alpha, widths.astype(np.float64))
+        return Hyperparameters(1.0, alpha, widths.astype(np.float64))
 
     def _keep(self, fit: Fit, is_one_output: bool = False) -> None:
         """End a fit."""
@@ -242,15 +242,15 @@ class RBFNetwork(Explains, MultiOutputMixin, Estimator):
             raise ValueError("Leaving a row out needs at least 2 training rows that have weight.")
         return self._fit.from_others(np.arange(self.n_samples_fit_), self.n_jobs)
 
-    def _cases_with(self, targets: Array) -> Cases:
+    def _cases_with(self, targets: Array) -> ReferenceSet:
         fit, rows, positions = self._fit, self._fit.sample.rows, self._fit.sample.positions
-        is_whole = len(positions) == len(rows) or self._metric.takes is Input.DISTANCES
+        is_whole = len(positions) == len(rows) or self._metric.input_kind is InputKind.DISTANCES
         if fit not in _SEARCHERS:
             rows = rows if is_whole else rows[positions]
             _SEARCHERS[fit] = Searcher(rows, self._metric, n_jobs=self.n_jobs, copy=False)
         if is_whole:
-            return Cases(_SEARCHERS[fit], targets)
-        return Cases(_SEARCHERS[fit], targets[positions], positions=positions)
+            return ReferenceSet(_SEARCHERS[fit], targets)
+        return ReferenceSet(_SEARCHERS[fit], targets[positions], positions=positions)
 
     def _explained_queries(self, X: Any) -> Queries:
         return Queries.plain(self, X, self._check_queries(X), self._metric)

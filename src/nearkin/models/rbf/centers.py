@@ -13,11 +13,11 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from nearkin._typing import Floats, Positions
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.metrics.transformed import ChartedMetric
+from nearkin.metrics.transformed import TransformedMetric
 from nearkin.models.rbf.network import Centers
-from nearkin.models.rbf.solver_base import Sample
+from nearkin.models.rbf.solver_base import RBFProblem
 
 MAX_ROWS_AS_CENTERS = 5000  # for centers="auto"
 _CENTERS_BEYOND = 2000
@@ -76,7 +76,7 @@ def memory_size() -> float:
     return min(sizes)
 
 
-def place(method: str, count: int, sample: Sample, random: np.random.RandomState) -> Centers:
+def place(method: str, count: int, sample: RBFProblem, random: np.random.RandomState) -> Centers:
     rows, metric = sample.rows, sample.metric
     if method == "grid":
         return Centers(_grid(rows[sample.positions], count, metric), metric)
@@ -86,7 +86,7 @@ def place(method: str, count: int, sample: Sample, random: np.random.RandomState
 
 
 def _grid(rows: Points, count: int, metric: Metric) -> Floats:
-    is_space = metric.takes is Input.SCALED or isinstance(metric, ChartedMetric)
+    is_space = metric.input_kind is InputKind.SCALED or isinstance(metric, TransformedMetric)
     if isinstance(rows, SparseRows) or not is_space:
         what = "sparse rows" if is_space else f"metric={metric.name!r}"
         raise ValueError(f"centers='grid' makes no sense for {what}. Use centers='random'.")
@@ -105,10 +105,10 @@ def _grid(rows: Points, count: int, metric: Metric) -> Floats:
     return points
 
 
-def _clusters(sample: Sample, count: int, random: np.random.RandomState) -> Centers:
+def _clusters(sample: RBFProblem, count: int, random: np.random.RandomState) -> Centers:
     """Each cluster's mean; or its most central row, where a mean of rows is no row."""
     metric, rows = sample.metric, sample.points()
-    if metric.takes in (Input.TABLE, Input.DISTANCES):
+    if metric.input_kind in (InputKind.TABLE, InputKind.DISTANCES):
         raise ValueError(
             f"centers='kmeans' needs coordinates, which metric={metric.name!r} does not have. Use "
             "centers='random'."
@@ -116,7 +116,7 @@ def _clusters(sample: Sample, count: int, random: np.random.RandomState) -> Cent
     values: Any = rows.matrix if isinstance(rows, SparseRows) else rows.astype(np.float64)
     if isinstance(rows, SparseRows):
         chart = sparse.csr_matrix((values.data, values.indices, values.indptr), values.shape)
-    elif isinstance(metric, ChartedMetric):
+    elif isinstance(metric, TransformedMetric):
         chart = metric.place(rows, values[0])[0]
     else:
         chart = values - values[0]
@@ -129,7 +129,7 @@ def _clusters(sample: Sample, count: int, random: np.random.RandomState) -> Cent
     labels = np.unique(labels, return_inverse=True)[1]
     shares = sample.weights / np.bincount(labels, sample.weights)[labels]
     averaging = sparse.csr_array((shares, (labels, np.arange(len(labels)))))
-    if metric.takes is Input.SCALED:
+    if metric.input_kind is InputKind.SCALED:
         means = averaging @ values
         return Centers(SparseRows.of(means) if sparse.issparse(means) else means, metric)
     gaps = chart - (averaging @ chart)[labels]

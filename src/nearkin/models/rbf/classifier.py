@@ -13,7 +13,7 @@ from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats
 from nearkin.models.common import validation_y
 from nearkin.models.common.validation_y import ClassWeight
-from nearkin.models.explain import Cases
+from nearkin.models.explain import ReferenceSet
 from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.centers import memory_size
 from nearkin.models.rbf.probabilities import fit_link
@@ -101,7 +101,7 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
         rows = self._check_rows(X)
         labels = validation_y.flatten_single_output(validation_y.check_targets(y, len(rows)))
         weights = validation_y.check_sample_weight(sample_weight, len(rows))
-        classes, voters = validation_y.class_voters(labels, weights, self.class_weight)
+        classes, voters = validation_y.class_targets(labels, weights, self.class_weight)
         for each in voters:
             if self.class_weight is not None:
                 factors = validation_y.class_multipliers(each)[each.labels]
@@ -143,7 +143,7 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
     def _all_classes(self) -> list[Array]:
         return self._classes
 
-    def _cases(self) -> Cases:
+    def _reference_set(self) -> ReferenceSet:
         return self._cases_with(np.column_stack(list(map(np.take, self._classes, self._codes))))
 
     def _split(self, scores: Floats) -> list[Floats]:

@@ -13,7 +13,7 @@ from scipy.linalg import eigvalsh
 
 from nearkin._typing import Floats
 from nearkin.metrics import Metric
-from nearkin.metrics.transformed import ChartedMetric
+from nearkin.metrics.transformed import TransformedMetric
 
 # Smaller values change no sum, and their products would be subnormal, which slows LAPACK.
 _MIN_EXPONENT = -200.0
@@ -46,7 +46,7 @@ def _thin_plate(scaled: Floats) -> None:
     scaled *= scaled * np.log(np.maximum(scaled, 1e-300))
 
 
-class Kernel(NamedTuple):
+class RadialKernel(NamedTuple):
     name: str
     shape: Callable[[Floats], None]  # in place, on distances in units of the width
     power: int  # of the distance, which must be of negative type
@@ -75,17 +75,17 @@ class Kernel(NamedTuple):
 KERNELS = {
     kernel.name: kernel
     for kernel in (
-        Kernel("gaussian", _gaussian, 2),
-        Kernel("laplace", _laplace, 1),
-        Kernel("multiquadric", _multiquadric, 2, is_definite=False),
-        Kernel("inverse_multiquadric", _inverse_multiquadric, 2),
-        Kernel("thin_plate", _thin_plate, 2, is_definite=False, is_spline=True),
+        RadialKernel("gaussian", _gaussian, 2),
+        RadialKernel("laplace", _laplace, 1),
+        RadialKernel("multiquadric", _multiquadric, 2, is_definite=False),
+        RadialKernel("inverse_multiquadric", _inverse_multiquadric, 2),
+        RadialKernel("thin_plate", _thin_plate, 2, is_definite=False, is_spline=True),
     )
 }
 
 
-def require_valid(kernel: Kernel, metric: Metric, roundness: float) -> None:
-    has_coordinates = metric.norm is not None or isinstance(metric, ChartedMetric)
+def require_valid(kernel: RadialKernel, metric: Metric, roundness: float) -> None:
+    has_coordinates = metric.norm is not None or isinstance(metric, TransformedMetric)
     if roundness >= kernel.power and (has_coordinates or not kernel.is_spline):
         return
     name = getattr(metric.name, "__name__", metric.name)

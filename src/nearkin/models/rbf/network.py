@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._exceptions import RowError
-from nearkin._jit.threads import run, spans, thread_count
+from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Floats, Positions
-from nearkin.metrics import Input, Metric, make_metric
+from nearkin.metrics import InputKind, Metric, make_metric
 from nearkin.metrics.points import Points, SparseRows, dense
-from nearkin.metrics.transformed import ChartedMetric
-from nearkin.models.rbf.kernels import Kernel
+from nearkin.metrics.transformed import TransformedMetric
+from nearkin.models.rbf.kernels import RadialKernel
 from nearkin.search import Searcher
 
 VALUES_PER_TILE = 1 << 17  # stays in cache from the distances to the last use of the kernel
@@ -24,18 +24,18 @@ class Centers:
     def __init__(self, points: Points, metric: Metric, positions: Positions | None = None) -> None:
         self.points, self.metric, self.positions = points, metric, positions
         self._searcher = None
-        if metric.takes is not Input.DISTANCES:
+        if metric.input_kind is not InputKind.DISTANCES:
             algorithm = "auto" if isinstance(points, SparseRows) else "brute"
             self._searcher = Searcher(points, metric, algorithm, 1, copy=False)
 
     @classmethod
-    def at(cls, rows: Points, positions: Positions, metric: Metric) -> "Centres":
+    def at(cls, rows: Points, positions: Positions, metric: Metric) -> "Centers":
         return cls(rows[positions], metric, positions)
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def among(self, picks: Positions) -> "Centres":
+    def among(self, picks: Positions) -> "Centers":
         positions = None if self.positions is None else self.positions[picks]
         return Centers(self.points[picks], self.metric, positions)
 
@@ -53,7 +53,9 @@ class Centers:
         threads = thread_count(n_jobs) if self.metric.is_thread_safe else 1
         longest = max(16, VALUES_PER_TILE // len(self))
         run(
-            measure, spans(len(queries), longest, threads if len(queries) > longest else 1), threads
+            measure,
+            chunk_slices(len(queries), longest, threads if len(queries) > longest else 1),
+            threads,
         )
 
     def distances(self, queries: Points, n_jobs: int | None) -> Floats:
@@ -72,7 +74,7 @@ class Trend(NamedTuple):
     def linear(cls, rows: Floats, metric: Metric) -> "Trend":
         """Terms of like size that span the directions which both the rows and the distance have."""
         origin, axes = rows.mean(axis=0, dtype=np.float64), np.eye(rows.shape[1])
-        if isinstance(metric, ChartedMetric):
+        if isinstance(metric, TransformedMetric):
             axes = metric.place(axes, np.zeros(len(axes)))[0]
         whitening = make_metric("mahalanobis").fitted((rows - origin) @ axes).learned["whitening"]
         return cls(origin, whitening @ axes.T)
@@ -87,7 +89,7 @@ class Trend(NamedTuple):
 @dataclass(frozen=True)
 class Network:
     centers: Centers
-    kernel: Kernel
+    kernel: RadialKernel
     widths: float | Floats
     trend: Trend
     weights: Floats  # (outputs, centres)

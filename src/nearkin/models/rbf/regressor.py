@@ -10,7 +10,7 @@ from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Floats
 from nearkin.models.common import validation_y
 from nearkin.models.common.extreme_values import warn_of_far_targets
-from nearkin.models.explain import Cases
+from nearkin.models.explain import ReferenceSet
 from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.swings import warn_of_swings
 
@@ -110,12 +110,12 @@ class RBFNetworkRegressor(RegressorMixin, RBFNetwork):
     def _read_targets(self, y: ArrayLike, sample_weight: ArrayLike | None, n_rows: int) -> Floats:
         values = validation_y.check_targets(y, n_rows)
         self._sample_weight = validation_y.check_sample_weight(sample_weight, n_rows)
-        numbers = validation_y.target_voters(values, self._sample_weight).targets
+        numbers = validation_y.regression_targets(values, self._sample_weight).targets
         assert numbers is not None
         self._targets = numbers.reshape(values.shape)
         return numbers
 
-    def _cases(self) -> Cases:
+    def _reference_set(self) -> ReferenceSet:
         return self._cases_with(self._targets)
 
     @on_snapshot

@@ -17,10 +17,10 @@ import numpy as np
 from nearkin._typing import Floats
 from nearkin.models.rbf.centers import relative_spacing
 from nearkin.models.rbf.network import Centers
-from nearkin.models.rbf.solver_base import Sample, Solution, Trial
-from nearkin.models.rbf.solver_full import SAFETY, Dense
-from nearkin.models.rbf.solver_reduced import Subset
-from nearkin.models.rbf.solver_variable_width import Uneven
+from nearkin.models.rbf.solver_base import RBFProblem, RBFSolution, RBFTrial
+from nearkin.models.rbf.solver_full import SAFETY, FullSolver
+from nearkin.models.rbf.solver_reduced import ReducedSolver
+from nearkin.models.rbf.solver_variable_width import VariableWidthSolver
 
 _SURVEYED_ROWS, _WALKED_ROWS = 300, 1200
 _WALKED_CENTERS, _ROWS_PER_CENTER, _JUDGES = 600, 5, 10_000
@@ -34,7 +34,7 @@ Move = tuple[int, int]  # steps in width and in alpha
 _NARROWER, _WIDER, _CLOSER, _SMOOTHER = (-1, 0), (1, 0), (0, -1), (0, 1)
 
 
-class Wishes(NamedTuple):
+class Hyperparameters(NamedTuple):
     """None is to be chosen. A centre's width is `width`, times its stretch if it has one."""
 
     width: float | None
@@ -43,19 +43,19 @@ class Wishes(NamedTuple):
     is_local: bool = False  # the stretch follows the spacing of the centres
 
 
-def dense_system(sample: Sample, wishes: Wishes) -> Dense:
+def dense_system(sample: RBFProblem, wishes: Hyperparameters) -> FullSolver:
     is_even = wishes.stretch is None and not wishes.is_local
-    return Dense(sample) if is_even else Uneven(sample, wishes.stretch)
+    return FullSolver(sample) if is_even else VariableWidthSolver(sample, wishes.stretch)
 
 
 def solve_dense(
-    sample: Sample, wishes: Wishes, random: np.random.RandomState
-) -> tuple[Dense, Solution]:
+    sample: RBFProblem, wishes: Hyperparameters, random: np.random.RandomState
+) -> tuple[FullSolver, RBFSolution]:
     if wishes.width is not None and wishes.alpha is not None:
         system = dense_system(sample, wishes)
         return system, system.solve(wishes.width, wishes.alpha)
 
-    def system_of(count: int) -> Dense:
+    def system_of(count: int) -> FullSolver:
         picks = sample.picks(count, random)
         stretch = None if wishes.stretch is None else wishes.stretch[picks]
         return dense_system(sample.among(picks), wishes._replace(stretch=stretch))
@@ -78,28 +78,28 @@ def solve_dense(
 
 
 def solve_subset(
-    sample: Sample, centers: Centers, wishes: Wishes, random: np.random.RandomState
-) -> tuple[Subset, Solution, Floats | None]:
+    sample: RBFProblem, centers: Centers, wishes: Hyperparameters, random: np.random.RandomState
+) -> tuple[ReducedSolver, RBFSolution, Floats | None]:
     """The system, its solution, and the centres' stretch."""
     width, alpha, stretch = wishes.width, wishes.alpha, wishes.stretch
     if wishes.is_local:
         stretch = relative_spacing(centers.distances(centers.points, sample.n_jobs))
     if width is None:
         width = _subset_width(sample, centers, stretch, alpha, random)
-    system = Subset(sample, centers, width, stretch)
+    system = ReducedSolver(sample, centers, width, stretch)
     if alpha is None:
         alpha = system.scan(None, sample.picks(_JUDGES, random)).alpha
     return system, system.solve(alpha), stretch
 
 
 def _subset_width(
-    sample: Sample,
+    sample: RBFProblem,
     centers: Centers,
     stretch: Floats | None,
     alpha: float | None,
     random: np.random.RandomState,
 ) -> float:
-    surveyed = Dense(sample.part(_SURVEYED_ROWS, random))
+    surveyed = FullSolver(sample.part(_SURVEYED_ROWS, random))
     if sample.kernel.is_spline:
         return _scales(surveyed.distances)[0]
 
@@ -109,14 +109,14 @@ def _subset_width(
         part = sample.part(_ROWS_PER_CENTER * max(len(few), _WALKED_CENTERS), random)
 
         @cache
-        def attempt(width: float) -> Trial:
-            return Subset(part, few, width, stretch).scan(alpha, np.arange(len(part)))
+        def attempt(width: float) -> RBFTrial:
+            return ReducedSolver(part, few, width, stretch).scan(alpha, np.arange(len(part)))
 
         start = min(starts, key=lambda width: attempt(width).cost)
         place, gainful = _walk(lambda place: attempt(start * _WIDTH_STEP ** place[0]), moves)
         return start * _WIDTH_STEP ** place[0], gainful
 
-    best, others = _survey(surveyed, Wishes(None, None))
+    best, others = _survey(surveyed, Hyperparameters(None, None))
     picks = np.sort(random.permutation(len(centers))[:_WALKED_CENTERS])
     few, starts = centers.among(picks), [trial.width for trial in (best, *others)]
     # The survey had a centre at each row. Fewer centres must at least reach each other.
@@ -133,7 +133,7 @@ def _subset_width(
     return width
 
 
-def _moves(sample: Sample, for_width: bool, for_alpha: bool) -> list[Move]:
+def _moves(sample: RBFProblem, for_width: bool, for_alpha: bool) -> list[Move]:
     widths = [_NARROWER, _WIDER] if for_width and not sample.kernel.is_spline else []
     return ([_CLOSER, _SMOOTHER] if for_alpha else []) + widths
 
@@ -147,7 +147,7 @@ def _scales(distances: Floats) -> tuple[float, float]:
     return float(np.median(distances[is_apart])), float(np.median(nearest[nearest < np.inf]))
 
 
-def _survey(system: Dense, wishes: Wishes) -> tuple[Trial, list[Trial]]:
+def _survey(system: FullSolver, wishes: Hyperparameters) -> tuple[RBFTrial, list[RBFTrial]]:
     """The best setting; and others to start from, if so few rows show hardly any signal."""
     sample = system.sample
     typical, nearest = _scales(system.distances)
@@ -161,7 +161,9 @@ def _survey(system: Dense, wishes: Wishes) -> tuple[Trial, list[Trial]]:
     return best, [trial._replace(alpha=1.0) for trial in trials if trial.width <= typical]
 
 
-def _scans(system: Dense, typical: float, nearest: float, alpha: float | None) -> Iterator[Trial]:
+def _scans(
+    system: FullSolver, typical: float, nearest: float, alpha: float | None
+) -> Iterator[RBFTrial]:
     """All narrower widths, since detail can hide behind a plateau; wider ones while they gain."""
     octaves = np.log2(typical) - np.log2(nearest) + 1
     count = min(_MAX_WIDTHS, int(np.ceil(octaves)) + 1)
@@ -178,19 +180,19 @@ def _scans(system: Dense, typical: float, nearest: float, alpha: float | None) -
 
 
 def _walk_dense(
-    system: Dense, starts: list[Trial], moves: list[Move], asked_alpha: float | None
-) -> tuple[Solution, list[Move]]:
-    best: Solution | None = None
+    system: FullSolver, starts: list[RBFTrial], moves: list[Move], asked_alpha: float | None
+) -> tuple[RBFSolution, list[Move]]:
+    best: RBFSolution | None = None
 
     @cache
-    def attempt(width: float, alpha: float) -> Trial:
+    def attempt(width: float, alpha: float) -> RBFTrial:
         nonlocal best
         solution = system.solve(width, alpha)
         if best is None or solution.trial.cost < best.trial.cost:
             best = solution
         return solution.trial
 
-    def from_start(start: Trial, place: Move) -> Trial:
+    def from_start(start: RBFTrial, place: Move) -> RBFTrial:
         width = start.width * _WIDTH_STEP ** place[0]
         if asked_alpha is not None:
             return attempt(width, asked_alpha)
@@ -206,7 +208,7 @@ def _walk_dense(
     return best, gainful
 
 
-def _walk(attempt: Callable[[Move], Trial], moves: list[Move]) -> tuple[Move, list[Move]]:
+def _walk(attempt: Callable[[Move], RBFTrial], moves: list[Move]) -> tuple[Move, list[Move]]:
     """The best place that these moves lead to from (0, 0), and the moves that gained much."""
     place, gainful = (0, 0), []
     for _ in range(_MAX_STEPS):
@@ -222,7 +224,7 @@ def _walk(attempt: Callable[[Move], Trial], moves: list[Move]) -> tuple[Move, li
     return place, gainful
 
 
-def _stride(attempt: Callable[[Move], Trial], place: Move, move: Move) -> Move:
+def _stride(attempt: Callable[[Move], RBFTrial], place: Move, move: Move) -> Move:
     """Repeat one move while it gains, or while a narrower kernel may yet reach the fit."""
     ahead = place
     for _ in range(_MAX_STEPS):

@@ -13,7 +13,7 @@ from nearkin._jit.blas import large_blas_call
 from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
-from nearkin.models.rbf.kernels import Kernel
+from nearkin.models.rbf.kernels import RadialKernel
 from nearkin.models.rbf.network import Trend
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -25,7 +25,7 @@ _COST_PER_DECADE = 5e-4  # among like errors, a larger alpha is better condition
 
 
 @dataclass(frozen=True)
-class Sample:
+class RBFProblem:
     """Some training rows of positive weight, and the kind of network to fit to them."""
 
     rows: Points  # all of them
@@ -33,7 +33,7 @@ class Sample:
     targets: Floats  # (positions, outputs), about 0 and at most 1 in size
     weights: Floats  # about 1
     metric: Metric
-    kernel: Kernel
+    kernel: RadialKernel
     trend: Trend
     n_jobs: int | None
 
@@ -54,11 +54,11 @@ class Sample:
             return np.arange(len(self))
         return np.sort(random.permutation(len(self))[:count])
 
-    def among(self, picks: Positions) -> "Sample":
+    def among(self, picks: Positions) -> "RBFProblem":
         taken = {name: getattr(self, name)[picks] for name in ("positions", "targets", "weights")}
         return replace(self, **taken)
 
-    def part(self, count: int, random: np.random.RandomState) -> "Sample":
+    def part(self, count: int, random: np.random.RandomState) -> "RBFProblem":
         return self if count >= len(self) else self.among(self.picks(count, random))
 
     def mean_of_others(self, picks: slice | Positions = slice(None)) -> Floats:
@@ -72,7 +72,7 @@ class Sample:
         return float(np.einsum("ij,ij,i->", misses, misses, weights) / weights.sum())
 
 
-class Trial(NamedTuple):
+class RBFTrial(NamedTuple):
     """A setting and how it did."""
 
     width: float
@@ -91,8 +91,8 @@ class Trial(NamedTuple):
         return (cost if self.is_reached else cost * _MISSED) if cost < np.inf else np.inf
 
 
-class Solution(NamedTuple):
-    trial: Trial
+class RBFSolution(NamedTuple):
+    trial: RBFTrial
     weights: Floats  # (centres, outputs)
     trend_weights: Floats  # (terms, outputs)
     left_out: Floats | None  # each row from the others, where that came at no cost

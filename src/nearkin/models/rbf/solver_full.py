@@ -18,16 +18,16 @@ import numpy as np
 from scipy.linalg import blas, eigh, lapack
 
 from nearkin._jit.blas import large_blas_call
-from nearkin._jit.threads import run, spans, thread_count
+from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Floats, Positions
 from nearkin.models.rbf.network import VALUES_PER_TILE, Centers
 from nearkin.models.rbf.solver_base import (
     EPSILON,
     TOLERANCE,
     UNDETERMINED,
-    Sample,
-    Solution,
-    Trial,
+    RBFProblem,
+    RBFSolution,
+    RBFTrial,
     alphas_between,
     orthonormal,
     product,
@@ -37,10 +37,10 @@ from nearkin.models.rbf.solver_base import (
 SAFETY = 100  # a chosen alpha stays this far above the rounding of the matrix
 
 
-class Dense:
+class FullSolver:
     """The system of one sample, to be solved at any width and alpha."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: RBFProblem) -> None:
         self.sample = sample
         centers = Centers.at(sample.rows, sample.positions, sample.metric)
         distances = centers.distances(centers.points, sample.n_jobs)
@@ -74,7 +74,7 @@ class Dense:
         size = self.sample.kernel.size(self._farthest, width)
         return 4 * EPSILON * size * self._totals.sum(), 10 * size * self._totals.sum()
 
-    def scan(self, width: float, alpha: float | None) -> Trial:
+    def scan(self, width: float, alpha: float | None) -> RBFTrial:
         """The best alpha of all, if none is given."""
         if alpha is not None:
             return self.solve(width, alpha).trial
@@ -90,10 +90,10 @@ class Dense:
         trials = []
         for alpha, inverse, diagonal in zip(alphas, inverses.T, diagonals.T, strict=True):
             left_out = self._left_out(product(vectors, turned * inverse[:, None]), diagonal, alpha)
-            trials.append(Trial(width, float(alpha), self.sample.error(left_out)))
+            trials.append(RBFTrial(width, float(alpha), self.sample.error(left_out)))
         return min(trials, key=lambda trial: trial.cost)
 
-    def solve(self, width: float, alpha: float) -> Solution:
+    def solve(self, width: float, alpha: float) -> RBFSolution:
         """At this alpha, or at the least above it that float64 allows."""
         rounding = self.alpha_range(width)[0]
         for used in _raised(alpha, rounding):
@@ -107,8 +107,8 @@ class Dense:
         miss = noise + (used - alpha) * np.abs(scaled / self._roots).max()
         left_out = self._left_out(scaled, diagonal, used)
         trend = product(self._basis.T, self._means * self._roots) - product(in_trend.T, scaled)
-        trial = Trial(width, used, self.sample.error(left_out), float(miss))
-        return Solution(trial, weights, product(self._to_terms, trend), left_out)
+        trial = RBFTrial(width, used, self.sample.error(left_out), float(miss))
+        return RBFSolution(trial, weights, product(self._to_terms, trend), left_out)
 
     def row_weights(self, width: float, alpha: float, values: Floats, terms: Floats) -> Floats:
         """(queries, rows): what each target counts, from the queries' kernel values and terms."""
@@ -160,7 +160,7 @@ class Dense:
             self._work[block] = values
 
         threads = thread_count(self.sample.n_jobs) if count**2 > 8 * VALUES_PER_TILE else 1
-        run(fill, spans(count, min(128, VALUES_PER_TILE // count)), threads)
+        run(fill, chunk_slices(count, min(128, VALUES_PER_TILE // count)), threads)
         matrix, basis, lift = self._work.T, self._basis, kernel.size(self._farthest, width)
         in_trend = blas.dsymm(1.0, matrix, basis, lower=True)
         inner = product(basis.T, in_trend) + lift * np.eye(basis.shape[1])

@@ -17,15 +17,15 @@ import numpy as np
 from scipy.linalg import blas, eigh, lapack
 
 from nearkin._jit.blas import large_blas_call
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Floats, Positions
 from nearkin.models.rbf.network import Centers
 from nearkin.models.rbf.solver_base import (
     EPSILON,
     UNDETERMINED,
-    Sample,
-    Solution,
-    Trial,
+    RBFProblem,
+    RBFSolution,
+    RBFTrial,
     alphas_between,
     orthonormal,
     product,
@@ -37,11 +37,11 @@ _VALUES_PER_BLOCK = 1 << 23
 _MAX_MAGNIFIED_ROUNDING = 1e-7
 
 
-class Subset:
+class ReducedSolver:
     """The system of one sample at one width, to be solved at any alpha."""
 
     def __init__(
-        self, sample: Sample, centers: Centers, width: float, stretch: Floats | None = None
+        self, sample: RBFProblem, centers: Centers, width: float, stretch: Floats | None = None
     ) -> None:
         self.sample, self._centers, self._width = sample, centers, width
         self._widths = width if stretch is None else width * stretch
@@ -76,7 +76,7 @@ class Subset:
         self._size = size or 1.0
         self._rounding = 4 * EPSILON * self._size
 
-    def scan(self, alpha: float | None, judges: Positions) -> Trial:
+    def scan(self, alpha: float | None, judges: Positions) -> RBFTrial:
         """The leave-one-out error on some of the rows: at the best alpha, if none is given."""
         if alpha is None:
             alphas = alphas_between(SAFETY * self._rounding, 10 * self._size, a_decade=3)
@@ -90,18 +90,20 @@ class Subset:
         errors /= self.sample.weights[judges].sum()
         miss = 0.0 if alpha is None else self._miss(alpha)
         trials = (
-            Trial(self._width, float(each), float(error), miss)
+            RBFTrial(self._width, float(each), float(error), miss)
             for each, error in zip(alphas, errors, strict=True)
         )
         return min(trials, key=lambda trial: trial.cost)
 
-    def solve(self, alpha: float) -> Solution:
+    def solve(self, alpha: float) -> RBFSolution:
         used = self._usable(alpha)
         weights = product(self._directions, self._turned / (self._values + used)[:, None])
         trend = product(self._basis.T, self.sample.targets * self._roots)
         trend = product(self._to_terms, trend - product(self._in_trend.T, weights))
         trend[0] -= product(self._shift[None], weights)[0]
-        return Solution(Trial(self._width, used, np.nan, self._miss(alpha)), weights, trend, None)
+        return RBFSolution(
+            RBFTrial(self._width, used, np.nan, self._miss(alpha)), weights, trend, None
+        )
 
     def left_out(self, alpha: float, picks: Positions) -> Floats:
         """These rows, each from all the others."""
@@ -156,7 +158,7 @@ class Subset:
 
     def _blocks(self, rows: Positions) -> Iterator[tuple[Positions, Floats]]:
         """Blocks of F, less the typical values, which the constant term takes up. In one buffer."""
-        blocks = spans(len(rows), _VALUES_PER_BLOCK // max(len(self._centers), 256))
+        blocks = chunk_slices(len(rows), _VALUES_PER_BLOCK // max(len(self._centers), 256))
         buffer = np.empty((blocks[0].stop, len(self._centers)))
         is_weighted = (self._roots != 1).any()
 
@@ -182,7 +184,7 @@ class Subset:
             basis, turned = self._basis[picks], product(values, self._directions)
             turned = blas.dgemm(-1.0, explained.T, basis.T, 1.0, turned.T, overwrite_c=True).T
             slacks = 1 - product(np.square(turned), inverses) - np.square(basis).sum(1)[:, None]
-            for group in spans(len(alphas), 256 // outputs):
+            for group in chunk_slices(len(alphas), 256 // outputs):
                 shrunk = inverses[:, group, None] * self._turned[:, None]
                 fits = product(turned, shrunk.reshape(len(shrunk), -1))
                 for at, fitted in enumerate(np.hsplit(fits, shrunk.shape[1]), group.start):

@@ -11,14 +11,14 @@ from scipy.linalg import lapack
 from nearkin._jit.blas import large_blas_call
 from nearkin._typing import Array, Floats
 from nearkin.models.rbf.centers import relative_spacing
-from nearkin.models.rbf.solver_base import Sample, Trial, alphas_between, product
-from nearkin.models.rbf.solver_full import SAFETY, Dense
+from nearkin.models.rbf.solver_base import RBFProblem, RBFTrial, alphas_between, product
+from nearkin.models.rbf.solver_full import SAFETY, FullSolver
 
 
-class Uneven(Dense):
+class VariableWidthSolver(FullSolver):
     """A centre's width is the common `width` times its own entry in `stretch`."""
 
-    def __init__(self, sample: Sample, stretch: Floats | None) -> None:
+    def __init__(self, sample: RBFProblem, stretch: Floats | None) -> None:
         """`stretch` has an entry for each row. None follows the spacing of the centres."""
         super().__init__(sample)
         self.stretch = (
@@ -29,7 +29,7 @@ class Uneven(Dense):
     def alpha_range(self, width: float) -> tuple[float, float]:
         return super().alpha_range(width * float(self.stretch.min()))
 
-    def scan(self, width: float, alpha: float | None) -> Trial:
+    def scan(self, width: float, alpha: float | None) -> RBFTrial:
         if alpha is not None:
             return self.solve(width, alpha).trial
         rounding, most = self.alpha_range(width)

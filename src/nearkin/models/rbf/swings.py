@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from nearkin._exceptions import warn
 from nearkin._typing import Floats, Positions
-from nearkin.metrics import Input
+from nearkin.metrics import InputKind
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.rbf.network import Centers
 from nearkin.models.rbf.training import Fit
@@ -39,7 +39,9 @@ def warn_of_swings(fit: Fit) -> None:
     has_corners = kernel.name == "laplace" and fit.left_out is not None
     if is_damped or has_corners or len(sample) < 4 or is_checked():
         return
-    overshoot = _largest_swing(fit) if sample.metric.takes is Input.SCALED else _largest_miss(fit)
+    overshoot = (
+        _largest_swing(fit) if sample.metric.input_kind is InputKind.SCALED else _largest_miss(fit)
+    )
     if overshoot > _MIN_OVERSHOOT:
         warn(
             f"Between the training rows, the network swings beyond the nearby targets by "

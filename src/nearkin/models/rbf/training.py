@@ -10,10 +10,10 @@ from nearkin._jit.blas import limit_blas
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.rbf.network import Centers, Network
-from nearkin.models.rbf.selection import Wishes, dense_system, solve_dense, solve_subset
-from nearkin.models.rbf.solver_base import TOLERANCE, Sample, Solution
-from nearkin.models.rbf.solver_reduced import Subset
-from nearkin.models.rbf.solver_variable_width import Uneven
+from nearkin.models.rbf.selection import Hyperparameters, dense_system, solve_dense, solve_subset
+from nearkin.models.rbf.solver_base import TOLERANCE, RBFProblem, RBFSolution
+from nearkin.models.rbf.solver_reduced import ReducedSolver
+from nearkin.models.rbf.solver_variable_width import VariableWidthSolver
 
 
 class Units(NamedTuple):
@@ -36,7 +36,7 @@ class Units(NamedTuple):
         spread = largest * np.sqrt(np.einsum("i,ij->j", shares, np.square(gaps / largest)))
         return cls(mean, np.where(spread > 0, spread, 1.0), float(weights.mean()))
 
-    def scaled(self, sample: Sample) -> Sample:
+    def scaled(self, sample: RBFProblem) -> RBFProblem:
         targets = (sample.targets - self.mean) / self.spread
         return replace(sample, targets=targets, weights=sample.weights / self.weight)
 
@@ -50,11 +50,11 @@ class Fit:
 
     network: Network
     alpha: float
-    sample: Sample  # in `units`
+    sample: RBFProblem  # in `units`
     units: Units
     # With a centre at each row, each row of the sample from the others. Otherwise None.
     left_out: Floats | None
-    subset: Subset | None = None  # spares a pass over the rows, but can be built again
+    subset: ReducedSolver | None = None  # spares a pass over the rows, but can be built again
 
     def from_others(self, positions: Positions, n_jobs: int | None) -> Floats:
         """These ascending training rows, each as predicted without it."""
@@ -81,11 +81,13 @@ class Fit:
         if stretch is not None:  # only the entries of the rows that are centres are read
             assert network.centers.positions is not None
             stretch = np.interp(self.sample.positions, network.centers.positions, stretch)
-        system = dense_system(self.sample, Wishes(width, alpha, stretch))
+        system = dense_system(self.sample, Hyperparameters(width, alpha, stretch))
         return system.row_weights(width, alpha, values, terms)
 
-    def _subset(self) -> Subset:
-        return self.subset or Subset(self.sample, self.network.centers, *self._width_and_stretch())
+    def _subset(self) -> ReducedSolver:
+        return self.subset or ReducedSolver(
+            self.sample, self.network.centers, *self._width_and_stretch()
+        )
 
     def _width_and_stretch(self) -> tuple[float, Floats | None]:
         widths = self.network.widths
@@ -93,10 +95,10 @@ class Fit:
 
 
 def train(
-    sample: Sample,
+    sample: RBFProblem,
     units: Units,
     centers: Centers | None,
-    wishes: Wishes,
+    wishes: Hyperparameters,
     random: np.random.RandomState,
 ) -> Fit:
     """`sample` is in `units`, and `wishes` as the user gave them. None is a centre at each row."""
@@ -106,7 +108,10 @@ def train(
     subset = None
     if centers is None:
         system, solution = solve_dense(sample, wishes, random)
-        centers, stretch = system.centers, system.stretch if isinstance(system, Uneven) else None
+        centers, stretch = (
+            system.centers,
+            system.stretch if isinstance(system, VariableWidthSolver) else None,
+        )
         if asked_alpha == 0 and system.clash > TOLERANCE:
             warn(
                 "Some repeated rows have different targets, so alpha=0 cannot fit them all. The "
@@ -130,7 +135,7 @@ def train(
     return Fit(network, alpha, sample, units, left_out, subset)
 
 
-def _weights(solution: Solution, units: Units) -> tuple[Floats, Floats]:
+def _weights(solution: RBFSolution, units: Units) -> tuple[Floats, Floats]:
     with np.errstate(over="ignore"):
         weights, trend = (
             np.ascontiguousarray((each * units.spread).T)

@@ -15,7 +15,7 @@ from nearkin._typing import Array, Positions
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.common.validation_x import METRIC_CONSTRAINTS, read_rows, tag_inputs
-from nearkin.models.common.validation_y import check_targets, class_voters
+from nearkin.models.common.validation_y import check_targets, class_targets
 from nearkin.search.validation import checked_points
 
 
@@ -85,7 +85,7 @@ def _read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
             "Pass one column."
         )
     try:
-        (classes,), (voters,) = class_voters(targets, None, None)
+        (classes,), (voters,) = class_targets(targets, None, None)
     except ValueError as error:
         if "Unknown label type" not in str(error):
             raise

@@ -15,9 +15,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metrics import Input, Metric
+from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search import TIE_TOLERANCE, Searcher
@@ -36,7 +36,7 @@ def condense(
     state = _Condensing(rows, labels, metric, n_jobs)
     # These distances cannot be measured among some rows alone, so one walk takes in all rows.
     to_row = None
-    if metric.takes is Input.DISTANCES:
+    if metric.input_kind is InputKind.DISTANCES:
         to_row = _given_distances(rows)
     elif isinstance(metric, GeodesicMetric):
         to_row = _path_lengths(rows, metric, n_jobs)
@@ -112,7 +112,7 @@ class _Condensing:
             return
         searcher, labels = self._searcher(kept), self._labels[kept]
         group_labels = _labels_of_groups(searcher, labels)
-        for span in spans(len(others), _VALUES_PER_BATCH // (8 + searcher.row_size)):
+        for span in chunk_slices(len(others), _VALUES_PER_BATCH // (8 + searcher.row_size)):
             batch = others[span]
             queries, own = self._rows[batch], self._labels[batch]
             distances, found = searcher.nearest(queries, min(2, len(kept)), n_jobs=self._n_jobs)
@@ -129,8 +129,8 @@ class _Condensing:
                 continue
             batch, own = batch[may_hide], own[may_hide]
             for task, tied in searcher.tied(queries[may_hide], friends[may_hide], self._n_jobs):
-                rivals = tied.only(group_labels[tied.rows] != own[task][tied.owners()])
-                np.minimum.at(self._rivals, batch[task][rivals.owners()], rivals.distances)
+                rivals = tied.only(group_labels[tied.rows] != own[task][tied.query_ids()])
+                np.minimum.at(self._rivals, batch[task][rivals.query_ids()], rivals.distances)
 
 
 def _labels_of_groups(searcher: Searcher, labels: Array) -> Array:

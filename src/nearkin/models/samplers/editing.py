@@ -3,10 +3,15 @@
 import numpy as np
 
 from nearkin._typing import Array
-from nearkin.models.neighbors.voting.accumulate import NO_WINNER, Rule, class_scratch, tally_classes
+from nearkin.models.neighbors.voting.accumulate import (
+    NO_WINNER,
+    TieRule,
+    class_scratch,
+    tally_classes,
+)
 from nearkin.models.neighbors.voting.knn import pieces_to_count
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods, nearest_rows
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import place_weights
 from nearkin.search import Searcher
 
@@ -14,7 +19,7 @@ from nearkin.search import Searcher
 def are_outvoted(searcher: Searcher, labels: Array, k: int, n_jobs: int | None) -> Array:
     """Whether each row loses the vote, with ties shared. A row that nobody can reach does not."""
     n_rows, n_classes = searcher.n_rows, int(labels.max()) + 1
-    voters = Voters(n_rows, labels=labels, n_classes=n_classes, group_of=searcher.group_of)
+    voters = TrainingTargets(n_rows, labels=labels, n_classes=n_classes, group_of=searcher.group_of)
     is_outvoted = np.empty(n_rows, bool)
     places = min(k + 1, n_rows - 1)
     for found in nearest_rows(searcher, None, places, places, n_jobs, shared_place=k - 1):
@@ -23,7 +28,7 @@ def are_outvoted(searcher: Searcher, labels: Array, k: int, n_jobs: int | None) 
     return is_outvoted
 
 
-def _lose(found: Neighborhoods, voters: Voters, own: Array, k: int) -> Array:
+def _lose(found: Neighborhoods, voters: TrainingTargets, own: Array, k: int) -> Array:
     ballots, has_vote = voters.ballots(found)
     # A tie that nearness cannot settle goes to class 0. Numbering the classes from each row's own
     # gives it to that row, however the labels are spelt.
@@ -33,7 +38,7 @@ def _lose(found: Neighborhoods, voters: Voters, own: Array, k: int) -> Array:
         ballots._replace(labels=from_own.astype(np.int32)),
         place_weights("uniform", found.distances, has_vote, k, True),
         np.array([k], np.int64),
-        Rule(pools=True, nearest_wins=True),
+        TieRule(pools=True, nearest_wins=True),
         class_scratch(voters.n_classes),
         winners,
         np.zeros((0, 0, 0)),

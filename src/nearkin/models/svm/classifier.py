@@ -33,15 +33,15 @@ from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.common.calibration import Calibration
 from nearkin.models.common.extreme_values import warn_of_far_values
 from nearkin.models.common.validation_y import ClassWeight
-from nearkin.models.explain import Cases, Explains, Origin, Queries
+from nearkin.models.explain import ExplainMixin, Queries, ReferenceSet, RowLabels
 from nearkin.models.svm import inputs
 from nearkin.models.svm.explain import support_cases, typical_rows
 from nearkin.models.svm.kernels import FORMULAS, UsersKernel, is_linear, make_kernel
-from nearkin.models.svm.model import Machine
+from nearkin.models.svm.model import SVMModel
 from nearkin.models.svm.objects import ObjectRows, holds_objects
 from nearkin.models.svm.one_vs_one import Trained, Trainer
 from nearkin.models.svm.probability import calibrate, probabilities
-from nearkin.models.svm.solver import Settings
+from nearkin.models.svm.solver import SMOSettings
 
 _PATIENCE = 1e10  # rows visited by the steps of one fit: some seconds
 _ANSWERING = ("probability", "decision_function_shape", "break_ties")
@@ -62,7 +62,7 @@ def _has_probabilities(model: "SVC") -> bool:
     return True
 
 
-class SVC(Explains, ClassifierMixin, Estimator):
+class SVC(ExplainMixin, ClassifierMixin, Estimator):
     """A soft-margin support vector classifier. It does not scale the columns; do that first.
 
     Parameters
@@ -211,7 +211,7 @@ class SVC(Explains, ClassifierMixin, Estimator):
 
         kernel = make_kernel(self.kernel, gamma, self.coef0, self.degree)
         max_steps = None if self.max_iter == -1 else int(self.max_iter)
-        settings = Settings(float(self.tol), bool(self.shrinking), max_steps, _PATIENCE)
+        settings = SMOSettings(float(self.tol), bool(self.shrinking), max_steps, _PATIENCE)
         trainer = Trainer(kernel, rows, labels, len(classes), self.cache_size * 2.0**20, threads)
         trained, calibration = trainer.train(bounds, settings), None
         if _wants_probabilities(self):
@@ -219,7 +219,7 @@ class SVC(Explains, ClassifierMixin, Estimator):
             calibration = calibrate(trainer, trained.machine, bounds, weights, settings, random)
         machine = replace(trained.machine, support=kept[trained.machine.support])
         self._adopt(trained._replace(machine=machine), calibration, classes, factors, gamma, shape)
-        self._origin, self._typical_rows = Origin.of(X), typical_rows(rows, machine)
+        self._row_labels, self._typical_rows = RowLabels.of(X), typical_rows(rows, machine)
         if not trained.has_converged:
             self._warn_unconverged()
         return self
@@ -364,7 +364,7 @@ class SVC(Explains, ClassifierMixin, Estimator):
         contributions[:, self.support_] = parts
         return contributions, base
 
-    def _cases(self) -> Cases:
+    def _reference_set(self) -> ReferenceSet:
         return support_cases(self._machine, self.classes_, self._typical_rows)
 
     def _explained_queries(self, X: Any) -> Queries:
@@ -372,7 +372,7 @@ class SVC(Explains, ClassifierMixin, Estimator):
         return Queries(points, points)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return isinstance(getattr(self, "_machine", None), Machine)
+        return isinstance(getattr(self, "_machine", None), SVMModel)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

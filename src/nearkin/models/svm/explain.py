@@ -8,20 +8,20 @@ import numpy as np
 from nearkin._typing import Array
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points, SparseRows, flat
-from nearkin.models.explain import Cases
-from nearkin.models.svm.kernel_loops import AbsoluteGapTerms
+from nearkin.models.explain import ReferenceSet
+from nearkin.models.svm.kernel_loops import AbsDiffTerms
 from nearkin.models.svm.kernels import Formula
-from nearkin.models.svm.model import Machine
+from nearkin.models.svm.model import SVMModel
 from nearkin.search import Searcher
 from nearkin.search.sampling import fair_sample
 
 _TYPICAL_ROWS = 500
 
 # Kept from the first use, since unusualness measures each searcher's rows against each other.
-_SEARCHERS: WeakKeyDictionary[Machine, list[Searcher | None]] = WeakKeyDictionary()
+_SEARCHERS: WeakKeyDictionary[SVMModel, list[Searcher | None]] = WeakKeyDictionary()
 
 
-def typical_rows(rows: Points, machine: Machine) -> Points | None:
+def typical_rows(rows: Points, machine: SVMModel) -> Points | None:
     """Support vectors lie at the borders, so by them the heart of a class would look unusual."""
     return None if machine.vectors is None else rows[fair_sample(len(rows), _TYPICAL_ROWS)]
 
@@ -31,14 +31,14 @@ def _is_measurable(rows: Any) -> bool:
     return isinstance(rows, np.ndarray | SparseRows) and bool(np.isfinite(flat(rows)[1]).all())
 
 
-def support_cases(machine: Machine, classes: Array, typical: Points | None) -> Cases:
+def support_cases(machine: SVMModel, classes: Array, typical: Points | None) -> ReferenceSet:
     if machine not in _SEARCHERS:
         kernel = machine.kernel
-        is_laplace = isinstance(kernel, Formula) and isinstance(kernel.terms, AbsoluteGapTerms)
+        is_laplace = isinstance(kernel, Formula) and isinstance(kernel.terms, AbsDiffTerms)
         metric = make_metric("manhattan" if is_laplace else "euclidean")
         _SEARCHERS[machine] = [
             Searcher(rows, metric, "brute", n_jobs=1, copy=False) if _is_measurable(rows) else None
             for rows in (machine.vectors, typical)
         ]
     (vectors, sample), targets = _SEARCHERS[machine], np.repeat(classes, machine.counts)
-    return Cases(vectors, targets, positions=machine.support, typical=sample)
+    return ReferenceSet(vectors, targets, positions=machine.support, typical=sample)

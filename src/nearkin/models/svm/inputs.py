@@ -103,7 +103,7 @@ def read_classes(
             "SVC in scikit-learn's MultiOutputClassifier."
         )
     weights = validation_y.check_sample_weight(sample_weight, n_rows)
-    (classes,), (voters,) = validation_y.class_voters(given, weights, class_weight)
+    (classes,), (voters,) = validation_y.class_targets(given, weights, class_weight)
     if len(classes) > _MAX_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} classes, but SVC trains a machine for each pair of them and "

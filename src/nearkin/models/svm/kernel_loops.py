@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._jit.compile import inlined, kernel, method_of_first, routine
+from nearkin._jit.compile import dispatch_on_first_arg, inlined, kernel, routine
 from nearkin._jit.simd import (
     GATHERED_COLUMNS,
     gather_columns,
@@ -49,7 +49,7 @@ class ProductTerms(NamedTuple):
         return row * query
 
 
-class SquaredGapTerms(NamedTuple):
+class SquaredDiffTerms(NamedTuple):
     def add_terms(self, totals: Any, rows: Any, query: float) -> Any:
         gaps = rows - query
         return multiply_add(gaps, gaps, totals)
@@ -58,7 +58,7 @@ class SquaredGapTerms(NamedTuple):
         return -2.0 * row * query
 
 
-class AbsoluteGapTerms(NamedTuple):
+class AbsDiffTerms(NamedTuple):
     def add_terms(self, totals: Any, rows: Any, query: float) -> Any:
         return totals + abs(rows - query)
 
@@ -66,15 +66,15 @@ class AbsoluteGapTerms(NamedTuple):
         return abs(row - query) - abs(row) - abs(query)
 
 
-Terms = ProductTerms | SquaredGapTerms | AbsoluteGapTerms
+Terms = ProductTerms | SquaredDiffTerms | AbsDiffTerms
 
 
-@method_of_first
+@dispatch_on_first_arg
 def add_terms(terms: Terms, totals: Any, rows: Any, query: float) -> Any:
     return terms.add_terms(totals, rows, query)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def shared_term(terms: Terms, row: float, query: float) -> float:
     """What a column adds where both rows store it, beyond what each adds against a zero."""
     return terms.shared_term(row, query)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._jit.compile import method_of_first, read_only
-from nearkin._jit.threads import checkpoint, run, spans
+from nearkin._jit.compile import dispatch_on_first_arg, read_only
+from nearkin._jit.threads import checkpoint, chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.svm.kernel_loops import Curve, Terms, fill_dense, padded
-from nearkin.models.svm.kernels import LINEAR, DenseFill, Fill, Kernel
+from nearkin.models.svm.kernels import LINEAR, DenseFill, Fill, SVMKernel
 
 _ROWS_PER_PART = 384  # a batch's values with these stay near the CPU until they are summed
 _QUICK_COLUMN = 1 << 18  # in terms: so short that a return to Python for it would be felt
@@ -31,7 +31,7 @@ def block(fill: Fill, count: int, queries: Any, picks: Positions) -> Floats:
 class Expansion:
     """Sums of kernel values with some rows: one for each line of `weights` (sums, members)."""
 
-    def __init__(self, kernel: Kernel, table: Any, members: Positions, weights: Floats) -> None:
+    def __init__(self, kernel: SVMKernel, table: Any, members: Positions, weights: Floats) -> None:
         self._n_sums, lines = len(weights), np.arange(len(weights))
         self._parts = [
             (
@@ -39,7 +39,7 @@ class Expansion:
                 kernel.against(table, members[part]),
                 LINEAR.against(np.ascontiguousarray(weights[:, part]), lines),
             )
-            for part in spans(len(members), _ROWS_PER_PART)
+            for part in chunk_slices(len(members), _ROWS_PER_PART)
         ]
 
     def __call__(self, queries: Any, picks: Positions) -> Floats:
@@ -90,7 +90,7 @@ class DeferredColumns(NamedTuple):
 ColumnSource = DenseColumns | DeferredColumns
 
 
-@method_of_first
+@dispatch_on_first_arg
 def fill_at_once(source: ColumnSource, columns: Positions, out: Floats, slots: Positions) -> bool:
     """Fill the columns and use up their list, or return False to leave them to `fill_columns`."""
     return source.fill_at_once(columns, out, slots)
@@ -100,7 +100,7 @@ def fill_at_once(source: ColumnSource, columns: Positions, out: Floats, slots: P
 class KernelMatrix:
     """The kernel values among some `members` of a table. Positions count among the members."""
 
-    kernel: Kernel
+    kernel: SVMKernel
     table: Any
     members: Positions
     diagonal: Floats
@@ -136,6 +136,8 @@ class KernelMatrix:
         columns = np.flatnonzero(vector)
         sums = Expansion(self.kernel, self.table, self.members[columns], vector[None, columns])
         longest = batch_length(self.table.shape[1] if isinstance(self.table, np.ndarray) else 0)
-        batches = [self.members[rows[part]] for part in spans(len(rows), longest, self.threads)]
+        batches = [
+            self.members[rows[part]] for part in chunk_slices(len(rows), longest, self.threads)
+        ]
         parts = run(lambda picks: sums(self.table, picks), batches, self.threads)
         return np.concatenate(parts)[:, 0]

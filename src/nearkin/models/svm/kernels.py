@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin._jit.compile import aligned_zeros, read_only
-from nearkin._jit.threads import run, spans
+from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Compressed, Points, SparseRows, dense
 from nearkin.models.svm import kernel_loops
@@ -22,8 +22,8 @@ Fill = Callable[[Any, Positions, Floats, Positions, int], None]
 FORMULAS: dict[str, tuple[Terms, int]] = {
     "linear": (kernel_loops.ProductTerms(), kernel_loops.IDENTITY),
     "poly": (kernel_loops.ProductTerms(), kernel_loops.POWER),
-    "rbf": (kernel_loops.SquaredGapTerms(), kernel_loops.DECAY),
-    "laplace": (kernel_loops.AbsoluteGapTerms(), kernel_loops.DECAY),
+    "rbf": (kernel_loops.SquaredDiffTerms(), kernel_loops.DECAY),
+    "laplace": (kernel_loops.AbsDiffTerms(), kernel_loops.DECAY),
     "sigmoid": (kernel_loops.ProductTerms(), kernel_loops.TANH),
 }
 
@@ -34,7 +34,7 @@ _TERMS_PER_SPARSE_TERM = 4
 _DENSE_ENOUGH = 0.2
 
 
-class Kernel(ABC):
+class SVMKernel(ABC):
     is_thread_safe = True
 
     def frame(self, rows: Points) -> Callable[[Points], Any]:
@@ -53,7 +53,7 @@ class Kernel(ABC):
 
 
 @dataclass(frozen=True)
-class Precomputed(Kernel):
+class PrecomputedKernel(SVMKernel):
     """A row of the table holds its kernel values with all training rows."""
 
     def against(self, table: Floats, members: Positions) -> Fill:
@@ -67,7 +67,7 @@ class Precomputed(Kernel):
 
 
 @dataclass(frozen=True)
-class UsersKernel(Kernel):
+class UsersKernel(SVMKernel):
     function: Callable[[Any, Any], Any]
 
     is_thread_safe = False
@@ -86,7 +86,7 @@ class UsersKernel(Kernel):
         return fill
 
     def diagonal(self, table: Any) -> Floats:
-        parts = (table[part] for part in spans(table.shape[0], 64))
+        parts = (table[part] for part in chunk_slices(table.shape[0], 64))
         return np.concatenate([self._block(part, part).diagonal() for part in parts])
 
     def cost(self, table: Any) -> float:
@@ -114,7 +114,7 @@ class SparseTable:
 
 
 @dataclass(frozen=True)
-class Frame:
+class KernelCoordinates:
     """Brings points into one layout, and moves the origin if there is a `center`."""
 
     terms: Terms
@@ -130,7 +130,7 @@ class Frame:
             rows = SparseRows.of(rows.matrix - self.center[np.zeros(len(rows), int)])
         totals = np.zeros(len(rows))
         if not isinstance(self.terms, kernel_loops.ProductTerms):
-            power = 2 if isinstance(self.terms, kernel_loops.SquaredGapTerms) else 1
+            power = 2 if isinstance(self.terms, kernel_loops.SquaredDiffTerms) else 1
             totals += abs(rows.matrix).power(power).sum(axis=1)
         return SparseTable(rows, Compressed.of(rows.matrix), totals)
 
@@ -156,21 +156,21 @@ class DenseFill:
         if work < _MIN_SHARED_TERMS:
             fill_part(slice(0, count))
         else:
-            run(fill_part, spans(count, count * _TERMS_PER_TASK // work, threads), threads)
+            run(fill_part, chunk_slices(count, count * _TERMS_PER_TASK // work, threads), threads)
 
 
 @dataclass(frozen=True)
-class Formula(Kernel):
+class Formula(SVMKernel):
     terms: Terms
     curve: Curve
 
-    def frame(self, rows: Points) -> Frame:
+    def frame(self, rows: Points) -> KernelCoordinates:
         # Gaps ignore the origin. So does the linear kernel's problem, whose coefficients sum to 0.
         is_linear = self.curve.shape == kernel_loops.IDENTITY
         if isinstance(rows, SparseRows) and rows.size < _DENSE_ENOUGH * len(rows) * rows.shape[1]:
             can_move = is_linear or self.curve.shape == kernel_loops.DECAY
-            return Frame(self.terms, True, _sparse_center(rows) if can_move else None)
-        return Frame(self.terms, False, dense(rows).mean(axis=0) if is_linear else None)
+            return KernelCoordinates(self.terms, True, _sparse_center(rows) if can_move else None)
+        return KernelCoordinates(self.terms, False, dense(rows).mean(axis=0) if is_linear else None)
 
     def against(self, table: Floats | SparseTable, members: Positions) -> Fill:
         if isinstance(table, SparseTable):
@@ -197,7 +197,7 @@ class Formula(Kernel):
                 kernel_loops.fill_sparse(*ours, *theirs, out, slots[part])
 
             threads = threads if most_work * len(picks) >= _MIN_SHARED_TERMS else 1
-            run(fill_part, spans(len(picks), _TERMS_PER_TASK // most_work, threads), threads)
+            run(fill_part, chunk_slices(len(picks), _TERMS_PER_TASK // most_work, threads), threads)
 
         return fill
 
@@ -229,11 +229,11 @@ def _sparse_center(rows: SparseRows) -> Any:
     return sparse.csr_array(parts, shape=(1, rows.shape[1]))
 
 
-def make_kernel(kind: Any, gamma: float, coef0: float, degree: int) -> Kernel:
+def make_kernel(kind: Any, gamma: float, coef0: float, degree: int) -> SVMKernel:
     if callable(kind):
         return UsersKernel(kind)
     if kind == "precomputed":
-        return Precomputed()
+        return PrecomputedKernel()
     terms, shape = FORMULAS[kind]
     return Formula(terms, Curve(shape, float(gamma), float(coef0), int(degree)))
 
@@ -241,5 +241,5 @@ def make_kernel(kind: Any, gamma: float, coef0: float, degree: int) -> Kernel:
 LINEAR = Formula(kernel_loops.ProductTerms(), Curve())
 
 
-def is_linear(kernel: Kernel) -> bool:
+def is_linear(kernel: SVMKernel) -> bool:
     return isinstance(kernel, Formula) and kernel.curve.shape == kernel_loops.IDENTITY

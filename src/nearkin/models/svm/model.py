@@ -16,12 +16,12 @@ import numpy as np
 from scipy import sparse
 
 from nearkin._exceptions import RowError
-from nearkin._jit.threads import run, spans
+from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.svm.kernel_loops import QUERIES_PER_TILE
 from nearkin.models.svm.kernel_matrix import Expansion, batch_length, block
-from nearkin.models.svm.kernels import LINEAR, Frame, Kernel, SparseTable, is_linear
+from nearkin.models.svm.kernels import LINEAR, KernelCoordinates, SparseTable, SVMKernel, is_linear
 
 _DUELS_PER_BATCH = 1 << 20
 _MIN_SHARED_VALUES = 1 << 17
@@ -53,7 +53,7 @@ def linear_weights(vectors: Points, counts: Positions, coefficients: Floats) -> 
 
 def shift_of(weights: Points, frame: Any) -> Floats:
     """How much higher each pair's linear function is at the frame's centre than at 0."""
-    assert isinstance(frame, Frame)
+    assert isinstance(frame, KernelCoordinates)
     if frame.center is None:
         return np.zeros(len(weights))
     shifts = (weights.matrix if isinstance(weights, SparseRows) else weights) @ frame.center.T
@@ -61,8 +61,8 @@ def shift_of(weights: Points, frame: Any) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
-    kernel: Kernel
+class SVMModel:
+    kernel: SVMKernel
     support: Positions  # among the training rows
     vectors: Points | None  # None for a precomputed kernel
     counts: Positions  # of each class; 0 only for a class whose rows all had a weight of 0
@@ -71,7 +71,7 @@ class Machine:
     zero_votes_second: bool = False  # as in LIBSVM; False for a model that 0.1.0 saved
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Machine, tuple(getattr(self, field.name) for field in fields(self))
+        return SVMModel, tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
     def pairs(self) -> tuple[Positions, Positions]:
@@ -99,7 +99,7 @@ class Machine:
                 raise RowError(complaint, f"row {row} of the queries", row)
             return finish(values)
 
-        batches = spans(len(queries), longest, threads, min(longest, QUERIES_PER_TILE))
+        batches = chunk_slices(len(queries), longest, threads, min(longest, QUERIES_PER_TILE))
         return np.concatenate(run(answer_batch, batches, threads))
 
     def votes(self, values: Floats) -> Array:
@@ -168,7 +168,7 @@ class Machine:
         return self._by_weights() if is_linear(self.kernel) else self._by_vectors()
 
     def _by_weights(self) -> Callable[[Points], Floats]:
-        frame = Frame(LINEAR.terms, isinstance(self.weights, SparseRows), None)
+        frame = KernelCoordinates(LINEAR.terms, isinstance(self.weights, SparseRows), None)
         count = len(self.weights)
         fill = LINEAR.against(frame(self.weights), np.arange(count))
         return lambda queries: block(fill, count, frame(queries), np.arange(len(queries)))

@@ -12,13 +12,13 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.svm.kernel_loops import padded
 from nearkin.models.svm.kernel_matrix import KernelMatrix
-from nearkin.models.svm.kernels import Kernel, Precomputed, is_linear
-from nearkin.models.svm.model import Machine, class_pairs, linear_weights, shift_of
-from nearkin.models.svm.solver import MIN_SLOTS, OVERFLOW, Settings, Solution, solve
+from nearkin.models.svm.kernels import PrecomputedKernel, SVMKernel, is_linear
+from nearkin.models.svm.model import SVMModel, class_pairs, linear_weights, shift_of
+from nearkin.models.svm.solver import MIN_SLOTS, OVERFLOW, SMOSettings, SMOSolution, solve
 
 
 class Trained(NamedTuple):
-    machine: Machine
+    machine: SVMModel
     steps: Array  # for each pair
     has_converged: bool
 
@@ -28,7 +28,7 @@ class Trainer:
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: SVMKernel,
         rows: Points,
         labels: Array,
         n_classes: int,
@@ -44,7 +44,7 @@ class Trainer:
             raise ValueError(OVERFLOW)
         self._matrix = KernelMatrix(kernel, table, np.arange(len(rows)), diagonal, self.threads)
 
-    def train(self, bounds: Floats, settings: Settings) -> Trained:
+    def train(self, bounds: Floats, settings: SMOSettings) -> Trained:
         """`bounds` are each row's C. A row whose bound is 0 takes no part."""
         groups = [np.flatnonzero((self.labels == c) & (bounds > 0)) for c in range(self.n_classes)]
         pairs = list(zip(*class_pairs(self.n_classes), strict=True))
@@ -54,10 +54,12 @@ class Trainer:
         side_by_side = min(self.threads, len(pairs)) if 2 * len(pairs) > self.threads else 1
         rooms = self._rooms(side_by_side, sum(sorted(map(len, groups))[-2:]))
 
-        def solve_pair(pair: tuple[int, int]) -> tuple[Positions, Solution]:
+        def solve_pair(pair: tuple[int, int]) -> tuple[Positions, SMOSolution]:
             first, second = groups[pair[0]], groups[pair[1]]
             if not (len(first) and len(second)):  # a class without rows always loses
-                return first[:0], Solution(np.zeros(0), np.sign(len(first) - len(second)), 0, True)
+                return first[:0], SMOSolution(
+                    np.zeros(0), np.sign(len(first) - len(second)), 0, True
+                )
             members = np.concatenate([first, second])
             signs = np.repeat([1.0, -1.0], [len(first), len(second)])
             room = rooms.get()
@@ -83,8 +85,8 @@ class Trainer:
         return rooms
 
     def _assemble(
-        self, supports: tuple[Positions, ...], solutions: tuple[Solution, ...]
-    ) -> Machine:
+        self, supports: tuple[Positions, ...], solutions: tuple[SMOSolution, ...]
+    ) -> SVMModel:
         support = np.unique(np.concatenate(supports))
         support = support[np.argsort(self.labels[support], kind="stable")]
         place_of = np.empty(len(self.labels), np.int64)
@@ -98,9 +100,9 @@ class Trainer:
 
         counts = np.bincount(self.labels[support], minlength=self.n_classes)
         intercepts = np.array([solution.intercept for solution in solutions], np.float64)
-        vectors = None if isinstance(self.kernel, Precomputed) else self.rows[support]
+        vectors = None if isinstance(self.kernel, PrecomputedKernel) else self.rows[support]
         if vectors is not None and is_linear(self.kernel):  # it was solved around a centre
             intercepts -= shift_of(linear_weights(vectors, counts, coefficients), self._frame)
-        return Machine(
+        return SVMModel(
             self.kernel, support, vectors, counts, coefficients, intercepts, zero_votes_second=True
         )

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats
 from nearkin.models.common.calibration import Calibration, fit_calibration
-from nearkin.models.svm.model import Machine
+from nearkin.models.svm.model import SVMModel
 from nearkin.models.svm.one_vs_one import Trainer
-from nearkin.models.svm.solver import Settings
+from nearkin.models.svm.solver import SMOSettings
 
 _FOLDS = 5
 _VALUES_PER_COPY = 1 << 23
@@ -15,10 +15,10 @@ _VALUES_PER_COPY = 1 << 23
 
 def calibrate(
     trainer: Trainer,
-    machine: Machine,
+    machine: SVMModel,
     bounds: Floats,
     weights: Floats,
-    settings: Settings,
+    settings: SMOSettings,
     random: np.random.RandomState,
 ) -> Calibration:
     """Fit on the margins of held-out rows, which is sound even if a fold's solver gave up."""
@@ -26,8 +26,8 @@ def calibrate(
     folds, margins = _deal(labels, bounds > 0, random), np.zeros((len(rows), trainer.n_classes))
     settings = settings._replace(patience=settings.patience / _FOLDS)
 
-    def score(judge: Machine, positions: Array) -> None:
-        for part in spans(len(positions), _VALUES_PER_COPY * len(rows) // max(1, rows.size)):
+    def score(judge: SVMModel, positions: Array) -> None:
+        for part in chunk_slices(len(positions), _VALUES_PER_COPY * len(rows) // max(1, rows.size)):
             batch = positions[part]
             margins[batch] = judge.answer(rows[batch], judge.margins, trainer.threads)
 
@@ -47,7 +47,7 @@ def calibrate(
     return Calibration(fitted.slope, biases)
 
 
-def probabilities(machine: Machine, calibration: Calibration, values: Floats) -> Floats:
+def probabilities(machine: SVMModel, calibration: Calibration, values: Floats) -> Floats:
     """From decision values. A class that had no row of any weight gets 0."""
     biases = np.where(machine.counts > 0, calibration.biases, -np.inf)
     return calibration._replace(biases=biases).probabilities(machine.margins(values))

@@ -35,8 +35,8 @@ class DualState(NamedTuple):
     lower: Floats
     upper: Floats
     diagonal: Floats
-    rise_bars: Floats  # 0 for a row that can rise, else infinity: a mask that vectors can add
-    fall_bars: Floats
+    up_mask: Floats  # 0 for a row that can rise, else infinity: a mask that vectors can add
+    low_mask: Floats
 
 
 class ColumnCache(NamedTuple):
@@ -65,8 +65,8 @@ def start_state(state: DualState, given: tuple[Floats, ...]) -> None:
 
 @inlined
 def _bar(state: DualState, row: int) -> None:
-    state.rise_bars[row] = 0.0 if state.coefficients[row] < state.upper[row] else np.inf
-    state.fall_bars[row] = 0.0 if state.coefficients[row] > state.lower[row] else np.inf
+    state.up_mask[row] = 0.0 if state.coefficients[row] < state.upper[row] else np.inf
+    state.low_mask[row] = 0.0 if state.coefficients[row] > state.lower[row] else np.inf
 
 
 @kernel
@@ -147,11 +147,11 @@ def _update(
             lowered = load(columns, falling_slot * count + at, LANES)
             residuals = residuals - size * (raised - lowered)
             store(state.residuals, at, residuals)
-        can_rise = residuals - load(state.rise_bars, at, LANES)
+        can_rise = residuals - load(state.up_mask, at, LANES)
         if _lanes_above(can_rise, highest):
             position, highest = _largest(can_rise)
             rising = at + position
-        lowest = min(residuals + load(state.fall_bars, at, LANES), lowest)
+        lowest = min(residuals + load(state.low_mask, at, LANES), lowest)
     return rising, highest, -_largest(0.0 - lowest)[1]
 
 
@@ -160,7 +160,7 @@ def _best_partner(state: DualState, columns: Floats, slot: int, rising: int) -> 
     count, highest, own = len(state.residuals), state.residuals[rising], state.diagonal[rising]
     falling, best = 0, 0.0
     for at in range(0, count, LANES):
-        can_fall = load(state.residuals, at, LANES) + load(state.fall_bars, at, LANES)
+        can_fall = load(state.residuals, at, LANES) + load(state.low_mask, at, LANES)
         slopes = max(highest - can_fall, 0.0)
         shared = load(columns, slot * count + at, LANES)
         curvatures = max(own + load(state.diagonal, at, LANES) - 2.0 * shared, _MIN_CURVATURE)
@@ -179,8 +179,8 @@ def _choose_wanted(
     wanted[0], urgencies[0], count, least = missing, np.inf, 1, -np.inf
     for at in range(0, len(state.residuals) if most > 1 else 0, LANES):
         excess = load(state.residuals, at, LANES) - middle
-        upwards = excess - load(state.rise_bars, at, LANES)
-        pressures = max(upwards, 0.0 - excess - load(state.fall_bars, at, LANES))
+        upwards = excess - load(state.up_mask, at, LANES)
+        pressures = max(upwards, 0.0 - excess - load(state.low_mask, at, LANES))
         candidates = _lanes_above(pressures, least)
         while candidates:
             position = lowest_bit(candidates)

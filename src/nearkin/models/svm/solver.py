@@ -40,7 +40,7 @@ _MAX_INTERIOR_ROWS = 2000  # it holds three whole matrices
 _INTERIOR_OVERHEAD = 2e6  # in rows visited; its factors cost about the cube of the rows more
 
 
-class Settings(NamedTuple):
+class SMOSettings(NamedTuple):
     """Without `max_steps`, a solver gives up after both `patience` work and many steps a row."""
 
     tolerance: float
@@ -49,7 +49,7 @@ class Settings(NamedTuple):
     patience: float
 
 
-class Solution(NamedTuple):
+class SMOSolution(NamedTuple):
     coefficients: Floats
     intercept: float
     steps: int
@@ -57,8 +57,8 @@ class Solution(NamedTuple):
 
 
 def solve(
-    matrix: KernelMatrix, signs: Floats, bounds: Floats, settings: Settings, room: Floats
-) -> Solution:
+    matrix: KernelMatrix, signs: Floats, bounds: Floats, settings: SMOSettings, room: Floats
+) -> SMOSolution:
     """`bounds` are each row's C, above 0. The cache lives in `room`, a flat array."""
     lower, upper = np.minimum(signs * bounds, 0), np.maximum(signs * bounds, 0)
     state = _new_state(np.zeros(len(signs)), signs, lower, upper, matrix.diagonal)
@@ -79,12 +79,14 @@ def solve(
     is_free = _are_free(state)
     intercept = state.residuals[is_free].mean() if is_free.any() else (highest + lowest) / 2
     has_converged = highest - lowest < settings.tolerance
-    return Solution(state.coefficients[: len(signs)], float(intercept), solver.steps, has_converged)
+    return SMOSolution(
+        state.coefficients[: len(signs)], float(intercept), solver.steps, has_converged
+    )
 
 
 @dataclass
 class _Solver:
-    settings: Settings
+    settings: SMOSettings
     room: Floats
     ample_steps: int
     steps: int = 0
@@ -181,10 +183,10 @@ def _new_cache(room: Floats, count: int) -> ColumnCache:
 
 
 def _are_free(state: DualState) -> Array:
-    return (state.rise_bars == 0) & (state.fall_bars == 0)
+    return (state.up_mask == 0) & (state.low_mask == 0)
 
 
 def _are_active(state: DualState, highest: float, lowest: float) -> Array:
     """The rows that could be one of a violating pair."""
-    can_rise = (state.rise_bars == 0) & (state.residuals >= lowest)
-    return can_rise | (state.fall_bars == 0) & (state.residuals <= highest)
+    can_rise = (state.up_mask == 0) & (state.residuals >= lowest)
+    return can_rise | (state.low_mask == 0) & (state.residuals <= highest)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._jit.compile import read_only
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, dense
@@ -35,7 +35,7 @@ class Index(ABC):
     def take(self, positions: slice | Positions) -> Points:
         """The rows at these positions."""
 
-    def accept(self, queries: Points) -> Any:
+    def prepare_queries(self, queries: Points) -> Any:
         """A task's queries in the form that `collect` and `fill` read."""
         return read_only(dense(queries).astype(np.float64, copy=False))
 
@@ -55,14 +55,14 @@ class Index(ABC):
         """The batches of queries and blocks of rows in which all distances are filled."""
         return [
             (batch, block)
-            for batch in spans(len(queries), min(256, self.task_length(queries)))
+            for batch in chunk_slices(len(queries), min(256, self.task_length(queries)))
             for block in self.row_blocks(batch.stop - batch.start)
         ]
 
     def row_blocks(self, n_queries: int) -> list[slice]:
         """Blocks of rows whose distances to the queries stay in cache and are soon computed."""
         pairs = min(PAIRS_PER_TILE, _VALUES_PER_TILE // self.shape[1])
-        return spans(self.shape[0], min(pairs // n_queries, pairs // 8), multiple=16)
+        return chunk_slices(self.shape[0], min(pairs // n_queries, pairs // 8), multiple=16)
 
     def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
         """The distance from each query to each row of a block."""
@@ -76,7 +76,7 @@ class WalkedIndex(Index):
 
     def tiles(self, queries: Points) -> list[tuple[slice, slice]]:
         longest = min(self.task_length(queries), 4 * PAIRS_PER_TILE // self.shape[0])
-        return [(batch, slice(0, self.shape[0])) for batch in spans(len(queries), longest)]
+        return [(batch, slice(0, self.shape[0])) for batch in chunk_slices(len(queries), longest)]
 
     def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
         tile = np.full((len(queries), self.shape[0]), np.inf)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._jit.compile import read_only
-from nearkin._jit.threads import checkpoint, run, spans
+from nearkin._jit.threads import checkpoint, chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.callable import PythonFunction
@@ -33,7 +33,7 @@ class Brute(_Tiled):
     def __init__(self, rows: Rows, metric: Metric, threads: int = 1) -> None:
         self.shape, self._metric = rows.shape, metric
         self.queries_a_task = max(128, PAIRS_PER_TILE // len(rows))
-        first, blocks = rows[:1], spans(len(rows), _VALUES_PER_BLOCK // rows.shape[1])
+        first, blocks = rows[:1], chunk_slices(len(rows), _VALUES_PER_BLOCK // rows.shape[1])
         if metric.pack(first) is not first:
             rows = np.concatenate(run(lambda block: metric.pack(rows[block]), blocks, threads))
         self._packed = unwritable(rows)
@@ -43,7 +43,7 @@ class Brute(_Tiled):
 
     def row_blocks(self, n_queries: int) -> list[slice]:
         if self._packed.shape[1] < self.shape[1]:  # packed rows are small, and soon measured
-            return spans(self.shape[0], 2 * PAIRS_PER_TILE // max(8, n_queries), multiple=16)
+            return chunk_slices(self.shape[0], 2 * PAIRS_PER_TILE // max(8, n_queries), multiple=16)
         return super().row_blocks(n_queries)
 
     def fill(self, metric: Metric, queries: Floats, block: slice) -> Floats:
@@ -66,14 +66,14 @@ class SparseBrute(_Tiled):
     def take(self, positions: slice | Positions) -> SparseRows:
         return self._rows[positions]
 
-    def accept(self, queries: Points) -> SparseRows:
+    def prepare_queries(self, queries: Points) -> SparseRows:
         return SparseRows.of(queries)
 
     def task_length(self, queries: Points) -> int:
         return self.queries_a_task
 
     def row_blocks(self, n_queries: int) -> list[slice]:
-        return spans(self.shape[0], self.queries_a_task, multiple=16)
+        return chunk_slices(self.shape[0], self.queries_a_task, multiple=16)
 
     def fill(self, metric: Metric, queries: SparseRows, block: slice) -> Floats:
         rows = self._rows[block]

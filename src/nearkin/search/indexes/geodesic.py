@@ -70,7 +70,7 @@ class Geodesic(WalkedIndex):
     def take(self, positions: slice | Positions) -> Points:
         return self._nodes.take(self._graph.node_of[positions])
 
-    def accept(self, queries: Points) -> Any:
+    def prepare_queries(self, queries: Points) -> Any:
         return queries
 
     def collect(self, queries: Points, found: Collector) -> int:
@@ -141,7 +141,7 @@ def _edges(searcher: "Searcher", nodes: Points, k: int, threads: int) -> Compres
                 f"So many rows are equally far apart that metric='geodesic' would need over "
                 f"{most:,} edges. Use a step that tells them apart, or another metric."
             )
-        links.append((batch.start + tied.owners(), tied.rows, tied.distances))
+        links.append((batch.start + tied.query_ids(), tied.rows, tied.distances))
     starts, ends, lengths = map(np.concatenate, zip(*links, strict=True))
     keys, kept = np.unique(np.r_[starts * count + ends, ends * count + starts], return_index=True)
     offsets = np.searchsorted(keys, np.arange(count + 1) * count)

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from nearkin._jit.compile import inlined, kernel, read_only
 from nearkin._jit.simd import load, lowest_bit, not_above, store, zeros
-from nearkin._jit.threads import checkpoint, spans
+from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric, sparse_overlap
 from nearkin.metrics.norms import Norm, combine, finish, is_safe, term
@@ -46,7 +46,7 @@ class Inverted(WalkedIndex):
     def take(self, positions: slice | Positions) -> SparseRows:
         return self._rows[positions]
 
-    def accept(self, queries: Points) -> SparseRows:
+    def prepare_queries(self, queries: Points) -> SparseRows:
         return SparseRows.of(queries)
 
     def task_length(self, queries: Points) -> int:
@@ -75,7 +75,7 @@ class Inverted(WalkedIndex):
         )
         held = np.empty(self.shape[0])
         most_terms = self._rows.size + self.shape[0] * (1 + int(np.diff(asked.offsets).max()))
-        for span in spans(len(queries), _TERMS_BETWEEN_CHECKPOINTS // most_terms):
+        for span in chunk_slices(len(queries), _TERMS_BETWEEN_CHECKPOINTS // most_terms):
             checkpoint()
             some = asked._replace(offsets=asked.offsets[span.start : span.stop + 1])
             _sum_all_terms(metric.norm, self._lists, some, starts, stops, tile[span], held)

@@ -12,7 +12,7 @@ import numpy as np
 from numba import int64
 
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only, routine
-from nearkin._jit.threads import run, spans
+from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 
 LEAF_ROWS = 32
@@ -146,7 +146,7 @@ def order_by_home(splits: Array, queries: Array, threads: int) -> Positions:
     """The queries, sorted by the leaves in which they lie."""
     queries = read_only(queries)
     homes, order = np.empty(len(queries), np.int32), np.empty(len(queries), np.int64)
-    tasks = spans(len(queries), 1 << 16)
+    tasks = chunk_slices(len(queries), 1 << 16)
     run(lambda task: _find_homes(splits, queries[task], homes[task]), tasks, threads)
     _counting_sort(homes, np.zeros(len(splits) + 1, np.int64), order)
     return order

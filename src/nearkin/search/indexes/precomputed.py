@@ -12,7 +12,7 @@ from nearkin.search.collector import Collector, offer_pairs, offer_tile
 from nearkin.search.indexes.base import WalkedIndex
 
 
-class Precomputed(WalkedIndex):
+class PrecomputedIndex(WalkedIndex):
     """Keeps the distances among the training rows, which are their queries in leave-one-out."""
 
     name = "brute"
@@ -24,8 +24,8 @@ class Precomputed(WalkedIndex):
     def take(self, positions: slice | Positions) -> Points:
         return self._rows[positions]
 
-    def accept(self, queries: Points) -> Any:
-        return queries if isinstance(queries, SparseRows) else super().accept(queries)
+    def prepare_queries(self, queries: Points) -> Any:
+        return queries if isinstance(queries, SparseRows) else super().prepare_queries(queries)
 
     def task_length(self, queries: Points) -> int:
         is_sparse = isinstance(queries, SparseRows)

@@ -20,13 +20,13 @@ SHRINKING = 4
 _MIN_ROWS_KEPT_APART = 256
 
 
-class Layer(NamedTuple):
+class Segment(NamedTuple):
     rows: Index
     metric: Metric  # fitted to these rows, which it may have packed
 
 
-class Layers(Index):
-    def __init__(self, layers: Sequence[Layer]) -> None:
+class SegmentedIndex(Index):
+    def __init__(self, layers: Sequence[Segment]) -> None:
         self.layers, self._base = tuple(layers), layers[0].rows
         self._starts = offsets_of(np.array([index.shape[0] for index, _ in layers])).tolist()
         self.name, self.shape = self._base.name, (self._starts[-1], self._base.shape[1])
@@ -35,7 +35,7 @@ class Layers(Index):
     def approximate(self) -> Any:
         return self._base.approximate
 
-    def with_rows(self, rows: Points, build: Callable[[Points], Layer]) -> "Layers":
+    def with_rows(self, rows: Points, build: Callable[[Points], Segment]) -> "SegmentedIndex":
         """These layers, which do not change, and more rows. The lowest is never built again."""
         layers, parts = list(self.layers), [rows]
         while len(layers) > 1:
@@ -43,7 +43,7 @@ class Layers(Index):
             if top.shape[0] >= max(SHRINKING * sum(map(len, parts)), _MIN_ROWS_KEPT_APART):
                 break
             parts.insert(0, layers.pop().rows.take(slice(None)))
-        return Layers([*layers, build(stacked(parts))])
+        return SegmentedIndex([*layers, build(stacked(parts))])
 
     def take(self, positions: slice | Positions) -> Points:
         if isinstance(positions, slice):
@@ -57,8 +57,8 @@ class Layers(Index):
             return stacked(parts)
         return stacked(parts)[np.argsort(np.argsort(owners, kind="stable"))]
 
-    def accept(self, queries: Points) -> Any:
-        return self._base.accept(queries)
+    def prepare_queries(self, queries: Points) -> Any:
+        return self._base.prepare_queries(queries)
 
     def task_length(self, queries: Points) -> int:
         return min(index.task_length(queries) for index, _ in self.layers)

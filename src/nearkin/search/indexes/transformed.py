@@ -29,14 +29,14 @@ import numpy as np
 
 from nearkin._jit.compile import kernel, read_only
 from nearkin._jit.simd import lane, load, zeros
-from nearkin._jit.threads import run, spans
+from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import ROUNDING_MARGIN, UNDERFLOW_MARGIN
 from nearkin.metrics.points import Points, dense
-from nearkin.metrics.transformed import ChartedMetric
+from nearkin.metrics.transformed import TransformedMetric
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
 from nearkin.search.indexes.base import Index
-from nearkin.search.mapped import Fetched, Rows, is_on_disk, unwritable
+from nearkin.search.mapped import LazyRows, Rows, is_on_disk, unwritable
 from nearkin.search.radius import hits_within
 from nearkin.search.sampling import center_and_unit, sample_of
 
@@ -54,13 +54,13 @@ class _Placed(NamedTuple):
     errors: Floats
 
 
-class Charted(Index):
+class TransformedIndex(Index):
     def __init__(
-        self, rows: Rows, metric: ChartedMetric, build: Callable[[Rows], Index], threads: int
+        self, rows: Rows, metric: TransformedMetric, build: Callable[[Rows], Index], threads: int
     ) -> None:
         self.shape, self._rows, self._metric = rows.shape, unwritable(rows), metric
         sample = sample_of(rows)
-        self._origin = np.median(sample, axis=0)
+        self._row_labels = np.median(sample, axis=0)
         sample = self._chart(sample)[0]
         self._center, self._unit = center_and_unit(sample)
 
@@ -75,11 +75,11 @@ class Charted(Index):
             )
             return float(np.max(errors / (sizes + 1)))
 
-        self._blur = max(run(place, spans(len(rows), _VALUES_IN_CACHE // width), threads))
-        norm = metric.chart_norm
+        self._blur = max(run(place, chunk_slices(len(rows), _VALUES_IN_CACHE // width), threads))
+        norm = metric.transformed_norm
         # The length of a gap of 1 in every coordinate.
         self._diagonal = norm.finish(reduce(norm.combine, [1.0] * width))
-        self._inner = build(Fetched(len(rows), self._coordinates_of) if kept is None else kept)
+        self._inner = build(LazyRows(len(rows), self._coordinates_of) if kept is None else kept)
         self.name, self.queries_a_task = self._inner.name, self._inner.queries_a_task
 
     @property
@@ -94,7 +94,7 @@ class Charted(Index):
         if not self._inner.likes_order or not 1024 <= len(queries) <= most:
             return None
         coordinates = self._room(queries)
-        blocks = spans(len(queries), _VALUES_IN_CACHE // self.shape[1])
+        blocks = chunk_slices(len(queries), _VALUES_IN_CACHE // self.shape[1])
         run(lambda block: self._place(dense(queries[block]), coordinates[block]), blocks, threads)
         return self._inner.query_order(coordinates, threads)
 
@@ -115,7 +115,7 @@ class Charted(Index):
 
         radii = self._reach(placed, found.bounds)[doubtful]
         for task, hits in hits_within(self._inner, coordinates[doubtful], radii, threads=1):
-            owners = doubtful[task][hits.owners()]
+            owners = doubtful[task][hits.query_ids()]
             is_new = ~np.isin(owners * self.shape[0] + hits.rows, offered[task])
             measured += self._offer(queries, owners[is_new], hits.rows[is_new], found)
         return measured
@@ -143,7 +143,7 @@ class Charted(Index):
 
     def _chart(self, points: Array) -> tuple[Floats, Floats | float]:
         with np.errstate(over="ignore", invalid="ignore"):
-            coordinates, errors = self._metric.place(points, self._origin)
+            coordinates, errors = self._metric.place(points, self._row_labels)
             if not math.isfinite(coordinates.sum() + np.sum(errors)):
                 raise self._metric.overflow()
         return coordinates, errors

@@ -10,12 +10,12 @@ from nearkin._state.errors import NewerFileError
 from nearkin._state.fields import Fields, require
 from nearkin.auto.base import AutoModel
 from nearkin.auto.blending import Blend
-from nearkin.auto.classifier import AutoClassifier, Chances
+from nearkin.auto.classifier import AutoClassifier, ProbabilityCalibrator
 from nearkin.auto.conformal import N_TERMS, Spread
-from nearkin.auto.members import RECIPES, Member
+from nearkin.auto.members import MEMBER_SPECS, Member
 from nearkin.auto.regressor import AutoRegressor
 from nearkin.metric_learning.feature_transform import Coordinates
-from nearkin.metric_learning.optimize import Learned
+from nearkin.metric_learning.optimize import LearnedMetric
 from nearkin.metric_learning.target_transform import Scale
 from nearkin.metric_learning.weighter import FeatureWeighter
 from nearkin.models.common.calibration import Calibration
@@ -74,12 +74,12 @@ def _restore_coordinates(model: Any, state: Fields) -> Coordinates:
     return Coordinates(codebook, encoding, bends, means)
 
 
-def _store_learned(learned: Learned) -> State:
+def _store_learned(learned: LearnedMetric) -> State:
     return {"weights": learned.weights, "alpha": learned.alpha, "power": learned.power}
 
 
-def _restore_learned(state: Fields, width: int) -> Learned:
-    learned = Learned(
+def _restore_learned(state: Fields, width: int) -> LearnedMetric:
+    learned = LearnedMetric(
         state.array("weights", "f", width), _number(state, "alpha"), state.get("power", int)
     )
     require(learned.weights.min() >= 0 and learned.power in (1, 2), "a learned distance is invalid")
@@ -120,7 +120,7 @@ def _store_blend(model: AutoModel) -> State:
     return {
         **_store_coordinates(model, blend.coordinates),
         "members": members,
-        "distance": _store_learned(blend.yardstick),
+        "distance": _store_learned(blend.reference_metric),
         "rows": model._searcher.take(slice(None)),
         "table": tables.store_table(model._table),
         "positions": model._positions,
@@ -135,7 +135,7 @@ def _restore_blend(model: AutoModel, state: Fields, y: Any, n_outputs: int) -> N
     shares = {each["name"]: _number(Fields(each), "share", above=0) for each in stored}
     require(0 < len(shares) == len(members), "the blend is empty, or holds a model twice")
     blend = Blend(coordinates, members, shares, _restore_learned(state.part("distance"), width))
-    rows = state.array("rows", "f", len(y), int(blend.yardstick.factors(sources)[1].sum()))
+    rows = state.array("rows", "f", len(y), int(blend.reference_metric.factors(sources)[1].sum()))
     trial = np.zeros((1, len(sources)), np.float32)
     for member in members:
         require(member.scores(trial, sources).shape == (1, n_outputs), "a model has other outputs")
@@ -149,9 +149,9 @@ def _restore_blend(model: AutoModel, state: Fields, y: Any, n_outputs: int) -> N
 
 def _restore_member(state: Fields, width: int) -> Member:
     name = state.get("name", str)
-    if name not in RECIPES:
+    if name not in MEMBER_SPECS:
         raise NewerFileError(f"a blend with the model {name!r}")
-    model_class = _MODEL_CLASSES[RECIPES[name].family]
+    model_class = _MODEL_CLASSES[MEMBER_SPECS[name].family]
     stored = state.items("models", dict | None)
     require(any(stored) and (model_class is SVC or len(stored) == 1), "a blend lacks a model")
     models = [each and restore_model(Fields(each), model_class) for each in stored]
@@ -179,7 +179,7 @@ def _restore_classifier(model: AutoClassifier, state: Fields) -> None:
     softmax = Calibration(
         _number(calibration, "slope"), calibration.array("biases", "f", len(classes))
     )
-    model._calibration = Chances(_number(state, "softness", above=1e-9), softmax)
+    model._calibration = ProbabilityCalibrator(_number(state, "softness", above=1e-9), softmax)
     model._surprises = _ascending(state, "surprises")
     _restore_blend(model, state, labels, len(classes))
 

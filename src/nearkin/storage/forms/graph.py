@@ -4,7 +4,7 @@ import numpy as np
 
 from nearkin._state.fields import Fields, require
 from nearkin.search import Searcher
-from nearkin.search.indexes.hnsw import Approximation, Links, Setting
+from nearkin.search.indexes.hnsw import HnswParams, HnswSpec, Links
 from nearkin.storage.forms.registry import State
 
 
@@ -18,7 +18,7 @@ def store_graph(searcher: Searcher) -> State:
     return {"graph": {**trial, **nodes, "entry": links.entry}}
 
 
-def restore_graph(state: Fields, n_rows: int) -> Approximation:
+def restore_graph(state: Fields, n_rows: int) -> HnswSpec:
     order = state.array("order", "i", None)
     is_in_order = len(order) <= n_rows and np.array_equal(np.sort(order), np.arange(len(order)))
     require(is_in_order, "the graph's nodes are not its rows")
@@ -27,4 +27,4 @@ def restore_graph(state: Fields, n_rows: int) -> Approximation:
     levels, targets = state.array("levels", "i", len(order)), state.array("links", "i", None)
     links = Links(levels, targets, state.get("entry", int))
     links.check()
-    return Approximation(k, recall, (Setting(k, breadth, recall, order), links))
+    return HnswSpec(k, recall, (HnswParams(k, breadth, recall, order), links))

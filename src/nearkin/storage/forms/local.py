@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin._state.fields import Fields, require
 from nearkin.models.local.regressor import LocalRegressor
-from nearkin.models.local.settings import Settings
+from nearkin.models.local.settings import LocalSettings
 from nearkin.storage.forms.registry import State, register
 from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
 from nearkin.storage.forms.targets import restore_sample_weight
@@ -14,7 +14,7 @@ from nearkin.storage.forms.targets import restore_sample_weight
 
 def _store(model: LocalRegressor) -> State:
     for name, now, fitted in zip(
-        Settings._fields, Settings.of(model), model._settings, strict=True
+        LocalSettings._fields, LocalSettings.of(model), model._settings, strict=True
     ):
         require_unchanged(name, now == fitted)
     rows, targets, weights = model._training_data()
@@ -31,7 +31,7 @@ def _store(model: LocalRegressor) -> State:
 
 def _restore(model: LocalRegressor, state: Fields) -> None:
     model._validate_params()
-    asked = Settings.of(model)
+    asked = LocalSettings.of(model)
     span = state.get("span", float) if asked.span == "auto" else asked.span
     alpha = state.get("alpha", float) if asked.alpha == "auto" else asked.alpha
     weights = restore_sample_weight(state)

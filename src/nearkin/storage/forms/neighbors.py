@@ -7,7 +7,7 @@ through the same checks as a user's before any kernel sees them.
 import numpy as np
 
 from nearkin._state.fields import Fields
-from nearkin.models.common.validation_y import coded_voters
+from nearkin.models.common.validation_y import encoded_class_targets
 from nearkin.models.neighbors.classification import KNeighborsClassifier
 from nearkin.models.neighbors.outlier_label import outlier_labels
 from nearkin.models.neighbors.partial_fit import with_declared
@@ -35,7 +35,7 @@ def _restore_regressor(model: KNeighborsRegressor, state: Fields) -> None:
 
 def _store_classifier(model: KNeighborsClassifier) -> State:
     rows, weights = model._searcher.all_rows(), model._voters[0].sample_weight
-    classes, voters = coded_voters(model._coded_outputs(), weights, model.class_weight)
+    classes, voters = encoded_class_targets(model._coded_outputs(), weights, model.class_weight)
     for asked, fitted in zip(voters, model._voters, strict=True):
         same_factors = np.array_equal(asked.class_weight, fitted.class_weight)  # type: ignore[arg-type]
         require_unchanged("class_weight", same_factors and asked.is_balanced == fitted.is_balanced)
@@ -63,10 +63,10 @@ def _restore_classifier(model: KNeighborsClassifier, state: Fields) -> None:
     model._validate_params()
     listed = [output.get("classes", np.ndarray) for output in stored]
     outputs = with_declared(model._coded_outputs(), listed if len(listed) > 1 else listed[0])
-    classes, voters = coded_voters(outputs, model._voters[0].sample_weight, class_weight)
+    classes, voters = encoded_class_targets(outputs, model._voters[0].sample_weight, class_weight)
     model._set_classes(classes)
     model._fit_outliers(classes, voters)
-    model._seat(voters)
+    model._set_targets(voters)
 
 
 register(NearestNeighbors, _store_search, fit_on_stored_rows)

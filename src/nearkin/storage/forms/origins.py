@@ -7,13 +7,13 @@ import numpy as np
 from nearkin._state.errors import UnsavableModelError
 from nearkin._state.fields import LABEL_KINDS, Fields, require
 from nearkin._state.json_values import encode
-from nearkin.models.explain import Explains, Origin
+from nearkin.models.explain import ExplainMixin, RowLabels
 
 
 def store_origin(model: Any) -> dict[str, Any]:
-    if not isinstance(model, Explains) or model._origin.library is None:
+    if not isinstance(model, ExplainMixin) or model._row_labels.library is None:
         return {}
-    labels, library = model._origin
+    labels, library = model._row_labels
     try:
         encode(labels, {}, "the row labels")
     except UnsavableModelError:  # such as periods or intervals; no prediction depends on them
@@ -22,13 +22,16 @@ def store_origin(model: Any) -> dict[str, Any]:
 
 
 def restore_origin(model: Any, state: Fields) -> None:
-    if not isinstance(model, Explains):
+    if not isinstance(model, ExplainMixin):
         return
     labels = None
     if state.has("row_labels"):
-        labels, cases = state.array("row_labels", LABEL_KINDS, None, finite=False), model._cases()
+        labels, cases = (
+            state.array("row_labels", LABEL_KINDS, None, finite=False),
+            model._reference_set(),
+        )
         if cases.positions is None:
             require(len(labels) == len(cases.targets), "the rows and their labels differ in number")
         else:
             require(len(labels) > cases.positions.max(), "a row has no label")
-    model._origin = Origin(labels, state.get("frame_library", str | None))
+    model._row_labels = RowLabels(labels, state.get("frame_library", str | None))

@@ -10,7 +10,7 @@ import numpy as np
 from nearkin._state.errors import NewerFileError
 from nearkin._state.fields import Fields, require
 from nearkin._typing import Floats
-from nearkin.metrics import Input
+from nearkin.metrics import InputKind
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.common.validation_y import check_sample_weight
@@ -101,7 +101,7 @@ def _restore_fit(
 
 def _restore_centers(model: RBFNetwork, state: Fields, rows: Points) -> Centers:
     metric = model._metric
-    if state.has("positions") or metric.takes is Input.DISTANCES:
+    if state.has("positions") or metric.input_kind is InputKind.DISTANCES:
         positions = state.array("positions", "i", None).astype(np.int64)
         require(positions.min() >= 0 and positions.max() < len(rows), "a centre is no row")
         return Centers.at(rows, positions, metric)

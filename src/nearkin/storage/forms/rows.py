@@ -11,11 +11,11 @@ from nearkin._typing import Array
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.metrics.registry import MAKERS
+from nearkin.metrics.registry import REGISTRY
 from nearkin.models.neighbors.base import NeighborsBase
 from nearkin.models.neighbors.from_estimator import are_same_distance
 from nearkin.preprocessing import Table
-from nearkin.search.mapped import Unread, mapping_of
+from nearkin.search.mapped import UnverifiedMmap, mapping_of
 from nearkin.storage.forms.graph import restore_graph, store_graph
 from nearkin.storage.forms.registry import State
 from nearkin.storage.forms.tables import as_table, store_codebook
@@ -42,7 +42,7 @@ def require_same_distance(model: Any) -> None:
 
 def asked_metric(model: Any) -> Metric:
     """The distance that a file's arguments name, before it is given what it learned."""
-    if isinstance(model.metric, str) and model.metric not in MAKERS:
+    if isinstance(model.metric, str) and model.metric not in REGISTRY:
         raise NewerFileError(f"the distance {model.metric!r}")
     return make_metric(model.metric, model.p, model.metric_params)
 
@@ -58,7 +58,7 @@ def fit_on_stored_rows(model: Any, state: Fields, *supervision: Array | None) ->
         model.algorithm = restore_graph(state.part("graph"), rows.shape[0])
     elif given.get("algorithm") == "hnsw":  # the table was too small for a graph, or too hard
         model.algorithm = "auto"
-    if isinstance(mapping := mapping_of(rows), Unread):
+    if isinstance(mapping := mapping_of(rows), UnverifiedMmap):
         mapping.may_wait = isinstance(model, NeighborsBase)
     model.fit(table, *supervision).set_params(**given)
     model._asked_metric = asked

@@ -9,7 +9,7 @@ from nearkin.models.common.calibration import Calibration
 from nearkin.models.svm.classifier import SVC
 from nearkin.models.svm.inputs import as_points
 from nearkin.models.svm.kernels import FORMULAS, make_kernel
-from nearkin.models.svm.model import Machine
+from nearkin.models.svm.model import SVMModel
 from nearkin.models.svm.one_vs_one import Trained
 from nearkin.storage.forms import rows
 from nearkin.storage.forms.registry import State, register
@@ -56,7 +56,7 @@ def _restore(model: SVC, state: Fields) -> None:
     require(0 <= gamma < np.inf, "'gamma' is out of range")
 
     vectors = None if model.kernel == "precomputed" else _vectors(state, len(support))
-    machine = Machine(
+    machine = SVMModel(
         make_kernel(model.kernel, gamma, model.coef0, model.degree),
         support,
         vectors,

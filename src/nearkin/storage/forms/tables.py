@@ -31,7 +31,7 @@ def store_encoding(encoding: Encoding) -> State:
         "center": encoding.scaler.center,
         "spread": encoding.scaler.spread,
         "typical": encoding.scaler.typical,
-        "marks_gaps": encoding.marks_gaps,
+        "marks_gaps": encoding.marks_missing,
         "mismatch": encoding.mismatch,
     }
 
@@ -45,8 +45,8 @@ def _restore(encoder: TableEncoder, state: Fields) -> None:
 
 
 def restore_encoding(state: Fields) -> Encoding:
-    marks_gaps = state.array("marks_gaps", "b", None)
-    width = len(marks_gaps)
+    marks_missing = state.array("marks_gaps", "b", None)
+    width = len(marks_missing)
     known = restore_codebook(state, width)
     scaler = Scaler(
         factor=state.array("factor", "f", width),
@@ -56,7 +56,7 @@ def restore_encoding(state: Fields) -> Encoding:
     )
     mismatch = state.get("mismatch", float)
     require((scaler.spread > 0).all() and 0 < mismatch < np.inf, "a scale is not positive")
-    return Encoding(known.names, known.kinds, known.categories, scaler, marks_gaps, mismatch)
+    return Encoding(known.names, known.kinds, known.categories, scaler, marks_missing, mismatch)
 
 
 def store_codebook(codebook: Codebook) -> State:

@@ -26,7 +26,9 @@ class _Sheet:
         self._sheet = book.get_sheet_by_name(self.title)
 
     def rows(self) -> Iterator[list[Cell]]:
-        return (list(map(_spell, row)) for row in self._sheet.to_python(skip_empty_area=False))
+        return (
+            list(map(_decode_labels, row)) for row in self._sheet.to_python(skip_empty_area=False)
+        )
 
     def merged_ranges(self) -> Iterable[Range]:
         return [(*first, *last) for first, last in self._sheet.merged_cell_ranges or ()]
@@ -35,6 +37,6 @@ class _Sheet:
         """calamine does not tell formulas from values, so there is nothing to warn of."""
 
 
-def _spell(value: Any) -> Cell:
+def _decode_labels(value: Any) -> Cell:
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < _MAX_EXACT_INTEGER
     return typed_cells.spell(int(value) if is_whole else value)

@@ -12,7 +12,7 @@ import polars as pl
 from nearkin._exceptions import warn
 from nearkin.io import limits
 from nearkin.io.formats import typed_cells
-from nearkin.io.messages import quote, some
+from nearkin.io.messages import format_list, quote
 
 Cell = tuple[str, str]  # its text, and the letter of its type
 Range = tuple[int, int, int, int]  # top, left, bottom and right: inclusive, and counted from 0
@@ -135,7 +135,7 @@ def _named(sheets: Sequence[Sheet], wanted: str, source: str) -> Sheet:
     for sheet in sheets:
         if sheet.title.strip().casefold() == wanted.strip().casefold():
             return sheet
-    titles = some([sheet.title for sheet in sheets], 12)
+    titles = format_list([sheet.title for sheet in sheets], 12)
     raise ValueError(f"--sheet {quote(wanted)}: the sheets of {source} are {titles}.")
 
 
@@ -147,7 +147,7 @@ def _choose(fills: dict[Sheet, int], source: str) -> Sheet:
     chosen = max(shown, key=fills.__getitem__)
     if others := [sheet.title for sheet in shown if sheet is not chosen]:
         warn(
-            f"{source}: the sheet {quote(chosen.title)} is read, and not {some(others)}. Choose "
-            "one with --sheet."
+            f"{source}: the sheet {quote(chosen.title)} is read, and not "
+            f"{format_list(others)}. Choose one with --sheet."
         )
     return chosen

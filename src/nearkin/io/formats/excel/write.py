@@ -13,9 +13,9 @@ from openpyxl.cell import WriteOnlyCell
 
 from nearkin._exceptions import warn
 from nearkin.io.formats import typed_cells
-from nearkin.io.messages import counted
+from nearkin.io.messages import pluralize
 from nearkin.io.parsing.cells import CONTROLS
-from nearkin.io.raw_table import Table
+from nearkin.io.raw_table import RawTable
 
 # Excel's own limits.
 MAX_ROWS = 1_048_576
@@ -32,7 +32,7 @@ _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _ADVICE = "Name a .csv or .parquet file."
 
 
-def write_workbook(batches: Iterable[Table], path: Path) -> None:
+def write_workbook(batches: Iterable[RawTable], path: Path) -> None:
     book = openpyxl.Workbook(write_only=True)
     with closing(_Sheet(book.create_sheet("Sheet1"))) as sheet:
         for batch in batches:
@@ -40,7 +40,8 @@ def write_workbook(batches: Iterable[Table], path: Path) -> None:
     book.save(path)
     if sheet.n_changed:
         warn(
-            f"A workbook cannot hold the control characters of {counted(sheet.n_changed, 'cell')}, "
+            "A workbook cannot hold the control characters of "
+            f"{pluralize(sheet.n_changed, 'cell')}, "
             r"so they are spelled like \x1b."
         )
 
@@ -55,7 +56,7 @@ class _Sheet:
     def close(self) -> None:
         self.sheet.close()
 
-    def add(self, batch: Table) -> None:
+    def add(self, batch: RawTable) -> None:
         if max(self.height, 1) + len(batch.rows) > MAX_ROWS or batch.cells.width > _MAX_COLUMNS:
             raise ValueError(
                 f"A workbook holds {MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns, and "
@@ -69,7 +70,7 @@ class _Sheet:
             self.sheet.append(row)
         self.height += len(batch.rows)
 
-    def _cells(self, batch: Table, position: int) -> Iterable[Any]:
+    def _cells(self, batch: RawTable, position: int) -> Iterable[Any]:
         column = zip(
             batch.values(position), batch.column(position), batch.letters(position), strict=True
         )

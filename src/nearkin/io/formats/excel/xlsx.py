@@ -120,7 +120,7 @@ class _Sheet:
         for cell, is_formula in cells:
             if is_formula:
                 self._note_formula(cell)
-            row[cell["column"] - 1] = self._spell(cell)
+            row[cell["column"] - 1] = self._decode_labels(cell)
         return row
 
     def _note_formula(self, cell: dict[str, Any]) -> None:
@@ -135,7 +135,7 @@ class _Sheet:
         else:
             self._computed.add(cell["column"])
 
-    def _spell(self, cell: dict[str, Any]) -> Cell:
+    def _decode_labels(self, cell: dict[str, Any]) -> Cell:
         """Percentages and codes are read as the sheet shows them, as in a CSV export."""
         value = cell["value"]
         if isinstance(value, str):

@@ -24,7 +24,7 @@ NO_WINNER = -1
 WHOLE_LIST = 0  # in place of k: there are no places, and every ballot counts as it stands
 
 
-class Ballots(NamedTuple):
+class NeighborVotes(NamedTuple):
     """The ballots of a batch of queries, end to end. A query's first ones are its places'."""
 
     offsets: Positions  # (m + 1,)
@@ -34,14 +34,14 @@ class Ballots(NamedTuple):
     amounts: Floats  # (ballots, 1 + outputs): the rows' weight, then that times their targets
 
 
-class Rule(NamedTuple):
+class TieRule(NamedTuple):
     pools: bool  # rows that tie with the k-th share its places
     nearest_wins: bool  # a tied vote goes to the class with the nearest row
 
 
 @inlined
 def _find_pool(
-    ballots: Ballots, weights: Floats, query: int, k: int, start: int, pools: bool
+    ballots: NeighborVotes, weights: Floats, query: int, k: int, start: int, pools: bool
 ) -> tuple[int, int, float]:
     """The pool's first and last-plus-one ballot, and its stake. It begins at `start` or later."""
     first = ballots.offsets[query]
@@ -66,7 +66,12 @@ def _find_pool(
 
 @kernel
 def tally_means(
-    ballots: Ballots, weights: Floats, ks: Positions, rule: Rule, settled: Floats, sums: Floats
+    ballots: NeighborVotes,
+    weights: Floats,
+    ks: Positions,
+    rule: TieRule,
+    settled: Floats,
+    sums: Floats,
 ) -> None:
     """Fill `sums` (ks, m, 1 + outputs) with the total weight and the weighted targets."""
     width = ballots.amounts.shape[1]
@@ -105,10 +110,10 @@ def class_scratch(n_classes: int) -> ClassScratch:
 
 @kernel
 def tally_classes(
-    ballots: Ballots,
+    ballots: NeighborVotes,
     weights: Floats,
     ks: Positions,
-    rule: Rule,
+    rule: TieRule,
     scratch: ClassScratch,
     winners: Array,
     probabilities: Floats,
@@ -163,13 +168,13 @@ def tally_classes(
 
 @routine
 def _break_tie(
-    ballots: Ballots,
+    ballots: NeighborVotes,
     first: int,
     stop: int,
     scratch: ClassScratch,
     n_slots: int,
     enough: float,
-    rule: Rule,
+    rule: TieRule,
 ) -> tuple[int, bool]:
     """The winner among the classes with `enough` votes, and whether nearness told any apart."""
     slot_of, label_in, _, votes, nearest = scratch

@@ -14,27 +14,27 @@ from nearkin._jit.compile import kernel
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting import neighborhoods
-from nearkin.models.neighbors.voting.accumulate import Ballots
+from nearkin.models.neighbors.voting.accumulate import NeighborVotes
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import Weighting, place_weights
 from nearkin.search import Searcher
 
 
 def summed_ballots(
     searcher: Searcher,
-    all_voters: Sequence[Voters],
+    all_voters: Sequence[TrainingTargets],
     values: Points,
     found: Neighborhoods,
     weightings: Sequence[Weighting],
-) -> list[list[Ballots]]:
+) -> list[list[NeighborVotes]]:
     """For each output and weighting, the ballots of all rows, weighted and summed by class."""
     count = len(values)
     most_rows = 2 * neighborhoods.PIECE_SIZE // max(voters.width for voters in all_voters)
 
     def tiles() -> Iterator[tuple[slice, Positions, Floats]]:
         for batch, rows, distances in searcher.tiles(values, most_rows):
-            if found.leaves_out:  # a row that is infinitely far has no weight
+            if found.leave_one_out:  # a row that is infinitely far has no weight
                 distances = np.where(rows == found.queries[batch, None], np.inf, distances)
             yield batch, rows, distances
 

@@ -13,18 +13,18 @@ import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.explain.types import Account
+from nearkin.models.explain.types import Attributions
 from nearkin.models.neighbors.voting import neighborhoods
 from nearkin.models.neighbors.voting import radius as radius_voting
-from nearkin.models.neighbors.voting.accumulate import Ballots
+from nearkin.models.neighbors.voting.accumulate import NeighborVotes
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import Weighting, is_kernel, place_weights
 from nearkin.search import TIE_TOLERANCE, Ragged, Searcher
 from nearkin.search.ragged import offsets_of
 
 
-class Say(NamedTuple):
+class NeighborWeights(NamedTuple):
     """The rows around m queries, and their weights in the vote of one set of voters."""
 
     queries: Positions
@@ -35,13 +35,13 @@ class Say(NamedTuple):
 
 def say_of_nearest(
     searcher: Searcher,
-    all_voters: Sequence[Voters],
+    all_voters: Sequence[TrainingTargets],
     queries: Points | None,
     k: int,
     weighting: Weighting,
     share_ties: bool,
     n_jobs: int | None,
-) -> Iterator[Say]:
+) -> Iterator[NeighborWeights]:
     places = min(k + (share_ties or is_kernel(weighting)), searcher.n_rows - (queries is None))
     shared_place = k - 1 if share_ties else None
     batches = neighborhoods.nearest_rows(searcher, queries, places, places, n_jobs, shared_place)
@@ -51,17 +51,17 @@ def say_of_nearest(
             by_place = place_weights(weighting, found.distances, has_vote, k, share_ties)
             weights = _spread(by_place, listed, found.distances[:, k - 1], share_ties)
             own = _ballots(voters, found, listed).amounts[:, 0]
-            yield Say(found.queries, position, listed, weights * own)
+            yield NeighborWeights(found.queries, position, listed, weights * own)
 
 
 def say_within(
     searcher: Searcher,
-    all_voters: Sequence[Voters],
+    all_voters: Sequence[TrainingTargets],
     queries: Points | None,
     radius: float,
     weighting: Weighting,
     n_jobs: int | None,
-) -> Iterator[Say]:
+) -> Iterator[NeighborWeights]:
     batches = radius_voting.rows_within(searcher, queries, radius, 8, n_jobs)
     for found, listed in _single_rows(searcher, batches):
         for position, voters in enumerate(all_voters):
@@ -69,7 +69,7 @@ def say_within(
             weights = ballots.amounts[:, 0]
             if weighting not in (None, "uniform"):
                 weights = weights * radius_voting.ballot_weights(weighting, ballots, radius)
-            yield Say(found.queries, position, listed, weights)
+            yield NeighborWeights(found.queries, position, listed, weights)
 
 
 def _single_rows(
@@ -89,8 +89,8 @@ def _single_rows(
             )
             if found.tail is not None:
                 tail = copies.all_rows(found.tail) if copies else found.tail
-                if found.leaves_out:
-                    tail = tail.only(tail.rows != found.queries[tail.owners()])
+                if found.leave_one_out:
+                    tail = tail.only(tail.rows != found.queries[tail.query_ids()])
                 listed = _appended(
                     listed.only((found.distances < found.distances[:, -1:]).ravel()), tail
                 )
@@ -98,22 +98,22 @@ def _single_rows(
 
 
 def _appended(head: Ragged, tail: Ragged) -> Ragged:
-    before = head.offsets[1:][tail.owners()]
+    before = head.offsets[1:][tail.query_ids()]
     distances = np.insert(head.distances, before, tail.distances)
     return Ragged(head.offsets + tail.offsets, distances, np.insert(head.rows, before, tail.rows))
 
 
-def _ballots(voters: Voters, found: Neighborhoods, listed: Ragged) -> Ballots:
+def _ballots(voters: TrainingTargets, found: Neighborhoods, listed: Ragged) -> NeighborVotes:
     offsets, distances, rows = listed
     counts, labels = np.ones(len(rows), np.int64), voters.labels_of(rows)
     return voters.weigh_classes(
-        found, Ballots(offsets, distances, counts, labels, voters.amounts_of(rows))
+        found, NeighborVotes(offsets, distances, counts, labels, voters.amounts_of(rows))
     )
 
 
 def _spread(by_place: Floats, listed: Ragged, edges: Floats, share_ties: bool) -> Floats:
     """From the weights (m, k) of places to those of rows. Rows that tie at the edge may pool."""
-    owners, (count, k) = listed.owners(), by_place.shape
+    owners, (count, k) = listed.query_ids(), by_place.shape
     places = np.arange(len(owners)) - listed.offsets[owners]
     weights = np.where(places < k, by_place[owners, np.minimum(places, k - 1)], 0.0)
     if share_ties:
@@ -127,25 +127,25 @@ def _spread(by_place: Floats, listed: Ragged, edges: Floats, share_ties: bool) -
 
 def accounts_of(
     searcher: Searcher,
-    all_voters: Sequence[Voters],
+    all_voters: Sequence[TrainingTargets],
     queries: Points | None,
-    says: Iterator[Say],
+    says: Iterator[NeighborWeights],
     scores: Floats,
     winners: Positions | None,
-) -> Iterator[Account]:
+) -> Iterator[Attributions]:
     """`scores` and `winners`, (queries, outputs), are the model's own answers."""
     all_bases = [_bases(voters) for voters in all_voters]
     for say in says:
         voters, listed = all_voters[say.voters], say.listed.only(say.weights > 0)
         weights, count = say.weights[say.weights > 0], len(say.queries)
-        totals = np.bincount(listed.owners(), weights, count)
-        shares = weights / totals[listed.owners()]
+        totals = np.bincount(listed.query_ids(), weights, count)
+        shares = weights / totals[listed.query_ids()]
         # Where nobody voted, the answer is all base, and the nearest row stands in with no share.
-        is_silent = totals == 0
-        if is_silent.any():
-            shares = np.insert(shares, listed.offsets[:-1][is_silent], 0.0)
-            listed = _appended(listed, _nearest(searcher, queries, say.queries, is_silent))
-        owners, bases = listed.owners(), all_bases[say.voters]
+        has_no_votes = totals == 0
+        if has_no_votes.any():
+            shares = np.insert(shares, listed.offsets[:-1][has_no_votes], 0.0)
+            listed = _appended(listed, _nearest(searcher, queries, say.queries, has_no_votes))
+        owners, bases = listed.query_ids(), all_bases[say.voters]
         for output in range(len(bases)) if winners is None else [say.voters]:
             if winners is None:
                 assert voters.targets is not None
@@ -155,11 +155,11 @@ def accounts_of(
                 values, base = voters.labels_of(listed.rows) == predicted[owners], bases[predicted]
             parts, score = shares * (values - base[owners]), scores[say.queries, output]
             mass = np.bincount(owners, np.abs(parts)).astype(np.float64)
-            base = np.where(is_silent, score, base)
-            yield Account(say.queries, output, listed, parts, mass, base, score)
+            base = np.where(has_no_votes, score, base)
+            yield Attributions(say.queries, output, listed, parts, mass, base, score)
 
 
-def _bases(voters: Voters) -> Floats:
+def _bases(voters: TrainingTargets) -> Floats:
     """Each output's mean target, or each class's share of all the rows' weight."""
     sums = voters.overall(None)[0]
     return sums[:, 0] / sums[:, 0].sum() if voters.targets is None else sums[0, 1:] / sums[0, 0]

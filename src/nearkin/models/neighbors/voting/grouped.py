@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from nearkin._jit.compile import kernel
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.neighbors.voting import neighborhoods
 from nearkin.search.ragged import offsets_of
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[Positions]:
-    for span in spans(n_rows, neighborhoods.BATCH_SIZE // (4 + width)):
+    for span in chunk_slices(n_rows, neighborhoods.BATCH_SIZE // (4 + width)):
         yield np.arange(span.start, span.stop)
 
 
@@ -53,7 +53,7 @@ def _add_terms(parts: Array, amounts: Floats, largest: Floats, others: Floats) -
             others[part, column] += term
 
 
-class Blocs:
+class DuplicateVoteSums:
     """The blocs, ordered by group and then by class."""
 
     def __init__(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.search import TIE_TOLERANCE, Ragged, Searcher
@@ -28,20 +28,24 @@ class Neighborhoods(NamedTuple):
     queries: Positions  # (m,): which of the caller's queries these are
     distances: Floats  # (m, places)
     rows: Positions  # (m, places)
-    leaves_out: bool  # the queries are training rows, each kept out of its own list
+    leave_one_out: bool  # the queries are training rows, each kept out of its own list
     tail: Ragged | None = None  # replaces the listed rows that lie at the last distance
 
     @classmethod
     def unlisted(
-        cls, queries: Positions, leaves_out: bool, tail: Ragged | None = None
-    ) -> "Neighbourhoods":
+        cls, queries: Positions, leave_one_out: bool, tail: Ragged | None = None
+    ) -> "Neighborhoods":
         """Queries whose lists have no places."""
         shape = (len(queries), 0)
-        return cls(queries, np.empty(shape), np.empty(shape, np.int64), leaves_out, tail)
+        return cls(queries, np.empty(shape), np.empty(shape, np.int64), leave_one_out, tail)
 
-    def part(self, chosen: Array | slice, tail: Ragged | None = None) -> "Neighbourhoods":
+    def part(self, chosen: Array | slice, tail: Ragged | None = None) -> "Neighborhoods":
         return Neighborhoods(
-            self.queries[chosen], self.distances[chosen], self.rows[chosen], self.leaves_out, tail
+            self.queries[chosen],
+            self.distances[chosen],
+            self.rows[chosen],
+            self.leave_one_out,
+            tail,
         )
 
 
@@ -51,7 +55,7 @@ def query_batches(
     """Positions and values of the queries; without queries, those of the training rows."""
     count = searcher.n_rows if queries is None else len(queries)
     row_size = searcher.row_size if queries is None else queries.size // count
-    batches = spans(count, BATCH_SIZE // (size_per_query + row_size // 8))
+    batches = chunk_slices(count, BATCH_SIZE // (size_per_query + row_size // 8))
     for span in batches:
         values = searcher.take(span) if queries is None else queries[span]
         if queries is not None and span.start > 0:  # so that an error names the caller's row
@@ -68,12 +72,12 @@ def nearest_rows(
     shared_place: int | None = None,
 ) -> Iterator[Neighborhoods]:
     """Lists of `places` rows, with tails where the tie at `shared_place` outruns the list."""
-    leaves_out = queries is None
+    leave_one_out = queries is None
     for positions, values in query_batches(searcher, queries, size_per_query):
-        skip = positions if leaves_out else None
+        skip = positions if leave_one_out else None
         distances, rows = searcher.nearest(values, places, skip=skip, n_jobs=n_jobs)
-        found = Neighborhoods(positions, distances, rows, leaves_out)
-        if shared_place is None or places == searcher.n_rows - leaves_out:
+        found = Neighborhoods(positions, distances, rows, leave_one_out)
+        if shared_place is None or places == searcher.n_rows - leave_one_out:
             yield found
         else:
             yield from _with_tails(searcher, values, found, shared_place, n_jobs)
@@ -93,14 +97,14 @@ def _with_tails(
         yield found.part(~may_go_on)
     found, last = found.part(may_go_on), last[may_go_on]
     for span, tied in searcher.tied(values[may_go_on], last, n_jobs=n_jobs):
-        yield found.part(span, tied.only(tied.distances >= last[span][tied.owners()]))
+        yield found.part(span, tied.only(tied.distances >= last[span][tied.query_ids()]))
 
 
 def pieces(found: Neighborhoods, row_size: int, group_size: int) -> list[Neighborhoods]:
     """Cut a batch into runs of queries that are counted at one time, given what entries cost."""
     count, places = found.rows.shape
     if found.tail is None:
-        runs = spans(count, PIECE_SIZE // (places * row_size))
+        runs = chunk_slices(count, PIECE_SIZE // (places * row_size))
         return [found] if len(runs) == 1 else [found.part(run) for run in runs]
     offsets, distances, groups = found.tail
     size_before = np.arange(count) * places * row_size + offsets[:-1] * group_size

@@ -7,12 +7,12 @@ import numpy as np
 
 from nearkin._typing import Array
 from nearkin.metrics.points import Points
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.search import Searcher
 
 
 def plain_vote(
-    searcher: Searcher, voters: Voters, query: Points, k: int, n_jobs: int | None
+    searcher: Searcher, voters: TrainingTargets, query: Points, k: int, n_jobs: int | None
 ) -> Array | None:
     """The winning class (1,) or the mean targets (1, outputs); None if the vote is not plain."""
     if voters.sample_weight is not None or voters.class_weight is not None or voters.is_balanced:

@@ -11,15 +11,15 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearkin._jit.threads import run, spans, thread_count
+from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.common.window_kernels import KERNELS, kernel_weights
 from nearkin.models.neighbors.voting import neighborhoods
-from nearkin.models.neighbors.voting.accumulate import Ballots
-from nearkin.models.neighbors.voting.knn import Answers, count_whole_lists, pieces_to_count
+from nearkin.models.neighbors.voting.accumulate import NeighborVotes
+from nearkin.models.neighbors.voting.knn import PredictionBatch, count_whole_lists, pieces_to_count
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
-from nearkin.models.neighbors.voting.targets import Voters
+from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import Weighting, place_weights
 from nearkin.search import Searcher
 from nearkin.search.ragged import offsets_of
@@ -27,7 +27,7 @@ from nearkin.search.ragged import offsets_of
 
 def ask_within(
     searcher: Searcher,
-    all_voters: Sequence[Voters],
+    all_voters: Sequence[TrainingTargets],
     queries: Points | None,
     radius: float,
     weighting: Weighting,
@@ -35,17 +35,19 @@ def ask_within(
     nearest_wins: bool = False,
     wants_probabilities: bool = False,
     n_jobs: int | None = None,
-) -> Iterator[tuple[Answers, Array]]:
+) -> Iterator[tuple[PredictionBatch, Array]]:
     """Answers in batches, each with a mask of the queries for which nobody voted."""
 
-    def count(found: Neighborhoods) -> list[tuple[Answers, Array]]:
+    def count(found: Neighborhoods) -> list[tuple[PredictionBatch, Array]]:
         results = []
         for output, voters in enumerate(all_voters):
             ballots = voters.tail_ballots(found)
             if weighting not in (None, "uniform"):
                 ballots.amounts[:] *= ballot_weights(weighting, ballots, radius)[:, None]
             counted = count_whole_lists(voters, ballots, nearest_wins, wants_probabilities)
-            results.append((Answers(found.queries, output, 0, *counted[:2]), counted.is_silent[0]))
+            results.append(
+                (PredictionBatch(found.queries, output, 0, *counted[:2]), counted.has_no_votes[0])
+            )
         return results
 
     numbers = sum(each.width + each.n_classes * wants_probabilities for each in all_voters)
@@ -65,7 +67,7 @@ def rows_within(
             yield Neighborhoods.unlisted(positions[span], queries is None, tail)
 
 
-def ballot_weights(weighting: Weighting, ballots: Ballots, radius: float) -> Floats:
+def ballot_weights(weighting: Weighting, ballots: NeighborVotes, radius: float) -> Floats:
     """Each ballot's weight by distance, under the rules of `place_weights`."""
     distances, has_vote = ballots.distances, ballots.amounts[:, 0] > 0
     if callable(weighting):
@@ -87,7 +89,7 @@ def _least_of_query(values: Array, offsets: Positions) -> Array:
 
 
 def _by_function(
-    function: Callable[[Floats], ArrayLike], ballots: Ballots, has_vote: Array
+    function: Callable[[Floats], ArrayLike], ballots: NeighborVotes, has_vote: Array
 ) -> Floats:
     """Show the function tables, as kNN does: a line for each of some equally crowded queries."""
     rows_before = offsets_of(ballots.counts)
@@ -95,7 +97,7 @@ def _by_function(
     lengths, weights = np.diff(starts), np.zeros(len(has_vote))
     for length in np.unique(lengths[lengths > 0]).tolist():
         first_rows = starts[:-1][lengths == length]
-        for span in spans(len(first_rows), neighborhoods.PIECE_SIZE // length):
+        for span in chunk_slices(len(first_rows), neighborhoods.PIECE_SIZE // length):
             rows = first_rows[span, None] + np.arange(length)
             ballot = np.searchsorted(rows_before, rows, side="right") - 1
             weights[ballot] = place_weights(

@@ -6,7 +6,7 @@
 """
 
 from nearkin.search.indexes.hnsw.faiss_graph import Links
-from nearkin.search.indexes.hnsw.index import Approximation, Hnsw, Setting
+from nearkin.search.indexes.hnsw.index import Hnsw, HnswParams, HnswSpec
 from nearkin.search.indexes.hnsw.tune_ef import build_hnsw
 
-__all__ = ["Approximation", "Hnsw", "Links", "Setting", "build_hnsw"]
+__all__ = ["Hnsw", "HnswParams", "HnswSpec", "Links", "build_hnsw"]

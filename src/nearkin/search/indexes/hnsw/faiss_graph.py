@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._jit.threads import spans
+from nearkin._jit.threads import chunk_slices
 from nearkin._optional import require_extra
 from nearkin._typing import Array, Positions
 from nearkin.metrics.norms import Chebyshev, Euclidean, Manhattan, Norm
@@ -59,7 +59,7 @@ def import_faiss() -> Any:
     return require_extra("faiss", "hnsw", "algorithm='hnsw'")
 
 
-class Graph:
+class FaissGraph:
     def __init__(self, rows: Rows, norm: Norm) -> None:
         """An empty graph for rows like these."""
         self._faiss = faiss = import_faiss()
@@ -106,7 +106,7 @@ class Graph:
         self._index.ntotal = len(rows)
 
     def _steps(self, rows: Rows) -> list[slice]:
-        return spans(len(rows), min(_MAX_ROWS_PER_STEP, _VALUES_PER_STEP // rows.shape[1]))
+        return chunk_slices(len(rows), min(_MAX_ROWS_PER_STEP, _VALUES_PER_STEP // rows.shape[1]))
 
     def _coordinates(self, points: Array) -> Array:
         """Centred before they round to float32, so that an offset costs no recall."""

@@ -16,15 +16,15 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Norm, measure_listed
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
 from nearkin.search.indexes.base import Index
-from nearkin.search.indexes.hnsw.faiss_graph import Graph, Links
+from nearkin.search.indexes.hnsw.faiss_graph import FaissGraph, Links
 from nearkin.search.indexes.scan.index import Scan
-from nearkin.search.mapped import Fetched, Rows, unwritable
+from nearkin.search.mapped import LazyRows, Rows, unwritable
 
 ROWS_PER_PLACE = 20  # with fewer, a graph search would read most of the table
 _VALUES_PER_TASK = 1 << 22
 
 
-class Setting(NamedTuple):
+class HnswParams(NamedTuple):
     """What a trial found."""
 
     k: int
@@ -34,18 +34,18 @@ class Setting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Approximation:
+class HnswSpec:
     """In place of an algorithm's name: the recall to reach among k, or a graph that reached it."""
 
     k: int
     recall: float
-    built: tuple[Setting, Links] | None = None
+    built: tuple[HnswParams, Links] | None = None
 
 
 class Hnsw(Index):
     name = "hnsw"
 
-    def __init__(self, rows: Rows, norm: Norm, graph: Graph, setting: Setting) -> None:
+    def __init__(self, rows: Rows, norm: Norm, graph: FaissGraph, setting: HnswParams) -> None:
         self.shape, self._rows, self._norm = rows.shape, unwritable(rows), norm
         self.graph, self.setting = graph, setting
         self.queries_a_task = min(
@@ -74,13 +74,13 @@ class Hnsw(Index):
         _offer(found, owners, distances[owners, places], picks[owners, places])
         if is_short.any():
             exact = nearest_collector(int(is_short.sum()), k)
-            self._exact.collect(self.accept(queries[is_short]), exact)
+            self._exact.collect(self.prepare_queries(queries[is_short]), exact)
             _offer(found, np.flatnonzero(is_short).repeat(k), *sorted_nearest(exact))
         return picks.size
 
     def _measure(self, queries: Floats, picks: Positions) -> Floats:
         rows, distances = self._rows, np.empty(picks.shape)
-        if isinstance(rows, Fetched):
+        if isinstance(rows, LazyRows):
             rows, picks = rows[picks.ravel()], np.arange(picks.size).reshape(picks.shape)
         _measure_lists(self._norm, queries, rows, picks, distances)
         return distances

@@ -10,13 +10,13 @@ from collections.abc import Callable
 import numpy as np
 
 from nearkin._exceptions import warn
-from nearkin._jit.threads import run, spans
+from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats
 from nearkin.metrics.norms import Norm
 from nearkin.search.collector import nearest_collector, sorted_nearest
 from nearkin.search.indexes.base import Index
-from nearkin.search.indexes.hnsw.faiss_graph import Graph, import_faiss
-from nearkin.search.indexes.hnsw.index import ROWS_PER_PLACE, Approximation, Hnsw, Setting
+from nearkin.search.indexes.hnsw.faiss_graph import FaissGraph, import_faiss
+from nearkin.search.indexes.hnsw.index import ROWS_PER_PLACE, Hnsw, HnswParams, HnswSpec
 from nearkin.search.indexes.scan.index import Scan
 from nearkin.search.mapped import Rows, some_of
 
@@ -26,11 +26,11 @@ _NARROWEST, _BROADEST = 8, 4096
 _CLOSE_ENOUGH = 1.1  # between a breadth that falls short and one that does not
 
 
-def build_hnsw(rows: Rows, norm: Norm, wanted: Approximation, threads: int) -> Hnsw | None:
+def build_hnsw(rows: Rows, norm: Norm, wanted: HnswSpec, threads: int) -> Hnsw | None:
     """None where an exact search must serve instead."""
     import_faiss()
     if wanted.built:
-        (setting, links), graph = wanted.built, Graph(rows, norm)
+        (setting, links), graph = wanted.built, FaissGraph(rows, norm)
         graph.restore(some_of(rows, setting.order), links)
         return Hnsw(rows, norm, graph, setting)
     n_inside = len(rows) - min(_TRIAL_QUERIES, len(rows) // 10)
@@ -41,12 +41,12 @@ def build_hnsw(rows: Rows, norm: Norm, wanted: Approximation, threads: int) -> H
     inside, held_back = some_of(rows, order[:n_inside]), some_of(rows, order[n_inside:])
     queries, k = held_back[:], wanted.k
     true_kth = _distances(Scan(inside, norm, threads), queries, k, threads)[:, -1:]
-    graph = Graph(rows, norm)
+    graph = FaissGraph(rows, norm)
     graph.add(inside, threads)
 
     def recalls(breadth: int) -> Floats:
         """A row as near as the true k-th counts, whichever of several it is."""
-        index = Hnsw(inside, norm, graph, Setting(k, breadth, math.nan, np.arange(n_inside)))
+        index = Hnsw(inside, norm, graph, HnswParams(k, breadth, math.nan, np.arange(n_inside)))
         return np.mean(_distances(index, queries, k, threads) <= true_kth, axis=1)
 
     broadest = max(k, min(max(_BROADEST, 8 * k), n_inside // 4))
@@ -58,7 +58,7 @@ def build_hnsw(rows: Rows, norm: Norm, wanted: Approximation, threads: int) -> H
         )
         return None
     graph.add(held_back, threads)
-    return Hnsw(rows, norm, graph, Setting(k, breadth, reached, order))
+    return Hnsw(rows, norm, graph, HnswParams(k, breadth, reached, order))
 
 
 def _least_breadth(
@@ -86,7 +86,9 @@ def _least_breadth(
 def _distances(index: Index, queries: Array, k: int, threads: int) -> Floats:
     def search(task: slice) -> Floats:
         found = nearest_collector(task.stop - task.start, k)
-        index.collect(index.accept(queries[task]), found)
+        index.collect(index.prepare_queries(queries[task]), found)
         return sorted_nearest(found)[0]
 
-    return np.vstack(run(search, spans(len(queries), index.task_length(queries), threads), threads))
+    return np.vstack(
+        run(search, chunk_slices(len(queries), index.task_length(queries), threads), threads)
+    )

@@ -30,7 +30,7 @@ _FIRST_STRIDE = 1 << 17  # a hundredth of a float32: the new bound is seldom far
 _FIRST_ROOM = 4 * TILE_ROWS  # and k more: what a list takes in between two thinnings
 
 
-class Waiting(NamedTuple):
+class CandidateLists(NamedTuple):
     """Distances are in the screen's unit."""
 
     k: int
@@ -44,16 +44,16 @@ class Waiting(NamedTuple):
     least: Array  # (queries, a lane's width of zeros, then the smallest uppers); or no columns
 
 
-class Due(NamedTuple):
+class RerankBatch(NamedTuple):
     """A range of queries whose lists are to be measured, and where their rows are."""
 
     first: int
     stop: int
     rows: Array
-    places: Array  # like `Waiting.rows`, but counted within `rows`
+    places: Array  # like `CandidateLists.rows`, but counted within `rows`
 
 
-def empty_lists(k: int, limits: Floats, to_screen_unit: float) -> Waiting:
+def empty_lists(k: int, limits: Floats, to_screen_unit: float) -> CandidateLists:
     n_queries = len(limits)
     shape = n_queries, TILE_ROWS * (5 + -(-8 * k // TILE_ROWS))
     width = _LANES + k + -k % _LANES if 0 < k <= _MAX_K_IN_ORDER else 0
@@ -62,7 +62,9 @@ def empty_lists(k: int, limits: Floats, to_screen_unit: float) -> Waiting:
     counts_to_thin.fill(_FIRST_ROOM + k)
     _start(limits, to_screen_unit, bounds, least)
     lists = np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty(shape, np.float32)
-    return Waiting(k, shape[1] - 2 * TILE_ROWS - k, bounds, counts, counts_to_thin, *lists, least)
+    return CandidateLists(
+        k, shape[1] - 2 * TILE_ROWS - k, bounds, counts, counts_to_thin, *lists, least
+    )
 
 
 @kernel
@@ -74,7 +76,7 @@ def _start(known_bounds: Floats, to_screen_unit: float, bounds: Floats, least: A
 
 
 @inlined
-def add(waiting: Waiting, query: int, row: int, lower: float, upper: float) -> None:
+def add(waiting: CandidateLists, query: int, row: int, lower: float, upper: float) -> None:
     owner, ceiling = np.uint64(query), rounded_up(upper)  # unsigned spares checks for negatives
     place = np.uint64(waiting.counts[owner])
     waiting.rows[owner, place], waiting.uppers[owner, place] = row, ceiling
@@ -91,12 +93,12 @@ def add(waiting: Waiting, query: int, row: int, lower: float, upper: float) -> N
 
 
 @inlined
-def is_full(waiting: Waiting, query: int) -> bool:
+def is_full(waiting: CandidateLists, query: int) -> bool:
     return waiting.counts[query] > waiting.counts_to_thin[query]
 
 
 @routine
-def thin(waiting: Waiting, query: int) -> None:
+def thin(waiting: CandidateLists, query: int) -> None:
     """Tighten a query's bound, and drop the rows that lie beyond it."""
     rows, lowers, uppers = waiting.rows[query], waiting.lowers[query], waiting.uppers[query]
     count, kept = waiting.counts[query], 0
@@ -133,9 +135,9 @@ def _tightened(bound: float, uppers: Array, count: int, k: int) -> float:
 @kernel
 def settle(
     norm: Norm,
-    due: Due,
+    due: RerankBatch,
     queries: Floats,
-    waiting: Waiting,
+    waiting: CandidateLists,
     fewest: int,
     found: Collector,
     to_screen_unit: float,
@@ -171,13 +173,13 @@ def settle(
 
 
 @inlined
-def _kth_upper(waiting: Waiting, query: int) -> float:
+def _kth_upper(waiting: CandidateLists, query: int) -> float:
     """The k-th smallest upper bound. The query's bound is less where it came from a guess."""
     if waiting.k > _MAX_K_IN_ORDER:
         return _tightened(np.inf, waiting.uppers[query], waiting.counts[query], waiting.k)
     return waiting.least[query, _LANES + waiting.k - 1] if waiting.k else np.inf
 
 
-def scratch_to_settle(waiting: Waiting) -> tuple[Positions, Floats]:
+def scratch_to_settle(waiting: CandidateLists) -> tuple[Positions, Floats]:
     length = waiting.rows.shape[1] + GATHERED_ROWS
     return np.empty((2, length), np.int64), np.empty(length)

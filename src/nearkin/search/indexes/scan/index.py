@@ -12,17 +12,17 @@ import numpy as np
 from numba import uint64
 
 from nearkin._jit.compile import aligned_zeros, inlined, kernel
-from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, Path
+from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, SimdBackend
 from nearkin._jit.simd import lowest_bit
-from nearkin._jit.threads import checkpoint, spans
+from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import ROUNDING_MARGIN, Euclidean, Norm
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.collector import Collector
 from nearkin.search.indexes.base import Index
 from nearkin.search.indexes.scan.candidates import (
-    Due,
-    Waiting,
+    CandidateLists,
+    RerankBatch,
     add,
     empty_lists,
     is_full,
@@ -42,15 +42,15 @@ from nearkin.search.indexes.scan.quantizers.base import (
     GATE_SIZE,
     Codes,
     Packed,
-    Screen,
+    Quantizer,
     distance_range,
     fill_tile,
     passing_rows,
     set_gate,
 )
-from nearkin.search.indexes.scan.quantizers.euclidean import EuclideanScreen
-from nearkin.search.indexes.scan.quantizers.lp import GridScreen
-from nearkin.search.mapped import Fetched, Rows, is_on_disk, some_of, unwritable
+from nearkin.search.indexes.scan.quantizers.euclidean import EuclideanQuantizer
+from nearkin.search.indexes.scan.quantizers.lp import LpQuantizer
+from nearkin.search.mapped import LazyRows, Rows, is_on_disk, some_of, unwritable
 from nearkin.search.sampling import center_and_unit
 
 MAX_COLUMNS = 1 << 22  # the screens sum codes in int32
@@ -63,10 +63,12 @@ _VALUES_PER_FETCH = 1 << 20
 class Scan(Index):
     name = "scan"
 
-    def __init__(self, rows: Rows, norm: Norm, threads: int, path: Path | None = None) -> None:
+    def __init__(
+        self, rows: Rows, norm: Norm, threads: int, path: SimdBackend | None = None
+    ) -> None:
         self.shape, self._rows, self._norm = rows.shape, unwritable(rows), norm
         self._cells, self._positions = None, np.empty(0, np.int32)
-        self._screen: Screen
+        self._screen: Quantizer
         if isinstance(norm, Euclidean):
             center, unit = center_and_unit(rows)
             # Ordering takes more memory than the codes of narrow rows, and reads rows at random.
@@ -75,9 +77,9 @@ class Scan(Index):
             if self._cells:
                 self._positions = self._cells.positions
                 rows = some_of(rows, self._positions)
-            self._screen = EuclideanScreen(rows, center, unit, threads, path)
+            self._screen = EuclideanQuantizer(rows, center, unit, threads, path)
         else:
-            self._screen = GridScreen(rows, norm, threads, path)
+            self._screen = LpQuantizer(rows, norm, threads, path)
         self.likes_order = self._cells is not None
         self._all_panels = np.arange(-(-len(rows) // TILE_ROWS))
         if self._cells:  # in their order, each row might be nearer than all before it
@@ -135,22 +137,22 @@ class Scan(Index):
                 )
         return measured
 
-    def _due(self, waiting: Waiting, fewest: int) -> Iterator[Due]:
+    def _due(self, waiting: CandidateLists, fewest: int) -> Iterator[RerankBatch]:
         n_queries, capacity = waiting.rows.shape
-        if not isinstance(self._rows, Fetched):
+        if not isinstance(self._rows, LazyRows):
             longest = max(1, _CODES_BETWEEN_CHECKPOINTS // (16 * capacity * self.shape[1]))
             for first in range(0, n_queries, longest):
                 checkpoint()
-                yield Due(first, min(n_queries, first + longest), self._rows, waiting.rows)
+                yield RerankBatch(first, min(n_queries, first + longest), self._rows, waiting.rows)
             return
         is_wanted = np.arange(capacity) < (waiting.counts * (waiting.counts > fewest))[:, None]
         is_wanted &= ~(waiting.lowers > waiting.bounds[:, None])
         places, most = np.zeros_like(waiting.rows), max(1, is_wanted.sum(axis=1).max())
-        for span in spans(n_queries, _VALUES_PER_FETCH // (int(most) * self.shape[1])):
+        for span in chunk_slices(n_queries, _VALUES_PER_FETCH // (int(most) * self.shape[1])):
             checkpoint()
             positions = waiting.rows[span][is_wanted[span]]
             places[span][is_wanted[span]] = np.arange(len(positions))
-            yield Due(span.start, span.stop, self._rows[positions], places)
+            yield RerankBatch(span.start, span.stop, self._rows[positions], places)
 
 
 @kernel
@@ -161,7 +163,7 @@ def _screen(
     boxes: Boxes,
     panels: Positions,
     is_last: bool,
-    waiting: Waiting,
+    waiting: CandidateLists,
     gates: Array,
     totals: Array,
     members: Positions,
@@ -207,7 +209,7 @@ def _screen(
 
 @inlined
 def _adopt_bound(
-    codes: Codes, queries: Packed, boxes: Boxes, waiting: Waiting, query: int, gates: Array
+    codes: Codes, queries: Packed, boxes: Boxes, waiting: CandidateLists, query: int, gates: Array
 ) -> None:
     set_gate(codes, queries.facts[query, :, 0], waiting.bounds[query], gates[query])
     if len(boxes.limits) > 0:

@@ -26,24 +26,26 @@ _VALUES_PER_NEIGHBOR = 1 << 13  # screening so many costs about as much as listi
 ScanPanels = Callable[[Floats, Collector, Positions, Floats], int]
 
 
-class Sample(NamedTuple):
+class KthSample(NamedTuple):
     stride: int  # between its panels
     rank: int  # of the distance that is the guess
 
 
-def sample_for(k: int, n_rows: int, n_columns: int) -> Sample | None:
+def sample_for(k: int, n_rows: int, n_columns: int) -> KthSample | None:
     """None where a guess would cost more than it saves."""
     if k < _MIN_K or n_rows < _MIN_STRIDE * max(k, 4 * TILE_ROWS):
         return None
     stride = max(_MIN_STRIDE, n_rows * n_columns // (k * _VALUES_PER_NEIGHBOR))
     expected = k / stride
     return (
-        Sample(stride, math.ceil(expected + 3 * math.sqrt(expected) + 2)) if stride <= k else None
+        KthSample(stride, math.ceil(expected + 3 * math.sqrt(expected) + 2))
+        if stride <= k
+        else None
     )
 
 
 def scan_from_guess(
-    scan: ScanPanels, queries: Floats, found: Collector, panels: Positions, sample: Sample
+    scan: ScanPanels, queries: Floats, found: Collector, panels: Positions, sample: KthSample
 ) -> int:
     """Find what a scan of `panels` finds. Returns the pairs measured."""
     near = nearest_collector(len(queries), sample.rank)

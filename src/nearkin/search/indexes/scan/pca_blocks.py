@@ -26,7 +26,7 @@ from nearkin._jit.simd import lane, load, lowest_bit, multiply_add, not_above, z
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Euclidean, fill_distances
 from nearkin.search.indexes.kd_build import build_tree, order_by_home
-from nearkin.search.indexes.scan.projection import DIRECTIONS, Frame
+from nearkin.search.indexes.scan.projection import DIRECTIONS, PcaProjection
 from nearkin.search.indexes.scan.quantizers.base import FLOAT32_SLACK, rounded_up
 from nearkin.search.sampling import sample_of
 
@@ -52,8 +52,8 @@ _NOTHING = np.empty(0, np.float32)
 NO_BOXES = Boxes(_NOTHING.reshape(0, 2, 1), _NOTHING.reshape(1, 0), np.empty(0), 1.0, _NOTHING)
 
 
-class Cells:
-    def __init__(self, rows: Array, frame: Frame, threads: int) -> None:
+class PcaBlocks:
+    def __init__(self, rows: Array, frame: PcaProjection, threads: int) -> None:
         self._frame = frame
         tree = build_tree(frame.coordinates(rows, threads), threads, TILE_ROWS)
         self.positions, self._splits = tree.positions, tree.splits
@@ -81,13 +81,13 @@ class Cells:
         return boxes, np.argsort(remoteness)
 
 
-def cells_for(rows: Array, center: Floats, unit: float, threads: int) -> Cells | None:
+def cells_for(rows: Array, center: Floats, unit: float, threads: int) -> PcaBlocks | None:
     """None where they would not pay, as rows that the directions never saw show."""
     if len(rows) < MIN_ROWS_FOR_CELLS or rows.shape[1] > _WIDEST:
         return None
     sample = sample_of(rows)
     is_trial = np.arange(len(sample)) % max(4, len(sample) // _TRIAL_QUERIES) == 0
-    frame = Frame(sample[~is_trial], center, unit)
+    frame = PcaProjection(sample[~is_trial], center, unit)
 
     def distances(points: Floats) -> Floats:
         table = np.empty((is_trial.sum(), len(points) - is_trial.sum()))
@@ -98,7 +98,7 @@ def cells_for(rows: Array, center: Floats, unit: float, threads: int) -> Cells |
 
     nearest = distances(frame.centered(sample)).min(axis=1, keepdims=True)
     in_reach = distances(frame.place(sample)[0].astype(np.float64)) <= nearest
-    return Cells(rows, frame, threads) if in_reach.mean() <= _MAX_IN_REACH else None
+    return PcaBlocks(rows, frame, threads) if in_reach.mean() <= _MAX_IN_REACH else None
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin._jit.compile import inlined, kernel, read_only
 from nearkin._jit.simd import lane, load, multiply_add, store, zeros
-from nearkin._jit.threads import run, spans
+from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats
 from nearkin.search.indexes.scan.quantizers.base import VALUES_PER_TASK
 
@@ -16,7 +16,7 @@ _MAX_COORDINATE = 1e15  # clipping brings no two points farther apart
 _POWER_STEPS = 4
 
 
-class Frame:
+class PcaProjection:
     """A centre, a unit, and the directions in which a sample varies most."""
 
     def __init__(self, sample: Floats, center: Floats, unit: float) -> None:
@@ -45,7 +45,11 @@ class Frame:
         def place(task: slice) -> None:
             out[task] = self.place(points[task])[0]
 
-        run(place, spans(len(points), VALUES_PER_TASK // max(points.shape[1], DIRECTIONS)), threads)
+        run(
+            place,
+            chunk_slices(len(points), VALUES_PER_TASK // max(points.shape[1], DIRECTIONS)),
+            threads,
+        )
         return out
 
 

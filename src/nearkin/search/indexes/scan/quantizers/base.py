@@ -1,6 +1,6 @@
 """What the scan asks of a screen.
 
-A screen has two halves. A `Screen` encodes rows and queries, in Python. Its `Codes` are what the
+A screen has two halves. A `Quantizer` encodes rows and queries, in Python. Its `Codes` are what the
 scan's kernel gets: a NamedTuple with the four methods below. All distances here are in the
 screen's own unit, which keeps them within the range of float32.
 
@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._jit.compile import aligned_zeros, inlined, method_of_first, read_only
+from nearkin._jit.compile import aligned_zeros, dispatch_on_first_arg, inlined, read_only
 from nearkin._jit.int8_tiles import TILE_ROWS
-from nearkin._jit.threads import run, spans
+from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats
 from nearkin.search.mapped import Rows
 
@@ -37,7 +37,7 @@ class Packed(NamedTuple):
     facts: Array  # (groups, facts, points a group), float32: what the bounds need of each point
 
 
-class Screen(ABC):
+class Quantizer(ABC):
     unit: float
     codes: Codes
 
@@ -47,7 +47,7 @@ class Screen(ABC):
 
 def encode_rows(rows: Rows, encode: Callable[[Array, int], None], threads: int) -> None:
     """Call ``encode(points, start)`` for blocks of whole panels."""
-    blocks = spans(len(rows), VALUES_PER_TASK // rows.shape[1], threads, TILE_ROWS)
+    blocks = chunk_slices(len(rows), VALUES_PER_TASK // rows.shape[1], threads, TILE_ROWS)
     run(lambda block: encode(read_only(rows[block]), block.start), blocks, threads)
 
 
@@ -67,25 +67,25 @@ def rounded_up(value: float) -> np.float32:
     return np.float32(value * (1 + FLOAT32_SLACK) + 1e-30)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def fill_tile(codes: Codes, queries: Packed, members: Array, panel: int, totals: Array) -> None:
     """Compare the codes of six queries with those of a panel of rows."""
     codes.fill_tile(queries, members, panel, totals)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def set_gate(codes: Codes, query: Array, bound: float, gate: Array) -> None:
     """Prepare what `passing_rows` needs for a query, from its facts and its bound."""
     codes.set_gate(query, bound, gate)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def passing_rows(codes: Codes, gate: Array, panel: int, totals: Array) -> int:
     """A bit for each row of the panel that is not proven to lie beyond the bound."""
     return codes.passing_rows(gate, panel, totals)
 
 
-@method_of_first
+@dispatch_on_first_arg
 def distance_range(codes: Codes, query: Array, row: Array, total: Any) -> tuple[float, float]:
     """A lower and an upper bound on the distance of a pair, from their facts and their total."""
     return codes.distance_range(query, row, total)

@@ -30,7 +30,7 @@ import numpy as np
 
 from nearkin._jit.compile import inlined, kernel
 from nearkin._jit.cpu_dispatch import best_path, dot_tile_is_right
-from nearkin._jit.int8_tiles import INSTRUCTIONS, TILE_ROWS, Path, dot_tile
+from nearkin._jit.int8_tiles import INSTRUCTIONS, TILE_ROWS, SimdBackend, dot_tile
 from nearkin._jit.simd import (
     convert,
     lane,
@@ -45,7 +45,7 @@ from nearkin._typing import Array, Floats
 from nearkin.search.indexes.scan.quantizers.base import (
     FLOAT32_SLACK,
     Packed,
-    Screen,
+    Quantizer,
     encode_rows,
     room_for_queries,
     room_for_rows,
@@ -66,7 +66,7 @@ _MIN_SCALE, _MAX_SCALE = 2.0**-40, 2.0**36
 
 
 class DotCodes(NamedTuple):
-    path: Path
+    path: SimdBackend
     rows: Packed
     block_words: int
 
@@ -119,9 +119,9 @@ class _Format(NamedTuple):
     is_query: bool
 
 
-class EuclideanScreen(Screen):
+class EuclideanQuantizer(Quantizer):
     def __init__(
-        self, rows: Rows, center: Floats, unit: float, threads: int, path: Path | None = None
+        self, rows: Rows, center: Floats, unit: float, threads: int, path: SimdBackend | None = None
     ) -> None:
         path = best_path(dot_tile_is_right) if path is None else path
         self.unit, width = unit, rows.shape[1]

@@ -26,7 +26,7 @@ import numpy as np
 
 from nearkin._jit.compile import inlined, kernel
 from nearkin._jit.cpu_dispatch import best_path, gap_tiles_are_right
-from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, Path, gap_max_tile, gap_sum_tile
+from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, SimdBackend, gap_max_tile, gap_sum_tile
 from nearkin._jit.simd import (
     convert,
     lane,
@@ -51,7 +51,7 @@ from nearkin.metrics.norms import (
 from nearkin.search.indexes.scan.quantizers.base import (
     FLOAT32_SLACK,
     Packed,
-    Screen,
+    Quantizer,
     encode_rows,
     room_for_queries,
     room_for_rows,
@@ -71,10 +71,10 @@ _MIN_POWER = 1e-30  # smaller terms count as 0
 _PLACEMENT_ERROR = 1e-8
 
 
-class GapSums(NamedTuple):
+class AbsDiffSums(NamedTuple):
     """Manhattan."""
 
-    path: Path
+    path: SimdBackend
     rows: Packed
 
     def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
@@ -93,10 +93,10 @@ class GapSums(NamedTuple):
         return inside + outside, upper
 
 
-class GapMaxima(NamedTuple):
+class AbsDiffMaxima(NamedTuple):
     """Chebyshev."""
 
-    path: Path
+    path: SimdBackend
     rows: Packed
 
     def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
@@ -115,7 +115,7 @@ class GapMaxima(NamedTuple):
         return max(inside, outside), upper
 
 
-class GapPowers(NamedTuple):
+class AbsDiffPowers(NamedTuple):
     """Minkowski. A table gives each gap's term, and totals are float32 that pose as int32."""
 
     norm: Minkowski
@@ -192,8 +192,10 @@ def _bounds(query: Array, row: Array, least: float, most: float) -> tuple[float,
     return inside, outside, upper if excesses < _MAX_EXCESS / 2 else math.inf
 
 
-class GridScreen(Screen):
-    def __init__(self, rows: Rows, norm: Norm, threads: int, path: Path | None = None) -> None:
+class LpQuantizer(Quantizer):
+    def __init__(
+        self, rows: Rows, norm: Norm, threads: int, path: SimdBackend | None = None
+    ) -> None:
         self._norm = norm
         self._lows, self.unit = _fit_windows(sample_of(rows), norm)
         self._n_words = -(-rows.shape[1] // _WORD_COLUMNS)
@@ -204,10 +206,12 @@ class GridScreen(Screen):
             powers = np.where(powers < _MIN_POWER, 0, powers).astype(np.float32)
             largest_error = float(packed.facts[:, ERROR].max())
             slack = FLOAT32_SLACK * packed.words.shape[1]
-            self.codes = GapPowers(norm, packed, powers, largest_error, slack)
+            self.codes = AbsDiffPowers(norm, packed, powers, largest_error, slack)
         else:
             path = best_path(gap_tiles_are_right) if path is None else path
-            self.codes = (GapSums if isinstance(norm, Manhattan) else GapMaxima)(path, packed)
+            self.codes = (AbsDiffSums if isinstance(norm, Manhattan) else AbsDiffMaxima)(
+                path, packed
+            )
 
     def encode_queries(self, queries: Floats) -> Packed:
         packed = room_for_queries(len(queries), self._n_words, np.int64, _N_FACTS)
