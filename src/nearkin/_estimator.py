@@ -1,14 +1,35 @@
 """The base class of all public estimators."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from nearkin._snapshot import atomic_update, on_snapshot
+from nearkin._state.fields import Fields, State
+
+if TYPE_CHECKING:
+    from nearkin.preprocessing.codebook import Codebook
+
+Task = Literal["classification", "regression"]
+
+
+class ModelInfo(NamedTuple):
+    """What a fitted estimator says about itself, so that callers need not know its class."""
+
+    task: Task | None  # None if it predicts nothing
+    n_rows: int | None  # of the training data
+    n_outputs: int = 1
+    holds_rows: bool = False  # whether it keeps training rows, and so its file does
+    codebook: "Codebook | None" = None  # the kinds of its columns; None if it takes only numbers
+    skips_missing: bool = False  # whether its distance leaves missing values out
 
 
 class Estimator(BaseEstimator):
-    """A scikit-learn estimator that threads can share. See `nearkin._snapshot`."""
+    """A scikit-learn estimator that threads can share, and that can be saved and described.
+
+    `nearkin._snapshot` explains the sharing. To be saved, a class in the package's export list
+    implements `_get_state` and `_set_state`.
+    """
 
     @on_snapshot
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -19,3 +40,22 @@ class Estimator(BaseEstimator):
     def set_params(self, **params: Any) -> Self:
         """Change some of the constructor's arguments, all at once, and return the estimator."""
         return super().set_params(**params)
+
+    def _get_state(self) -> State:
+        """Return what `fit` learned, as arrays and plain values.
+
+        The keys are part of the model file's format. They keep their names and meanings for good,
+        whatever the attributes are called. A key that is added later must be optional.
+        """
+        raise NotImplementedError
+
+    def _set_state(self, state: Fields) -> None:
+        """Fit a new estimator from what `_get_state` returned. The values may be damaged."""
+        raise NotImplementedError
+
+    def _describe(self) -> ModelInfo:
+        """Return facts about the fitted estimator. A subclass adds those that it knows."""
+        task: Task | None = None
+        if is_classifier(self) or is_regressor(self):
+            task = "classification" if is_classifier(self) else "regression"
+        return ModelInfo(task, getattr(self, "n_samples_fit_", None))

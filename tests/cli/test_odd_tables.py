@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nearkin.cli.inputs.training_table import choose_features
-from nearkin.io.parsing.convert import ParseOptions, parse_column
+from nearkin.io.parsing.convert import ParseOptions, parse_columns
 from nearkin.io.read import read_raw_table
 from nearkin.io.write import encode_delimited
 
@@ -94,7 +94,7 @@ def test_calls_to_polars_do_not_grow_with_the_width_of_a_table(tmp_path, monkeyp
         frame.to_csv(tmp_path / "t.csv", index=False)
         calls.clear()
         table = read_raw_table(tmp_path / "t.csv")
-        parse_column(table, choose_features(table, None, {}, ParseOptions())[0], ParseOptions())
+        parse_columns(table, choose_features(table, None, {}, ParseOptions())[0], ParseOptions())
         list(encode_delimited([table], ","))
         return len(calls)
 

@@ -18,7 +18,7 @@ import pytest
 
 from nearkin import NearkinWarning
 from nearkin.io import limits
-from nearkin.io.parsing.convert import ParseOptions, parse_column
+from nearkin.io.parsing.convert import ParseOptions, parse_columns
 from nearkin.io.parsing.infer import guess_column
 from nearkin.io.read import read_raw_table, stream_raw_table
 
@@ -61,7 +61,7 @@ def houses(form):
 
 def values_of(table, **given):
     columns = {at: guess_column(name, table.column(at), ()) for at, name in enumerate(table.names)}
-    return parse_column(table, columns, ParseOptions(**given)).frame
+    return parse_columns(table, columns, ParseOptions(**given)).frame
 
 
 @pytest.fixture

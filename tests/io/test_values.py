@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.io.parsing.convert import ParseOptions, parse_column
+from nearkin.io.parsing.convert import ParseOptions, parse_columns
 from nearkin.io.parsing.infer import ColumnSpec, evident_columns, guess_column
 from nearkin.io.raw_table import RawTable
 
@@ -26,13 +26,13 @@ def at_fit(*columns, favours_point=False, **given):
         position: guess_column(name, table.column(position), spelling.missing)
         for position, name in enumerate(table.names)
     }
-    return parse_column(table, kinds, spelling).frame["a"].to_list()
+    return parse_columns(table, kinds, spelling).frame["a"].to_list()
 
 
 def at_predict(cells, column, favours_point=False, **fitted):
     table = table_of(cells, favours_point=favours_point)
     return (
-        parse_column(table, {0: column}, ParseOptions(), ParseOptions(**fitted))
+        parse_columns(table, {0: column}, ParseOptions(), ParseOptions(**fitted))
         .frame["a"]
         .to_list()
     )
@@ -210,7 +210,7 @@ def test_units_must_be_those_of_the_fitted_table():
     assert at_predict(["5", "6"], ColumnSpec("a", "number", "kg")) == [5, 6]
     assert at_predict(["$5", "6"], ColumnSpec("a", "number")) == [5, 6]
     table, column = table_of(["5 mm"]), ColumnSpec("length_mm", "number")
-    assert parse_column(table, {0: column}, ParseOptions(), ParseOptions()).frame.item() == 5
+    assert parse_columns(table, {0: column}, ParseOptions(), ParseOptions()).frame.item() == 5
     for cells, unit in ((["5 lb"], "kg"), (["0.05"], "%"), (["5%"], "")):
         with pytest.raises(ValueError, match="that the model was fitted on"):
             at_predict(cells, ColumnSpec("a", "number", unit))
@@ -273,5 +273,5 @@ def test_columns_read_together_are_as_when_read_alone(seed):
     evident = evident_columns(table, range(30), ())
     assert evident
     assert evident.items() <= kinds.items()
-    together = parse_column(table, kinds, ParseOptions()).frame
+    together = parse_columns(table, kinds, ParseOptions()).frame
     assert [values.to_list() for values in together] == list(map(at_fit, columns))

@@ -16,8 +16,9 @@ from nearkin import (
     load,
     save,
 )
+from nearkin._estimator import Estimator
+from nearkin._state.estimators import savable_class
 from nearkin.storage import ModelFileError, UnsavableModelError, read_model
-from nearkin.storage.forms import FORMS
 from tests.storage.cases import (
     CASES,
     FIXTURES,
@@ -50,7 +51,9 @@ def test_every_public_estimator_has_a_form_a_case_and_a_fixture():
     public = {name: getattr(nearkin, name) for name in nearkin.__all__}
     classes = {name for name, value in public.items() if isinstance(value, type)}
     estimators = {name for name in classes if issubclass(public[name], BaseEstimator)}
-    assert estimators == set(FORMS) - {"FolderModel"} == set(CASES)  # see tests/distributed
+    savable = {name: savable_class(name) for name in public if savable_class(name)}
+    with_state = {name for name in savable if savable[name]._set_state is not Estimator._set_state}
+    assert estimators == with_state == set(CASES)  # FolderModel is in tests/distributed
     assert {*CASES, *SHAPES} == {file.stem for file in FIXTURES.iterdir()}
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from nearkin._typing import Array
 
+State = dict[str, Any]  # arrays and plain values, under the names that the model file gives them
+
 LABEL_KINDS = "biufMmSUO"  # NumPy's letters for the types that a class or a row's label may have
 
 

@@ -15,7 +15,7 @@ from sklearn.utils import check_random_state, indexable
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import Estimator
+from nearkin._estimator import ModelInfo
 from nearkin._exceptions import warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
@@ -33,7 +33,13 @@ from nearkin.model_selection.folds import Fold
 from nearkin.model_selection.metric_inputs import placed_in_table
 from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.models.common.validation_y import check_sample_weight
-from nearkin.models.explain import Attributions, ExplainMixin, Queries, ReferenceSet, RowLabels
+from nearkin.models.explain import (
+    Attributions,
+    ExplainingEstimator,
+    Queries,
+    ReferenceSet,
+    RowLabels,
+)
 from nearkin.preprocessing import Table, read_table
 from nearkin.preprocessing.codebook import note_columns
 from nearkin.preprocessing.extremes import already_checked
@@ -43,7 +49,7 @@ from nearkin.preprocessing.fill_values import Ranges
 Judge = Callable[[list[Array], list[Floats]], float] | None
 
 
-class AutoModel(ExplainMixin, Estimator, metaclass=ABCMeta):
+class AutoModel(ExplainingEstimator, metaclass=ABCMeta):
     """Tries the members in folds, chooses a blend from their held-out answers, and refits it."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -210,6 +216,9 @@ class AutoModel(ExplainMixin, Estimator, metaclass=ABCMeta):
         all_parts = np.zeros((len(parts), self._positions[-1] + 1))
         all_parts[:, self._positions] = parts
         return all_parts, base
+
+    def _describe(self) -> ModelInfo:
+        return super()._describe()._replace(codebook=self._blend.coordinates.codebook)
 
     def _reference_set(self) -> ReferenceSet:
         sources = self._blend.coordinates.sources

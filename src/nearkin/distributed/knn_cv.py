@@ -14,7 +14,7 @@ from sklearn.base import (
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import Estimator
+from nearkin._estimator import Estimator, ModelInfo
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array
 from nearkin.distributed.block_reader import Reader, check_metric
@@ -132,6 +132,10 @@ class ShardedTuning(MultiOutputMixin, Estimator):
                 "place. Give a name, or wrap a function of (y_true, y_pred) in make_scorer."
             )
         self._metrics()
+
+    def _describe(self) -> ModelInfo:
+        info = super()._describe()
+        return info._replace(codebook=self.encoder_._encoding) if self.encoder_ else info
 
     def _metrics(self) -> list[Metric]:
         names = as_list("metric", self.metric)

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import Estimator
+from nearkin._estimator import Estimator, ModelInfo
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats
@@ -157,6 +157,9 @@ class FeatureWeighter(TransformerMixin, Estimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_learned")
+
+    def _describe(self) -> ModelInfo:
+        return super()._describe()._replace(codebook=self._coordinates.codebook)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -13,7 +13,7 @@ from sklearn.utils import indexable
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import Estimator
+from nearkin._estimator import ModelInfo
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats
 from nearkin.metrics import make_metrics
@@ -32,7 +32,13 @@ from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.model_selection.selection import choose, summarize
 from nearkin.models.common.column_order import warn_of_column_order
 from nearkin.models.common.validation_y import check_sample_weight, check_targets
-from nearkin.models.explain import Attributions, ExplainMixin, Queries, ReferenceSet, RowLabels
+from nearkin.models.explain import (
+    Attributions,
+    ExplainingEstimator,
+    Queries,
+    ReferenceSet,
+    RowLabels,
+)
 from nearkin.models.neighbors.base import NeighborsBase
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing import Scaler, Table, TableEncoder
@@ -40,7 +46,7 @@ from nearkin.preprocessing.encoder import warn_of_extreme_cells
 from nearkin.preprocessing.extremes import already_checked, warn_of_extremes
 
 
-class TunedKNeighbors(ExplainMixin, MultiOutputMixin, Estimator, metaclass=ABCMeta):
+class TunedKNeighbors(MultiOutputMixin, ExplainingEstimator, metaclass=ABCMeta):
     """Scores a grid, then fits an encoder and a kNN model with the chosen setting."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -196,6 +202,10 @@ class TunedKNeighbors(ExplainMixin, MultiOutputMixin, Estimator, metaclass=ABCMe
         queries = self.encoder_.transform(X)
         with placed_in_table(self.encoder_._encoding.names, encoder=self.encoder_):
             return ask(queries)
+
+    def _describe(self) -> ModelInfo:
+        info = self.model_._describe()
+        return info._replace(codebook=self.encoder_._encoding) if self.encoder_ else info
 
     def _reference_set(self) -> ReferenceSet:
         cases = self.model_._reference_set()

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.explain import ExplainMixin, RowLabels
+from nearkin.models.explain import ExplainingEstimator, RowLabels
 from nearkin.plot import style
 from nearkin.plot.choosing import (
     complete_rows,
@@ -62,7 +62,7 @@ def neighbors(
     -------
     ax : Axes
     """
-    if not isinstance(model, ExplainMixin):
+    if not isinstance(model, ExplainingEstimator):
         raise TypeError(f"model must be one of nearkin's predictors, not {type(model).__name__}.")
     check_is_fitted(model)
     data = data_for(model, X)
@@ -96,7 +96,7 @@ def neighbors(
     second.label(ax.yaxis)
     _name_rows(ax, ends[:_MAX_NAMED], RowLabels.of(X).labels_of(joined[:_MAX_NAMED]))
 
-    answer = np.ravel(model.predict(query))[0]  # type: ignore[attr-defined]
+    answer = np.ravel(model.predict(query))[0]
     title = (
         f"Predicted: {style.plain(answer) if target.is_classification else style.amount(answer)}"
     )
@@ -133,7 +133,7 @@ def _places(query: Any, data: Data) -> Floats:
 
 
 def _influential(
-    model: ExplainMixin, query: Any, n: int, target: Target
+    model: ExplainingEstimator, query: Any, n: int, target: Target
 ) -> tuple[Positions, Floats]:
     """The positions of the rows behind the answer, and the sizes of their contributions."""
     unlabeled = copy(model)

@@ -7,8 +7,9 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import Estimator
+from nearkin._estimator import Estimator, ModelInfo
 from nearkin._snapshot import atomic_update, on_snapshot
+from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats, Positions
 from nearkin.preprocessing.codebook import note_columns, source_names
 from nearkin.preprocessing.encoding import fit_encoding
@@ -23,6 +24,7 @@ from nearkin.preprocessing.extremes import (
 )
 from nearkin.preprocessing.fill_values import unmeasured_columns
 from nearkin.preprocessing.scaling import Scaler, check_scaling
+from nearkin.preprocessing.state import chosen_output, restore_encoding, store_encoding
 from nearkin.preprocessing.table import Table, read_table
 
 # In a column's scaled units, beyond which a query's value is worth a warning.
@@ -127,6 +129,23 @@ class TableEncoder(TransformerMixin, Estimator):
     @on_snapshot
     def sources_(self) -> Positions:
         return self._encoding.sources
+
+    def _get_state(self) -> State:
+        return {
+            **store_encoding(self._encoding),
+            "names_are_text": hasattr(self, "feature_names_in_"),
+            "output": chosen_output(self),
+        }
+
+    def _set_state(self, state: Fields) -> None:
+        self._encoding = restore_encoding(state)
+        self.n_features_in_ = len(self._encoding.kinds)
+        if state.get("names_are_text", bool):
+            self.feature_names_in_ = np.array(state.items("names", str), dtype=object)
+        self.set_output(transform=state.get("output", str | None))
+
+    def _describe(self) -> ModelInfo:
+        return super()._describe()._replace(codebook=self._encoding, skips_missing=self.keep_gaps)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,11 +7,13 @@ from typing import Any, BinaryIO
 import nearkin
 from nearkin._atomic import AnyPath, atomic_write
 from nearkin._state.errors import ModelFileError, NewerFileError, damaged
+from nearkin._state.estimators import restore_model, store_model
 from nearkin._state.fields import Fields, require
 from nearkin._state.json_values import decode, encode
 from nearkin._typing import Array
+from nearkin.preprocessing.extremes import already_checked
+from nearkin.storage import forms  # noqa: F401
 from nearkin.storage.archive import ArchiveReader, is_archive, write_archive
-from nearkin.storage.forms import restore_model, store_model
 
 FORMAT_VERSION = 1
 
@@ -122,6 +124,7 @@ def _read(file: BinaryIO, mmap: bool) -> tuple[Any, dict[str, Any]]:
         raise NewerFileError(f"format version {version}")
     notes = decode(manifest.get("notes", dict), archive.array)
     require(isinstance(notes, dict), "its notes are malformed")
-    model = restore_model(Fields(decode(manifest.get("model", dict), archive.array)))
+    with already_checked():  # the first fit has warned of these rows
+        model = restore_model(Fields(decode(manifest.get("model", dict), archive.array)))
     archive.verify_unawaited()
     return model, notes

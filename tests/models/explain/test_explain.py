@@ -17,9 +17,9 @@ from sklearn.exceptions import NotFittedError
 
 import nearkin
 from nearkin import NearkinWarning
+from nearkin._state.estimators import restore_model, store_model
 from nearkin._state.fields import Fields
 from nearkin.models.explain import mixin, unusualness
-from nearkin.storage.forms import restore_model, store_model
 
 RANDOM = np.random.default_rng(0)
 X, QUERIES = RANDOM.normal(size=(60, 4)), RANDOM.normal(size=(7, 4))

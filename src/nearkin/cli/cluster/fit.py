@@ -40,7 +40,7 @@ from nearkin.io.messages import pluralize, quote
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.storage import write_model
-from nearkin.storage.forms.folder import FolderModel, Part
+from nearkin.storage.folder_model import FolderModel, Part
 
 
 @dataclass(frozen=True)

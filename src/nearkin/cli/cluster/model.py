@@ -17,7 +17,7 @@ from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.targets import ShardedTargets, scatter_targets
 from nearkin.io.messages import format_list, pluralize
 from nearkin.io.parsing.infer import ColumnSpec
-from nearkin.storage.forms.folder import FolderModel
+from nearkin.storage.folder_model import FolderModel
 
 TUNED = {"classification": KNeighborsClassifierCV, "regression": KNeighborsRegressorCV}
 

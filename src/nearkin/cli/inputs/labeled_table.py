@@ -8,7 +8,7 @@ import polars as pl
 
 from nearkin._typing import Array, Positions
 from nearkin.cli.inputs.training_table import Training, codes_of, with_a_target
-from nearkin.io.parsing.convert import ParseOptions, parse_column
+from nearkin.io.parsing.convert import ParseOptions, parse_columns
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns
 
@@ -29,7 +29,7 @@ def read_validation(table: RawTable, training: Training, given: ParseOptions) ->
     habit = training.values.spelling
     table, targets = read_targets(table, target, given, habit)
     positions = table.find([column.name for column in features], "that the model needs")
-    X = parse_column(table, dict(zip(positions, features, strict=True)), given, habit).frame
+    X = parse_columns(table, dict(zip(positions, features, strict=True)), given, habit).frame
     groups = training.roles.groups
     return Labeled(table, positions, X, targets, read_groups(table, groups, given))
 
@@ -41,7 +41,7 @@ def read_targets(
     (position,) = table.find([target.name], "to check the predictions against")
     missing: Sequence[str] = [*given.missing, *habit.missing]
     table = with_a_target(table, target.name, target.text(table.column(position), missing), 2)
-    values = parse_column(table, {position: target}, given, habit).frame.to_series().to_numpy()
+    values = parse_columns(table, {position: target}, given, habit).frame.to_series().to_numpy()
     return table, values.astype(str if target.kind == "category" else np.float64)
 
 

@@ -10,18 +10,12 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
-from nearkin.auto.base import AutoModel
 from nearkin.cli.inputs.training_table import Training
 from nearkin.cli.workflows.measuring import HeldOutError
 from nearkin.io.parsing import older_models
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.dates import FIRST_YEAR
 from nearkin.io.parsing.infer import ColumnSpec, Kind
-from nearkin.metric_learning.weighter import FeatureWeighter
-from nearkin.metrics import Metric, make_metric
-from nearkin.models.samplers.base import Sampler
-from nearkin.preprocessing import TableEncoder
-from nearkin.preprocessing.codebook import Codebook
 
 _KINDS: dict[str, Kind] = {
     "number": "number",
@@ -67,26 +61,6 @@ def fitted_spelling(notes: dict[str, Any]) -> ParseOptions:
     )
 
 
-def fitted_metric(model: Any) -> Metric:
-    metric: Metric | None = getattr(getattr(model, "model_", model), "_metric", None)
-    if metric is None and (searcher := model._reference_set().searcher):
-        metric = searcher.metric
-    return metric or make_metric("precomputed")
-
-
-def fitted_codebook(model: Any) -> Codebook | None:
-    """What the model knows of its columns' kinds; None if it takes nothing but numbers."""
-    if isinstance(model, Sampler):  # it keeps only which rows it chose
-        return None
-    if isinstance(model, AutoModel):
-        return model._blend.coordinates.codebook
-    if isinstance(model, FeatureWeighter):
-        return model._coordinates.codebook
-    if isinstance(encoder := getattr(model, "encoder_", model), TableEncoder):
-        return encoder._encoding
-    return getattr(fitted_metric(model), "codebook", None)
-
-
 def fitted_target(model: Any, notes: dict[str, Any], name: str | None) -> ColumnSpec:
     """How to read the true values from the column `name`, by default the one at fit."""
     fitted = notes.get("target")
@@ -102,7 +76,7 @@ def fitted_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
     """The model's columns in its order. Those of an array are called x0, x1 and so on."""
     count = model.n_features_in_
     names = getattr(model, "feature_names_in_", [f"x{position}" for position in range(count)])
-    if (codebook := fitted_codebook(model)) is None:
+    if (codebook := model._describe().codebook) is None:
         return [ColumnSpec(name, "number") for name in names]
     categories = codebook.categories
     return [

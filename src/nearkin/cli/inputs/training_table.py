@@ -16,7 +16,7 @@ from nearkin.cli.inputs.metric_columns import (
 )
 from nearkin.cli.inputs.metric_flags import Distances
 from nearkin.io.messages import format_list, pluralize, quote
-from nearkin.io.parsing.convert import ParseOptions, Values, check_no_missing_cells, parse_column
+from nearkin.io.parsing.convert import ParseOptions, Values, check_no_missing_cells, parse_columns
 from nearkin.io.parsing.infer import ColumnSpec, evident_columns, first_code, number_column
 from nearkin.io.parsing.misread_warnings import point_out_figures
 from nearkin.io.raw_table import RawTable, unnamed_columns
@@ -96,7 +96,7 @@ def prepare(
         features, left_out = choose_features(labeled, target_at, role_at, given)
     if distances.are_on_the_globe:
         features = latitude_first(table, features)
-    values = parse_column(labeled, {target_at: label, **features}, given)
+    values = parse_columns(labeled, {target_at: label, **features}, given)
     training = Training(
         labeled,
         label,
@@ -155,7 +155,7 @@ def codes_of(
     table: RawTable, position: int, column: ColumnSpec, given: ParseOptions, flag: str, fewest: int
 ) -> Positions:
     """The rank of each row's value among the distinct ones."""
-    frame = parse_column(table, {position: column}, given).frame
+    frame = parse_columns(table, {position: column}, given).frame
     check_no_missing_cells(table, [position], frame, flag)
     (values,) = unnamed_columns(frame)
     if values.n_unique() < fewest:

@@ -10,13 +10,11 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from nearkin.cli.inputs.column_roles import Roles
-from nearkin.cli.inputs.model_metadata import fitted_metric
 from nearkin.cli.inputs.training_table import Training
 from nearkin.cli.output.error_summary import error_facts
 from nearkin.cli.output.model_summary import describe_model, model_facts
 from nearkin.cli.output.terminal import Summary, facts, printable
 from nearkin.io.messages import format_list, pluralize
-from nearkin.storage.forms.folder import FolderModel
 
 _MAX_COLUMNS_SHOWN = 30
 _GAPS = {
@@ -70,9 +68,7 @@ def summarize(
 
 
 def _fate_of_gaps(model: Any) -> str:
-    if isinstance(model, FolderModel):
-        return "skipped" if model.encoder_.keep_gaps else "filled"
-    return "skipped" if fitted_metric(model).allows_nan else "filled"
+    return "skipped" if model._describe().skips_missing else "filled"
 
 
 def render(summary: Summary) -> Iterator[RenderableType]:

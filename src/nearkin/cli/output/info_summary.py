@@ -16,7 +16,7 @@ from nearkin.cli.workflows.prediction_columns import (
 )
 from nearkin.io.messages import format_list, pluralize
 from nearkin.models.neighbors.base import NeighborsBase
-from nearkin.storage.forms.folder import FolderModel
+from nearkin.storage.folder_model import FolderModel
 
 _MAX_NAMES_SHOWN = 30
 

@@ -8,12 +8,12 @@ from sklearn.base import is_classifier
 
 from nearkin.auto.members import MEMBER_SPECS
 from nearkin.cli.inputs.metric_flags import takes_order
-from nearkin.cli.inputs.model_metadata import fitted_codebook, fitted_columns
+from nearkin.cli.inputs.model_metadata import fitted_columns
 from nearkin.cli.output.terminal import Summary
 from nearkin.cli.workflows.prediction_columns import has_several_outputs, holds_its_rows
 from nearkin.metrics.registry import params_taken_by
 from nearkin.models.svm.classifier import SVC
-from nearkin.storage.forms.folder import FolderModel
+from nearkin.storage.folder_model import FolderModel
 
 _WEIGHTS = {"uniform": "equal weights", "distance": "weights of 1/distance"}
 _MAX_WEIGHTS_SHOWN = 8
@@ -58,7 +58,7 @@ def _training_rows(model: Any) -> int | None:
 
 
 def _columns(model: Any, notes: dict[str, Any]) -> list[dict[str, Any]]:
-    codebook = fitted_codebook(model)
+    codebook = model._describe().codebook
     categories = codebook.categories if codebook else {}
     return [
         {

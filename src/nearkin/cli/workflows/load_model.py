@@ -11,7 +11,7 @@ from nearkin.cli.cluster.connect import connected
 from nearkin.cli.output.messages import in_flags
 from nearkin.cli.workflows.prediction_columns import PredictOptions
 from nearkin.storage import read_model
-from nearkin.storage.forms.folder import FolderModel
+from nearkin.storage.folder_model import FolderModel
 
 
 def load_model(path: Path) -> tuple[Any, dict[str, Any]]:

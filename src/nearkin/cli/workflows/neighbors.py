@@ -18,7 +18,7 @@ from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.workflows.cautions import warn_of_identifiers
 from nearkin.cli.workflows.predict import QueryReader, warning_once
 from nearkin.io.messages import pluralize
-from nearkin.io.parsing.convert import ParseOptions, parse_column
+from nearkin.io.parsing.convert import ParseOptions, parse_columns
 from nearkin.io.raw_table import RawTable
 from nearkin.metrics import Metric, make_metrics
 from nearkin.model_selection import metric_inputs
@@ -85,7 +85,7 @@ class TableSearch(NeighborLookup):
             drop_unlabeled(table, features, table.rows.is_not_null(), left_out)
         if distances.are_on_the_globe:
             features = latitude_first(table, features)
-        values = parse_column(table, features, given)
+        values = parse_columns(table, features, given)
         self.table, self.positions, self.id = table, list(features), roles.id
         self.source, self.n_rows = table.source, len(table.rows)
         self.row_names = row_names(table, roles.id)

@@ -12,9 +12,7 @@ import polars as pl
 
 from nearkin._exceptions import warn
 from nearkin.cli.inputs.model_metadata import (
-    fitted_codebook,
     fitted_columns,
-    fitted_metric,
     fitted_spelling,
 )
 from nearkin.cli.output.messages import in_terms_of
@@ -24,7 +22,7 @@ from nearkin.io.parsing.convert import (
     ParseOptions,
     check_no_missing_cells,
     has_long_integers,
-    parse_column,
+    parse_columns,
 )
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns
@@ -88,7 +86,7 @@ class QueryReader:
     ) -> None:
         self.model, self.given, self.purpose = model, given, purpose
         self.columns = fitted_columns(model, notes)
-        self.codebook = fitted_codebook(model)
+        self.codebook = model._describe().codebook
         self.has_names = hasattr(model, "feature_names_in_")
         self.habit = fitted_spelling(notes)
         self.ways: dict[str, str] = {}
@@ -103,14 +101,14 @@ class QueryReader:
         else:
             positions = _in_order(table, self.columns, unused)
         column_at = dict(zip(positions, self.columns, strict=True))
-        values = parse_column(table, column_at, self.given, self.habit, self.ways)
+        values = parse_columns(table, column_at, self.given, self.habit, self.ways)
         self.ways = values.ways
         self.habit = replace(
             self.habit,
             decimal=values.spelling.decimal or self.habit.decimal,
             date_order=values.spelling.date_order or self.habit.date_order,
         )
-        if self.codebook is None and not fitted_metric(self.model).allows_nan:
+        if self.codebook is None and not self.model._describe().skips_missing:
             check_no_missing_cells(table, list(column_at), values.frame, "this model")
         self.blind_spots.add(table, column_at, values.frame)
         return column_at, values.frame

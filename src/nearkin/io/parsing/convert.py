@@ -88,7 +88,7 @@ class _Readings:
         return way if self.votes[way] else None
 
 
-def parse_column(
+def parse_columns(
     table: RawTable,
     columns: Mapping[int, ColumnSpec],
     given: ParseOptions,

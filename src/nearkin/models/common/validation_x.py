@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils._param_validation import HasMethods, Hidden, Interval
 from sklearn.utils.validation import validate_data
 
+from nearkin._estimator import ModelInfo
 from nearkin._typing import Array
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
@@ -145,3 +146,9 @@ def _refuse_text(estimator: Any, X: Any) -> None:
             f"{table.text(table.odd_row(column), column)!r}. Put a TableEncoder in front of this "
             f"estimator{other_way}."
         ) from None
+
+
+def with_metric_facts(info: ModelInfo, metric: Metric) -> ModelInfo:
+    """Add to a model's description which input its fitted distance takes."""
+    codebook = getattr(metric, "codebook", None)
+    return info._replace(holds_rows=True, codebook=codebook, skips_missing=metric.allows_nan)

@@ -11,7 +11,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import Estimator
+from nearkin._estimator import ModelInfo
 from nearkin._exceptions import RowError, warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import thread_count
@@ -26,8 +26,9 @@ from nearkin.models.common.validation_x import (
     read_queries,
     read_rows,
     tag_inputs,
+    with_metric_facts,
 )
-from nearkin.models.explain import ExplainMixin, Queries, ReferenceSet, RowLabels
+from nearkin.models.explain import ExplainingEstimator, Queries, ReferenceSet, RowLabels
 from nearkin.models.local import residuals, selection, stability
 from nearkin.models.local.design_matrix import Terms
 from nearkin.models.local.scaled_rows import Space
@@ -56,7 +57,7 @@ def _gathered(questions: list[_Question], answer: Callable[[_Question], Floats])
     return np.concatenate([answer(each) for each in questions])[order]
 
 
-class LocalRegressor(ExplainMixin, MultiOutputMixin, RegressorMixin, Estimator):
+class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
     """Fits a polynomial around each query, by least squares weighted by distance (loess).
 
     Parameters
@@ -288,6 +289,9 @@ class LocalRegressor(ExplainMixin, MultiOutputMixin, RegressorMixin, Estimator):
         values = self._targets.reshape(self.n_samples_fit_, -1)
         means = np.average(values[kept], axis=0, weights=plain.row_weights)
         return hat * (values - means).T[columns], means[columns]
+
+    def _describe(self) -> ModelInfo:
+        return with_metric_facts(super()._describe(), self._searcher.metric)
 
     def _reference_set(self) -> ReferenceSet:
         rows, kept = self._space.rows, self._space.kept

@@ -8,13 +8,18 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import Estimator
+from nearkin._estimator import Estimator, ModelInfo
 from nearkin._exceptions import warn
 from nearkin._typing import Floats
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.common.extreme_values import warn_of_far_values
-from nearkin.models.common.validation_x import METRIC_CONSTRAINTS, read_queries, tag_inputs
+from nearkin.models.common.validation_x import (
+    METRIC_CONSTRAINTS,
+    read_queries,
+    tag_inputs,
+    with_metric_facts,
+)
 from nearkin.models.neighbors.algorithm_names import check_query_form, resolve_algorithm
 from nearkin.models.neighbors.from_estimator import reader_of
 from nearkin.search import Searcher
@@ -50,6 +55,9 @@ class NeighborsBase(MultiOutputMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         return tag_inputs(super().__sklearn_tags__(), self.metric)
+
+    def _describe(self) -> ModelInfo:
+        return with_metric_facts(super()._describe(), self._metric)
 
     def _check_rows(self, X: ArrayLike) -> Points:
         """Begin a fit. One that fails leaves no model, and so never half of an earlier one."""

@@ -16,7 +16,13 @@ from nearkin.models.common import validation_y
 from nearkin.models.common.column_order import Names, column_names
 from nearkin.models.common.extreme_values import warn_of_far_targets, warn_of_far_values
 from nearkin.models.common.validation_y import ClassWeight
-from nearkin.models.explain import Attributions, ExplainMixin, Queries, ReferenceSet, RowLabels
+from nearkin.models.explain import (
+    Attributions,
+    ExplainingEstimator,
+    Queries,
+    ReferenceSet,
+    RowLabels,
+)
 from nearkin.models.neighbors.base import NeighborsBase
 from nearkin.models.neighbors.voting.contributions import NeighborWeights, accounts_of
 from nearkin.models.neighbors.voting.knn import PredictionBatch
@@ -30,7 +36,7 @@ _VOTING_PARAMS = ("weights", "ties", "radius")
 _MAX_TABLE_COLUMNS = 100
 
 
-class Predictor(ExplainMixin, NeighborsBase):
+class Predictor(NeighborsBase, ExplainingEstimator):
     """A searcher, and voters who answer from its neighbours."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

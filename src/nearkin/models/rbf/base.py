@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import Estimator
+from nearkin._estimator import ModelInfo
 from nearkin._jit.threads import thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import InputKind, Metric, make_metric
@@ -24,8 +24,9 @@ from nearkin.models.common.validation_x import (
     read_queries,
     read_rows,
     tag_inputs,
+    with_metric_facts,
 )
-from nearkin.models.explain import ExplainMixin, Queries, ReferenceSet, RowLabels
+from nearkin.models.explain import ExplainingEstimator, Queries, ReferenceSet, RowLabels
 from nearkin.models.rbf.centers import center_count, place, require_room
 from nearkin.models.rbf.kernels import KERNELS, observed_roundness, require_valid
 from nearkin.models.rbf.network import Centers, Trend
@@ -47,7 +48,7 @@ def _weighted_rows(weights: Floats) -> Positions:
     return np.flatnonzero(weights > 1e-200 * weights.max())
 
 
-class RBFNetwork(ExplainMixin, MultiOutputMixin, Estimator):
+class RBFNetwork(MultiOutputMixin, ExplainingEstimator):
     """Fits a network to a table of numeric targets."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -83,6 +84,9 @@ class RBFNetwork(ExplainMixin, MultiOutputMixin, Estimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
+
+    def _describe(self) -> ModelInfo:
+        return with_metric_facts(super()._describe(), self._metric)
 
     def __sklearn_tags__(self) -> Any:
         tags = tag_inputs(super().__sklearn_tags__(), self.metric)

@@ -23,7 +23,7 @@ from sklearn.utils._param_validation import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import Estimator
+from nearkin._estimator import ModelInfo
 from nearkin._exceptions import NearkinWarning, warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import thread_count
@@ -33,7 +33,7 @@ from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.common.calibration import Calibration
 from nearkin.models.common.extreme_values import warn_of_far_values
 from nearkin.models.common.validation_y import ClassWeight
-from nearkin.models.explain import ExplainMixin, Queries, ReferenceSet, RowLabels
+from nearkin.models.explain import ExplainingEstimator, Queries, ReferenceSet, RowLabels
 from nearkin.models.svm import inputs
 from nearkin.models.svm.explain import support_cases, typical_rows
 from nearkin.models.svm.kernels import FORMULAS, UsersKernel, is_linear, make_kernel
@@ -62,7 +62,7 @@ def _has_probabilities(model: "SVC") -> bool:
     return True
 
 
-class SVC(ExplainMixin, ClassifierMixin, Estimator):
+class SVC(ClassifierMixin, ExplainingEstimator):
     """A soft-margin support vector classifier. It does not scale the columns; do that first.
 
     Parameters
@@ -363,6 +363,9 @@ class SVC(ExplainMixin, ClassifierMixin, Estimator):
         contributions = np.zeros((len(queries), self.shape_fit_[0]))
         contributions[:, self.support_] = parts
         return contributions, base
+
+    def _describe(self) -> ModelInfo:
+        return super()._describe()._replace(n_rows=int(self.shape_fit_[0]))
 
     def _reference_set(self) -> ReferenceSet:
         return support_cases(self._machine, self.classes_, self._typical_rows)

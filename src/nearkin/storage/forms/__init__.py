@@ -1,36 +1,7 @@
-"""What is stored for each class.
+"""The stored forms of the classes that do not define their own yet."""
 
-A model is stored as its class's name, its constructor's arguments and a state. Each module here
-registers two functions for a class. One lists the state as plain values, under names of the file's
-own, never those of a class's fields. The other checks those values and fills a new, unfitted model.
-The names and their meanings are kept for good, however the class changes inside. A field added
-later must be optional, or come with a new format version.
-"""
+from importlib import import_module
+from pkgutil import iter_modules
 
-from nearkin.storage.forms import (
-    auto,
-    folder,
-    local,
-    neighbors,
-    rbf,
-    samplers,
-    svm,
-    tables,
-    tuned,
-)
-from nearkin.storage.forms.registry import FORMS, restore_model, store_model
-
-__all__ = [
-    "FORMS",
-    "auto",
-    "folder",
-    "local",
-    "neighbors",
-    "rbf",
-    "restore_model",
-    "samplers",
-    "store_model",
-    "svm",
-    "tables",
-    "tuned",
-]
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nearkin._state.errors import NewerFileError
-from nearkin._state.fields import Fields, require
+from nearkin._state.estimators import restore_model, store_model
+from nearkin._state.fields import Fields, State, require
 from nearkin.auto.base import AutoModel
 from nearkin.auto.blending import Blend
 from nearkin.auto.classifier import AutoClassifier, ProbabilityCalibrator
@@ -19,15 +20,15 @@ from nearkin.metric_learning.optimize import LearnedMetric
 from nearkin.metric_learning.target_transform import Scale
 from nearkin.metric_learning.weighter import FeatureWeighter
 from nearkin.models.common.calibration import Calibration
+from nearkin.models.common.stored_rows import restore_names, store_names
+from nearkin.models.common.stored_targets import restore_labels, store_calibration
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.svm.classifier import SVC
+from nearkin.preprocessing import state as tables
 from nearkin.preprocessing.fill_values import Ranges
-from nearkin.storage.forms import tables
-from nearkin.storage.forms.registry import State, register, restore_model, store_model
-from nearkin.storage.forms.rows import restore_names, store_names
-from nearkin.storage.forms.targets import restore_labels, store_calibration
+from nearkin.storage.forms.registry import register
 
 _MODEL_CLASSES = {
     "rbf": RBFNetworkRegressor,

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from nearkin._state.fields import Fields, require
+from nearkin._state.estimators import require_unchanged
+from nearkin._state.fields import Fields, State, require
+from nearkin.models.common.stored_rows import fit_on_stored_rows, store_rows
+from nearkin.models.common.stored_targets import restore_sample_weight
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.models.local.settings import LocalSettings
-from nearkin.storage.forms.registry import State, register
-from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
-from nearkin.storage.forms.targets import restore_sample_weight
+from nearkin.storage.forms.registry import register
 
 
 def _store(model: LocalRegressor) -> State:

@@ -6,7 +6,10 @@ through the same checks as a user's before any kernel sees them.
 
 import numpy as np
 
-from nearkin._state.fields import Fields
+from nearkin._state.estimators import require_unchanged
+from nearkin._state.fields import Fields, State
+from nearkin.models.common.stored_rows import fit_on_stored_rows, store_rows
+from nearkin.models.common.stored_targets import restore_labels, restore_sample_weight
 from nearkin.models.common.validation_y import encoded_class_targets
 from nearkin.models.neighbors.classification import KNeighborsClassifier
 from nearkin.models.neighbors.outlier_label import outlier_labels
@@ -15,9 +18,7 @@ from nearkin.models.neighbors.radius import RadiusNeighborsClassifier, RadiusNei
 from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.models.neighbors.transformers import KNeighborsTransformer, RadiusNeighborsTransformer
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
-from nearkin.storage.forms.registry import State, register
-from nearkin.storage.forms.rows import fit_on_stored_rows, require_unchanged, store_rows
-from nearkin.storage.forms.targets import restore_labels, restore_sample_weight
+from nearkin.storage.forms.registry import register
 
 
 def _store_search(model: NearestNeighbors) -> State:

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from nearkin._state.errors import NewerFileError
-from nearkin._state.fields import Fields, require
+from nearkin._state.estimators import require_unchanged
+from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Floats
 from nearkin.metrics import InputKind
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows
+from nearkin.models.common import stored_rows as stored
+from nearkin.models.common.stored_targets import restore_coded_labels, restore_sample_weight
 from nearkin.models.common.validation_y import check_sample_weight
 from nearkin.models.rbf.base import RBFNetwork
 from nearkin.models.rbf.classifier import RBFNetworkClassifier
@@ -21,16 +24,14 @@ from nearkin.models.rbf.network import Centers, Network, Trend
 from nearkin.models.rbf.probabilities import Link
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.rbf.training import Fit
-from nearkin.storage.forms import rows as stored
-from nearkin.storage.forms.registry import State, register
-from nearkin.storage.forms.targets import restore_coded_labels, restore_sample_weight
+from nearkin.storage.forms.registry import register
 
 
 def _store(model: Any) -> State:
     fit = model._fit
     network, positions = fit.network, fit.network.centers.positions
     stored.require_same_distance(model)
-    stored.require_unchanged("kernel", model.kernel == network.kernel.name)
+    require_unchanged("kernel", model.kernel == network.kernel.name)
     return {
         **stored.store_points(fit.sample.rows),
         **stored.store_names(model),

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nearkin._state.fields import Fields, require
+from nearkin._state.fields import Fields, State, require
+from nearkin.models.common.stored_rows import restore_names, store_names
 from nearkin.models.samplers.base import Sampler
 from nearkin.models.samplers.estimators import CondensedNeighbors, EditedNeighbors
-from nearkin.storage.forms.registry import State, register
-from nearkin.storage.forms.rows import restore_names, store_names
+from nearkin.storage.forms.registry import register
 
 
 def _store(sampler: Sampler) -> State:

@@ -3,23 +3,24 @@
 import numpy as np
 
 from nearkin._state.errors import NewerFileError
-from nearkin._state.fields import LABEL_KINDS, Fields, require
+from nearkin._state.estimators import require_unchanged
+from nearkin._state.fields import LABEL_KINDS, Fields, State, require
 from nearkin.metrics.points import Points
+from nearkin.models.common import stored_rows as rows
 from nearkin.models.common.calibration import Calibration
+from nearkin.models.common.stored_targets import store_calibration
 from nearkin.models.svm.classifier import SVC
 from nearkin.models.svm.inputs import as_points
 from nearkin.models.svm.kernels import FORMULAS, make_kernel
 from nearkin.models.svm.model import SVMModel
 from nearkin.models.svm.one_vs_one import Trained
-from nearkin.storage.forms import rows
-from nearkin.storage.forms.registry import State, register
-from nearkin.storage.forms.targets import store_calibration
+from nearkin.storage.forms.registry import register
 
 
 def _store(model: SVC) -> State:
     machine, calibration, typical = model._machine, model._calibration, model._typical_rows
     asked = make_kernel(model.kernel, model._gamma, model.coef0, model.degree)
-    rows.require_unchanged("kernel, degree or coef0", asked == machine.kernel)
+    require_unchanged("kernel, degree or coef0", asked == machine.kernel)
     return {
         **({} if machine.vectors is None else rows.store_points(machine.vectors)),
         **rows.store_names(model),

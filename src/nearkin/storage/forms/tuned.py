@@ -2,14 +2,15 @@
 
 from functools import partial
 
-from nearkin._state.fields import Fields, require
+from nearkin._state.estimators import restore_model, store_model
+from nearkin._state.fields import Fields, State, require
 from nearkin.model_selection.knn_cv import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.model_selection.knn_cv_base import TunedKNeighbors
 from nearkin.models.neighbors.classification import KNeighborsClassifier
 from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.preprocessing import TableEncoder
-from nearkin.storage.forms.registry import State, register, restore_model, store_model
-from nearkin.storage.forms.tables import restore_table, store_table
+from nearkin.preprocessing.state import restore_table, store_table
+from nearkin.storage.forms.registry import register
 
 
 def _store(tuned: TunedKNeighbors) -> State:

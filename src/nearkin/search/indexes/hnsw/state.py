@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from nearkin._state.fields import Fields, require
+from nearkin._state.fields import Fields, State, require
 from nearkin.search import Searcher
 from nearkin.search.indexes.hnsw import HnswParams, HnswSpec, Links
-from nearkin.storage.forms.registry import State
 
 
 def store_graph(searcher: Searcher) -> State:

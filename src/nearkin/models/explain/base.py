@@ -9,10 +9,14 @@ from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin._estimator import Estimator, ModelInfo
 from nearkin._exceptions import warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import chunk_slices
 from nearkin._snapshot import on_snapshot
+from nearkin._state.errors import UnsavableModelError
+from nearkin._state.fields import LABEL_KINDS, Fields, State, require
+from nearkin._state.json_values import encode
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.common.row_labels import RowLabels
 from nearkin.models.explain.differences import differences
@@ -24,8 +28,12 @@ from nearkin.search.ragged import offsets_of
 _PAIRS_PER_BATCH = 1 << 22
 
 
-class ExplainMixin:
-    """See this package for what a model supplies."""
+class ExplainingEstimator(Estimator):
+    """An estimator with `explain`.
+
+    A subclass sets `_score_scale`, and in `fit` sets ``self._row_labels = RowLabels.of(X)``. It
+    implements `_reference_set`, `_explained_queries`, and `_influence` or `_attributions`.
+    """
 
     _score_scale: Any  # a string, or a property that gives one
     _row_labels = RowLabels()
@@ -88,6 +96,37 @@ class ExplainMixin:
         check_is_fitted(self)
         return self._score_scale
 
+    def _describe(self) -> ModelInfo:
+        targets = self._reference_set().targets
+        n_outputs = targets.size // len(targets)
+        return (
+            super()._describe()._replace(n_rows=len(targets), n_outputs=n_outputs, holds_rows=True)
+        )
+
+    def _get_row_labels_state(self) -> State:
+        """The training rows' labels, for a subclass's `_get_state`."""
+        labels, library = self._row_labels
+        if library is None:
+            return {}
+        try:
+            encode(labels, {}, "the row labels")
+        except UnsavableModelError:  # such as periods or intervals; no prediction depends on them
+            labels = np.array(list(map(str, np.asarray(labels))), dtype=object)
+        return {"row_labels": labels, "frame_library": library}
+
+    def _set_row_labels_state(self, state: Fields) -> None:
+        """Restore the training rows' labels, as the last step of a subclass's `_set_state`."""
+        labels = None
+        if state.has("row_labels"):
+            labels = state.array("row_labels", LABEL_KINDS, None, finite=False)
+            reference = self._reference_set()
+            if reference.positions is None:
+                n_rows = len(reference.targets)
+                require(len(labels) == n_rows, "the rows and their labels differ in number")
+            else:
+                require(len(labels) > reference.positions.max(), "a row has no label")
+        self._row_labels = RowLabels(labels, state.get("frame_library", str | None))
+
     def _reference_set(self) -> ReferenceSet:
         raise NotImplementedError
 
@@ -96,7 +135,7 @@ class ExplainMixin:
 
     def _all_classes(self) -> list[Array]:
         """A classifier's sorted classes, for each output."""
-        classes = self.classes_  # type: ignore[attr-defined]
+        classes = self.classes_
         return classes if isinstance(classes, list) else [classes]
 
     def _influence(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:

@@ -1,9 +1,8 @@
 """The stored classes and sample weights of a model's training rows, and its calibration."""
 
-from nearkin._state.fields import LABEL_KINDS, Fields, require
+from nearkin._state.fields import LABEL_KINDS, Fields, State, require
 from nearkin._typing import Array
 from nearkin.models.common.calibration import Calibration
-from nearkin.storage.forms.registry import State
 
 
 def restore_coded_labels(output: Fields, n_rows: int | None = None) -> tuple[Array, Array]:

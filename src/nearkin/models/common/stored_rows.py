@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._state.errors import NewerFileError, UnsavableModelError
-from nearkin._state.fields import Fields, require
+from nearkin._state.errors import NewerFileError
+from nearkin._state.estimators import require_unchanged
+from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.gower import GowerMetric
@@ -15,24 +16,15 @@ from nearkin.metrics.registry import REGISTRY
 from nearkin.models.neighbors.base import NeighborsBase
 from nearkin.models.neighbors.from_estimator import are_same_distance
 from nearkin.preprocessing import Table
+from nearkin.preprocessing.state import as_table, store_codebook
+from nearkin.search.indexes.hnsw.state import restore_graph, store_graph
 from nearkin.search.mapped import UnverifiedMmap, mapping_of
-from nearkin.storage.forms.graph import restore_graph, store_graph
-from nearkin.storage.forms.registry import State
-from nearkin.storage.forms.tables import as_table, store_codebook
 
 
 def store_rows(model: Any, rows: Points) -> State:
     require_same_distance(model)
     learned = store_learned(model._searcher.metric)
     return {**store_points(rows), **store_names(model), **learned, **store_graph(model._searcher)}
-
-
-def require_unchanged(arguments: str, is_unchanged: bool) -> None:
-    """Loading fits with today's arguments, so they must be those that the model answers with."""
-    if not is_unchanged:
-        raise UnsavableModelError(
-            f"Cannot save this model: its {arguments} changed after it was fitted; call fit again"
-        )
 
 
 def require_same_distance(model: Any) -> None:

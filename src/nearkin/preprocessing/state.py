@@ -1,22 +1,15 @@
-"""The stored form of `TableEncoder`."""
+"""Tables, codebooks and encodings as the model file stores them."""
 
 import numpy as np
 
-from nearkin._state.fields import Fields, require
+from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array
-from nearkin.preprocessing import Encoding, Kind, Scaler, Table, TableEncoder
 from nearkin.preprocessing.categories import Categories
 from nearkin.preprocessing.codebook import Codebook
-from nearkin.preprocessing.columns import Labels
-from nearkin.storage.forms.registry import State, register
-
-
-def _store(encoder: TableEncoder) -> State:
-    return {
-        **store_encoding(encoder._encoding),
-        "names_are_text": hasattr(encoder, "feature_names_in_"),
-        "output": chosen_output(encoder),
-    }
+from nearkin.preprocessing.columns import Kind, Labels
+from nearkin.preprocessing.encoding import Encoding
+from nearkin.preprocessing.scaling import Scaler
+from nearkin.preprocessing.table import Table
 
 
 def chosen_output(transformer: object) -> str | None:
@@ -34,14 +27,6 @@ def store_encoding(encoding: Encoding) -> State:
         "marks_gaps": encoding.marks_missing,
         "mismatch": encoding.mismatch,
     }
-
-
-def _restore(encoder: TableEncoder, state: Fields) -> None:
-    encoder._encoding = restore_encoding(state)
-    encoder.n_features_in_ = len(encoder._encoding.kinds)
-    if state.get("names_are_text", bool):
-        encoder.feature_names_in_ = np.array(state.items("names", str), dtype=object)
-    encoder.set_output(transform=state.get("output", str | None))
 
 
 def restore_encoding(state: Fields) -> Encoding:
@@ -108,6 +93,3 @@ def _restore_categories(state: Fields) -> Categories:
     require(categories.n_slots, "a column has no categories")
     require(len(set(categories.texts)) == len(categories.texts), "a category is listed twice")
     return categories
-
-
-register(TableEncoder, _store, _restore)

@@ -1,0 +1,80 @@
+"""An estimator as plain values: its class's name, its constructor's arguments and its state.
+
+A file can name only the classes in the package's export list, so loading one runs no other code.
+"""
+
+from importlib import import_module
+from inspect import signature
+from typing import Any
+
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+import nearkin
+from nearkin._snapshot import snapshot
+from nearkin._state.errors import NewerFileError, UnsavableModelError
+from nearkin._state.fields import Fields, State, require
+from nearkin._state.json_values import describe, encode
+
+# The command line saves this class, which is not public.
+_MODULES = {**nearkin._HOMES, "FolderModel": "storage.folder_model"}
+
+# Arguments that only steer fitting. One that is not plain data is stored as a description.
+_DESCRIBED = ("cv", "scoring", "random_state")
+
+
+def savable_class(name: str) -> Any:
+    """Return the estimator class that model files know by `name`, or None if there is none."""
+    if name not in _MODULES:
+        return None
+    member = getattr(import_module(f"nearkin.{_MODULES[name]}"), name)
+    return member if hasattr(member, "_set_state") else None
+
+
+def store_model(model: Any) -> State:
+    """Return a fitted estimator as plain values. One that holds others calls this for each."""
+    model_class = type(model)
+    name = model_class.__name__
+    if savable_class(name) is not model_class:
+        raise UnsavableModelError(
+            f"Cannot save a {model_class.__module__}.{name}: save(model, path) takes nearkin's "
+            "own estimators, not their subclasses or pipelines; pickle those"
+        )
+    model = snapshot(model)
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        raise UnsavableModelError(f"Cannot save this {name}: it is not fitted; call fit") from None
+    arguments = {key: _as_data(key, value) for key, value in model.get_params(deep=False).items()}
+    return {"class": name, "arguments": arguments, "state": model._get_state()}
+
+
+def restore_model(stored: Fields, expected: type | None = None) -> Any:
+    """Rebuild the estimator that `store_model` returned. It must be of the `expected` class."""
+    name, arguments = stored.get("class", str), stored.get("arguments", dict)
+    if (model_class := savable_class(name)) is None:
+        raise NewerFileError(f"a model of the class {name!r}")
+    require(expected in (None, model_class), f"a {name} is out of place")
+    if unknown := arguments.keys() - signature(model_class).parameters:
+        raise NewerFileError(f"a {name} with the argument {min(unknown)!r}")
+    model = model_class(**arguments)
+    model._set_state(stored.part("state"))
+    return model
+
+
+def require_unchanged(arguments: str, is_unchanged: bool) -> None:
+    """Refuse to save a model whose arguments were changed after `fit`, since loading uses them."""
+    if not is_unchanged:
+        raise UnsavableModelError(
+            f"Cannot save this model: its {arguments} changed after it was fitted; call fit again"
+        )
+
+
+def _as_data(argument: str, value: Any) -> Any:
+    try:
+        encode(value, {}, f"the argument {argument!r}")
+    except UnsavableModelError:
+        if argument not in _DESCRIBED:
+            raise
+        return describe(argument, value)
+    return value
