@@ -12,6 +12,7 @@ import polars as pl
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
 from nearkin._exceptions import LeakageWarning, warn
 from nearkin._jit.blas import limit_blas
@@ -127,7 +128,8 @@ def _constant_guess(training: Training) -> Any:
 
 class _Logistic(LogisticRegression):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        with limit_blas():  # each step is a few small products
+        # Each step is a few small products, in which BLAS and OpenMP threads wait for each other.
+        with limit_blas(), threadpool_limits(1, user_api="openmp"):
             return super().fit(X, y, sample_weight)
 
 

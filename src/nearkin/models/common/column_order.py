@@ -62,6 +62,8 @@ def warn_of_column_order(X: Any, metric: Metric, metric_params: Mapping[str, Any
     if names is None:
         return
     for key, value in (metric_params or {}).items():
+        if key == "unlabeled":  # rows in another order of columns are refused when they are read
+            continue
         labels = column_names(value) or _index_names(value)
         warn_of_other_order(labels, f"{key} in metric_params", names, "the columns of X")
     if metric.input_kind is InputKind.DISTANCES:
