@@ -221,10 +221,10 @@ class TestLimits:
     @pytest.mark.parametrize("form", FORMATS)
     @pytest.mark.parametrize(
         ("limit", "message"),
-        [("MOST_COLUMNS", "has 6 columns"), ("MOST_CELLS", "5 cells"), ("MOST_BYTES", "GB")],
+        [("MAX_COLUMNS", "has 6 columns"), ("MAX_CELLS", "5 cells"), ("MAX_BYTES", "GB")],
     )
     def test_a_table_past_a_limit_is_refused(self, read, monkeypatch, form, pack, limit, message):
-        is_workbook_size = (form, limit) == ("xlsx", "MOST_BYTES")
+        is_workbook_size = (form, limit) == ("xlsx", "MAX_BYTES")
         monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES" if is_workbook_size else limit, 5)
         with pytest.raises(ValueError, match=message):
             read(pack(houses(form)))

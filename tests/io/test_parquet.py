@@ -50,8 +50,8 @@ def test_periods_and_intervals_are_read_without_pandas(path):
     pd.DataFrame({"when": periods, "bin": bins}).to_parquet(path)
     code = (
         "import sys, pathlib; sys.modules['pandas'] = None\n"
-        "from nearkin.io.read import read_table\n"
-        "print(read_table(pathlib.Path(sys.argv[1])).cells.rows())"
+        "from nearkin.io.read import read_raw_table\n"
+        "print(read_raw_table(pathlib.Path(sys.argv[1])).cells.rows())"
     )
     printed = subprocess.check_output([sys.executable, "-c", code, path], text=True)
     assert printed.strip() == "[('2024-02-01', '(0, 1]')]"

@@ -106,7 +106,7 @@ def test_the_digest_covers_the_formula_of_every_distance(folder, monkeypatch):
     )
     monkeypatch.setattr(cache, "_PACKAGE", folder)
     formulas = [path for path in copy.glob("*.py") if b"def measure(self" in path.read_bytes()]
-    assert copy / "ratios.py" in formulas
+    assert copy / "canberra_braycurtis.py" in formulas
     for path in formulas:
         before = cache.sources_digest.__wrapped__()
         path.write_bytes(path.read_bytes() + b"# edited\n")

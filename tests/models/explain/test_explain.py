@@ -19,7 +19,7 @@ import nearkin
 from nearkin import NearkinWarning
 from nearkin._state.estimators import restore_model, store_model
 from nearkin._state.fields import Fields
-from nearkin.models.explain import mixin, unusualness
+from nearkin.models.explain import base, unusualness
 
 RANDOM = np.random.default_rng(0)
 X, QUERIES = RANDOM.normal(size=(60, 4)), RANDOM.normal(size=(7, 4))
@@ -72,7 +72,7 @@ def test_every_predictor_can_explain():
 
 @every_model
 def test_all_contributions_and_the_base_give_back_the_score(model, monkeypatch):
-    monkeypatch.setattr(mixin, "_PAIRS_PER_BATCH", 200)
+    monkeypatch.setattr(base, "_PAIRS_PER_BATCH", 200)
     model = fit(model)
     whole, short = model.explain(QUERIES, n=None), model.explain(QUERIES.tolist(), n=3)
     assert whole.columns == COLUMNS

@@ -63,7 +63,7 @@ def test_a_path_that_miscounts_is_stepped_over(monkeypatch):
 
 COMPILE_ONLY = """
 import numba
-from nearkin._jit import paths
+from nearkin._jit import cpu_dispatch
 best = cpu_dispatch.available_paths()[0]
 print(type(best).__name__)
 ints, longs, members = numba.int32[:, ::1], numba.int64[:, ::1], numba.int64[::1]
