@@ -20,17 +20,19 @@ if TYPE_CHECKING:
     from nearkin.model_selection.knn_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
     from nearkin.models.local.regressor import LocalRegressor as LocalRegressor
     from nearkin.models.neighbors.classification import KNeighborsClassifier as KNeighborsClassifier
+    from nearkin.models.neighbors.classification import (
+        RadiusNeighborsClassifier as RadiusNeighborsClassifier,
+    )
+    from nearkin.models.neighbors.graph import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin.models.neighbors.graph import (
+        RadiusNeighborsTransformer as RadiusNeighborsTransformer,
+    )
     from nearkin.models.neighbors.graph import kneighbors_graph as kneighbors_graph
     from nearkin.models.neighbors.graph import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.models.neighbors.pairwise import pairwise_distances as pairwise_distances
-    from nearkin.models.neighbors.radius import (
-        RadiusNeighborsClassifier as RadiusNeighborsClassifier,
-    )
-    from nearkin.models.neighbors.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
     from nearkin.models.neighbors.regression import KNeighborsRegressor as KNeighborsRegressor
-    from nearkin.models.neighbors.transformers import KNeighborsTransformer as KNeighborsTransformer
-    from nearkin.models.neighbors.transformers import (
-        RadiusNeighborsTransformer as RadiusNeighborsTransformer,
+    from nearkin.models.neighbors.regression import (
+        RadiusNeighborsRegressor as RadiusNeighborsRegressor,
     )
     from nearkin.models.neighbors.unsupervised import NearestNeighbors as NearestNeighbors
     from nearkin.models.rbf.classifier import RBFNetworkClassifier as RBFNetworkClassifier
@@ -54,15 +56,15 @@ _HOMES = {
     "KNeighborsClassifierCV": "model_selection.knn_cv",
     "KNeighborsRegressor": "models.neighbors.regression",
     "KNeighborsRegressorCV": "model_selection.knn_cv",
-    "KNeighborsTransformer": "models.neighbors.transformers",
+    "KNeighborsTransformer": "models.neighbors.graph",
     "LocalRegressor": "models.local.regressor",
     "NearestNeighbors": "models.neighbors.unsupervised",
     "NearkinWarning": "_exceptions",
     "RBFNetworkClassifier": "models.rbf.classifier",
     "RBFNetworkRegressor": "models.rbf.regressor",
-    "RadiusNeighborsClassifier": "models.neighbors.radius",
-    "RadiusNeighborsRegressor": "models.neighbors.radius",
-    "RadiusNeighborsTransformer": "models.neighbors.transformers",
+    "RadiusNeighborsClassifier": "models.neighbors.classification",
+    "RadiusNeighborsRegressor": "models.neighbors.regression",
+    "RadiusNeighborsTransformer": "models.neighbors.graph",
     "SVC": "models.svm.classifier",
     "TableEncoder": "preprocessing",
     "bayes_error_bounds": "evaluation.bayes_bounds",

@@ -11,12 +11,11 @@ from nearkin._state.fields import Fields, State
 from nearkin.models.common.stored_rows import fit_on_stored_rows, store_rows
 from nearkin.models.common.stored_targets import restore_labels, restore_sample_weight
 from nearkin.models.common.validation_y import encoded_class_targets
-from nearkin.models.neighbors.classification import KNeighborsClassifier
+from nearkin.models.neighbors.classification import KNeighborsClassifier, RadiusNeighborsClassifier
+from nearkin.models.neighbors.graph import KNeighborsTransformer, RadiusNeighborsTransformer
 from nearkin.models.neighbors.outlier_label import outlier_labels
 from nearkin.models.neighbors.partial_fit import with_declared
-from nearkin.models.neighbors.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
-from nearkin.models.neighbors.regression import KNeighborsRegressor
-from nearkin.models.neighbors.transformers import KNeighborsTransformer, RadiusNeighborsTransformer
+from nearkin.models.neighbors.regression import KNeighborsRegressor, RadiusNeighborsRegressor
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.storage.forms.registry import register
 
