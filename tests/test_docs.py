@@ -20,7 +20,11 @@ from nearkin.cli.app import app
 ROOT = Path(__file__).parent.parent
 PAGES = {
     page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
-    for page in [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [
+        ROOT / "README.md",
+        ROOT / "examples/README.md",
+        *sorted(ROOT.glob("docs/**/*.md")),
+    ]
 }
 PUBLIC = {
     module.__name__: {name: getattr(module, name) for name in module.__all__}
@@ -54,7 +58,7 @@ def as_written(name, function, is_method=False):
 
 def listed_under(heading):
     """What the API page has as code in the first column of that section's tables."""
-    section = PAGES["docs/api.md"].split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = PAGES["docs/reference/api.md"].split(f"\n## {heading}\n")[1].split("\n## ")[0]
     first_cells = re.findall(r"^\| (.*?) \|", section, re.MULTILINE)
     return sorted(re.findall(r"`(.*?)`", " ".join(first_cells)))
 
@@ -125,5 +129,5 @@ def test_every_flag_is_in_the_manual():
         for flag in parameter.opts
         if flag.startswith("-")
     }
-    manual = PAGES["docs/command-line.md"] + PAGES["docs/files.md"]
+    manual = PAGES["docs/reference/command-line.md"] + PAGES["docs/reference/files.md"]
     assert flags == set(re.findall(r"`(--?[a-z][a-z-]*)", manual)) - {"--help", "--version"}

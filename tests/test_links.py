@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def prose(page):
@@ -35,5 +35,5 @@ def test_the_links_resolve(page):
 
 
 def test_the_readme_lists_every_page():
-    pages = {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
+    pages = {page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")}
     assert pages - set(links(ROOT / "README.md")) == set()

@@ -13,7 +13,7 @@ import nearkin
 from nearkin.cli.app import app
 from nearkin.cli.output.terminal import send_json
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 PAGE = (DOCS / "command-line.md").read_text(encoding="utf-8")
 COMMANDS = typer.main.get_command(app).commands
 

@@ -98,7 +98,7 @@ def test_a_version_1_file_gives_the_answers_that_it_gave_when_saved(shape):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_stored_field_is_documented(shape):
-    manual = (FIXTURES.parents[2] / "docs" / "model-file.md").read_text(encoding="utf-8")
+    manual = (FIXTURES.parents[2] / "docs/reference/model-file.md").read_text(encoding="utf-8")
     state = read_manifest(FIXTURES / f"{shape}.nearkin")["model"]["state"]
     fields = [*state, *state[shape.partition("-")[0]]]
     assert [field for field in fields if f"`{field}`" not in manual] == []

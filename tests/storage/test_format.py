@@ -13,7 +13,7 @@ from tests.storage.cases import FIXTURES
 from tests.storage.tampering import read_manifest
 
 KEPT = sorted(FIXTURES.parents[1].glob("*/version1/*.nearkin"))
-PAGE = (FIXTURES.parents[2] / "docs" / "model-file.md").read_text(encoding="utf-8")
+PAGE = (FIXTURES.parents[2] / "docs/reference/model-file.md").read_text(encoding="utf-8")
 
 
 def fields(node, place=()):
