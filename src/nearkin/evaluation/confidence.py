@@ -23,8 +23,16 @@ def clusters_of(rows: Positions, folds: Positions, groups: Array | None) -> Posi
     keys = rows if groups is None else groups[rows]
     steps = np.diff(rows)[np.diff(folds) == 0]
     if groups is None and len(steps) and (steps == 1).all():
-        keys = rows // int(np.sqrt(len(np.unique(rows))))
+        keys = time_blocks(rows, slice(None))
     return np.unique(keys, return_inverse=True)[1]
+
+
+def time_blocks(times: Positions, tested: Positions | slice) -> Positions:
+    """Cluster rows into runs of consecutive times, since errors at nearby times are correlated.
+
+    If the `tested` rows span n times, each run covers about the square root of n.
+    """
+    return times // int(np.sqrt(len(np.unique(times[tested]))))
 
 
 def widening(level: float, n_clusters: int) -> float:
