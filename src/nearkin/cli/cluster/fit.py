@@ -15,9 +15,7 @@ from nearkin.cli.cluster.parquet_folder import Folder
 from nearkin.cli.inputs.column_roles import Roles
 from nearkin.cli.inputs.model_metadata import notes_of
 from nearkin.cli.inputs.training_table import (
-    MAX_CODES,
     MIN_ROWS,
-    ROWS_PER_CODE,
     guess_task,
     refuse_a_class_a_row,
     refuse_one_value,
@@ -30,15 +28,16 @@ from nearkin.cli.workflows.estimator_from_flags import (
     SPLIT_ROWS,
     ModelOptions,
 )
-from nearkin.cli.workflows.holding_out import ENOUGH_ROWS, FOLDS
-from nearkin.cli.workflows.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
 from nearkin.distributed.knn_path import Encoders, warn_of_extreme_targets
 from nearkin.distributed.targets import ShardedTargets
+from nearkin.evaluation.assess import ENOUGH_ROWS, FOLDS
+from nearkin.evaluation.measures import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.io.messages import pluralize, quote
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.infer import ColumnSpec
+from nearkin.models.common.target_type import MAX_CODES, ROWS_PER_CODE
 from nearkin.storage import write_model
 from nearkin.storage.folder_model import FolderModel, Part
 

@@ -11,7 +11,7 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from nearkin.cli.inputs.training_table import Training
-from nearkin.cli.workflows.measuring import HeldOutError
+from nearkin.evaluation.measures import HeldOutError
 from nearkin.io.parsing import older_models
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.dates import FIRST_YEAR

@@ -18,10 +18,10 @@ from nearkin.cli.inputs.model_metadata import fitted_spelling, fitted_target
 from nearkin.cli.output.error_summary import amount, error_in_words
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.output.terminal import Summary, facts, printable
-from nearkin.cli.workflows.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.cli.workflows.own_rows import point_out_training_rows
 from nearkin.cli.workflows.predict import QueryReader
 from nearkin.cli.workflows.prediction_columns import has_intervals, has_several_outputs
+from nearkin.evaluation.measures import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.io.messages import format_list, pluralize
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.raw_table import RawTable

@@ -23,7 +23,7 @@ from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.workflows import holding_out
 from nearkin.cli.workflows.cautions import warn_of_flattery, warn_of_overlap
 from nearkin.cli.workflows.estimator_from_flags import ModelOptions
-from nearkin.cli.workflows.measuring import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
+from nearkin.evaluation.measures import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.evaluation.out_of_fold import HeldOut, held_out_answers
 from nearkin.model_selection import progress
 from nearkin.model_selection.folds import Fold
