@@ -250,3 +250,11 @@ class TestTotals:
 def test_reading_a_table_loads_neither_numba_nor_scikit_learn():
     code = "import sys, nearkin.io.read; print({'numba', 'sklearn'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("mark", ["", '"'])
+def test_a_cell_may_exceed_the_limit_of_the_csv_module(read, mark):
+    limit = csv.field_size_limit()
+    cell = "x" * (limit + 1)
+    assert read(f"a,b\n{mark}{cell}{mark},1\n").cells.rows() == [(cell, "1")]
+    assert csv.field_size_limit() == limit == 131_072

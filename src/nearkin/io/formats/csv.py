@@ -1,11 +1,12 @@
-"""Delimited text (CSV, TSV) to records.
+"""Splits delimited text (CSV, TSV) into records, with the parser of Python's `csv` module.
 
-Polars' own CSV reader is defined only for strictly formed files. It stops at an inch mark, cuts a
-quoted cell that follows a space, and cannot tell a short row from empty cells. So Polars splits
-text that has no quotation marks, and the `csv` module splits the rest.
+The readers of Polars and PyArrow cannot serve. Both cut a quoted cell that follows a space, as in
+``1, "x,y"``. Polars also stops at an inch mark (``5" pipe``), and cannot tell a short row from
+empty cells. PyArrow rejects a short row, and lets an unclosed quotation mark swallow the rest of
+the file.
 """
 
-import csv
+import importlib.util
 import io
 import re
 from collections import Counter
@@ -13,10 +14,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from nearkin.io import limits
-from nearkin.io.formats.typed_cells import CELLS
 from nearkin.io.messages import warn_of_cause
 from nearkin.io.parsing.numbers import NUMERAL
 
@@ -26,7 +27,22 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _COMMENT_LINES = re.compile(r"(#[#\s].*\n){2,}+(?=.)")
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 1 << 20
-_BATCH_ROWS = 4096
+
+
+def _load_parser() -> Any:
+    """Return a private instance of `_csv`, the extension module behind `csv`.
+
+    The limit on a cell's length is a setting of the module, 131,072 characters by default. Each
+    instance has its own, so raising this one's changes nothing for the rest of the process.
+    """
+    spec: Any = importlib.util.find_spec("_csv")
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(limits.MAX_ROW_CHARACTERS)
+    return parser
+
+
+_csv = _load_parser()
 
 
 def find_separator(text: str) -> str:
@@ -60,7 +76,7 @@ def _sample(text: str) -> str:
 def _regularity(sample: str, separator: str) -> float:
     try:
         records = list(islice(_reader(sample, separator, strict=False), _SAMPLE_ROWS))
-    except csv.Error:
+    except _csv.Error:
         return 0.0
     records = [record for record in records if "".join(record).strip()]
     if not records:  # nothing but separators
@@ -78,48 +94,42 @@ def _regularity(sample: str, separator: str) -> float:
 
 def _reader(text: str, separator: str, strict: bool) -> Any:
     is_padded = separator == " " or f'{separator} "' in text
-    return csv.reader(
+    return _csv.reader(
         io.StringIO(text), delimiter=separator, skipinitialspace=is_padded, strict=strict
     )
 
 
 def split(blocks: Iterable[str], separator: str, source: str) -> Iterator[pl.Series]:
-    """For each block of whole lines, a list of cells for each row, blank rows included."""
-    n_rows, unfinished = 0, ""
+    """Yield the records of each block of whole lines, as lists of cells. Blank rows are kept."""
+    n_rows, unfinished = 0, ""  # `unfinished` is a record that goes on in the next block.
     for block in blocks:
-        text = unfinished + block
+        text, unfinished = unfinished + block, ""
         if not n_rows and (hint := _EXCEL_HINT.match(text)):
             text = text[hint.end() - 1 :]
-        if '"' not in text and separator != " ":
-            records = pl.Series(text[:-1].split("\n"), dtype=pl.String).str.split(separator)
-        else:
-            records, unfinished = _split_quoted(text, separator, source, n_rows)
-        n_rows += len(records)
-        yield records
+        reader, n_lines = _reader(text, separator, strict=True), 0
+        cells: list[str] = []
+        widths: list[int] = []
+        try:
+            for record in reader:
+                cells += record or [""]
+                widths.append(len(record) or 1)
+                n_lines = reader.line_num
+        except _csv.Error as error:
+            unfinished = text.split("\n", n_lines)[-1]
+            if "end of data" not in str(error) or len(unfinished) > limits.MAX_ROW_CHARACTERS:
+                lines = unfinished.split("\n", reader.line_num - n_lines)[:-1]
+                raise _unclosed(source, n_rows + len(widths) + 1, "\n".join(lines)) from None
+        n_rows += len(widths)
+        yield _as_lists(cells, widths)
     if unfinished:
         raise _unclosed(source, n_rows + 1, unfinished)
 
 
-def _split_quoted(text: str, separator: str, source: str, n_rows: int) -> tuple[pl.Series, str]:
-    """The whole records of `text`, and the lines of a last one that goes on in the next block."""
-    reader = _reader(text, separator, strict=True)
-    batches: list[pl.Series] = []
-    batch: list[list[str]] = []
-    n_lines, unfinished = 0, ""
-    try:
-        for record in reader:
-            batch.append(record or [""])
-            n_lines = reader.line_num
-            if len(batch) == _BATCH_ROWS:
-                batches.append(pl.Series(batch, dtype=CELLS))
-                batch = []
-    except csv.Error as error:
-        unfinished = text.split("\n", n_lines)[-1]
-        if "end of data" not in str(error) or len(unfinished) > limits.MAX_ROW_CHARACTERS:
-            row = n_rows + len(batches) * _BATCH_ROWS + len(batch) + 1
-            lines = unfinished.split("\n", reader.line_num - n_lines)[:-1]
-            raise _unclosed(source, row, "\n".join(lines)) from None
-    return pl.concat([*batches, pl.Series(batch, dtype=CELLS)]), unfinished
+def _as_lists(cells: list[str], widths: list[int]) -> pl.Series:
+    """Group cells into a list for each row. Polars is several times slower given Python's lists."""
+    rows = pl.Series(np.repeat(np.arange(len(widths), dtype=np.uint32), widths)).set_sorted()
+    frame = pl.DataFrame({"row": rows, "cells": pl.Series(cells, dtype=pl.String)})
+    return frame.group_by("row", maintain_order=True).agg("cells")["cells"]
 
 
 def _unclosed(source: str, row: int, text: str) -> ValueError:
@@ -130,6 +140,6 @@ def _unclosed(source: str, row: int, text: str) -> ValueError:
         )
     return ValueError(
         f"{source}, row {row}: a cell opens with a quotation mark but does not end with one "
-        f"(within {csv.field_size_limit():,} characters). Close it, and write a quotation mark "
+        f"(within {limits.MAX_ROW_CHARACTERS:,} characters). Close it, and write a quotation mark "
         'inside it as "".'
     )

@@ -13,6 +13,7 @@ from nearkin.io.parsing.header import find_header
 from nearkin.io.raw_table import RawTable, Stack
 
 NO_HEADER = 0  # as a value of --header-row
+_NOT_BLANK = r"[^\s\x00\x1a\x1c-\x1f]"
 _MARKDOWN_RULE = r"^\|?( *:?-{3,}:? *\|)+( *:?-{3,}:? *)?$"
 
 
@@ -63,9 +64,8 @@ def _filled_rows(
     for batch in batches:
         records = batch.with_columns(row=pl.int_range(pl.len()) + n_rows + 1)
         n_rows += batch.height
-        records = records.filter(
-            pl.col("cells").list.join("").str.contains(r"[^\s\x00\x1a\x1c-\x1f]")
-        )
+        if not records["cells"].list.first().str.contains(_NOT_BLANK).all(ignore_nulls=False):
+            records = records.filter(pl.col("cells").list.join("").str.contains(_NOT_BLANK))
         last_filled = records["row"][-1] if records.height else last_filled
         records = records.filter(~pl.col("row").is_in(list(skip_rows)))
         if records.height:
@@ -112,14 +112,18 @@ class _Body:
 
     def _without_remarks(self, records: pl.DataFrame) -> pl.DataFrame:
         """Leave out comments, code fences, and the headers of files that were joined."""
-        cells = pl.col("cells")
-        is_remark = (cells.list.len() == 1) & cells.list.first().str.contains(r"^(#\s|```)")
-        is_remark |= cells.list.join("|").str.contains(_MARKDOWN_RULE)
+        cells, first = pl.col("cells"), pl.col("cells").list.first()
+        is_comment = (cells.list.len() == 1) & first.str.contains(r"^(#\s|```)")
+        is_comment |= cells.list.join("|").str.contains(_MARKDOWN_RULE)
         is_header = cells.list.join("\n").str.strip_prefix("\ufeff") == "\n".join(self.headings)
-        for unwanted, tally in zip((is_remark, is_header), self.remarks.values(), strict=True):
-            if len(rows := records.filter(unwanted)["row"]):
+        # Joining cells is slow, and the first cell alone clears most rows.
+        suspects = records.filter(
+            first.str.contains(r"^([#`\ufeff]|[-:| ]*$)") | (first == self.headings[0])
+        )
+        for unwanted, tally in zip((is_comment, is_header), self.remarks.values(), strict=True):
+            if len(rows := suspects.filter(unwanted)["row"]):
                 tally.add(rows)
-                records = records.filter(~unwanted)
+                records, suspects = records.filter(~unwanted), suspects.filter(~unwanted)
         return records
 
     def _check_widths(self, records: pl.DataFrame) -> None:
