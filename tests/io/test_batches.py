@@ -1,8 +1,10 @@
 """Where a file is cut into blocks makes no difference to what is read."""
 
 import csv
+import gzip
 import io
 import random
+from pathlib import Path
 
 import pytest
 
@@ -68,3 +70,37 @@ def test_each_oddity_is_reported_once(path):
     assert "(row 6, 11, 16, 21, 26 and 15 more)" in repeats
     assert "19 rows another number (row 5, 10, 15, 20, 25 and 14 more)" in short
     assert "row 102 is read as data, but may be a total" in total
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    ("word", "encoding", "is_named"),
+    [
+        ("Zürich", "cp1252", False),
+        ("名称", "utf-8", False),
+        ("名称", "utf-16", False),
+        ("名称", "utf-16-le", True),
+        ("名称", "utf-16-be", True),
+        ("名称", "shift-jis", True),
+    ],
+)
+def test_a_pipe_whose_first_foreign_word_comes_late(
+    path, monkeypatch, pack, word, encoding, is_named
+):
+    content = pack(("a,b\n" + "x,1\n" * 1000 + f"{word},2\n").encode(encoding))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+    rows = streamed(Path("-"), encoding=encoding if is_named else None)
+    assert rows[-2:] == [(1001, ("x", "1")), (1002, (word, "2"))]
+
+
+def test_cut_off_utf_16_is_refused(path):
+    path.write_bytes("a,b\nx,1\n".encode("utf-16")[:-1])
+    with pytest.raises(ValueError, match="is not utf-16 text"):
+        read_raw_table(path, encoding="utf-16")
+
+
+def test_a_last_line_without_its_end_is_no_batch_of_its_own(path):
+    path.write_text("a,b\nx,1\ny,2\nz,3\nTotal,6")
+    with pytest.warns(NearkinWarning, match="row 5 is left out"):
+        (batch,) = stream_raw_table(path)
+    assert batch.cells.height == 3

@@ -18,6 +18,14 @@ def check_columns(count: int, source: str) -> None:
         )
 
 
+def check_line(n_characters: int, source: str) -> None:
+    if n_characters > MAX_ROW_CHARACTERS:
+        raise ValueError(
+            f"{source} has a line of more than the limit of {MAX_ROW_CHARACTERS:,} characters. "
+            "A table needs a line for each row."
+        )
+
+
 def check_cells(count: int, source: str) -> None:
     if count > MAX_CELLS:
         raise ValueError(f"{source} has more than the limit of {MAX_CELLS:,} cells. {_ADVICE}")

@@ -4,7 +4,6 @@ The first bytes tell the format, not the name, so pipes and misnamed files need 
 """
 
 import gzip
-import io
 import re
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, cast
 
 import polars as pl
 
@@ -23,7 +22,7 @@ from nearkin.io import limits
 from nearkin.io.formats import csv, unsupported
 from nearkin.io.formats.excel.read import read_workbook
 from nearkin.io.formats.json_lines import read_json_lines
-from nearkin.io.formats.text import read_blocks
+from nearkin.io.formats.text import prepend, read_blocks
 from nearkin.io.parsing.table_layout import arrange, without_blank_columns
 from nearkin.io.parsing.totals import point_out_total, without_total
 from nearkin.io.raw_table import RawTable, join
@@ -124,7 +123,7 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[RawTable]:
     head, stream = _peek(sys.stdin.buffer if is_stdin else stack.enter_context(path.open("rb")))
     is_plain_file = not is_stdin and path.is_file()
     if head.startswith(_GZIP):
-        head, stream = _peek(stack.enter_context(gzip.GzipFile(fileobj=stream)))
+        head, stream = _peek(cast(IO[bytes], stack.enter_context(gzip.open(stream))))
         is_plain_file = False
     unsupported.check_bytes(head, source)
 
@@ -172,21 +171,10 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[RawTable]:
         yield replace(batch, favours_point=separator == ",")
 
 
-def _peek(stream: Any) -> tuple[bytes, IO[bytes]]:
+def _peek(stream: IO[bytes]) -> tuple[bytes, IO[bytes]]:
     """A stream's first bytes, and the whole stream. A pipe's own `peek` may give a single byte."""
     head = stream.read(_HEAD_BYTES)
-    return head, io.BufferedReader(_Rejoined(head, stream))
-
-
-class _Rejoined(io.RawIOBase):
-    def __init__(self, head: bytes, rest: Any) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or int(self._rest.readinto(buffer))
+    return head, prepend(head, stream)
 
 
 def _spool(stream: IO[bytes], stack: ExitStack, limited_source: str | None) -> Path:
