@@ -149,7 +149,7 @@ def test_the_query_is_joined_to_its_nearest_rows_even_if_their_labels_repeat():
     assert model.explain(query)["row"][0].startswith("house")
 
 
-def test_a_query_with_a_gap_is_drawn_in_columns_that_it_has(penguins):
+def test_a_query_with_a_missing_value_is_drawn_in_columns_that_it_has(penguins):
     X, y = penguins
     query = X[:1].with_columns(flipper_length_mm=None, island=pl.lit("Dream"))
     model = nearkin.KNeighborsClassifierCV(5).fit(X, y)

@@ -77,7 +77,7 @@ def test_importing_nearkin_does_not_load_matplotlib_until_plot_is_used():
         lambda X: [list(row) for row in X.rows()],
     ],
 )
-def test_any_table_with_text_and_gaps_can_be_drawn(penguins, convert):
+def test_any_table_with_text_and_missing_values_can_be_drawn(penguins, convert):
     X, y = convert(penguins[0]), penguins[1]
     y = y.reverse() if isinstance(X, pd.DataFrame) else y
     model = KNeighborsClassifierCV(5).fit(X, y)

@@ -1,7 +1,7 @@
-"""Pictures of tables, models and errors.
+"""Plots of tables, models and errors.
 
-Each function draws on ``ax``, or else in a new figure, and returns the axes. None shows or saves.
-Tables are taken as they are, with text, dates and gaps. The names in ``__all__`` are public.
+Each function draws on ``ax``, or else in a new figure, and returns the axes. None shows or saves
+the figure. Tables may hold text, dates and missing values. The names in ``__all__`` are public.
 """
 
 from nearkin.plot.boundaries import boundaries_by_k, decision_boundary

@@ -1,4 +1,4 @@
-"""A user's table as positions on axes, and made-up rows of the same form to ask a model about."""
+"""A user's table as coordinates on axes, and synthetic rows in its form for a model to predict."""
 
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -12,7 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.plot.style import Amounts, plain
+from nearkin.plot.style import AmountFormatter, as_label
 from nearkin.preprocessing import Kind, Table, read_table
 from nearkin.preprocessing.table import name_text
 
@@ -23,43 +23,48 @@ _JITTER = 0.3
 
 
 class AxisData(NamedTuple):
+    """One column of a table, with what is needed to draw it along an axis."""
+
     name: str
     kind: Kind
-    values: Floats  # as in a Table, with NaN in the gaps
-    levels: Sequence[str] | None  # what 0, 1, 2... stand for, if they are no amounts
+    values: Floats  # as in a Table, with NaN for missing values
+    levels: Sequence[str] | None  # the names of the codes 0, 1, 2..., or None if it is numeric
 
     @classmethod
     def of(cls, table: Table, at: int) -> "AxisData":
+        """Return the column of `table` at this position."""
         kind = table.kinds[at]
         levels = ("False", "True") if kind is Kind.BOOLEAN else None
         name = name_text(table.names[at]) if table.names else f"x{at}"
         labels = table.labels.get(at)
         return cls(name, kind, table.values[:, at], labels.texts if labels else levels)
 
-    def placed(self, values: Floats) -> Floats:
-        """Where these values lie on an axis."""
+    def to_axis(self, values: Floats) -> Floats:
+        """Convert values of this column to axis coordinates."""
         if self.kind is Kind.DATE:
             return values / _SECONDS_PER_DAY + dates.date2num(np.datetime64("1970-01-01"))
         return values
 
-    def spots(self, seed: int) -> Floats:
-        """Where the rows are drawn. Those of one category are spread out, to be seen at all."""
+    def jittered(self, seed: int) -> Floats:
+        """Return the rows' coordinates. Categories are jittered so that rows do not overlap."""
         if self.levels is None:
-            return self.placed(self.values)
+            return self.to_axis(self.values)
         return self.values + np.random.default_rng(seed).uniform(-1, 1, len(self.values)) * _JITTER
 
     def extent(self, margin: float = _MARGIN) -> Floats:
+        """Return the lowest and highest value to show, with this share of the range as a margin."""
         if self.levels is not None:
             return np.array([-0.5, len(self.levels) - 0.5])
         low, high = np.nanmin(self.values), np.nanmax(self.values)
-        room = (high - low) * margin if high > low else max(abs(low) * _MARGIN, 0.5)
-        return np.array([low - room, high + room])
+        padding = (high - low) * margin if high > low else max(abs(low) * _MARGIN, 0.5)
+        return np.array([low - padding, high + padding])
 
-    def label(self, axis: Axis, longest: int = 32, n_ticks: int = 6) -> None:
-        axis.set_label_text(plain(self.name, longest) + " (s)" * (self.kind is Kind.DURATION))
+    def label(self, axis: Axis, max_length: int = 32, n_ticks: int = 6) -> None:
+        """Set an axis's label and ticks to suit this column."""
+        axis.set_label_text(as_label(self.name, max_length) + " (s)" * (self.kind is Kind.DURATION))
         if self.levels is not None:
             step = -(-len(self.levels) // min(_MAX_TICKS, 2 * n_ticks))
-            texts = [plain(level, 14) for level in self.levels[::step]]
+            texts = [as_label(level, 14) for level in self.levels[::step]]
             axis.set_ticks(np.arange(0, len(self.levels), step), texts)
             if axis.axis_name == "x" and sum(map(len, texts)) > 4 * n_ticks:  # type: ignore[attr-defined]
                 axis.set_tick_params(labelrotation=90)
@@ -70,11 +75,11 @@ class AxisData(NamedTuple):
         else:
             is_whole = not np.any(self.values % 1 > 0)
             axis.set_major_locator(MaxNLocator(n_ticks + 1, steps=[1, 2, 5, 10], integer=is_whole))
-            axis.set_major_formatter(Amounts())
+            axis.set_major_formatter(AmountFormatter())
 
 
 class Data:
-    """A frame or array, as the user gave it and as a `Table`."""
+    """A frame or array, kept both as the user gave it and as a numeric `Table`."""
 
     def __init__(self, X: Any) -> None:
         self.table = read_table(X)
@@ -93,7 +98,7 @@ class Data:
         return AxisData.of(self.table, at)
 
     def find(self, wanted: Any, argument: str) -> int:
-        """The position of a column that is given by name or position."""
+        """Return the position of a column given by name or position. Errors name `argument`."""
         names = [self.column(at).name for at in range(self.table.shape[1])]
         if name_text(wanted) in names:
             at = names.index(name_text(wanted))
@@ -107,14 +112,17 @@ class Data:
             raise ValueError(f"{argument}: {self.table.title(at)} has no values to draw.")
         return at
 
-    def only(self, columns: Sequence[int], rows: Positions) -> Any:
-        """Part of the table, in the user's form."""
+    def subset(self, columns: Sequence[int], rows: Positions) -> Any:
+        """Return some columns and rows, in the user's type of table."""
         if isinstance(self._rows, np.ndarray):
             return self._rows[np.ix_(rows, np.array(columns))]
         return self._rows[rows, list(columns)].to_native()
 
-    def made_up(self, columns: Sequence[int], given: dict[int, Floats]) -> Any:
-        """Rows of `columns` in the user's form, with the `given` values and else typical ones."""
+    def synthetic_rows(self, columns: Sequence[int], given: dict[int, Floats]) -> Any:
+        """Return rows of `columns` in the user's type of table.
+
+        `given` maps some positions to their values. The other columns hold a typical value.
+        """
         n_rows = len(next(iter(given.values())))
         cells = [self._cells(at, given.get(at), n_rows) for at in columns]
         if isinstance(self._rows, np.ndarray):
@@ -146,7 +154,7 @@ class Data:
 
 
 def _typical_row(column: AxisData) -> int:
-    """A row with the median, or with the commonest category."""
+    """Return the index of a row that holds the median, or the commonest category."""
     rows = np.flatnonzero(~np.isnan(column.values))
     if not len(rows):
         return 0
@@ -157,6 +165,7 @@ def _typical_row(column: AxisData) -> int:
 
 
 def _as_kind(values: Floats, kind: Kind) -> Array:
+    """Convert seconds back to dates or durations. Other values are unchanged."""
     if kind not in (Kind.DATE, Kind.DURATION):
         return values
     ticks = np.round(values * 1e6).astype(np.int64)
@@ -164,7 +173,7 @@ def _as_kind(values: Floats, kind: Kind) -> Array:
 
 
 def at_most(rows: Positions, count: int) -> Positions:
-    """All the rows, or the same random sample on every call."""
+    """Return all the rows, or a random sample of `count` that is the same on every call."""
     if len(rows) <= count:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, count, replace=False))

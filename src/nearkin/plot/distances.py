@@ -1,4 +1,4 @@
-"""What "near" means: the weight of each column, and the shape of a ball."""
+"""Plots what "near" means: the weight of each column, and the unit ball of a distance."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,15 +19,24 @@ def column_weights(model: Any, *, n: int | None = 20, ax: Axes | None = None) ->
 
     Parameters
     ----------
-    model : FeatureWeighter, AutoClassifier or AutoRegressor, or a dict of weights by name
-        Fitted.
+    model : FeatureWeighter, AutoClassifier, AutoRegressor or dict
+        A fitted model, whose ``weights_`` are drawn, or a dict of weights by column name.
     n : int or None, default=20
-        The most bars. The label of the axis tells of the rest. None draws all.
-    ax : Axes, default=None
+        The largest number of bars. The axis label counts the columns left out. None draws all.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
 
     Returns
     -------
-    ax : Axes
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from nearkin import plot
+    >>> ax = plot.column_weights({"age": 0.3, "area": 1.0, "rooms": 0.05}, n=2)
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['area', 'age']
     """
     if n is not None and (not isinstance(n, Integral) or n < 1):
         raise ValueError(f"n must be a whole number of 1 or more, or None for all, not {n!r}.")
@@ -47,39 +56,46 @@ def column_weights(model: Any, *, n: int | None = 20, ax: Axes | None = None) ->
 
     ax = style.one_axes(ax, (6.4, 0.9 + 0.26 * max(len(shown), 3)))
     bars = ax.barh(range(len(shown)), [weights[name] for name in shown], 0.7, color=style.BLUE)
-    ax.bar_label(bars, fmt=_short, padding=3, fontsize="small")
+    ax.bar_label(bars, fmt=_format_weight, padding=3, fontsize="small")
     is_unnamed = all(name == at for at, name in enumerate(weights))  # an array's positions
-    names = [f"x{name}" if is_unnamed else style.plain(name_text(name), 28) for name in shown]
+    names = [f"x{name}" if is_unnamed else style.as_label(name_text(name), 28) for name in shown]
     ax.set_yticks(range(len(shown)), names)
     ax.tick_params(axis="y", length=0)
     ax.set(ylim=(len(shown) - 0.4, -0.6), xlim=(0, 1.12 * (weights[shown[0]] or 1)))
-    remark = f"\n({len(rest):,} more, none above {_short(weights[rest[0]])})" if rest else ""
+    remark = (
+        f"\n({len(rest):,} more, none above {_format_weight(weights[rest[0]])})" if rest else ""
+    )
     ax.set_xlabel(f"weight in the distance{remark}")
     return ax
 
 
-def _short(weight: float) -> str:
-    return (
-        f"{weight:.2f}"
-        if 0.01 <= weight < 100
-        else f"{weight:.1g}"
-        if weight < 1
-        else style.amount(weight)
-    )
+def _format_weight(weight: float) -> str:
+    if weight < 0.01:
+        return f"{weight:.1g}"
+    return f"{weight:.2f}" if weight < 100 else style.amount(weight)
 
 
 def unit_balls(p: Sequence[float] = (0.5, 1, 2, 4, math.inf), *, ax: Axes | None = None) -> Axes:
-    """Draw the points at Lp distance 1 from the origin, for each order p.
+    """Draw the points at Lp (Minkowski) distance 1 from the origin, for each order p.
 
     Parameters
     ----------
-    p : float or list of float, default=(0.5, 1, 2, 4, inf)
-        Each above 0.
-    ax : Axes, default=None
+    p : float or sequence of float, default=(0.5, 1, 2, 4, inf)
+        The orders to draw, each above 0. 1 is Manhattan, 2 is Euclidean and infinity is Chebyshev.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
 
     Returns
     -------
-    ax : Axes
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from nearkin import plot
+    >>> ax = plot.unit_balls([1, 3])
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['p = 1 (Manhattan)', 'p = 3']
     """
     orders = np.ravel(p).tolist()
     if not orders or not all(isinstance(order, int | float) and order > 0 for order in orders):
@@ -95,7 +111,7 @@ def unit_balls(p: Sequence[float] = (0.5, 1, 2, 4, math.inf), *, ax: Axes | None
             label=f"p = {order:g}{known.get(order, '')}".replace("inf", "∞"),
         )
     ax.set(aspect="equal", xticks=[-1, 0, 1], yticks=[-1, 0, 1])
-    ax.set(xlabel="gap in one column", ylabel="gap in another")
+    ax.set(xlabel="difference in one column", ylabel="difference in another")
     ax.grid(alpha=0.3)
     style.add_title(ax, "The points at distance 1")
     style.add_legend(ax, handles, beside=True)
@@ -103,7 +119,7 @@ def unit_balls(p: Sequence[float] = (0.5, 1, 2, 4, math.inf), *, ax: Axes | None
 
 
 def _outline(order: float) -> tuple[Floats, Floats]:
-    """An eighth of the curve, from the top to the diagonal, is mirrored all the way round."""
+    """Return the unit circle of an Lp distance, by mirroring the eighth from top to diagonal."""
     short = np.linspace(0, 0.5 ** (1 / order), 100)
     long = np.ones(len(short)) if order == math.inf else (1 - short**order) ** (1 / order)
     x, y = np.r_[short, long[::-1]], np.r_[long, short[::-1]]

@@ -1,4 +1,4 @@
-"""Errors: against K, and between the bounds of Cover and Hart."""
+"""Plots errors: against the number of neighbours, and between the bounds of Cover and Hart."""
 
 from typing import Any
 
@@ -12,8 +12,8 @@ from nearkin.evaluation import bayes_bounds
 from nearkin.metrics.registry import params_taken_by
 from nearkin.model_selection.knn_cv_base import TunedKNeighbors
 from nearkin.plot import style
-from nearkin.plot.choosing import is_fitted
 from nearkin.plot.data import at_most
+from nearkin.plot.model_slice import is_fitted
 
 _TRAINING_ROWS_SCORED = 5000
 _ERROR_NAMES = {
@@ -26,20 +26,35 @@ _ERROR_NAMES = {
 def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the training and the validation error against K, and mark the chosen K.
 
-    Each weighting gets its own pair of lines, under the chosen distance and scaling. The error is
-    the loss that ``model.scoring`` negates, or else 1 minus that score.
+    K is the number of neighbours. Each weighting gets its own pair of lines, under the chosen
+    distance and scaling. The error is the loss that ``model.scoring`` negates, or else 1 minus that
+    score.
 
     Parameters
     ----------
     model : KNeighborsClassifierCV or KNeighborsRegressorCV
-        The validation errors come from its ``cv_results_``. If it is not fitted, a copy is.
-    X, y
-        Its training rows and their targets. Up to 5,000 of them give the training error.
-    ax : Axes, default=None
+        The validation errors come from its ``cv_results_``. If it is not fitted, a clone is fitted.
+    X : data frame or array-like of shape (n_samples, n_features)
+        The model's training rows. Up to 5,000 of them are scored for the training error.
+    y : array-like of shape (n_samples,)
+        The target of each row.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
 
     Returns
     -------
-    ax : Axes
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearkin import KNeighborsClassifierCV, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = KNeighborsClassifierCV(n_neighbors=[1, 5, 15, 45]).fit(X, y)
+    >>> ax = plot.error_by_k(model, X, y)
+    >>> ax.get_xticks().tolist()
+    [1.0, 5.0, 15.0, 45.0]
     """
     if not isinstance(model, TunedKNeighbors):
         raise TypeError(
@@ -49,13 +64,16 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     model = model if is_fitted(model) else clone(model).fit(X, y)
     best, n_rows = model.best_params_, len(y)
     name, perfect = _error_scale(model)
-    validation, training = _scores(model, best), _scores(_on_own_rows(model, X, y), best)
+    validation, training = (
+        _scores(model, best),
+        _scores(_scored_on_training_rows(model, X, y), best),
+    )
 
     ax, handles = style.one_axes(ax), []
     weightings = sorted(validation, key=lambda weighting: weighting != best["weights"])
     for at, weighting in enumerate(weightings):
-        suffix = f", {style.plain(getattr(weighting, '__name__', weighting))} weights"
-        for part, scores, color, shape in (
+        suffix = f", {style.as_label(getattr(weighting, '__name__', weighting))} weights"
+        for part, scores, color, marker in (
             ("validation", validation[weighting], style.BLUE, "o"),
             ("training", training[weighting], style.ORANGE, "s"),
         ):
@@ -66,7 +84,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
                 color=color,
                 linestyle=style.DASHES[at % len(style.DASHES)],
                 linewidth=1.1 if at else 1.8,
-                marker="" if at and len(ks) > 1 else shape,
+                marker="" if at and len(ks) > 1 else marker,
                 markersize=3.5,
                 label=part + suffix * (len(weightings) > 1),
             )
@@ -80,7 +98,9 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         ax.set_xticks(ks)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.yaxis.set_major_formatter(_percent if name in _ERROR_NAMES.values() else style.Amounts())
+    ax.yaxis.set_major_formatter(
+        _percent if name in _ERROR_NAMES.values() else style.AmountFormatter()
+    )
     ax.grid(axis="y", alpha=0.3)
     bottom, top = ax.get_ylim()
     ax.set_ylim(bottom, top + 0.08 * len(handles) * (top - bottom))  # room for the legend
@@ -89,7 +109,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _error_scale(model: TunedKNeighbors) -> tuple[str, float]:
-    """The error's name, and the score at which it is 0."""
+    """Return the error's name, and the score at which the error is 0."""
     scoring = model._default_scoring if model.scoring is None else model.scoring
     if not isinstance(scoring, str):
         return ("loss", 0) if getattr(scoring, "_sign", 1) < 0 else ("1 - score", 1)
@@ -98,11 +118,11 @@ def _error_scale(model: TunedKNeighbors) -> tuple[str, float]:
     return _ERROR_NAMES.get(scoring, f"1 - {scoring}"), 1
 
 
-def _on_own_rows(model: TunedKNeighbors, X: Any, y: Any) -> TunedKNeighbors:
-    """A copy whose one fold is tested on its training rows, which scores every K in one search."""
+def _scored_on_training_rows(model: TunedKNeighbors, X: Any, y: Any) -> TunedKNeighbors:
+    """Return a clone whose one fold is scored on its training rows, for all K in one search."""
     metric, rows = model.best_params_["metric"], np.arange(len(y))
     tried = [setting["n_neighbors"] for setting in model.cv_results_["params"]]
-    trial = clone(model).set_params(
+    rescored = clone(model).set_params(
         cv=[(rows, at_most(rows, _TRAINING_ROWS_SCORED))],
         n_neighbors=list(dict.fromkeys(tried)),
         metric=[metric],
@@ -110,16 +130,18 @@ def _on_own_rows(model: TunedKNeighbors, X: Any, y: Any) -> TunedKNeighbors:
         scaling=[model.best_params_["scaling"]],
         selection="best",
     )
-    return trial.fit(X, y)
+    return rescored.fit(X, y)
 
 
 def _scores(model: TunedKNeighbors, best: dict[str, Any]) -> dict[Any, list[tuple[Any, float]]]:
-    """For each weighting, the pairs of K and score under the chosen distance and scaling."""
+    """Return for each weighting its pairs of K and score, at the best distance and scaling."""
     curves: dict[Any, list[tuple[Any, float]]] = {}
     results = model.cv_results_
-    is_alone = len({repr((each["metric"], each["scaling"])) for each in results["params"]}) == 1
+    has_one_distance = (
+        len({repr((each["metric"], each["scaling"])) for each in results["params"]}) == 1
+    )
     for setting, score in zip(results["params"], results["mean_test_score"], strict=True):
-        if is_alone or all(setting[name] == best[name] for name in ("metric", "scaling")):
+        if has_one_distance or all(setting[name] == best[name] for name in ("metric", "scaling")):
             curves.setdefault(setting["weights"], []).append((setting["n_neighbors"], score))
     return curves
 
@@ -127,29 +149,56 @@ def _scores(model: TunedKNeighbors, best: dict[str, Any]) -> dict[Any, list[tupl
 def bayes_error_bounds(
     knn_error: float, n_classes: int, n_neighbors: int = 1, *, ax: Axes | None = None
 ) -> Axes:
-    """Draw the Cover-Hart bounds, and the best possible errors that a kNN error allows.
+    """Draw the Cover-Hart bounds, and the range of Bayes errors that a kNN error allows.
+
+    The Bayes error is the lowest that any classifier can reach on the same columns. The bounds are
+    asymptotic: they hold as the number of training rows grows without limit.
 
     Parameters
     ----------
-    knn_error, n_classes, n_neighbors
-        As in `nearkin.bayes_error_bounds`. The bounds are asymptotic.
-    ax : Axes, default=None
+    knn_error : float
+        The leave-one-out misclassification rate of kNN with uniform weights, from 0 to 1. A rate
+        above that of a blind guess, ``1 - 1 / n_classes``, counts as that.
+    n_classes : int
+        The number of classes, at least 2.
+    n_neighbors : int, default=1
+        The number of neighbours with which the error was measured. Above 1 it must be odd, and
+        there must be two classes.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
 
     Returns
     -------
-    ax : Axes
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    nearkin.bayes_error_bounds : The same bounds as numbers.
+
+    References
+    ----------
+    T. M. Cover and P. E. Hart, "Nearest neighbor pattern classification", IEEE Transactions on
+    Information Theory 13(1), 21-27, 1967.
+
+    Examples
+    --------
+    >>> from nearkin import plot
+    >>> ax = plot.bayes_error_bounds(0.18, n_classes=2)
+    >>> ax.get_title(loc="left")
+    'Best possible error: 10.0% to 18.0%'
     """
     low, high = bayes_bounds.bayes_error_bounds(knn_error, n_classes, n_neighbors)
     top = min(1 - 1 / n_classes, max(3 * high, 0.02))  # a small error would be lost in the corner
     errors = np.linspace(0, top, 101)
-    least: Floats = np.array(
+    lowest: Floats = np.array(
         [bayes_bounds.bayes_error_bounds(each, n_classes, n_neighbors).low for each in errors]
     )
 
     ax, method = style.one_axes(ax), f"{n_neighbors}-NN"
-    ax.fill_betweenx(errors, least, errors, color=style.BLUE, alpha=0.15, linewidth=0)
+    ax.fill_betweenx(errors, lowest, errors, color=style.BLUE, alpha=0.15, linewidth=0)
     handles = [
-        *ax.plot(least, errors, color=style.BLUE, label=f"{method} at its worst"),
+        *ax.plot(lowest, errors, color=style.BLUE, label=f"{method} at its worst"),
         *ax.plot(errors, errors, "--", color=style.BLUE, label=f"{method} at its best"),
         *ax.plot(
             [low, high],

@@ -1,4 +1,4 @@
-"""A regressor's curve along one column, with its band."""
+"""Plots a regressor's curve along one column, with a band for its uncertainty."""
 
 from numbers import Real
 from typing import Any
@@ -11,8 +11,9 @@ from sklearn.base import is_regressor
 from nearkin._typing import Floats
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.plot import style
-from nearkin.plot.choosing import Slice, complete_rows, data_for, pick_columns
+from nearkin.plot.choosing import complete_rows, pick_columns
 from nearkin.plot.data import AxisData
+from nearkin.plot.model_slice import ModelSlice, model_data
 from nearkin.plot.target import Target, dot_size
 from nearkin.preprocessing import Kind
 
@@ -24,25 +25,42 @@ def local_fit(
 ) -> Axes:
     """Draw a regressor's curve along one column, over the rows.
 
-    A `LocalRegressor` gets a pointwise confidence band for the curve, from its standard errors. A
-    model with ``predict_interval`` gets the wider band for a new row. Others get no band.
+    A :class:`~nearkin.LocalRegressor` gets a pointwise confidence band for the curve, from its
+    standard errors. A model with ``predict_interval`` gets the wider prediction interval for a new
+    row. Other models get no band.
 
     Parameters
     ----------
     model : regressor
-        If it is fitted, any further columns are held at their median or commonest value, and the
-        title says so. If not, a copy is fitted on the one column alone.
+        Any scikit-learn regressor or pipeline. If it is fitted, its other columns are held at their
+        median or commonest value, and the title says so. If not, a clone is fitted on the one
+        column alone.
     X : data frame or array-like of shape (n_samples, n_features)
+        The rows to draw. They may hold text, dates and missing values.
     y : array-like of shape (n_samples,)
-    column : name or position, default=None
-        None takes the one that says most about `y`.
+        The target of each row.
+    column : str or int, default=None
+        The name or position of the column along the x axis. None takes the one that is most
+        informative about ``y``, and prefers a numeric one.
     level : float, default=0.95
-        Of the band.
-    ax : Axes, default=None
+        The coverage of the band, between 0 and 1.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
 
     Returns
     -------
-    ax : Axes
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nearkin import LocalRegressor, plot
+    >>> X = np.linspace(0, 6, 100).reshape(-1, 1)
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.2, 100)
+    >>> ax = plot.local_fit(LocalRegressor(), X, y, level=0.9)
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['rows', 'fit', '90% confidence band']
     """
     if not hasattr(model, "__sklearn_tags__") or not is_regressor(model):
         raise TypeError(
@@ -51,38 +69,40 @@ def local_fit(
         )
     if not isinstance(level, Real) or not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    data = data_for(model, X)
+    data = model_data(model, X)
     target = Target(y, len(data), is_classification=False)
     shown = pick_columns(data, target, None, 1) if column is None else [data.find(column, "column")]
-    view, along = Slice.of(model, data, target, shown), data.column(shown[0])
+    view, along = ModelSlice.of(model, data, target, shown), data.column(shown[0])
     steps = np.linspace(*along.extent(margin=0), _STEPS)
-    curve, band, band_name = _curve(view.model, view.rows(steps), level)
+    curve = view.predict(steps)
+    band, band_name = _band(view.model, view.rows(steps), curve, level)
 
     ax = style.one_axes(ax)
-    rows, places = target.sample(complete_rows(data, shown)), along.placed(steps)
+    rows, positions = target.sample(complete_rows(data, shown)), along.to_axis(steps)
     dots = {"s": dot_size(len(rows)) / 1.5, "color": "#777777", "alpha": 0.5, "linewidths": 0}
     handles: list[Any] = [
-        ax.scatter(along.spots(0)[rows], target.values[rows], label="rows", **dots),
-        *ax.plot(places, curve, color=style.BLUE, linewidth=2, label="fit"),
+        ax.scatter(along.jittered(0)[rows], target.values[rows], label="rows", **dots),
+        *ax.plot(positions, curve, color=style.BLUE, linewidth=2, label="fit"),
     ]
     if band is not None:
         label = f"{level * 100:g}% {band_name}"
-        handles += [ax.fill_between(places, *band, color=style.BLUE, alpha=0.2, lw=0, label=label)]
+        handles += [
+            ax.fill_between(positions, *band, color=style.BLUE, alpha=0.2, lw=0, label=label)
+        ]
     along.label(ax.xaxis)
     AxisData(target.name or "y", Kind.NUMBER, target.values, None).label(ax.yaxis)
-    style.add_title(ax, view.caveat)
+    style.add_title(ax, view.subtitle)
     style.add_legend(ax, handles)
     return ax
 
 
-def _curve(model: Any, rows: Any, level: float) -> tuple[Floats, Floats | None, str]:
-    """The predictions, the band's lower and upper edges if there is one, and its name."""
-    if np.size(curve := model.predict(rows)) != _STEPS:
-        raise ValueError("model predicts several outputs, but a picture shows one.")
-    curve = np.ravel(curve)
+def _band(model: Any, rows: Any, curve: Floats, level: float) -> tuple[Floats | None, str]:
+    """Return the lower and upper edges of the model's band, if it has one, and the band's name."""
     if hasattr(model, "predict_interval"):
-        return curve, model.predict_interval(rows, level).T, "interval for a new row"
+        return model.predict_interval(rows, level).T, "interval for a new row"
+    # Other libraries' regressors take return_std too, but theirs is no standard error of the fit.
     if isinstance(model[-1] if hasattr(model, "steps") else model, LocalRegressor):
-        reach = stats.norm.ppf((1 + level) / 2) * np.ravel(model.predict(rows, return_std=True)[1])
-        return curve, np.array([curve - reach, curve + reach]), "confidence band"
-    return curve, None, ""
+        standard_errors = np.ravel(model.predict(rows, return_std=True)[1])
+        half_width = stats.norm.ppf((1 + level) / 2) * standard_errors
+        return np.array([curve - half_width, curve + half_width]), "confidence band"
+    return None, ""

@@ -1,4 +1,4 @@
-"""What all pictures share: colours, plain labels, legends and new axes."""
+"""What all plots share: colours, safe labels, legends and new axes."""
 
 import math
 import unicodedata
@@ -18,13 +18,13 @@ COLORS = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", RED, "#333333")
 GREY, INK = "#999999", "#222222"
 DASHES = ("-", "--", "-.", ":")
 
-_LONGEST_LEGEND_INSIDE = 6
-_LEGEND_LINES = 16
+_MAX_ENTRIES_INSIDE = 6
+_ENTRIES_PER_COLUMN = 16
 _DIRECTION_MARKS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 def visible(text: str) -> str:
-    """One line, in which control characters and marks that turn text around are spelled out."""
+    """Return text on one line, with control characters and text-direction marks escaped."""
     return "".join(
         character.encode("unicode_escape").decode()
         if unicodedata.category(character) in ("Cc", "Cs", "Cn")
@@ -34,22 +34,24 @@ def visible(text: str) -> str:
     )
 
 
-def plain(name: Any, longest: int = 32) -> str:
-    """A user's text as a label: never a formula, and short enough to leave room for the picture."""
+def as_label(name: Any, max_length: int = 32) -> str:
+    """Return a user's text as a label: shortened, and never rendered as a formula."""
     text = visible(str(name))
-    if len(text) > longest:  # names that start alike often differ at the end
-        tail = longest // 3
-        text = f"{text[: longest - tail - 1]}…{text[-tail:]}"
+    if len(text) > max_length:  # names that start alike often differ at the end
+        tail = max_length // 3
+        text = f"{text[: max_length - tail - 1]}…{text[-tail:]}"
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
 def one_axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+    """Return `ax`, or the axes of a new figure of this size, in the common style."""
     if ax is not None and not isinstance(ax, Axes):
         raise TypeError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
     return grid_of_axes(ax, (1, 1), size)[0, 0]
 
 
 def grid_of_axes(ax: Any, shape: tuple[int, int], size: tuple[float, float] | None) -> Array:
+    """Return `ax`, or the axes of a new figure of this size, as an array of this shape."""
     if ax is None:
         from matplotlib import pyplot  # picks a backend, which a caller with axes may not want
 
@@ -68,18 +70,19 @@ def grid_of_axes(ax: Any, shape: tuple[int, int], size: tuple[float, float] | No
 def add_legend(
     ax: Axes, handles: Sequence[Any], title: str | None = None, beside: bool = False
 ) -> None:
-    """In the emptiest corner, or beside the axes if it is long."""
-    place: dict[str, Any] = {"loc": "best", "framealpha": 0.9, "edgecolor": "#DDDDDD"}
-    if beside or len(handles) > _LONGEST_LEGEND_INSIDE:
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    ax.legend(handles=handles, title=title, **place, **legend_style(len(handles)))
+    """Add a legend in the emptiest corner, or beside the axes if it is long."""
+    placement: dict[str, Any] = {"loc": "best", "framealpha": 0.9, "edgecolor": "#DDDDDD"}
+    if beside or len(handles) > _MAX_ENTRIES_INSIDE:
+        placement = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+    ax.legend(handles=handles, title=title, **placement, **legend_style(len(handles)))
 
 
 def legend_style(n_entries: int) -> dict[str, Any]:
+    """Return the legend arguments that suit this number of entries."""
     return {
-        "fontsize": "small" if n_entries <= _LEGEND_LINES else "x-small",
+        "fontsize": "small" if n_entries <= _ENTRIES_PER_COLUMN else "x-small",
         "title_fontsize": "small",
-        "ncols": math.ceil(n_entries / _LEGEND_LINES),
+        "ncols": math.ceil(n_entries / _ENTRIES_PER_COLUMN),
         "alignment": "left",
         "columnspacing": 0.6,
         "handletextpad": 0.5,
@@ -90,8 +93,8 @@ def add_title(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="left", fontsize="medium")
 
 
-class Amounts(ScalarFormatter):
-    """Ticks such as 2007 and 250k, with no offset or factor in a corner for the reader to miss."""
+class AmountFormatter(ScalarFormatter):
+    """Formats ticks such as 2007 and 250k, with no offset or factor for the reader to miss."""
 
     def __init__(self) -> None:
         super().__init__(useOffset=False)
@@ -106,5 +109,5 @@ class Amounts(ScalarFormatter):
 
 
 def amount(value: float) -> str:
-    """A number to four digits, or in full from a thousand up."""
+    """Format a number to four significant digits, or in full from a thousand up."""
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -1,4 +1,4 @@
-"""Rows as marks: classes by colour and shape, amounts along a colour bar."""
+"""Draws rows by their target: classes by colour and marker, and numbers along a colour bar."""
 
 from typing import Any, NamedTuple
 
@@ -11,23 +11,29 @@ from matplotlib.lines import Line2D
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.common.validation_y import check_targets
 from nearkin.plot.data import at_most
-from nearkin.plot.style import COLORS, GREY, Amounts, plain
+from nearkin.plot.style import COLORS, GREY, AmountFormatter, as_label
 
 # Eight shapes against seven colours, so that no two classes have both alike.
-_SHAPES = "o^sDvPX*"
+_MARKERS = "o^sDvPX*"
 _MAX_STYLES = 28
-_MAX_CODES = 12
+_MAX_INTEGER_CLASSES = 12
 MAX_POINTS = 3000
 
 
-class Look(NamedTuple):
+class ClassStyle(NamedTuple):
+    """The legend label, colour and marker of one class."""
+
     name: str
     color: str
-    shape: str
+    marker: str
 
 
 class Target:
-    """`codes` gives each row's place in `looks`. Both are empty for amounts."""
+    """The target values of a plot, and how each is drawn.
+
+    For classes, `looks` lists the styles and `codes` gives each row's index in it. If there are too
+    many classes, the rarest share the last style. For a numeric target both are empty.
+    """
 
     def __init__(self, y: Any, n_rows: int, is_classification: bool | None = None) -> None:
         values = check_targets(y, n_rows)
@@ -39,7 +45,7 @@ class Target:
         self.is_classification = (
             _reads_as_classes(values) if is_classification is None else is_classification
         )
-        self.looks: list[Look] = []
+        self.looks: list[ClassStyle] = []
         self.classes, self.codes = values[:0], np.empty(0, np.int64)
         if self.is_classification:
             self._style_classes()
@@ -55,21 +61,21 @@ class Target:
         n_styled = len(counts) if len(counts) <= _MAX_STYLES else _MAX_STYLES - 1
         styled = np.sort(np.argsort(-counts, kind="stable")[:n_styled])
         self.looks = [
-            Look(plain(name, 24), COLORS[at % len(COLORS)], _SHAPES[at % len(_SHAPES)])
+            ClassStyle(as_label(name, 24), COLORS[at % len(COLORS)], _MARKERS[at % len(_MARKERS)])
             for at, name in enumerate(self.classes[styled])
         ]
         if n_styled < len(counts):
-            self.looks.append(Look(f"{len(counts) - n_styled:,} other classes", GREY, "."))
-        self.look_of_class = np.full(len(counts), n_styled)
-        self.look_of_class[styled] = np.arange(n_styled)
-        self.codes = self.look_of_class[labels]
+            self.looks.append(ClassStyle(f"{len(counts) - n_styled:,} other classes", GREY, "."))
+        self.style_of_class = np.full(len(counts), n_styled)
+        self.style_of_class[styled] = np.arange(n_styled)
+        self.codes = self.style_of_class[labels]
 
     @property
     def title(self) -> str | None:
-        return self.name and plain(self.name, 24)
+        return self.name and as_label(self.name, 24)
 
     def sample(self, rows: Positions) -> Positions:
-        """Few enough rows to tell apart, and some of each class however rare."""
+        """Return few enough rows to tell apart, with some of each class however rare."""
         kept = at_most(rows, MAX_POINTS)
         if len(kept) == len(rows) or not self.is_classification:
             return kept
@@ -77,6 +83,7 @@ class Target:
         return np.unique(np.concatenate([kept, *of_each]))
 
     def scatter(self, ax: Axes, x: Floats, y: Floats, rows: Positions, **style: Any) -> None:
+        """Draw these rows at their coordinates in `x` and `y`."""
         size = style.setdefault("s", dot_size(len(rows)))
         style.setdefault("linewidths", 0.3 if size > 12 else 0)  # a rim would swallow a small dot
         style.setdefault("edgecolors", "white")
@@ -87,26 +94,31 @@ class Target:
             return
         counts = np.bincount(self.codes[rows])
         for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:  # rare on top
-            own, (_, color, shape) = rows[self.codes[rows] == code], self.looks[code]
-            ax.scatter(x[own], y[own], color=color, marker=shape, **style)
+            members, (_, color, marker) = rows[self.codes[rows] == code], self.looks[code]
+            ax.scatter(x[members], y[members], color=color, marker=marker, **style)
 
     def handles(self) -> list[Line2D]:
+        """Return a legend entry for each class style."""
         return [
-            Line2D([], [], color=color, marker=shape, linestyle="", markersize=5, label=name)
-            for name, color, shape in self.looks
+            Line2D([], [], color=color, marker=marker, linestyle="", markersize=5, label=name)
+            for name, color, marker in self.looks
         ]
 
-    def color_bar(self, ax: Axes, /, **place: Any) -> None:
+    def color_bar(self, ax: Axes, /, **placement: Any) -> None:
         shades = ScalarMappable(self.norm, "viridis")
-        ax.figure.colorbar(shades, label=self.title or "", format=Amounts(), extend="both", **place)
+        ax.figure.colorbar(
+            shades, label=self.title or "", format=AmountFormatter(), extend="both", **placement
+        )
 
 
 def dot_size(n_points: int) -> float:
+    """Return a marker size that shrinks as the number of points grows."""
     return float(np.clip(400 / np.sqrt(max(n_points, 1)), 7, 36))
 
 
 def _reads_as_classes(values: Array) -> bool:
+    """Return whether the values are not numbers, or are only a few distinct integers."""
     if values.dtype.kind not in "fiu":
         return True
     distinct = np.unique(values)
-    return len(distinct) <= _MAX_CODES and not (distinct % 1).any()
+    return len(distinct) <= _MAX_INTEGER_CLASSES and not (distinct % 1).any()
