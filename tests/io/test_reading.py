@@ -97,7 +97,7 @@ def test_other_encodings_are_named(read):
         "```csv\n",
     ],
 )
-def test_rows_above_the_header_are_left_out_aloud(read, above):
+def test_rows_above_the_header_are_left_out_with_a_warning(read, above):
     row = above.count("\n") + 1
     with pytest.warns(NearkinWarning, match=f"row {row} is taken as the header.*--header-row"):
         table = read(above + CLEAN)
@@ -127,7 +127,7 @@ def test_a_separator_can_be_named(read):
 
 
 @pytest.mark.parametrize("extra", ["```", "# checked", "kind,length,mass", "Total,204.5,9820"])
-def test_rows_that_are_no_data_are_left_out_aloud(read, extra):
+def test_rows_that_are_no_data_are_left_out_with_a_warning(read, extra):
     with pytest.warns(NearkinWarning, match="left out") as caught:
         assert_clean(read(CLEAN + extra))
     assert "row 5" in str(caught[0].message)
@@ -140,7 +140,7 @@ def test_a_doubtful_total_is_kept_and_pointed_out(read, extra):
     assert_clean(read(CLEAN + extra, skip_rows=[5]))
 
 
-def test_short_rows_are_filled_aloud(read):
+def test_short_rows_are_filled_with_a_warning(read):
     with pytest.warns(NearkinWarning, match=r"\(row 5\).*--skip-row 5"):
         assert read(CLEAN + "tern,3").cells.row(-1) == ("tern", "3", "")
 

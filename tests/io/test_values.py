@@ -13,24 +13,24 @@ from nearkin.io.parsing.infer import ColumnSpec, evident_columns, guess_column
 from nearkin.io.raw_table import RawTable
 
 
-def table_of(*columns, favours_point=False):
+def table_of(*columns, favors_point=False):
     names = list("abc"[: len(columns)])
     cells = pl.DataFrame(dict(zip(names, columns, strict=True)))
-    return RawTable("t.csv", names, cells, pl.Series(range(2, cells.height + 2)), favours_point)
+    return RawTable("t.csv", names, cells, pl.Series(range(2, cells.height + 2)), favors_point)
 
 
-def at_fit(*columns, favours_point=False, **given):
+def at_fit(*columns, favors_point=False, **given):
     """The values of the first column."""
-    table, spelling = table_of(*columns, favours_point=favours_point), ParseOptions(**given)
+    table, options = table_of(*columns, favors_point=favors_point), ParseOptions(**given)
     kinds = {
-        position: guess_column(name, table.column(position), spelling.missing)
+        position: guess_column(name, table.column(position), options.missing)
         for position, name in enumerate(table.names)
     }
-    return parse_columns(table, kinds, spelling).frame["a"].to_list()
+    return parse_columns(table, kinds, options).frame["a"].to_list()
 
 
-def at_predict(cells, column, favours_point=False, **fitted):
-    table = table_of(cells, favours_point=favours_point)
+def at_predict(cells, column, favors_point=False, **fitted):
+    table = table_of(cells, favors_point=favors_point)
     return (
         parse_columns(table, {0: column}, ParseOptions(), ParseOptions(**fitted))
         .frame["a"]
@@ -138,12 +138,12 @@ class TestDoubt:
     def test_a_doubtful_number_names_its_place_and_the_flag(self):
         message = r"row 3, column 'a': '1,234' may mean 1234 \(--decimal point\) or 1.234 \(--dec"
         with pytest.raises(ValueError, match=message):
-            at_fit(["12", "1,234"], favours_point=True)
+            at_fit(["12", "1,234"], favors_point=True)
         assert at_fit(["12", "1,234"], decimal="point") == [12, 1234]
         assert at_fit(["12", "1,234"], decimal="comma") == [12, 1.234]
 
     def test_a_point_is_decimal_in_a_comma_separated_file(self):
-        assert at_fit(["1.234"], favours_point=True) == [1.234]
+        assert at_fit(["1.234"], favors_point=True) == [1.234]
         with pytest.raises(ValueError, match="--decimal"):
             at_fit(["1.234"])
 
@@ -169,7 +169,7 @@ class TestDoubt:
         assert at_predict(["1.234", "2.5"], number, decimal="comma") == [1.234, 2.5]
         assert at_predict(["01/02/2024"], date, date_order="day-first") == [datetime(2024, 2, 1)]
         with pytest.raises(ValueError, match="may mean"):
-            at_predict(["1.234"], number, favours_point=True, decimal="comma")
+            at_predict(["1.234"], number, favors_point=True, decimal="comma")
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_units_must_be_those_of_the_fitted_table():
 
 
 @pytest.mark.parametrize("kind", ["number", "date", "boolean", "category"])
-def test_a_column_of_gaps_can_be_of_any_kind(kind):
+def test_a_column_of_missing_values_can_be_of_any_kind(kind):
     assert at_predict(["", "NA"], ColumnSpec("a", kind, known=["x"])) == [None, None]
 
 
@@ -225,7 +225,7 @@ class TestCategories:
     def test_padding_and_split_accents_are_invisible(self):
         assert at_fit([" café ", "cafe\u0301", "café\x00"]) == ["café"] * 3
 
-    def test_spellings_join_the_most_frequent_aloud(self):
+    def test_variants_join_the_most_frequent_with_a_warning(self):
         with pytest.warns(NearkinWarning, match="row 2.*'MALE' is read as 'male'.*--verbatim 'a'"):
             assert at_fit(["MALE", "male", "male.", "male"]) == ["male"] * 4
 

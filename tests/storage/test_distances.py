@@ -125,7 +125,7 @@ def test_parameters_that_changed_after_fit_are_refused(path, metric, before, aft
         save(model.fit(ROWS).set_params(metric_params=after), path)
 
 
-def largest_gap(query, row):
+def largest_difference(query, row):
     return np.abs(query - row).max()
 
 
@@ -133,9 +133,9 @@ def largest_gap(query, row):
 @pytest.mark.parametrize(
     ("argument", "metric", "params"),
     [
-        ("metric", largest_gap, None),
-        ("metric_params", "pyfunc", {"func": largest_gap}),
-        ("metric_params", "geodesic", {"step": largest_gap}),
+        ("metric", largest_difference, None),
+        ("metric_params", "pyfunc", {"func": largest_difference}),
+        ("metric_params", "geodesic", {"step": largest_difference}),
     ],
 )
 def test_a_function_is_refused_by_its_argument_but_pickles(

@@ -1,4 +1,4 @@
-"""What can go wrong with a model file. Each message is one line."""
+"""The errors of saving and loading a model file. Each message is one line."""
 
 
 class ModelFileError(ValueError):
@@ -10,10 +10,11 @@ class NewerFileError(ModelFileError):
 
 
 class UnsavableModelError(ValueError):
-    """The model holds something that is not data, or is not a fitted model of ours."""
+    """The model is not a fitted nearkin estimator, or holds something that is not data."""
 
 
 def damaged(path: object, reason: str) -> ModelFileError:
+    """Return the error for a damaged file at `path`."""
     return ModelFileError(
         f"{str(path)!r} is damaged or cut off ({reason[:200]}); copy it again or fit a new model"
     )

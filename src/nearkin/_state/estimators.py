@@ -20,7 +20,7 @@ from nearkin._state.json_values import describe, encode
 _MODULES = {**nearkin._HOMES, "FolderModel": "storage.folder_model"}
 
 # Arguments that only steer fitting. One that is not plain data is stored as a description.
-_DESCRIBED = ("cv", "scoring", "random_state")
+_FIT_ONLY_ARGUMENTS = ("cv", "scoring", "random_state")
 
 
 def savable_class(name: str) -> Any:
@@ -71,10 +71,11 @@ def require_unchanged(arguments: str, is_unchanged: bool) -> None:
 
 
 def _as_data(argument: str, value: Any) -> Any:
+    """Return an argument's value if it can be stored, or a description if only `fit` needs it."""
     try:
         encode(value, {}, f"the argument {argument!r}")
     except UnsavableModelError:
-        if argument not in _DESCRIBED:
+        if argument not in _FIT_ONLY_ARGUMENTS:
             raise
         return describe(argument, value)
     return value

@@ -1,4 +1,4 @@
-"""Checked access to what a file says: nothing in it is trusted to have its type or shape."""
+"""Checked access to the fields of a model file. None is trusted to have its type or shape."""
 
 from types import UnionType
 from typing import Any
@@ -20,26 +20,28 @@ class Fields:
         self._content = content
 
     def get(self, name: str, expected: type | UnionType) -> Any:
-        """A field of the expected type. One that may be None may also be absent."""
+        """Return a field of the expected type. One that may be None may also be absent."""
         value = self._content.get(name)
         require(isinstance(value, expected), f"{name!r} is missing or of the wrong type")
         return value
 
     def has(self, name: str) -> bool:
+        """Return whether a field is present and not None."""
         return self._content.get(name) is not None
 
     def part(self, name: str) -> "Fields":
+        """Return a field that is itself a JSON object."""
         return Fields(self.get(name, dict))
 
     def items(self, name: str, expected: type | UnionType, length: int | None = None) -> list[Any]:
-        """A list whose items have the expected type."""
+        """Return a list whose items have the expected type, and that has this length if given."""
         items = self.get(name, list)
         require(length in (None, len(items)), f"{name!r} has {len(items)} items, not {length}")
         require(all(isinstance(item, expected) for item in items), f"{name!r} has a wrong item")
         return items
 
     def array(self, name: str, kinds: str, *shape: int | None, finite: bool = True) -> Array:
-        """An array with one of the dtype `kinds`. None in `shape` is any size but 0."""
+        """Return an array with one of the dtype `kinds`. None in `shape` is any size but 0."""
         array = self.get(name, np.ndarray)
         is_expected = type(array) is np.ndarray and array.dtype.kind in kinds
         require(is_expected, f"{name!r} holds values of the wrong type")
@@ -53,6 +55,7 @@ class Fields:
         return array
 
 
-def require(condition: Any, complaint: str) -> None:
+def require(condition: Any, message: str) -> None:
+    """Raise ValueError unless the condition holds. `read_model` reports the file as damaged."""
     if not condition:
-        raise ValueError(complaint)
+        raise ValueError(message)

@@ -1,4 +1,4 @@
-"""Python values to JSON and back.
+"""Converts Python values to JSON and back.
 
 None, booleans, integers, finite floats, strings, lists and dicts with string keys are written as
 themselves. Anything else is ``{"$": tag, "value": ...}``, with a tag from the fixed list in
@@ -22,10 +22,10 @@ from nearkin._typing import Array
 
 @dataclass(frozen=True, repr=False)
 class Description:
-    """What a loaded model has in place of a splitter, scorer or random generator.
+    """The placeholder that a loaded model has for a splitter, scorer or random generator.
 
-    Predictions need none of them. It poses as a splitter and a scorer so that fitting the model
-    again ends in advice.
+    Predictions need none of them. It has the methods of a splitter and a scorer, so that fitting
+    the model again raises an error with advice.
     """
 
     argument: str
@@ -34,22 +34,22 @@ class Description:
     def __repr__(self) -> str:
         return f"<description of {self.text}>"
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _raise(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValueError(
             f"A model file keeps only a description of {self.argument}={self.text}; "
             f"call set_params({self.argument}=...) before fitting a loaded model again"
         )
 
-    __call__ = split = get_n_splits = _refuse
+    __call__ = split = get_n_splits = _raise
 
 
 def is_plain(dtype: np.dtype) -> bool:
-    """Whether arrays of this type are bytes that mean the same on every machine."""
+    """Return whether the bytes of an array of this type mean the same on every machine."""
     return dtype.kind in "biuMmSU" or (dtype.kind == "f" and dtype.itemsize <= 8)
 
 
 def describe(argument: str, value: Any) -> Description:
-    """A description on one line, without the memory address that a default repr has."""
+    """Return a one-line placeholder for a value, without the address that a default repr has."""
     if hasattr(value, "__name__"):
         return Description(argument, value.__name__)
     text = " ".join(repr(value).split())
@@ -57,7 +57,7 @@ def describe(argument: str, value: Any) -> Description:
 
 
 def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
-    """The JSON for a value, whose arrays are added to `arrays`. `where` names it in errors."""
+    """Return the JSON for a value, and add its arrays to `arrays`. `where` names it in errors."""
 
     def tagged(tag: str, content: Any) -> dict[str, Any]:
         return {"$": tag, "value": encode(content, arrays, where)}
@@ -119,7 +119,7 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
 
 
 def decode(node: Any, read_array: Callable[[str], Array]) -> Any:
-    """The value that `encode` wrote as `node`."""
+    """Return the value that `encode` wrote as `node`."""
     if isinstance(node, list):
         return [decode(item, read_array) for item in node]
     if not isinstance(node, dict):
@@ -162,6 +162,7 @@ def decode(node: Any, read_array: Callable[[str], Array]) -> Any:
 
 
 def _in_zone(moment: dt.datetime, zone: str | None) -> dt.datetime:
+    """Return a time in the named zone, if this machine knows that zone."""
     with suppress(ZoneInfoNotFoundError):  # the stored offset still gives the right instant
         return moment.astimezone(ZoneInfo(zone)) if zone else moment
     return moment

@@ -1,16 +1,17 @@
-"""Reading and writing users' tables.
+"""Reads and writes users' tables.
 
 Reading has three steps, and only the first knows the file's format:
 
-1. bytes to records, which are lists of cells as typed (`reading` picks among `delimited`,
-   `workbook`, `parquet` and `json_lines`);
-2. records to a `Table`: the header is found, and rows that are not data are set aside (`headers`,
-   `layout`, `totals`). Parquet and JSON Lines name their columns, and need no search for a header;
-3. cells to values: each column gets a kind (`kinds`) and is read as that kind (`values`), by the
-   spellings in `cells`, `numbers`, `dates` and `categories`.
+1. Bytes become records, which are lists of cells as typed. `read` picks a module of `formats`.
+2. Records become a `RawTable`. The header is found, and rows that are not data are left out
+   (`header`, `table_layout` and `totals` in `parsing`). Parquet and JSON Lines name their columns,
+   so they need no search for a header.
+3. Cells become values. `parsing.infer` gives each column a kind, and `parsing.convert` reads it as
+   that kind, by the rules in `cells`, `numbers`, `dates` and `categories`.
 
-All three work on batches of rows, so a long file need not be held whole.
+All three work on batches of rows, so a long file need not be held in memory.
 
-What has one sensible reading is read so. What has two raises a `ValueError` that names the column,
-the row and the command-line flag that settles it. Rows are numbered as a spreadsheet shows them.
+Input with one sensible reading is read that way. Ambiguous input raises a `ValueError` that names
+the column, the row and the command-line flag that settles it. Rows are numbered as a spreadsheet
+shows them.
 """

@@ -1,8 +1,8 @@
-"""Limits of size. docs/files.md lists them."""
+"""Limits on the size of a table, and the checks that enforce them. The manual lists them."""
 
 MAX_COLUMNS = 20_000
 MAX_ROW_CHARACTERS = 16_000_000
-# For what must be held whole: any table but that of `predict`, and any workbook.
+# These apply to what is held in memory whole: any table but that of `predict`, and any workbook.
 MAX_CELLS = 200_000_000
 MAX_BYTES = 4_000_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000
@@ -31,8 +31,8 @@ def check_cells(count: int, source: str) -> None:
         raise ValueError(f"{source} has more than the limit of {MAX_CELLS:,} cells. {_ADVICE}")
 
 
-def check_bytes(count: int, source: str, most: int) -> None:
-    if count > most:
+def check_bytes(count: int, source: str, limit: int) -> None:
+    if count > limit:
         raise ValueError(
-            f"{source} holds more than the limit of {most / 1e9:g} GB, unpacked. {_ADVICE}"
+            f"{source} holds more than the limit of {limit / 1e9:g} GB, unpacked. {_ADVICE}"
         )

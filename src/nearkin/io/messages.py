@@ -1,4 +1,4 @@
-"""How a message about a user's file quotes its text, lists its rows and counts them."""
+"""Helpers for messages about a user's file: quoting its text, and listing and counting its rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,27 +7,28 @@ import polars as pl
 
 from nearkin._exceptions import NearkinWarning, warn
 
-_LONGEST_QUOTE = 40
+_MAX_QUOTE_LENGTH = 40
 _MAX_SHOWN = 5
 
 
 def quote(text: str) -> str:
-    """A user's text as it stands in a message."""
-    return f"'{text[:_LONGEST_QUOTE]}...'" if len(text) > _LONGEST_QUOTE else f"'{text}'"
+    """Return a user's text in quotation marks, shortened if it is long."""
+    return f"'{text[:_MAX_QUOTE_LENGTH]}...'" if len(text) > _MAX_QUOTE_LENGTH else f"'{text}'"
 
 
-def format_list(items: Sequence[object], most: int = _MAX_SHOWN) -> str:
-    """List the first few items, and count the rest."""
-    shown = ", ".join(quote(item) if isinstance(item, str) else str(item) for item in items[:most])
-    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
+def format_list(items: Sequence[object], limit: int = _MAX_SHOWN) -> str:
+    """Return the first few items, separated by commas, and a count of the rest."""
+    shown = ", ".join(quote(item) if isinstance(item, str) else str(item) for item in items[:limit])
+    return f"{shown} and {len(items) - limit:,} more" if len(items) > limit else shown
 
 
 def pluralize(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 class CauseWarning(NearkinWarning):
-    """A fault in a file that may be the true cause of a later error, and is shown with it."""
+    """A problem in a file that may be the real cause of a later error, and is shown with it."""
 
 
 def warn_of_cause(message: str) -> None:
@@ -36,7 +37,10 @@ def warn_of_cause(message: str) -> None:
 
 @dataclass
 class Tally:
-    """The first few of any number of rows, so that a long file gets one warning of a kind."""
+    """A count of rows, with the numbers of the first few.
+
+    It lets a long file get one warning for each kind of problem, in bounded memory.
+    """
 
     first: list[int] = field(default_factory=list)
     count: int = 0

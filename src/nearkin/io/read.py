@@ -1,6 +1,6 @@
-"""From a path to tables: the one place that chooses among file formats.
+"""Reads a path as a `RawTable`. This is the one place that chooses among file formats.
 
-The first bytes tell the format, not the name, so pipes and misnamed files need no flag.
+The format is told by the first bytes, not by the name, so pipes and misnamed files need no flag.
 """
 
 import gzip
@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any
 
 import polars as pl
 
@@ -23,8 +23,8 @@ from nearkin.io.formats import csv, unsupported
 from nearkin.io.formats.excel.read import read_workbook
 from nearkin.io.formats.json_lines import read_json_lines
 from nearkin.io.formats.text import prepend, read_blocks
-from nearkin.io.parsing.table_layout import arrange, without_blank_columns
-from nearkin.io.parsing.totals import point_out_total, without_total
+from nearkin.io.parsing.table_layout import extract_tables, without_blank_columns
+from nearkin.io.parsing.totals import warn_of_total, without_total
 from nearkin.io.raw_table import RawTable, join
 
 TABLE_SUFFIXES = frozenset(
@@ -44,7 +44,9 @@ _JSON = re.compile(rb'[\x80-\xff]{0,3}\s*(?P<list>\[\s*)?\{\s*["}]')
 
 
 @dataclass(frozen=True)
-class _Request:
+class _ReadRequest:
+    """The user's options for reading a file, and whether all its rows will be held in memory."""
+
     path: Path
     encoding: str | None
     separator: str | None
@@ -66,8 +68,10 @@ def read_raw_table(
     skip_rows: Sequence[int] = (),
     sheet: str | None = None,
 ) -> RawTable:
-    """Read a whole table as typed; `-` is stdin. What is not given is worked out from the file."""
-    request = _Request(path, encoding, separator, header_row, skip_rows, sheet, is_held_whole=True)
+    """Read a whole table as text; `-` is stdin. Options left as None are inferred."""
+    request = _ReadRequest(
+        path, encoding, separator, header_row, skip_rows, sheet, is_held_whole=True
+    )
     batches, n_cells, n_bytes = [], 0, 0
     for batch in _batches(request):
         n_cells += batch.cells.height * batch.cells.width
@@ -88,20 +92,23 @@ def stream_raw_table(
 ) -> Iterator[RawTable]:
     """Read as `read_raw_table` does, in batches of rows that all have the same columns.
 
-    A table of several batches keeps its blank columns and its total, since it is never seen whole.
+    A table of several batches keeps its blank columns and its row of totals, since it is never seen
+    whole.
     """
-    request = _Request(path, encoding, separator, header_row, skip_rows, sheet, is_held_whole=False)
+    request = _ReadRequest(
+        path, encoding, separator, header_row, skip_rows, sheet, is_held_whole=False
+    )
     for index, (batch, following) in enumerate(pairwise(chain(_batches(request), [None]))):
         assert batch is not None
         if following is None and index == 0:
             batch = without_total(without_blank_columns(batch))
         elif following is None:
-            point_out_total(batch)
+            warn_of_total(batch)
         yield batch
 
 
-def _batches(request: _Request) -> Iterator[RawTable]:
-    """At least one batch, and none that is empty."""
+def _batches(request: _ReadRequest) -> Iterator[RawTable]:
+    """Yield the batches that have rows. Raise ValueError if there are none."""
     source, has_rows = request.source, False
     try:
         with ExitStack() as stack:
@@ -115,7 +122,8 @@ def _batches(request: _Request) -> Iterator[RawTable]:
         raise ValueError(f"{source} has a header but no rows of data.")
 
 
-def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[RawTable]:
+def _read_any_format(request: _ReadRequest, stack: ExitStack) -> Iterator[RawTable]:
+    """Yield batches from the reader of the file's format. `stack` closes what is opened."""
     path, source, skip_rows = request.path, request.source, request.skip_rows
     is_stdin = path == STANDARD_STREAM
     if is_stdin and (sys.stdin is None or sys.stdin.isatty()):
@@ -123,7 +131,7 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[RawTable]:
     head, stream = _peek(sys.stdin.buffer if is_stdin else stack.enter_context(path.open("rb")))
     is_plain_file = not is_stdin and path.is_file()
     if head.startswith(_GZIP):
-        head, stream = _peek(cast(IO[bytes], stack.enter_context(gzip.open(stream))))
+        head, stream = _peek(stack.enter_context(gzip.GzipFile(fileobj=stream)))
         is_plain_file = False
     unsupported.check_bytes(head, source)
 
@@ -138,7 +146,7 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[RawTable]:
         return
     if head.startswith((_ZIP, _OLD_OFFICE)):
         sheet, source = read_workbook(on_disk(is_limited=True), request.sheet, source)
-        yield from arrange([sheet], source, request.header_row, skip_rows)
+        yield from extract_tables([sheet], source, request.header_row, skip_rows)
         return
 
     if is_plain_file and request.is_held_whole:
@@ -152,11 +160,11 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[RawTable]:
     if as_json or path.suffix.lower() in (".jsonl", ".ndjson"):
         file = stack.enter_context(on_disk(request.is_held_whole).open("rb"))
 
-        def from_the_top() -> Iterator[str]:
+        def read_from_start() -> Iterator[str]:
             file.seek(0)
             return read_blocks(file, request.encoding, source)
 
-        yield from read_json_lines(from_the_top, source, skip_rows)
+        yield from read_json_lines(read_from_start, source, skip_rows)
         return
 
     blocks = read_blocks(stream, request.encoding, source)
@@ -167,18 +175,21 @@ def _read_any_format(request: _Request, stack: ExitStack) -> Iterator[RawTable]:
         csv.warn_of_spaces(first, separator, source)
     cells = csv.split(chain([first], blocks), separator, source)
     records = (pl.DataFrame({"cells": batch}) for batch in cells)
-    for batch in arrange(records, source, request.header_row, skip_rows):
-        yield replace(batch, favours_point=separator == ",")
+    for batch in extract_tables(records, source, request.header_row, skip_rows):
+        yield replace(batch, favors_point=separator == ",")
 
 
-def _peek(stream: IO[bytes]) -> tuple[bytes, IO[bytes]]:
-    """A stream's first bytes, and the whole stream. A pipe's own `peek` may give a single byte."""
+def _peek(stream: Any) -> tuple[bytes, IO[bytes]]:
+    """Return a stream's first bytes, and the whole stream. A pipe's `peek` may give one byte."""
     head = stream.read(_HEAD_BYTES)
     return head, prepend(head, stream)
 
 
 def _spool(stream: IO[bytes], stack: ExitStack, limited_source: str | None) -> Path:
-    """Copy a pipe or a gzip file's content to disk, for a format that is not read in one pass."""
+    """Copy a pipe or a gzip file's content to disk, for a format that is not read in one pass.
+
+    If `limited_source` names the input, its size is checked against the limit.
+    """
     path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nearkin-")), "table")
     with naming_a_full_disk(tempfile.gettempdir()), path.open("wb") as file:
         while block := stream.read(_COPY_BYTES):

@@ -1,6 +1,6 @@
-"""Writes a table, a batch of rows at a time, in the format that a file's name asks for.
+"""Writes a table, a batch of rows at a time, in the format that the file's name asks for.
 
-A user's text stays text, in a terminal and in a spreadsheet.
+Text is escaped where it could otherwise control a terminal or run as a spreadsheet formula.
 """
 
 import io
@@ -20,7 +20,7 @@ import polars as pl
 from nearkin._atomic import naming_a_full_disk
 from nearkin._exceptions import warn
 from nearkin.io.messages import pluralize
-from nearkin.io.parsing.cells import CONTROLS
+from nearkin.io.parsing.cells import CONTROL_ESCAPES
 from nearkin.io.parsing.numbers import NUMBER
 from nearkin.io.raw_table import RawTable
 from nearkin.io.read import STANDARD_STREAM, TABLE_SUFFIXES
@@ -33,7 +33,7 @@ _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
 def encoder_for(path: Path | None, as_json: bool = False) -> Encoder:
-    """What turns batches of rows into the bytes of this file; None or `-` is stdout."""
+    """Return the function that turns batches into this file's bytes. None or `-` is stdout."""
     if path is None or path == STANDARD_STREAM:
         return encode_json_lines if as_json else partial(encode_delimited, separator=",")
     suffix = path.suffix.lower()
@@ -44,11 +44,11 @@ def encoder_for(path: Path | None, as_json: bool = False) -> Encoder:
     if as_json:
         raise ValueError(f"--json writes JSON Lines, which {path} is not. Name a .jsonl file.")
     if suffix == ".parquet":
-        return partial(_by_way_of_disk, _write_parquet)
+        return partial(_via_temporary_file, _write_parquet)
     if suffix == ".xlsx":
         from nearkin.io.formats.excel.write import write_workbook  # openpyxl is slow to import
 
-        return partial(_by_way_of_disk, write_workbook)
+        return partial(_via_temporary_file, write_workbook)
     if suffix in TABLE_SUFFIXES - {".csv", ".tab", ".tsv", ".txt"}:
         raise ValueError(
             f"{path}: {suffix} files cannot be written. Name a .csv, .tsv, .xlsx, .parquet or "
@@ -58,44 +58,47 @@ def encoder_for(path: Path | None, as_json: bool = False) -> Encoder:
 
 
 def encode_delimited(batches: Iterable[RawTable], separator: str) -> Iterator[bytes]:
-    changed = 0
+    """Yield the bytes of a CSV or TSV file, and warn of any cells that had to be escaped."""
+    n_escaped = 0
     for index, batch in enumerate(batches):
         if index == 0:
             header = pl.DataFrame([batch.headings], schema=batch.cells.schema, orient="row")
             batch = replace(batch, cells=pl.concat([header, batch.cells]))
         columns = []
         for stack in batch.stacks(range(batch.cells.width)):
-            safe = _harmless(stack.cells)
-            changed += int((safe != stack.cells).sum())
+            safe = _escape_cells(stack.cells)
+            n_escaped += int((safe != stack.cells).sum())
             columns += stack.split(safe.replace("", None))
         frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
         yield frame.write_csv(include_header=False, separator=separator).encode()
-    if changed:
+    if n_escaped:
         warn(
-            f"{pluralize(changed, 'cell')} could act as a formula or control a terminal. In the "
-            r"output a formula starts with ' and a control character is spelled like \x1b."
+            f"{pluralize(n_escaped, 'cell')} could act as a formula or control a terminal. In the "
+            r"output a formula starts with ' and a control character is written like \x1b."
         )
 
 
-def _harmless(cells: pl.Series) -> pl.Series:
+def _escape_cells(cells: pl.Series) -> pl.Series:
+    """Put ' before each formula, and escape control characters. Signed numbers are left alone."""
     suspects = cells.str.contains(_FORMULA).arg_true()
-    is_inert = cells.gather(suspects).str.strip_chars().str.contains(rf"{NUMBER}|^[+-]+$")
-    if len(formulas := suspects.filter(~is_inert)):
+    is_harmless = cells.gather(suspects).str.strip_chars().str.contains(rf"{NUMBER}|^[+-]+$")
+    if len(formulas := suspects.filter(~is_harmless)):
         cells = cells.clone().scatter(formulas, "'" + cells.gather(formulas))
-    return cells.str.replace_many(CONTROLS)
+    return cells.str.replace_many(CONTROL_ESCAPES)
 
 
 def encode_json_lines(batches: Iterable[RawTable]) -> Iterator[bytes]:
+    """Yield the bytes of a JSON Lines file, with an object for each row."""
     encode = json.JSONEncoder(default=str).encode  # in ASCII, so harmless to a terminal
     for batch in batches:
-        keys = _distinct(batch.headings)
-        columns = (map(_finite, batch.values(position)) for position in range(len(keys)))
+        keys = _unique_names(batch.headings)
+        columns = (map(_json_value, batch.values(position)) for position in range(len(keys)))
         rows = (dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True))
         yield "".join(f"{encode(row)}\n" for row in rows).encode()
 
 
-def _finite(value: Any) -> Any:
-    """JSON has no NaN and no infinity."""
+def _json_value(value: Any) -> Any:
+    """Replace NaN by None and an infinity by text, since JSON has neither."""
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
@@ -107,7 +110,7 @@ def _write_parquet(batches: Iterable[RawTable], path: Path) -> None:
     for index, batch in enumerate(batches):
         columns = {
             name: batch.stored[at] if at in batch.stored else batch.column(at).replace("", None)
-            for at, name in enumerate(_distinct(batch.headings))
+            for at, name in enumerate(_unique_names(batch.headings))
         }
         parts.append(path.with_name(f"part-{index}"))
         # Polars would hide a full disk behind an error of its own.
@@ -122,8 +125,8 @@ def _write_parquet(batches: Iterable[RawTable], path: Path) -> None:
         ) from error
 
 
-def _distinct(headings: list[str]) -> list[str]:
-    """Names for formats in which each column needs one of its own."""
+def _unique_names(headings: list[str]) -> list[str]:
+    """Return the headings with empty and repeated ones renamed, for formats that need that."""
     names: dict[str, None] = {}
     reserved = set(headings)
     for position, heading in enumerate(headings, 1):
@@ -135,9 +138,10 @@ def _distinct(headings: list[str]) -> list[str]:
     return list(names)
 
 
-def _by_way_of_disk(
+def _via_temporary_file(
     write: Callable[[Iterable[RawTable], Path], None], batches: Iterable[RawTable]
 ) -> Iterator[bytes]:
+    """Yield the bytes of a format that can only be written to a file."""
     with tempfile.TemporaryDirectory(prefix="nearkin-") as folder:
         path = Path(folder, "table")
         with naming_a_full_disk(tempfile.gettempdir()):
@@ -147,6 +151,6 @@ def _by_way_of_disk(
 
 
 def _gzipped(encode: Encoder, batches: Iterable[RawTable]) -> Iterator[bytes]:
-    packer = zlib.compressobj(wbits=_GZIP_FORMAT)
-    yield from map(packer.compress, encode(batches))
-    yield packer.flush()
+    compressor = zlib.compressobj(wbits=_GZIP_FORMAT)
+    yield from map(compressor.compress, encode(batches))
+    yield compressor.flush()

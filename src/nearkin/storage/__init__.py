@@ -1,10 +1,7 @@
-"""The model file: arrays and JSON, and never code. docs/model-file.md specifies it.
+"""The model file, which holds arrays and JSON, and never code. The manual specifies it.
 
-``archive``     the container: a zip of one JSON manifest and some arrays
-``values``      Python values to JSON and back
-``fields``      checked access to what a file says
-``forms``       what is stored for each class; a new estimator adds one form there
-``model_file``  `save` and `load`, which join the above
+`model_file` has `save` and `load`, and `archive` is the zip container. Each estimator gives and
+takes its own state, as the plain values that `nearkin._state` encodes and checks.
 """
 
 from nearkin._state.errors import ModelFileError, NewerFileError, UnsavableModelError

@@ -1,6 +1,6 @@
 """The container: an uncompressed zip of one JSON manifest, which comes first, and .npy arrays.
 
-The zip's checksums find damage. With nothing compressed, a file cannot unfold to more than its
+The zip's checksums find damage. With nothing compressed, a file cannot expand to more than its
 size, and each array's data starts at a multiple of 64 bytes, where it can be mapped into memory.
 """
 
@@ -27,7 +27,7 @@ MANIFEST = "nearkin.json"
 _ALIGNMENT = 64
 _PADDING_FIELD = 0x4B4E  # any id that zip tools do not know, and so skip
 _HEADER_SIZE, _ZIP64_FIELD_SIZE = 30, 20
-_BYTES_PER_STEP = 1 << 24  # between two chances to see Ctrl-C
+_BYTES_PER_STEP = 1 << 24  # of a checksum, so that Ctrl-C is seen between steps
 
 
 def write_archive(file: BinaryIO, manifest: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -46,12 +46,13 @@ def write_archive(file: BinaryIO, manifest: dict[str, Any], arrays: dict[str, Ar
 
 
 def _padding(position: int) -> bytes:
+    """Return a zip extra field that aligns the data after it, if the field starts at `position`."""
     size = -(position + 4) % _ALIGNMENT
     return struct.pack("<HH", _PADDING_FIELD, size) + bytes(size)
 
 
 def is_archive(file: BinaryIO) -> bool:
-    """Whether a file starts as ours do, or has been zipped again with a manifest elsewhere."""
+    """Return whether a file starts with the manifest, or was zipped again with it elsewhere."""
     start = file.read(_HEADER_SIZE + len(MANIFEST))
     if start.startswith(b"PK\3\4") and MANIFEST.encode().startswith(start[_HEADER_SIZE:]):
         return True
@@ -59,12 +60,15 @@ def is_archive(file: BinaryIO) -> bool:
 
 
 class ArchiveReader:
-    """The members of an open file. Damage raises whatever zipfile, json or NumPy make of it."""
+    """Reads the members of an open file, and memory-maps numeric matrices if asked to.
 
-    def __init__(self, file: BinaryIO, maps_tables: bool = False) -> None:
-        self._file, self._maps_tables = file, maps_tables
-        self._maps: list[UnverifiedMmap] = []
-        self._unread = file.seek(0, 2)
+    Damage raises whichever error zipfile, json or NumPy gives.
+    """
+
+    def __init__(self, file: BinaryIO, map_matrices: bool = False) -> None:
+        self._file, self._map_matrices = file, map_matrices
+        self._mappings: list[UnverifiedMmap] = []
+        self._bytes_left = file.seek(0, 2)
         try:
             self._archive = zipfile.ZipFile(file)
         except zipfile.BadZipFile:
@@ -74,19 +78,19 @@ class ArchiveReader:
         return json.loads(self._archive.read(self._member(MANIFEST)))
 
     def array(self, name: str) -> Array:
-        """A member as a C-contiguous array in this machine's byte order."""
+        """Return a member as a C-contiguous array in this machine's byte order."""
         member = self._member(name)
         with self._archive.open(member) as stream:
             if npy.read_magic(stream) != (1, 0):
                 raise ValueError(f"{name} is not in version 1.0 of the .npy format")
-            shape, is_by_column, dtype = npy.read_array_header_1_0(stream)
+            shape, is_fortran_order, dtype = npy.read_array_header_1_0(stream)
             if not is_plain(dtype) or not dtype.itemsize:
                 raise ValueError(f"{name} holds values of type {dtype}")
             # Checked before anything is allocated. Reading to the very end verifies the checksum.
             if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
                 raise ValueError(f"{name} is not the size that its shape {shape} needs")
-            is_table = len(shape) == 2 and min(shape) > 0 and dtype.kind in "iuf"
-            if self._maps_tables and is_table and dtype.isnative and not is_by_column:
+            is_matrix = len(shape) == 2 and min(shape) > 0 and dtype.kind in "iuf"
+            if self._map_matrices and is_matrix and dtype.isnative and not is_fortran_order:
                 return self._mapped(member, shape, dtype)
             stream.seek(0)
             array = npy.read_array(stream, allow_pickle=False)
@@ -94,16 +98,17 @@ class ArchiveReader:
         if dtype.kind in "bU" and array.size:
             code, largest = (np.uint8, 1) if dtype.kind == "b" else (np.uint32, sys.maxunicode)
             if array.ravel().view(code).max() > largest:
-                raise ValueError(f"{name} holds bytes that are no {dtype}")
+                raise ValueError(f"{name} holds bytes that are no {dtype} values")
         return array
 
-    def verify_unawaited(self) -> None:
-        """Check the mapped arrays that no searcher will check on first use."""
-        for mapping in self._maps:
+    def verify_mappings(self) -> None:
+        """Verify the checksums of the mapped arrays that no searcher will verify on first use."""
+        for mapping in self._mappings:
             if not mapping.is_awaited:
                 mapping.verify()
 
     def _mapped(self, member: zipfile.ZipInfo, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        """Return a member as a memory-mapped array, whose checksum is verified later."""
         mapping = UnverifiedMmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
         lengths = struct.unpack_from("<HH", mapping, member.header_offset + _HEADER_SIZE - 4)
         start = member.header_offset + _HEADER_SIZE + sum(lengths)
@@ -117,16 +122,17 @@ class ArchiveReader:
                 raise damaged(name, f"{member.filename} fails its checksum")
 
         mapping.check = checksum
-        self._maps.append(mapping)
+        self._mappings.append(mapping)
         return np.ndarray(shape, dtype, mapping, stop - math.prod(shape) * dtype.itemsize)
 
     def _member(self, name: str) -> zipfile.ZipInfo:
+        """Return a member's entry, and check that the members read so far fit in the file."""
         if name not in self._archive.NameToInfo:
             raise ValueError(f"{name} is missing")
         member = self._archive.getinfo(name)
         if member.compress_type != zipfile.ZIP_STORED:
             raise ValueError(f"{name} is compressed")
-        self._unread -= member.file_size
-        if self._unread < 0:
+        self._bytes_left -= member.file_size
+        if self._bytes_left < 0:
             raise ValueError("its parts add up to more than its size")
         return member

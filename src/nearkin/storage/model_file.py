@@ -1,4 +1,4 @@
-"""Saving and loading whole models."""
+"""Saves and loads whole models."""
 
 import os
 from pathlib import Path
@@ -21,13 +21,13 @@ FORMAT_VERSION = 1
 def save(model: Any, path: AnyPath) -> None:
     """Write a fitted model to one file of arrays and JSON, which all later releases can load.
 
-    The file contains the model's training rows. An old file at `path` stays whole until the new
+    The file contains the model's training rows. An old file at ``path`` stays whole until the new
     one is complete. A splitter or scorer is stored as a description: predictions need neither.
 
     Parameters
     ----------
     model : estimator
-        A fitted estimator of nearkin's.
+        A fitted nearkin estimator. Subclasses and pipelines cannot be saved; pickle those.
     path : str or path-like
         Where to write. By convention the name ends in ``.nearkin``.
 
@@ -55,14 +55,15 @@ def load(path: AnyPath, mmap: bool = False) -> Any:
     path : str or path-like
         The model file.
     mmap : bool, default=False
-        Leave the training rows of a neighbour estimator in the file, which must then stay
-        unchanged. Its first search reads them once, to check them and to make their 8-bit codes.
+        Whether to memory-map the training rows of a neighbour estimator instead of reading them.
+        The file must then stay unchanged. The first search reads the rows once, to verify their
+        checksum and to quantize them to 8 bits.
 
     Returns
     -------
     model : estimator
-        Fitted, and giving the same answers as the one that was saved. The model of a folder
-        (``nearkin fit FOLDER``) holds its settings but no rows; only the command line runs it.
+        The fitted model, which gives the same answers as the one that was saved. A model from
+        ``nearkin fit FOLDER`` holds its settings but no rows; only the command line runs it.
 
     Raises
     ------
@@ -94,7 +95,7 @@ def write_model(model: Any, path: AnyPath, notes: dict[str, Any] | None = None) 
 
 
 def read_model(path: AnyPath, mmap: bool = False) -> tuple[Any, dict[str, Any]]:
-    """A model and its notes, which are empty if it has none. An absent file raises OSError."""
+    """Return a model and its notes, which may be empty. An absent file raises OSError."""
     name = repr(os.fspath(path))
     with Path(path).open("rb") as file:
         try:
@@ -126,5 +127,5 @@ def _read(file: BinaryIO, mmap: bool) -> tuple[Any, dict[str, Any]]:
     require(isinstance(notes, dict), "its notes are malformed")
     with already_checked():  # the first fit has warned of these rows
         model = restore_model(Fields(decode(manifest.get("model", dict), archive.array)))
-    archive.verify_unawaited()
+    archive.verify_mappings()
     return model, notes

@@ -1,1 +1,1 @@
-"""One module for each file format. A reader gives cells, whose meaning `parsing` finds."""
+"""One module for each file format. A reader gives cells as text, which `parsing` interprets."""

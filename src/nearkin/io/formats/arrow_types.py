@@ -25,7 +25,7 @@ _DAYS_PER_MONTH = 30  # as DuckDB and PostgreSQL count an interval
 
 
 def to_series(field: pa.Field, array: pa.Array) -> pl.Series:
-    """The column as a Polars series without a name."""
+    """Return an Arrow column as a Polars series without a name."""
     extension, settings = _extension_of(field)
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
@@ -53,7 +53,7 @@ def to_series(field: pa.Field, array: pa.Array) -> pl.Series:
 
 
 def interval_durations(packed: pl.Series) -> pl.Series:
-    """Parquet's INTERVAL type, which Arrow leaves as bytes: months, days and milliseconds."""
+    """Convert Parquet's INTERVAL, which Arrow leaves as bytes: months, days and milliseconds."""
     content = b"".join(each or bytes(12) for each in packed)
     months, days, milliseconds = np.frombuffer(content, "<i4").reshape(-1, 3).astype(np.int64).T
     total = (months * _DAYS_PER_MONTH + days) * _SECONDS_PER_DAY * 1000 + milliseconds
@@ -61,7 +61,7 @@ def interval_durations(packed: pl.Series) -> pl.Series:
 
 
 def _extension_of(field: pa.Field) -> tuple[str, bytes]:
-    """An extension type's name and settings. They stay in the metadata unless it is registered."""
+    """Return an extension type's name and settings. An unregistered one is in the metadata."""
     if isinstance(field.type, pa.ExtensionType):
         return field.type.extension_name, field.type.__arrow_ext_serialize__()
     if isinstance(field.type, pa.BaseExtensionType):
@@ -72,6 +72,7 @@ def _extension_of(field: pa.Field) -> tuple[str, bytes]:
 
 
 def _plain_type(dtype: pa.DataType) -> pa.DataType:
+    """Return the nearest Arrow type that Polars can hold."""
     types = pa.types
     if isinstance(dtype, pa.BaseExtensionType):
         return _plain_type(dtype.storage_type)
@@ -104,7 +105,10 @@ def _is_known_zone(zone: str) -> bool:
 
 
 def _period_starts(ordinals: pl.Series, frequency: str) -> pl.Series:
-    """pandas counts periods from 1970. A suffix, as in Q-NOV or W-SUN, says where one ends."""
+    """Return the first instant of each pandas period.
+
+    pandas counts periods from 1970. A suffix, as in Q-NOV or W-SUN, says where one ends.
+    """
     unit, _, end = re.sub(r"^\d+", "", frequency).partition("-")
     counts = ordinals.fill_null(0).to_numpy()
     starts: Any
@@ -122,7 +126,7 @@ def _period_starts(ordinals: pl.Series, frequency: str) -> pl.Series:
 
 
 def _interval_texts(bounds: pl.Series, closed: str) -> pl.Series:
-    """Intervals as pandas writes them in a CSV file, such as (0, 5]."""
+    """Return intervals as pandas writes them in a CSV file, such as (0, 5]."""
     opening = "[" if closed in ("left", "both") else "("
     closing = "]" if closed in ("right", "both") else ")"
     texts = [each and f"{opening}{each['left']}, {each['right']}{closing}" for each in bounds]

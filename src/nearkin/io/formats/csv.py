@@ -21,7 +21,7 @@ from nearkin.io import limits
 from nearkin.io.messages import warn_of_cause
 from nearkin.io.parsing.numbers import NUMERAL
 
-# Commas come last, because they also stand in numbers and in prose.
+# Commas come last, because they also occur in numbers and in prose.
 _SEPARATORS = "\t;|,"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _COMMENT_LINES = re.compile(r"(#[#\s].*\n){2,}+(?=.)")
@@ -46,7 +46,7 @@ _csv = _load_parser()
 
 
 def find_separator(text: str) -> str:
-    """The separator that cuts the most rows into the same number of cells."""
+    """Return the separator that cuts the most rows into the same number of cells."""
     if hint := _EXCEL_HINT.match(text):
         return hint[1]
     sample = _sample(text)
@@ -54,7 +54,10 @@ def find_separator(text: str) -> str:
 
 
 def warn_of_spaces(text: str, separator: str, source: str) -> None:
-    """Warn where spaces seem to separate columns. They also stand within names and amounts."""
+    """Warn if spaces seem to separate the columns.
+
+    A space is never chosen as the separator, since spaces also occur within names and amounts.
+    """
     lines = _sample(text).split("\n", _SAMPLE_ROWS)[:-1]
     rows = [words for line in lines if len(words := line.split()) > 1][1:]
     if not rows or 2 * len(rows) < len(lines) - 1 or any(separator in line for line in lines):
@@ -69,11 +72,13 @@ def warn_of_spaces(text: str, separator: str, source: str) -> None:
 
 
 def _sample(text: str) -> str:
+    """Return the start of the text, after any block of comments."""
     start = comments.end() if (comments := _COMMENT_LINES.match(text)) else 0
     return text[start : start + _SAMPLE_CHARACTERS]
 
 
 def _regularity(sample: str, separator: str) -> float:
+    """Return the share of rows that this separator cuts to the usual width, or 0 if unfit."""
     try:
         records = list(islice(_reader(sample, separator, strict=False), _SAMPLE_ROWS))
     except _csv.Error:
@@ -85,10 +90,14 @@ def _regularity(sample: str, separator: str) -> float:
     if not widths:
         return 0.0
     width, count = widths.most_common(1)[0]
-    at = list(map(len, records)).index(width)
+    first_row = list(map(len, records)).index(width)
     # One column of decimal commas is regular too, but no header is cut along with it.
-    has_header = at == 0 or len(records[at - 1]) > 1 or any(map(str.isalpha, "".join(records[at])))
-    is_common = 2 * widths.total() >= len(records) or at == 0 or count > 2
+    has_header = (
+        first_row == 0
+        or len(records[first_row - 1]) > 1
+        or any(map(str.isalpha, "".join(records[first_row])))
+    )
+    is_common = 2 * widths.total() >= len(records) or first_row == 0 or count > 2
     return count / len(records) if has_header and is_common else 0.0
 
 
@@ -118,11 +127,11 @@ def split(blocks: Iterable[str], separator: str, source: str) -> Iterator[pl.Ser
             unfinished = text.split("\n", n_lines)[-1]
             if "end of data" not in str(error) or len(unfinished) > limits.MAX_ROW_CHARACTERS:
                 lines = unfinished.split("\n", reader.line_num - n_lines)[:-1]
-                raise _unclosed(source, n_rows + len(widths) + 1, "\n".join(lines)) from None
+                raise _quoting_error(source, n_rows + len(widths) + 1, "\n".join(lines)) from None
         n_rows += len(widths)
         yield _as_lists(cells, widths)
     if unfinished:
-        raise _unclosed(source, n_rows + 1, unfinished)
+        raise _quoting_error(source, n_rows + 1, unfinished)
 
 
 def _as_lists(cells: list[str], widths: list[int]) -> pl.Series:
@@ -132,7 +141,8 @@ def _as_lists(cells: list[str], widths: list[int]) -> pl.Series:
     return frame.group_by("row", maintain_order=True).agg("cells")["cells"]
 
 
-def _unclosed(source: str, row: int, text: str) -> ValueError:
+def _quoting_error(source: str, row: int, text: str) -> ValueError:
+    """Return the error for a record, given as `text`, whose quoted cell is not closed."""
     if '\\"' in text:
         return ValueError(
             f'{source}, row {row}: a quotation mark is escaped by a backslash (\\"), but CSV '

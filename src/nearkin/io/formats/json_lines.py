@@ -1,4 +1,4 @@
-"""JSON Lines to tables. A key may first appear on any line, so a first pass collects the keys."""
+"""Reads JSON Lines. A key may first appear on any line, so a first pass collects the keys."""
 
 import json
 import re
@@ -21,11 +21,11 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 def read_json_lines(
     read_blocks: Callable[[], Iterable[str]], source: str, skip_rows: Iterable[int]
 ) -> Iterator[RawTable]:
-    """`read_blocks` starts at the top of the file each time that it is called."""
+    """Yield the file in batches. Each call of `read_blocks` must start at the top of the file."""
     skipped = set(skip_rows)
     keys: dict[str, None] = {}
-    checking = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
-    for _, record in _objects(read_blocks(), checking, skipped, source):
+    checking_decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+    for _, record in _objects(read_blocks(), checking_decoder, skipped, source):
         keys.update(dict.fromkeys(record))
         limits.check_columns(len(keys), source)
     if not keys:
@@ -34,20 +34,21 @@ def read_json_lines(
     schema = {str(position): pl.String for position in range(len(keys))}
     objects = _objects(read_blocks(), json.JSONDecoder(strict=False), skipped, source)
     while batch := list(islice(objects, max(1, BATCH_CELLS // len(keys)))):
-        spelled = (map(typed_cells.spell, map(record.get, keys)) for _, record in batch)
-        texts, letters = zip(*(zip(*row, strict=True) for row in spelled), strict=True)
+        cells = (map(typed_cells.to_cell, map(record.get, keys)) for _, record in batch)
+        texts, type_codes = zip(*(zip(*row, strict=True) for row in cells), strict=True)
         yield RawTable(
             source,
             list(keys),
             pl.DataFrame(list(zip(*texts, strict=True)), schema=schema, orient="col"),
             pl.Series([row for row, _ in batch]),
-            types=pl.Series(map("".join, letters)),
+            types=pl.Series(map("".join, type_codes)),
         )
 
 
 def _objects(
     blocks: Iterable[str], decoder: json.JSONDecoder, skipped: set[int], source: str
 ) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield the row number and the object of each line that is neither blank nor skipped."""
     lines = (line for block in blocks for line in block[:-1].split("\n"))
     for row, line in enumerate(lines, 1):
         line = line.strip(" \t\ufeff\x00\x1a")
@@ -75,6 +76,7 @@ def _objects(
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Return the pairs as a dict. Raise ValueError if a key repeats."""
     record = dict(pairs)
     if len(record) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)

@@ -1,4 +1,4 @@
-"""A Parquet file to tables, a batch of rows at a time.
+"""Reads a Parquet file, a batch of rows at a time.
 
 PyArrow reads the file. Polars' own reader panics on some valid types, and wraps Spark's timestamps
 around outside the years 1677 to 2262.
@@ -24,14 +24,15 @@ BATCH_CELLS = 1 << 20
 ROW_LABELS = re.compile(r"^__index_level_\d+__$")
 
 _BUFFER_BYTES = 1 << 16
-# Polars panics when it spells a date much further from 1970 than this.
+# Polars panics when it formats a date much further from 1970 than this.
 _MAX_DAYS = 90_000_000
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
 def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[RawTable]:
-    with path.open("rb") as stream, explaining_damage(source):
+    """Yield the file in batches. Unless it is held whole, each also keeps its typed columns."""
+    with path.open("rb") as stream, _translate_errors(source):
         file = _open(stream)
         headings = [ROW_LABELS.sub("", name) for name in file.names]
         limits.check_columns(len(headings), source)
@@ -41,21 +42,21 @@ def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[RawTa
         start = 1
         for columns in file.batches(max(1, BATCH_CELLS // max(1, len(headings)))):
             height = len(columns[0]) if columns else 0
-            letters = "".join(_letter(values.dtype) for values in columns)
+            type_codes = "".join(_type_code(values.dtype) for values in columns)
             yield RawTable(
                 source,
                 headings,
                 pl.DataFrame({str(at): spell_column(values) for at, values in enumerate(columns)}),
                 pl.int_range(start, start + height, eager=True),
-                types=pl.repeat(letters, height, eager=True),
+                types=pl.repeat(type_codes, height, eager=True),
                 stored={} if is_held_whole else dict(enumerate(columns)),
             )
             start += height
 
 
 def open_parquet(path: Path, source: str) -> tuple[list[str], dict[str, pl.DataType], int]:
-    """The columns' names, the types that `read_columns` gives them, and the number of rows."""
-    with explaining_damage(source), path.open("rb") as stream:
+    """Return the column names, the types that `read_columns` gives them, and the row count."""
+    with _translate_errors(source), path.open("rb") as stream:
         file = _open(stream)
         types = dict(zip(file.names, file.types(), strict=True))
     if len(types) < len(file.names):
@@ -64,13 +65,14 @@ def open_parquet(path: Path, source: str) -> tuple[list[str], dict[str, pl.DataT
 
 
 def read_columns(stream: IO[bytes], names: Sequence[str], source: str) -> dict[str, pl.Series]:
-    """Whole columns by name. The series are unnamed, as Polars takes some names for patterns."""
-    with explaining_damage(source):
+    """Return whole columns by name, as unnamed series: Polars takes some names for patterns."""
+    with _translate_errors(source):
         return dict(zip(names, _open(stream).columns(list(names)), strict=True))
 
 
 @contextmanager
-def explaining_damage(source: str) -> Iterator[None]:
+def _translate_errors(source: str) -> Iterator[None]:
+    """Turn the errors of PyArrow and Polars into a ValueError with advice."""
     try:
         yield
     except (pa.ArrowNotImplementedError, pl.exceptions.PolarsError) as error:
@@ -150,7 +152,7 @@ def _open(stream: IO[bytes]) -> _ArrowFile | _PolarsFile:
         return _PolarsFile(stream)
 
 
-def _letter(dtype: pl.DataType) -> str:
+def _type_code(dtype: pl.DataType) -> str:
     if dtype.is_numeric() or dtype == pl.Duration:
         return typed_cells.NUMBER
     if dtype in (pl.Date, pl.Datetime):
@@ -163,28 +165,29 @@ def _letter(dtype: pl.DataType) -> str:
 
 
 def spell_column(values: pl.Series) -> pl.Series:
-    """The text of each cell, which is empty where the value is missing."""
+    """Return the text of each cell, which is empty where the value is missing."""
     dtype, values = values.dtype, values.alias("")
     if dtype.is_nested():
-        values = pl.Series([typed_cells.spell(value)[0] for value in values.to_list()])
+        values = pl.Series([typed_cells.to_cell(value)[0] for value in values.to_list()])
     elif dtype == pl.Binary:
-        values = pl.Series([_spell_bytes(each or b"") for each in values], dtype=pl.String)
+        values = pl.Series([_bytes_to_text(each or b"") for each in values], dtype=pl.String)
     elif dtype == pl.Duration:
         values = in_seconds(values)
     elif dtype in (pl.Date, pl.Datetime):
-        values = _spell_dates(values)
+        values = _dates_to_text(values)
     text = values.cast(pl.String)
     return text.fill_null("") if text.has_nulls() else text
 
 
 def in_seconds(durations: pl.Series) -> pl.Series:
+    """Return durations as numbers of seconds."""
     if durations.dtype == pl.Duration("ns"):
         return durations.dt.total_nanoseconds() / 1e9
     return durations.dt.total_microseconds() / 1e6
 
 
-def _spell_bytes(value: bytes) -> str:
-    """Hive and Impala store text as bytes. Other bytes are spelled in hexadecimal."""
+def _bytes_to_text(value: bytes) -> str:
+    """Decode bytes that hold text, as Hive and Impala store it. Others become hexadecimal."""
     try:
         text = value.decode()
     except UnicodeDecodeError:
@@ -192,13 +195,13 @@ def _spell_bytes(value: bytes) -> str:
     return value.hex() if _CONTROL_CHARACTER.search(text) else text
 
 
-def _spell_dates(values: pl.Series) -> pl.Series:
-    """Databases store "infinity" as the largest value of the type."""
-    form, ticks_per_day = "%Y-%m-%d", 1
+def _dates_to_text(values: pl.Series) -> pl.Series:
+    """Format dates in ISO order. The extremes of the type are "infinity", as in databases."""
+    date_format, ticks_per_day = "%Y-%m-%d", 1
     if isinstance(dtype := values.dtype, pl.Datetime):
-        form += " %H:%M:%S%.f" + ("%:z" if dtype.time_zone else "")
+        date_format += " %H:%M:%S%.f" + ("%:z" if dtype.time_zone else "")
         ticks_per_day = 86_400 * _TICKS_PER_SECOND[dtype.time_unit]
     days = values.to_physical() / ticks_per_day
-    finite = pl.when(days.abs() <= _MAX_DAYS).then(values).dt.to_string(form)
+    finite = pl.when(days.abs() <= _MAX_DAYS).then(values).dt.to_string(date_format)
     infinite = pl.when(days > 0).then(pl.lit("infinity")).when(days < 0).then(pl.lit("-infinity"))
     return pl.select(pl.coalesce(finite, infinite)).to_series()

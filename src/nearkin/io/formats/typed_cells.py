@@ -1,26 +1,23 @@
-"""Cells that a file stores with a type, as text and back.
+"""Converts cells that a file stores with a type to text, and back.
 
-Every format is read as text, so that one set of rules holds for all. Formats that know their cells'
-types also give a letter for each. A stored number is then never read with a decimal comma, and
-each cell can be written out as what it was.
+Every format is read as text, so that one set of rules holds for all. A format that knows its cells'
+types also gives a one-letter type code for each. A stored number is then never read with a decimal
+comma, and each cell can be written out with its original type.
 """
 
 import json
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
-import polars as pl
-
 TEXT, NUMBER, PERCENT, BOOLEAN, DATE, NESTED = "tn%bdj"
 # Text that Parquet stores as bytes, and a date in one of Excel's East Asian formats. They have
-# letters of their own because older models know them in another form: see `older_models`.
+# codes of their own because older models know them in another form: see `older_models`.
 BINARY, LOCAL_DATE = "xl"
 UNTYPED = "?"
-CELLS = pl.List(pl.String)
 
 
-def spell(value: Any) -> tuple[str, str]:
-    """A value's text, and the letter of its type."""
+def to_cell(value: Any) -> tuple[str, str]:
+    """Return a value's text and its type code."""
     match value:
         case str():
             return value, TEXT
@@ -42,27 +39,27 @@ def spell(value: Any) -> tuple[str, str]:
 
 
 def _with_text_keys(value: Any) -> Any:
-    """The keys of a Parquet map may be of types that JSON does not allow, such as dates."""
+    """Return nested data with all keys as text. A Parquet map may have dates as keys."""
     if isinstance(value, list):
         return [_with_text_keys(item) if isinstance(item, list | dict) else item for item in value]
     if isinstance(value, dict):
-        return {spell(key)[0]: _with_text_keys(item) for key, item in value.items()}
+        return {to_cell(key)[0]: _with_text_keys(item) for key, item in value.items()}
     return value
 
 
-def restore(text: str, letter: str) -> Any:
-    """The value that was spelled so."""
+def from_cell(text: str, type_code: str) -> Any:
+    """Return the value that `to_cell` turned into this text and type code."""
     if not text:
         return None
-    if letter == NUMBER:
+    if type_code == NUMBER:
         return int(text) if text.lstrip("-").isdecimal() else float(text)
-    if letter == PERCENT:
+    if type_code == PERCENT:
         return float(f"{float(text[:-1]) / 100:.15g}")
-    if letter == BOOLEAN:
+    if type_code == BOOLEAN:
         return text == "true"
-    if letter == NESTED:
+    if type_code == NESTED:
         return json.loads(text)
-    if letter in (DATE, LOCAL_DATE):
+    if type_code in (DATE, LOCAL_DATE):
         try:
             return (datetime if ":" in text else date).fromisoformat(text)
         except ValueError:  # Parquet's years go beyond Python's

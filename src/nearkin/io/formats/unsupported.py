@@ -1,4 +1,4 @@
-"""Formats that are not read. Each is refused by name, so that it is not misread as CSV."""
+"""Recognises formats that cannot be read, so that they are named and not misread as CSV."""
 
 import re
 
@@ -42,12 +42,14 @@ _BY_FIRST_LINES = {
 
 
 def check_bytes(head: bytes, source: str) -> None:
-    for signature, what in _BY_FIRST_BYTES.items():
+    """Raise ValueError if a file's first bytes show an unsupported format."""
+    for signature, description in _BY_FIRST_BYTES.items():
         if re.match(signature, head):
-            raise ValueError(f"{source} is {what}.")
+            raise ValueError(f"{source} is {description}.")
 
 
-def check_text(top: str, source: str) -> None:
-    for signature, what in _BY_FIRST_LINES.items():
-        if re.match(signature, top):
-            raise ValueError(f"{source} is {what}.")
+def check_text(head: str, source: str) -> None:
+    """Raise ValueError if a text file's first lines show an unsupported format."""
+    for signature, description in _BY_FIRST_LINES.items():
+        if re.match(signature, head):
+            raise ValueError(f"{source} is {description}.")

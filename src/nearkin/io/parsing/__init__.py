@@ -1,1 +1,1 @@
-"""From cells as they were typed to a header, column kinds and values."""
+"""Interprets cells of text: finds the header, infers each column's kind and parses values."""

@@ -1,11 +1,12 @@
-"""Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24, 31 Jan 2024, each with a time.
+"""Parses dates as people write them: 2024-01-31, 31/01/2024, 1/31/24, 31 Jan 2024.
 
-A weekday before a date is passed over. A month (2024-01, Jan 2024) stands for its first day.
+A time may follow, and a weekday before the date is ignored. A month (2024-01, Jan 2024) stands for
+its first day.
 """
 
 import polars as pl
 
-FIRST_YEAR = 1930  # as in Excel, a year of two digits is one of the hundred from here on
+FIRST_YEAR = 1930  # As in Excel, a two-digit year lies in the hundred years that start here.
 
 _PARTS = (
     r"(?i)^(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? )?(?<day>.+?)"
@@ -37,9 +38,9 @@ NEARLY_A_DATE = (
 
 
 def read_dates(text: pl.Series, first_year: int = FIRST_YEAR) -> dict[str, pl.Series]:
-    """Tidy cells read "day-first" and "month-first", null where a cell cannot be read so.
+    """Parse normalised cells both "day-first" and "month-first", with null where one fails.
 
-    A time with a zone is moved to UTC.
+    A time with a zone is converted to UTC.
     """
     distinct = text.drop_nulls().unique().sort()
     parts = distinct.str.extract_groups(_PARTS).struct.unnest()
@@ -53,18 +54,19 @@ def read_dates(text: pl.Series, first_year: int = FIRST_YEAR) -> dict[str, pl.Se
 
 
 def first_short_year(text: pl.Series) -> int | None:
-    """Among cells that are all dates, the index of one whose year has two digits."""
+    """Return the index of the first date with a two-digit year. All cells must be dates."""
     has_long_year = text.str.contains(r"^[^:]*\d{4}")  # digits after a colon are of the time
     return None if has_long_year.all() else int((~has_long_year).arg_true()[0])
 
 
 def _day(formats: dict[str, str], first_year: int) -> pl.Expr:
+    """Return an expression that parses the column "day" by the first format whose shape fits."""
     day = pl.col("day").str.replace(r"(\d)(st|nd|rd|th)\b", "${1}").str.replace(r"Sept\b", "Sep")
     words = day.str.replace_all(r"[ ,/.年月日-]+", " ").str.strip_chars()
 
-    def read(shape: str, form: str) -> pl.Expr:
-        date = pl.when(day.str.contains(shape)).then(words).str.to_date(form, strict=False)
-        if "%y" not in form:
+    def read(shape: str, date_format: str) -> pl.Expr:
+        date = pl.when(day.str.contains(shape)).then(words).str.to_date(date_format, strict=False)
+        if "%y" not in date_format:
             return date
         year = first_year + (date.dt.year() - first_year) % 100
         return pl.date(year, date.dt.month(), date.dt.day())

@@ -7,18 +7,18 @@ import polars as pl
 
 from nearkin._exceptions import warn
 from nearkin.io.messages import format_list, warn_of_cause
-from nearkin.io.parsing.cells import GAPS
+from nearkin.io.parsing.cells import MISSING_WORDS
 from nearkin.io.parsing.numbers import NUMERAL
 
 _TOP_ROWS = 100
 _MAX_COMPARED_COLUMNS = 100
 _COMMENT = r"^#[#\s]"
 _DATE = re.compile(r"\d{1,4}([/.-]\d\d?[/.-]\d{1,4})([T ]\d\d?:\d\d.*)?")
-_MISSING = {"", "?", "-", ".", *GAPS}
+_MISSING = {"", "?", "-", ".", *MISSING_WORDS}
 
 
 def find_header(records: pl.DataFrame, source: str) -> int:
-    """The number of the row that holds the names."""
+    """Return the number of the row that holds the column names, and warn if it is in doubt."""
     start = _preamble_length(records["cells"])
     top = records["cells"].slice(start, _TOP_ROWS).to_list()
     index = _header_index(top)
@@ -39,7 +39,7 @@ def find_header(records: pl.DataFrame, source: str) -> int:
 
 
 def _preamble_length(cells: pl.Series) -> int:
-    """The number of comment lines at the top. A single one may be a header, such as "# of beds"."""
+    """Count the comment lines at the top. A single one may be a header, such as "# of beds"."""
     is_comment = cells.list.first().str.contains(_COMMENT)
     count = len(list(takewhile(bool, is_comment)))
     if count < 2 or count == len(cells):
@@ -54,7 +54,7 @@ def _has_number(record: list[str]) -> bool:
 
 
 def _header_index(records: list[list[str]]) -> int:
-    """Titles and notes above a header fill few of the table's columns."""
+    """Return the index of the header. Titles and notes above it fill few of the columns."""
     margin = min(next(at for at, cell in enumerate(record) if cell.strip()) for record in records)
     records = [record[margin:] for record in records]
     filled = [sum(map(bool, map(str.strip, record))) for record in records]
@@ -66,8 +66,8 @@ def _header_index(records: list[list[str]]) -> int:
         for count, record in zip(filled, records, strict=True)
     ]
     fullest = is_full.index(True)
-    has_spilt = len(records[fullest]) > len(records[-1]) and filled[fullest] > usual
-    if not (has_spilt or _has_number(records[fullest])) and any(
+    is_overlong = len(records[fullest]) > len(records[-1]) and filled[fullest] > usual
+    if not (is_overlong or _has_number(records[fullest])) and any(
         map(_has_number, records[fullest:])
     ):
         return fullest
@@ -75,7 +75,7 @@ def _header_index(records: list[list[str]]) -> int:
 
 
 def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
-    """Whether the supposed names are like the cells below them."""
+    """Return whether the supposed column names resemble the cells below them."""
     rows = [row for row in rows if row != header and len(row) >= len(header)]
     numbers: list[tuple[float, list[float]]] = []  # a heading, and the numbers below it
     words: list[bool] = []  # whether each other heading comes again in its column
@@ -84,13 +84,13 @@ def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
         cells = [cell for row in rows if (cell := row[at].strip()) not in _MISSING]
         if heading in _MISSING or not cells:
             continue
-        values = [value for value in map(_amount, cells) if value is not None]
+        values = [value for value in map(_rough_number, cells) if value is not None]
         if 2 * sum(bool(_DATE.fullmatch(cell)) for cell in cells) > len(cells):
             if not _DATE.fullmatch(heading):
                 return False
             has_date = True
         elif 2 * len(values) > len(cells):
-            if (value := _amount(heading)) is None:
+            if (value := _rough_number(heading)) is None:
                 return False
             numbers.append((value, values))
         else:  # a survey's checkbox column holds nothing but its own name
@@ -101,8 +101,8 @@ def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
     return has_date or 2 * sum(words) > len(words) > 1
 
 
-def _amount(cell: str) -> float | None:
-    """A cell's size, roughly: the decimal mark is not known yet."""
+def _rough_number(cell: str) -> float | None:
+    """Return a cell's value, or None. It is rough, since the decimal mark is not known yet."""
     bare = cell.strip("$€£¥% ")
     if not NUMERAL.fullmatch(bare):
         return None
@@ -110,7 +110,11 @@ def _amount(cell: str) -> float | None:
 
 
 def _are_labels(numbers: list[tuple[float, list[float]]], has_name: bool) -> bool:
-    """Whether numbers are the names of columns, as years, wavelengths and 0, 1, 2 are."""
+    """Return whether numeric headings are names, as years, wavelengths and 0, 1, 2 are.
+
+    `numbers` pairs each heading with the values below it. `has_name` says whether the row's other
+    cells suggest a header.
+    """
     headings = [heading for heading, _ in numbers]
     steps, steps_below = _steps(headings), _steps([values[0] for _, values in numbers])
     is_sequence = len(steps) == 1 and steps not in ({0}, steps_below)
@@ -129,6 +133,7 @@ def _steps(values: list[float]) -> set[float]:
 
 
 def _could_be_among(value: float, others: list[float]) -> bool:
+    """Return whether a value is like the others in size, and in having a fraction."""
     if value.is_integer() and not any(other.is_integer() for other in others):
         return False
     low, high = min(others), max(others)

@@ -1,8 +1,8 @@
-"""Works out what a column holds.
+"""Infers the kind of a column: number, category, boolean or date.
 
-A column is of the kind that most of its cells are. The cells that do not fit are then an error
-when the column is read, so that one stray word cannot turn measurements into categories. Where
-most cells are words, the numbers or dates among them are pointed out.
+A column has the kind of most of its cells. The other cells are then an error when the column is
+parsed, so that one stray word cannot turn measurements into categories. Where most cells are words,
+the numbers or dates among them get a warning.
 """
 
 from collections.abc import Sequence
@@ -11,9 +11,16 @@ from typing import Literal
 
 import polars as pl
 
-from nearkin.io.parsing.cells import GAPS, are_plain_numbers, as_figures, as_text, tidy, trim
+from nearkin.io.parsing.cells import (
+    MISSING_WORDS,
+    are_plain_numbers,
+    clean_numeric,
+    clean_text,
+    normalize,
+    trim,
+)
 from nearkin.io.parsing.dates import NEARLY_A_DATE, read_dates
-from nearkin.io.parsing.numbers import Numbers
+from nearkin.io.parsing.numbers import ParsedNumbers
 from nearkin.io.raw_table import RawTable
 
 Kind = Literal["number", "category", "boolean", "date"]
@@ -30,34 +37,35 @@ _NOTABLE_SHARE = 0.1
 
 @dataclass(frozen=True)
 class ColumnSpec:
-    """How to read one column."""
+    """The name and kind of a column, and how to parse its cells."""
 
     name: str
     kind: Kind
-    unit: str = ""  # what stands beside each number: $, %, kg
+    unit: str = ""  # the text beside each number: $, %, kg
     verbatim: bool = False  # categories are taken exactly as typed
     known: Sequence[str] | None = None  # the categories that a fitted model has seen
 
     def text(self, cells: pl.Series, missing: Sequence[str]) -> pl.Series:
-        """The cells without padding, null where the value is missing."""
+        """Return the cells without padding, with null for missing values."""
         if self.kind == "category":
-            return as_text(cells, missing, GAPS if self.verbatim else self.known or ())
-        return as_figures(cells, missing)
+            return clean_text(cells, missing, MISSING_WORDS if self.verbatim else self.known or ())
+        return clean_numeric(cells, missing)
 
 
 def evident_columns(
     table: RawTable, positions: Sequence[int], missing: Sequence[str]
 ) -> dict[int, ColumnSpec]:
-    """The columns that hold only bare numbers or only words, found quickly in a wide table.
+    """Return the specs of the columns that hold only bare numbers or only words, by position.
 
-    They are as `guess_column` gives them, have values, and need no warning.
+    This is a fast path for wide tables. Each spec is what `guess_column` would give, and its column
+    has values and needs no warning.
     """
     found = {}
     for stack in table.stacks(positions):
-        text = as_figures(stack.cells, missing)
+        text = clean_numeric(stack.cells, missing)
         n_filled, n_numbers, n_codes, n_unlike_words = (
-            stack.by_column(holds).sum(axis=1)
-            for holds in (
+            stack.by_column(mask).sum(axis=1)
+            for mask in (
                 text.is_not_null(),
                 text.str.contains(_BARE_NUMBER),
                 text.str.contains(_CODE),
@@ -73,7 +81,8 @@ def evident_columns(
 
 
 def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> ColumnSpec:
-    filled = as_figures(cells, missing).drop_nulls()
+    """Infer a column's kind, and the unit of its numbers, from a sample of its cells."""
+    filled = clean_numeric(cells, missing).drop_nulls()
     if filled.is_empty() or first_code(filled) is not None:
         return ColumnSpec(name, "category")
     if are_plain_numbers(filled):
@@ -82,44 +91,47 @@ def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> ColumnS
         return ColumnSpec(name, "boolean")
 
     sample = _sample(filled)
-    numbers = Numbers(sample)
+    numbers = ParsedNumbers(sample)
     unit = _usual_unit(numbers)
     amounts = sample.filter(numbers.is_number & (numbers.units == unit)).n_unique()
-    if _is_most(numbers.is_amount) or amounts >= max(_MIN_AMOUNTS, sample.n_unique() / 2):
+    if _is_majority(numbers.is_amount) or amounts >= max(_MIN_AMOUNTS, sample.n_unique() / 2):
         return ColumnSpec(name, "number", unit)
-    if _is_most(_is_date(sample)):
+    if _is_majority(_is_date(sample)):
         return ColumnSpec(name, "date")
     return ColumnSpec(name, "category")
 
 
 def number_column(name: str, cells: pl.Series, missing: Sequence[str]) -> ColumnSpec:
-    """A column that the user says holds numbers."""
-    filled = as_figures(cells, missing).drop_nulls()
-    return ColumnSpec(name, "number", _usual_unit(Numbers(_sample(filled))))
+    """Return the spec of a column that the user has declared numeric."""
+    filled = clean_numeric(cells, missing).drop_nulls()
+    return ColumnSpec(name, "number", _usual_unit(ParsedNumbers(_sample(filled))))
 
 
 def first_code(text: pl.Series) -> int | None:
-    """The index of a value such as 007, unless fractions show that the column holds amounts."""
+    """Return the index of the first code, such as 007, unless the column also has fractions."""
     codes = text.str.contains(_CODE).arg_true()
     if codes.is_empty() or text.str.contains(r"^[+-]?[0-9]*[.,][0-9]+$").any():
         return None
     return int(codes[0])
 
 
-def first_unread_date(text: pl.Series) -> int | None:
-    """The index of a value such as 9:30 or Jan-24, if most are like it."""
+def first_unparsed_date(text: pl.Series) -> int | None:
+    """Return the index of the first partial date, such as 9:30 or Jan-24, if most cells are so."""
     fits = text.str.contains(NEARLY_A_DATE)
-    return int(fits.arg_true()[0]) if _is_most(fits.drop_nulls()) else None
+    return int(fits.arg_true()[0]) if _is_majority(fits.drop_nulls()) else None
 
 
-def figures_among_words(cells: pl.Series, missing: Sequence[str]) -> tuple[Kind, int, str] | None:
-    """If categories hold many numbers or dates: that kind, one's index, and the usual misfit."""
+def numbers_among_words(cells: pl.Series, missing: Sequence[str]) -> tuple[Kind, int, str] | None:
+    """Look for a notable share of numbers or dates in a column of categories.
+
+    Return their kind, the index of the first, and the commonest cell of another kind; or None.
+    """
     text = trim(cells)
-    filled = _sample(text.filter(as_figures(cells, missing).is_not_null()))
+    filled = _sample(text.filter(clean_numeric(cells, missing).is_not_null()))
     if not filled.str.contains(r"\d").any():
         return None
-    sample = tidy(filled)
-    numbers = Numbers(sample)
+    sample = normalize(filled)
+    numbers = ParsedNumbers(sample)
     is_number = numbers.is_amount
     in_one_unit = numbers.is_number & (numbers.units == _usual_unit(numbers))
     if sample.filter(in_one_unit).n_unique() >= _MIN_AMOUNTS:
@@ -142,11 +154,12 @@ def _sample(filled: pl.Series) -> pl.Series:
     return filled.sample(_SAMPLE_CELLS, seed=0) if len(filled) > _SAMPLE_CELLS else filled
 
 
-def _is_most(holds: pl.Series) -> bool:
-    return 2 * holds.sum() > len(holds)
+def _is_majority(mask: pl.Series) -> bool:
+    return 2 * mask.sum() > len(mask)
 
 
-def _usual_unit(numbers: Numbers) -> str:
+def _usual_unit(numbers: ParsedNumbers) -> str:
+    """Return the commonest unit, or the commonest currency if there is any."""
     # A currency sign is often typed in some cells only.
     has_money = (numbers.is_number & numbers.is_money).any()
     units = numbers.units.filter(numbers.is_number & (numbers.is_money if has_money else True))

@@ -1,4 +1,4 @@
-"""Warns where cells that look like numbers or dates are read as categories without a flag."""
+"""Warns when cells that look like numbers or dates are read as categories without a flag."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,14 @@ import polars as pl
 
 from nearkin._exceptions import warn
 from nearkin.io.messages import quote
-from nearkin.io.parsing.infer import figures_among_words, first_code, first_unread_date
+from nearkin.io.parsing.infer import first_code, first_unparsed_date, numbers_among_words
 from nearkin.io.raw_table import RawTable
 
 
 def point_out_figures(
     table: RawTable, position: int, text: pl.Series, missing: Sequence[str]
 ) -> None:
-    """`text` is the column at this position, read as categories."""
+    """Warn if a column of categories may hold numbers or dates. `text` is its cleaned cells."""
     name, cells = quote(table.names[position]), table.column(position)
 
     def cell(index: int) -> str:
@@ -24,13 +24,13 @@ def point_out_figures(
             f"{cell(index)} has a leading zero, so the column is read as codes. Settle it with "
             f"--numeric {name} or --categorical {name}."
         )
-    elif (index := first_unread_date(text)) is not None:
+    elif (index := first_unparsed_date(text)) is not None:
         warn(
-            f"{cell(index)} is no whole date in a known spelling, so the column is read as "
+            f"{cell(index)} is no whole date in a known format, so the column is read as "
             f"categories, which have no order. Confirm that with --categorical {name}, or write "
             "numbers or dates such as 2024-01-31 09:30."
         )
-    elif found := figures_among_words(cells, missing):
+    elif found := numbers_among_words(cells, missing):
         kind, index, word = found
         warn(
             f"{cell(index)} is a {kind}, but the column is read as categories, since half or more "

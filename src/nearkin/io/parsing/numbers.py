@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5 or 1.234,5 or 1 234,5; $12; 12%; 12 kg; (12) for -12."""
+"""Parses numbers as people write them: 1,234.5, 1.234,5, 1 234,5, $12, 12%, 12 kg, (12) for -12."""
 
 import re
 from copy import copy
@@ -24,14 +24,14 @@ NUMBER = (
 _ACCOUNTING_ZERO = rf"^({_CURRENCY}) ?-$|^- ?({_CURRENCY})$"
 # Ledgers put the sign last. Without a fraction, 2- may be a school mark, and 12.- is twelve francs.
 _SIGN_LAST = r"^([0-9][0-9.,' \u2019]*[.,][0-9]+)-$"
-_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_DECIMAL_AND_THOUSANDS = {"point": (".", ","), "comma": (",", ".")}
 
 
-class Numbers:
-    """Tidy cells, read with each decimal mark.
+class ParsedNumbers:
+    """Normalised cells, parsed once with each decimal mark.
 
-    `readings` maps "point" and "comma" to values, null where a cell cannot be read so. `units`
-    holds what stands beside the digits, and is empty for a bare number.
+    `readings` maps "point" and "comma" to values, which are null where a cell does not parse with
+    that mark. `units` holds the text beside the digits, and is empty for a bare number.
     """
 
     def __init__(self, text: pl.Series) -> None:
@@ -44,9 +44,9 @@ class Numbers:
         parts = signed.str.extract_groups(NUMBER).struct.unnest().fill_null("")
         digits = parts["sign"] + parts["late_sign"] + parts["digits"]
         self.units = parts["before"] + parts["after"]
-        self.readings = {mark: _read(digits, mark) for mark in _MARKS}
+        self.readings = {mark: _read(digits, mark) for mark in _DECIMAL_AND_THOUSANDS}
 
-    def slice(self, start: int, length: int) -> "Numbers":
+    def slice(self, start: int, length: int) -> "ParsedNumbers":
         part = copy(self)
         part.units = self.units.slice(start, length)
         part.readings = {mark: each.slice(start, length) for mark, each in self.readings.items()}
@@ -54,20 +54,22 @@ class Numbers:
 
     @property
     def is_number(self) -> pl.Series:
+        """A mask of the cells that parse with either mark."""
         return self.readings["point"].is_not_null() | self.readings["comma"].is_not_null()
 
     @property
     def is_amount(self) -> pl.Series:
-        """Numbers that cannot be names, as 4WD can."""
+        """A mask of bare numbers, percentages and money. With other units, 4WD may be a name."""
         return self.is_number & (self.units.is_in(["", "%"]) | self.is_money)
 
     @property
     def is_money(self) -> pl.Series:
+        """A mask of the cells whose unit is a currency."""
         return self.units.str.contains(f"^({_CURRENCY})$")
 
 
 def _read_plain(text: pl.Series) -> dict[str, pl.Series]:
-    """What `_read` gives for plain numbers, in less time."""
+    """Return what `_read` gives with each mark, more quickly, if all cells are plain numbers."""
     cell = pl.col("cell")
     frame = text.alias("cell").to_frame().with_columns(value=cell.cast(pl.Float64, strict=False))
     value = pl.when(pl.col("value").is_finite()).then("value")
@@ -78,16 +80,14 @@ def _read_plain(text: pl.Series) -> dict[str, pl.Series]:
 
 
 def _read(digits: pl.Series, mark: str) -> pl.Series:
-    decimal, thousands = _MARKS[mark]
-    gap = rf"[{thousands}' \u2019]"
-    in_threes = rf"[1-9][0-9]{{0,2}}({gap}[0-9]{{3}})+"
-    in_lakhs = rf"[1-9][0-9]?({gap}[0-9]{{2}})+{gap}[0-9]{{3}}"
+    """Parse signed digits with this decimal mark. Cells that are malformed or overflow are null."""
+    decimal, thousands = _DECIMAL_AND_THOUSANDS[mark]
+    separator = rf"[{thousands}' \u2019]"
+    in_threes = rf"[1-9][0-9]{{0,2}}({separator}[0-9]{{3}})+"
+    in_lakhs = rf"[1-9][0-9]?({separator}[0-9]{{2}})+{separator}[0-9]{{3}}"
     whole = f"[0-9]*|{in_threes}|{in_lakhs}"
     fits = digits.str.contains(rf"^[+-]?({whole})([{decimal}][0-9]*)?([eE][+-]?[0-9]+)?$")
     plain = pl.select(pl.when(fits).then(digits)).to_series()
-    plain = plain.str.replace_all(gap, "").str.replace(decimal, ".", literal=True)
-    return _finite(plain.cast(pl.Float64, strict=False))
-
-
-def _finite(values: pl.Series) -> pl.Series:
+    plain = plain.str.replace_all(separator, "").str.replace(decimal, ".", literal=True)
+    values = plain.cast(pl.Float64, strict=False)
     return pl.select(pl.when(values.is_finite()).then(values)).to_series()

@@ -1,7 +1,7 @@
 """Reads cells for a model that `nearkin fit` 0.1.0 saved, as that version read its table.
 
-It took a year of two digits to lie from 1970 to 2069, bytes in Parquet for hexadecimal text, and
-dates in Excel's East Asian formats for day numbers. Queries must match what the model learned.
+It took a two-digit year to lie from 1970 to 2069, read bytes in Parquet as hexadecimal text, and
+read dates in Excel's East Asian formats as day numbers. Queries must match the training data.
 """
 
 from collections.abc import Mapping
@@ -20,22 +20,23 @@ FIRST_YEAR = 1970
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 
 
-def as_learned(table: RawTable, columns: Mapping[int, ColumnSpec]) -> RawTable:
-    """The table with these columns in the form that the model knows."""
+def as_at_fit_time(table: RawTable, columns: Mapping[int, ColumnSpec]) -> RawTable:
+    """Return the table with these columns in the form in which the model was fitted on them."""
     cells = table.cells.get_columns()
-    is_affected = table.has_letter(list(columns), typed_cells.BINARY + typed_cells.LOCAL_DATE)
-    for position, of_column in zip(columns, is_affected, strict=True):
-        if of_column.any():
+    is_affected = table.has_type(list(columns), typed_cells.BINARY + typed_cells.LOCAL_DATE)
+    for position, column_mask in zip(columns, is_affected, strict=True):
+        if column_mask.any():
             former = _former_cells(table, position, columns[position])
             cells[position] = former.alias(cells[position].name)
     return replace(table, cells=pl.DataFrame(cells))
 
 
 def _former_cells(table: RawTable, position: int, column: ColumnSpec) -> pl.Series:
-    cells, letters = table.column(position), table.letters(position)
-    if letters[0] != typed_cells.BINARY:
+    """Return a column as version 0.1.0 read it, where the model shows that it expects that."""
+    cells, type_codes = table.column(position), table.type_codes(position)
+    if type_codes[0] != typed_cells.BINARY:
         is_number = column.kind == "number"
-        return pl.Series(map(_day_number, cells, letters)) if is_number else cells
+        return pl.Series(map(_day_number, cells, type_codes)) if is_number else cells
     as_hex = cells.cast(pl.Binary).bin.encode("hex")
     if column.kind == "number" and cells.str.contains(r"^\D*$").all() and (cells != "").any():
         warn(
@@ -46,7 +47,8 @@ def _former_cells(table: RawTable, position: int, column: ColumnSpec) -> pl.Seri
     return as_hex.zip_with(as_hex.is_in(list(column.known or ())), cells)
 
 
-def _day_number(text: str, letter: str) -> str:
-    if letter != typed_cells.LOCAL_DATE:
+def _day_number(text: str, type_code: str) -> str:
+    """Return an East Asian date as Excel's day number. Other cells are unchanged."""
+    if type_code != typed_cells.LOCAL_DATE:
         return text
     return repr((datetime.fromisoformat(text) - _EXCEL_EPOCH) / timedelta(days=1))

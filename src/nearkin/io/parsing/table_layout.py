@@ -10,17 +10,20 @@ from nearkin._exceptions import warn
 from nearkin.io import limits
 from nearkin.io.messages import Tally, pluralize
 from nearkin.io.parsing.header import find_header
-from nearkin.io.raw_table import RawTable, Stack
+from nearkin.io.raw_table import ColumnStack, RawTable
 
 NO_HEADER = 0  # as a value of --header-row
 _NOT_BLANK = r"[^\s\x00\x1a\x1c-\x1f]"
 _MARKDOWN_RULE = r"^\|?( *:?-{3,}:? *\|)+( *:?-{3,}:? *)?$"
 
 
-def arrange(
+def extract_tables(
     batches: Iterable[pl.DataFrame], source: str, header_row: int | None, skip_rows: Sequence[int]
 ) -> Iterator[RawTable]:
-    """Make tables of batches of a file's rows, each with a list of `cells` and perhaps `types`."""
+    """Yield a table for each batch of records, from the header on.
+
+    A batch has the column `cells`, with a list for each row, and `types` if the format has them.
+    """
     body = None
     for records in _filled_rows(batches, source, skip_rows):
         if body is None and header_row == NO_HEADER:
@@ -34,7 +37,7 @@ def arrange(
         yield body.table(records.filter(pl.col("row") > header_row))
     if body is None:
         raise ValueError(f"{source} has no header in row {header_row or 1}. Use --header-row.")
-    body.report()
+    body.warn()
 
 
 def without_blank_columns(table: RawTable) -> RawTable:
@@ -52,7 +55,7 @@ def without_blank_columns(table: RawTable) -> RawTable:
         cells=table.cells[:, used],
         types=None
         if table.types is None
-        else pl.select(pl.concat_str(pl.lit(table.letters(at)) for at in used)).to_series(),
+        else pl.select(pl.concat_str(pl.lit(table.type_codes(at)) for at in used)).to_series(),
         stored={new: table.stored[old] for new, old in enumerate(used) if old in table.stored},
     )
 
@@ -60,6 +63,7 @@ def without_blank_columns(table: RawTable) -> RawTable:
 def _filled_rows(
     batches: Iterable[pl.DataFrame], source: str, skip_rows: Sequence[int]
 ) -> Iterator[pl.DataFrame]:
+    """Yield the records that are neither blank nor skipped, with their numbers in `row`."""
     n_rows = last_filled = 0
     for batch in batches:
         records = batch.with_columns(row=pl.int_range(pl.len()) + n_rows + 1)
@@ -77,40 +81,41 @@ def _filled_rows(
 
 
 def _numbered_headings(records: pl.DataFrame) -> list[str]:
+    """Return column_1, column_2 and so on, as many as most rows have cells."""
     widths = records["cells"].list.len()
     return [f"column_{number}" for number in range(1, widths.mode().sort()[-1] + 1)]
 
 
 def _as_columns(rows: pl.Series, width: int) -> pl.DataFrame:
-    """Lists of cells as columns, with "" where a row is short. One gather serves any width."""
+    """Turn lists of cells into columns, with "" where a row is short, by a single gather."""
     lengths = rows.list.len().to_numpy().astype(np.int64)
     cells = pl.concat([rows, pl.Series([[""]])]).explode(empty_as_null=False)
     columns = np.arange(width)[:, np.newaxis]
-    places = np.where(columns < lengths, np.cumsum(lengths) - lengths + columns, len(cells) - 1)
-    stack = Stack(range(width), cells.gather(places.ravel()))
+    indices = np.where(columns < lengths, np.cumsum(lengths) - lengths + columns, len(cells) - 1)
+    stack = ColumnStack(range(width), cells.gather(indices.ravel()))
     return pl.DataFrame({str(at): column for at, column in enumerate(stack.split(stack.cells))})
 
 
 class _Body:
-    """The rows below a header. What is odd in them is counted, and reported at the end."""
+    """Builds tables from the rows below a header, and counts irregular rows for one warning."""
 
     def __init__(self, source: str, headings: list[str]) -> None:
         limits.check_columns(len(headings), source)
         self.source, self.headings = source, headings
         self.n_named = max(at for at, heading in enumerate(headings) if heading.strip()) + 1
         self.n_rows = 0
-        self.remarks = {"comments": Tally(), "repeats of the header": Tally()}
-        self.short, self.uneven = Tally(), Tally()
+        self.left_out = {"comments": Tally(), "repeats of the header": Tally()}
+        self.short, self.ragged = Tally(), Tally()
 
     def table(self, records: pl.DataFrame) -> RawTable:
-        records = self._without_remarks(records)
+        records = self._without_comments(records)
         self._check_widths(records)
         self.n_rows += records.height
         columns = _as_columns(records["cells"], len(self.headings))
         types = records.get_column("types", default=None)
         return RawTable(self.source, self.headings, columns, records["row"], types=types)
 
-    def _without_remarks(self, records: pl.DataFrame) -> pl.DataFrame:
+    def _without_comments(self, records: pl.DataFrame) -> pl.DataFrame:
         """Leave out comments, code fences, and the headers of files that were joined."""
         cells, first = pl.col("cells"), pl.col("cells").list.first()
         is_comment = (cells.list.len() == 1) & first.str.contains(r"^(#\s|```)")
@@ -120,26 +125,29 @@ class _Body:
         suspects = records.filter(
             first.str.contains(r"^([#`\ufeff]|[-:| ]*$)") | (first == self.headings[0])
         )
-        for unwanted, tally in zip((is_comment, is_header), self.remarks.values(), strict=True):
+        for unwanted, tally in zip((is_comment, is_header), self.left_out.values(), strict=True):
             if len(rows := suspects.filter(unwanted)["row"]):
                 tally.add(rows)
                 records, suspects = records.filter(~unwanted), suspects.filter(~unwanted)
         return records
 
     def _check_widths(self, records: pl.DataFrame) -> None:
-        """A row with a cell too many or too few has values under the wrong headings."""
+        """Raise ValueError for a row with more values than headings, and count ragged rows.
+
+        A row with a cell too many or too few may have its values under the wrong headings.
+        """
         width, expected = pl.col("cells").list.len(), len(self.headings)
-        spilt = records.filter(width > expected).filter(
+        too_long = records.filter(width > expected).filter(
             pl.col("cells").list.slice(expected).list.join("").str.contains(r"\S")
         )
-        if not spilt.is_empty():
-            row, cells = spilt.select("row", "cells").row(0)
+        if not too_long.is_empty():
+            row, cells = too_long.select("row", "cells").row(0)
             raise ValueError(
                 f"{self.source}, row {row}, has {len(cells)} cells, but the header has {expected}. "
                 + self._advice_on_extra_cells(records, row, cells)
             )
         self.short.add(records.filter(width < self.n_named)["row"])
-        self.uneven.add(records.filter((width < self.n_named) | (width > expected))["row"])
+        self.ragged.add(records.filter((width < self.n_named) | (width > expected))["row"])
 
     def _advice_on_extra_cells(self, records: pl.DataFrame, row: int, cells: list[str]) -> str:
         quoting = "Put quotation marks around a cell that holds the separator"
@@ -154,15 +162,15 @@ class _Body:
             )
         return f"{quoting}, or use --skip-row {row}, --header-row or --separator."
 
-    def report(self) -> None:
-        for what, rows in self.remarks.items():
+    def warn(self) -> None:
+        for description, rows in self.left_out.items():
             if rows:
-                warn(f"{self.source}: {what} are left out ({rows}).")
-        all_are_long = not self.short and self.uneven.count == self.n_rows  # trailing separators
-        if self.uneven and not all_are_long:
+                warn(f"{self.source}: {description} are left out ({rows}).")
+        all_are_long = not self.short and self.ragged.count == self.n_rows  # trailing separators
+        if self.ragged and not all_are_long:
             warn(
                 f"{self.source}: the header has {self.n_named} cells, and "
-                f"{pluralize(self.uneven.count, 'row')} another number ({self.uneven}). Cells are "
+                f"{pluralize(self.ragged.count, 'row')} another number ({self.ragged}). Cells are "
                 "read from the left, and absent ones as missing. Use --skip-row "
-                f"{self.uneven.first[0]} if the row is damaged."
+                f"{self.ragged.first[0]} if the row is damaged."
             )

@@ -1,4 +1,4 @@
-"""The sheets of .xls, .xlsb, .ods and Strict Open XML files. calamine gives no number formats."""
+"""Reads .xls, .xlsb, .ods and Strict Open XML files by calamine, which gives no number formats."""
 
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -26,9 +26,7 @@ class _Sheet:
         self._sheet = book.get_sheet_by_name(self.title)
 
     def rows(self) -> Iterator[list[Cell]]:
-        return (
-            list(map(_decode_labels, row)) for row in self._sheet.to_python(skip_empty_area=False)
-        )
+        return (list(map(_read_cell, row)) for row in self._sheet.to_python(skip_empty_area=False))
 
     def merged_ranges(self) -> Iterable[Range]:
         return [(*first, *last) for first, last in self._sheet.merged_cell_ranges or ()]
@@ -37,6 +35,7 @@ class _Sheet:
         """calamine does not tell formulas from values, so there is nothing to warn of."""
 
 
-def _decode_labels(value: Any) -> Cell:
+def _read_cell(value: Any) -> Cell:
+    """Return a value's text and type code. calamine gives whole numbers as floats."""
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < _MAX_EXACT_INTEGER
-    return typed_cells.spell(int(value) if is_whole else value)
+    return typed_cells.to_cell(int(value) if is_whole else value)

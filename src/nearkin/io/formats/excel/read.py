@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from nearkin.io import limits
-from nearkin.io.formats.excel.sheets import explaining_damage, read_sheet
+from nearkin.io.formats.excel.sheets import read_sheet, translate_errors
 
 _STRICT = b"purl.oclc.org/ooxml/"
 _PARTS_OF_OTHER_FORMATS = {"xl/workbook.bin", "content.xml"}  # .xlsb and .ods
@@ -25,7 +25,7 @@ _UNREADABLE = {
 
 
 def read_workbook(path: Path, wanted: str | None, source: str) -> tuple[pl.DataFrame, str]:
-    """The records of one sheet, and a name for messages."""
+    """Return the records of one sheet, and its name for messages. `wanted` is its title."""
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"
         file.seek(0)
@@ -34,19 +34,20 @@ def read_workbook(path: Path, wanted: str | None, source: str) -> tuple[pl.DataF
             from nearkin.io.formats.excel.xlsx import open_sheets  # openpyxl is slow to import
         else:
             from nearkin.io.formats.excel.calamine import open_sheets
-        with explaining_damage(source) if is_zip else explaining_damage(source, _LOCKED):
+        with translate_errors(source) if is_zip else translate_errors(source, _LOCKED):
             sheets = open_sheets(file)
         return read_sheet(sheets, wanted, source)
 
 
 def _is_xlsx(path: Path, source: str) -> bool:
-    with explaining_damage(source), zipfile.ZipFile(path) as archive:
+    """Return whether a zip file is one for openpyxl. Raise ValueError if it is no workbook."""
+    with translate_errors(source), zipfile.ZipFile(path) as archive:
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
     limits.check_bytes(sum(sizes.values()), source, limits.MAX_WORKBOOK_BYTES)
-    for part, what in _UNREADABLE.items():
+    for part, description in _UNREADABLE.items():
         if part in sizes:
-            raise ValueError(f"{source} is {what}.")
+            raise ValueError(f"{source} is {description}.")
     if sizes.keys() & _PARTS_OF_OTHER_FORMATS:
         return False
-    with explaining_damage(source), zipfile.ZipFile(path) as archive:
+    with translate_errors(source), zipfile.ZipFile(path) as archive:
         return "_rels/.rels" not in sizes or _STRICT not in archive.read("_rels/.rels")

@@ -14,7 +14,7 @@ from openpyxl.cell import WriteOnlyCell
 from nearkin._exceptions import warn
 from nearkin.io.formats import typed_cells
 from nearkin.io.messages import pluralize
-from nearkin.io.parsing.cells import CONTROLS
+from nearkin.io.parsing.cells import CONTROL_ESCAPES
 from nearkin.io.raw_table import RawTable
 
 # Excel's own limits.
@@ -27,14 +27,15 @@ _FIRST_YEAR = 1900
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # A spreadsheet shows _x0041_ as A, unless the first underscore is itself escaped.
 _ESCAPE_START = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _ADVICE = "Name a .csv or .parquet file."
 
 
 def write_workbook(batches: Iterable[RawTable], path: Path) -> None:
+    """Write the batches as the one sheet of an .xlsx file."""
     book = openpyxl.Workbook(write_only=True)
-    with closing(_Sheet(book.create_sheet("Sheet1"))) as sheet:
+    with closing(_SheetWriter(book.create_sheet("Sheet1"))) as sheet:
         for batch in batches:
             sheet.add(batch)
     book.save(path)
@@ -42,11 +43,13 @@ def write_workbook(batches: Iterable[RawTable], path: Path) -> None:
         warn(
             "A workbook cannot hold the control characters of "
             f"{pluralize(sheet.n_changed, 'cell')}, "
-            r"so they are spelled like \x1b."
+            r"so they are written like \x1b."
         )
 
 
-class _Sheet:
+class _SheetWriter:
+    """Appends batches of rows to a sheet, and counts the cells that had to be escaped."""
+
     def __init__(self, sheet: Any) -> None:
         self.sheet = sheet
         self.sheet.freeze_panes = "A2"
@@ -71,27 +74,29 @@ class _Sheet:
         self.height += len(batch.rows)
 
     def _cells(self, batch: RawTable, position: int) -> Iterable[Any]:
+        """Yield a column's cells, each as a number or a date where that loses nothing."""
         column = zip(
-            batch.values(position), batch.column(position), batch.letters(position), strict=True
+            batch.values(position), batch.column(position), batch.type_codes(position), strict=True
         )
-        for index, (value, text, letter) in enumerate(column):
+        for index, (value, text, type_code) in enumerate(column):
             if len(_escaped(text)) > _MAX_CHARACTERS:
                 raise ValueError(
                     f"{batch.place(position, index)} has more than the {_MAX_CHARACTERS:,} "
                     f"characters that a workbook's cell holds. {_ADVICE}"
                 )
-            if letter == typed_cells.PERCENT:
+            if type_code == typed_cells.PERCENT:
                 cell = WriteOnlyCell(self.sheet, value)
                 cell.number_format = "0.00%" if "." in text else "0%"
                 yield cell
             elif _has_a_cell_type(value):
                 yield value
-            elif letter == typed_cells.UNTYPED and _is_surely_a_number(text, batch.favours_point):
+            elif type_code == typed_cells.UNTYPED and _is_surely_a_number(text, batch.favors_point):
                 yield float(text)
             else:
                 yield self._text(text)
 
     def _text(self, text: str) -> Any:
+        """Return a cell that a spreadsheet shows as this text, and never runs as a formula."""
         if not text:
             return None
         self.n_changed += bool(_UNWRITABLE.search(text))
@@ -105,11 +110,12 @@ class _Sheet:
 
 
 def _escaped(text: str) -> str:
-    text = _UNWRITABLE.sub(lambda found: CONTROLS.get(found[0], "\ufffd"), text)
+    text = _UNWRITABLE.sub(lambda found: CONTROL_ESCAPES.get(found[0], "\ufffd"), text)
     return _ESCAPE_START.sub("_x005F_", text)
 
 
 def _has_a_cell_type(value: Any) -> bool:
+    """Return whether a workbook can hold this value as a number, a boolean or a date."""
     if isinstance(value, date):
         has_zone = isinstance(value, datetime) and value.tzinfo is not None
         return value.year >= _FIRST_YEAR and not has_zone
@@ -118,7 +124,7 @@ def _has_a_cell_type(value: Any) -> bool:
     return isinstance(value, float) and math.isfinite(value)
 
 
-def _is_surely_a_number(text: str, favours_point: bool) -> bool:
-    """Codes such as 007 and long identifiers would lose digits as numbers."""
-    is_fraction = favours_point and len(text) <= _DIGITS + 1 and _FRACTION.fullmatch(text)
-    return bool(is_fraction or _WHOLE.fullmatch(text))
+def _is_surely_a_number(text: str, favors_point: bool) -> bool:
+    """Return whether text can become a number. Codes such as 007 and long ids lose digits."""
+    is_fraction = favors_point and len(text) <= _DIGITS + 1 and _FRACTION.fullmatch(text)
+    return bool(is_fraction or _INTEGER.fullmatch(text))

@@ -1,4 +1,4 @@
-"""The sheets of an .xlsx file, with cells read as the sheet shows them.
+"""Reads the sheets of an .xlsx file, with each cell as the sheet shows it.
 
 openpyxl's read-only sheets give either formulas or their values, and no merged cells. So this
 module uses the parser behind them, which is internal to openpyxl 3.1.
@@ -30,19 +30,23 @@ _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]')
 # Excel escapes control characters, and an underscore that would start an escape. Other codes are
 # left alone: they come from programs that escape nothing, and are the user's own text.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005[Ff])_")
-_ASKS_TO_BE_COMPUTED = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+_ZEROS = ("0", "0.0", "00:00:00")  # the value 0, as a number and as a date
+_RECALCULATE_ON_LOAD = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
 
 
 def open_sheets(file: IO[bytes]) -> list[Sheet]:
     reader = _BookReader(file, read_only=True, data_only=True, keep_links=False)
     reader.read()
     settings = reader.archive.read(reader.parser.workbook_part_name)
-    is_uncomputed = bool(_ASKS_TO_BE_COMPUTED.search(settings))
+    is_uncomputed = bool(_RECALCULATE_ON_LOAD.search(settings))
     return [_Sheet(sheet, is_uncomputed) for sheet in reader.wb.worksheets]
 
 
 class _BookReader(ExcelReader):
-    """Keeps the escapes in shared strings. openpyxl drops x005F_, which changes what follows it."""
+    """A reader that keeps the escapes in shared strings.
+
+    openpyxl's own drops x005F_, which changes the meaning of what follows it.
+    """
 
     def read_strings(self) -> None:
         if part := self.package.find(SHARED_STRINGS):
@@ -54,7 +58,7 @@ class _BookReader(ExcelReader):
 
 
 class _SheetParser(WorkSheetParser):
-    """Gives each cell's saved value, and whether it is a formula."""
+    """A parser that gives each cell's saved value, and whether the cell is a formula."""
 
     def parse_cell(self, element: Any) -> tuple[dict[str, Any], bool]:
         return super().parse_cell(element), element.find(FORMULA_TAG) is not None
@@ -120,34 +124,32 @@ class _Sheet:
         for cell, is_formula in cells:
             if is_formula:
                 self._note_formula(cell)
-            row[cell["column"] - 1] = self._decode_labels(cell)
+            row[cell["column"] - 1] = self._read_cell(cell)
         return row
 
     def _note_formula(self, cell: dict[str, Any]) -> None:
-        if cell["value"] is None and cell["data_type"] != "str":  # which is the empty text
+        """Record whether a formula's saved value is absent, 0 or something else."""
+        if cell["value"] is None and cell["data_type"] != "str":  # None as "str" is empty text
             self._valueless[cell["column"]].append(cell["row"])
-        elif typed_cells.spell(cell["value"])[0] in (
-            "0",
-            "0.0",
-            "00:00:00",
-        ):  # as a number or a date
+        elif typed_cells.to_cell(cell["value"])[0] in _ZEROS:
             self._zeros[cell["column"]].append(cell["row"])
         else:
             self._computed.add(cell["column"])
 
-    def _decode_labels(self, cell: dict[str, Any]) -> Cell:
-        """Percentages and codes are read as the sheet shows them, as in a CSV export."""
+    def _read_cell(self, cell: dict[str, Any]) -> Cell:
+        """Return a cell's text and type code. Percentages and codes are as in a CSV export."""
         value = cell["value"]
         if isinstance(value, str):
             return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value), typed_cells.TEXT
         if type(value) in (int, float):
-            form = ReadOnlyCell(self._sheet, **cell).number_format
-            if form != "General" and "%" in _LITERALS.sub("", form):
+            number_format = ReadOnlyCell(self._sheet, **cell).number_format
+            if number_format != "General" and "%" in _LITERALS.sub("", number_format):
                 return f"{100 * value:.15g}%", typed_cells.PERCENT
-            if re.fullmatch("00+", form) and value % 1 == 0 and len(f"{value:.0f}") < len(form):
-                return f"{value:0{len(form)}.0f}", typed_cells.TEXT
-        text, letter = typed_cells.spell(value)
-        is_local_date = letter == typed_cells.DATE and cell["style_id"] in self._local_dates
+            is_padded = re.fullmatch("00+", number_format)
+            if is_padded and value % 1 == 0 and len(f"{value:.0f}") < len(number_format):
+                return f"{value:0{len(number_format)}.0f}", typed_cells.TEXT
+        text, type_code = typed_cells.to_cell(value)
+        is_local_date = type_code == typed_cells.DATE and cell["style_id"] in self._local_dates
         if is_local_date and self._sheet.parent.epoch == WINDOWS_EPOCH:
             return text, typed_cells.LOCAL_DATE
-        return text, letter
+        return text, type_code
