@@ -9,7 +9,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
 
 from nearkin import NearkinWarning, RBFNetworkRegressor
-from nearkin.models.rbf import solver_reduced
+from nearkin.models.rbf.solvers import reduced
 from tests.naive_rbf import SHAPES, at_centers, at_each_row
 
 RANDOM = np.random.default_rng(0)
@@ -77,7 +77,7 @@ def test_a_width_for_each_row(kernel, alpha):
 def test_given_centres_match_least_squares_and_a_refit_for_each_row(
     kernel, width, alpha, monkeypatch
 ):
-    monkeypatch.setattr(solver_reduced, "_VALUES_PER_BLOCK", 256 * 11)
+    monkeypatch.setattr(reduced, "_VALUES_PER_BLOCK", 256 * 11)
     model = RBFNetworkRegressor(CENTERS, kernel=kernel, width=width, alpha=alpha).fit(X, Y, WEIGHTS)
     settings = CENTERS, kernel, width, alpha
     assert_allclose(model.predict(QUERIES), at_centers(X, Y, QUERIES, *settings, WEIGHTS), 1e-6)

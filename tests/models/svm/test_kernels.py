@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin.metrics.points import SparseRows
-from nearkin.models.svm.kernel_loops import DECAY, TANH, Curve, bend_all
-from nearkin.models.svm.kernel_matrix import block
-from nearkin.models.svm.kernels import SparseTable, make_kernel
+from nearkin.models.svm.kernels.functions import SparseTable, make_kernel
+from nearkin.models.svm.kernels.loops import DECAY, TANH, Curve, bend_all
+from nearkin.models.svm.kernels.matrix import block
 from tests.models.svm.problems import KERNELS, gram, mostly_zeros
 
 

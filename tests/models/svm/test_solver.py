@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nearkin import SVC, NearkinWarning
 from nearkin.models.svm import classifier, solver
-from nearkin.models.svm.kernel_matrix import KernelMatrix
+from nearkin.models.svm.kernels.matrix import KernelMatrix
 from tests.models.svm.problems import KERNELS, assert_optimal, blobs, gram, mostly_zeros, objectives
 
 

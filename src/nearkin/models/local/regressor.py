@@ -30,7 +30,7 @@ from nearkin.models.common.validation_x import (
 )
 from nearkin.models.explain import ExplainingEstimator, Queries, ReferenceSet, RowLabels
 from nearkin.models.local import residuals, selection, stability
-from nearkin.models.local.design_matrix import Terms
+from nearkin.models.local.least_squares.design_matrix import Terms
 from nearkin.models.local.scaled_rows import Space
 from nearkin.models.local.settings import LocalSettings
 from nearkin.models.local.smoother import LocalBatch, Smoothed, Smoother

@@ -11,8 +11,8 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, dense
 from nearkin.models.local import candidates
 from nearkin.models.local.candidates import Tile
-from nearkin.models.local.design_matrix import Terms
-from nearkin.models.local.fits import Fits, fit_tile
+from nearkin.models.local.least_squares.design_matrix import Terms
+from nearkin.models.local.least_squares.fits import Fits, fit_tile
 from nearkin.models.local.window import Window
 from nearkin.search import TIE_TOLERANCE, Searcher
 from nearkin.search.duplicates import DuplicateGroups, copies_are_common

@@ -9,7 +9,7 @@ from nearkin._exceptions import RowWarning, warn
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.local import residuals
-from nearkin.models.local.design_matrix import Terms
+from nearkin.models.local.least_squares.design_matrix import Terms
 from nearkin.models.local.smoother import Smoother
 from nearkin.search.sampling import fair_sample
 

@@ -31,8 +31,8 @@ from nearkin.models.rbf.centers import center_count, place, require_room
 from nearkin.models.rbf.kernels import KERNELS, observed_roundness, require_valid
 from nearkin.models.rbf.network import Centers, Trend
 from nearkin.models.rbf.selection import Hyperparameters
-from nearkin.models.rbf.solver_base import RBFProblem
-from nearkin.models.rbf.solver_full import FullSolver
+from nearkin.models.rbf.solvers.base import RBFProblem
+from nearkin.models.rbf.solvers.full import FullSolver
 from nearkin.models.rbf.training import Fit, Units, train
 from nearkin.search import Searcher
 from nearkin.search.validation import checked_points

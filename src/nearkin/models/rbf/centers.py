@@ -17,7 +17,7 @@ from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.transformed import TransformedMetric
 from nearkin.models.rbf.network import Centers
-from nearkin.models.rbf.solver_base import RBFProblem
+from nearkin.models.rbf.solvers.base import RBFProblem
 
 MAX_ROWS_AS_CENTERS = 5000  # for centers="auto"
 _CENTERS_BEYOND = 2000

@@ -12,7 +12,7 @@ from nearkin.models.common import validation_y
 from nearkin.models.common.extreme_values import warn_of_far_targets
 from nearkin.models.explain import ReferenceSet
 from nearkin.models.rbf.base import RBFNetwork
-from nearkin.models.rbf.swings import warn_of_swings
+from nearkin.models.rbf.stability import warn_of_swings
 
 
 class RBFNetworkRegressor(RegressorMixin, RBFNetwork):

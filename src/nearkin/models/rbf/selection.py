@@ -17,10 +17,10 @@ import numpy as np
 from nearkin._typing import Floats
 from nearkin.models.rbf.centers import relative_spacing
 from nearkin.models.rbf.network import Centers
-from nearkin.models.rbf.solver_base import RBFProblem, RBFSolution, RBFTrial
-from nearkin.models.rbf.solver_full import SAFETY, FullSolver
-from nearkin.models.rbf.solver_reduced import ReducedSolver
-from nearkin.models.rbf.solver_variable_width import VariableWidthSolver
+from nearkin.models.rbf.solvers.base import RBFProblem, RBFSolution, RBFTrial
+from nearkin.models.rbf.solvers.full import SAFETY, FullSolver
+from nearkin.models.rbf.solvers.reduced import ReducedSolver
+from nearkin.models.rbf.solvers.variable_width import VariableWidthSolver
 
 _SURVEYED_ROWS, _WALKED_ROWS = 300, 1200
 _WALKED_CENTERS, _ROWS_PER_CENTER, _JUDGES = 600, 5, 10_000

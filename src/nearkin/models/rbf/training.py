@@ -11,9 +11,9 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.rbf.network import Centers, Network
 from nearkin.models.rbf.selection import Hyperparameters, dense_system, solve_dense, solve_subset
-from nearkin.models.rbf.solver_base import TOLERANCE, RBFProblem, RBFSolution
-from nearkin.models.rbf.solver_reduced import ReducedSolver
-from nearkin.models.rbf.solver_variable_width import VariableWidthSolver
+from nearkin.models.rbf.solvers.base import TOLERANCE, RBFProblem, RBFSolution
+from nearkin.models.rbf.solvers.reduced import ReducedSolver
+from nearkin.models.rbf.solvers.variable_width import VariableWidthSolver
 
 
 class Units(NamedTuple):

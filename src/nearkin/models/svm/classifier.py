@@ -36,9 +36,9 @@ from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.explain import ExplainingEstimator, Queries, ReferenceSet, RowLabels
 from nearkin.models.svm import inputs
 from nearkin.models.svm.explain import support_cases, typical_rows
-from nearkin.models.svm.kernels import FORMULAS, UsersKernel, is_linear, make_kernel
+from nearkin.models.svm.kernels.functions import FORMULAS, UsersKernel, is_linear, make_kernel
+from nearkin.models.svm.kernels.objects import ObjectRows, holds_objects
 from nearkin.models.svm.model import SVMModel
-from nearkin.models.svm.objects import ObjectRows, holds_objects
 from nearkin.models.svm.one_vs_one import Trained, Trainer
 from nearkin.models.svm.probability import calibrate, probabilities
 from nearkin.models.svm.solver import SMOSettings

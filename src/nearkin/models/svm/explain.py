@@ -9,8 +9,8 @@ from nearkin._typing import Array
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points, SparseRows, flat
 from nearkin.models.explain import ReferenceSet
-from nearkin.models.svm.kernel_loops import AbsDiffTerms
-from nearkin.models.svm.kernels import Formula
+from nearkin.models.svm.kernels.functions import Formula
+from nearkin.models.svm.kernels.loops import AbsDiffTerms
 from nearkin.models.svm.model import SVMModel
 from nearkin.search import Searcher
 from nearkin.search.sampling import fair_sample

@@ -19,9 +19,15 @@ from nearkin._exceptions import RowError
 from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, SparseRows, dense
-from nearkin.models.svm.kernel_loops import QUERIES_PER_TILE
-from nearkin.models.svm.kernel_matrix import Expansion, batch_length, block
-from nearkin.models.svm.kernels import LINEAR, KernelCoordinates, SparseTable, SVMKernel, is_linear
+from nearkin.models.svm.kernels.functions import (
+    LINEAR,
+    KernelCoordinates,
+    SparseTable,
+    SVMKernel,
+    is_linear,
+)
+from nearkin.models.svm.kernels.loops import QUERIES_PER_TILE
+from nearkin.models.svm.kernels.matrix import Expansion, batch_length, block
 
 _DUELS_PER_BATCH = 1 << 20
 _MIN_SHARED_VALUES = 1 << 17

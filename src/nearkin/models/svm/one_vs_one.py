@@ -10,9 +10,9 @@ from nearkin._jit.compile import aligned_zeros
 from nearkin._jit.threads import run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.svm.kernel_loops import padded
-from nearkin.models.svm.kernel_matrix import KernelMatrix
-from nearkin.models.svm.kernels import PrecomputedKernel, SVMKernel, is_linear
+from nearkin.models.svm.kernels.functions import PrecomputedKernel, SVMKernel, is_linear
+from nearkin.models.svm.kernels.loops import padded
+from nearkin.models.svm.kernels.matrix import KernelMatrix
 from nearkin.models.svm.model import SVMModel, class_pairs, linear_weights, shift_of
 from nearkin.models.svm.solver import MIN_SLOTS, OVERFLOW, SMOSettings, SMOSolution, solve
 

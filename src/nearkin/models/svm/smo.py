@@ -21,8 +21,8 @@ import numpy as np
 from nearkin._jit.compile import inlined, kernel, routine
 from nearkin._jit.simd import lane, load, lowest_bit, not_above, store
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.svm.kernel_loops import LANES, zero_lanes
-from nearkin.models.svm.kernel_matrix import ColumnSource, fill_at_once
+from nearkin.models.svm.kernels.loops import LANES, zero_lanes
+from nearkin.models.svm.kernels.matrix import ColumnSource, fill_at_once
 
 _MIN_CURVATURE = 1e-12  # stands in for that of equal rows, or of a kernel that is not definite
 

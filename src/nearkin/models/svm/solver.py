@@ -18,8 +18,8 @@ from nearkin._jit.compile import aligned_zeros
 from nearkin._jit.threads import checkpoint
 from nearkin._typing import Array, Floats
 from nearkin.models.svm.interior_point import solve_interior
-from nearkin.models.svm.kernel_loops import QUERIES_PER_TILE, padded
-from nearkin.models.svm.kernel_matrix import KernelMatrix
+from nearkin.models.svm.kernels.loops import QUERIES_PER_TILE, padded
+from nearkin.models.svm.kernels.matrix import KernelMatrix
 from nearkin.models.svm.smo import ColumnCache, DualState, start_state, take_steps
 
 MIN_SLOTS = 2

@@ -11,7 +11,7 @@ from nearkin.models.common.calibration import Calibration
 from nearkin.models.common.stored_targets import store_calibration
 from nearkin.models.svm.classifier import SVC
 from nearkin.models.svm.inputs import as_points
-from nearkin.models.svm.kernels import FORMULAS, make_kernel
+from nearkin.models.svm.kernels.functions import FORMULAS, make_kernel
 from nearkin.models.svm.model import SVMModel
 from nearkin.models.svm.one_vs_one import Trained
 from nearkin.storage.forms.registry import register

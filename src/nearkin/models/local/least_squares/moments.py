@@ -14,7 +14,7 @@ import numpy as np
 from nearkin._jit.compile import inlined, routine
 from nearkin._jit.simd import lane, load, lowest_bit, not_above, store, zeros
 from nearkin._typing import Floats, Positions
-from nearkin.models.local.design_matrix import LANES, Layout
+from nearkin.models.local.least_squares.design_matrix import LANES, Layout
 
 BLOCK = 64  # rows whose terms stay in the first-level cache
 ROW_LANES = 16

@@ -21,7 +21,7 @@ from nearkin._jit.blas import large_blas_call
 from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Floats, Positions
 from nearkin.models.rbf.network import VALUES_PER_TILE, Centers
-from nearkin.models.rbf.solver_base import (
+from nearkin.models.rbf.solvers.base import (
     EPSILON,
     TOLERANCE,
     UNDETERMINED,

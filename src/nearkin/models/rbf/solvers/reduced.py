@@ -20,7 +20,7 @@ from nearkin._jit.blas import large_blas_call
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Floats, Positions
 from nearkin.models.rbf.network import Centers
-from nearkin.models.rbf.solver_base import (
+from nearkin.models.rbf.solvers.base import (
     EPSILON,
     UNDETERMINED,
     RBFProblem,
@@ -31,7 +31,7 @@ from nearkin.models.rbf.solver_base import (
     product,
     without,
 )
-from nearkin.models.rbf.solver_full import SAFETY
+from nearkin.models.rbf.solvers.full import SAFETY
 
 _VALUES_PER_BLOCK = 1 << 23
 _MAX_MAGNIFIED_ROUNDING = 1e-7

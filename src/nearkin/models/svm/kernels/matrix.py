@@ -9,8 +9,8 @@ import numpy as np
 from nearkin._jit.compile import dispatch_on_first_arg, read_only
 from nearkin._jit.threads import checkpoint, chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.svm.kernel_loops import Curve, Terms, fill_dense, padded
-from nearkin.models.svm.kernels import LINEAR, DenseFill, Fill, SVMKernel
+from nearkin.models.svm.kernels.functions import LINEAR, DenseFill, Fill, SVMKernel
+from nearkin.models.svm.kernels.loops import Curve, Terms, fill_dense, padded
 
 _ROWS_PER_PART = 384  # a batch's values with these stay near the CPU until they are summed
 _QUICK_COLUMN = 1 << 18  # in terms: so short that a return to Python for it would be felt

@@ -19,8 +19,8 @@ from nearkin._jit.simd import (
     zeros,
 )
 from nearkin._typing import Floats
-from nearkin.models.local.design_matrix import LANES, Layout
-from nearkin.models.local.moments import ROW_LANES, Neighbors
+from nearkin.models.local.least_squares.design_matrix import LANES, Layout
+from nearkin.models.local.least_squares.moments import ROW_LANES, Neighbors
 
 
 @routine

@@ -12,19 +12,19 @@ from nearkin._jit.compile import aligned_zeros, read_only
 from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Compressed, Points, SparseRows, dense
-from nearkin.models.svm import kernel_loops
-from nearkin.models.svm.kernel_loops import LANES, Curve, Terms, padded
-from nearkin.models.svm.objects import ObjectRows
+from nearkin.models.svm.kernels import loops
+from nearkin.models.svm.kernels.loops import LANES, Curve, Terms, padded
+from nearkin.models.svm.kernels.objects import ObjectRows
 
 # fill(queries, picks, out, slots, threads) puts K(queries[picks[k]], members) in out[slots[k]].
 Fill = Callable[[Any, Positions, Floats, Positions, int], None]
 
 FORMULAS: dict[str, tuple[Terms, int]] = {
-    "linear": (kernel_loops.ProductTerms(), kernel_loops.IDENTITY),
-    "poly": (kernel_loops.ProductTerms(), kernel_loops.POWER),
-    "rbf": (kernel_loops.SquaredDiffTerms(), kernel_loops.DECAY),
-    "laplace": (kernel_loops.AbsDiffTerms(), kernel_loops.DECAY),
-    "sigmoid": (kernel_loops.ProductTerms(), kernel_loops.TANH),
+    "linear": (loops.ProductTerms(), loops.IDENTITY),
+    "poly": (loops.ProductTerms(), loops.POWER),
+    "rbf": (loops.SquaredDiffTerms(), loops.DECAY),
+    "laplace": (loops.AbsDiffTerms(), loops.DECAY),
+    "sigmoid": (loops.ProductTerms(), loops.TANH),
 }
 
 _TERMS_PER_TASK = 1 << 28
@@ -129,8 +129,8 @@ class KernelCoordinates:
         if self.center is not None:
             rows = SparseRows.of(rows.matrix - self.center[np.zeros(len(rows), int)])
         totals = np.zeros(len(rows))
-        if not isinstance(self.terms, kernel_loops.ProductTerms):
-            power = 2 if isinstance(self.terms, kernel_loops.SquaredDiffTerms) else 1
+        if not isinstance(self.terms, loops.ProductTerms):
+            power = 2 if isinstance(self.terms, loops.SquaredDiffTerms) else 1
             totals += abs(rows.matrix).power(power).sum(axis=1)
         return SparseTable(rows, Compressed.of(rows.matrix), totals)
 
@@ -150,7 +150,7 @@ class DenseFill:
     ) -> None:
         def fill_part(part: slice) -> None:
             ours = self.terms, self.curve, self.panels, part.start, part.stop
-            kernel_loops.fill_dense(*ours, queries, picks, out, slots)
+            loops.fill_dense(*ours, queries, picks, out, slots)
 
         work, count = self.work_a_query * len(picks), len(self.panels)
         if work < _MIN_SHARED_TERMS:
@@ -166,9 +166,9 @@ class Formula(SVMKernel):
 
     def frame(self, rows: Points) -> KernelCoordinates:
         # Gaps ignore the origin. So does the linear kernel's problem, whose coefficients sum to 0.
-        is_linear = self.curve.shape == kernel_loops.IDENTITY
+        is_linear = self.curve.shape == loops.IDENTITY
         if isinstance(rows, SparseRows) and rows.size < _DENSE_ENOUGH * len(rows) * rows.shape[1]:
-            can_move = is_linear or self.curve.shape == kernel_loops.DECAY
+            can_move = is_linear or self.curve.shape == loops.DECAY
             return KernelCoordinates(self.terms, True, _sparse_center(rows) if can_move else None)
         return KernelCoordinates(self.terms, False, dense(rows).mean(axis=0) if is_linear else None)
 
@@ -176,7 +176,7 @@ class Formula(SVMKernel):
         if isinstance(table, SparseTable):
             return self._against_sparse(table, members)
         panels = aligned_zeros((padded(len(members)) // LANES, table.shape[1], LANES), np.float64)
-        kernel_loops.pack(read_only(table), members, panels)
+        loops.pack(read_only(table), members, panels)
         return DenseFill(self.terms, self.curve, panels)
 
     def _against_sparse(self, table: SparseTable, members: Positions) -> Fill:
@@ -194,7 +194,7 @@ class Formula(SVMKernel):
         ) -> None:
             def fill_part(part: slice) -> None:
                 theirs = queries.compressed, queries.totals, picks[part]
-                kernel_loops.fill_sparse(*ours, *theirs, out, slots[part])
+                loops.fill_sparse(*ours, *theirs, out, slots[part])
 
             threads = threads if most_work * len(picks) >= _MIN_SHARED_TERMS else 1
             run(fill_part, chunk_slices(len(picks), _TERMS_PER_TASK // most_work, threads), threads)
@@ -204,12 +204,12 @@ class Formula(SVMKernel):
     def diagonal(self, table: Floats | SparseTable) -> Floats:
         count = len(table.rows if isinstance(table, SparseTable) else table)
         sums = np.zeros(padded(count))
-        if isinstance(self.terms, kernel_loops.ProductTerms):
+        if isinstance(self.terms, loops.ProductTerms):
             if isinstance(table, SparseTable):
                 sums[:count] = table.rows.matrix.power(2).sum(axis=1)
             else:
                 sums[:count] = np.einsum("ij,ij->i", table, table)
-        kernel_loops.bend_all(self.curve, sums)
+        loops.bend_all(self.curve, sums)
         return sums[:count]
 
     def cost(self, table: Floats | SparseTable) -> float:
@@ -238,8 +238,8 @@ def make_kernel(kind: Any, gamma: float, coef0: float, degree: int) -> SVMKernel
     return Formula(terms, Curve(shape, float(gamma), float(coef0), int(degree)))
 
 
-LINEAR = Formula(kernel_loops.ProductTerms(), Curve())
+LINEAR = Formula(loops.ProductTerms(), Curve())
 
 
 def is_linear(kernel: SVMKernel) -> bool:
-    return isinstance(kernel, Formula) and kernel.curve.shape == kernel_loops.IDENTITY
+    return isinstance(kernel, Formula) and kernel.curve.shape == loops.IDENTITY

@@ -7,9 +7,9 @@ import numpy as np
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
 from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Floats, Positions
-from nearkin.models.local import sweep
-from nearkin.models.local.design_matrix import LANES, Layout, Terms, padded
-from nearkin.models.local.moments import (
+from nearkin.models.local.least_squares import sweep
+from nearkin.models.local.least_squares.design_matrix import LANES, Layout, Terms, padded
+from nearkin.models.local.least_squares.moments import (
     BLOCK,
     ROW_LANES,
     Neighbors,
@@ -19,8 +19,8 @@ from nearkin.models.local.moments import (
     keep_weighted,
     sum_moments,
 )
-from nearkin.models.local.moments_small import sum_few_moments
-from nearkin.models.local.sweep import System, dot
+from nearkin.models.local.least_squares.moments_small import sum_few_moments
+from nearkin.models.local.least_squares.sweep import System, dot
 
 _STEPS_BETWEEN_CHECKPOINTS = 1 << 30
 

@@ -11,8 +11,8 @@ from scipy.linalg import lapack
 from nearkin._jit.blas import large_blas_call
 from nearkin._typing import Array, Floats
 from nearkin.models.rbf.centers import relative_spacing
-from nearkin.models.rbf.solver_base import RBFProblem, RBFTrial, alphas_between, product
-from nearkin.models.rbf.solver_full import SAFETY, FullSolver
+from nearkin.models.rbf.solvers.base import RBFProblem, RBFTrial, alphas_between, product
+from nearkin.models.rbf.solvers.full import SAFETY, FullSolver
 
 
 class VariableWidthSolver(FullSolver):

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from nearkin._jit.compile import inlined, routine
 from nearkin._jit.simd import load, store
 from nearkin._typing import Floats, Positions
-from nearkin.models.local.design_matrix import LANES, Layout
+from nearkin.models.local.least_squares.design_matrix import LANES, Layout
 
 _MIN_UNEXPLAINED = 1e-10  # of a term's sum of squares; rounding leaves about 1e-15
 _ROUNDING = 2e-15  # a spread below this share of a column's size is no spread

@@ -1,0 +1,1 @@
+"""The weighted least squares fit at a query."""

@@ -1,0 +1,1 @@
+"""The kernel functions of an SVM, and their matrices."""
