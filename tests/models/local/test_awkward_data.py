@@ -120,7 +120,7 @@ def test_a_query_out_of_all_reach_gets_a_warning_and_the_mean():
         assert_allclose(model.predict([[np.nan, np.nan]]), [14.5])
 
 
-def test_under_gower_categories_choose_the_neighbours_and_numbers_have_slopes():
+def test_under_gower_categories_choose_the_neighbors_and_numbers_have_slopes():
     x, kinds = np.tile(GRID[:, 0], 2), np.repeat(["up", "down"], 30)
     table = pl.DataFrame({"kind": kinds, "x": x})
     model = LocalRegressor(0.2, metric="gower").fit(table, np.where(kinds == "up", x, -3 * x))

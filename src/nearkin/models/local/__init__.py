@@ -1,13 +1,13 @@
-"""Locally weighted regression: a polynomial, fitted anew around each query.
+"""Locally weighted regression (loess): a polynomial that is fitted anew around each query.
 
-A prediction takes four steps, a tile of queries at a time:
+``regressor`` holds the estimator. It checks its arguments with ``settings`` and scales its rows
+with ``scaled_rows``. Its ``smoother`` then predicts a tile of queries at a time, in three steps:
 
-``candidates``  finds rows that include each query's neighbourhood, without sorting them;
-``window``      gives each of those rows a weight, from its distance;
-``moments``     (or ``few_moments``) sums the weighted products of what ``terms`` lays out;
-``sweep``       solves those normal equations, whatever their rank.
+1. ``candidates`` finds rows that include each query's neighbourhood, without sorting them.
+2. ``window`` turns their distances into weights. ``kth_smallest`` finds the radius for that.
+3. ``least_squares`` fits the polynomial under those weights.
 
-``fits`` joins the last two in one kernel, and ``smoother`` joins all four. ``residuals`` (robust
-weights, standard errors) and ``selection`` (the span and the penalty) are passes of a smoother over
-its own rows. ``stability`` warns of fits that have gone wild.
+The other modules run the smoother over its own training rows. ``residuals`` computes robustness
+weights and standard errors, ``selection`` chooses the span and the ridge penalty, and ``stability``
+warns of fits that cannot be trusted.
 """

@@ -1,8 +1,9 @@
-"""The k-th smallest of each line of distances, by counting.
+"""Finds each query's k-th smallest distance by counting.
 
-One pass counts the values up to a guess, and notes the two on either side of it, which tighten a
-bracket around the answer. A pass is all vectors and moves nothing, and queries in a tile lie close
-together, so a few passes from the last line's answer beat a partition several times over.
+One pass counts the values up to a guess, and notes the nearest value on either side of it. Those
+tighten a bracket around the answer. A pass is fully vectorised and moves no data. The queries of a
+tile lie close together, so the previous query's answer is a good first guess, and a few passes are
+several times faster than a partition.
 """
 
 import math
@@ -14,30 +15,30 @@ from nearkin._jit.simd import lane, load, where, zeros
 from nearkin._typing import Floats
 
 _LANES = 16
-_MIN_COUNTED = 256  # a shorter line is as soon partitioned
+_MIN_LENGTH_TO_COUNT = 256  # for fewer values, np.partition is as fast
 _MAX_PASSES = 16
 
 
 def kth_smallest(distances: Floats, k: int) -> Floats:
-    """For each line, where k counts from 1."""
+    """Return the k-th smallest value in each row of `distances`, where k counts from 1."""
     found = np.full(len(distances), np.nan)
-    if distances.shape[1] >= _MIN_COUNTED:
+    if distances.shape[1] >= _MIN_LENGTH_TO_COUNT:
         _count_to_kth(read_only(np.ascontiguousarray(distances)), k, found)
-    if (is_open := np.isnan(found)).any():
-        found[is_open] = np.partition(distances[is_open], k - 1)[:, k - 1]
+    if (is_unsolved := np.isnan(found)).any():
+        found[is_unsolved] = np.partition(distances[is_unsolved], k - 1)[:, k - 1]
     return found
 
 
 @kernel
 def _count_to_kth(distances: Floats, k: int, found: Floats) -> None:
-    """Leaves out a line that takes too many passes."""
+    """Write each query's answer to `found`, unless it would take too many passes."""
     guess = distances[0, k - 1]
     for query in range(len(distances)):
-        line = distances[query]
-        low, n_below, high, n_up_to = 0.0, 0.0, math.inf, float(len(line))
+        row_values = distances[query]
+        low, n_below, high, n_up_to = 0.0, 0.0, math.inf, float(len(row_values))
         last_guess = last_count = 0.0
         for _ in range(_MAX_PASSES):
-            count, below, above = _split(line, guess)
+            count, below, above = _count_up_to(row_values, guess)
             if count >= k:
                 high, n_up_to = below, count
             else:
@@ -55,12 +56,12 @@ def _count_to_kth(distances: Floats, k: int, found: Floats) -> None:
 
 
 @inlined
-def _split(line: Floats, guess: float) -> tuple[float, float, float]:
-    """How many values are at most `guess`, the largest of them, and the smallest of the others."""
+def _count_up_to(row_values: Floats, guess: float) -> tuple[float, float, float]:
+    """Return how many values are at most `guess`, the largest of those, and the next larger one."""
     counts = belows = zeros(np.float64, _LANES)
-    aboves, in_vectors = counts + math.inf, len(line) - len(line) % _LANES
+    aboves, in_vectors = counts + math.inf, len(row_values) - len(row_values) % _LANES
     for first in range(0, in_vectors, _LANES):
-        values = load(line, first, _LANES)
+        values = load(row_values, first, _LANES)
         is_above = values > guess
         counts += where(is_above, 0.0, 1.0)
         belows = max(belows, where(is_above, 0.0, values))
@@ -69,7 +70,7 @@ def _split(line: Floats, guess: float) -> tuple[float, float, float]:
     for at in range(_LANES):
         count += lane(counts, at)
         below, above = max(below, lane(belows, at)), min(above, lane(aboves, at))
-    for value in line[in_vectors:]:
+    for value in row_values[in_vectors:]:
         if value > guess:
             above = min(above, value)
         else:

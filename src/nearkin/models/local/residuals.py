@@ -1,11 +1,12 @@
-"""What a smoother's residuals say: which rows are outliers, and how large the noise is.
+"""Computes robustness weights and standard errors from a smoother's residuals.
 
-The formulas are those of Cleveland's loess. A fit is linear in the targets, value = l . y, so its
-variance is the noise's times the sum of l² / weight. With the l of the training rows as the lines
-of L, the noise's variance is the weighted sum of squared residuals over the sum of (I - L)². That
-sum is taken a tile at a time, and L is never held.
+The formulas are those of Cleveland's loess. A fitted value is linear in the targets, l . y, so its
+variance is that of the noise times the sum of l² / weight. The vectors l of the training rows make
+up the hat matrix L. The variance of the noise is the weighted sum of squared residuals over the sum
+of the squared entries of I - L, which R calls ``one.delta``. That sum is taken a tile at a time, so
+L is never held in memory.
 
-Rows whose own weight is 0 count in none of these.
+Rows with a prior weight of 0 count in none of these.
 """
 
 import math
@@ -17,93 +18,83 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.local.smoother import LocalBatch, Smoother
 
-_ROUNDING = 1e-13  # a residual, where the largest target is about 1
+_ROUNDING = 1e-13  # the rounding error of a residual, when the largest target is about 1
 _MIN_DEGREES_OF_FREEDOM = 1e-8
 
 
-def with_robustness(smoother: Smoother, robustness: Floats | None) -> Smoother:
-    if robustness is None:
-        return smoother
-    return replace(smoother, row_weights=_own_weights(smoother) * robustness)
+def robustness_weights(smoother: Smoother) -> Floats:
+    """Return the robustness weights after one more iteration on the smoother's single target.
 
-
-def robustness_weights(smoother: Smoother, iterations: int) -> Floats:
-    """Tukey's biweight of each residual over six median residuals, refitted so many times."""
-    robustness, counts = None, _own_weights(smoother) > 0
-    for _ in range(iterations):
-        sizes = np.abs(_residuals(with_robustness(smoother, robustness))[:, 0])
-        scaled = sizes / _outlier_limit(
-            smoother, sizes[counts], None if robustness is None else robustness[counts]
-        )
-        robustness = np.square(1 - np.square(np.minimum(scaled, 1)))
-        robustness[scaled <= 0.001], robustness[scaled > 0.999] = 1, 0
-    assert robustness is not None
+    A row's weight is Tukey's biweight of its residual over six times the median absolute residual.
+    """
+    sizes = np.abs(_residuals(smoother))
+    scaled = sizes / _outlier_limit(smoother, sizes)
+    robustness = np.square(1 - np.square(np.minimum(scaled, 1)))
+    robustness[scaled <= 0.001], robustness[scaled > 0.999] = 1, 0
     return robustness
 
 
-def noise_variances(smoother: Smoother, robustness: Floats | None) -> Floats:
-    """For each target, at a row of weight 1. NaN if the fit passes through all rows."""
-    if robustness is not None:
-        terms = smoother.terms.with_targets(_pseudovalues(smoother, robustness))
-        smoother = replace(smoother, terms=terms)
-    weights, residuals = _own_weights(smoother), np.array(smoother.terms.targets)
-    freedom = np.empty(len(weights))
+def noise_variances(smoother: Smoother) -> Floats:
+    """Return the variance of each target's noise, for a row of weight 1.
+
+    It is NaN if the fit passes through every row.
+    """
+    if smoother.robustness is not None:
+        design = smoother.design.with_targets(_pseudovalues(smoother, smoother.robustness))
+        smoother = replace(smoother, design=design, robustness=None)
+    weights, residuals = smoother.prior_weights, np.array(smoother.design.targets)
+    row_degrees = np.empty(len(weights))
 
     def read(batch: LocalBatch) -> None:
         residuals[batch.queries] -= batch.fits.values[:, 0]
         is_own = batch.rows == batch.queries[:, None]
         is_absent = ~is_own.any(axis=1)
-        freedom[batch.queries] = np.square(is_own - batch.fits.hat).sum(axis=1) + is_absent
+        row_degrees[batch.queries] = np.square(is_own - batch.fits.hat).sum(axis=1) + is_absent
 
     smoother.visit(smoother.rows, read)
-    degrees = float(freedom[weights > 0].sum())
+    degrees = float(row_degrees[weights > 0].sum())
     squares = (weights[:, None] * np.square(residuals)).sum(axis=0)
     return squares / (degrees if degrees > _MIN_DEGREES_OF_FREEDOM else math.nan)
 
 
-def variance_factors(
-    smoother: Smoother, robustness: Floats | None, points: Points, skip: Positions | None
-) -> Floats:
-    """The variance of the fit at each query, over that of the noise."""
-    weights, factors = _own_weights(smoother), np.empty(len(points))
+def variance_factors(smoother: Smoother, points: Points, exclude: Positions | None) -> Floats:
+    """Return the variance of the fit at each query, as a multiple of the variance of the noise."""
+    weights, factors = smoother.prior_weights, np.empty(len(points))
     divisors = np.where(weights > 0, weights, 1)
 
     def read(batch: LocalBatch) -> None:
         with np.errstate(over="ignore"):
             factors[batch.queries] = (np.square(batch.fits.hat) / divisors[batch.rows]).sum(axis=1)
 
-    with_robustness(smoother, robustness).visit(points, read, skip)
+    smoother.visit(points, read, exclude)
     return factors
 
 
-def _outlier_limit(smoother: Smoother, sizes: Floats, robustness: Floats | None) -> float:
-    """Six median residuals.
+def _outlier_limit(smoother: Smoother, sizes: Floats) -> float:
+    """Return six times the median of the absolute residuals `sizes`.
 
     Where most rows are fitted exactly, as in a long run of zeros, that would make an outlier of
-    every row with any noise. The median is then of the other rows, less those already rejected.
+    every row with any noise. The median is then taken over the other rows, without those that have
+    already been rejected.
     """
-    rounding = _ROUNDING * smoother.terms.target_size
-    if (median := float(np.median(sizes))) > rounding:
+    rounding, robustness = _ROUNDING * smoother.design.target_size, smoother.robustness
+    has_weight = smoother.prior_weights > 0
+    if (median := float(np.median(sizes[has_weight]))) > rounding:
         return 6 * median
-    noisy = sizes[(sizes > rounding) & (robustness is None or robustness > 0)]
+    noisy = sizes[has_weight & (sizes > rounding) & (robustness is None or robustness > 0)]
     return 6 * (float(np.median(noisy)) if len(noisy) else rounding)
 
 
-def _own_weights(smoother: Smoother) -> Floats:
-    return np.ones(len(smoother.rows)) if smoother.row_weights is None else smoother.row_weights
-
-
 def _residuals(smoother: Smoother) -> Floats:
-    return smoother.terms.targets - smoother.at(smoother.rows).values[:, 0]
+    """Return the residual of the first target at each training row."""
+    return smoother.design.targets[:, 0] - smoother.evaluate(smoother.rows).values[:, 0, 0]
 
 
 def _pseudovalues(smoother: Smoother, robustness: Floats) -> Floats:
-    """Targets on which a plain fit varies as the robust one does on the real targets."""
-    weights = _own_weights(smoother)
-    residuals = _residuals(with_robustness(smoother, robustness))[:, 0]
-    counts = weights > 0
-    sizes = (np.abs(residuals) * np.sqrt(weights))[counts]
-    limit = _outlier_limit(smoother, sizes, robustness[counts])
-    # The biweight's influence function has this slope at each residual.
-    slopes = (1 - 5 * np.square(sizes / limit)) * np.sqrt(robustness[counts])
-    return smoother.terms.targets + (residuals * (robustness / slopes.mean() - 1))[:, None]
+    """Return loess's pseudovalues: targets whose plain fit has the variance of the robust fit."""
+    weights, residuals = smoother.prior_weights, _residuals(smoother)
+    has_weight, sizes = weights > 0, np.abs(residuals) * np.sqrt(weights)
+    scaled = sizes[has_weight] / _outlier_limit(smoother, sizes)
+    # These are the derivatives of the biweight's influence function at the residuals.
+    slopes = (1 - 5 * np.square(scaled)) * np.sqrt(robustness[has_weight])
+    return smoother.design.targets + (residuals * (robustness / slopes.mean() - 1))[:, None]

@@ -14,13 +14,16 @@ from nearkin.search.validation import checked_points
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
-    """All training rows as they were given, which of them take part, and their scaling."""
+class ScaledRows:
+    """All training rows as they were given, the positions of those in use, and their scaler.
+
+    A row is in use, or *kept*, unless its sample weight is 0.
+    """
 
     rows: Points
     kept: Positions
     scaler: Scaler | None
-    has_row_columns: bool  # whether points hold a distance to each training row
+    is_precomputed: bool  # whether points hold a distance to each training row
 
     @classmethod
     def of(
@@ -32,33 +35,38 @@ class Space:
         n_jobs: int | None,
         copy: bool,
     ) -> tuple[Self, Points]:
-        """The space, and the checked rows in it that are `kept`."""
+        """Check the rows, and fit the scaler to the kept ones. Also return those, transformed."""
         rows = checked_points(rows, "training rows", metric, thread_count(n_jobs), copy)
         used = rows if len(kept) == len(rows) else rows[kept]
+        is_precomputed, scaler = metric.input_kind is InputKind.DISTANCES, None
         if check_scaling(scaling) == "none":
-            if has_row_columns := metric.input_kind is InputKind.DISTANCES:
+            if is_precomputed:
                 metric.fitted(rows)  # checks that the matrix is square
-            space = cls(rows, kept, None, has_row_columns)
-            return space, space.scaled(used)
-        if isinstance(rows, SparseRows):
+        elif isinstance(rows, SparseRows):
             raise ValueError(
                 f"scaling={scaling!r} would make the sparse rows dense. Use scaling=None, or give "
                 "X.toarray()."
             )
-        if metric.input_kind not in (InputKind.SCALED, InputKind.SCALED_WITH_GAPS):
+        elif metric.input_kind not in (InputKind.SCALED, InputKind.SCALED_WITH_GAPS):
             raise ValueError(
                 f"metric={metric.name!r} needs its input as it is, not shifted and scaled. Use "
                 "scaling=None."
             )
-        space = cls(rows, kept, fit_scaler(dense(used), scaling), has_row_columns=False)
-        return space, space.scaled(used)
+        else:
+            scaler = fit_scaler(dense(used), scaling)
+        scaled_rows = cls(rows, kept, scaler, is_precomputed)
+        return scaled_rows, scaled_rows.transform(used)
 
     @property
-    def is_whole(self) -> bool:
+    def keeps_all(self) -> bool:
         return len(self.kept) == len(self.rows)
 
-    def scaled(self, points: Points) -> Points:
-        if self.has_row_columns and not self.is_whole:
+    def transform(self, points: Points) -> Points:
+        """Return rows or queries as the searcher needs them.
+
+        They are scaled, and precomputed distances lose the columns of the rows that are not kept.
+        """
+        if self.is_precomputed and not self.keeps_all:
             if isinstance(points, SparseRows):
                 return SparseRows.of(points.matrix[:, self.kept])
             return points.take(self.kept, axis=1)
@@ -67,6 +75,6 @@ class Space:
         return self.scaler.apply(dense(points).astype(np.float64, copy=False))
 
     @property
-    def stretch(self) -> Floats | float:
-        """The scaled length of one unit of each column."""
+    def column_factors(self) -> Floats | float:
+        """The factor by which the scaler multiplies each column."""
         return 1.0 if self.scaler is None else self.scaler.factor / self.scaler.spread

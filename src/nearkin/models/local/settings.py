@@ -1,16 +1,18 @@
-"""The arguments that shape a local fit, checked against each other and against the rows."""
+"""The arguments of `LocalRegressor` that shape the fit, and the checks that relate them."""
 
 from typing import Any, NamedTuple, Self
 
-from nearkin.models.local.window import Kernel, Window, rows_in_span
+from nearkin.models.local.window import WeightKernel, Window, rows_in_span
 
 
 class LocalSettings(NamedTuple):
+    """The estimator's arguments at the time of `fit`. Later changes to it do not reach them."""
+
     span: float | str
     n_neighbors: int | None
     bandwidth: float | None
     degree: int
-    kernel: Kernel
+    kernel: WeightKernel
     robust_iterations: int
     alpha: float | str
     scaling: str | None
@@ -24,10 +26,12 @@ class LocalSettings(NamedTuple):
         return self.n_neighbors is None and self.bandwidth is None
 
     @property
-    def has_choices(self) -> bool:
+    def has_auto(self) -> bool:
+        """Whether the span or the ridge penalty is to be chosen by leave-one-out."""
         return "auto" in (self.span, self.alpha)
 
     def check(self, n_rows: int, n_outputs: int) -> None:
+        """Raise ValueError if the arguments conflict with each other or with the data's shape."""
         if self.n_neighbors is not None and self.bandwidth is not None:
             raise ValueError("n_neighbors and bandwidth both set the neighbourhood. Give only one.")
         if self.span == "auto" and not self.uses_span:
@@ -38,8 +42,8 @@ class LocalSettings(NamedTuple):
                 f"n_neighbors = {self.n_neighbors} is more than the training rows, n_samples = "
                 f"{n_rows}. Lower it, or give a span."
             )
-        is_share = self.uses_span and not isinstance(self.span, str)
-        if is_share and rows_in_span(float(self.span), n_rows) == 0:
+        has_fixed_span = self.uses_span and not isinstance(self.span, str)
+        if has_fixed_span and rows_in_span(float(self.span), n_rows) == 0:
             raise ValueError(
                 f"span={self.span} of n_samples = {n_rows} rows is less than one row. Raise the "
                 "span, or give n_neighbors."
@@ -51,7 +55,7 @@ class LocalSettings(NamedTuple):
             )
 
     def window(self, span: float | None, n_rows: int) -> Window:
-        """The window where `n_rows` rows can be neighbours."""
+        """Return the window for this span, when `n_rows` rows can be neighbours."""
         if self.bandwidth is not None:
             return Window(self.kernel, bandwidth=float(self.bandwidth))
         if self.n_neighbors is not None:

@@ -1,7 +1,8 @@
-"""Local fits at many queries: finds each neighbourhood, weighs it and solves it, on threads."""
+"""Computes local fits at many queries, on threads: finds, weighs and fits each neighbourhood."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,184 +12,217 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, dense
 from nearkin.models.local import candidates
 from nearkin.models.local.candidates import Tile
-from nearkin.models.local.least_squares.design_matrix import Terms
-from nearkin.models.local.least_squares.fits import Fits, fit_tile
+from nearkin.models.local.least_squares.design_matrix import DesignMatrix
+from nearkin.models.local.least_squares.fits import LocalFits, fit_tile
 from nearkin.models.local.window import Window
 from nearkin.search import TIE_TOLERANCE, Searcher
 from nearkin.search.duplicates import DuplicateGroups, copies_are_common
 
-# The searcher sorts, so it is the faster way only to a few rows among many.
-_MAX_SORTED, _MIN_ROWS_FOR_EACH_SORTED = 256, 32
+# The searcher sorts its results, so it is faster only for a few neighbours among many rows.
+_MAX_SORTED, _MIN_ROWS_PER_SORTED = 256, 32
 _TASKS_PER_THREAD = 4
-_STEPS_PER_TASK = 1 << 20  # queries x rows x terms; below it, a thread costs more
+_STEPS_PER_TASK = 1 << 20  # queries x rows x terms; for fewer, a thread costs more than it saves
 
 
 class LocalBatch(NamedTuple):
-    """The fits at some of the queries."""
+    """The fits at one tile of queries."""
 
     queries: Positions
-    rows: Positions  # the candidates: a line for each query, or one for all
-    fits: Fits
+    rows: Positions  # the candidates, as in `Tile`
+    fits: LocalFits
 
 
-class Smoothed(NamedTuple):
-    """As in `Fits`, for all queries."""
+class SmootherResult(NamedTuple):
+    """The fitted values and slopes at all queries, with the shapes that `LocalFits` gives them."""
 
     values: Floats
     slopes: Floats
-    has_lost: bool  # whether some query has no row at a finite distance
+    has_unreachable: bool  # whether some query has no row at a finite distance
 
 
 @dataclass(frozen=True, eq=False)
 class Smoother:
-    """The training rows, and how they are weighed."""
+    """A loess model: the training rows, their weights, the window and the ridge penalties.
+
+    It is immutable. Variants, such as one without robustness weights, are made with `replace`.
+    """
 
     searcher: Searcher
     rows: Points
-    terms: Terms
+    design: DesignMatrix
     window: Window
     alphas: tuple[float, ...]
-    row_weights: Floats | None  # at most 1
+    sample_weight: Floats | None  # scaled to at most 1
     n_jobs: int | None
+    robustness: Floats | None = None  # the weights from robust iterations, between 0 and 1
+
+    @property
+    def prior_weights(self) -> Floats:
+        """Each row's sample weight, which is 1 if none were given."""
+        return np.ones(len(self.rows)) if self.sample_weight is None else self.sample_weight
+
+    @cached_property
+    def row_weights(self) -> Floats | None:
+        """The product of the prior and robustness weights, or None if there are neither."""
+        if self.robustness is None:
+            return self.sample_weight
+        return self.prior_weights * self.robustness
 
     @property
     def n_weighted(self) -> int:
+        """The number of rows with a weight above 0."""
         weights = self.row_weights
         return len(self.rows) if weights is None else int(np.count_nonzero(weights))
 
-    def at(
-        self, points: Points, skip: Positions | None = None, wants_slopes: bool = False
-    ) -> Smoothed:
-        """The fits at checked queries, of which query i leaves out the row ``skip[i]``."""
-        group_of = None
-        if skip is None and isinstance(points, np.ndarray) and copies_are_common(points):
-            copies = DuplicateGroups(points)
-            points, group_of = points[copies.first_rows()], copies.group_of
-        n_targets = len(self.terms.target_units)
+    def evaluate(
+        self, points: Points, exclude: Positions | None = None, with_slopes: bool = False
+    ) -> SmootherResult:
+        """Return the fits at checked queries. Query i leaves out the row ``exclude[i]``."""
+        group_of: slice | Positions = slice(None)  # from distinct queries back to all of them
+        if exclude is None and isinstance(points, np.ndarray) and copies_are_common(points):
+            duplicates = DuplicateGroups(points)
+            points, group_of = points[duplicates.first_rows()], duplicates.group_of
+        n_targets = len(self.design.target_scales)
         values = np.empty((len(points), len(self.alphas), n_targets))
-        slopes = np.empty((len(points) if wants_slopes else 0, n_targets, len(self.terms.columns)))
+        slopes = np.empty((len(points), n_targets, len(self.design.columns) if with_slopes else 0))
 
         def keep(batch: LocalBatch) -> None:
             values[batch.queries] = batch.fits.values
-            if wants_slopes:
+            if with_slopes:
                 slopes[batch.queries] = batch.fits.slopes
 
-        has_lost = self.visit(points, keep, skip, wants_hat=False)
-        if group_of is None:
-            return Smoothed(values, slopes, has_lost)
-        return Smoothed(values[group_of], slopes[group_of] if wants_slopes else slopes, has_lost)
+        has_unreachable = self.visit(points, keep, exclude, with_hat=False)
+        return SmootherResult(values[group_of], slopes[group_of], has_unreachable)
 
     def visit(
         self,
         points: Points,
-        read: Callable[[LocalBatch], None],
-        skip: Positions | None = None,
-        wants_hat: bool = True,
+        callback: Callable[[LocalBatch], None],
+        exclude: Positions | None = None,
+        with_hat: bool = True,
     ) -> bool:
-        """Hand each batch of fits to `read`, from any thread. Returns whether a query was lost."""
+        """Pass each batch of fits to `callback`, which may be called from any thread.
+
+        Returns whether some query had no row at a finite distance.
+        """
         may_narrow = candidates.can_narrow(self.searcher)
         if may_narrow:
             points = dense(points).astype(np.float64, copy=False)
-        job = _Job(self, points, skip, read, wants_hat)
-        is_safe = self.searcher.metric.is_thread_safe and not callable(self.window.kernel)
-        threads = thread_count(self.n_jobs) if is_safe else 1
-        steps = len(points) * len(self.rows) * self.terms.count
+        one_pass = _Pass(self, points, exclude, callback, with_hat)
+        is_thread_safe = self.searcher.metric.is_thread_safe and not callable(self.window.kernel)
+        threads = thread_count(self.n_jobs) if is_thread_safe else 1
+        steps = len(points) * len(self.rows) * self.design.n_coefficients
         n_tasks = min(threads * _TASKS_PER_THREAD, len(points) // 2, steps // _STEPS_PER_TASK)
         tasks = [np.arange(len(points))]
         if may_narrow:
             while threads > 1 and 2 * len(tasks) <= n_tasks:
-                tasks = [half for task in tasks for half in candidates.halves(dense(points), task)]
+                tasks = [
+                    half for task in tasks for half in candidates.split_queries(dense(points), task)
+                ]
         elif n_tasks:
-            tasks = [tasks[0][span] for span in chunk_slices(len(points), len(points) // n_tasks)]
-        return any(run(job.answer, tasks, threads))
+            tasks = [tasks[0][chunk] for chunk in chunk_slices(len(points), len(points) // n_tasks)]
+        return any(run(one_pass.fit_queries, tasks, threads))
 
 
 @dataclass(frozen=True, eq=False)
-class _Job:
-    """One pass. Each way to find candidates leaves what it cannot settle to a slower one."""
+class _Pass:
+    """One pass of a smoother over some queries.
+
+    The fastest way to find candidates is tried first. Queries for which its candidates do not
+    suffice are handed on to a slower way.
+    """
 
     smoother: Smoother
     points: Points
-    skip: Positions | None
-    read: Callable[[LocalBatch], None]
-    wants_hat: bool
+    exclude: Positions | None
+    callback: Callable[[LocalBatch], None]
+    with_hat: bool
 
-    def answer(self, queries: Positions) -> bool:
+    def fit_queries(self, queries: Positions) -> bool:
+        """Fit at these queries, and return whether one had no row at a finite distance."""
         searcher, window = self.smoother.searcher, self.smoother.window
-        spare = int(self.skip is not None)
-        count = window.count + spare + 1  # one more shows whether the edge is tied
-        is_few = count <= min(_MAX_SORTED, searcher.n_rows // _MIN_ROWS_FOR_EACH_SORTED)
-        if is_few and window.bandwidth is None and window.stretch == 1:
+        n_excluded = int(self.exclude is not None)
+        count = window.n_neighbors + n_excluded + 1  # one more shows whether the last is tied
+        is_few = count <= min(_MAX_SORTED, searcher.n_rows // _MIN_ROWS_PER_SORTED)
+        if is_few and window.bandwidth is None and window.inflation == 1:
             tiles = candidates.nearest_tiles(searcher, self.points, queries, count)
-            queries = self._settle(tiles, has_all_ties=False)
+            queries = self._fit_complete(tiles, has_all_ties=False)
         if len(queries) and candidates.can_narrow(searcher):
             rows = np.arange(searcher.n_rows), dense(self.smoother.rows)
             tiles = candidates.narrowed_tiles(
-                searcher.metric, window, spare, dense(self.points), queries, *rows
+                searcher.metric, window, n_excluded, dense(self.points), queries, *rows
             )
         else:
-            tiles = candidates.whole_tiles(searcher, self.points, queries)
-        queries = self._settle(tiles, has_all_ties=True)
-        are_lost = list(map(self._widen, candidates.whole_tiles(searcher, self.points, queries)))
-        return any(are_lost)
+            tiles = candidates.full_tiles(searcher, self.points, queries)
+        queries = self._fit_complete(tiles, has_all_ties=True)
+        tiles = candidates.full_tiles(searcher, self.points, queries)
+        return any(list(map(self._fit_among_weighted, tiles)))  # every tile must be fitted
 
-    def _settle(self, tiles: Iterator[Tile], has_all_ties: bool) -> Positions:
-        """Fit where the tiles show the whole neighbourhood. Returns the other queries."""
-        window, left = self.smoother.window, [np.empty(0, np.int64)]
+    def _fit_complete(self, tiles: Iterator[Tile], has_all_ties: bool) -> Positions:
+        """Fit at the queries whose whole neighbourhood is in a tile, and return the others.
+
+        Unless a tile `has_all_ties`, it may lack rows that are as far away as its farthest.
+        """
+        window, remaining = self.smoother.window, [np.empty(0, np.int64)]
         for tile in tiles:
             farthest = None if has_all_ties else tile.distances.max(axis=1)
-            tile = self._without_skipped(tile)
-            edges = window.edges(tile.distances)
-            weights = self._weighed(tile, window.weights(tile.distances, edges))
-            is_settled = weights.max(axis=1) > 0
-            is_whole = np.full(len(edges), True)
+            tile = self._without_excluded(tile)
+            radii = window.radii(tile.distances)
+            weights = self._weighted(tile, window.weights(tile.distances, radii))
+            is_done = weights.max(axis=1) > 0
+            is_complete = np.full(len(radii), True)
             if farthest is not None:
-                is_whole = farthest > edges[:, 0] * (1 + TIE_TOLERANCE)
-                is_settled &= is_whole | window.ends_at_zero
-            if (is_empty := is_whole & ~is_settled).any():
-                # The width is 0, or the nearest rows lie on or beyond the edge.
-                is_nearest = tile.distances <= edges * (1 + TIE_TOLERANCE)
-                weights[is_empty] = self._weighed(tile, is_nearest.astype(np.float64))[is_empty]
-                is_settled[is_empty] = weights[is_empty].max(axis=1) > 0
-            if not is_settled.all():
-                left.append(tile.queries[~is_settled])
-                rows = tile.rows[is_settled] if len(tile.rows) > 1 else tile.rows
-                tile = tile._replace(queries=tile.queries[is_settled], rows=rows)
-                weights = weights[is_settled]
+                is_complete = farthest > radii[:, 0] * (1 + TIE_TOLERANCE)
+                is_done &= is_complete | window.is_zero_at_radius
+            if (is_empty := is_complete & ~is_done).any():
+                # The width is 0, or the nearest rows lie on or beyond it, so they weigh alike.
+                is_nearest = tile.distances <= radii * (1 + TIE_TOLERANCE)
+                weights[is_empty] = self._weighted(tile, is_nearest.astype(np.float64))[is_empty]
+                is_done[is_empty] = weights[is_empty].max(axis=1) > 0
+            if not is_done.all():
+                remaining.append(tile.queries[~is_done])
+                rows = tile.rows[is_done] if len(tile.rows) > 1 else tile.rows
+                tile = tile._replace(queries=tile.queries[is_done], rows=rows)
+                weights = weights[is_done]
             self._fit(tile, weights)
-        return np.concatenate(left)
+        return np.concatenate(remaining)
 
-    def _widen(self, tile: Tile) -> bool:
-        """Where no neighbour has any weight, lay the window over the rows that have."""
+    def _fit_among_weighted(self, tile: Tile) -> bool:
+        """Fit at queries whose neighbours all have weight 0, from the nearest rows with weight.
+
+        Returns whether some query had no such row at a finite distance.
+        """
         window = self.smoother.window
         is_usable = np.ones(tile.distances.shape, bool)
-        if self.skip is not None:
-            is_usable[np.arange(len(is_usable)), self.skip[tile.queries]] = False
-        is_usable &= self._weighed(tile, np.ones(tile.rows.shape)) > 0
+        if self.exclude is not None:
+            is_usable[np.arange(len(is_usable)), self.exclude[tile.queries]] = False
+        is_usable &= self._weighted(tile, np.ones(tile.rows.shape)) > 0
         distances = np.where(is_usable, tile.distances, np.inf)
-        edges = window.edges(distances)
-        weights = self._weighed(tile, window.weights(distances, edges))
-        is_lost = distances.min(axis=1) == np.inf
-        is_nearest = (distances <= edges * (1 + TIE_TOLERANCE)) | (is_lost[:, None] & is_usable)
+        radii = window.radii(distances)
+        weights = self._weighted(tile, window.weights(distances, radii))
+        is_unreachable = distances.min(axis=1) == np.inf
+        is_nearest = distances <= radii * (1 + TIE_TOLERANCE)
+        is_nearest |= is_unreachable[:, None] & is_usable
         is_empty = weights.max(axis=1) == 0
-        weights[is_empty] = self._weighed(tile, is_nearest.astype(np.float64))[is_empty]
+        weights[is_empty] = self._weighted(tile, is_nearest.astype(np.float64))[is_empty]
         self._fit(tile, weights)
-        return bool(is_lost.any())
+        return bool(is_unreachable.any())
 
-    def _without_skipped(self, tile: Tile) -> Tile:
-        if self.skip is None:
+    def _without_excluded(self, tile: Tile) -> Tile:
+        if self.exclude is None:
             return tile
-        is_skipped = tile.rows == self.skip[tile.queries, None]
-        return tile._replace(distances=np.where(is_skipped, np.inf, tile.distances))
+        is_excluded = tile.rows == self.exclude[tile.queries, None]
+        return tile._replace(distances=np.where(is_excluded, np.inf, tile.distances))
 
-    def _weighed(self, tile: Tile, weights: Floats) -> Array:
+    def _weighted(self, tile: Tile, weights: Floats) -> Array:
+        """Multiply a tile's kernel weights, in place, by the weights of its rows."""
         if self.smoother.row_weights is not None:
             weights *= self.smoother.row_weights[tile.rows]
         return weights
 
     def _fit(self, tile: Tile, weights: Floats) -> None:
         if len(tile.queries):
-            terms, alphas = self.smoother.terms, np.array(self.smoother.alphas, np.float64)
-            places = terms.places(self.points[tile.queries])
-            fits = fit_tile(terms, places, tile.rows, weights, alphas, self.wants_hat)
-            self.read(LocalBatch(tile.queries, tile.rows, fits))
+            design, alphas = self.smoother.design, np.array(self.smoother.alphas, np.float64)
+            query_columns = design.query_columns(self.points[tile.queries])
+            fits = fit_tile(design, query_columns, tile.rows, weights, alphas, self.with_hat)
+            self.callback(LocalBatch(tile.queries, tile.rows, fits))

@@ -1,7 +1,7 @@
-"""From distances to weights: how wide a query's neighbourhood is, and the kernel within it.
+"""Turns distances into weights: finds the radius of each neighbourhood, and applies the kernel.
 
-A distance that ties with the width counts as equal to it, so neither rounding nor row order decides
-which of several equally far rows take part.
+A distance that ties with the radius counts as equal to it. So neither rounding nor row order
+decides which of several equally distant rows take part.
 """
 
 import math
@@ -18,65 +18,74 @@ from nearkin.models.common.window_kernels import KERNELS, kernel_weights
 from nearkin.models.local.kth_smallest import kth_smallest
 from nearkin.search import TIE_TOLERANCE
 
-Kernel = str | Callable[[Floats], ArrayLike]
+WeightKernel = str | Callable[[Floats], ArrayLike]
 KERNEL_NAMES = ("uniform", *KERNELS)
 
-_GAUSSIAN_REACH = 9  # bandwidths, where its weight is 3e-18
+_GAUSSIAN_CUTOFF = 9  # bandwidths, where its weight is 3e-18
 
 
 def rows_in_span(span: float, n_rows: int) -> int:
-    """floor(span * n_rows), with room for products such as 0.29 * 100 that fall just short."""
+    """Return floor(span * n_rows), allowing for products such as 0.29 * 100 that round down."""
     return math.floor(min(span, 1) * n_rows + 1e-5)
 
 
 @dataclass(frozen=True)
 class Window:
-    """The width is `bandwidth`, or else `stretch` times the distance to the row number `count`."""
+    """A weight kernel, and the rule that sets its width at each query.
 
-    kernel: Kernel
-    count: int = 1
-    stretch: float = 1.0
+    The width is `bandwidth` if that is given. Otherwise it is `inflation` times the query's
+    *radius*, the distance to the farthest of its `n_neighbors` nearest rows.
+    """
+
+    kernel: WeightKernel
+    n_neighbors: int = 1
+    inflation: float = 1.0
     bandwidth: float | None = None
 
     @classmethod
-    def of_span(cls, kernel: Kernel, span: float, n_rows: int) -> Self:
+    def of_span(cls, kernel: WeightKernel, span: float, n_rows: int) -> Self:
+        """Return the window of a loess span. A span above 1 inflates the width by its root."""
         return cls(kernel, max(1, rows_in_span(span, n_rows)), math.sqrt(max(span, 1)))
 
     @property
-    def ends_at_zero(self) -> bool:
-        """Whether rows at the very edge have no weight."""
+    def is_zero_at_radius(self) -> bool:
+        """Whether the kernel gives no weight to rows that lie exactly one width away."""
         return self.kernel in ("tricube", "epanechnikov", "triangular")
 
-    def reach(self, last: float) -> float:
-        """How far rows can matter, if the row number `count` is at most `last` away."""
+    def max_radius(self, kth: float) -> float:
+        """Return the greatest distance at which a row can matter, for a radius of up to `kth`."""
         if self.bandwidth is None:
-            return last * self.stretch
+            return kth * self.inflation
         if callable(self.kernel):
             return math.inf
         if self.kernel == "gaussian":
-            return last + _GAUSSIAN_REACH * self.bandwidth
-        return max(last, self.bandwidth)
+            return kth + _GAUSSIAN_CUTOFF * self.bandwidth
+        return max(kth, self.bandwidth)
 
-    def edges(self, distances: Floats) -> Floats:
-        """Each query's distance to the row number `count`, or to the last in reach, as (m, 1)."""
-        if self.count == 1:
-            last = distances.min(axis=1)
-        elif self.count >= distances.shape[1]:
-            last = distances.max(axis=1)
+    def radii(self, distances: Floats) -> Floats:
+        """Return each query's radius, of shape (n_queries, 1).
+
+        If too few rows are at a finite distance, it is the distance to the farthest that is.
+        """
+        if self.n_neighbors == 1:
+            kth = distances.min(axis=1)
+        elif self.n_neighbors >= distances.shape[1]:
+            kth = distances.max(axis=1)
         else:
-            last = kth_smallest(distances, self.count)
-        if (is_short := last == np.inf).any():
-            short = distances[is_short]
-            last[is_short] = short.max(axis=1, where=short < np.inf, initial=0)
-        return last[:, None]
+            kth = kth_smallest(distances, self.n_neighbors)
+        if (has_too_few := kth == np.inf).any():
+            too_few = distances[has_too_few]
+            kth[has_too_few] = too_few.max(axis=1, where=too_few < np.inf, initial=0)
+        return kth[:, None]
 
-    def weights(self, distances: Floats, edges: Floats) -> Floats:
+    def weights(self, distances: Floats, radii: Floats) -> Floats:
+        """Return the kernel's weight for each of the distances, given each query's radius."""
         if self.bandwidth is None:
-            widths = edges * self.stretch
+            widths = radii * self.inflation
         elif self.kernel == "gaussian":
-            return _gaussian_beyond(distances, edges, self.bandwidth)
+            return _relative_gaussian(distances, radii, self.bandwidth)
         else:
-            widths = np.full(edges.shape, self.bandwidth)
+            widths = np.full(radii.shape, self.bandwidth)
         if self.kernel == "tricube":
             out = np.empty(distances.shape)
             _tricube(read_only(np.ascontiguousarray(distances)), widths.flatten(), out)
@@ -87,21 +96,22 @@ class Window:
             is_inside = is_inside if self.bandwidth is None else distances < np.inf
             scaled = np.zeros(distances.shape)
             np.divide(distances, widths, out=scaled, where=is_inside & (widths > 0))
-            return _checked_call(self.kernel, scaled) * is_inside
+            return _call_kernel(self.kernel, scaled) * is_inside
         if self.kernel == "uniform":
             return is_inside.astype(np.float64)
         return kernel_weights(self.kernel, distances, widths) * is_inside
 
 
-def _gaussian_beyond(distances: Floats, nearest: Floats, bandwidth: float) -> Floats:
-    """Relative to the nearest row's weight, which for a far query would underflow."""
+def _relative_gaussian(distances: Floats, nearest: Floats, bandwidth: float) -> Floats:
+    """Return Gaussian weights over that of the nearest row, so that they cannot all underflow."""
     with np.errstate(over="ignore", invalid="ignore"):
         excess = (distances - nearest) / bandwidth * ((distances + nearest) / bandwidth)
-    is_inside = excess < _GAUSSIAN_REACH**2
+    is_inside = excess < _GAUSSIAN_CUTOFF**2
     return np.exp(-0.5 * excess, out=np.zeros(distances.shape), where=is_inside)
 
 
-def _checked_call(function: Callable[[Floats], ArrayLike], scaled: Floats) -> Floats:
+def _call_kernel(function: Callable[[Floats], ArrayLike], scaled: Floats) -> Floats:
+    """Return the checked weights that a user's kernel function gives to scaled distances."""
     weights = np.asarray(function(scaled), dtype=np.float64)
     if weights.shape != scaled.shape:
         raise ValueError(
@@ -118,11 +128,11 @@ def _checked_call(function: Callable[[Floats], ArrayLike], scaled: Floats) -> Fl
 
 @kernel
 def _tricube(distances: Floats, widths: Floats, out: Floats) -> None:
-    """The default kernel, in one pass where `kernel_weights` takes nine."""
+    """Compute the default kernel in one pass, where `kernel_weights` takes nine."""
     for query in range(len(distances)):
-        line, weights, width = distances[query], out[query], widths[query]
+        to_rows, weights, width = distances[query], out[query], widths[query]
         inner = width * (1 - TIE_TOLERANCE)
-        for place in range(len(line)):
-            scaled = line[place] / width
+        for at in range(len(to_rows)):
+            scaled = to_rows[at] / width
             root = 1 - scaled * scaled * scaled
-            weights[place] = root * root * root if line[place] < inner else 0.0
+            weights[at] = root * root * root if to_rows[at] < inner else 0.0

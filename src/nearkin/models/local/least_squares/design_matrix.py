@@ -1,8 +1,9 @@
-"""The terms of the local polynomial, and the table of numbers that kernels read them from.
+"""The design matrix of the local polynomial, laid out for compiled code.
 
-A line of terms is: 1, the columns, the targets, and for degree 2 each product of two columns. The
-targets ride along so that one pass gives both sides of the normal equations. The table holds the
-line up to the targets, padded to whole vectors. Products are made later, from centred columns.
+The *terms* of one training row are, in order: the constant 1, the columns, the targets, and for
+degree 2 the product of each pair of columns. The targets are included so that one pass gives both
+sides of the normal equations. The stored table ends after the targets, and is padded to whole SIMD
+vectors. The products are made for each query, from centred columns.
 
 Each column and target is divided by a power of two, which is exact and keeps products in range.
 """
@@ -25,7 +26,10 @@ _MAX_SIZE_PER_MEDIAN = 1e3
 
 
 class Layout(NamedTuple):
-    """Where the parts of a line of terms start. The columns start at 1."""
+    """The positions at which the targets and the products start among the terms, and their end.
+
+    The constant is at 0, and the columns start at 1.
+    """
 
     targets: int
     products: int
@@ -33,89 +37,95 @@ class Layout(NamedTuple):
 
 
 def padded(count: int) -> int:
+    """Return `count` rounded up to whole SIMD vectors."""
     return -(-count // LANES) * LANES
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class DesignMatrix:
+    """The scaled columns and targets of the training rows, and the scales that restore them."""
+
     layout: Layout
     table: Floats
-    columns: Positions  # those of X that the polynomial has
-    fills: Floats  # what stands in for a gap, in the table's units
-    column_units: Floats
-    target_units: Floats
+    columns: Positions  # the columns of X that enter the polynomial
+    fill_values: Floats  # the column means that replace missing values, in the table's units
+    column_scales: Floats
+    target_scales: Floats
 
     @classmethod
     def of(cls, rows: Points, targets: Floats, degree: int, metric: Metric) -> Self:
+        """Build the matrix for a polynomial of this degree. Categorical columns are left out."""
         columns = np.arange(rows.shape[1] if degree else 0)
         if metric.codebook:
             columns = np.setdiff1d(columns, np.array(list(metric.codebook.categories), np.int64))
         first_product = 1 + len(columns) + targets.shape[1]
         n_products = len(columns) * (len(columns) + 1) // 2 if degree == 2 else 0
         layout = Layout(1 + len(columns), first_product, first_product + n_products)
-        _refuse_too_large(rows, layout, degree, metric)
+        _check_size(rows, layout, degree, metric)
 
         table = aligned_zeros((len(rows), padded(first_product)), np.float64)
         table[:, 0] = 1
         values = table[:, 1 : layout.targets]
-        values[:] = _picked(rows, columns)
-        is_gap = np.isnan(values)
-        values[is_gap] = 0
-        column_units, target_units = _units(values), _units(targets)
-        values /= column_units
-        fills = values.sum(axis=0) / np.maximum(len(rows) - is_gap.sum(axis=0), 1)
-        np.copyto(values, fills, where=is_gap)
-        table[:, layout.targets : first_product] = targets / target_units
-        return cls(layout, read_only(table), columns, fills, column_units, target_units)
+        values[:] = _take_columns(rows, columns)
+        is_missing = np.isnan(values)
+        values[is_missing] = 0
+        column_scales, target_scales = _power_of_two_scales(values), _power_of_two_scales(targets)
+        values /= column_scales
+        fill_values = values.sum(axis=0) / np.maximum(len(rows) - is_missing.sum(axis=0), 1)
+        np.copyto(values, fill_values, where=is_missing)
+        table[:, layout.targets : first_product] = targets / target_scales
+        return cls(layout, read_only(table), columns, fill_values, column_scales, target_scales)
 
     @property
-    def count(self) -> int:
-        """The number of coefficients, for one target."""
-        return self.layout.end - len(self.target_units)
+    def n_coefficients(self) -> int:
+        """The number of coefficients of the polynomial, for one target."""
+        return self.layout.end - len(self.target_scales)
 
     @property
     def targets(self) -> Floats:
-        """In the table's units, in which their squares cannot overflow."""
+        """The targets in the table's units, in which their squares cannot overflow."""
         return self.table[:, self.layout.targets : self.layout.products]
 
     @cached_property
     def target_size(self) -> float:
-        """The size to which rounding is relative: 1, unless one fill value dwarfs the targets."""
+        """The size that rounding errors are relative to: 1, unless a fill value dwarfs the rest."""
         sizes = np.abs(self.targets[self.targets != 0])
         return min(1.0, _MAX_SIZE_PER_MEDIAN * float(np.median(sizes))) if len(sizes) else 1.0
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
-        """The least and the greatest of each entry of the table's lines."""
-        lines = self.table[:, : self.layout.products]
-        return lines.min(axis=0), lines.max(axis=0)
+        """The minimum and the maximum of the constant, of each column and of each target."""
+        entries = self.table[:, : self.layout.products]
+        return entries.min(axis=0), entries.max(axis=0)
 
     def with_targets(self, targets: Floats) -> Self:
-        """With other targets, given in the table's units."""
+        """Return a copy with other targets, which are given in the table's units."""
         table = aligned_zeros(self.table.shape, np.float64)
         table[:] = self.table
         table[:, self.layout.targets : self.layout.products] = targets
         return replace(self, table=read_only(table))
 
-    def places(self, queries: Points) -> Floats:
-        """The queries' columns, as the table would hold them."""
+    def query_columns(self, queries: Points) -> Floats:
+        """Return the queries' columns, scaled and filled in as those of the table are."""
         with np.errstate(over="ignore"):
-            values = np.divide(_picked(queries, self.columns), self.column_units, order="C")
-        return np.where(np.isnan(values), self.fills, values)
+            values = np.divide(_take_columns(queries, self.columns), self.column_scales, order="C")
+        return np.where(np.isnan(values), self.fill_values, values)
 
 
-def _picked(points: Points, columns: Positions) -> Array:
+def _take_columns(points: Points, columns: Positions) -> Array:
     if len(columns) == 0:
         return np.empty((len(points), 0))
     return dense(points) if len(columns) == points.shape[1] else dense(points)[:, columns]
 
 
-def _units(values: Floats) -> Floats:
+def _power_of_two_scales(values: Floats) -> Floats:
+    """Return the largest power of two that is at most each column's largest absolute value."""
     largest = np.maximum(values.max(axis=0), -values.min(axis=0))
     return np.ldexp(1.0, np.frexp(largest)[1] - 1)
 
 
-def _refuse_too_large(rows: Points, layout: Layout, degree: int, metric: Metric) -> None:
+def _check_size(rows: Points, layout: Layout, degree: int, metric: Metric) -> None:
+    """Raise ValueError if the polynomial cannot be fitted, or needs too much time or memory."""
     if degree and metric.input_kind is InputKind.DISTANCES:
         raise ValueError(
             f"degree={degree} needs columns to fit a polynomial on, and metric='precomputed' gives "

@@ -1,4 +1,4 @@
-"""The weighted least squares fits of a tile of queries."""
+"""Fits the local polynomial at each query of a tile, by weighted least squares."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
 from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Floats, Positions
 from nearkin.models.local.least_squares import sweep
-from nearkin.models.local.least_squares.design_matrix import LANES, Layout, Terms, padded
+from nearkin.models.local.least_squares.design_matrix import LANES, DesignMatrix, Layout, padded
 from nearkin.models.local.least_squares.moments import (
     BLOCK,
     ROW_LANES,
@@ -16,68 +16,80 @@ from nearkin.models.local.least_squares.moments import (
     add_products,
     fill_block,
     find_center,
-    keep_weighted,
+    gather_neighbors,
     sum_moments,
 )
-from nearkin.models.local.least_squares.moments_small import sum_few_moments
+from nearkin.models.local.least_squares.moments_small import sum_small_moments
 from nearkin.models.local.least_squares.sweep import System, dot
 
 _STEPS_BETWEEN_CHECKPOINTS = 1 << 30
 
 
-class Fits(NamedTuple):
-    """In the units of the table of terms. The last two are for the last penalty."""
+class LocalFits(NamedTuple):
+    """The results for a tile, in the units of the design matrix.
+
+    `slopes` and `hat` are those under the last penalty.
+    """
 
     values: Floats  # (queries, penalties, targets)
     slopes: Floats  # (queries, targets, columns)
-    hat: Floats  # (queries, candidates): each row's share in the value, if that was asked for
+    hat: Floats  # (queries, candidates): the entries of the hat matrix, if they were asked for
 
 
 class _Scratch(NamedTuple):
-    kept: Neighbors
+    """The work arrays of `_fit`, which does not allocate."""
+
+    neighbors: Neighbors
     system: System
     moments: Floats
     block: Floats
     center: Floats
-    query: Floats  # one line of terms, as a table
+    query: Floats  # the query's terms, of shape (1, terms)
     coefficients: Floats
 
 
 def fit_tile(
-    terms: Terms, places: Floats, rows: Positions, weights: Floats, alphas: Floats, wants_hat: bool
-) -> Fits:
-    """Fit at each of `places`, with a line of `weights` that has a positive entry.
+    design: DesignMatrix,
+    query_columns: Floats,
+    rows: Positions,
+    weights: Floats,
+    alphas: Floats,
+    with_hat: bool,
+) -> LocalFits:
+    """Return the fits at some queries, each of which has a positive entry in `weights`.
 
-    `rows` has a line of candidates for each query, or one line for all.
+    `rows` holds the candidates, of shape (queries, candidates), or (1, candidates) if they are
+    shared.
     """
-    (n_queries, n_candidates), width = weights.shape, padded(terms.layout.end)
-    n_targets, units = len(terms.target_units), terms.column_units
-    out = Fits(
+    (n_queries, n_candidates), width = weights.shape, padded(design.layout.end)
+    n_targets, scales = len(design.target_scales), design.column_scales
+    out = LocalFits(
         np.empty((n_queries, len(alphas), n_targets)),
-        np.empty((n_queries, n_targets, len(units))),
-        np.zeros((n_queries, n_candidates if wants_hat else 0)),
+        np.empty((n_queries, n_targets, len(scales))),
+        np.zeros((n_queries, n_candidates if with_hat else 0)),
     )
-    matrix, free, duals, moments = aligned_zeros((4, width, width), np.float64)
-    room = padded(n_candidates + ROW_LANES)
-    positions = np.empty((2, room), np.int64)
-    lines = aligned_zeros((LANES, room), np.float64) if width == LANES else None
+    matrix, null_space, duals, moments = aligned_zeros((4, width, width), np.float64)
+    capacity = padded(n_candidates + ROW_LANES)
+    positions = np.empty((2, capacity), np.int64)
+    by_term = aligned_zeros((LANES, capacity), np.float64) if width == LANES else None
     scratch = _Scratch(
-        Neighbors(positions[0], positions[1], aligned_zeros((room,), np.float64)),
-        System(matrix, np.zeros(width), np.zeros(width, np.int64), free, duals),
+        Neighbors(positions[0], positions[1], aligned_zeros((capacity,), np.float64)),
+        System(matrix, np.zeros(width), np.zeros(width, np.int64), null_space, duals),
         moments,
         aligned_zeros((BLOCK, width), np.float64),
         np.zeros(width),
         np.zeros((1, width)),
         np.zeros(width),
     )
-    sizes = (units / units.max(initial=0)) ** 2
-    given = (read_only(np.ascontiguousarray(each)) for each in (places, rows, weights, alphas))
-    outputs = out.values, out.slopes, out.hat if wants_hat else None
-    arguments = terms.layout, terms.table, sizes, *given, scratch, lines, *outputs
+    sq_scales = (scales / scales.max(initial=0)) ** 2
+    inputs = query_columns, rows, weights, alphas
+    given = (read_only(np.ascontiguousarray(each)) for each in inputs)
+    outputs = out.values, out.slopes, out.hat if with_hat else None
+    arguments = design.layout, design.table, sq_scales, *given, scratch, by_term, *outputs
     steps = width * width * (n_candidates + width * len(alphas))
-    for span in chunk_slices(n_queries, _STEPS_BETWEEN_CHECKPOINTS // steps):
+    for chunk in chunk_slices(n_queries, _STEPS_BETWEEN_CHECKPOINTS // steps):
         checkpoint()
-        _fit(span.start, span.stop, *arguments)  # type: ignore[arg-type]
+        _fit(chunk.start, chunk.stop, *arguments)  # type: ignore[arg-type]
     return out
 
 
@@ -87,68 +99,75 @@ def _fit(
     stop: int,
     layout: Layout,
     table: Floats,
-    sizes: Floats,
-    places: Floats,
+    sq_scales: Floats,
+    query_columns: Floats,
     rows: Positions,
     weights: Floats,
     alphas: Floats,
     scratch: _Scratch,
-    lines: Floats | None,
+    by_term: Floats | None,
     values: Floats,
     slopes: Floats,
     hat: Floats | None,
 ) -> None:
-    """`lines` is scratch for few terms. Numba does not compile the branches that None rules out."""
-    kept, system, moments, block, center, _, coefficients = scratch
-    line = scratch.query[0]
+    """Fit at the queries from `start` to `stop`.
+
+    `by_term` is the scratch of `sum_small_moments`, or None if there are too many terms for that.
+    Numba does not compile a branch that an argument of None rules out.
+    """
+    neighbors, system, moments, block, center, _, coefficients = scratch
+    terms = scratch.query[0]
     for query in range(start, stop):
-        count, heaviest = keep_weighted(weights[query], rows[min(query, len(rows) - 1)], kept)
-        if lines is not None:
-            sum_few_moments(layout, table, kept, count, heaviest, center, lines, moments)
+        candidates = rows[min(query, len(rows) - 1)]
+        count, heaviest = gather_neighbors(weights[query], candidates, neighbors)
+        if by_term is not None:
+            sum_small_moments(layout, table, neighbors, count, heaviest, center, by_term, moments)
         else:
-            find_center(table, kept, count, heaviest, center)
-            sum_moments(layout, table, kept, count, center, block, moments)
-        line[0] = 1
+            find_center(table, neighbors, count, heaviest, center)
+            sum_moments(layout, table, neighbors, count, center, block, moments)
+        terms[0] = 1
         for column in range(1, layout.targets):
-            line[column] = places[query, column - 1] - center[column]
+            terms[column] = query_columns[query, column - 1] - center[column]
         add_products(layout, scratch.query, 1)
 
-        n_free = 0
+        nullity = 0
         for penalty in range(len(alphas)):
-            sweep.pose(layout, moments, center, sizes, alphas[penalty], system)
-            n_free = sweep.solve(layout, system)
+            sweep.set_up(layout, moments, center, sq_scales, alphas[penalty], system)
+            nullity = sweep.solve(layout, system)
             for output in range(values.shape[2]):
                 target = layout.targets + output
-                sweep.find_coefficients(system, n_free, target, coefficients)
-                values[query, penalty, output] = center[target] + _value(coefficients, line)
-                _differentiate(layout, coefficients, line, slopes[query, output])
+                sweep.find_coefficients(system, nullity, target, coefficients)
+                values[query, penalty, output] = center[target] + _evaluate(coefficients, terms)
+                _differentiate(layout, coefficients, terms, slopes[query, output])
 
         if hat is not None:
-            sweep.find_response(system, n_free, line, coefficients)
+            sweep.find_hat_coefficients(system, nullity, terms, coefficients)
             for first in range(0, count, BLOCK):
                 last = min(count, first + BLOCK)
-                fill_block(layout, table, kept.rows[first:last], center, block)
+                fill_block(layout, table, neighbors.rows[first:last], center, block)
                 for at in range(first, last):
-                    share = kept.weights[at] * dot(coefficients, block[at - first])
-                    hat[query, kept.places[at]] = share
+                    share = neighbors.weights[at] * dot(coefficients, block[at - first])
+                    hat[query, neighbors.candidates[at]] = share
 
 
 @inlined
-def _value(coefficients: Floats, line: Floats) -> float:
+def _evaluate(coefficients: Floats, terms: Floats) -> float:
+    """Return the polynomial's value at a query with these terms."""
     total = 0.0
-    for term in range(len(line)):
+    for term in range(len(terms)):
         if coefficients[term] != 0:  # a term that plays no part may have overflowed
-            total += coefficients[term] * line[term]
+            total += coefficients[term] * terms[term]
     return total
 
 
 @inlined
-def _differentiate(layout: Layout, coefficients: Floats, line: Floats, slopes: Floats) -> None:
+def _differentiate(layout: Layout, coefficients: Floats, terms: Floats, slopes: Floats) -> None:
+    """Write the polynomial's gradient at a query with these terms to `slopes`."""
     for column in range(1, layout.targets):
         slopes[column - 1] = coefficients[column]
     term = layout.products
     for first in range(1, layout.targets if layout.end > layout.products else 0):
         for second in range(first, layout.targets):
-            slopes[first - 1] += coefficients[term] * line[second]
-            slopes[second - 1] += coefficients[term] * line[first]
+            slopes[first - 1] += coefficients[term] * terms[second]
+            slopes[second - 1] += coefficients[term] * terms[first]
             term += 1
