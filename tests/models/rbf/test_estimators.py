@@ -185,7 +185,7 @@ def test_bad_settings_are_refused(settings, complaint):
         RBFNetworkRegressor(**settings).fit(X, Y)
 
 
-def test_a_centre_at_each_of_a_million_rows_is_refused():
+def test_a_center_at_each_of_a_million_rows_is_refused():
     rows = np.arange(1e6)[:, None]
     with pytest.raises(ValueError, match=r"1,000,000 centres need 24,000 GB.*centers='random'"):
         RBFNetworkRegressor("all").fit(rows, rows[:, 0])

@@ -42,7 +42,7 @@ def test_it_agrees_with_scipy(kernel, theirs, epsilon, degree, alpha):
 
 @pytest.mark.parametrize("rows", [X, REPEATED], ids=["distinct", "repeated"])
 @pytest.mark.parametrize("kernel", SHAPES)
-def test_a_centre_at_each_row_matches_a_plain_solve_and_a_refit_for_each_row(kernel, rows):
+def test_a_center_at_each_row_matches_a_plain_solve_and_a_refit_for_each_row(kernel, rows):
     model = RBFNetworkRegressor(kernel=kernel, width=1.3, alpha=0.2).fit(rows, Y, WEIGHTS)
     assert_allclose(
         model.predict(QUERIES), at_each_row(rows, Y, QUERIES, kernel, 1.3, 0.2, WEIGHTS)
@@ -74,7 +74,7 @@ def test_a_width_for_each_row(kernel, alpha):
     [(kernel, 1.3) for kernel in SHAPES] + [(kernel, WIDTHS[:12]) for kernel in WITH_WIDTH],
 )
 @pytest.mark.filterwarnings("ignore:Between the training rows")  # noise at alpha=0 does swing
-def test_given_centres_match_least_squares_and_a_refit_for_each_row(
+def test_given_centers_match_least_squares_and_a_refit_for_each_row(
     kernel, width, alpha, monkeypatch
 ):
     monkeypatch.setattr(reduced, "_VALUES_PER_BLOCK", 256 * 11)
@@ -89,7 +89,7 @@ def test_given_centres_match_least_squares_and_a_refit_for_each_row(
 
 
 @pytest.mark.parametrize("kernel", SHAPES)
-def test_the_rows_given_as_centres_are_a_centre_at_each_row(kernel):
+def test_the_rows_given_as_centers_are_a_center_at_each_row(kernel):
     given, each = (
         RBFNetworkRegressor(centers, kernel=kernel, width=1, alpha=0.1).fit(REPEATED, Y)
         for centers in (REPEATED, "all")
@@ -97,14 +97,14 @@ def test_the_rows_given_as_centres_are_a_centre_at_each_row(kernel):
     assert_allclose(given.predict(QUERIES), each.predict(QUERIES), 1e-6)
 
 
-def test_random_centres_are_nystroem_and_ridge():
+def test_random_centers_are_nystroem_and_ridge():
     model = RBFNetworkRegressor("random", 15, width=2, alpha=0.5).fit(X, Y)
     features = Nystroem(gamma=1 / 8, n_components=15).fit(model.centers_)
     ridge = Ridge(0.5).fit(features.transform(X), Y)
     assert_allclose(model.predict(QUERIES), ridge.predict(features.transform(QUERIES)))
 
 
-def test_crowded_centres_keep_their_accuracy():
+def test_crowded_centers_keep_their_accuracy():
     random = np.random.default_rng(1)
     rows, centers = random.uniform(size=(600, 2)), random.uniform(size=(150, 2))
     y = np.sin(9 * rows[:, 0]) + random.normal(size=600) / 10
@@ -121,7 +121,7 @@ def test_the_attributes_are_the_formula():
 
 @pytest.mark.parametrize("width", ["auto", 1.0])
 @pytest.mark.parametrize("kernel", SHAPES)
-def test_a_repeated_centre_gives_the_mean_with_a_warning(kernel, width):
+def test_a_repeated_center_gives_the_mean_with_a_warning(kernel, width):
     model = RBFNetworkRegressor("all", kernel=kernel, width=width, alpha=0)
     with pytest.warns(NearkinWarning, match="repeated rows have different targets"):
         model.fit([[0], [0], [1]], [0, 1, 2])

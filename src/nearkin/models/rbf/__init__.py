@@ -1,14 +1,13 @@
-"""RBF networks: a trend plus a weighted radial kernel at each centre.
+"""RBF networks: a weighted sum of radial kernels, one at each centre, plus a polynomial tail.
 
-``kernels``   the shapes, and the distances that each is valid for;
-``network``   centres, the trend, and a fitted network's answers;
-``placing``   where the centres go;
-``problem``   what the solvers share;
-``dense``     solves for a centre at each row; ``uneven`` does so with a width for each centre;
-``subset``    solves for fewer centres, a block of rows at a time;
-``choosing``  picks the width and alpha by the solvers' closed-form leave-one-out error;
-``training``  joins these, and answers what only the training rows can;
-``swings``    warns of a network that magnifies noise between its rows.
+``regressor`` and ``classifier`` hold the estimators, and ``base`` what they share. They use:
 
-``base`` checks the arguments of ``regressor`` and ``classifier``, and ``probabilities`` calibrates.
+- ``kernels``: the radial functions, and the distances that each is valid for.
+- ``network``: a network's centres, tail and weights, and its predictions.
+- ``centers``: the ways to place the centres.
+- ``solvers``: the linear systems for the weights, with their leave-one-out errors.
+- ``selection``: the search for the width and the ridge penalty alpha, by those errors.
+- ``training``: the fit as a whole, and the queries about it that need the training rows.
+- ``probabilities``: the calibration of a classifier's scores.
+- ``stability``: a warning for a network that magnifies noise between its rows.
 """

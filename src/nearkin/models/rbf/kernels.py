@@ -1,8 +1,9 @@
 """The radial kernels, and the distances that each is valid for.
 
-A kernel is valid if its matrix is positive definite for all weights that the trend cannot see.
-By Schoenberg's theorem, each kernel here is so if the power of the distance that it is a function
-of is of negative type, which a distance declares as its `roundness`.
+A kernel is valid if its matrix is positive definite for all weights that are orthogonal to the
+polynomial tail. Each kernel here is a function of some power of the distance. By Schoenberg's
+theorem, it is valid if that power of the distance is of negative type. A metric declares the
+highest such power as its `roundness`.
 """
 
 from collections.abc import Callable
@@ -47,22 +48,25 @@ def _thin_plate(scaled: Floats) -> None:
 
 
 class RadialKernel(NamedTuple):
+    """A function of the distance divided by the width, and what it needs of the distance."""
+
     name: str
-    shape: Callable[[Floats], None]  # in place, on distances in units of the width
+    function: Callable[[Floats], None]  # overwrites distances, given in widths, with the values
     power: int  # of the distance, which must be of negative type
-    is_definite: bool = True  # otherwise only for weights that the trend cannot see
-    is_spline: bool = False  # it needs a linear trend, and its width only rescales alpha
+    is_definite: bool = True  # if False, it is only conditionally positive definite
+    is_spline: bool = False  # it needs a linear tail, and its width only rescales alpha
 
     def values(
         self, distances: Floats, widths: float | Floats, out: Floats | None = None
     ) -> Floats:
+        """Return the kernel's values at these distances, for one width or one for each centre."""
         with np.errstate(over="ignore"):
             scaled = np.divide(distances, widths, out=out)
-            self.shape(scaled)
+            self.function(scaled)
         return scaled
 
-    def size(self, farthest: float, width: float) -> float:
-        """About the largest value within this distance, which sets the scale of rounding."""
+    def magnitude(self, farthest: float, width: float) -> float:
+        """Return roughly the largest absolute value up to a distance, as the scale of rounding."""
         largest = float(np.abs(self.values(np.linspace(0, farthest, 9), width)).max())
         if not largest < 1e100:
             raise ValueError(
@@ -84,7 +88,8 @@ KERNELS = {
 }
 
 
-def require_valid(kernel: RadialKernel, metric: Metric, roundness: float) -> None:
+def check_kernel_is_valid(kernel: RadialKernel, metric: Metric, roundness: float) -> None:
+    """Raise ValueError, with advice, unless the kernel is valid for a metric of this roundness."""
     has_coordinates = metric.norm is not None or isinstance(metric, TransformedMetric)
     if roundness >= kernel.power and (has_coordinates or not kernel.is_spline):
         return
@@ -104,13 +109,13 @@ def require_valid(kernel: RadialKernel, metric: Metric, roundness: float) -> Non
 
 
 def observed_roundness(distances: Floats) -> float:
-    """2, 1 or 0, from the distances among some rows."""
+    """Return the roundness, 2, 1 or 0, that the distances among some rows are consistent with."""
     is_finite = np.isfinite(distances)
     scaled = distances / (distances[is_finite].max(initial=0) or 1.0)
     if not np.allclose(scaled, scaled.T, rtol=0, atol=_ROUNDING):
         return 0.0
-    is_in_reach = is_finite[0]
-    scaled = np.minimum(scaled[np.ix_(is_in_reach, is_in_reach)], 1)
+    is_reachable = is_finite[0]
+    scaled = np.minimum(scaled[np.ix_(is_reachable, is_reachable)], 1)
     for power in (2.0, 1.0):
         centered = scaled**power
         centered -= centered.mean(axis=0)

@@ -1,11 +1,11 @@
-"""Picks the width and alpha by leave-one-out error, with few large decompositions.
+"""Chooses the width and the ridge penalty alpha by leave-one-out error.
 
-A decomposition costs the cube of its rows, so the search goes from few rows to many:
+The cost of a decomposition is cubic in its rows, so the search goes from few rows to many:
 
-1. On a few hundred rows, it surveys all widths, each at all alphas.
-2. On about a thousand, it walks from the survey's best setting while that gains.
-3. On all rows, it walks on only in the directions that gained much in step 2, since those show
-   how the best setting moves as rows are added. Often that leaves one decomposition.
+1. On a few hundred rows, a grid search tries all widths, each at all alphas.
+2. On about a thousand, coordinate descent improves on the grid's best setting.
+3. On all rows, the descent goes on only in the directions that gained much in step 2, since those
+   show how the best setting moves as rows are added. Often that takes just one decomposition.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,129 +17,136 @@ import numpy as np
 from nearkin._typing import Floats
 from nearkin.models.rbf.centers import relative_spacing
 from nearkin.models.rbf.network import Centers
-from nearkin.models.rbf.solvers.base import RBFProblem, RBFSolution, RBFTrial
-from nearkin.models.rbf.solvers.full import SAFETY, FullSolver
+from nearkin.models.rbf.solvers.base import (
+    ROUNDING_MARGIN,
+    RBFProblem,
+    RBFSolution,
+    RBFTrial,
+    best_trial,
+)
+from nearkin.models.rbf.solvers.full import FullSolver
 from nearkin.models.rbf.solvers.reduced import ReducedSolver
 from nearkin.models.rbf.solvers.variable_width import VariableWidthSolver
 
-_SURVEYED_ROWS, _WALKED_ROWS = 300, 1200
-_WALKED_CENTERS, _ROWS_PER_CENTER, _JUDGES = 600, 5, 10_000
+_GRID_ROWS, _DESCENT_ROWS = 300, 1200
+_DESCENT_CENTERS, _ROWS_PER_CENTER, _MAX_SCORED_ROWS = 600, 5, 10_000
 
 _WIDTH_STEP, _ALPHA_STEP = 1.5, 3.0
-_MAX_STEPS, _MAX_WIDTHS, _WIDEST = 12, 16, 64
+_MAX_STEPS, _MAX_WIDTHS, _MAX_WIDTH_RATIO = 12, 16, 64
 _SMALL_GAIN, _LARGE_GAIN = 0.998, 0.98  # ratios of errors
-_NO_SIGNAL = 0.9  # of a constant's error
+_NO_SIGNAL = 0.9  # an error above this share of a constant model's shows hardly any signal
 
 Move = tuple[int, int]  # steps in width and in alpha
-_NARROWER, _WIDER, _CLOSER, _SMOOTHER = (-1, 0), (1, 0), (0, -1), (0, 1)
+_NARROWER, _WIDER, _LESS_RIDGE, _MORE_RIDGE = (-1, 0), (1, 0), (0, -1), (0, 1)
 
 
 class Hyperparameters(NamedTuple):
-    """None is to be chosen. A centre's width is `width`, times its stretch if it has one."""
+    """The width and alpha that were asked for. One that is None is to be chosen.
+
+    A centre's width is `width`, times its entry in `width_factors` if there are any.
+    """
 
     width: float | None
     alpha: float | None
-    stretch: Floats | None = None
-    is_local: bool = False  # the stretch follows the spacing of the centres
+    width_factors: Floats | None = None
+    is_local: bool = False  # whether the factors are to follow the spacing of the centres
 
 
-def dense_system(sample: RBFProblem, wishes: Hyperparameters) -> FullSolver:
-    is_even = wishes.stretch is None and not wishes.is_local
-    return FullSolver(sample) if is_even else VariableWidthSolver(sample, wishes.stretch)
+def make_full_solver(problem: RBFProblem, requested: Hyperparameters) -> FullSolver:
+    """Return the solver for a centre at each row, with one width or a width for each."""
+    if requested.width_factors is None and not requested.is_local:
+        return FullSolver(problem)
+    return VariableWidthSolver(problem, requested.width_factors)
 
 
-def solve_dense(
-    sample: RBFProblem, wishes: Hyperparameters, random: np.random.RandomState
+def solve_full(
+    problem: RBFProblem, requested: Hyperparameters, random: np.random.RandomState
 ) -> tuple[FullSolver, RBFSolution]:
-    if wishes.width is not None and wishes.alpha is not None:
-        system = dense_system(sample, wishes)
-        return system, system.solve(wishes.width, wishes.alpha)
+    """Choose what is not given and solve, for a centre at each row."""
+    if requested.width is not None and requested.alpha is not None:
+        solver = make_full_solver(problem, requested)
+        return solver, solver.solve(requested.width, requested.alpha)
 
-    def system_of(count: int) -> FullSolver:
-        picks = sample.picks(count, random)
-        stretch = None if wishes.stretch is None else wishes.stretch[picks]
-        return dense_system(sample.among(picks), wishes._replace(stretch=stretch))
+    def solver_on(count: int) -> FullSolver:
+        indices = problem.random_indices(count, random)
+        factors = None if requested.width_factors is None else requested.width_factors[indices]
+        return make_full_solver(problem.subset(indices), requested._replace(width_factors=factors))
 
-    system = system_of(_SURVEYED_ROWS)
-    best, others = _survey(system, wishes)
-    moves = _moves(sample, wishes.width is None, wishes.alpha is None)
-    has_last_step = len(sample) > 1.25 * _WALKED_ROWS
-    if len(system.sample) < len(sample):
-        system = system_of(min(_WALKED_ROWS, len(sample) // 2) if has_last_step else len(sample))
-    solution, gainful = _walk_dense(system, [best, *others], moves, wishes.alpha)
+    solver = solver_on(_GRID_ROWS)
+    best, others = _grid_search(solver, requested)
+    moves = [_LESS_RIDGE, _MORE_RIDGE] if requested.alpha is None else []
+    if requested.width is None and not problem.kernel.is_spline:
+        moves += [_NARROWER, _WIDER]
+    has_last_step = len(problem) > 1.25 * _DESCENT_ROWS
+    if len(solver.problem) < len(problem):
+        n_rows = min(_DESCENT_ROWS, len(problem) // 2) if has_last_step else len(problem)
+        solver = solver_on(n_rows)
+    solution, useful = _descend_full(solver, [best, *others], moves, requested.alpha)
     if has_last_step:
-        system = system_of(len(sample))
-        if wishes.alpha is not None:  # the alpha that was asked for may need a narrower kernel now
-            gainful = gainful or moves[:1]
-        solution, _ = _walk_dense(system, [solution.trial], gainful, wishes.alpha)
-    if wishes.alpha is None:  # whichever alpha was used is the choice
-        solution = solution._replace(trial=solution.trial._replace(miss=0.0))
-    return system, solution
+        solver = solver_on(len(problem))
+        if requested.alpha is not None:  # on more rows, that alpha may need a narrower kernel
+            useful = useful or moves[:1]
+        solution, _ = _descend_full(solver, [solution.trial], useful, requested.alpha)
+    if requested.alpha is None:  # no alpha was asked for, so the fit cannot deviate from it
+        solution = solution._replace(trial=solution.trial._replace(deviation=0.0))
+    return solver, solution
 
 
-def solve_subset(
-    sample: RBFProblem, centers: Centers, wishes: Hyperparameters, random: np.random.RandomState
-) -> tuple[ReducedSolver, RBFSolution, Floats | None]:
-    """The system, its solution, and the centres' stretch."""
-    width, alpha, stretch = wishes.width, wishes.alpha, wishes.stretch
-    if wishes.is_local:
-        stretch = relative_spacing(centers.distances(centers.points, sample.n_jobs))
-    if width is None:
-        width = _subset_width(sample, centers, stretch, alpha, random)
-    system = ReducedSolver(sample, centers, width, stretch)
-    if alpha is None:
-        alpha = system.scan(None, sample.picks(_JUDGES, random)).alpha
-    return system, system.solve(alpha), stretch
+def solve_reduced(
+    problem: RBFProblem, centers: Centers, requested: Hyperparameters, random: np.random.RandomState
+) -> tuple[ReducedSolver, RBFSolution]:
+    """Choose what is not given and solve, for the given centres."""
+    if requested.is_local:
+        spacing = relative_spacing(centers.distances(centers.points, problem.n_jobs))
+        requested = requested._replace(width_factors=spacing)
+    width = requested.width or _reduced_width(problem, centers, requested, random)
+    solver = ReducedSolver(problem, centers, width, requested.width_factors)
+    if (alpha := requested.alpha) is None:
+        alpha = solver.evaluate(None, problem.random_indices(_MAX_SCORED_ROWS, random)).alpha
+    return solver, solver.solve(alpha)
 
 
-def _subset_width(
-    sample: RBFProblem,
-    centers: Centers,
-    stretch: Floats | None,
-    alpha: float | None,
-    random: np.random.RandomState,
+def _reduced_width(
+    problem: RBFProblem, centers: Centers, requested: Hyperparameters, random: np.random.RandomState
 ) -> float:
-    surveyed = FullSolver(sample.part(_SURVEYED_ROWS, random))
-    if sample.kernel.is_spline:
-        return _scales(surveyed.distances)[0]
+    """Return the best width for these centres, found on subsamples of them and of the rows."""
+    grid_solver = FullSolver(problem.subsample(_GRID_ROWS, random))
+    if problem.kernel.is_spline:
+        return _typical_distances(grid_solver.distances)[0]
 
-    def walk(
-        few: Centers, stretch: Floats | None, starts: list[float], moves: list[Move]
+    def best_width(
+        some: Centers, factors: Floats | None, starts: list[float], moves: list[Move]
     ) -> tuple[float, list[Move]]:
-        part = sample.part(_ROWS_PER_CENTER * max(len(few), _WALKED_CENTERS), random)
+        subsample = problem.subsample(_ROWS_PER_CENTER * max(len(some), _DESCENT_CENTERS), random)
 
         @cache
         def attempt(width: float) -> RBFTrial:
-            return ReducedSolver(part, few, width, stretch).scan(alpha, np.arange(len(part)))
+            solver = ReducedSolver(subsample, some, width, factors)
+            return solver.evaluate(requested.alpha, np.arange(len(subsample)))
 
         start = min(starts, key=lambda width: attempt(width).cost)
-        place, gainful = _walk(lambda place: attempt(start * _WIDTH_STEP ** place[0]), moves)
-        return start * _WIDTH_STEP ** place[0], gainful
+        offset, useful = _descend(lambda at: attempt(start * _WIDTH_STEP ** at[0]), moves)
+        return start * _WIDTH_STEP ** offset[0], useful
 
-    best, others = _survey(surveyed, Hyperparameters(None, None))
-    picks = np.sort(random.permutation(len(centers))[:_WALKED_CENTERS])
-    few, starts = centers.among(picks), [trial.width for trial in (best, *others)]
-    # The survey had a centre at each row. Fewer centres must at least reach each other.
-    spacing = _scales(few.distances(few.points, sample.n_jobs))[1]
-    if len(few) > 1 and spacing > best.width:
+    best, others = _grid_search(grid_solver, Hyperparameters(None, None))
+    indices = np.sort(random.permutation(len(centers))[:_DESCENT_CENTERS])
+    some, starts = centers.subset(indices), [trial.width for trial in (best, *others)]
+    # The grid search had a centre at each row. Fewer centres must at least reach each other.
+    spacing = _typical_distances(some.distances(some.points, problem.n_jobs))[1]
+    if len(some) > 1 and spacing > best.width:
         starts.append(spacing)
-    if stretch is not None:  # the survey's width may suit the widest centre, not the typical one
-        starts.append(best.width / float(stretch.max()))
-    width, gainful = walk(
-        few, None if stretch is None else stretch[picks], starts, [_NARROWER, _WIDER]
-    )
-    if len(few) < len(centers) and _NARROWER in gainful:
-        width, _ = walk(centers, stretch, [width], [_NARROWER])
+    factors = requested.width_factors
+    if factors is not None:  # that width may suit the widest centre, not the typical one
+        starts.append(best.width / float(factors.max()))
+    some_factors = None if factors is None else factors[indices]
+    width, useful = best_width(some, some_factors, starts, [_NARROWER, _WIDER])
+    if len(some) < len(centers) and _NARROWER in useful:
+        width, _ = best_width(centers, factors, [width], [_NARROWER])
     return width
 
 
-def _moves(sample: RBFProblem, for_width: bool, for_alpha: bool) -> list[Move]:
-    widths = [_NARROWER, _WIDER] if for_width and not sample.kernel.is_spline else []
-    return ([_CLOSER, _SMOOTHER] if for_alpha else []) + widths
-
-
-def _scales(distances: Floats) -> tuple[float, float]:
-    """The typical distance between two points, and between a point and its nearest."""
+def _typical_distances(distances: Floats) -> tuple[float, float]:
+    """Return the median distance between two points, and from a point to its nearest."""
     is_apart = (distances > 0) & (distances < np.inf)
     if not is_apart.any():
         return 1.0, 1.0
@@ -147,92 +154,96 @@ def _scales(distances: Floats) -> tuple[float, float]:
     return float(np.median(distances[is_apart])), float(np.median(nearest[nearest < np.inf]))
 
 
-def _survey(system: FullSolver, wishes: Hyperparameters) -> tuple[RBFTrial, list[RBFTrial]]:
-    """The best setting; and others to start from, if so few rows show hardly any signal."""
-    sample = system.sample
-    typical, nearest = _scales(system.distances)
-    if wishes.width is not None or sample.kernel.is_spline:
-        trials = [system.scan(wishes.width or typical, wishes.alpha)]
+def _grid_search(solver: FullSolver, requested: Hyperparameters) -> tuple[RBFTrial, list[RBFTrial]]:
+    """Return the best trial, and other starting points if so few rows show hardly any signal."""
+    problem = solver.problem
+    typical, nearest = _typical_distances(solver.distances)
+    if requested.width is not None or problem.kernel.is_spline:
+        trials = [solver.evaluate(requested.width or typical, requested.alpha)]
     else:
-        trials = list(_scans(system, typical, nearest, wishes.alpha))
-    best = min(trials, key=lambda trial: trial.cost)
-    if best.error < _NO_SIGNAL * sample.error(sample.mean_of_others()):
+        trials = list(_grid_trials(solver, typical, nearest, requested.alpha))
+    best = best_trial(trials)
+    if best.error < _NO_SIGNAL * problem.error(problem.mean_of_others()):
         return best, []
     return best, [trial._replace(alpha=1.0) for trial in trials if trial.width <= typical]
 
 
-def _scans(
-    system: FullSolver, typical: float, nearest: float, alpha: float | None
+def _grid_trials(
+    solver: FullSolver, typical: float, nearest: float, alpha: float | None
 ) -> Iterator[RBFTrial]:
-    """All narrower widths, since detail can hide behind a plateau; wider ones while they gain."""
+    """Yield a trial for each width on the grid.
+
+    All widths below the typical distance are tried, since fine detail can hide behind a plateau of
+    the error. Those above it are tried only while the error falls.
+    """
     octaves = np.log2(typical) - np.log2(nearest) + 1
     count = min(_MAX_WIDTHS, int(np.ceil(octaves)) + 1)
-    trials = [
-        system.scan(float(width), alpha) for width in np.geomspace(typical, nearest / 2, count)
-    ]
+    widths = np.geomspace(typical, nearest / 2, count).tolist()
+    trials = [solver.evaluate(width, alpha) for width in widths]
     yield from trials
-    last, least = trials[0], min(trial.cost for trial in trials)
-    while last.cost * _LARGE_GAIN <= least and last.width < _WIDEST * typical:
-        yield (wider := system.scan(2 * last.width, alpha))
+    last, lowest_cost = trials[0], min(trial.cost for trial in trials)
+    while last.cost * _LARGE_GAIN <= lowest_cost and last.width < _MAX_WIDTH_RATIO * typical:
+        yield (wider := solver.evaluate(2 * last.width, alpha))
         if wider.cost > _SMALL_GAIN * last.cost:
             break
         last = wider
 
 
-def _walk_dense(
-    system: FullSolver, starts: list[RBFTrial], moves: list[Move], asked_alpha: float | None
+def _descend_full(
+    solver: FullSolver, starts: list[RBFTrial], moves: list[Move], asked_alpha: float | None
 ) -> tuple[RBFSolution, list[Move]]:
+    """Descend from the best of `starts`. Return the best solution, and the useful moves."""
     best: RBFSolution | None = None
 
     @cache
     def attempt(width: float, alpha: float) -> RBFTrial:
         nonlocal best
-        solution = system.solve(width, alpha)
+        solution = solver.solve(width, alpha)
         if best is None or solution.trial.cost < best.trial.cost:
             best = solution
         return solution.trial
 
-    def from_start(start: RBFTrial, place: Move) -> RBFTrial:
-        width = start.width * _WIDTH_STEP ** place[0]
+    def from_start(start: RBFTrial, offset: Move) -> RBFTrial:
+        width = start.width * _WIDTH_STEP ** offset[0]
         if asked_alpha is not None:
             return attempt(width, asked_alpha)
         # A wider kernel varies less, so an equally smooth fit has a smaller alpha.
-        alpha = start.alpha * _ALPHA_STEP ** place[1] * (start.width / width) ** power
-        rounding, most = system.alpha_range(width)
-        return attempt(width, min(max(alpha, SAFETY * rounding), most))
+        alpha = start.alpha * _ALPHA_STEP ** offset[1] * (start.width / width) ** power
+        rounding, max_alpha = solver.alpha_range(width)
+        return attempt(width, min(max(alpha, ROUNDING_MARGIN * rounding), max_alpha))
 
-    power = system.sample.kernel.power
+    power = solver.problem.kernel.power
     start = min(starts, key=lambda start: from_start(start, (0, 0)).cost)
-    _, gainful = _walk(lambda place: from_start(start, place), moves)
+    _, useful = _descend(lambda offset: from_start(start, offset), moves)
     assert best is not None
-    return best, gainful
+    return best, useful
 
 
-def _walk(attempt: Callable[[Move], RBFTrial], moves: list[Move]) -> tuple[Move, list[Move]]:
-    """The best place that these moves lead to from (0, 0), and the moves that gained much."""
-    place, gainful = (0, 0), []
+def _descend(attempt: Callable[[Move], RBFTrial], moves: list[Move]) -> tuple[Move, list[Move]]:
+    """Return the best offset from (0, 0) that these moves lead to, and those that gained much."""
+    offset, useful = (0, 0), []
     for _ in range(_MAX_STEPS):
         gained = []
         for move in moves:
-            before = attempt(place).cost
-            place = _stride(attempt, place, move)
-            if attempt(place).cost < _LARGE_GAIN * before:
+            before = attempt(offset).cost
+            offset = _line_search(attempt, offset, move)
+            if attempt(offset).cost < _LARGE_GAIN * before:
                 gained.append(move)
-        gainful += [move for move in gained if move not in gainful]
+        useful += [move for move in gained if move not in useful]
         if not gained:
             break
-    return place, gainful
+    return offset, useful
 
 
-def _stride(attempt: Callable[[Move], RBFTrial], place: Move, move: Move) -> Move:
-    """Repeat one move while it gains, or while a narrower kernel may yet reach the fit."""
-    ahead = place
+def _line_search(attempt: Callable[[Move], RBFTrial], offset: Move, move: Move) -> Move:
+    """Repeat one move while it lowers the cost, or while a narrower kernel may become accurate."""
+    ahead = offset
     for _ in range(_MAX_STEPS):
         ahead = ahead[0] + move[0], ahead[1] + move[1]
-        here, there = attempt(place), attempt(ahead)
+        here, there = attempt(offset), attempt(ahead)
         if there.cost < here.cost:
-            place = ahead
-        is_seeking = move == _NARROWER and not (here.is_reached or there.is_reached)
+            offset = ahead
+        is_seeking = move == _NARROWER and not (here.is_accurate or there.is_accurate)
         if there.cost >= _SMALL_GAIN * here.cost and not is_seeking:
             break
-    return place
+    return offset
