@@ -274,7 +274,7 @@ def test_bad_input_is_refused_with_advice(settings, data, reason):
         SVC(**settings).fit(*data)
 
 
-def test_a_gap_among_precomputed_queries_is_named():
+def test_a_missing_value_among_precomputed_queries_is_named():
     with pytest.raises(ValueError, match="NaN, in row 0, column 1 of the queries"):
         SVC(kernel="precomputed").fit(np.eye(2), [0, 1]).predict([[0, np.nan]])
 
@@ -295,3 +295,11 @@ def test_explain_gives_the_distances_of_the_kernel_that_was_fitted(fitted, later
 def test_none_is_no_query(method):
     with pytest.raises(ValueError, match="needs the queries in X, which is None"):
         getattr(SVC().fit(ROWS, LABELS), method)(None)
+
+
+def test_a_fit_that_fails_leaves_no_model():
+    model = SVC().fit([[0], [1], [3], [5]], list("aabb"))
+    with pytest.raises(ValueError, match="at least two classes"):
+        model.fit([[0, 1], [1, 0]], list("aa"))
+    with pytest.raises(NotFittedError):
+        model.predict([[0, 1]])

@@ -1,4 +1,4 @@
-"""From a user's rows, labels and weights to what the machines are trained on."""
+"""Checks the rows, labels and weights of an SVC, and derives gamma and each row's C from them."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ _MAX_VARIANCE_INFLATION = 1e4  # by extreme values; beyond it, gamma="scale" lea
 
 
 def read_points(estimator: Any, X: ArrayLike, is_training: bool, is_raw: bool) -> Points:
-    """The rows or queries in X. `is_raw` lets NaN and infinity pass, for a user's kernel."""
+    """Return the rows or queries in X. `is_raw` lets NaN and infinity pass, for a user's kernel."""
     table = (
         read_rows(estimator, X, NUMBERS)[0] if is_training else read_queries(estimator, X, NUMBERS)
     )
@@ -31,12 +31,13 @@ def read_points(estimator: Any, X: ArrayLike, is_training: bool, is_raw: bool) -
 
 
 def as_points(table: Any, what: str) -> Points:
-    """Finite float64 values, dense or sparse. Errors call the table `what`."""
+    """Return finite float64 rows, dense or sparse. An error calls the table `what`."""
     points = checked_points(table, what, NUMBERS, threads=1, offers_metrics=False)
     return points if isinstance(points, SparseRows) else points.astype(np.float64, copy=False)
 
 
 def check_precomputed(rows: Points) -> None:
+    """Raise an error unless the rows are a dense, square kernel matrix."""
     if isinstance(rows, SparseRows):
         raise TypeError("Sparse precomputed kernels are not supported. Give X.toarray().")
     if rows.shape[0] != rows.shape[1]:
@@ -47,6 +48,7 @@ def check_precomputed(rows: Points) -> None:
 
 
 def check_magnitude(rows: Points) -> None:
+    """Raise ValueError if the square of the largest value would overflow or underflow."""
     values = flat(rows)[1]
     largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     if largest > 1e140 or 0 < largest < 1e-140:
@@ -57,6 +59,7 @@ def check_magnitude(rows: Points) -> None:
 
 
 def choose_gamma(gamma: str | float, rows: Points, kernel: str) -> float:
+    """Return gamma as a number, computing "scale" or "auto" from the rows."""
     if not isinstance(gamma, str):
         return float(gamma)
     if gamma == "auto":
@@ -64,15 +67,15 @@ def choose_gamma(gamma: str | float, rows: Points, kernel: str) -> float:
     values, size = flat(rows)[1], len(rows) * rows.shape[1]
     variance = _variance(values, size)
     # Under these kernels a row with a fill value is merely far away, unless it sets gamma.
-    if kernel in ("rbf", "laplace") and (is_far := _mark_far_values(rows)).any():
+    if kernel in ("rbf", "laplace") and (is_far := _are_far_values(rows)).any():
         of_others = _variance(values[~is_far], size - np.count_nonzero(is_far))
         if variance > _MAX_VARIANCE_INFLATION * of_others > 0:
             variance = of_others
     return 1 / (rows.shape[1] * variance) if rows.shape[1] * variance > 1e-300 else 1.0
 
 
-def _mark_far_values(rows: Points) -> Array:
-    """Which of the stored values lie far from the rest of their column."""
+def _are_far_values(rows: Points) -> Array:
+    """Return which of the stored values lie far from the rest of their column."""
     if isinstance(rows, SparseRows):
         (columns, table), is_far = largest_columns(rows), np.zeros(rows.size, bool)
         for each in find_extremes(table):
@@ -85,7 +88,7 @@ def _mark_far_values(rows: Points) -> Array:
 
 
 def _variance(values: Floats, size: int) -> float:
-    """The variance of `size` numbers: these values, and zeros for the rest."""
+    """Return the variance of `size` numbers: these values, and zeros for the rest."""
     mean = values.sum() / size
     parts = np.array_split(values, 1 + len(values) // (1 << 16))  # no copy of the whole table
     squares = sum(np.square(part - mean).sum() for part in parts) + (size - len(values)) * mean**2
@@ -95,7 +98,10 @@ def _variance(values: Floats, size: int) -> float:
 def read_classes(
     y: ArrayLike, sample_weight: ArrayLike | None, class_weight: Any, n_rows: int
 ) -> tuple[Array, Array, Floats, Floats]:
-    """The classes, each row's position among them, each class's factor, and each row's weight."""
+    """Return the classes, each row's position among them, the class weights and the row weights.
+
+    A row's weight is its sample weight times its class's weight.
+    """
     given = validation_y.flatten_single_output(validation_y.check_targets(y, n_rows))
     if given.ndim != 1:
         raise ValueError(
@@ -103,25 +109,25 @@ def read_classes(
             "SVC in scikit-learn's MultiOutputClassifier."
         )
     weights = validation_y.check_sample_weight(sample_weight, n_rows)
-    (classes,), (voters,) = validation_y.class_targets(given, weights, class_weight)
+    (classes,), (targets,) = validation_y.class_targets(given, weights, class_weight)
     if len(classes) > _MAX_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} classes, but SVC trains a machine for each pair of them and "
             f"takes up to {_MAX_CLASSES:,}. Use KNeighborsClassifier, or a regressor for numbers."
         )
-    labels, weights = voters.labels, np.ones(n_rows) if weights is None else weights
+    labels, weights = targets.labels, np.ones(n_rows) if weights is None else weights
     assert labels is not None
-    factors = validation_y.class_multipliers(voters)
+    factors = validation_y.class_multipliers(targets)
     return classes, labels, factors, weights * factors[labels]
 
 
-def row_bounds(C: float, weights: Floats, labels: Array) -> Floats:
-    """The most that each row's coefficient may be."""
+def per_sample_C(C: float, weights: Floats, labels: Array) -> Floats:
+    """Return C times each row's weight, which is the upper bound on its dual coefficient."""
     with np.errstate(over="ignore"):
-        bounds = np.multiply(C, weights, out=np.zeros(len(weights)), where=weights > 0)
-    if len(np.unique(labels[bounds > 0])) < 2:
+        C_per_sample = np.multiply(C, weights, out=np.zeros(len(weights)), where=weights > 0)
+    if len(np.unique(labels[C_per_sample > 0])) < 2:
         raise ValueError(
             "SVC needs rows of at least two classes, but those with a weight above 0 are all of "
             "one class. Check y, sample_weight and class_weight."
         )
-    return bounds
+    return C_per_sample

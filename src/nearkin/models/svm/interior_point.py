@@ -1,4 +1,4 @@
-"""An interior-point method for small two-class problems on which SMO crawls.
+"""An interior-point method for small two-class problems on which SMO is too slow.
 
 SMO needs steps in proportion to C times the kernel's values, so unscaled columns or a huge C can
 cost it billions. Mehrotra's predictor-corrector method (1992) needs a few dozen Cholesky factors
@@ -27,21 +27,21 @@ _SIDES = np.array([[1.0], [-1.0]])  # how each of a row's slacks changes with it
 
 
 class Optimum(NamedTuple):
-    """Signed coefficients, and whether float64 holds their decision values well enough."""
+    """The signed coefficients, and whether float64 holds their decision values precisely enough."""
 
     coefficients: Floats
     is_precise: bool
 
 
-def solve_interior(kernel: Floats, signs: Floats, bounds: Floats) -> Optimum | None:
-    """The optimum for a whole kernel matrix, or None if it is not positive semi-definite."""
+def solve_interior(kernel: Floats, signs: Floats, C_per_sample: Floats) -> Optimum | None:
+    """Return the optimum for a whole kernel matrix, or None if it is not positive semi-definite."""
     diagonal = kernel.diagonal()
     if diagonal.min() < 0 or not diagonal.any():
         return None
     sizes = np.maximum(diagonal, np.median(diagonal[diagonal > 0]))
     ridge = 4 * np.finfo(np.float64).eps * np.sqrt(len(signs)) * sizes
     # Rounding would swamp larger coefficients, so such a problem is solved for a smaller C.
-    limits = np.minimum(bounds, _MAX_RIDGE_EFFECT / ridge)
+    limits = np.minimum(C_per_sample, _MAX_RIDGE_EFFECT / ridge)
     hessian = kernel * signs * signs[:, None]
     hessian[np.diag_indices(len(signs))] += ridge
     with np.errstate(all="ignore"):
@@ -51,18 +51,18 @@ def solve_interior(kernel: Floats, signs: Floats, bounds: Floats) -> Optimum | N
 
     slacks, multipliers = found
     is_at_zero, is_at_limit = slacks * sizes < multipliers
-    amounts = np.select([is_at_zero, is_at_limit], [0, limits], slacks[0].clip(0, limits))
+    alphas = np.select([is_at_zero, is_at_limit], [0, limits], slacks[0].clip(0, limits))
     # Moving to the bounds has left a small sum, which the row with the most room takes up.
-    excess = signs * (signs @ amounts)
-    row = np.minimum(amounts, limits - amounts).argmax()
-    amounts[row] = np.clip(amounts[row] - excess[row], 0, limits[row])
-    return Optimum(signs * amounts, bool((ridge * amounts).max() < _MAX_PRECISE_RIDGE_EFFECT))
+    excess = signs * (signs @ alphas)
+    row = np.minimum(alphas, limits - alphas).argmax()
+    alphas[row] = np.clip(alphas[row] - excess[row], 0, limits[row])
+    return Optimum(signs * alphas, bool((ridge * alphas).max() < _MAX_PRECISE_RIDGE_EFFECT))
 
 
 def _follow_central_path(
     hessian: Floats, signs: Floats, limits: Floats, sizes: Floats
 ) -> tuple[Floats, Floats] | None:
-    """The slacks and their multipliers, each (2, rows). None if the method breaks down."""
+    """Return the optimal slacks and multipliers, each (2, rows), or None if the method fails."""
     totals = np.where(signs > 0, limits[signs > 0].sum(), limits[signs < 0].sum())
     start = limits * totals.min() / (2 * totals)  # so that y'a = 0
     slacks, intercept = np.array([start, limits - start]), 0.0
@@ -97,10 +97,11 @@ class _Step(NamedTuple):
 def _newton_step(
     hessian: Floats, signs: Floats, slacks: Floats, multipliers: Floats, descent: Floats
 ) -> _Step | None:
+    """Return the predictor-corrector step, or None if its system is not positive definite."""
     system = hessian.copy()
     system[np.diag_indices(len(signs))] += (multipliers / slacks).sum(axis=0)
-    factor, failure = lapack.dpotrf(system.T, lower=True, overwrite_a=True)
-    if failure:
+    factor, info = lapack.dpotrf(system.T, lower=True, overwrite_a=True)
+    if info:
         return None
     along_signs = lapack.dpotrs(factor, signs, lower=True)[0]
 
@@ -112,12 +113,12 @@ def _newton_step(
         return _Step(changes, (products - multipliers * changes) / slacks - multipliers, shift)
 
     # The further a step straight toward products of 0 gets, the lower the real one aims.
-    trial, mean = toward(np.zeros(slacks.shape)), (slacks * multipliers).mean()
-    length = _longest_length(slacks, multipliers, trial)
-    reached = (slacks + length * trial.slacks) * (multipliers + length * trial.multipliers)
-    return toward(mean * (reached.mean() / mean) ** 3 - trial.slacks * trial.multipliers)
+    predictor, mean = toward(np.zeros(slacks.shape)), (slacks * multipliers).mean()
+    length = _longest_length(slacks, multipliers, predictor)
+    reached = (slacks + length * predictor.slacks) * (multipliers + length * predictor.multipliers)
+    return toward(mean * (reached.mean() / mean) ** 3 - predictor.slacks * predictor.multipliers)
 
 
 def _longest_length(slacks: Floats, multipliers: Floats, step: _Step) -> float:
-    """The share of the step, at most 1, that keeps slacks and multipliers at 0 or above."""
+    """Return the largest share of the step, up to 1, that leaves no slack or multiplier below 0."""
     return 1 / max(1.0, -(step.slacks / slacks).min(), -(step.multipliers / multipliers).min())

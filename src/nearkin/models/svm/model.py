@@ -1,8 +1,8 @@
-"""A fitted machine: from queries to a decision value for each pair of classes, and on to answers.
+"""A trained SVM, which gives each query a decision value for each pair of classes.
 
-The layout is LIBSVM's. Support vectors are grouped by class. `coefficients` has a line for each
-rival of a vector's class, in the order of the classes. Pairs run (0, 1), (0, 2), ... (1, 2), ...,
-and a positive value speaks for the first of the two.
+The layout is LIBSVM's. Support vectors are grouped by class. Each has one coefficient against every
+other class, in the order of the classes, so `coefficients` is (classes - 1, support vectors). Pairs
+run (0, 1), (0, 2), ... (1, 2), ..., and a positive value is a vote for the first of the two.
 
 A kernel value is computed once, and serves all the pairs of its vector's class.
 """
@@ -17,179 +17,221 @@ from scipy import sparse
 
 from nearkin._exceptions import RowError
 from nearkin._jit.threads import chunk_slices, run
+from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, SparseRows, dense
+from nearkin.models.common.stored_rows import restore_points, store_points
+from nearkin.models.svm.inputs import as_points
 from nearkin.models.svm.kernels.functions import (
     LINEAR,
-    KernelCoordinates,
+    PrecomputedKernel,
+    RowTransform,
     SparseTable,
     SVMKernel,
-    is_linear,
 )
 from nearkin.models.svm.kernels.loops import QUERIES_PER_TILE
-from nearkin.models.svm.kernels.matrix import Expansion, batch_length, block
+from nearkin.models.svm.kernels.matrix import KernelExpansion, batch_length, kernel_block
 
-_DUELS_PER_BATCH = 1 << 20
-_MIN_SHARED_VALUES = 1 << 17
-
-
-def class_pairs(n_classes: int) -> tuple[Positions, Positions]:
-    first, second = np.triu_indices(n_classes, 1)
-    return first, second
+_PAIRWISE_VALUES_PER_BATCH = 1 << 20
+_MIN_VALUES_FOR_THREADS = 1 << 17
 
 
 def by_pair(counts: Positions, coefficients: Floats) -> Any:
-    """The coefficients as a sparse matrix (pairs, support vectors)."""
-    first, second = class_pairs(len(counts))
+    """Return the coefficients as a sparse matrix of shape (pairs, support vectors)."""
+    first, second = np.triu_indices(len(counts), 1)
     pair_of = np.empty((len(counts), len(counts) - 1), np.int64)
     pair_of[first, second - 1] = pair_of[second, first] = np.arange(len(first))
-    lines, vectors = np.nonzero(coefficients)
-    pairs = pair_of[np.repeat(np.arange(len(counts)), counts)[vectors], lines]
+    others, vectors = np.nonzero(coefficients)
+    pairs = pair_of[np.repeat(np.arange(len(counts)), counts)[vectors], others]
     shape = len(first), coefficients.shape[1]
-    return sparse.csr_array((coefficients[lines, vectors], (pairs, vectors)), shape)
+    return sparse.csr_array((coefficients[others, vectors], (pairs, vectors)), shape)
 
 
 def linear_weights(vectors: Points, counts: Positions, coefficients: Floats) -> Points:
-    """Each pair's normal vector. Its coefficients sum to 0, so centring only spares it rounding."""
-    table = LINEAR.frame(vectors)(vectors)
+    """Return each pair's normal vector under the linear kernel.
+
+    A pair's coefficients sum to 0, so centring the vectors changes nothing but reduces rounding.
+    """
+    table = LINEAR.make_transform(vectors)(vectors)
     if isinstance(table, SparseTable):
         return SparseRows.of(by_pair(counts, coefficients) @ table.rows.matrix)
     return by_pair(counts, coefficients) @ table
 
 
-def shift_of(weights: Points, frame: Any) -> Floats:
-    """How much higher each pair's linear function is at the frame's centre than at 0."""
-    assert isinstance(frame, KernelCoordinates)
-    if frame.center is None:
+def centering_shift(weights: Points, transform: Any) -> Floats:
+    """Return how much higher each pair's linear function is at the transform's centre than at 0."""
+    assert isinstance(transform, RowTransform)
+    if transform.center is None:
         return np.zeros(len(weights))
-    shifts = (weights.matrix if isinstance(weights, SparseRows) else weights) @ frame.center.T
+    shifts = (weights.matrix if isinstance(weights, SparseRows) else weights) @ transform.center.T
     return np.ravel(shifts.toarray() if sparse.issparse(shifts) else shifts)
 
 
 @dataclass(frozen=True, eq=False)
 class SVMModel:
+    """The support vectors, coefficients and intercepts of all pairs of classes."""
+
     kernel: SVMKernel
-    support: Positions  # among the training rows
+    support: Positions  # the support vectors' positions among the training rows
     vectors: Points | None  # None for a precomputed kernel
-    counts: Positions  # of each class; 0 only for a class whose rows all had a weight of 0
+    counts: Positions  # support vectors in each class; 0 only if its rows all had a weight of 0
     coefficients: Floats
     intercepts: Floats
-    zero_votes_second: bool = False  # as in LIBSVM; False for a model that 0.1.0 saved
+    n_iter: Array  # the steps that each pair took
+    has_converged: bool
+    # Whether a decision value of 0 is a vote for the second class, as in LIBSVM.
+    zero_votes_second: bool = True  # False only for a model that 0.1.0 saved
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the fields alone, since the cached properties hold closures."""
         return SVMModel, tuple(getattr(self, field.name) for field in fields(self))
 
+    def store(self) -> State:
+        """Return the solution for a model file. The kernel is among the estimator's arguments."""
+        return {
+            **({} if self.vectors is None else store_points(self.vectors)),
+            "support": self.support,
+            "counts": self.counts,
+            "coefficients": self.coefficients,
+            "intercepts": self.intercepts,
+            "zero_votes_second": self.zero_votes_second,
+            "steps": self.n_iter,
+            "converged": bool(self.has_converged),
+        }
+
+    @classmethod
+    def restore(cls, state: Fields, kernel: SVMKernel, n_classes: int, n_rows: int) -> "SVMModel":
+        """Rebuild the solution from what `store` returned."""
+        n_pairs = n_classes * (n_classes - 1) // 2
+        support, vectors = state.array("support", "i", None).astype(np.int64), None
+        count = len(support)
+        are_rows = 0 <= support.min() <= support.max() < n_rows
+        require(are_rows, "a support vector is not a training row")
+        counts = state.array("counts", "i", n_classes).astype(np.int64)
+        adds_up = 0 <= counts.min() <= counts.max() < count == counts.sum()
+        require(adds_up, "the classes' counts of support vectors are wrong")
+        if not isinstance(kernel, PrecomputedKernel):
+            vectors = as_points(restore_points(state), "support vectors")
+            require(len(vectors) == count, f"there are {len(vectors)} support vectors, not {count}")
+        coefficients = np.array(state.array("coefficients", "f", n_classes - 1, count), np.float64)
+        intercepts = np.array(state.array("intercepts", "f", n_pairs), np.float64)
+        progress = state.array("steps", "i", n_pairs), state.get("converged", bool)
+        tie_rule = bool(state.get("zero_votes_second", bool | None))
+        return cls(kernel, support, vectors, counts, coefficients, intercepts, *progress, tie_rule)
+
     @cached_property
-    def pairs(self) -> tuple[Positions, Positions]:
-        return class_pairs(len(self.counts))
+    def pairs(self) -> tuple[Positions, ...]:
+        """The first and the second class of each pair."""
+        return np.triu_indices(len(self.counts), 1)
 
     @cached_property
     def weights(self) -> Points:
+        """Each pair's normal vector, for the linear kernel."""
         assert self.vectors is not None
         return linear_weights(self.vectors, self.counts, self.coefficients)
 
-    def answer(self, queries: Points, finish: Callable[[Floats], Array], threads: int) -> Array:
-        """`finish` of the decision values (queries, pairs), a bounded batch at a time."""
-        sum_up = self._sum_up
-        longest = batch_length(queries.size / len(queries))
-        longest = min(longest, 1 + _DUELS_PER_BATCH // len(self.counts) ** 2)
-        is_large = len(queries) * len(self.support) >= _MIN_SHARED_VALUES
+    def decide(self, queries: Points, finish: Callable[[Floats], Array], threads: int) -> Array:
+        """Return `finish` of the decision values (queries, pairs), a bounded batch at a time."""
+        decision_sums = self._decision_sums
+        size = batch_length(queries.size / len(queries))
+        size = min(size, 1 + _PAIRWISE_VALUES_PER_BATCH // len(self.counts) ** 2)
+        is_large = len(queries) * len(self.support) >= _MIN_VALUES_FOR_THREADS
         threads = threads if is_large and self.kernel.is_thread_safe else 1
 
-        def answer_batch(batch: slice) -> Array:
+        def decide_batch(batch: slice) -> Array:
             with np.errstate(over="ignore", invalid="ignore"):
-                values = sum_up(queries[batch]) + self.intercepts
+                values = decision_sums(queries[batch]) + self.intercepts
             if not np.isfinite(values).all():
                 row = batch.start + int(np.isfinite(values).all(axis=1).argmin())
-                complaint = "The kernel overflows for {row}. Scale it as the training rows were."
-                raise RowError(complaint, f"row {row} of the queries", row)
+                message = "The kernel overflows for {row}. Scale it as the training rows were."
+                raise RowError(message, f"row {row} of the queries", row)
             return finish(values)
 
-        batches = chunk_slices(len(queries), longest, threads, min(longest, QUERIES_PER_TILE))
-        return np.concatenate(run(answer_batch, batches, threads))
+        batches = chunk_slices(len(queries), size, threads, min(size, QUERIES_PER_TILE))
+        return np.concatenate(run(decide_batch, batches, threads))
 
     def votes(self, values: Floats) -> Array:
-        """How many of its pairs each class wins."""
+        """Return how many of its pairs each class wins."""
         return self._count_wins(values > 0 if self.zero_votes_second else values >= 0)
 
     def _count_wins(self, first_wins: Array) -> Array:
         # A class starts with its pairs as second, and each win of a first class moves one vote.
-        return np.arange(len(self.counts)) + (self._sides @ first_wins.T).T
+        return np.arange(len(self.counts)) + (self._pair_signs @ first_wins.T).T
 
-    def ranked_votes(self, values: Floats) -> Floats:
-        """The votes, plus up to a third either way for the sum of a class's decision values."""
-        sums = (self._sides @ values.T).T
+    def ovr_scores(self, values: Floats) -> Floats:
+        """Return the votes, plus up to a third either way for a class's summed decision values."""
+        sums = (self._pair_signs @ values.T).T
         # Here scikit-learn, unlike LIBSVM, gives a value of 0 to the first class.
         return self._count_wins(values >= 0) + sums / (3 * (np.abs(sums) + 1))
 
     def margins(self, values: Floats) -> Floats:
-        """Each class's decision value against its strongest rival."""
-        return self._against_rivals(values).min(axis=2)
+        """Return each class's lowest decision value against any other class."""
+        return self._against_others(values).min(axis=2)
 
     def influence(self, queries: Points, classes: Positions) -> tuple[Floats, Floats]:
         """Split each query's margin for a class into the support vectors' parts and a constant."""
-        lines = np.arange(len(queries))
-        rivals = self.answer(queries, self._against_rivals, 1)[lines, classes].argmin(axis=1)
-        signed_pairs = self._duels(np.ones((1, len(self.intercepts))).cumsum(axis=1))[
-            0, classes, rivals
-        ]
+        query_ids = np.arange(len(queries))
+        closest = self.decide(queries, self._against_others, 1)[query_ids, classes].argmin(axis=1)
+        numbers = np.arange(1.0, len(self.intercepts) + 1)  # from 1, so that each has a sign
+        signed_pairs = self._pairwise(numbers[None])[0, classes, closest]
         signs, pairs = np.sign(signed_pairs), np.abs(signed_pairs).astype(int) - 1
 
-        frame, table, members = self._framed()
-        values = block(self.kernel.against(table, members), len(members), frame(queries), lines)
-        constants = self.intercepts + (
-            shift_of(self.weights, frame) if is_linear(self.kernel) else 0
-        )
+        transform, table, members = self._support_table()
+        fill = self.kernel.block_filler(table, members)
+        values = kernel_block(fill, len(members), transform(queries), query_ids)
+        shift = centering_shift(self.weights, transform) if self.kernel.is_linear else 0
+        constants = self.intercepts + shift
         coefficients = by_pair(self.counts, self.coefficients)[pairs].toarray()
         return signs[:, None] * coefficients * values, signs * constants[pairs]
 
     @cached_property
-    def _sides(self) -> Any:
-        """Sparse (classes, pairs): 1 for a pair's first class, and -1 for its second."""
+    def _pair_signs(self) -> Any:
+        """A sparse (classes, pairs) matrix: 1 for a pair's first class, and -1 for its second."""
         count = len(self.intercepts)
-        places = np.concatenate(self.pairs), np.tile(np.arange(count), 2)
-        return sparse.csr_array((np.repeat([1.0, -1.0], count), places))
+        entries = np.concatenate(self.pairs), np.tile(np.arange(count), 2)
+        return sparse.csr_array((np.repeat([1.0, -1.0], count), entries))
 
-    def _duels(self, values: Floats) -> Floats:
-        """(queries, class, rival), positive where the class wins."""
+    def _pairwise(self, values: Floats) -> Floats:
+        """Return the values as (queries, class, other class), positive where the class wins."""
         (first, second), n_classes = self.pairs, len(self.counts)
-        duels = np.zeros((len(values), n_classes, n_classes))
-        duels[:, first, second], duels[:, second, first] = values, -values
-        return duels
+        pairwise = np.zeros((len(values), n_classes, n_classes))
+        pairwise[:, first, second], pairwise[:, second, first] = values, -values
+        return pairwise
 
-    def _against_rivals(self, values: Floats) -> Floats:
-        is_no_rival = np.eye(len(self.counts), dtype=bool) | (self.counts == 0)
-        return np.where(is_no_rival, np.inf, self._duels(values))
+    def _against_others(self, values: Floats) -> Floats:
+        """Return `_pairwise`, with infinity against the class itself and classes without rows."""
+        is_excluded = np.eye(len(self.counts), dtype=bool) | (self.counts == 0)
+        return np.where(is_excluded, np.inf, self._pairwise(values))
 
-    def _framed(self) -> tuple[Callable[[Points], Any], Any, Positions]:
-        """What prepares queries, and the table and members that are the support vectors."""
+    def _support_table(self) -> tuple[Callable[[Points], Any], Any, Positions]:
+        """Return the transform for queries, and the table and members of the support vectors."""
         if self.vectors is None:
             return dense, None, self.support
-        frame = self.kernel.frame(self.vectors)
-        return frame, frame(self.vectors), np.arange(len(self.support))
+        transform = self.kernel.make_transform(self.vectors)
+        return transform, transform(self.vectors), np.arange(len(self.support))
 
     @cached_property
-    def _sum_up(self) -> Callable[[Points], Floats]:
-        """From a batch of queries to their decision values without the intercepts."""
-        return self._by_weights() if is_linear(self.kernel) else self._by_vectors()
+    def _decision_sums(self) -> Callable[[Points], Floats]:
+        """The function from a batch of queries to their decision values without the intercepts."""
+        return self._sums_by_weights() if self.kernel.is_linear else self._sums_by_vectors()
 
-    def _by_weights(self) -> Callable[[Points], Floats]:
-        frame = KernelCoordinates(LINEAR.terms, isinstance(self.weights, SparseRows), None)
+    def _sums_by_weights(self) -> Callable[[Points], Floats]:
+        transform = RowTransform(LINEAR.terms, isinstance(self.weights, SparseRows), None)
         count = len(self.weights)
-        fill = LINEAR.against(frame(self.weights), np.arange(count))
-        return lambda queries: block(fill, count, frame(queries), np.arange(len(queries)))
+        fill = LINEAR.block_filler(transform(self.weights), np.arange(count))
+        return lambda batch: kernel_block(fill, count, transform(batch), np.arange(len(batch)))
 
-    def _by_vectors(self) -> Callable[[Points], Floats]:
-        (frame, table, members), (first, second) = self._framed(), self.pairs
+    def _sums_by_vectors(self) -> Callable[[Points], Floats]:
+        (transform, table, members), (first, second) = self._support_table(), self.pairs
         ends = np.cumsum(self.counts)
         expansions = [
-            Expansion(self.kernel, table, members[group], self.coefficients[:, group])
+            KernelExpansion(self.kernel, table, members[group], self.coefficients[:, group])
             for group in map(slice, ends - self.counts, ends)
         ]
 
-        def sum_up(queries: Points) -> Floats:
-            framed, picks = frame(queries), np.arange(len(queries))
-            sums = np.stack([expansion(framed, picks) for expansion in expansions], axis=1)
+        def decision_sums(queries: Points) -> Floats:
+            transformed, query_ids = transform(queries), np.arange(len(queries))
+            sums = np.stack([expansion(transformed, query_ids) for expansion in expansions], axis=1)
             return sums[:, first, second - 1] + sums[:, second, first]
 
-        return sum_up
+        return decision_sums

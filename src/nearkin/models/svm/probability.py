@@ -1,8 +1,12 @@
-"""Probabilities: a calibrated softmax of each class's margin over its strongest rival."""
+"""Probabilities for an SVM: a calibrated softmax of each class's margin.
+
+A class's margin is its lowest decision value against any other class.
+"""
 
 import numpy as np
 
 from nearkin._jit.threads import chunk_slices
+from nearkin._state.fields import Fields, require
 from nearkin._typing import Array, Floats
 from nearkin.models.common.calibration import Calibration, fit_calibration
 from nearkin.models.svm.model import SVMModel
@@ -15,31 +19,35 @@ _VALUES_PER_COPY = 1 << 23
 
 def calibrate(
     trainer: Trainer,
-    machine: SVMModel,
-    bounds: Floats,
+    model: SVMModel,
+    C_per_sample: Floats,
     weights: Floats,
     settings: SMOSettings,
     random: np.random.RandomState,
 ) -> Calibration:
-    """Fit on the margins of held-out rows, which is sound even if a fold's solver gave up."""
-    rows, labels = trainer.rows, trainer.labels
-    folds, margins = _deal(labels, bounds > 0, random), np.zeros((len(rows), trainer.n_classes))
-    settings = settings._replace(patience=settings.patience / _FOLDS)
+    """Fit the calibration on cross-validated margins.
 
-    def score(judge: SVMModel, positions: Array) -> None:
+    It remains valid even if the solver did not converge in a fold.
+    """
+    rows, labels = trainer.rows, trainer.labels
+    folds = _stratified_folds(labels, C_per_sample > 0, random)
+    margins = np.zeros((len(rows), trainer.n_classes))
+    settings = settings._replace(max_work=settings.max_work / _FOLDS)
+
+    def score(scorer: SVMModel, positions: Array) -> None:
         for part in chunk_slices(len(positions), _VALUES_PER_COPY * len(rows) // max(1, rows.size)):
             batch = positions[part]
-            margins[batch] = judge.answer(rows[batch], judge.margins, trainer.threads)
+            margins[batch] = scorer.decide(rows[batch], scorer.margins, trainer.threads)
 
     for fold in range(folds.max() + 1):
-        trained = trainer.train(np.where(folds == fold, 0, bounds), settings)
-        score(trained.machine, np.flatnonzero(folds == fold))
+        fold_model = trainer.train(np.where(folds == fold, 0, C_per_sample), settings)
+        score(fold_model, np.flatnonzero(folds == fold))
     scored = np.flatnonzero(folds >= 0)
     if len(scored) == 0:  # with one row a class, nothing can be held out
-        scored = np.flatnonzero(bounds)
-        score(machine, scored)
+        scored = np.flatnonzero(C_per_sample)
+        score(model, scored)
 
-    is_present = machine.counts > 0
+    is_present = model.counts > 0
     positions = (np.cumsum(is_present) - 1)[labels[scored]]
     fitted = fit_calibration(margins[scored][:, is_present], positions, weights[scored])
     biases = np.zeros(trainer.n_classes)
@@ -47,14 +55,27 @@ def calibrate(
     return Calibration(fitted.slope, biases)
 
 
-def probabilities(machine: SVMModel, calibration: Calibration, values: Floats) -> Floats:
-    """From decision values. A class that had no row of any weight gets 0."""
-    biases = np.where(machine.counts > 0, calibration.biases, -np.inf)
-    return calibration._replace(biases=biases).probabilities(machine.margins(values))
+def probabilities(model: SVMModel, calibration: Calibration, values: Floats) -> Floats:
+    """Return probabilities from decision values. A class that had no row with weight gets 0."""
+    biases = np.where(model.counts > 0, calibration.biases, -np.inf)
+    return calibration._replace(biases=biases).probabilities(model.margins(values))
 
 
-def _deal(labels: Array, takes_part: Array, random: np.random.RandomState) -> Array:
-    """Each row's fold, class by class in turn. A class's only row gets -1, so no fold lacks it."""
+def restore_calibration(state: Fields, n_classes: int) -> Calibration | None:
+    """Return the calibration in an SVC's stored state, if it has one."""
+    if not state.has("calibration"):
+        return None
+    stored = state.part("calibration")
+    slope = stored.get("slope", float)
+    require(0 <= slope < np.inf, "'slope' is out of range")
+    return Calibration(slope, stored.array("biases", "f", n_classes))
+
+
+def _stratified_folds(labels: Array, takes_part: Array, random: np.random.RandomState) -> Array:
+    """Return each row's fold, or -1 if it is never held out.
+
+    The only row of a class gets -1, so that no training set lacks that class.
+    """
     sizes = np.bincount(labels, takes_part)
     shuffled = random.permutation(np.flatnonzero(takes_part & (sizes[labels] > 1)))
     folds = np.full(len(labels), -1)

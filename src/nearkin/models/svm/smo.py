@@ -4,10 +4,12 @@ With signs y and coefficients b = y * alpha, the soft-margin dual is
 
     maximise  y'b - b'Kb / 2    where  sum(b) = 0  and  lower <= b <= upper.
 
-Its gradient y - Kb is each row's *residual*. A step raises the coefficient with the largest
-residual among those that can rise, and lowers another by as much: the one that gains most by the
-second-order rule of Fan, Chen and Lin (2005). The optimum is reached when no row that can rise has
-a larger residual than a row that can fall; the difference is the *violation*.
+Its *gradient* is y - Kb, which is -y * G in LIBSVM's notation. The rows whose coefficients can rise
+form the set I_up, and those whose coefficients can fall form I_low. A step changes a *working set*
+of two rows. It raises the coefficient of i, the row in I_up with the largest gradient, and lowers
+that of j by as much. The row j is the one in I_low that gains most, by the second-order rule of
+Fan, Chen and Lin (2005). The optimum is reached when the largest gradient in I_up, `g_max`, is no
+more than the smallest in I_low, `g_min`. Their difference is the *violation*.
 
 A missing column is fetched along with those likeliest to be needed next, since a block of columns
 costs far less than each alone. Unless the source can fill them at once, `take_steps` returns and
@@ -24,32 +26,35 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.models.svm.kernels.loops import LANES, zero_lanes
 from nearkin.models.svm.kernels.matrix import ColumnSource, fill_at_once
 
-_MIN_CURVATURE = 1e-12  # stands in for that of equal rows, or of a kernel that is not definite
+_MIN_CURVATURE = 1e-12  # LIBSVM's tau, for equal rows or a kernel that is not definite
 
 
 class DualState(NamedTuple):
-    """Arrays padded to whole vectors, with rows that can move neither way."""
+    """The variables of the dual problem, padded to whole SIMD vectors with rows in neither set."""
 
     coefficients: Floats
-    residuals: Floats
+    gradient: Floats
     lower: Floats
     upper: Floats
     diagonal: Floats
-    up_mask: Floats  # 0 for a row that can rise, else infinity: a mask that vectors can add
-    low_mask: Floats
+    up_mask: Floats  # 0 for a row in I_up, else infinity, so that SIMD code can mask by adding
+    low_mask: Floats  # likewise for I_low
 
 
 class ColumnCache(NamedTuple):
-    """Columns in slots. A hand goes round, and evicts those unused since its last visit."""
+    """Columns of the kernel matrix in slots, which are reused by the clock algorithm.
+
+    A hand goes round the slots, and evicts a column that has not been used since its last visit.
+    """
 
     columns: Floats
     slot_of: Positions  # -1 for a column that is absent
-    owners: Positions  # -1 for an empty slot
+    column_of: Positions  # -1 for an empty slot
     was_used: Array
     hand: Positions
-    wanted: Positions  # a request: the columns, the slots that they go to, and how urgent each is
-    wanted_slots: Positions
-    urgencies: Floats
+    requested: Positions  # the columns to fetch, with the slot and the priority of each
+    requested_slots: Positions
+    priorities: Floats
 
 
 @kernel
@@ -59,12 +64,13 @@ def start_state(state: DualState, given: tuple[Floats, ...]) -> None:
         target, values = state[field], given[field]
         for row in range(len(values)):
             target[row] = values[row]
-    for row in range(len(state.residuals)):
-        _bar(state, row)
+    for row in range(len(state.gradient)):
+        _update_masks(state, row)
 
 
 @inlined
-def _bar(state: DualState, row: int) -> None:
+def _update_masks(state: DualState, row: int) -> None:
+    """Record whether a row is in I_up and in I_low."""
     state.up_mask[row] = 0.0 if state.coefficients[row] < state.upper[row] else np.inf
     state.low_mask[row] = 0.0 if state.coefficients[row] > state.lower[row] else np.inf
 
@@ -75,57 +81,58 @@ def take_steps(
     cache: ColumnCache,
     source: ColumnSource,
     tolerance: float,
-    most_steps: int,
-    most_wanted: int,
+    max_steps: int,
+    max_requested: int,
 ) -> tuple[int, int, float, float]:
-    """Step until the violation is below `tolerance`, a column is missing, or `most_steps` are made.
+    """Take SMO steps until the violation is below `tolerance`, or `max_steps` are taken.
 
-    Returns the number of steps and of columns wanted, the highest residual of a row that can rise,
-    and the lowest of one that can fall.
+    It also stops for a missing column that only Python can fill. Returns the number of steps, the
+    number of columns that are requested, `g_max` and `g_min`.
     """
-    coefficients, residuals, lower, upper, diagonal, _, _ = state
-    steps, size, rising_slot, falling_slot = 0, 0.0, 0, 0
+    coefficients, gradient, lower, upper, diagonal, _, _ = state
+    steps, size, slot_i, slot_j = 0, 0.0, 0, 0
     while True:
-        rising, highest, lowest = _update(state, cache.columns, rising_slot, falling_slot, size)
-        if not highest - lowest >= tolerance or steps == most_steps:
-            return steps, 0, highest, lowest
+        i, g_max, g_min = _update_gradient(state, cache.columns, slot_i, slot_j, size)
+        if not g_max - g_min >= tolerance or steps == max_steps:
+            return steps, 0, g_max, g_min
 
-        missing, rising_slot = rising, cache.slot_of[rising]
-        if rising_slot >= 0:
-            falling = _best_partner(state, cache.columns, rising_slot, rising)
-            missing, falling_slot = falling, cache.slot_of[falling]
-        if rising_slot < 0 or falling_slot < 0:
-            count = _choose_wanted(state, cache, missing, (highest + lowest) / 2, most_wanted)
-            _make_room(cache, count, rising_slot)
+        missing, slot_i = i, cache.slot_of[i]
+        if slot_i >= 0:
+            j = _select_j(state, cache.columns, slot_i, i)
+            missing, slot_j = j, cache.slot_of[j]
+        if slot_i < 0 or slot_j < 0:
+            count = _request_columns(state, cache, missing, (g_max + g_min) / 2, max_requested)
+            _assign_slots(cache, count, slot_i)
             if not fill_at_once(
-                source, cache.wanted[:count], cache.columns, cache.wanted_slots[:count]
+                source, cache.requested[:count], cache.columns, cache.requested_slots[:count]
             ):
-                return steps, count, highest, lowest
+                return steps, count, g_max, g_min
             size = 0.0
             continue
-        cache.was_used[rising_slot] = cache.was_used[falling_slot] = True
+        cache.was_used[slot_i] = cache.was_used[slot_j] = True
 
-        curvature = diagonal[rising] + diagonal[falling] - 2 * cache.columns[rising_slot, falling]
-        size = (highest - residuals[falling]) / max(curvature, _MIN_CURVATURE)
-        headroom = upper[rising] - coefficients[rising]
-        legroom = coefficients[falling] - lower[falling]
-        size = min(size, headroom, legroom)
+        curvature = diagonal[i] + diagonal[j] - 2 * cache.columns[slot_i, j]
+        size = (g_max - gradient[j]) / max(curvature, _MIN_CURVATURE)
+        room_i = upper[i] - coefficients[i]
+        room_j = coefficients[j] - lower[j]
+        size = min(size, room_i, room_j)
         # A coefficient that reaches its bound must equal it exactly.
-        coefficients[rising] = upper[rising] if size == headroom else coefficients[rising] + size
-        coefficients[falling] = lower[falling] if size == legroom else coefficients[falling] - size
-        _bar(state, rising)
-        _bar(state, falling)
+        coefficients[i] = upper[i] if size == room_i else coefficients[i] + size
+        coefficients[j] = lower[j] if size == room_j else coefficients[j] - size
+        _update_masks(state, i)
+        _update_masks(state, j)
         steps += 1
 
 
 @inlined
 def _lanes_above(values: Any, limits: Any) -> int:
-    """A word with a bit for each such lane. A new best is rare, so a branch on it is cheap."""
+    """Return a bit mask of the lanes above their limits. It is rarely set, so is cheap to test."""
     return not_above(values, limits) ^ ((1 << LANES) - 1)
 
 
 @inlined
 def _largest(values: Any) -> tuple[int, float]:
+    """Return the first lane with the largest value, and that value."""
     best, value = 0, -np.inf
     for position in range(LANES):
         if lane(values, position) > value:
@@ -134,83 +141,89 @@ def _largest(values: Any) -> tuple[int, float]:
 
 
 @inlined
-def _update(
-    state: DualState, columns: Floats, rising_slot: int, falling_slot: int, size: float
+def _update_gradient(
+    state: DualState, columns: Floats, slot_i: int, slot_j: int, size: float
 ) -> tuple[int, float, float]:
-    """Apply the last step to the residuals, and in the same pass find their extremes."""
-    count = len(state.residuals)
-    rising, highest, lowest = 0, -np.inf, zero_lanes() + np.inf
+    """Apply the last step to the gradient, and in the same pass find i, `g_max` and `g_min`."""
+    count = len(state.gradient)
+    i, g_max, g_min = 0, -np.inf, zero_lanes() + np.inf
     for at in range(0, count, LANES):
-        residuals = load(state.residuals, at, LANES)
+        gradient = load(state.gradient, at, LANES)
         if size != 0:
-            raised = load(columns, rising_slot * count + at, LANES)
-            lowered = load(columns, falling_slot * count + at, LANES)
-            residuals = residuals - size * (raised - lowered)
-            store(state.residuals, at, residuals)
-        can_rise = residuals - load(state.up_mask, at, LANES)
-        if _lanes_above(can_rise, highest):
-            position, highest = _largest(can_rise)
-            rising = at + position
-        lowest = min(residuals + load(state.low_mask, at, LANES), lowest)
-    return rising, highest, -_largest(0.0 - lowest)[1]
+            column_i = load(columns, slot_i * count + at, LANES)
+            column_j = load(columns, slot_j * count + at, LANES)
+            gradient = gradient - size * (column_i - column_j)
+            store(state.gradient, at, gradient)
+        in_up = gradient - load(state.up_mask, at, LANES)
+        if _lanes_above(in_up, g_max):
+            position, g_max = _largest(in_up)
+            i = at + position
+        g_min = min(gradient + load(state.low_mask, at, LANES), g_min)
+    return i, g_max, -_largest(0.0 - g_min)[1]
 
 
 @inlined
-def _best_partner(state: DualState, columns: Floats, slot: int, rising: int) -> int:
-    count, highest, own = len(state.residuals), state.residuals[rising], state.diagonal[rising]
-    falling, best = 0, 0.0
+def _select_j(state: DualState, columns: Floats, slot: int, i: int) -> int:
+    """Return the row in I_low with which a step on i would gain most."""
+    count, g_max, diagonal_i = len(state.gradient), state.gradient[i], state.diagonal[i]
+    j, best = 0, 0.0
     for at in range(0, count, LANES):
-        can_fall = load(state.residuals, at, LANES) + load(state.low_mask, at, LANES)
-        slopes = max(highest - can_fall, 0.0)
-        shared = load(columns, slot * count + at, LANES)
-        curvatures = max(own + load(state.diagonal, at, LANES) - 2.0 * shared, _MIN_CURVATURE)
+        in_low = load(state.gradient, at, LANES) + load(state.low_mask, at, LANES)
+        slopes = max(g_max - in_low, 0.0)
+        column_i = load(columns, slot * count + at, LANES)
+        diagonal = load(state.diagonal, at, LANES)
+        curvatures = max(diagonal_i + diagonal - 2.0 * column_i, _MIN_CURVATURE)
         if _lanes_above(slopes * slopes, best * curvatures):
             position, best = _largest(slopes * slopes / curvatures)
-            falling = at + position
-    return falling
+            j = at + position
+    return j
 
 
 @routine
-def _choose_wanted(
-    state: DualState, cache: ColumnCache, missing: int, middle: float, most: int
+def _request_columns(
+    state: DualState, cache: ColumnCache, missing: int, middle: float, limit: int
 ) -> int:
-    """List the missing column, then the absent ones whose rows press hardest to move."""
-    wanted, urgencies = cache.wanted, cache.urgencies
-    wanted[0], urgencies[0], count, least = missing, np.inf, 1, -np.inf
-    for at in range(0, len(state.residuals) if most > 1 else 0, LANES):
-        excess = load(state.residuals, at, LANES) - middle
+    """Request the missing column, and the absent ones of the most violating rows.
+
+    Returns how many were requested, which is at most `limit`.
+    """
+    requested, priorities = cache.requested, cache.priorities
+    requested[0], priorities[0], count, threshold = missing, np.inf, 1, -np.inf
+    for at in range(0, len(state.gradient) if limit > 1 else 0, LANES):
+        excess = load(state.gradient, at, LANES) - middle
         upwards = excess - load(state.up_mask, at, LANES)
-        pressures = max(upwards, 0.0 - excess - load(state.low_mask, at, LANES))
-        candidates = _lanes_above(pressures, least)
+        violations = max(upwards, 0.0 - excess - load(state.low_mask, at, LANES))
+        candidates = _lanes_above(violations, threshold)
         while candidates:
             position = lowest_bit(candidates)
             candidates &= candidates - 1
-            row, urgency = at + position, lane(pressures, position)
-            if urgency > least and cache.slot_of[row] < 0 and row != missing:
-                count = min(count + 1, most)
-                place = count - 1
-                while urgencies[place - 1] < urgency:
-                    wanted[place], urgencies[place] = wanted[place - 1], urgencies[place - 1]
-                    place -= 1
-                wanted[place], urgencies[place] = row, urgency
-                if count == most:
-                    least = urgencies[count - 1]
+            row, priority = at + position, lane(violations, position)
+            if priority > threshold and cache.slot_of[row] < 0 and row != missing:
+                count = min(count + 1, limit)
+                rank = count - 1
+                while priorities[rank - 1] < priority:
+                    requested[rank], priorities[rank] = requested[rank - 1], priorities[rank - 1]
+                    rank -= 1
+                requested[rank], priorities[rank] = row, priority
+                if count == limit:
+                    threshold = priorities[count - 1]
     return count
 
 
 @routine
-def _make_room(cache: ColumnCache, count: int, kept_slot: int) -> None:
+def _assign_slots(cache: ColumnCache, count: int, kept_slot: int) -> None:
+    """Give each requested column a slot, evicting any column but that in `kept_slot`."""
     slot = cache.hand[0]
     for position in range(count):
         while cache.was_used[slot] or slot == kept_slot:
             cache.was_used[slot] = False
-            slot = (slot + 1) % len(cache.owners)
-        if cache.owners[slot] >= 0:
-            cache.slot_of[cache.owners[slot]] = -1
-        column = cache.wanted[position]
-        cache.owners[slot], cache.slot_of[column], cache.was_used[slot] = column, slot, True
-        cache.wanted_slots[position] = slot
-        slot = (slot + 1) % len(cache.owners)
+            slot = (slot + 1) % len(cache.column_of)
+        if cache.column_of[slot] >= 0:
+            cache.slot_of[cache.column_of[slot]] = -1
+        column = cache.requested[position]
+        cache.column_of[slot], cache.slot_of[column], cache.was_used[slot] = column, slot, True
+        cache.requested_slots[position] = slot
+        slot = (slot + 1) % len(cache.column_of)
     cache.hand[0] = slot
-    for position in range(1, count):  # these are guesses, and the first to go unless they are used
-        cache.was_used[cache.wanted_slots[position]] = False
+    for position in range(1, count):  # these are guesses, so they are evicted first unless used
+        cache.was_used[cache.requested_slots[position]] = False

@@ -1,12 +1,13 @@
-"""Solves one two-class problem (see `steps`), seeing the data only as a `KernelMatrix`.
+"""Solves one two-class problem by SMO (see ``smo``), and sees the data only as a `KernelMatrix`.
 
-Shrinking: most rows soon rest at a bound, pressed against it. The others then make a smaller
-problem of the same form, with shorter columns, and it may shrink in turn. Once that is solved, one
-product brings the resting rows' residuals up to date, and the steps go on over all rows. So the
-answer meets the tolerance on every row.
+Shrinking: most coefficients soon settle at a bound, with a gradient that holds them there. The
+other rows, the *active set*, then make a smaller problem of the same form, with shorter columns,
+and it may shrink in turn. Once that is solved, one product brings the gradient of the inactive rows
+up to date, and the steps go on over all rows. So the solution meets the tolerance on every row.
 
-A small problem on which the steps crawl is handed to `interior` once they have cost about as much
-as that does. The steps then go on from its answer, and so still decide when the tolerance is met.
+A small problem on which SMO is slow is handed to ``interior_point``, once the steps have cost about
+as much as that does. The steps then go on from its solution, so they still decide when the
+tolerance is met.
 """
 
 from dataclasses import dataclass
@@ -30,26 +31,32 @@ OVERFLOW = (
 
 _STEPS_PER_ROUND = 1000
 _WORK_PER_ROUND = 1 << 27  # in rows visited: a fraction of a second, so that Ctrl-C is seen
-_WORK_PER_STEP = 64  # beyond its rows
-_STEPS_PER_ROW = 200  # sound problems take from one to some tens
+_WORK_PER_STEP = 64  # the fixed cost of a step, in rows visited
+_STEPS_PER_ROW = 200  # well-scaled problems take from one to some tens
 _STEPS_PER_UNSCALED_ROW = 20
-_UNSCALED = 1e5  # in C times a row's kernel value with itself, with which the steps needed grow
-_MAX_WANTED = 2 * QUERIES_PER_TILE
-_DEAR_COLUMN = 16  # from this cost on, a larger block saves more than its wrong guesses waste
+_UNSCALED = 1e5  # of C times the mean diagonal, with which the number of steps grows
+_MAX_REQUESTED = 2 * QUERIES_PER_TILE
+_COSTLY_COLUMN = 16  # from this cost on, a larger block saves more than its wrong guesses waste
 _MAX_INTERIOR_ROWS = 2000  # it holds three whole matrices
 _INTERIOR_OVERHEAD = 2e6  # in rows visited; its factors cost about the cube of the rows more
 
 
 class SMOSettings(NamedTuple):
-    """Without `max_steps`, a solver gives up after both `patience` work and many steps a row."""
+    """The stopping rules of the solver.
+
+    Without `max_steps`, it gives up once it has visited `max_work` rows and has also taken far more
+    steps than a well-scaled problem needs.
+    """
 
     tolerance: float
     shrinking: bool
     max_steps: int | None
-    patience: float
+    max_work: float
 
 
 class SMOSolution(NamedTuple):
+    """The signed dual coefficients and the intercept of a two-class problem."""
+
     coefficients: Floats
     intercept: float
     steps: int
@@ -57,136 +64,142 @@ class SMOSolution(NamedTuple):
 
 
 def solve(
-    matrix: KernelMatrix, signs: Floats, bounds: Floats, settings: SMOSettings, room: Floats
+    matrix: KernelMatrix, signs: Floats, C_per_sample: Floats, settings: SMOSettings, buffer: Floats
 ) -> SMOSolution:
-    """`bounds` are each row's C, above 0. The cache lives in `room`, a flat array."""
-    lower, upper = np.minimum(signs * bounds, 0), np.maximum(signs * bounds, 0)
+    """Solve the dual problem for classes of the given `signs`, with each row's C above 0.
+
+    `buffer` is a flat array that holds the cached columns.
+    """
+    lower, upper = np.minimum(signs * C_per_sample, 0), np.maximum(signs * C_per_sample, 0)
     state = _new_state(np.zeros(len(signs)), signs, lower, upper, matrix.diagonal)
-    is_unscaled = float(bounds.max()) * float(matrix.diagonal.mean()) > _UNSCALED
-    steps_a_row = _STEPS_PER_UNSCALED_ROW if is_unscaled else _STEPS_PER_ROW
-    solver = _Solver(settings, room, steps_a_row * len(signs))
+    is_unscaled = float(C_per_sample.max()) * float(matrix.diagonal.mean()) > _UNSCALED
+    steps_per_row = _STEPS_PER_UNSCALED_ROW if is_unscaled else _STEPS_PER_ROW
+    solver = _Solver(settings, buffer, steps_per_row * len(signs))
     if len(signs) <= _MAX_INTERIOR_ROWS:
         solver.pause_at = len(signs) ** 3 + _INTERIOR_OVERHEAD
-    highest, lowest = solver.optimize(matrix, state, settings.tolerance)
-    if highest - lowest >= settings.tolerance and solver.has_spent(solver.pause_at):
-        solver.pause_at, kernel = np.inf, matrix.whole()
-        if optimum := solve_interior(kernel, signs, bounds):
-            residuals = signs - np.einsum("ij,j->i", kernel, optimum.coefficients)
-            state = _new_state(optimum.coefficients, residuals, lower, upper, matrix.diagonal)
+    g_max, g_min = solver.optimize(matrix, state, settings.tolerance)
+    if g_max - g_min >= settings.tolerance and solver.has_spent(solver.pause_at):
+        solver.pause_at, kernel = np.inf, matrix.to_array()
+        if optimum := solve_interior(kernel, signs, C_per_sample):
+            gradient = signs - np.einsum("ij,j->i", kernel, optimum.coefficients)
+            state = _new_state(optimum.coefficients, gradient, lower, upper, matrix.diagonal)
             if not optimum.is_precise:  # rounding is in the way, which more steps cannot help
-                solver.settings = settings._replace(patience=2 * solver.work)
-        highest, lowest = solver.optimize(matrix, state, settings.tolerance)
+                solver.settings = settings._replace(max_work=2 * solver.work)
+        g_max, g_min = solver.optimize(matrix, state, settings.tolerance)
     is_free = _are_free(state)
-    intercept = state.residuals[is_free].mean() if is_free.any() else (highest + lowest) / 2
-    has_converged = highest - lowest < settings.tolerance
-    return SMOSolution(
-        state.coefficients[: len(signs)], float(intercept), solver.steps, has_converged
-    )
+    intercept = state.gradient[is_free].mean() if is_free.any() else (g_max + g_min) / 2
+    has_converged = g_max - g_min < settings.tolerance
+    coefficients = state.coefficients[: len(signs)]
+    return SMOSolution(coefficients, float(intercept), solver.steps, has_converged)
 
 
 @dataclass
 class _Solver:
+    """Runs rounds of SMO steps with shrinking, and counts their cost."""
+
     settings: SMOSettings
-    room: Floats
-    ample_steps: int
+    buffer: Floats
+    normal_steps: int  # the most that a well-scaled problem takes
     steps: int = 0
-    work: int = 0
-    pause_at: float = np.inf  # in work
+    work: int = 0  # in rows visited
+    pause_at: float = np.inf  # the work after which the interior-point method is tried
 
     def has_spent(self, work: float) -> bool:
-        """Whether the steps have cost more than this, and more than a sound problem takes."""
-        return self.work > work and self.steps > self.ample_steps
+        """Return whether the steps have cost more than `work`, and are abnormally many."""
+        return self.work > work and self.steps > self.normal_steps
 
     def optimize(
         self, matrix: KernelMatrix, state: DualState, tolerance: float
     ) -> tuple[float, float]:
-        """Improve `state` in place, and return the extreme residuals."""
+        """Improve `state` in place until it converges or must stop. Returns `g_max` and `g_min`."""
         count = len(matrix.members)
-        cache, steps_before = _new_cache(self.room, count), self.steps
+        cache, steps_before = _new_cache(self.buffer, count), self.steps
         while True:
-            highest, lowest = self._run_round(matrix, state, cache, tolerance)
-            if highest - lowest < tolerance or self._steps_left() == 0:
-                return highest, lowest
+            g_max, g_min = self._run_round(matrix, state, cache, tolerance)
+            if g_max - g_min < tolerance or self._steps_left() == 0:
+                return g_max, g_min
             # Shrinking loses the cached columns, so it waits until steps have cost as much.
             refill = matrix.cost * np.count_nonzero(_are_free(state))
             if self.settings.shrinking and self.steps - steps_before >= refill:
-                is_active = _are_active(state, highest, lowest)[:count]
+                is_active = _are_active(state, g_max, g_min)[:count]
                 if 3 * np.count_nonzero(is_active) <= 2 * count:
                     # Stop early at first, in case the wrong rows were set aside.
-                    self._shrink(matrix, state, is_active, max(tolerance, (highest - lowest) / 16))
-                    cache, steps_before = _new_cache(self.room, count), self.steps
+                    self._shrink(matrix, state, is_active, max(tolerance, (g_max - g_min) / 16))
+                    cache, steps_before = _new_cache(self.buffer, count), self.steps
 
     def _steps_left(self) -> int:
         if self.has_spent(self.pause_at):
             return 0
         if self.settings.max_steps is not None:
             return self.settings.max_steps - self.steps
-        return 0 if self.has_spent(self.settings.patience) else _STEPS_PER_ROUND
+        return 0 if self.has_spent(self.settings.max_work) else _STEPS_PER_ROUND
 
     def _run_round(
         self, matrix: KernelMatrix, state: DualState, cache: ColumnCache, tolerance: float
     ) -> tuple[float, float]:
+        """Take a bounded number of steps, filling the columns that they request."""
         count = len(matrix.members)
-        left = min(self._steps_left(), _STEPS_PER_ROUND, 1 + _WORK_PER_ROUND // count)
-        batch = _MAX_WANTED if matrix.cost > _DEAR_COLUMN else QUERIES_PER_TILE
-        source, batch = matrix.source, min(batch, len(cache.owners) // 2)
+        limit = min(self._steps_left(), _STEPS_PER_ROUND, 1 + _WORK_PER_ROUND // count)
+        batch = _MAX_REQUESTED if matrix.cost > _COSTLY_COLUMN else QUERIES_PER_TILE
+        source, batch = matrix.source, min(batch, len(cache.column_of) // 2)
         while True:
             checkpoint()
-            steps, wanted, highest, lowest = take_steps(
-                state, cache, source, tolerance, left, batch
-            )
-            left -= steps
+            steps, n_asked, g_max, g_min = take_steps(state, cache, source, tolerance, limit, batch)
+            limit -= steps
             self.steps += steps
             self.work += steps * (count + _WORK_PER_STEP)
-            if not wanted:
+            if not n_asked:
                 break
-            matrix.fill_columns(cache.wanted[:wanted], cache.columns, cache.wanted_slots[:wanted])
-        if not np.isfinite(state.residuals[:count]).all():
+            columns, slots = cache.requested[:n_asked], cache.requested_slots[:n_asked]
+            matrix.fill_columns(columns, cache.columns, slots)
+        if not np.isfinite(state.gradient[:count]).all():
             raise ValueError(OVERFLOW)
-        return highest, lowest
+        return g_max, g_min
 
     def _shrink(
         self, matrix: KernelMatrix, state: DualState, is_active: Array, tolerance: float
     ) -> None:
-        active, resting = np.flatnonzero(is_active), np.flatnonzero(~is_active)
+        """Optimise the active rows alone, and then update the gradient of the others."""
+        active, inactive = np.flatnonzero(is_active), np.flatnonzero(~is_active)
         smaller = _new_state(*(array[active] for array in state[:5]))
-        self.optimize(matrix.among(active), smaller, tolerance)
+        self.optimize(matrix.subset(active), smaller, tolerance)
         before = state.coefficients.copy()
-        for whole, part in zip(state, smaller, strict=True):
-            whole[active] = part[: len(active)]
-        state.residuals[resting] -= matrix.times(state.coefficients - before, resting)
+        for array, part in zip(state, smaller, strict=True):
+            array[active] = part[: len(active)]
+        state.gradient[inactive] -= matrix.matvec(state.coefficients - before, inactive)
 
 
 def _new_state(
-    coefficients: Floats, residuals: Floats, lower: Floats, upper: Floats, diagonal: Floats
+    coefficients: Floats, gradient: Floats, lower: Floats, upper: Floats, diagonal: Floats
 ) -> DualState:
-    arrays = aligned_zeros((len(DualState._fields), padded(len(residuals))), np.float64)
+    arrays = aligned_zeros((len(DualState._fields), padded(len(gradient))), np.float64)
     state = DualState(*arrays)
-    start_state(state, (coefficients, residuals, lower, upper, diagonal))
+    start_state(state, (coefficients, gradient, lower, upper, diagonal))
     return state
 
 
-def _new_cache(room: Floats, count: int) -> ColumnCache:
+def _new_cache(buffer: Floats, count: int) -> ColumnCache:
     length = padded(count)
-    slots = min(count, len(room) // length)
-    columns = room[: slots * length].reshape(slots, length)
+    slots = min(count, len(buffer) // length)
+    columns = buffer[: slots * length].reshape(slots, length)
     return ColumnCache(
         columns,
         slot_of=np.full(count, -1),
-        owners=np.full(slots, -1),
+        column_of=np.full(slots, -1),
         was_used=np.zeros(slots, bool),
         hand=np.zeros(1, np.int64),
-        wanted=np.empty(_MAX_WANTED, np.int64),
-        wanted_slots=np.empty(_MAX_WANTED, np.int64),
-        urgencies=np.empty(_MAX_WANTED),
+        requested=np.empty(_MAX_REQUESTED, np.int64),
+        requested_slots=np.empty(_MAX_REQUESTED, np.int64),
+        priorities=np.empty(_MAX_REQUESTED),
     )
 
 
 def _are_free(state: DualState) -> Array:
+    """Return which coefficients lie strictly between their bounds."""
     return (state.up_mask == 0) & (state.low_mask == 0)
 
 
-def _are_active(state: DualState, highest: float, lowest: float) -> Array:
-    """The rows that could be one of a violating pair."""
-    can_rise = (state.up_mask == 0) & (state.residuals >= lowest)
-    return can_rise | (state.low_mask == 0) & (state.residuals <= highest)
+def _are_active(state: DualState, g_max: float, g_min: float) -> Array:
+    """Return which rows could be in a violating pair."""
+    in_up = (state.up_mask == 0) & (state.gradient >= g_min)
+    return in_up | (state.low_mask == 0) & (state.gradient <= g_max)

@@ -1,4 +1,4 @@
-"""The kernels. Each prepares some rows of a table, to fill blocks of their values with queries."""
+"""The kernel functions: built-in, precomputed, or a user's own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,52 +13,65 @@ from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Compressed, Points, SparseRows, dense
 from nearkin.models.svm.kernels import loops
-from nearkin.models.svm.kernels.loops import LANES, Curve, Terms, padded
+from nearkin.models.svm.kernels.loops import LANES, OuterFunction, Terms, padded
 from nearkin.models.svm.kernels.objects import ObjectRows
 
-# fill(queries, picks, out, slots, threads) puts K(queries[picks[k]], members) in out[slots[k]].
-Fill = Callable[[Any, Positions, Floats, Positions, int], None]
+# fill(queries, ids, out, slots, threads) writes the kernel values between the query
+# queries[ids[k]] and a fixed set of rows to out[slots[k]].
+BlockFiller = Callable[[Any, Positions, Floats, Positions, int], None]
 
-FORMULAS: dict[str, tuple[Terms, int]] = {
+BUILTIN_KERNELS: dict[str, tuple[Terms, int]] = {
     "linear": (loops.ProductTerms(), loops.IDENTITY),
     "poly": (loops.ProductTerms(), loops.POWER),
-    "rbf": (loops.SquaredDiffTerms(), loops.DECAY),
-    "laplace": (loops.AbsDiffTerms(), loops.DECAY),
+    "rbf": (loops.SquaredDiffTerms(), loops.EXP),
+    "laplace": (loops.AbsDiffTerms(), loops.EXP),
     "sigmoid": (loops.ProductTerms(), loops.TANH),
 }
 
 _TERMS_PER_TASK = 1 << 28
-_MIN_SHARED_TERMS = 1 << 23  # below this, starting a thread costs more than it saves
-_TERMS_PER_CURVE = 24  # a curve takes as long as this many terms, and so does a step on one row
+_MIN_TERMS_FOR_THREADS = 1 << 23  # below this, starting a thread costs more than it saves
+_TERMS_PER_OUTER = 24  # the time of an outer function, or of one row in an SMO step, in terms
 _TERMS_PER_SPARSE_TERM = 4
-_DENSE_ENOUGH = 0.2
+_DENSE_ENOUGH = 0.2  # sparse rows that store this share of their values are made dense
 
 
 class SVMKernel(ABC):
+    """A kernel function, which computes its values a block at a time.
+
+    Rows and queries first pass through `make_transform`, whose result is called a *table*. The
+    *members* are the rows of a table that the queries are compared with.
+    """
+
     is_thread_safe = True
 
-    def frame(self, rows: Points) -> Callable[[Points], Any]:
-        """What turns these rows, and any queries for them, into the table that `against` reads."""
+    @property
+    def is_linear(self) -> bool:
+        return False
+
+    def make_transform(self, rows: Points) -> Callable[[Points], Any]:
+        """Return the function that turns these rows, or any queries for them, into a table."""
         return dense
 
     @abstractmethod
-    def against(self, table: Any, members: Positions) -> Fill: ...
+    def block_filler(self, table: Any, members: Positions) -> BlockFiller:
+        """Return a function that computes the kernel values between queries and the members."""
 
     @abstractmethod
-    def diagonal(self, table: Any) -> Floats: ...
+    def diagonal(self, table: Any) -> Floats:
+        """Return the kernel value of each row with itself."""
 
     def cost(self, table: Any) -> float:
-        """Roughly how long one value takes, in units of what a solver's step spends on one row."""
+        """Return roughly how long one value takes, relative to one row in an SMO step."""
         return 4.0
 
 
 @dataclass(frozen=True)
 class PrecomputedKernel(SVMKernel):
-    """A row of the table holds its kernel values with all training rows."""
+    """A kernel for which each row of X already holds its values with all training rows."""
 
-    def against(self, table: Floats, members: Positions) -> Fill:
-        def fill(queries: Floats, picks: Positions, out: Floats, slots: Positions, _: int) -> None:
-            out[slots, : len(members)] = queries[np.ix_(picks, members)]
+    def block_filler(self, table: Floats, members: Positions) -> BlockFiller:
+        def fill(queries: Floats, ids: Positions, out: Floats, slots: Positions, _: int) -> None:
+            out[slots, : len(members)] = queries[np.ix_(ids, members)]
 
         return fill
 
@@ -67,21 +80,23 @@ class PrecomputedKernel(SVMKernel):
 
 
 @dataclass(frozen=True)
-class UsersKernel(SVMKernel):
+class CallableKernel(SVMKernel):
+    """A user's function from two sets of rows to their kernel values."""
+
     function: Callable[[Any, Any], Any]
 
     is_thread_safe = False
 
-    def frame(self, rows: Points) -> Callable[[Points], Any]:
+    def make_transform(self, rows: Points) -> Callable[[Points], Any]:
         if isinstance(rows, SparseRows):
             return lambda points: sparse.csr_matrix(SparseRows.of(points).matrix)
         return dense
 
-    def against(self, table: Any, members: Positions) -> Fill:
+    def block_filler(self, table: Any, members: Positions) -> BlockFiller:
         rows = table[members]
 
-        def fill(queries: Any, picks: Positions, out: Floats, slots: Positions, _: int) -> None:
-            out[slots, : len(members)] = self._block(queries[picks], rows)
+        def fill(queries: Any, ids: Positions, out: Floats, slots: Positions, _: int) -> None:
+            out[slots, : len(members)] = self._block(queries[ids], rows)
 
         return fill
 
@@ -108,14 +123,16 @@ class UsersKernel(SVMKernel):
 
 @dataclass(frozen=True)
 class SparseTable:
+    """Sparse rows in the forms that the compiled loops read."""
+
     rows: SparseRows
     compressed: Compressed
     totals: Floats  # each row's sum of terms against a row of zeros
 
 
 @dataclass(frozen=True)
-class KernelCoordinates:
-    """Brings points into one layout, and moves the origin if there is a `center`."""
+class RowTransform:
+    """Makes points all dense or all sparse, and subtracts the `center` if there is one."""
 
     terms: Terms
     is_sparse: bool
@@ -136,68 +153,77 @@ class KernelCoordinates:
 
 
 @dataclass(frozen=True)
-class DenseFill:
+class DenseFiller:
+    """The `BlockFiller` of a built-in kernel on dense rows, which it holds in panels."""
+
     terms: Terms
-    curve: Curve
+    outer: OuterFunction
     panels: Floats
 
     @property
-    def work_a_query(self) -> int:
-        return len(self.panels) * LANES * (self.panels.shape[1] + _TERMS_PER_CURVE)
+    def work_per_query(self) -> int:
+        return len(self.panels) * LANES * (self.panels.shape[1] + _TERMS_PER_OUTER)
 
     def __call__(
-        self, queries: Floats, picks: Positions, out: Floats, slots: Positions, threads: int
+        self, queries: Floats, ids: Positions, out: Floats, slots: Positions, threads: int
     ) -> None:
         def fill_part(part: slice) -> None:
-            ours = self.terms, self.curve, self.panels, part.start, part.stop
-            loops.fill_dense(*ours, queries, picks, out, slots)
+            row_arguments = self.terms, self.outer, self.panels, part.start, part.stop
+            loops.fill_dense(*row_arguments, queries, ids, out, slots)
 
-        work, count = self.work_a_query * len(picks), len(self.panels)
-        if work < _MIN_SHARED_TERMS:
+        work, count = self.work_per_query * len(ids), len(self.panels)
+        if work < _MIN_TERMS_FOR_THREADS:
             fill_part(slice(0, count))
         else:
             run(fill_part, chunk_slices(count, count * _TERMS_PER_TASK // work, threads), threads)
 
 
 @dataclass(frozen=True)
-class Formula(SVMKernel):
+class BuiltinKernel(SVMKernel):
+    """A named kernel, which is an outer function of a sum of terms over the columns."""
+
     terms: Terms
-    curve: Curve
+    outer: OuterFunction
 
-    def frame(self, rows: Points) -> KernelCoordinates:
-        # Gaps ignore the origin. So does the linear kernel's problem, whose coefficients sum to 0.
-        is_linear = self.curve.shape == loops.IDENTITY
+    @property
+    def is_linear(self) -> bool:
+        return self.outer.shape == loops.IDENTITY
+
+    def make_transform(self, rows: Points) -> RowTransform:
+        # Centring changes no difference, nor the linear problem, whose coefficients sum to 0.
+        is_linear = self.is_linear
         if isinstance(rows, SparseRows) and rows.size < _DENSE_ENOUGH * len(rows) * rows.shape[1]:
-            can_move = is_linear or self.curve.shape == loops.DECAY
-            return KernelCoordinates(self.terms, True, _sparse_center(rows) if can_move else None)
-        return KernelCoordinates(self.terms, False, dense(rows).mean(axis=0) if is_linear else None)
+            can_center = is_linear or self.outer.shape == loops.EXP
+            return RowTransform(self.terms, True, _sparse_center(rows) if can_center else None)
+        return RowTransform(self.terms, False, dense(rows).mean(axis=0) if is_linear else None)
 
-    def against(self, table: Floats | SparseTable, members: Positions) -> Fill:
+    def block_filler(self, table: Floats | SparseTable, members: Positions) -> BlockFiller:
         if isinstance(table, SparseTable):
             return self._against_sparse(table, members)
         panels = aligned_zeros((padded(len(members)) // LANES, table.shape[1], LANES), np.float64)
         loops.pack(read_only(table), members, panels)
-        return DenseFill(self.terms, self.curve, panels)
+        return DenseFiller(self.terms, self.outer, panels)
 
-    def _against_sparse(self, table: SparseTable, members: Positions) -> Fill:
+    def _against_sparse(self, table: SparseTable, members: Positions) -> BlockFiller:
         # Only the columns in use are indexed, since hashed words can have billions.
         matrix = table.rows.matrix[members]
-        used, places = np.unique(matrix.indices, return_inverse=True)
-        narrow = sparse.csr_array((matrix.data, places, matrix.indptr), (len(members), len(used)))
-        totals = np.zeros(padded(len(members)))
+        used, inverse = np.unique(matrix.indices, return_inverse=True)
+        compact = sparse.csr_array((matrix.data, inverse, matrix.indptr), (len(members), len(used)))
+        by_column, totals = Compressed.of(compact.tocsc()), np.zeros(padded(len(members)))
         totals[: len(members)] = table.totals[members]
-        ours = self.terms, self.curve, Compressed.of(narrow.tocsc()), used.astype(np.int64), totals
-        most_work = _TERMS_PER_SPARSE_TERM * matrix.nnz + _TERMS_PER_CURVE * len(members)
+        row_arguments = self.terms, self.outer, by_column, used.astype(np.int64), totals
+        work_per_query = _TERMS_PER_SPARSE_TERM * matrix.nnz + _TERMS_PER_OUTER * len(members)
 
         def fill(
-            queries: SparseTable, picks: Positions, out: Floats, slots: Positions, threads: int
+            queries: SparseTable, ids: Positions, out: Floats, slots: Positions, threads: int
         ) -> None:
             def fill_part(part: slice) -> None:
-                theirs = queries.compressed, queries.totals, picks[part]
-                loops.fill_sparse(*ours, *theirs, out, slots[part])
+                query_arguments = queries.compressed, queries.totals, ids[part]
+                loops.fill_sparse(*row_arguments, *query_arguments, out, slots[part])
 
-            threads = threads if most_work * len(picks) >= _MIN_SHARED_TERMS else 1
-            run(fill_part, chunk_slices(len(picks), _TERMS_PER_TASK // most_work, threads), threads)
+            threads = threads if work_per_query * len(ids) >= _MIN_TERMS_FOR_THREADS else 1
+            parts = chunk_slices(len(ids), _TERMS_PER_TASK // work_per_query, threads)
+            run(fill_part, parts, threads)
 
         return fill
 
@@ -209,37 +235,37 @@ class Formula(SVMKernel):
                 sums[:count] = table.rows.matrix.power(2).sum(axis=1)
             else:
                 sums[:count] = np.einsum("ij,ij->i", table, table)
-        loops.bend_all(self.curve, sums)
+        loops.apply_outer(self.outer, sums)
         return sums[:count]
 
     def cost(self, table: Floats | SparseTable) -> float:
         if isinstance(table, SparseTable):
-            return 1 + _TERMS_PER_SPARSE_TERM * table.rows.size / len(table.rows) / _TERMS_PER_CURVE
-        return 1 + table.shape[1] / _TERMS_PER_CURVE
+            return 1 + _TERMS_PER_SPARSE_TERM * table.rows.size / len(table.rows) / _TERMS_PER_OUTER
+        return 1 + table.shape[1] / _TERMS_PER_OUTER
 
 
 def _sparse_center(rows: SparseRows) -> Any:
-    """The means of the columns that most rows store: only those can be far from the origin."""
-    used, places, counts = np.unique(rows.matrix.indices, return_inverse=True, return_counts=True)
-    is_full = 2 * counts > len(rows)
-    if not is_full.any():
+    """Return the means of the columns that most rows store, as a sparse row, or None if none.
+
+    Only such columns can be far from the origin.
+    """
+    used, inverse, counts = np.unique(rows.matrix.indices, return_inverse=True, return_counts=True)
+    is_mostly_stored = 2 * counts > len(rows)
+    if not is_mostly_stored.any():
         return None
-    means = np.bincount(places, rows.matrix.data) / counts
-    parts = means[is_full], used[is_full], [0, is_full.sum()]
+    means = np.bincount(inverse, rows.matrix.data) / counts
+    parts = means[is_mostly_stored], used[is_mostly_stored], [0, is_mostly_stored.sum()]
     return sparse.csr_array(parts, shape=(1, rows.shape[1]))
 
 
 def make_kernel(kind: Any, gamma: float, coef0: float, degree: int) -> SVMKernel:
+    """Return the kernel that the arguments of `SVC` describe."""
     if callable(kind):
-        return UsersKernel(kind)
+        return CallableKernel(kind)
     if kind == "precomputed":
         return PrecomputedKernel()
-    terms, shape = FORMULAS[kind]
-    return Formula(terms, Curve(shape, float(gamma), float(coef0), int(degree)))
+    terms, shape = BUILTIN_KERNELS[kind]
+    return BuiltinKernel(terms, OuterFunction(shape, float(gamma), float(coef0), int(degree)))
 
 
-LINEAR = Formula(loops.ProductTerms(), Curve())
-
-
-def is_linear(kernel: SVMKernel) -> bool:
-    return isinstance(kernel, Formula) and kernel.curve.shape == loops.IDENTITY
+LINEAR = BuiltinKernel(loops.ProductTerms(), OuterFunction())

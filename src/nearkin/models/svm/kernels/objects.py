@@ -1,4 +1,4 @@
-"""Rows that are no table of numbers, such as strings or graphs, for a user's kernel function."""
+"""Rows that are not numbers, such as strings or graphs, for a user's kernel function."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -13,7 +13,7 @@ from nearkin._typing import Positions
 
 @dataclass(frozen=True, eq=False)
 class ObjectRows:
-    """A list, array or data frame of anything, which has a length and rows as an array has."""
+    """A list, array or data frame of any objects, with an array's length, shape and indexing."""
 
     items: Any
 
@@ -34,7 +34,7 @@ class ObjectRows:
 
 
 def holds_objects(X: Any) -> bool:
-    """Whether X is a sequence of something other than equally long rows of numbers."""
+    """Return whether X is a sequence of anything but equally long rows of numbers."""
     if sparse.issparse(X) or isinstance(X, str) or not hasattr(X, "__len__"):
         return False
     try:
