@@ -26,7 +26,7 @@ may_protect = pytest.mark.filterwarnings("ignore:Editing would remove")
 @pytest.fixture
 def short_runs(monkeypatch):
     """Small tables then go through several halvings and batches."""
-    monkeypatch.setattr(condensing, "_LONGEST_WALK", 12)
+    monkeypatch.setattr(condensing, "_MAX_ROWS_IN_TURN", 12)
     monkeypatch.setattr(condensing, "_VALUES_PER_BATCH", 400)
 
 
@@ -87,7 +87,7 @@ def test_every_distance_dense_and_sparse(case):
 
 
 @pytest.mark.usefixtures("short_runs")
-def test_a_one_way_distance_runs_from_the_row_to_its_neighbours():
+def test_a_one_way_distance_runs_from_the_row_to_its_neighbors():
     def uphill(query, row):
         return np.abs(query - row).sum() + 5 * max(row[0] - query[0], 0)
 
@@ -109,7 +109,7 @@ def test_in_sparse_distances_a_stored_zero_is_near_and_an_absent_entry_out_of_re
 @pytest.mark.usefixtures("short_runs")
 @pytest.mark.parametrize("ties", ["first", "share"])
 @pytest.mark.parametrize("step", [1, -1])
-def test_one_neighbour_gets_all_rows_right_under_any_rule_for_ties(ties, step):
+def test_one_neighbor_gets_all_rows_right_under_any_rule_for_ties(ties, step):
     X = np.unique(np.random.default_rng(0).integers(0, 8, (600, 3)), axis=0) * 0.1 + 0.7
     y = noisy_labels(X, noise=0.03)
     rows, labels = CondensedNeighbors().fit_resample(X, y)

@@ -135,6 +135,6 @@ def test_bad_input_is_named_and_leaves_no_earlier_choice(sampler, table, target,
     assert not hasattr(sampler, "sample_indices_")
 
 
-def test_editing_needs_more_rows_than_neighbours():
+def test_editing_needs_more_rows_than_neighbors():
     with pytest.raises(ValueError, match=r"n_neighbors = 90 needs at least 91 rows.*Lower"):
         EditedNeighbors(90).fit(X, Y)

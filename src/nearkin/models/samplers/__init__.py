@@ -1,5 +1,5 @@
-"""Samplers, which choose the training rows worth keeping.
+"""Samplers, which choose the training rows that are worth keeping.
 
-``condensing`` (Hart) and ``editing`` (Wilson) mark rows, on arrays. ``base`` reads a user's tables
-and gives back the marked rows in the same form, for the classes in ``estimators``.
+``estimators`` holds the public classes, and ``base`` their handling of the user's tables.
+``condensing`` (Hart's rule) and ``editing`` (Wilson's rule) are the algorithms, on arrays.
 """

@@ -1,4 +1,4 @@
-"""What the samplers share: reading a labelled table, and giving back some of its rows."""
+"""What the samplers share: reading a labelled table, and returning some of its rows."""
 
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -11,22 +11,29 @@ from nearkin._estimator import Estimator
 from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import thread_count
 from nearkin._snapshot import atomic_fit
+from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Positions
 from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
+from nearkin.models.common.stored_rows import restore_names, store_names
 from nearkin.models.common.validation_x import METRIC_CONSTRAINTS, read_rows, tag_inputs
 from nearkin.models.common.validation_y import check_targets, class_targets
 from nearkin.search.validation import checked_points
 
 
 class Sampler(Estimator):
-    """imbalanced-learn's pipeline takes any step with `fit_resample`, so no base of its is used."""
+    """The base of the samplers. A fitted one records which rows it kept, but holds no rows.
+
+    imbalanced-learn's pipeline takes any step that has `fit_resample`, so its base classes are not
+    needed.
+    """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **METRIC_CONSTRAINTS,
         "n_jobs": [Integral, None],
     }
 
+    n_features_in_: int
     metric: Any
     p: float
     metric_params: dict[str, Any] | None
@@ -35,7 +42,20 @@ class Sampler(Estimator):
     @atomic_fit
     @with_limited_blas
     def fit(self, X: Any, y: Any) -> Self:
-        """Choose the rows to keep, and list them in `sample_indices_`. See `fit_resample`."""
+        """Choose the rows to keep, and list their positions in ``sample_indices_``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            The class labels.
+
+        Returns
+        -------
+        self : object
+            The fitted sampler.
+        """
         self._validate_params()
         self.__dict__.pop("sample_indices_", None)
         rows, metric = read_rows(self, X, make_metric(self.metric, self.p, self.metric_params))
@@ -52,21 +72,38 @@ class Sampler(Estimator):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows.
         y : array-like of shape (n_samples,)
-            The classes.
+            The class labels.
 
         Returns
         -------
-        X, y
-            The kept rows in their original order, each in the container that it came in. Under
+        X_resampled : array-like, sparse matrix or data frame of shape (n_kept, n_features)
+            The kept rows, in their original order and in the same kind of container as X. With
             ``metric="precomputed"``, only their columns are kept too.
+        y_resampled : array-like of shape (n_kept,)
+            Their labels, in the same kind of container as y.
         """
         kept = self.fit(X, y).sample_indices_
         return _take(X, kept, get_tags(self).input_tags.pairwise), _take(y, kept)
 
     def _choose(self, rows: Points, metric: Metric, labels: Array, classes: Array) -> Array:
-        """Whether each row is kept. `labels` are positions in `classes`."""
+        """Return whether each row is kept. `labels` are positions in `classes`."""
         raise NotImplementedError
+
+    def _get_state(self) -> State:
+        is_kept = np.zeros(self.n_samples_fit_, bool)
+        is_kept[self.sample_indices_] = True
+        shape = {"n_rows": self.n_samples_fit_, "n_columns": self.n_features_in_}
+        return {**shape, **store_names(self), "is_kept": is_kept}
+
+    def _set_state(self, state: Fields) -> None:
+        n_rows, n_columns = state.get("n_rows", int), state.get("n_columns", int)
+        is_kept = state.array("is_kept", "b", n_rows)
+        require(n_columns > 0 and is_kept.any(), "a sampler has no columns or no rows")
+        self.n_samples_fit_, self.n_features_in_ = n_rows, n_columns
+        self.sample_indices_ = np.flatnonzero(is_kept)
+        restore_names(self, state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "sample_indices_")
@@ -78,6 +115,7 @@ class Sampler(Estimator):
 
 
 def _read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them."""
     targets = check_targets(y, n_rows)
     if targets.size != n_rows:
         raise ValueError(
@@ -85,7 +123,7 @@ def _read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
             "Pass one column."
         )
     try:
-        (classes,), (voters,) = class_targets(targets, None, None)
+        (classes,), (encoded,) = class_targets(targets, None, None)
     except ValueError as error:
         if "Unknown label type" not in str(error):
             raise
@@ -93,11 +131,12 @@ def _read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
             "Unknown label type: y is continuous, but a sampler needs classes. Cut the target into "
             "bins to choose the rows, then take them by sample_indices_."
         ) from None
-    assert voters.labels is not None
-    return classes, voters.labels
+    assert encoded.labels is not None
+    return classes, encoded.labels
 
 
 def _take(table: Any, kept: Positions, is_square: bool = False) -> Any:
+    """Return the kept rows of any container, and only the kept columns if it `is_square`."""
     if sparse.issparse(table):  # not every format can be indexed
         rows = table.tocsr()[kept]
         return (rows[:, kept] if is_square else rows).asformat(table.format)

@@ -1,13 +1,14 @@
-"""Hart's condensing: visit the rows in turn, and keep each that the kept rows would get wrong.
+"""Hart's condensing: visit the rows in turn, and keep each that the kept rows would misclassify.
 
-A row is *safe* while its nearest kept *friend*, a row of its class, is nearer than every kept
-*rival*. A tie is not safe, so the answer holds under any rule for ties and any order of the rows.
+A row is classified correctly while the nearest kept row of its own class is nearer than every kept
+row of another class. A tie counts as misclassified, so the result holds under any rule for ties and
+any order of the rows.
 
 Each decision depends on all before it, but the searches need not go one at a time. Every row
-carries its two distances, and a run of rows is visited by halves: visit the first half, show what
-it kept to the second in one search, visit the second, and show what that kept to the first. So a
-row knows all the kept rows when its turn comes, as in the plain loop, and a run that is all safe
-costs no search.
+carries those two distances, and a *run* of rows is visited by halves. The first half is visited,
+and one search updates the second half's distances with the rows that it kept. Then the same is done
+the other way round. So a row has seen all the kept rows when its turn comes, as in the plain loop,
+and a run with no misclassified row costs no search.
 """
 
 from collections.abc import Callable
@@ -22,81 +23,87 @@ from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search import TIE_TOLERANCE, Searcher
 
-_LONGEST_WALK = 512  # rows that are decided one by one, from a table of their distances
+_MAX_ROWS_IN_TURN = 512  # a run this short is decided row by row, from its distances
 _VALUES_PER_BATCH = 1 << 21
 
-# From a place in a run, and which of its rows are unsafe, to all their distances to that place.
+# Takes an index into a run and its misclassified rows. Returns the run's distances to that row.
 _Column = Callable[[int, Array], Floats]
 
 
 def condense(
     rows: Points, labels: Array, metric: Metric, order: Positions, n_jobs: int | None
 ) -> Array:
-    """Whether each checked row is kept under a fitted distance, if they are visited in `order`."""
+    """Return whether each checked row is kept, if they are visited in `order`.
+
+    The metric must be fitted.
+    """
     state = _Condensing(rows, labels, metric, n_jobs)
-    # These distances cannot be measured among some rows alone, so one walk takes in all rows.
+    # These distances cannot be measured among some rows alone, so all rows form one run.
     to_row = None
     if metric.input_kind is InputKind.DISTANCES:
         to_row = _given_distances(rows)
     elif isinstance(metric, GeodesicMetric):
         to_row = _path_lengths(rows, metric, n_jobs)
-    while state.any_unsafe(order):
+    while state.any_misclassified(order):
         if to_row is None:
             state.visit(order)
         else:
-            state.walk(order, _within(order, to_row))
+            state.visit_in_turn(order, _within(order, to_row))
         order = order[~state.is_kept[order]]
     return state.is_kept
 
 
-def _are_unsafe(friends: Floats, rivals: Floats) -> Array:
-    return rivals <= friends * (1 + TIE_TOLERANCE)
+def _are_misclassified(to_same: Floats, to_other: Floats) -> Array:
+    return to_other <= to_same * (1 + TIE_TOLERANCE)
 
 
 class _Condensing:
+    """The kept rows, and each row's distance to the nearest of its own and of another class."""
+
     def __init__(self, rows: Points, labels: Array, metric: Metric, n_jobs: int | None) -> None:
         self._rows, self._labels, self._metric, self._n_jobs = rows, labels, metric, n_jobs
         self.is_kept = np.zeros(len(rows), bool)
         # The farther of a row's two distances decides nothing, and may be left too large.
-        self._friends, self._rivals = np.full((2, len(rows)), np.inf)
+        self._to_same, self._to_other = np.full((2, len(rows)), np.inf)
 
-    def any_unsafe(self, run: Positions) -> bool:
-        return bool(_are_unsafe(self._friends[run], self._rivals[run]).any())
+    def any_misclassified(self, run: Positions) -> bool:
+        return bool(_are_misclassified(self._to_same[run], self._to_other[run]).any())
 
     def visit(self, run: Positions) -> None:
-        """One pass over rows that are not kept. They know all kept rows, before it and after."""
-        if not self.any_unsafe(run):
+        """Make one pass over rows that are not kept, whose distances are and stay up to date."""
+        if not self.any_misclassified(run):
             return
-        if len(run) <= _LONGEST_WALK:
-            self.walk(run, self._measured_on_demand(run))
+        if len(run) <= _MAX_ROWS_IN_TURN:
+            self.visit_in_turn(run, self._measured_on_demand(run))
             return
         first, second = np.array_split(run, 2)
         for half, other in ((first, second), (second, first)):
             self.visit(half)
-            self._show(half[self.is_kept[half]], other[~self.is_kept[other]])
+            self._update_distances(half[self.is_kept[half]], other[~self.is_kept[other]])
 
-    def walk(self, run: Positions, column: _Column) -> None:
-        """As `visit`, by the plain loop."""
-        labels, friends, rivals = self._labels[run], self._friends[run], self._rivals[run]
+    def visit_in_turn(self, run: Positions, column: _Column) -> None:
+        """Do what `visit` does, by the plain loop over the rows."""
+        labels, to_same, to_other = self._labels[run], self._to_same[run], self._to_other[run]
         at = 0
-        while (is_unsafe := _are_unsafe(friends, rivals))[at:].any():
-            at += int(is_unsafe[at:].argmax())
+        while (is_misclassified := _are_misclassified(to_same, to_other))[at:].any():
+            at += int(is_misclassified[at:].argmax())
             self.is_kept[run[at]] = True
-            distances, is_friend = column(at, is_unsafe), labels == labels[at]
-            friends = np.minimum(friends, np.where(is_friend, distances, np.inf))
-            rivals = np.minimum(rivals, np.where(is_friend, np.inf, distances))
+            distances, is_same_class = column(at, is_misclassified), labels == labels[at]
+            to_same = np.minimum(to_same, np.where(is_same_class, distances, np.inf))
+            to_other = np.minimum(to_other, np.where(is_same_class, np.inf, distances))
             at += 1
-        self._friends[run], self._rivals[run] = friends, rivals
+        self._to_same[run], self._to_other[run] = to_same, to_other
 
     def _measured_on_demand(self, run: Positions) -> _Column:
+        """Return a `_Column` that computes distances within the run when they are first needed."""
         points, columns = self._rows[run], dict[int, Floats]()
         algorithm = "auto" if isinstance(points, SparseRows) else "brute"
 
-        def column(at: int, is_unsafe: Array) -> Floats:
+        def column(at: int, is_misclassified: Array) -> Floats:
             if at not in columns:
-                # Most rows that are unsafe now will be so in their turn, so measure them together.
-                later = (at + np.flatnonzero(is_unsafe[at:])).tolist()
-                wanted = [place for place in later if place not in columns]
+                # Most of these will still be misclassified in their turn, so measure them together.
+                later = (at + np.flatnonzero(is_misclassified[at:])).tolist()
+                wanted = [index for index in later if index not in columns]
                 table = self._searcher(run[wanted], algorithm).distances(points, self._n_jobs)
                 columns.update(zip(wanted, np.ascontiguousarray(table.T), strict=True))
             return columns[at]
@@ -106,35 +113,35 @@ class _Condensing:
     def _searcher(self, chosen: Positions, algorithm: str = "auto") -> Searcher:
         return Searcher(self._rows[chosen], self._metric, algorithm, self._n_jobs, copy=False)
 
-    def _show(self, kept: Positions, others: Positions) -> None:
+    def _update_distances(self, kept: Positions, others: Positions) -> None:
         """Bring the distances of `others` up to date with rows that were just kept."""
         if not len(kept) or not len(others):
             return
         searcher, labels = self._searcher(kept), self._labels[kept]
         group_labels = _labels_of_groups(searcher, labels)
-        for span in chunk_slices(len(others), _VALUES_PER_BATCH // (8 + searcher.row_size)):
-            batch = others[span]
+        for chunk in chunk_slices(len(others), _VALUES_PER_BATCH // (8 + searcher.row_size)):
+            batch = others[chunk]
             queries, own = self._rows[batch], self._labels[batch]
             distances, found = searcher.nearest(queries, min(2, len(kept)), n_jobs=self._n_jobs)
-            is_friend = labels[found] == own[:, None]
-            for known, counts in ((self._friends, is_friend), (self._rivals, ~is_friend)):
+            is_same_class = labels[found] == own[:, None]
+            for known, counts in ((self._to_same, is_same_class), (self._to_other, ~is_same_class)):
                 nearest = np.where(counts, distances, np.inf).min(axis=1)
                 known[batch] = np.minimum(known[batch], nearest)
 
-            # Behind two friends that tie, a rival may tie as well.
-            friends = self._friends[batch]
-            may_hide = _are_unsafe(friends, distances[:, -1])
-            may_hide &= ~_are_unsafe(friends, self._rivals[batch])
-            if len(kept) <= 2 or not may_hide.any():
+            # If the two nearest rows tie and are of the same class, one of another may tie too.
+            to_same = self._to_same[batch]
+            may_tie = _are_misclassified(to_same, distances[:, -1])
+            may_tie &= ~_are_misclassified(to_same, self._to_other[batch])
+            if len(kept) <= 2 or not may_tie.any():
                 continue
-            batch, own = batch[may_hide], own[may_hide]
-            for task, tied in searcher.tied(queries[may_hide], friends[may_hide], self._n_jobs):
-                rivals = tied.only(group_labels[tied.rows] != own[task][tied.query_ids()])
-                np.minimum.at(self._rivals, batch[task][rivals.query_ids()], rivals.distances)
+            batch, own = batch[may_tie], own[may_tie]
+            for task, tied in searcher.tied(queries[may_tie], to_same[may_tie], self._n_jobs):
+                wrong = tied.only(group_labels[tied.rows] != own[task][tied.query_ids()])
+                np.minimum.at(self._to_other, batch[task][wrong.query_ids()], wrong.distances)
 
 
 def _labels_of_groups(searcher: Searcher, labels: Array) -> Array:
-    """The class of each group of identical rows; -1, a rival to all, where it holds several."""
+    """Return the class of each group of identical rows, or -1, unlike any, if it has several."""
     if (group_of := searcher.group_of) is None:
         return labels
     of_group = np.empty(searcher.n_groups, labels.dtype)
@@ -148,6 +155,7 @@ def _within(run: Positions, to_row: Callable[[int], Floats]) -> _Column:
 
 
 def _given_distances(rows: Points) -> Callable[[int], Floats]:
+    """Return a function from a row to its column of precomputed distances."""
     if not isinstance(rows, SparseRows):
         return lambda row: rows[:, row].astype(np.float64)
     by_column = sparse.csc_array(rows.matrix)
@@ -161,6 +169,9 @@ def _given_distances(rows: Points) -> Callable[[int], Floats]:
 
 
 def _path_lengths(rows: Points, metric: Metric, n_jobs: int | None) -> Callable[[int], Floats]:
-    """Between training rows a path is as long in both directions, so one search serves all."""
+    """Return a function from a row to the geodesic distances of all rows to it.
+
+    Between training rows, a path is as long in both directions, so one search serves all.
+    """
     graph = Searcher(rows, metric, n_jobs=n_jobs, copy=False)
     return lambda row: graph.distances(rows[row : row + 1], n_jobs)[0]

@@ -1,4 +1,4 @@
-"""Wilson's editing: a row goes if the vote of its k nearest other rows is for another class."""
+"""Wilson's editing: a row is dropped if its k nearest other rows vote for another class."""
 
 import numpy as np
 
@@ -17,29 +17,33 @@ from nearkin.search import Searcher
 
 
 def are_outvoted(searcher: Searcher, labels: Array, k: int, n_jobs: int | None) -> Array:
-    """Whether each row loses the vote, with ties shared. A row that nobody can reach does not."""
-    n_rows, n_classes = searcher.n_rows, int(labels.max()) + 1
-    voters = TrainingTargets(n_rows, labels=labels, n_classes=n_classes, group_of=searcher.group_of)
+    """Return whether each row's neighbours vote for another class, with ties shared.
+
+    A row that has no neighbour at a finite distance is not outvoted.
+    """
+    n_rows, n_classes, group_of = searcher.n_rows, int(labels.max()) + 1, searcher.group_of
+    targets = TrainingTargets(n_rows, labels=labels, n_classes=n_classes, group_of=group_of)
     is_outvoted = np.empty(n_rows, bool)
-    places = min(k + 1, n_rows - 1)
-    for found in nearest_rows(searcher, None, places, places, n_jobs, shared_place=k - 1):
-        for piece in pieces_to_count(found, [voters]):
-            is_outvoted[piece.queries] = _lose(piece, voters, labels[piece.queries], k)
+    n_ranks = min(k + 1, n_rows - 1)
+    for found in nearest_rows(searcher, None, n_ranks, n_ranks, n_jobs, shared_place=k - 1):
+        for batch in pieces_to_count(found, [targets]):
+            is_outvoted[batch.queries] = _lose_vote(batch, targets, labels[batch.queries], k)
     return is_outvoted
 
 
-def _lose(found: Neighborhoods, voters: TrainingTargets, own: Array, k: int) -> Array:
-    ballots, has_vote = voters.ballots(found)
-    # A tie that nearness cannot settle goes to class 0. Numbering the classes from each row's own
-    # gives it to that row, however the labels are spelt.
-    from_own = (ballots.labels - np.repeat(own, np.diff(ballots.offsets))) % voters.n_classes
+def _lose_vote(found: Neighborhoods, targets: TrainingTargets, own: Array, k: int) -> Array:
+    """Return whether each query's vote goes to a class other than its `own`."""
+    votes, has_vote = targets.ballots(found)
+    # A tie that distance cannot settle goes to class 0. Numbering the classes from each row's own
+    # gives it to that row, whatever the labels are.
+    from_own = (votes.labels - np.repeat(own, np.diff(votes.offsets))) % targets.n_classes
     winners = np.empty((1, len(own)), np.int32)
     tally_classes(
-        ballots._replace(labels=from_own.astype(np.int32)),
+        votes._replace(labels=from_own.astype(np.int32)),
         place_weights("uniform", found.distances, has_vote, k, True),
         np.array([k], np.int64),
         TieRule(pools=True, nearest_wins=True),
-        class_scratch(voters.n_classes),
+        class_scratch(targets.n_classes),
         winners,
         np.zeros((0, 0, 0)),
     )

@@ -1,4 +1,4 @@
-"""Hart's and Wilson's rules as samplers."""
+"""The public samplers: Hart's condensed and Wilson's edited nearest neighbours."""
 
 from numbers import Integral
 from typing import Any, ClassVar
@@ -20,25 +20,43 @@ _MAX_CLASSES_NAMED = 5
 
 
 class CondensedNeighbors(Sampler):
-    """Keeps a subset on which the nearest neighbour classifies all training rows rightly (Hart).
+    """Keeps a subset of the rows with which 1-NN still classifies all of them correctly.
 
-    The rows are visited in a random order, again and again until a pass keeps no more. A row is
-    kept unless a kept row of its class is nearer to it than all kept rows of other classes.
-    Identical rows of different classes, which no subset can get right, are all kept.
+    This is Hart's condensed nearest neighbour rule. The rows are visited in a random order, again
+    and again until a pass keeps no more. A row is kept unless a kept row of its class is nearer to
+    it than all kept rows of other classes. Identical rows of different classes, which no subset can
+    get right, are all kept.
 
     Parameters
     ----------
-    metric, p, metric_params, n_jobs
-        As in `NearestNeighbors`.
+    metric : str or callable, default="minkowski"
+        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower" or
+        "geodesic", or a function of two rows. With "precomputed", X is a square matrix of
+        distances.
+    p : float, default=2
+        The power of the "minkowski" and "lp" distances.
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w``, ``V`` or ``VI``.
+    n_jobs : int, default=None
+        The number of threads. None uses all usable cores.
     random_state : int, RandomState or None, default=0
-        Sets the order of the visits.
+        Seeds the order in which the rows are visited.
 
     Attributes
     ----------
     sample_indices_ : ndarray of shape (n_kept,)
-        The positions of the kept rows, ascending.
-    n_samples_fit_, n_features_in_, feature_names_in_
-        As in `NearestNeighbors`, for all the rows that were given.
+        The positions of the kept rows, in ascending order.
+    n_samples_fit_ : int
+        The number of rows that were given, kept or not.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns. It is set only if they all have names that are strings.
+
+    References
+    ----------
+    P. E. Hart, "The condensed nearest neighbor rule", IEEE Transactions on Information Theory 14,
+    1968.
 
     Examples
     --------
@@ -73,24 +91,42 @@ class CondensedNeighbors(Sampler):
 
 
 class EditedNeighbors(Sampler):
-    """Drops each row whose nearest other rows vote for another class (Wilson).
+    """Drops each row whose nearest other rows vote for another class.
 
-    The vote is that of ``KNeighborsClassifier(ties="share")``, and a tie that nearness cannot
-    settle keeps the row. A class that would lose all its rows keeps them all, with a warning.
+    This is Wilson's edited nearest neighbour rule. The vote is that of
+    ``KNeighborsClassifier(ties="share")``, and a tie that distance cannot settle keeps the row. A
+    class that would lose all its rows keeps them all, with a warning.
 
     Parameters
     ----------
     n_neighbors : int, default=3
-        How many other rows vote.
-    metric, p, metric_params, n_jobs
-        As in `NearestNeighbors`.
+        The number of other rows that vote.
+    metric : str or callable, default="minkowski"
+        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower" or
+        "geodesic", or a function of two rows. With "precomputed", X is a square matrix of
+        distances.
+    p : float, default=2
+        The power of the "minkowski" and "lp" distances.
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w``, ``V`` or ``VI``.
+    n_jobs : int, default=None
+        The number of threads. None uses all usable cores.
 
     Attributes
     ----------
     sample_indices_ : ndarray of shape (n_kept,)
-        The positions of the kept rows, ascending.
-    n_samples_fit_, n_features_in_, feature_names_in_
-        As in `NearestNeighbors`, for all the rows that were given.
+        The positions of the kept rows, in ascending order.
+    n_samples_fit_ : int
+        The number of rows that were given, kept or not.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns. It is set only if they all have names that are strings.
+
+    References
+    ----------
+    D. L. Wilson, "Asymptotic properties of nearest neighbor rules using edited data", IEEE
+    Transactions on Systems, Man, and Cybernetics 2, 1972.
 
     Examples
     --------
