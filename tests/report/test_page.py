@@ -8,13 +8,14 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
-from nearkin.report import Errors, Findings, Rows, render_page
+from nearkin.evaluation.measures import HeldOutError
+from nearkin.report import Findings, Rows, render_page
 from nearkin.report.mistakes import confusion, worst_rows
 from nearkin.report.pictures import model_pictures
-from nearkin.report.verdict import verdict
+from nearkin.report.verdict import verdict_text
 
 X = pl.DataFrame({"x": [0.0, 0.0, 1.0, 3.0, 7.0, 12.0, 20.0, 31.0]})
-ERRORS = Errors(0.25, 0.1, 0.4, 0.95, 0.0, 0.5, 0.3)
+ERROR = HeldOutError("misclassification_rate", 0.25, 0.1, 0.4, 0.95, 8, 0.5, 0.0, 0.3, "random")
 
 
 def findings(y, predictions, held=range(8)):
@@ -22,7 +23,7 @@ def findings(y, predictions, held=range(8)):
     model = kind([1, 2], weights="distance", scaling=None).fit(X, y)
     rows = Rows("t.csv", X, np.array(y), list("ABCDEFGH"))
     answers = np.array(held), np.array(predictions)
-    return Findings(model, "y", rows, None, "random", *answers, ERRORS, [])
+    return Findings(model, "y", rows, None, ERROR, *answers, [])
 
 
 def test_the_worst_rows_come_first_with_their_nearest_others_and_never_themselves():
@@ -67,25 +68,26 @@ def test_the_confusion_matrix_is_scikit_learns_and_rare_classes_share_a_line():
         ({"linear_model": 0.45}, "is worse"),
         ({"constant_guess": 0.35}, "may predict y no better"),
         ({"constant_guess": 0.25}, "predicts y no better"),
-        ({"model": 0.0001}, "right in 99.990%"),
+        ({"value": 0.0001}, "right in 99.990%"),
     ],
 )
 def test_the_verdict_follows_the_errors(changes, words):
     found = findings(list("aaaaaaab"), list("baaaaaaa"))
-    said = verdict(replace(found, errors=ERRORS._replace(**changes)))
+    said = verdict_text(replace(found, error=replace(ERROR, **changes)))
     assert words in " ".join([said.headline, *said.sentences])
 
 
 def test_a_class_that_is_mostly_missed_gets_a_caution():
     assert (
         "class a: it found 2 of 5"
-        in verdict(findings(list("aaaaabbb"), list("aabbbbbb"))).cautions[1]
+        in verdict_text(findings(list("aaaaabbb"), list("aabbbbbb"))).cautions[1]
     )
 
 
 def test_a_perfect_model_gives_a_page_and_the_same_one_each_time():
     found = replace(
-        findings(np.arange(8.0), np.arange(8.0)), errors=Errors(0, 0, 0, 0.9, 0, 0, None)
+        findings(np.arange(8.0), np.arange(8.0)),
+        error=HeldOutError("rmse", 0, 0, 0, 0.9, 8, 0, 0, None, "random"),
     )
     page = render_page(found)
     assert "Every held-out row was predicted exactly" in page
@@ -94,7 +96,8 @@ def test_a_perfect_model_gives_a_page_and_the_same_one_each_time():
 
 
 def test_neighbours_that_the_held_out_model_had_not_seen_or_that_are_equal_are_explained():
-    page = render_page(replace(findings(np.arange(8.0), [9.0], held=[1]), held_out_by="time"))
+    by_time = replace(ERROR, held_out_by="time")
+    page = render_page(replace(findings(np.arange(8.0), [9.0], held=[1]), error=by_time))
     assert "Some may be later rows" in page
     assert "<td>nothing</td>" in page
 
@@ -105,5 +108,5 @@ def test_a_legends_dot_is_drawn():
         for each in model_pictures(findings(np.arange(8.0), np.arange(8.0)))
         if each.title == "The fit"
     )
-    drawing = ElementTree.fromstring(base64.b64decode(fit.address.partition(",")[2]))
+    drawing = ElementTree.fromstring(base64.b64decode(fit.url.partition(",")[2]))
     assert drawing.find(".//{*}g[@id='legend_1']/{*}g[@id='PathCollection_1']") is not None

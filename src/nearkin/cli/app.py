@@ -1,4 +1,4 @@
-"""Joins the commands, and turns their errors and warnings into single lines."""
+"""The Typer application. It turns the errors and warnings of a command into single lines."""
 
 import os
 import sys
@@ -15,15 +15,15 @@ from nearkin.cli.commands.info import info
 from nearkin.cli.commands.neighbors import neighbors
 from nearkin.cli.commands.predict import predict
 from nearkin.cli.options import switch
-from nearkin.cli.output.terminal import complain
+from nearkin.cli.output.terminal import print_message
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (fit, predict, evaluate, neighbors, info):
     app.command()(command)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(is_given: bool) -> None:
+    if is_given:
         typer.echo(f"nearkin {nearkin.__version__}")
         raise typer.Exit
 
@@ -41,7 +41,7 @@ def _nearkin(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    # Warnings wait for success, so that a failure is one line.
+    # Warnings are printed only on success, so that a failure is one line.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
@@ -49,27 +49,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 arguments, "nearkin", standalone_mode=False, obj=caught
             )
         except typer.TyperException as error:
-            complain("error", error.format_message())
+            print_message("error", error.format_message())
             return error.exit_code
         except (ValueError, OSError, MemoryError, ImportError) as error:
-            complain("error", " ".join([*_causes(caught), _describe(error)]))
+            print_message("error", " ".join([*_causes(caught), _error_text(error)]))
             return 1
     if not status:
         for message in dict.fromkeys(str(warning.message) for warning in caught):
-            complain("warning", message)
+            print_message("warning", message)
     return status or 0
 
 
 def _causes(caught: list[warnings.WarningMessage]) -> list[str]:
+    """Return the warnings that may explain a failure, and so belong on its line."""
     from nearkin.io.messages import CauseWarning  # Polars is slow to import
 
     return [str(each.message) for each in caught if each.category is CauseWarning]
 
 
-def _describe(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "There is not enough memory. Try fewer rows or columns."
     if isinstance(error, OSError) and error.strerror:
-        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        return f"{place}{error.strerror}."
+        prefix = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        return f"{prefix}{error.strerror}."
     return str(error)

@@ -3,22 +3,31 @@
 from collections.abc import Set
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+if TYPE_CHECKING:
+    from nearkin.io.parsing.convert import ParseOptions
+
 
 class DecimalMark(StrEnum):
+    """The values of --decimal."""
+
     point = "point"
     comma = "comma"
 
 
 class DayAndMonth(StrEnum):
+    """The values of --date-order."""
+
     day_first = "day-first"
     month_first = "month-first"
 
 
 class Scaling(StrEnum):
+    """The values of --scaling."""
+
     auto = "auto"
     standard = "standard"
     minmax = "minmax"
@@ -27,8 +36,8 @@ class Scaling(StrEnum):
 
 
 P_HELP = "The order of --metric lp or minkowski. Alone, it implies minkowski."
-METRIC_PARAM_HELP = "Such as degrees=true or w=1,2,3. Repeatable."
-SCALING_HELP = "auto (default), standard, minmax, robust or none."
+METRIC_PARAM_HELP = "A parameter of the distance, such as degrees=true or w=1,2,3. Repeatable."
+SCALING_HELP = "How to scale the columns: auto (default), standard, minmax, robust or none."
 
 
 def _one_character(text: str | None) -> str | None:
@@ -40,7 +49,7 @@ def _one_character(text: str | None) -> str | None:
 
 
 def not_empty(given: Any) -> Any:
-    """Most likely a shell variable that was not set, which must not pass for the default."""
+    """Reject an empty name, which is most likely a shell variable that was not set."""
     texts = given if isinstance(given, list | tuple) else [given]
     if any(text is not None and not text.strip() for text in texts):
         raise typer.BadParameter("it is empty. Give a name.")
@@ -48,16 +57,17 @@ def not_empty(given: Any) -> Any:
 
 
 def column(*flags: str, help: str, **more: Any) -> Any:
+    """Declare a flag that names a column."""
     return typer.Option(*flags, metavar="COL", help=help, callback=not_empty, **more)
 
 
 def switch(flag: str, help: str, **more: Any) -> Any:
-    """Without a metavar, the help would show ``--json <bool>``, as if it took a value."""
+    """Declare a flag without a value. By default the help would show ``--json <bool>``."""
     return typer.Option(flag, metavar="", help=help, **more)
 
 
 def _reading(flag: str, metavar: str, help: str, **more: Any) -> Any:
-    panel = "Reading the table (worked out from the file unless given)"
+    panel = "Reading the table (detected from the file unless given)"
     return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **more)
 
 
@@ -66,7 +76,7 @@ def _columns(help: str) -> Any:
     return column(help=help, rich_help_panel=panel)
 
 
-def a_model_file(path: Path | None) -> Path | None:
+def not_a_pipe(path: Path | None) -> Path | None:
     if path == Path("-"):
         raise typer.BadParameter("a model is a file, and cannot go through a pipe.")
     return path
@@ -77,7 +87,7 @@ ModelPath = Annotated[
     typer.Argument(
         metavar="MODEL",
         help="A file written by nearkin fit or nearkin.save.",
-        callback=a_model_file,
+        callback=not_a_pipe,
     ),
 ]
 OutputTable = Annotated[
@@ -91,11 +101,12 @@ OutputTable = Annotated[
 ]
 JsonLines = Annotated[bool, switch("--json", "Write JSON Lines.")]
 JsonReport = Annotated[bool, switch("--json", "Print the report as JSON.")]
-Ignore = Annotated[list[str] | None, _columns("Leave out.")]
+Ignore = Annotated[list[str] | None, _columns("Do not use these columns.")]
 Categorical = Annotated[list[str] | None, _columns("Read as categories.")]
-Numeric = Annotated[list[str] | None, _columns("Read as numbers, even 007.")]
+Numeric = Annotated[list[str] | None, _columns("Read as numbers, even with leading zeros.")]
 Verbatim = Annotated[
-    list[str] | None, _columns("Read as categories in which case counts and NA is a value.")
+    list[str] | None,
+    _columns("Read as categories, exactly as written: case matters, and NA is not missing."),
 ]
 TablePath = Annotated[
     Path,
@@ -104,22 +115,28 @@ TablePath = Annotated[
     ),
 ]
 Threads = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Threads to work on. Default: all cores.")
+    int | None, typer.Option(metavar="N", min=1, help="The number of threads. Default: all cores.")
 ]
 Scheduler = Annotated[
     str | None,
     typer.Option(
         metavar="ADDRESS",
-        help="The Dask cluster for a folder. Default: this machine.",
+        help="The Dask scheduler for a folder of Parquet files. Default: this machine.",
         callback=not_empty,
     ),
 ]
 Encoding = Annotated[
-    str | None, _reading("--encoding", "NAME", "Needed unless UTF-8, UTF-16 or Windows-1252.")
+    str | None,
+    _reading("--encoding", "NAME", "The text encoding, if not UTF-8, UTF-16 or Windows-1252."),
 ]
 Separator = Annotated[
     str | None,
-    _reading("--separator", "CHAR", "What stands between cells, or tab.", callback=_one_character),
+    _reading(
+        "--separator",
+        "CHAR",
+        "The character between cells, or the word tab.",
+        callback=_one_character,
+    ),
 ]
 Sheet = Annotated[
     str | None,
@@ -142,8 +159,16 @@ DateOrder = Annotated[
 ]
 Missing = Annotated[
     list[str] | None,
-    _reading("--missing", "TEXT", "One more spelling of a missing value. Repeatable."),
+    _reading("--missing", "TEXT", "Also read this text as a missing value. Repeatable."),
 ]
+
+
+def parse_options(
+    decimal: DecimalMark | None, date_order: DayAndMonth | None, missing: list[str] | None
+) -> "ParseOptions":
+    from nearkin.io.parsing.convert import ParseOptions  # Polars is slow to import
+
+    return ParseOptions(decimal and decimal.value, date_order and date_order.value, missing or ())
 
 
 def check_one_pipe(table: Path, other: Path | None) -> None:
@@ -154,7 +179,7 @@ def check_one_pipe(table: Path, other: Path | None) -> None:
 def check_output(
     output: Path, inputs: list[Path], wrong_suffixes: Set[str], flag: str = "-o"
 ) -> None:
-    """Refuse, before any long work, a path that cannot be written or that looks like a slip."""
+    """Reject, before any long work, a path that cannot be written or looks like a mistake."""
     if output.is_dir():
         raise ValueError(f"{flag} {output} is a folder. Name a file.")
     if not output.parent.is_dir():
@@ -168,9 +193,12 @@ def check_output(
         )
 
 
-def check_report(report: Path, model: Path | None, inputs: list[Path], tables: Set[str]) -> None:
+def check_report(
+    report: Path, model: Path | None, inputs: list[Path], table_suffixes: Set[str]
+) -> None:
+    """Apply `check_output` to --report, which also must not be a pipe or the model file."""
     if report == Path("-"):
         raise ValueError("--report writes a file, not to a pipe. Name one, such as report.html.")
-    check_output(report, inputs, {*tables, ".nearkin", ".pdf", ".docx"}, "--report")
+    check_output(report, inputs, {*table_suffixes, ".nearkin", ".pdf", ".docx"}, "--report")
     if model and report.resolve() == model.resolve():
         raise ValueError(f"--report {report} would overwrite the model. Name another file.")

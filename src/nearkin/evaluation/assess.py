@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from nearkin._typing import Array, Positions
 from nearkin.evaluation import baselines, confidence
 from nearkin.evaluation.measures import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
-from nearkin.evaluation.out_of_fold import HeldOut, held_out_answers, take_rows
+from nearkin.evaluation.out_of_fold import OutOfFold, predict_out_of_fold, take_rows
 from nearkin.model_selection import progress
 from nearkin.model_selection.folds import Fold, shuffled_folds
 from nearkin.model_selection.forward_folds import ForwardFolds, until_enough
@@ -121,7 +121,7 @@ def _training_error(model: Any, training: Dataset, used: Positions, seed: int) -
 
 def _cross_predict(
     estimators: dict[str, Any], data: Dataset, folds: list[Fold]
-) -> dict[str, HeldOut]:
+) -> dict[str, OutOfFold]:
     """Return each estimator's out-of-fold predictions."""
     X, y = data.X, data.y
     parts: dict[str, list[Array]] = {name: [] for name in estimators}
@@ -133,11 +133,11 @@ def _cross_predict(
                 for name, estimator in estimators.items():
                     if has_one_value:
                         estimator = baselines.constant_guess(is_classifier(estimator))
-                    part = held_out_answers(estimator, X, y, [fold], data.fit_groups)
+                    part = predict_out_of_fold(estimator, X, y, [fold], data.fit_groups)
                     parts[name].append(part.predictions)
     rows = np.concatenate([fold.test for fold in folds])
     numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
     return {
-        name: HeldOut(rows, numbers, {"predict": np.concatenate(predictions)})
+        name: OutOfFold(rows, numbers, {"predict": np.concatenate(predictions)})
         for name, predictions in parts.items()
     }

@@ -1,8 +1,8 @@
-"""How low any classifier's error could go, judging by the error of kNN.
+"""Bounds on the Bayes error, the lowest that any classifier can reach, from the error of kNN.
 
-With endless rows, the neighbours of a point share its class probabilities. For two classes, let r
-be the smaller probability there, which is also the best possible error. A vote of k neighbours errs
-with the probability
+With infinitely many rows, the neighbours of a point share its class probabilities. For two classes,
+let r be the smaller probability there, which is also the best possible error. A vote of k
+neighbours errs with the probability
 
     e(r) = r + (1 - 2r) P(most of k draws are of the rarer class).
 
@@ -20,7 +20,15 @@ from sklearn.utils._param_validation import Interval, validate_params
 
 
 class BayesErrorBounds(NamedTuple):
-    """Asymptotic bounds on the lowest error that any classifier can have."""
+    """Asymptotic bounds on the Bayes error, the lowest error that any classifier can have.
+
+    Attributes
+    ----------
+    low : float
+        The lower bound, as a misclassification rate.
+    high : float
+        The upper bound, which is the error of kNN, or that of a blind guess if that is lower.
+    """
 
     low: float
     high: float
@@ -35,24 +43,32 @@ class BayesErrorBounds(NamedTuple):
     prefer_skip_nested_validation=True,
 )
 def bayes_error_bounds(knn_error: float, n_classes: int, n_neighbors: int = 1) -> BayesErrorBounds:
-    """The Cover-Hart bounds on the best possible misclassification rate for these columns.
+    """Return the Cover-Hart bounds on the best possible misclassification rate.
 
-    They are asymptotic. With few rows for the number of columns, kNN errs more than it would in
-    the limit, and `low` is then too high.
+    The bounds apply to any classifier that uses the same features. They are asymptotic. With few
+    rows for the number of features, kNN errs more than it would in the limit, and ``low`` is then
+    too high.
 
     Parameters
     ----------
     knn_error : float
-        The leave-one-out misclassification rate of kNN with uniform weights, from 0 to 1. One
-        above that of a blind guess, ``1 - 1 / n_classes``, counts as that.
+        The leave-one-out misclassification rate of kNN with uniform weights, from 0 to 1. A rate
+        above that of a blind guess, ``1 - 1 / n_classes``, is lowered to that.
     n_classes : int
+        The number of classes, at least 2.
     n_neighbors : int, default=1
-        The k that gave the error. Above 1 it must be odd, and there must be two classes.
+        The number of neighbours that gave ``knn_error``. Above 1 it must be odd, and there must
+        be two classes.
 
     Returns
     -------
-    low, high : float
-        As a named tuple.
+    bounds : named tuple of (float, float)
+        The lower bound ``low`` and the upper bound ``high`` on the Bayes error.
+
+    References
+    ----------
+    T. M. Cover and P. E. Hart, "Nearest neighbor pattern classification", IEEE Transactions on
+    Information Theory 13(1), 21-27, 1967.
 
     Examples
     --------
@@ -74,15 +90,17 @@ def bayes_error_bounds(knn_error: float, n_classes: int, n_neighbors: int = 1) -
 
 
 def _least_bayes_error(error: float, k: int) -> float:
+    """Return the lower bound for two classes, by inverting the module docstring's c."""
+
     def knn_error(rarer: float) -> float:
         return rarer + (1 - 2 * rarer) * stats.binom.sf(k // 2, k, rarer)
 
     # e is convex and then concave, so c is its tangent through the origin, and then e itself.
     # The tangent touches within a few standard deviations of a tied vote.
     start = max(1e-3, 0.5 - 2 / np.sqrt(k))
-    touch = optimize.minimize_scalar(
+    tangent_point = optimize.minimize_scalar(
         lambda rarer: -knn_error(rarer) / rarer, bounds=(start, 0.5), options={"xatol": 1e-12}
     ).x
-    if error <= knn_error(touch):
-        return float(error * touch / knn_error(touch))
-    return float(optimize.brentq(lambda rarer: knn_error(rarer) - error, touch, 0.5))
+    if error <= knn_error(tangent_point):
+        return float(error * tangent_point / knn_error(tangent_point))
+    return float(optimize.brentq(lambda rarer: knn_error(rarer) - error, tangent_point, 0.5))

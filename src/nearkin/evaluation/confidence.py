@@ -1,13 +1,14 @@
 """Confidence intervals for an error that was measured by cross-validation.
 
 The losses of two rows are independent only if the rows are, so variances are taken between
-*clusters*: the user's groups; runs of consecutive rows, where the folds follow the row order as in
-a time series; or else single rows, each with all the answers that it got.
+*clusters*. A cluster is one of the user's groups; or a run of consecutive rows, where the folds
+follow the row order as in a time series; or else a single row, with all the predictions for it.
 
 The folds also share their rows: one row helps to predict another, which then helps to predict it.
-Where those two losses are the same, as for 1-NN's mutual neighbours, the plain variance counts one
-piece of evidence twice. For a stable model it does not. `SHARED_ROWS` lies between the two, and
-tests/evaluation/test_estimate.py holds it against simulations of both.
+Where those two losses are the same, as for mutual neighbours under 1-NN, the plain variance counts
+one observation twice, and should be doubled. For a stable model it is right as it is.
+`_VARIANCE_INFLATION` lies between the two, and tests/evaluation/test_estimate.py checks the
+coverage in simulations of both.
 """
 
 import numpy as np
@@ -15,11 +16,11 @@ from scipy import stats
 
 from nearkin._typing import Array, Floats, Positions
 
-SHARED_ROWS = 1.6
+_VARIANCE_INFLATION = 1.6
 
 
-def clusters_of(rows: Positions, folds: Positions, groups: Array | None) -> Positions:
-    """Number the answers' clusters from 0. `rows` and `folds` say what each answer is for."""
+def cluster_ids(rows: Positions, folds: Positions, groups: Array | None) -> Positions:
+    """Return the cluster of each prediction, numbered from 0, given its row and its fold."""
     keys = rows if groups is None else groups[rows]
     steps = np.diff(rows)[np.diff(folds) == 0]
     if groups is None and len(steps) and (steps == 1).all():
@@ -35,42 +36,46 @@ def time_blocks(times: Positions, tested: Positions | slice) -> Positions:
     return times // int(np.sqrt(len(np.unique(times[tested]))))
 
 
-def widening(level: float, n_clusters: int) -> float:
-    """The factor on a variance after which the normal quantile serves."""
+def _variance_factor(level: float, n_clusters: int) -> float:
+    """Return the factor on a variance that allows for shared rows and for Student's t."""
     tail = (1 - level) / 2
-    return float(SHARED_ROWS * (stats.t.isf(tail, n_clusters - 1) / stats.norm.isf(tail)) ** 2)
+    return float(
+        _VARIANCE_INFLATION * (stats.t.isf(tail, n_clusters - 1) / stats.norm.isf(tail)) ** 2
+    )
 
 
 def rate_interval(losses: Floats, clusters: Positions, level: float) -> tuple[float, float]:
-    """Wilson's interval for a mean of zeros and ones, on as many rows as the clusters are worth."""
+    """Return Wilson's interval for a mean of zeros and ones, at the effective sample size."""
     rate, n_clusters = losses.mean(), int(clusters.max()) + 1
     variance = _variance_of_mean(losses, clusters)
-    # With no spread to go by, the rows of a cluster may all stand or fall together.
-    worth = min(rate * (1 - rate) / variance, len(losses)) if variance else n_clusters
-    pull = stats.norm.isf((1 - level) / 2) ** 2 * widening(level, n_clusters) / worth
-    reach = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    low, high = (rate + pull / 2 + np.array([-reach, reach])) / (1 + pull)
+    # With no variance to go by, assume that the rows of a cluster are perfectly correlated.
+    n_effective = min(rate * (1 - rate) / variance, len(losses)) if variance else n_clusters
+    z2_over_n = (
+        stats.norm.isf((1 - level) / 2) ** 2 * _variance_factor(level, n_clusters) / n_effective
+    )
+    half_width = np.sqrt(z2_over_n * rate * (1 - rate) + z2_over_n**2 / 4)
+    low, high = (rate + z2_over_n / 2 + np.array([-half_width, half_width])) / (1 + z2_over_n)
     return float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1))
 
 
 def loss_interval(losses: Floats, clusters: Positions, level: float) -> tuple[float, float]:
-    """For a mean of losses of 0 or more, as a scaled chi-square, which leans upwards."""
+    """Return an interval for a mean of losses of 0 or more, from a scaled chi-square."""
     mean, variance = float(losses.mean()), _variance_of_mean(losses, clusters)
     if not variance:
         return mean, mean
-    shape = max(mean**2 / (variance * widening(level, int(clusters.max()) + 1)), 0.5)
+    shape = max(mean**2 / (variance * _variance_factor(level, int(clusters.max()) + 1)), 0.5)
     low, high = mean * shape / stats.gamma.ppf([(1 + level) / 2, (1 - level) / 2], shape)
     return min(float(low), mean), max(float(high), mean)
 
 
-def jackknife_reach(without_each_part: Floats, level: float) -> float:
-    """Half the width of an interval, from the values with each part of the clusters deleted."""
+def jackknife_half_width(without_each_part: Floats, level: float) -> float:
+    """Return half an interval's width, from the estimates with each part of the data deleted."""
     count = len(without_each_part)
-    variance = (count - 1) * without_each_part.var() * widening(level, count)
+    variance = (count - 1) * without_each_part.var() * _variance_factor(level, count)
     return float(stats.norm.isf((1 - level) / 2) * np.sqrt(variance))
 
 
 def _variance_of_mean(losses: Floats, clusters: Positions) -> float:
-    """By the jackknife, which unlike the plug-in formula allows for clusters of uneven size."""
+    """Return the jackknife's variance, which allows for clusters of uneven size."""
     sums, sizes = np.bincount(clusters, losses - losses.mean()), np.bincount(clusters)
     return float((len(sums) - 1) * np.var(sums / (len(losses) - sizes)))

@@ -14,7 +14,7 @@ from sklearn.utils.validation import _num_samples
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.evaluation import confidence
-from nearkin.evaluation.out_of_fold import HeldOut, held_out_answers, take_rows
+from nearkin.evaluation.out_of_fold import OutOfFold, predict_out_of_fold, take_rows
 from nearkin.model_selection.cached_estimator import replaying
 from nearkin.model_selection.folds import Fold, check_disjoint_folds, make_folds
 from nearkin.models.common.validation_y import check_targets, regression_targets
@@ -25,7 +25,15 @@ _POWERS = {_RMSE: 2, "neg_mean_squared_error": 2, "neg_mean_absolute_error": 1}
 
 
 class ErrorEstimate(NamedTuple):
-    """An error, where lower is better, and its confidence interval."""
+    """An error, where lower is better, and its confidence interval.
+
+    Attributes
+    ----------
+    error : float
+        The error on the held-out rows.
+    low, high : float
+        The ends of the confidence interval.
+    """
 
     error: float
     low: float
@@ -53,36 +61,41 @@ def estimate_error(
     level: float = 0.95,
     random_state: Any = 0,
 ) -> ErrorEstimate:
-    """Estimate the error on new rows, by fitting a fresh copy of `estimator` in each fold.
+    """Estimate the error on new rows, by fitting a fresh copy of the estimator in each fold.
 
-    Whatever the estimator tunes, it tunes again without the rows that judge it, so the
-    cross-validation is nested. The answers of all folds are scored together.
+    An estimator that tunes itself does so again in each fold, without that fold's test rows, so
+    the cross-validation is nested. The predictions of all folds are scored together.
 
     Parameters
     ----------
     estimator : classifier or regressor
-        Any that follows scikit-learn's conventions. It is not changed.
+        Any estimator that follows scikit-learn's conventions. It is not changed.
     X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-        Whatever the estimator takes; under ``metric="precomputed"``, the square matrix.
+        The rows, in any form that the estimator takes. Under ``metric="precomputed"``, this is
+        the square matrix of distances.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-    cv : int, splitter or iterable of (train, test), default=5
-        A number gives shuffled folds, stratified for classes. For rows in time order, give a
-        `TimeSeriesSplit`. None is leave-one-out, or up to ten folds of whole `groups`.
+        The true classes or values.
+    cv : int, splitter, iterable of (train, test) or None, default=5
+        A number gives that many shuffled folds, stratified for classes. For rows in time order,
+        give a ``TimeSeriesSplit``. None means leave-one-out, or with ``groups``, up to ten folds
+        of whole groups.
     groups : array-like of shape (n_samples,), default=None
-        Rows of one group stay in one fold, and count as one piece of evidence in the interval.
-        An estimator whose `fit` takes groups is given them too.
+        Group labels. Rows of one group are never split between training and testing, and the
+        interval counts each group as one independent observation. If the estimator's ``fit``
+        takes groups, it is given them too.
     scoring : str or callable, default=None
-        None gives the misclassification rate or the RMSE. Under a scorer that negates a loss, such
-        as "neg_log_loss", the error is that loss. Under any other it is 1 minus the score.
+        A scikit-learn scorer or its name. None gives the misclassification rate or the RMSE.
+        Under a scorer that negates a loss, such as ``"neg_log_loss"``, the error is that loss.
+        Under any other it is 1 minus the score.
     level : float, default=0.95
-        The interval's confidence.
+        The confidence level of the interval, between 0 and 1.
     random_state : int, RandomState or None, default=0
-        Shuffles the folds when `cv` is a number.
+        The seed that shuffles the rows when ``cv`` is a number.
 
     Returns
     -------
-    error, low, high : float
-        As a named tuple.
+    estimate : named tuple of (float, float, float)
+        The ``error``, where lower is better, and the ends ``low`` and ``high`` of its interval.
 
     Examples
     --------
@@ -97,7 +110,7 @@ def estimate_error(
         targets = targets.ravel()
     if not is_classification:
         targets = np.reshape(regression_targets(targets, None).targets, targets.shape)  # type: ignore[arg-type]
-    elif targets.dtype == object:  # numbers among objects are no labels to scikit-learn
+    elif targets.dtype == object:  # scikit-learn rejects numbers of dtype object as labels
         converted = np.array(targets.tolist())
         is_exact = converted.tolist() == targets.tolist()  # NumPy rounds some mixes of integers
         targets = converted if is_exact else targets
@@ -111,12 +124,12 @@ def estimate_error(
         folds = (Fold(*rows) for rows in LeaveOneOut().split(targets))
     else:
         check_disjoint_folds(folds)
-    held = held_out_answers(estimator, X, targets, folds, groups, methods)
-    return judge(held, X, targets, is_classification, groups, scoring, level)
+    held_out = predict_out_of_fold(estimator, X, targets, folds, groups, methods)
+    return score_out_of_fold(held_out, X, targets, is_classification, groups, scoring, level)
 
 
-def judge(
-    held: HeldOut,
+def score_out_of_fold(
+    held_out: OutOfFold,
     X: Any,
     y: Array,
     is_classification: bool,
@@ -124,18 +137,18 @@ def judge(
     scoring: Any = None,
     level: float = 0.95,
 ) -> ErrorEstimate:
-    """The error of answers that were held out. `X`, `y` and `groups` hold all the rows."""
+    """Return the error of out-of-fold predictions. `X`, `y` and `groups` hold all the rows."""
     if scoring is None:
         scoring = "accuracy" if is_classification else _RMSE
-    _refuse_gaps(held)
-    clusters = confidence.clusters_of(held.rows, held.folds, groups)
+    _check_finite(held_out)
+    clusters = confidence.cluster_ids(held_out.rows, held_out.folds, groups)
     if not clusters.any():
         raise ValueError(
             f"cv tests only one {'row' if groups is None else 'group'}, which gives no interval. "
             "Use folds that test more."
         )
     truth, predictions = (
-        each.reshape(len(clusters), -1) for each in (y[held.rows], held.predictions)
+        each.reshape(len(clusters), -1) for each in (y[held_out.rows], held_out.predictions)
     )
     if scoring == "accuracy" and is_classification:
         is_wrong = (predictions != truth).any(axis=1).astype(np.float64)
@@ -143,73 +156,75 @@ def judge(
         return ErrorEstimate(rate, *confidence.rate_interval(is_wrong, clusters, level))
     is_plain_mean = scoring != _RMSE or y.ndim == 1  # scikit-learn takes each output's root
     if isinstance(scoring, str) and scoring in _POWERS and is_plain_mean and not is_classification:
-        return _mean_miss(np.abs(predictions - truth), scoring, clusters, level)
+        return _mean_loss(np.abs(predictions - truth), scoring, clusters, level)
     classes = np.unique(y) if is_classification else None
-    return _by_scorer(get_scorer(scoring), held, X, y, classes, clusters, level)
+    return _by_scorer(get_scorer(scoring), held_out, X, y, classes, clusters, level)
 
 
-def _refuse_gaps(held: HeldOut) -> None:
-    for method, answer in held.answers.items():
-        if answer.dtype.kind == "f" and len(gaps := np.argwhere(~np.isfinite(answer))):
+def _check_finite(held_out: OutOfFold) -> None:
+    for method, response in held_out.responses.items():
+        if response.dtype.kind == "f" and len(invalid := np.argwhere(~np.isfinite(response))):
             raise ValueError(
-                f"The estimator's {method} gave {answer[tuple(gaps[0])]} for row "
-                f"{held.rows[gaps[0, 0]]} when it was held out, so there is no error to measure. "
-                "Use settings that answer for every row."
+                f"The estimator's {method} gave {response[tuple(invalid[0])]} for row "
+                f"{held_out.rows[invalid[0, 0]]} when it was held out, so there is no error to "
+                "measure. Use settings that predict every row."
             )
 
 
-def _mean_miss(misses: Floats, scoring: str, clusters: Positions, level: float) -> ErrorEstimate:
-    power, unit = _POWERS[scoring], float(misses.max()) or 1.0  # so that no square leaves float64
-    losses = ((misses / unit) ** power).mean(axis=1)
+def _mean_loss(residuals: Floats, scoring: str, clusters: Positions, level: float) -> ErrorEstimate:
+    """Return the mean absolute error, mean squared error or RMSE, with its interval."""
+    power, unit = _POWERS[scoring], float(residuals.max()) or 1.0  # so that no square overflows
+    losses = ((residuals / unit) ** power).mean(axis=1)
     means = np.array([losses.mean(), *confidence.loss_interval(losses, clusters, level)])
     values = np.sqrt(means) * unit if scoring == _RMSE else means * unit**power
     return ErrorEstimate(*values.tolist())
 
 
 def _methods_for(scorer: Any, estimator: Any) -> list[str]:
-    """`predict`, and what else the scorer may call."""
-    wanted = getattr(scorer, "_response_method", None)
-    if wanted is None:
+    """Return `predict`, and the estimator's other methods that the scorer may call."""
+    needed = getattr(scorer, "_response_method", None)
+    if needed is None:
         others = ("predict_proba", "decision_function")
         return ["predict", *(name for name in others if hasattr(estimator, name))]
-    wanted = [wanted] if isinstance(wanted, str) else wanted
-    if not (offered := [name for name in wanted if hasattr(estimator, name)]):
+    needed = [needed] if isinstance(needed, str) else needed
+    if not (available := [name for name in needed if hasattr(estimator, name)]):
         raise ValueError(
-            f"scoring needs {' or '.join(wanted)}, which this {type(estimator).__name__} lacks. "
-            "Choose a scoring that judges its predictions."
+            f"scoring needs {' or '.join(needed)}, which this {type(estimator).__name__} lacks. "
+            "Choose a scoring that needs only predict."
         )
-    return list(dict.fromkeys(["predict", offered[0]]))
+    return list(dict.fromkeys(["predict", available[0]]))
 
 
 def _by_scorer(
     scorer: Any,
-    held: HeldOut,
+    held_out: OutOfFold,
     X: Any,
     y: Array,
     classes: Array | None,
     clusters: Positions,
     level: float,
 ) -> ErrorEstimate:
+    """Return the error under any scorer, with an interval from a jackknife over the clusters."""
     best = 0.0 if getattr(scorer, "_sign", 1) < 0 else 1.0
 
     def error(kept: Array | slice) -> float:
-        rows = held.rows[kept]
+        rows = held_out.rows[kept]
         queries = take_rows(X.tocsr() if hasattr(X, "tocsr") else X, rows)
-        answers = {method: answer[kept] for method, answer in held.answers.items()}
-        return best - float(scorer(replaying(queries, answers, classes), queries, y[rows]))
+        responses = {method: response[kept] for method, response in held_out.responses.items()}
+        return best - float(scorer(replaying(queries, responses, classes), queries, y[rows]))
 
     whole = error(slice(None))
     parts = (np.random.default_rng(0).permutation(clusters.max() + 1) % _JACKKNIFE_PARTS)[clusters]
     kept = [parts != part for part in range(parts.max() + 1)]
     if classes is not None:  # a score may need every class, however rare
-        present = len(np.unique(y[held.rows]))
-        kept = [rows for rows in kept if len(np.unique(y[held.rows[rows]])) == present]
+        present = len(np.unique(y[held_out.rows]))
+        kept = [rows for rows in kept if len(np.unique(y[held_out.rows[rows]])) == present]
     partial = np.array([error(rows) for rows in kept])
     if len(partial) < 2 or not np.isfinite([whole, *partial]).all():
         raise ValueError(
             "scoring has no value on the rows that cv tests, or none once a few of them are left "
             "out. Use another scoring, or more rows and groups of each class."
         )
-    reach = confidence.jackknife_reach(partial, level)
-    low = max(whole - reach, 0.0) if whole >= 0 else whole - reach
-    return ErrorEstimate(whole, low, whole + reach)
+    half_width = confidence.jackknife_half_width(partial, level)
+    low = max(whole - half_width, 0.0) if whole >= 0 else whole - half_width
+    return ErrorEstimate(whole, low, whole + half_width)

@@ -1,4 +1,4 @@
-"""Signs that a table will flatter its model: identifiers, give-away columns and copied rows.
+"""Signs of leakage, which makes a measured error too low: identifiers, target leaks, duplicates.
 
 Each check sorts every column once, and fits nothing.
 """
@@ -23,17 +23,40 @@ _IDENTIFIER_NAME = re.compile(
     r"\b(\w?id|uuid|guid|rowid|key|serial|unnamed)\b|\b(no|nr|num|number|code)$|^(index|idx|row|)$"
 )
 _TIME_NAME = re.compile(r"\b(t|time|year|month|week|day|hour|minute|second|step|age)s?\b")
-# What a give-away column leaves unexplained, as a share of what a useless one leaves.
-_LEFT_OF_CLASSES, _LEFT_OF_RANKS = 0.04, 0.005
+# The most that a leaking column leaves unexplained, as a share of what a useless one leaves.
+_MAX_UNEXPLAINED_CLASSES, _MAX_UNEXPLAINED_RANKS = 0.04, 0.005
+
+# The caller fills in {how}: the command line names its flags there.
+IDENTIFIER = (
+    "{columns} looks like an identifier: nearly every row has a value of its own, which says "
+    "nothing about a new row. Leave it out{how}."
+)
+COUNTER = (
+    "{columns} looks like an identifier: it numbers the rows. Unless it is a measurement or a "
+    "time, leave it out{how}."
+)
+TARGET_LEAK = (
+    "{columns} gives away the target: by itself it predicts it almost perfectly. That is leakage, "
+    "unless it will be known at the time of a prediction. Leave it out{how}."
+)
+DUPLICATES = (
+    "{count:,} of {n_rows:,} rows have a duplicate in another fold, so the error will look lower "
+    "than it is on new rows. Drop the duplicates, or {how}."
+)
 
 
 class LeakageFindings(NamedTuple):
-    """Columns are given by position."""
+    """The signs of leakage in a table. Columns are given by position."""
 
-    identifiers: tuple[int, ...]  # safe to leave out
-    counters: tuple[int, ...]  # they number the rows, but might be a measured grid
-    target_leaks: tuple[int, ...]
-    copied_rows: int  # tested rows with a copy among their fold's training rows
+    identifiers: tuple[int, ...] = ()  # safe to leave out
+    counters: tuple[int, ...] = ()  # they number the rows, but might be a measured grid
+    target_leaks: tuple[int, ...] = ()  # each predicts the target by itself
+    copied_rows: int = 0  # test rows with a copy among their fold's training rows
+
+    def column_messages(self) -> list[tuple[tuple[int, ...], str]]:
+        """Return the columns of each kind that was found, with the template of its message."""
+        kinds = zip(self[:3], (IDENTIFIER, COUNTER, TARGET_LEAK), strict=True)
+        return [(columns, template) for columns, template in kinds if columns]
 
 
 def warn_of_suspicions(
@@ -43,11 +66,24 @@ def warn_of_suspicions(
     groups: ArrayLike | None,
     folds: Iterable[Fold] | None,
 ) -> LeakageFindings:
-    """Give one `NearkinWarning` for each kind of finding. `folds` of None is leave-one-out."""
+    """Call `find_leakage`, and give one `LeakageWarning` for each kind of finding."""
     found = find_leakage(table, y, is_classification, groups, folds)
-    for message in describe(found, table):
-        warn(message, LeakageWarning)
+    for columns, template in found.column_messages():
+        warn(template.format(columns=_titles(table, columns), how=""), LeakageWarning)
+    if found.copied_rows:
+        how = "give the copies of a row the same value in groups"
+        warn(DUPLICATES.format(count=found.copied_rows, n_rows=len(table), how=how), LeakageWarning)
     return found
+
+
+def find_identifiers(table: Table) -> LeakageFindings:
+    """Find the columns that name or number the rows. This check needs no target."""
+    if len(table) < _MIN_ROWS:
+        return LeakageFindings()
+    identifiers = tuple(at for at in range(table.shape[1]) if _is_identifier(table, at))
+    others = [at for at in range(table.shape[1]) if at not in identifiers]
+    counters = tuple(at for at in others if len(others) > 1 and _is_counter(table, at))
+    return LeakageFindings(identifiers, counters)
 
 
 def find_leakage(
@@ -57,60 +93,35 @@ def find_leakage(
     groups: ArrayLike | None,
     folds: Iterable[Fold] | None,
 ) -> LeakageFindings:
-    """`y` is checked, of shape (n,) or (n, outputs)."""
-    if len(table) < _MIN_ROWS:
-        return LeakageFindings((), (), (), 0)
-    columns, outputs = range(table.shape[1]), y.reshape(len(y), -1).T
-    identifiers = tuple(column for column in columns if _is_identifier(table, column))
-    others = [column for column in columns if column not in identifiers]
-    counters = tuple(at for at in others if len(others) > 1 and _is_counter(table, at))
-    # A copy may have been given a number of its own.
-    telling = [table.values[:, column] for column in others if column not in counters]
-    copies = _Copies([*telling, *outputs])
+    """Check a table and its target for leakage.
 
-    # A row would vouch for its own copies, and for the rest of its group.
-    rows = np.random.default_rng(0).permutation(copies.firsts if len(telling) > 1 else len(table))
-    owners = rows if groups is None else _codes(np.asarray(groups))[rows]
+    `y` is already validated, and has shape (n,) or (n, n_outputs). `folds` of None means
+    leave-one-out.
+    """
+    if len(table) < _MIN_ROWS:
+        return LeakageFindings()
+    found, outputs = find_identifiers(table), y.reshape(len(y), -1).T
+    others = [at for at in range(table.shape[1]) if at not in found.identifiers]
+    # Counters are not compared, since the copy of a row may have been given a new number.
+    compared = [table.values[:, at] for at in others if at not in found.counters]
+    duplicates = _Duplicates([*compared, *outputs])
+
+    # Copies, and rows of one group, agree on the target under any column, so they are not paired.
+    rows = np.random.default_rng(0).permutation(
+        duplicates.first_rows if len(compared) > 1 else len(table)
+    )
+    group_ids = rows if groups is None else _codes(np.asarray(groups))[rows]
     targets = [
         _codes(each[rows]) if is_classification else rankdata(each[rows]) for each in outputs
     ]
     target_leaks = tuple(
         column
         for column in (others if len(others) > 1 else ())
-        if _gives_away(
-            table.values[rows, column], table.kinds[column], targets, is_classification, owners
+        if _leaks_target(
+            table.values[rows, column], table.kinds[column], targets, is_classification, group_ids
         )
     )
-    return LeakageFindings(identifiers, counters, target_leaks, copies.across(folds))
-
-
-def describe(found: LeakageFindings, table: Table) -> list[str]:
-    """A sentence on what was found and one on what to do, for each kind of finding."""
-    advice = (
-        (
-            found.identifiers,
-            "{} looks like an identifier: nearly every row has a value of its own, which says "
-            "nothing about a new row. Leave it out.",
-        ),
-        (
-            found.counters,
-            "{} looks like an identifier: it numbers the rows. Leave it out, unless it is a "
-            "measurement or a time.",
-        ),
-        (
-            found.target_leaks,
-            "{} gives away the target: by itself it predicts it almost perfectly. Leave it out, "
-            "unless it will be known at the time of a prediction.",
-        ),
-    )
-    messages = [text.format(_titles(table, columns)) for columns, text in advice if columns]
-    if found.copied_rows:
-        messages.append(
-            f"{found.copied_rows:,} of {len(table):,} rows have a duplicate in another fold, so "
-            "the error will look lower than it is on new rows. Drop the duplicates, or give the "
-            "copies of a row the same value in groups."
-        )
-    return messages
+    return found._replace(target_leaks=target_leaks, copied_rows=duplicates.count_across(folds))
 
 
 def _titles(table: Table, columns: tuple[int, ...]) -> str:
@@ -120,8 +131,8 @@ def _titles(table: Table, columns: tuple[int, ...]) -> str:
     return f"Each of {titles}" if len(columns) > 1 else titles[0].upper() + titles[1:]
 
 
-def _words(table: Table, column: int) -> str:
-    """A column's name in lower case, with spaces between its words."""
+def _name_words(table: Table, column: int) -> str:
+    """Return a column's name in lower case, with spaces between its words."""
     name = name_text(table.names[column]) if table.names else "x"
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
 
@@ -132,7 +143,8 @@ def _distinct(table: Table, column: int) -> Floats:
 
 
 def _is_identifier(table: Table, column: int) -> bool:
-    kind, is_named = table.kinds[column], bool(_IDENTIFIER_NAME.search(_words(table, column)))
+    """Return whether a text column, or one of integers named like an id, is nearly unique."""
+    kind, is_named = table.kinds[column], bool(_IDENTIFIER_NAME.search(_name_words(table, column)))
     if kind is not Kind.CATEGORY and not (kind is Kind.NUMBER and is_named):
         return False
     distinct = _distinct(table, column)
@@ -140,26 +152,32 @@ def _is_identifier(table: Table, column: int) -> bool:
 
 
 def _is_counter(table: Table, column: int) -> bool:
-    if table.kinds[column] is not Kind.NUMBER or _TIME_NAME.search(_words(table, column)):
+    """Return whether a column numbers the rows, and is not named like a time."""
+    if table.kinds[column] is not Kind.NUMBER or _TIME_NAME.search(_name_words(table, column)):
         return False
     distinct = _distinct(table, column)
     is_whole = len(distinct) == len(table) and not (distinct % 1).any()
-    return is_whole and distinct[-1] - 2 * len(table) < distinct[0]  # some may have been dropped
+    return is_whole and distinct[-1] - 2 * len(table) < distinct[0]  # rows may have been dropped
 
 
 def _codes(values: Array) -> Positions:
-    """Equal values, and so all gaps, get one code."""
+    """Number the distinct values from 0. All missing values get one code."""
     return np.unique(values, return_inverse=True)[1]
 
 
-def _gives_away(
-    values: Floats, kind: Kind, targets: list[Array], is_classification: bool, owners: Positions
+def _leaks_target(
+    values: Floats, kind: Kind, targets: list[Array], is_classification: bool, group_ids: Positions
 ) -> bool:
-    """Whether rows that come side by side, when sorted by the column, agree on a target."""
+    """Return whether a column alone predicts one of the targets almost perfectly.
+
+    The rows are sorted by the column, and each is compared with the next, unless both are of one
+    group. If the column is categorical or mostly tied, only rows with equal values are compared.
+    `targets` holds class codes or ranks.
+    """
     codes = _codes(values)
     order = np.argsort(codes, kind="stable")
     one, other = order[:-1], order[1:]
-    is_pair, is_tied = owners[one] != owners[other], codes[one] == codes[other]
+    is_pair, is_tied = group_ids[one] != group_ids[other], codes[one] == codes[other]
     if by_ties := kind is Kind.CATEGORY or is_tied.mean() >= 0.8:
         is_pair &= is_tied
     one, other = one[is_pair], other[is_pair]
@@ -170,19 +188,22 @@ def _gives_away(
             shares = np.bincount(target[one]) / len(one)
             by_chance = len(one) * (1 - shares @ shares)
             borders = 0 if by_ties else np.count_nonzero(shares) - 1
-            left = np.count_nonzero(target[one] != target[other]) - borders
-            if by_chance >= _MIN_ROWS / 2 + 2 * borders and left <= _LEFT_OF_CLASSES * by_chance:
+            unexplained = np.count_nonzero(target[one] != target[other]) - borders
+            if (
+                by_chance >= _MIN_ROWS / 2 + 2 * borders
+                and unexplained <= _MAX_UNEXPLAINED_CLASSES * by_chance
+            ):
                 return True
         else:
             steps = np.square(target[one] - target[other])
             # Even an exact copy of the target steps from rank to rank.
-            if steps.mean() - (not by_ties) < _LEFT_OF_RANKS * 2 * target[one].var() > 0:
+            if steps.mean() - (not by_ties) < _MAX_UNEXPLAINED_RANKS * 2 * target[one].var() > 0:
                 return True
     return False
 
 
-class _Copies:
-    """Rows that are equal in all these columns.
+class _Duplicates:
+    """The sets of rows that are equal in all these columns.
 
     Where columns have few values, rows repeat by chance, and then many also differ in one column
     only. A true copy has no such near misses. A row's hash is a sum over its columns, so one
@@ -196,33 +217,33 @@ class _Copies:
             codes = _codes(column)
             hashes += _hashed(codes, position)
             self._chance *= np.square(np.bincount(codes) / len(codes)).sum()
-        self._hashes, self.firsts, self._kind_of, self._counts = np.unique(
+        self._hashes, self.first_rows, self._set_of, self._counts = np.unique(
             hashes, return_index=True, return_inverse=True, return_counts=True
         )
 
-    def across(self, folds: Iterable[Fold] | None) -> int:
-        """How many rows are tested against a copy; 0 if they are few, or chance explains them."""
-        n_rows = len(self._kind_of)
-        is_copied = self._counts[self._kind_of] > 1
+    def count_across(self, folds: Iterable[Fold] | None) -> int:
+        """Count the test rows with a copy in training; 0 if they are few or due to chance."""
+        n_rows = len(self._set_of)
+        is_copied = self._counts[self._set_of] > 1
         if folds is not None and is_copied.any():
             is_copied[:] = False
             for train, test in folds:
-                is_copied[test] |= np.isin(self._kind_of[test], self._kind_of[train], kind="table")
+                is_copied[test] |= np.isin(self._set_of[test], self._set_of[train], kind="table")
         count = int(is_copied.sum())
         by_chance = n_rows * n_rows * self._chance  # if the columns were independent
-        if count < max(0.02 * n_rows, 4, 10 * by_chance) or len(self.firsts) < _MIN_ROWS:
+        if count < max(0.02 * n_rows, 4, 10 * by_chance) or len(self.first_rows) < _MIN_ROWS:
             return 0
-        return count if self._has_near_miss()[self._kind_of[is_copied]].mean() < 0.25 else 0
+        return count if self._has_near_miss()[self._set_of[is_copied]].mean() < 0.25 else 0
 
     def _has_near_miss(self) -> Array:
-        has_near_miss = np.zeros(len(self.firsts), dtype=bool)
+        has_near_miss = np.zeros(len(self.first_rows), dtype=bool)
         for position, column in enumerate(self._columns):
-            rest = _codes(self._hashes - _hashed(_codes(column), position)[self.firsts])
+            rest = _codes(self._hashes - _hashed(_codes(column), position)[self.first_rows])
             has_near_miss |= np.bincount(rest)[rest] > 1
         return has_near_miss
 
 
 def _hashed(codes: Positions, column: int) -> Array:
-    return np.random.default_rng(column).integers(2**64, size=codes.max() + 1, dtype=np.uint64)[
-        codes
-    ]
+    """Map each code to a random 64-bit number, differently for each column."""
+    hashes = np.random.default_rng(column).integers(2**64, size=codes.max() + 1, dtype=np.uint64)
+    return hashes[codes]

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from nearkin._typing import Array, Positions
-from nearkin.evaluation.estimate import ErrorEstimate, judge
-from nearkin.evaluation.out_of_fold import HeldOut
+from nearkin.evaluation.estimate import ErrorEstimate, score_out_of_fold
+from nearkin.evaluation.out_of_fold import OutOfFold
 
 LEVEL = 0.95
 
@@ -39,7 +39,7 @@ class HeldOutError:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """Read the error from a model file's notes. Keys from a later release are ignored."""
-        return cls(**{field.name: values[field.name] for field in fields(cls)})
+        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
 
     @property
     def is_classification(self) -> bool:
@@ -50,19 +50,19 @@ def measure_of(is_classification: bool) -> str:
     return "misclassification_rate" if is_classification else "rmse"
 
 
-def as_one_fold(predictions: Array) -> HeldOut:
+def as_one_fold(predictions: Array) -> OutOfFold:
     """Wrap the predictions for all rows of a test set, in their order."""
     rows = np.arange(len(predictions))
-    return HeldOut(rows, np.zeros_like(rows), {"predict": predictions})
+    return OutOfFold(rows, np.zeros_like(rows), {"predict": predictions})
 
 
 def error_of(
-    held_out: HeldOut, y: Array, is_classification: bool, groups: Positions | None
+    held_out: OutOfFold, y: Array, is_classification: bool, groups: Positions | None
 ) -> ErrorEstimate:
     """Return the misclassification rate or RMSE. Rows are independent unless they share a group."""
     # Without groups, rows that come in order would be taken for a time series.
     groups = np.arange(len(y)) if groups is None else groups
-    return judge(held_out, None, y, is_classification, groups, level=LEVEL)
+    return score_out_of_fold(held_out, None, y, is_classification, groups, level=LEVEL)
 
 
 def error_on_test_set(

@@ -1,4 +1,4 @@
-"""What fresh copies of any estimator answer for rows that they were not fitted on."""
+"""Predictions from fresh copies of any estimator, for rows that they were not fitted on."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,26 +20,26 @@ from nearkin.model_selection.metric_inputs import placed_in_table
 from nearkin.preprocessing.extremes import already_checked, in_fold
 
 
-class HeldOut(NamedTuple):
-    """The folds' answers end to end. A row that several folds test comes several times."""
+class OutOfFold(NamedTuple):
+    """The predictions of all folds, end to end. A row that several folds test is repeated."""
 
     rows: Positions
-    folds: Positions  # which fold gave each answer
-    answers: dict[str, Array]  # by method; a column for each class of all of y
+    folds: Positions  # the fold that gave each prediction
+    responses: dict[str, Array]  # by method; probabilities have a column for each class in y
 
     @property
     def predictions(self) -> Array:
-        return self.answers["predict"]
+        return self.responses["predict"]
 
 
-def held_out_answers(
+def predict_out_of_fold(
     estimator: Any,
     X: Any,
     y: Array,
     folds: Iterable[Fold],
     groups: Array | None = None,
     methods: Sequence[str] = ("predict",),
-) -> HeldOut:
+) -> OutOfFold:
     """Fit a clone on each fold's training rows, and call `methods` on its test rows.
 
     An estimator that tunes itself does so again in each fold, and is given the `groups` there.
@@ -50,7 +50,7 @@ def held_out_answers(
         raise ValueError(
             f"This estimator takes precomputed values, so X must be square, not {np.shape(X)}."
         )
-    tested, answers = [], []
+    tested, responses = [], []
     reported: set[str] = set()
     for train, test in folds:
         columns = take_rows(X, train, axis=1) if is_pairwise else X
@@ -60,16 +60,17 @@ def held_out_answers(
             fitted = clone(estimator).fit(take_rows(columns, train), y[train], **extras)
         with placed_in_table(names, test), already_checked():
             queries = take_rows(columns, test)
-            answers.append([_answer(fitted, method, queries, y) for method in methods])
+            responses.append([_response(fitted, method, queries, y) for method in methods])
         tested.append(test)
-    return HeldOut(
+    return OutOfFold(
         np.concatenate(tested),
         np.repeat(np.arange(len(tested)), list(map(len, tested))),
-        dict(zip(methods, map(np.concatenate, zip(*answers, strict=True)), strict=True)),
+        dict(zip(methods, map(np.concatenate, zip(*responses, strict=True)), strict=True)),
     )
 
 
 def take_rows(X: Any, rows: Positions, axis: int = 0) -> Any:
+    """Index the rows, or with `axis=1` the columns, of a frame, array, sparse matrix or list."""
     return _safe_indexing(np.asarray(X) if axis and isinstance(X, list) else X, rows, axis=axis)
 
 
@@ -78,6 +79,7 @@ def _column_names(X: Any) -> Sequence[Any] | None:
 
 
 def _group_arguments(estimator: Any, groups: Array) -> dict[str, Array]:
+    """Return the keyword arguments that pass groups to an estimator's `fit`, if it takes them."""
     has_several = bool((groups != groups[0]).any())
     if get_config()["enable_metadata_routing"] and not has_fit_parameter(estimator, "groups"):
         with suppress(NotImplementedError):  # some of scikit-learn's ensembles cannot route
@@ -98,7 +100,7 @@ def _group_arguments(estimator: Any, groups: Array) -> dict[str, Array]:
 
 
 def _routed_group_names(routing: Any, includes_fits: bool) -> Iterator[str]:
-    """The keywords under which the splitters and the fits within an estimator ask for groups."""
+    """Yield the keywords under which the splitters and fits within an estimator ask for groups."""
     if isinstance(routing, MetadataRouter):
         for _, route in routing:
             yield from _routed_group_names(route.router, includes_fits)
@@ -111,28 +113,29 @@ def _routed_group_names(routing: Any, includes_fits: bool) -> Iterator[str]:
             yield request
 
 
-def _answer(fitted: Any, method: str, queries: Any, y: Array) -> Array:
-    answer = getattr(fitted, method)(queries)
+def _response(fitted: Any, method: str, queries: Any, y: Array) -> Array:
+    response = getattr(fitted, method)(queries)
     if method == "predict":
-        return np.asarray(answer).reshape(-1, *y.shape[1:])
-    if isinstance(answer, list):
+        return np.asarray(response).reshape(-1, *y.shape[1:])
+    if isinstance(response, list):
         raise ValueError(
-            "With several outputs, scoring can judge labels but not probabilities. Choose a "
+            "With several outputs, scoring can use labels but not probabilities. Choose a "
             "scoring such as 'accuracy', or estimate the error of each output by itself."
         )
     if not is_classifier(fitted) or y.ndim > 1:
-        return np.asarray(answer)
-    return _for_all_classes(np.asarray(answer), method, fitted.classes_, np.unique(y))
+        return np.asarray(response)
+    return _for_all_classes(np.asarray(response), method, fitted.classes_, np.unique(y))
 
 
-def _for_all_classes(answer: Floats, method: str, seen: Array, classes: Array) -> Floats:
+def _for_all_classes(response: Floats, method: str, seen: Array, classes: Array) -> Floats:
+    """Add a column of zero probabilities for each class that the fold did not train on."""
     if len(seen) == len(classes):
-        return answer
+        return response
     if method != "predict_proba":
         raise ValueError(
             f"One fold has no row of class {np.setdiff1d(classes, seen).tolist()[0]!r} to train "
             f"on, so {method} has no value for it. Use other folds, or another scoring."
         )
-    widened = np.zeros((len(answer), len(classes)))
-    widened[:, np.searchsorted(classes, seen)] = answer
+    widened = np.zeros((len(response), len(classes)))
+    widened[:, np.searchsorted(classes, seen)] = response
     return widened

@@ -1,35 +1,27 @@
-"""All that a report is made from."""
+"""The input of the report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
-from sklearn.base import is_classifier
 
 from nearkin._typing import Array, Positions
+from nearkin.evaluation.measures import HeldOutError
 
 
 class ColumnReading(NamedTuple):
+    """How one column of the table was read."""
+
     name: str
     reading: str  # such as "category, 3 values"
     missing: int | None  # None if the column was left out
 
 
-class Errors(NamedTuple):
-    """Shares of wrong answers, or root mean square errors."""
-
-    model: float
-    low: float
-    high: float
-    level: float
-    training: float
-    constant_guess: float
-    linear_model: float | None
-
-
 class Rows(NamedTuple):
-    source: str
+    """A table with known targets."""
+
+    source: str  # the table's name
     X: pl.DataFrame
     y: Array
     names: Sequence[Any] | Array  # by which the reader finds each row
@@ -37,27 +29,31 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
+    """A fitted model, its data and its held-out predictions: all that a report is made from."""
+
     model: Any  # fitted on `training`
     target: str
     training: Rows
     validation: Rows | None
-    held_out_by: str  # "random", "groups", "time" or "validation"
-    held: Positions  # among the `judged` rows
-    predictions: Array  # for those, by models that had not seen them
-    errors: Errors
+    # The next three are the fields of an `Assessment`.
+    error: HeldOutError
+    held_out: Positions  # among the `tested` rows
+    predictions: Array  # for those rows, by models that had not seen them
     columns: Sequence[ColumnReading]
     facts: Sequence[tuple[str, str]] = ()  # labelled lines on what the model chose
     warnings: Sequence[str] = ()
     unit: str = ""  # of the target: $, %, kg
 
     @property
-    def judged(self) -> Rows:
+    def tested(self) -> Rows:
+        """The table from which the held-out rows come."""
         return self.validation or self.training
 
     @property
     def truth(self) -> Array:
-        return self.judged.y[self.held]
+        """The true targets of the held-out rows."""
+        return self.tested.y[self.held_out]
 
     @property
     def is_classification(self) -> bool:
-        return bool(is_classifier(self.model))
+        return self.model._describe().task == "classification"

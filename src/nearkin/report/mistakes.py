@@ -16,12 +16,16 @@ _ROWS_SHOWN, _NEIGHBORS, _CANDIDATES = 8, 4, 1000
 
 
 class Confusion(NamedTuple):
+    """A confusion matrix, ready to be shown."""
+
     names: list[str]
     counts: list[list[int]]  # a line for each true class
-    right: list[int]  # not the diagonal where rare classes share a line
+    right: list[int]  # correct predictions; less than the diagonal where classes share a line
 
 
 class Neighbor(NamedTuple):
+    """A training row near a badly predicted one, as text."""
+
     name: str
     target: str
     distance: str
@@ -29,6 +33,8 @@ class Neighbor(NamedTuple):
 
 
 class Mistake(NamedTuple):
+    """A badly predicted row and its nearest training rows, as text."""
+
     name: str
     truth: str
     prediction: str
@@ -36,63 +42,73 @@ class Mistake(NamedTuple):
 
 
 def confusion(truth: Array, predictions: Array) -> Confusion:
-    """The rarest of many classes share the last line and column."""
+    """Return the confusion matrix. The rarest of many classes share its last line and column."""
     classes, labels = np.unique(np.stack([truth, predictions]), return_inverse=True)
-    names, places = list(map(str, classes)), np.arange(len(classes))
+    names, lines = list(map(str, classes)), np.arange(len(classes))
     if len(classes) > _MAX_CLASSES:
         sizes = np.bincount(labels[0], minlength=len(classes))
         kept = np.sort(np.argsort(-sizes, kind="stable")[: _MAX_CLASSES - 1])
         names = [*map(str, classes[kept]), f"{len(classes) - len(kept):,} other classes"]
-        places[:] = len(kept)
-        places[kept] = np.arange(len(kept))
+        lines[:] = len(kept)
+        lines[kept] = np.arange(len(kept))
     counts = np.zeros((len(names), len(names)), np.int64)
-    np.add.at(counts, tuple(places[labels]), 1)
-    right = np.bincount(places[labels[0]][truth == predictions], minlength=len(names))
+    np.add.at(counts, tuple(lines[labels]), 1)
+    right = np.bincount(lines[labels[0]][truth == predictions], minlength=len(names))
     return Confusion(names, counts.tolist(), right.tolist())
 
 
 def worst_rows(findings: Findings) -> list[Mistake]:
-    """The largest misses; for classes, the wrong rows that their neighbours most contradict."""
+    """Return the held-out rows with the largest errors.
+
+    For classes, these are the misclassified rows with the fewest neighbours of their own class.
+    """
     truth, predictions, y = findings.truth, findings.predictions, findings.training.y
     wrong = np.flatnonzero(truth != predictions)
     if not len(wrong):
         return []
     if findings.is_classification:
         wrong = at_most(wrong, _CANDIDATES)
-        _, _, distances, nearest = _nearest_others(findings, findings.held[wrong])
+        _, _, distances, nearest = _nearest_others(findings, findings.held_out[wrong])
         agreeing = (y[nearest] == truth[wrong, None]).sum(axis=1)
         order = np.lexsort((distances.mean(axis=1), agreeing))
     else:
         order = np.argsort(-np.abs(truth - predictions)[wrong], kind="stable")
     wrong = wrong[order[:_ROWS_SHOWN]]
-    rows = findings.held[wrong]
-    cases, queries, distances, nearest = _nearest_others(findings, rows)
-    asked = np.repeat(np.arange(len(rows)), nearest.shape[1])
-    texts = differences(cases, queries, findings.training.X.columns, asked, nearest.ravel())
+    rows = findings.held_out[wrong]
+    reference, queries, distances, nearest = _nearest_others(findings, rows)
+    query_ids = np.repeat(np.arange(len(rows)), nearest.shape[1])
+    texts = differences(reference, queries, findings.training.X.columns, query_ids, nearest.ravel())
 
     def shown(value: Any) -> str:
         return str(value) if findings.is_classification else amount(value)
 
     return [
         Mistake(
-            str(findings.judged.names[int(rows[at])]),
+            str(findings.tested.names[int(rows[at])]),
             shown(truth[wrong[at]]),
             shown(predictions[wrong[at]]),
             [
-                Neighbor(str(findings.training.names[row]), shown(y[row]), f"{gap:.3g}", text)
-                for row, gap, text in zip(nearest[at].tolist(), distances[at], words, strict=True)
+                Neighbor(str(findings.training.names[row]), shown(y[row]), f"{distance:.3g}", text)
+                for row, distance, text in zip(
+                    nearest[at].tolist(), distances[at], differs_in, strict=True
+                )
             ],
         )
-        for at, words in enumerate(texts.reshape(nearest.shape))
+        for at, differs_in in enumerate(texts.reshape(nearest.shape))
     ]
 
 
 def _nearest_others(
     findings: Findings, rows: Positions
 ) -> tuple[ReferenceSet, Queries, Floats, Positions]:
-    # Not `explain`: the final model has seen these rows, and may rest each answer on the row alone.
+    """Find the nearest training rows of these tested rows, other than the rows themselves."""
+    # `explain` would not do: the final model has seen these rows, and may list only the row itself.
     model = findings.model
-    cases, queries = model._reference_set(), model._explained_queries(findings.judged.X[rows])
+    reference, queries = model._reference_set(), model._explained_queries(findings.tested.X[rows])
     count = min(_NEIGHBORS, len(findings.training.y) - 1)
-    skip = None if findings.validation else rows
-    return cases, queries, *cases.searcher.nearest(queries.points, count, skip, model.n_jobs)
+    exclude = None if findings.validation else rows
+    return (
+        reference,
+        queries,
+        *reference.searcher.nearest(queries.points, count, exclude, model.n_jobs),
+    )

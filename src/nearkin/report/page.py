@@ -1,4 +1,4 @@
-"""Fills the template."""
+"""Fills the HTML template."""
 
 from typing import Any
 
@@ -12,7 +12,10 @@ _COLUMNS_UNFOLDED = 15
 
 
 def render_page(findings: Findings) -> str:
-    """The page has no script, and refers to no other file. The same findings give the same page."""
+    """Return the report as HTML.
+
+    The page has no script, and refers to no other file. The same findings give the same page.
+    """
     environment = Environment(
         loader=PackageLoader("nearkin.report", "."),
         autoescape=True,
@@ -25,8 +28,8 @@ def render_page(findings: Findings) -> str:
     is_classification = findings.is_classification
     return environment.get_template("page.html").render(
         findings=findings,
-        verdict=verdict.verdict(findings),
-        bars=verdict.bars(findings),
+        verdict=verdict.verdict_text(findings),
+        bars=verdict.error_bars(findings),
         confusion=mistakes.confusion(findings.truth, findings.predictions)
         if is_classification
         else None,
@@ -38,6 +41,7 @@ def render_page(findings: Findings) -> str:
 
 
 def _printable(value: Any) -> Any:
+    """Make control characters visible in any text that the template inserts."""
     is_markup = hasattr(value, "__html__")
     return (
         visible(value)

@@ -22,7 +22,6 @@ from sklearn.utils import get_tags
 
 from nearkin import plot
 from nearkin._exceptions import RowError
-from nearkin.model_selection.knn_cv_base import TunedKNeighbors
 from nearkin.plot import style
 from nearkin.plot.choosing import telling_columns
 from nearkin.plot.data import AxisData, Data, at_most
@@ -33,33 +32,36 @@ from nearkin.report.findings import Findings
 
 _WIDTH, _HEIGHT = 4.8, 3.7  # inches: still legible when shrunk to a phone
 _BARS, _PAIRED_COLUMNS = 15, 3
-_MAX_ROWS_FOR_A_MAP = 20_000
+_MAX_ROWS_FOR_REGIONS = 20_000
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "nearkin"}
 
 
 class Picture(NamedTuple):
+    """An image with its title and caption."""
+
     title: str
     caption: str
-    address: str
+    url: str  # a data URL
 
 
 def residual_pictures(findings: Findings) -> list[Picture]:
+    """Return the plots of a regressor's held-out predictions and residuals."""
     truth, predictions = findings.truth, findings.predictions
-    misses = truth - predictions
-    rows = np.union1d(at_most(np.arange(len(truth)), MAX_POINTS), np.abs(misses).argsort()[-20:])
-    across = AxisData("predicted", Kind.NUMBER, predictions[rows], None)
+    residuals = truth - predictions
+    rows = np.union1d(at_most(np.arange(len(truth)), MAX_POINTS), np.abs(residuals).argsort()[-20:])
+    x_axis = AxisData("predicted", Kind.NUMBER, predictions[rows], None)
 
     def scatter(name: str, values: Any, slope: int, ax: Axes) -> None:
         ax = style.one_axes(ax)
-        ax.scatter(across.values, values[rows], dot_size(len(rows)), style.BLUE, alpha=0.45, lw=0)
-        start = float(across.values[0])
+        ax.scatter(x_axis.values, values[rows], dot_size(len(rows)), style.BLUE, alpha=0.45, lw=0)
+        start = float(x_axis.values[0])
         ax.axline((start, start * slope), slope=slope, color=style.INK, linewidth=0.8)
-        across.label(ax.xaxis, n_ticks=4)
+        x_axis.label(ax.xaxis, n_ticks=4)
         AxisData(name, Kind.NUMBER, values, None).label(ax.yaxis)
 
     return [
         _picture(
-            "Truth against prediction",
+            "True against predicted values",
             "Each dot is a held-out row. Perfect predictions would lie on the line.",
             partial(scatter, findings.target, truth, 1),
         ),
@@ -67,28 +69,29 @@ def residual_pictures(findings: Findings) -> list[Picture]:
             "Residuals",
             "Above the line, the prediction was too low. Where the cloud widens, the model is less "
             "sure; where it bends, the model is biased.",
-            partial(scatter, "truth minus prediction", misses, 0),
+            partial(scatter, "truth minus prediction", residuals, 0),
         ),
     ]
 
 
 def model_pictures(findings: Findings) -> Iterator[Picture]:
+    """Yield those plots of the model and its data that apply to it."""
     model, X = findings.model, findings.training.X
     y = pl.Series(findings.target, findings.training.y)
     if hasattr(model, "weights_") and X.width > 1:
         yield _picture(
             "Which columns count",
-            "How much each column counts when rows are compared. This shows no cause, and columns "
-            "that say the same may share their weight.",
+            "The weight of each column when rows are compared. A high weight does not show a "
+            "cause, and columns that carry the same information may share their weight.",
             partial(plot.column_weights, model, n=_BARS),
             height=0.9 + 0.22 * max(4, min(X.width, _BARS)),
         )
-    is_tuned = isinstance(model, TunedKNeighbors)
+    is_tuned = hasattr(model, "cv_results_")
     if is_tuned and len({each["n_neighbors"] for each in model.cv_results_["params"]}) > 1:
         yield _picture(
             "How many neighbours",
-            "Too few follow chance, and too many blur real differences. These scores chose K, so "
-            "they are a little too hopeful.",
+            "With too few neighbours the model follows noise, and with too many it blurs real "
+            "differences. These scores were used to choose K, so they are a little optimistic.",
             partial(plot.error_by_k, model, X, y),
         )
     if get_tags(model).input_tags.pairwise:
@@ -102,23 +105,23 @@ def model_pictures(findings: Findings) -> Iterator[Picture]:
             "The fit", "The prediction for each value.", partial(plot.local_fit, model, X, y)
         )
     is_plane = X.width == len(shown) == 2 and len(X.drop_nulls()) > 0
-    if is_plane and findings.is_classification and len(X) <= _MAX_ROWS_FOR_A_MAP:
-        yield from _map(model, X, y)
+    if is_plane and findings.is_classification and len(X) <= _MAX_ROWS_FOR_REGIONS:
+        yield from _decision_regions(model, X, y)
     if len(shown) > 1:
         yield _picture(
-            "The most telling columns",
-            "Each dot is a row. Where the colours lie apart, two columns alone say much.",
+            "The most informative columns",
+            "Each dot is a row. Where the colours separate, those two columns predict well.",
             partial(draw_pairs, data, target, shown),
             height=_WIDTH + 0.05 * len(target.looks),
             grid=len(shown),
         )
 
 
-def _map(model: Any, X: Any, y: Any) -> Iterator[Picture]:
+def _decision_regions(model: Any, X: Any, y: Any) -> Iterator[Picture]:
     # The plane reaches past the rows, where a distance may be undefined, as beyond the poles.
     with suppress(RowError):
         yield _picture(
-            "The model's map",
+            "Decision regions",
             "A new row gets the class whose colour lies under it.",
             partial(plot.decision_boundary, model, X, y),
         )
@@ -127,14 +130,15 @@ def _map(model: Any, X: Any, y: Any) -> Iterator[Picture]:
 def _picture(
     title: str, caption: str, draw: Callable[..., Any], height: float = _HEIGHT, grid: int = 1
 ) -> Picture:
+    """Render `draw(ax=...)` on a square grid of axes, with `grid` on each side."""
     image = io.BytesIO()
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
-        # They would be of glyphs that the browser has, or of rows that the picture made up.
+        # Warnings would be about glyphs that the browser has, or about the points of a plot's grid.
         warnings.simplefilter("ignore", UserWarning)
         figure = Figure((_WIDTH, height), layout="constrained")
         draw(ax=figure.subplots(grid, grid))
         for dots in figure.findobj(PathCollection):
-            # Not those of a legend, where they would vanish.
+            # A legend's dots stay vectors, since rasterised ones would vanish.
             dots.set_rasterized(any(dots in ax.collections for ax in figure.axes))
         figure.savefig(image, format="svg", dpi=200, metadata={"Date": None})
     encoded = base64.b64encode(image.getvalue()).decode()

@@ -53,13 +53,13 @@ def test_without_a_terminal_a_fit_says_once_that_it_compiles(examples, monkeypat
     assert main(arguments) == 0
     assert "Compiling" not in capsys.readouterr().err
 
-    learn = fit.learn
+    fit_and_assess = fit.fit_and_assess
 
     def compiling_twice(*given):
         numba.njit(lambda: 1)(), numba.njit(lambda: 2)()
-        return learn(*given)
+        return fit_and_assess(*given)
 
-    monkeypatch.setattr(fit, "learn", compiling_twice)
+    monkeypatch.setattr(fit, "fit_and_assess", compiling_twice)
     assert main(arguments) == 0
     assert capsys.readouterr().err.count("nearkin: note: Compiling, on first use only") == 1
 

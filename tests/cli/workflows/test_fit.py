@@ -10,8 +10,8 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from nearkin import load
-from nearkin.cli.workflows import estimator_from_flags, holding_out
-from nearkin.cli.workflows.holding_out import ForwardFolds
+from nearkin.cli.workflows import estimator_from_flags
+from nearkin.evaluation import assess
 from nearkin.model_selection.folds import shuffled_folds
 
 
@@ -59,7 +59,7 @@ def test_labels_by_coin_flip_get_an_error_near_one_half(run):
 
 
 def test_a_big_table_is_measured_on_one_fold_and_tuned_on_one_split(run, write, monkeypatch):
-    monkeypatch.setattr(holding_out, "ENOUGH_ROWS", 20)
+    monkeypatch.setattr(assess, "ENOUGH_ROWS", 20)
     monkeypatch.setattr(estimator_from_flags, "MAX_LEFT_OUT_IN_TURN", 100)
     monkeypatch.setattr(estimator_from_flags, "SPLIT_ROWS", 20)
     table = write("t.csv", "x,y", *(f"{x},{x / 2}" for x in range(150)))
@@ -68,8 +68,8 @@ def test_a_big_table_is_measured_on_one_fold_and_tuned_on_one_split(run, write, 
 
 
 @pytest.mark.parametrize(("flag", "folds"), [("--groups", 5), ("--time", 3)])
-def test_one_big_group_is_not_enough_to_judge_by(run, write, monkeypatch, flag, folds):
-    monkeypatch.setattr(holding_out, "ENOUGH_ROWS", 5)
+def test_one_big_group_is_not_enough_to_test_on(run, write, monkeypatch, flag, folds):
+    monkeypatch.setattr(assess, "ENOUGH_ROWS", 5)
     table = write("t.csv", "x,year,y", *(f"{x},{2000 + x % 6},{x % 6}.5" for x in range(60)))
     assert (
         run("fit", table, "--target", "y", flag, "year", "-k", 3, "--json").json["error"]["folds"]
@@ -103,14 +103,7 @@ def test_later_rows_are_predicted_from_earlier_ones_whatever_their_order(run, wr
     assert error["value"] == pytest.approx(np.sqrt((1 + 4) / 2))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_forward_folds_never_train_on_the_present_or_the_future(seed):
-    times = np.random.default_rng(seed).integers(3 + 4 * seed, size=60)
-    for train, test in ForwardFolds(1000).split(None, None, times):
-        np.testing.assert_array_equal(train, np.flatnonzero(times < times[test].min()))
-
-
-def test_a_validation_table_judges_the_saved_model(run, write):
+def test_a_validation_table_tests_the_saved_model(run, write):
     table = write("t.csv", "x,y", *(f"{x},{'low' if x < 6 else 'high'}" for x in range(10)))
     other = write("v.csv", "Y;note;X", "low;;1", "LOW;;2", "low;;9", ";;3", "high;;8", "high;;7")
     outcome = run("fit", table, "--target", "y", "--validation", other, "-k", 1, "--json")
@@ -151,16 +144,18 @@ def test_the_time_budget_is_shared_among_the_fits(run, write):
 
 
 @pytest.mark.parametrize("model", ["knn", "rbf"])
-def test_warnings_of_flattery_come_once_and_name_flags(run, model):
+def test_warnings_of_leakage_come_once_and_name_flags(run, model):
     rng = np.random.default_rng(0)
     X = np.tile(rng.normal(size=(30, 3)), (2, 1))
     y = np.tile(np.arange(30) % 2, 2)
     more = {"the name": pl.Series([f"n{at}" for at in range(60)]), "leak": y * 7}
     flags = ["--target", "y", "--model", model, *(["--time-budget", 0.1] * (model == "rbf"))]
-    identifier, giveaway, copies = run("fit", save("t.csv", X, y, **more), *flags).err.splitlines()
+    identifier, target_leak, copies = run(
+        "fit", save("t.csv", X, y, **more), *flags
+    ).err.splitlines()
     assert "--ignore 'the name', or name the rows by it with --id" in identifier
-    assert "'leak' gives away the target" in giveaway
-    assert "--ignore leak." in giveaway
+    assert "'leak' gives away the target" in target_leak
+    assert "--ignore leak." in target_leak
     assert "duplicate in another fold" in copies
     assert "--groups" in copies
 
@@ -183,8 +178,8 @@ def test_a_validation_table_that_repeats_training_rows_gets_a_warning(run):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(60, 2)), rng.normal(size=60)
 
-    def warnings(X, y, first_judged):
-        tables = save("t.csv", X[:40], y[:40]), save("v.csv", X[first_judged:], y[first_judged:])
+    def warnings(X, y, first_tested):
+        tables = save("t.csv", X[:40], y[:40]), save("v.csv", X[first_tested:], y[first_tested:])
         outcome = run("fit", tables[0], "--target", "y", "-k", 1, "--validation", tables[1])
         assert outcome.status == 0
         return outcome.err

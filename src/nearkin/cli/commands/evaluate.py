@@ -1,9 +1,9 @@
-"""``nearkin evaluate``"""
+"""The command ``nearkin evaluate``."""
 
 from typing import Annotated
 
 from nearkin.cli import options
-from nearkin.cli.output.terminal import send_json, show
+from nearkin.cli.output.terminal import print_summary
 
 
 def evaluate(
@@ -11,11 +11,13 @@ def evaluate(
     table: options.TablePath,
     target: Annotated[
         str | None,
-        options.column(help="The column of true values. Default: as at fit."),
+        options.column(help="The column of true values. Default: the one given to fit."),
     ] = None,
     groups: Annotated[
         str | None,
-        options.column(help="Count a group's rows as one piece of evidence."),
+        options.column(
+            help="Groups of related rows, such as patients. Widens the confidence interval."
+        ),
     ] = None,
     as_json: options.JsonReport = False,
     threads: options.Threads = None,
@@ -34,19 +36,16 @@ def evaluate(
     Example: nearkin evaluate penguins.nearkin next-season.csv
     """
     from nearkin.cli.output.progress import working
-    from nearkin.io.parsing.convert import ParseOptions
     from nearkin.io.read import read_raw_table
 
-    given = ParseOptions(decimal and decimal.value, date_order and date_order.value, missing or ())
+    parsing = options.parse_options(decimal, date_order, missing)
     with working("Evaluating"):
+        from nearkin.cli.load_model import open_predictor
         from nearkin.cli.output import evaluate_summary
-        from nearkin.cli.workflows.load_model import predictor_in
+        from nearkin.cli.workflows.evaluate import evaluate_model
         from nearkin.cli.workflows.prediction_columns import PredictOptions
 
-        with predictor_in(model, PredictOptions(), scheduler, threads) as (predictor, notes):
-            typed = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
-            summary = evaluate_summary.summarize(predictor, notes, typed, target, groups, given)
-    if as_json:
-        send_json(summary)
-    else:
-        show(evaluate_summary.render(summary))
+        with open_predictor(model, PredictOptions(), scheduler, threads) as (predictor, notes):
+            raw = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
+            summary = evaluate_model(predictor, notes, raw, target, groups, parsing)
+    print_summary(summary, evaluate_summary.render, as_json)

@@ -1,4 +1,4 @@
-"""``nearkin fit``"""
+"""The command ``nearkin fit``."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -7,15 +7,19 @@ from typing import Annotated, Any
 import typer
 
 from nearkin.cli import options
-from nearkin.cli.output.terminal import send_json, show
+from nearkin.cli.output.terminal import print_summary
 
 
 class Task(StrEnum):
+    """The values of --task."""
+
     classification = "classification"
     regression = "regression"
 
 
 class Model(StrEnum):
+    """The values of --model."""
+
     auto = "auto"
     knn = "knn"
     local = "local"
@@ -47,17 +51,19 @@ def fit(
             "--output",
             metavar="MODEL",
             help="Save the model to this file.",
-            callback=options.a_model_file,
+            callback=options.not_a_pipe,
         ),
     ] = None,
     report: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write an HTML page with the verdict and pictures."),
+        typer.Option(metavar="FILE", help="Write an HTML report on the model, with plots."),
     ] = None,
     task: Annotated[
         Task | None,
         typer.Option(
-            "--task", metavar="TASK", help="classification or regression. Default: guessed."
+            "--task",
+            metavar="TASK",
+            help="classification or regression. Default: guessed from the target.",
         ),
     ] = None,
     as_json: options.JsonReport = False,
@@ -66,10 +72,11 @@ def fit(
     numeric: options.Numeric = None,
     verbatim: options.Verbatim = None,
     id_column: Annotated[
-        str | None, _column("--id", "Names the rows in explanations, and is left out.")
+        str | None,
+        _column("--id", "Name rows by this column in explanations. It is not a feature."),
     ] = None,
     groups: Annotated[
-        str | None, _column("--groups", "Hold out whole groups, such as a patient's rows.")
+        str | None, _column("--groups", "Hold out whole groups, such as all of a patient's rows.")
     ] = None,
     time: Annotated[
         str | None, _column("--time", "Hold out later rows, by this column of dates or numbers.")
@@ -77,7 +84,9 @@ def fit(
     validation: Annotated[
         Path | None,
         typer.Option(
-            metavar="TABLE", help="Measure the error on this table instead.", rich_help_panel="Rows"
+            metavar="TABLE",
+            help="Measure the error on this table, not by cross-validation.",
+            rich_help_panel="Rows",
         ),
     ] = None,
     model: Annotated[
@@ -89,20 +98,30 @@ def fit(
         ),
     ] = None,
     time_budget: Annotated[
-        float | None, _model(metavar="SECONDS", help="Try less, to end near this time.")
+        float | None,
+        _model(metavar="SECONDS", help="Try fewer models, to finish in about this time."),
     ] = None,
     seed: Annotated[
-        int, _model(metavar="N", help="Fixes every random choice.", min=0, max=2**32 - 1)
+        int, _model(metavar="N", help="The seed of every random choice.", min=0, max=2**32 - 1)
     ] = 0,
     threads: options.Threads = None,
     scheduler: options.Scheduler = None,
     neighbors: Annotated[
         list[int] | None,
-        _knn("-k", "--neighbors", metavar="K", help="Rows that vote. Default: 1 to 51.", min=1),
+        _knn(
+            "-k",
+            "--neighbors",
+            metavar="K",
+            help="The number of neighbours. Default: try 1 to 51.",
+            min=1,
+        ),
     ] = None,
     metric: Annotated[
         list[str] | None,
-        _knn(metavar="NAME", help="Distance, such as gower. Default: euclidean, manhattan."),
+        _knn(
+            metavar="NAME",
+            help="The distance, such as gower. Default: try euclidean and manhattan.",
+        ),
     ] = None,
     p: Annotated[
         float | None,
@@ -125,7 +144,7 @@ def fit(
     date_order: options.DateOrder = None,
     missing: options.Missing = None,
 ) -> None:
-    """Tune a model on a table, and measure its error on rows held out.
+    """Tune a model on a table, and measure its error on held-out rows.
 
     TABLE may be a folder of Parquet files too large for memory; the model is then knn.
 
@@ -135,10 +154,9 @@ def fit(
     from nearkin.cli.inputs.column_roles import Roles
     from nearkin.cli.inputs.labeled_table import read_validation
     from nearkin.cli.inputs.metric_flags import Distances
-    from nearkin.cli.inputs.training_table import prepare
+    from nearkin.cli.inputs.training_table import read_training
     from nearkin.cli.output.progress import noting_compiles, working
     from nearkin.cli.workflows.estimator_from_flags import ModelOptions
-    from nearkin.io.parsing.convert import ParseOptions
     from nearkin.io.read import TABLE_SUFFIXES, read_raw_table
 
     if output:
@@ -149,45 +167,42 @@ def fit(
     distances = Distances.from_flags(metric or [], p, metric_param or [])
     scalings = [choice.value for choice in scaling or ()]
     name = model and model.value
-    recipe = ModelOptions(name, neighbors or [], distances, scalings, time_budget, seed, threads)
+    settings = ModelOptions(name, neighbors or [], distances, scalings, time_budget, seed, threads)
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
     roles = Roles(kinds, id_column, groups, time)
-    given = ParseOptions(decimal and decimal.value, date_order and date_order.value, missing or ())
+    parsing = options.parse_options(decimal, date_order, missing)
     if connect.is_folder(table, scheduler):
-        dispatch.fit(context, table, output, roles, recipe)
+        dispatch.fit(context, table, output, roles, settings)
         return
 
     with working("Reading", may_compile=False):
-        typed = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
-        training = prepare(typed, target, task and task.value, roles, given, distances)
-        judges = None
+        raw = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
+        training = read_training(raw, target, task and task.value, roles, parsing, distances)
+        validation_table = None
         if validation:
-            judges = read_validation(
-                read_raw_table(validation, encoding, separator), training, given
-            )
+            raw = read_raw_table(validation, encoding, separator)
+            validation_table = read_validation(raw, training, parsing)
 
     with working("Fitting") as bar, noting_compiles():
-        from nearkin.cli.inputs import model_metadata
+        from nearkin.cli.inputs.model_metadata import notes_of
         from nearkin.cli.output import fit_summary
-        from nearkin.cli.workflows import fit as learning
+        from nearkin.cli.workflows.fit import fit_and_assess
         from nearkin.model_selection import progress
         from nearkin.storage import write_model
 
         with progress.callback(bar.show_share):
-            learned = learning.learn(training, recipe, judges)
-        notes = model_metadata.notes_for(training, learned.error)
+            fitted, assessment = fit_and_assess(training, settings, validation_table)
+        columns = [training.target, *training.features]
+        notes = notes_of(columns, training.values.spelling, training.roles.id, assessment.error)
         if output:
-            write_model(learned.model, output, notes)
+            write_model(fitted, output, notes)
 
-    read = fit_summary.TableFacts.of(training)
-    summary = fit_summary.summarize(read, recipe.name, learned.model, notes, output)
+    facts = fit_summary.TableFacts.of(training)
+    summary = fit_summary.summarize(facts, settings.name, fitted, notes, output)
     if report:
         with working("Drawing the report"):
             from nearkin.cli.output.html_report import write_report
 
-            said = [str(warning.message) for warning in context.obj]
-            write_report(report, training, learned, summary, said)
-    if as_json:
-        send_json(summary)
-    else:
-        show(fit_summary.render(summary))
+            warnings = [str(warning.message) for warning in context.obj]
+            write_report(report, fitted, training, validation_table, assessment, summary, warnings)
+    print_summary(summary, fit_summary.render, as_json)

@@ -1,7 +1,7 @@
-"""``nearkin info``"""
+"""The command ``nearkin info``."""
 
 from nearkin.cli import options
-from nearkin.cli.output.terminal import send_json, show
+from nearkin.cli.output.terminal import print_summary
 
 
 def info(model: options.ModelPath, as_json: options.JsonReport = False) -> None:
@@ -12,11 +12,8 @@ def info(model: options.ModelPath, as_json: options.JsonReport = False) -> None:
     from nearkin.cli.output.progress import working
 
     with working("Loading"):
+        from nearkin.cli.load_model import load_model
         from nearkin.cli.output import info_summary
-        from nearkin.cli.workflows.load_model import load_model
 
         summary = info_summary.summarize(model, *load_model(model))
-    if as_json:
-        send_json(summary)
-    else:
-        show(info_summary.render(summary))
+    print_summary(summary, info_summary.render, as_json)

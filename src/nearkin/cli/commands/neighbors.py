@@ -1,4 +1,4 @@
-"""``nearkin neighbors``"""
+"""The command ``nearkin neighbors``."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,7 +23,8 @@ def neighbors(
     table: Annotated[
         Path,
         typer.Argument(
-            metavar="TABLE", help="A table as for fit, a .npy array, or a folder of Parquet files."
+            metavar="TABLE",
+            help="The rows to search: a table file, a .npy array, or a folder of Parquet files.",
         ),
     ],
     queries: Annotated[
@@ -33,7 +34,10 @@ def neighbors(
         ),
     ] = None,
     k: Annotated[
-        int, typer.Option("-k", "--neighbors", metavar="K", min=1, help="Neighbours to list.")
+        int,
+        typer.Option(
+            "-k", "--neighbors", metavar="K", min=1, help="The number of neighbours to list."
+        ),
     ] = 5,
     id_column: Annotated[
         str | None,
@@ -48,7 +52,8 @@ def neighbors(
     numeric: options.Numeric = None,
     verbatim: options.Verbatim = None,
     metric: Annotated[
-        str | None, _distance(metavar="NAME", help="Such as gower. Default: euclidean.")
+        str | None,
+        _distance(metavar="NAME", help="The distance, such as gower. Default: euclidean."),
     ] = None,
     p: Annotated[float | None, _distance("-p", metavar="P", help=options.P_HELP)] = None,
     metric_param: Annotated[
@@ -74,7 +79,6 @@ def neighbors(
     from nearkin.cli.inputs.column_roles import Roles
     from nearkin.cli.inputs.metric_flags import Distances
     from nearkin.cli.output.progress import working
-    from nearkin.io.parsing.convert import ParseOptions
     from nearkin.io.read import STANDARD_STREAM, read_raw_table, stream_raw_table
     from nearkin.io.write import encoder_for
 
@@ -85,33 +89,33 @@ def neighbors(
     encode = encoder_for(output, as_json)
     distances = Distances.from_flags([] if metric is None else [metric], p, metric_param or [])
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
-    given = ParseOptions(decimal and decimal.value, date_order and date_order.value, missing or ())
-    roles, how = Roles(kinds, id_column), scaling.value if scaling else "auto"
-    is_folder, typed = connect.is_folder(table, scheduler), None
+    parsing = options.parse_options(decimal, date_order, missing)
+    roles, scaling_name = Roles(kinds, id_column), scaling.value if scaling else "auto"
+    is_folder, raw = connect.is_folder(table, scheduler), None
     if are_arrays := _are_arrays(table, queries):
         connect.refuse_flags(context, _FOR_TABLES_ONLY, "a .npy array")
     elif not is_folder:
         with working("Reading", may_compile=False):
-            typed = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
+            raw = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
 
     with working("Searching") as bar, ExitStack() as stack:
-        from nearkin.cli.output.write_rows import deliver
+        from nearkin.cli.output.write_rows import write_rows
         from nearkin.cli.workflows.neighbors import TableSearch
         from nearkin.cli.workflows.npy_neighbors import neighbor_lines
 
         if are_arrays:
-            lines = neighbor_lines(table, queries, k, distances, how, threads)
+            lines = neighbor_lines(table, queries, k, distances, scaling_name, threads)
         else:
             search = (
-                TableSearch(typed, roles, given, distances, how, threads)
-                if typed
+                TableSearch(raw, roles, parsing, distances, scaling_name, threads)
+                if raw
                 else stack.enter_context(
-                    dispatch.search_in(context, table, roles, given, distances, how)
+                    dispatch.search_in(context, table, roles, parsing, distances, scaling_name)
                 )
             )
             batches = queries and bar.counting(stream_raw_table(queries, encoding, separator))
             lines = search.for_queries(batches, k) if batches else search.within_table(k)
-        deliver(encode(lines), output, bar)
+        write_rows(encode(lines), output, bar)
 
 
 def _are_arrays(table: Path, queries: Path | None) -> bool:

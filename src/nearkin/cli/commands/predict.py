@@ -1,4 +1,4 @@
-"""``nearkin predict``"""
+"""The command ``nearkin predict``."""
 
 from typing import Annotated
 
@@ -6,10 +6,10 @@ import typer
 
 from nearkin.cli import options
 
-_MAX_CASES = 100
+_MAX_EXPLAINED = 100
 
 
-def _a_level(level: float | None) -> float | None:
+def _check_level(level: float | None) -> float | None:
     if level is not None and not 0 < level < 1:
         raise typer.BadParameter("give a level between 0 and 1, such as 0.9 for 90%.")
     return level
@@ -22,15 +22,18 @@ def predict(
     explain: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, max=_MAX_CASES, help="Add the N training rows that count most."
+            metavar="N",
+            min=1,
+            max=_MAX_EXPLAINED,
+            help="Add the N training rows that contribute most.",
         ),
     ] = None,
     interval: Annotated[
         float | None,
         typer.Option(
             metavar="LEVEL",
-            help="Add a range, or a set of classes, that is right this often, such as 0.9.",
-            callback=_a_level,
+            help="Add a prediction interval, or a set of classes, with this coverage, such as 0.9.",
+            callback=_check_level,
         ),
     ] = None,
     probabilities: Annotated[
@@ -48,12 +51,11 @@ def predict(
     date_order: options.DateOrder = None,
     missing: options.Missing = None,
 ) -> None:
-    """Write a table of any length with one more column, prediction.
+    """Add a column of predictions to a table of any length.
 
     Example: nearkin predict penguins.nearkin new-penguins.csv --explain 3 -o answers.csv
     """
     from nearkin.cli.output.progress import working
-    from nearkin.io.parsing.convert import ParseOptions
     from nearkin.io.read import STANDARD_STREAM, stream_raw_table
     from nearkin.io.write import encoder_for
 
@@ -61,18 +63,18 @@ def predict(
     if output:
         options.check_output(output, [model, table], {".nearkin"})
     encode = encoder_for(output, as_json)
-    given = ParseOptions(decimal and decimal.value, date_order and date_order.value, missing or ())
+    parsing = options.parse_options(decimal, date_order, missing)
 
     with working("Predicting") as bar:
-        from nearkin.cli.output.write_rows import deliver
-        from nearkin.cli.workflows.load_model import predictor_in
+        from nearkin.cli.load_model import open_predictor
+        from nearkin.cli.output.write_rows import write_rows
         from nearkin.cli.workflows.predict import with_predictions
         from nearkin.cli.workflows.prediction_columns import PredictOptions
 
-        wanted = PredictOptions(interval, probabilities, explain)
-        with predictor_in(model, wanted, scheduler, threads) as (predictor, notes):
+        request = PredictOptions(interval, probabilities, explain)
+        with open_predictor(model, request, scheduler, threads) as (predictor, notes):
             batches = stream_raw_table(
                 table, encoding, separator, header_row, skip_row or (), sheet
             )
-            answered = with_predictions(bar.counting(batches), given, predictor, notes, wanted)
-            deliver(encode(answered), output, bar)
+            predicted = with_predictions(bar.counting(batches), parsing, predictor, notes, request)
+            write_rows(encode(predicted), output, bar)

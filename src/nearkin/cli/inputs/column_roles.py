@@ -1,4 +1,4 @@
-"""The flags that name columns, and what each makes of its column."""
+"""The flags that name columns, and the role that each gives to its columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +12,8 @@ from nearkin.io.raw_table import RawTable
 
 @dataclass(frozen=True)
 class Roles:
+    """The names given to --ignore, --categorical, --numeric, --verbatim, --id, --groups, --time."""
+
     kinds: Mapping[str, Sequence[str] | None]  # by flag: ignore, categorical, numeric, verbatim
     id: str | None = None
     groups: str | None = None
@@ -24,27 +26,28 @@ class Roles:
                 "one that fits the rows you will predict."
             )
 
-    @property
-    def held_out_by(self) -> str:
-        return "groups" if self.groups else "time" if self.time else "random"
-
     def spelled_as_in(self, table: RawTable) -> Self:
-        def spelled(name: str | None, flag: str) -> str | None:
+        """Return these roles with --id, --groups and --time named exactly as in the header."""
+
+        def in_header(name: str | None, flag: str) -> str | None:
             return None if name is None else table.names[table.find([name], f"for {flag}")[0]]
 
         return replace(
             self,
-            id=spelled(self.id, "--id"),
-            groups=spelled(self.groups, "--groups"),
-            time=spelled(self.time, "--time"),
+            id=in_header(self.id, "--id"),
+            groups=in_header(self.groups, "--groups"),
+            time=in_header(self.time, "--time"),
         )
 
     def by_position(self, table: RawTable, target_at: int | None = None) -> dict[int, str]:
-        """Each named column's flag. That of --time is used like any other, unless it is ignored."""
+        """Return the role of each column that a flag names, by its position in the table.
+
+        --time gives no role, since its column stays a feature unless it is ignored.
+        """
         role_at: dict[int, str] = {}
         for role, name in self._named(table):
-            namesakes = [at for at, other in enumerate(table.names) if other == name]
-            for position in namesakes or table.find([name], f"for --{role}"):
+            same_name = [at for at, other in enumerate(table.names) if other == name]
+            for position in same_name or table.find([name], f"for --{role}"):
                 earlier = role_at.get(position, role)
                 if earlier != role and {earlier, role} != {"categorical", "verbatim"}:
                     raise ValueError(f"{quote(name)} is given to --{earlier} and to --{role}.")
@@ -62,6 +65,7 @@ class Roles:
         return role_at
 
     def _named(self, table: RawTable) -> Iterator[tuple[str, str]]:
+        """Yield each role with a name given to it. Commas part names, unless a column has them."""
         for role, entries in self.kinds.items():
             for entry in entries or ():
                 is_one_name = "," not in entry or entry.casefold() in map(str.casefold, table.names)
@@ -69,10 +73,13 @@ class Roles:
                     yield role, name
 
 
-def column_for(table: RawTable, position: int, role: str | None, given: ParseOptions) -> ColumnSpec:
+def column_spec(
+    table: RawTable, position: int, role: str | None, parsing: ParseOptions
+) -> ColumnSpec:
+    """Return how to read a column: as its role says, or else as its cells suggest."""
     name, cells = table.names[position], table.column(position)
     if role is None:
-        return guess_column(name, cells, given.missing)
+        return guess_column(name, cells, parsing.missing)
     if role == "numeric":
-        return number_column(name, cells, given.missing)
+        return number_column(name, cells, parsing.missing)
     return ColumnSpec(name, "category", verbatim=role == "verbatim")

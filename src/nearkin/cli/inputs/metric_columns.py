@@ -1,6 +1,4 @@
-"""What some distances need of a table: two coordinates, or a column for each row."""
-
-import re
+"""Checks for distances that need particular columns: two coordinates, or a square matrix."""
 
 import polars as pl
 
@@ -9,19 +7,20 @@ from nearkin.io.messages import format_list, pluralize, quote
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns
 
-_LONGITUDE = re.compile(r"(?<![a-z])(longitude|long?|lng)(?![a-z])|longitude", re.IGNORECASE)
-
 
 def latitude_first(table: RawTable, features: dict[int, ColumnSpec]) -> dict[int, ColumnSpec]:
-    """The two coordinates, in the table's order unless their names say otherwise."""
+    """Return the two coordinates, in the table's order unless their names say otherwise."""
     names = [column.name for column in features.values()]
     if len(names) != 2:
         raise ValueError(
             f"The haversine distance takes two columns, latitude and longitude, but {table.source} "
             f"has {format_list(names)} in use. Leave out any others with --ignore."
         )
-    _require_numbers(features, "The haversine distance")
-    return dict(sorted(features.items(), key=lambda item: bool(_LONGITUDE.search(item[1].name))))
+    _check_numbers(features, "The haversine distance")
+    # Imported here, so that other distances report a bad table before Numba loads.
+    from nearkin.models.common.column_order import is_longitude_first
+
+    return dict(reversed(features.items())) if is_longitude_first(names) else features
 
 
 def drop_unlabeled(
@@ -30,8 +29,11 @@ def drop_unlabeled(
     is_labeled: pl.Series,
     left_out: dict[str, str],
 ) -> dict[int, ColumnSpec]:
-    """The columns of a square table of distances whose rows have a target. Notes the others."""
-    _require_numbers(features, "--metric precomputed")
+    """Return the columns of a square table of distances whose rows have a target.
+
+    The other columns are added to `left_out`, with the reason.
+    """
+    _check_numbers(features, "--metric precomputed")
     if len(features) != len(is_labeled):
         raise ValueError(
             f"--metric precomputed needs a column of distances for each row, but {table.source} "
@@ -48,6 +50,7 @@ def drop_unlabeled(
 
 
 def check_distances(table: RawTable, positions: list[int], X: pl.DataFrame) -> None:
+    """Reject a missing distance, and warn if the diagonal does not look like one."""
     columns = unnamed_columns(X)
     for position, values in zip(positions, columns, strict=True):
         if values.has_nulls():
@@ -64,7 +67,7 @@ def check_distances(table: RawTable, positions: list[int], X: pl.DataFrame) -> N
             return
 
 
-def _require_numbers(features: dict[int, ColumnSpec], subject: str) -> None:
+def _check_numbers(features: dict[int, ColumnSpec], subject: str) -> None:
     for column in features.values():
         if column.kind != "number":
             name = quote(column.name)

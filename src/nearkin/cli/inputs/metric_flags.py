@@ -1,4 +1,4 @@
-"""From --metric, -p and --metric-param to a model's arguments."""
+"""Turns --metric, -p and --metric-param into a model's arguments."""
 
 import math
 from contextlib import suppress
@@ -19,7 +19,7 @@ _ALWAYS_LISTS = ("w", "V")
 
 @dataclass(frozen=True)
 class Distances:
-    """The distances to try. With no names, they are the model's defaults."""
+    """The distances to try. If there are no names, the model's defaults are tried."""
 
     names: list[str]
     p: float | None
@@ -56,30 +56,23 @@ class Distances:
         return "haversine" in (*self.names, self.params.get("step"))
 
     def arguments(self) -> dict[str, Any]:
-        """None stands for an argument's default."""
-        from nearkin.cli.output.messages import in_flags
-
-        try:
-            is_p_idle = self.p is not None and not any(
-                takes_order(name, self.params) for name in self.names
-            )
-        except ValueError as error:
-            raise ValueError(in_flags(str(error))) from None
-        if is_p_idle:
+        """Return the estimator's arguments. None stands for an argument's default."""
+        if self.p is not None and not any(takes_p(name, self.params) for name in self.names):
             raise ValueError("-p has no effect without --metric minkowski or --metric lp.")
         return {"metric": self.names or None, "p": self.p, "metric_params": self.params or None}
 
 
-def takes_order(name: str, params: dict[str, Any]) -> bool:
-    """Whether -p bears on this distance."""
-    # Here, so that a fault in a flag or a table is reported before Numba loads.
+def takes_p(name: str, params: dict[str, Any]) -> bool:
+    """Return whether -p affects this distance."""
+    # Imported here, so that a bad flag or table is reported before Numba loads.
     from nearkin.metrics.registry import params_taken_by
 
-    measured_by = params.get("step", "minkowski") if name == "geodesic" else name
-    return bool(params_taken_by(measured_by, {"p": None}))
+    base_metric = params.get("step", "minkowski") if name == "geodesic" else name
+    return bool(params_taken_by(base_metric, {"p": None}))
 
 
 def _read_parameter(entry: str) -> tuple[str, Any]:
+    """Parse NAME=VALUE, where the value is a boolean, a number, a list or a matrix."""
     name, _, text = map(str.strip, entry.partition("="))
     if not name or not text:
         raise ValueError(f"--metric-param {quote(entry)} must be NAME=VALUE, as in degrees=true.")

@@ -1,21 +1,20 @@
-"""How a model's columns are read from a new table.
+"""How to read the columns of a saved model from a new table, and what the model offers.
 
 Names, kinds and categories come from the model itself, so a model saved from Python works too. The
-notes add what only the command line knows. They are part of the model file, and so keep their
-meaning for good: docs/command-line.md lists them.
+*notes* add what only the command line knows, such as units and the decimal mark. They are part of
+the model file, and so keep their meaning for good. The manual lists them with the command line.
 """
 
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sklearn.base import is_classifier
-
-from nearkin.cli.inputs.training_table import Training
-from nearkin.evaluation.measures import HeldOutError
 from nearkin.io.parsing import older_models
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.dates import FIRST_YEAR
 from nearkin.io.parsing.infer import ColumnSpec, Kind
+
+if TYPE_CHECKING:
+    from nearkin.evaluation.measures import HeldOutError
 
 _KINDS: dict[str, Kind] = {
     "number": "number",
@@ -25,34 +24,41 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-def notes_for(training: Training, error: HeldOutError) -> dict[str, Any]:
-    columns = [training.target, *training.features]
-    return notes_of(columns, training.values.spelling, training.roles.id, error)
+def is_folder_model(model: Any) -> bool:
+    """Return whether the model predicts from rows that are in a folder, and not in its file."""
+    info = model._describe()
+    return info.task is not None and not info.holds_rows
+
+
+def has_intervals(model: Any) -> bool:
+    return hasattr(model, "predict_interval") or hasattr(model, "predict_set")
 
 
 def notes_of(
-    columns: list[ColumnSpec], spelling: ParseOptions, id_column: str | None, error: HeldOutError
+    columns: list[ColumnSpec], parsing: ParseOptions, id_column: str | None, error: "HeldOutError"
 ) -> dict[str, Any]:
-    """The first of the columns is the target."""
+    """Return the notes that `fit` saves with a model. The first of the columns is the target."""
     notes = {"target": columns[0].name, "error": asdict(error)}
     if id_column:
         notes["id"] = id_column
-    return notes | reading_notes(columns, spelling)
+    return notes | reading_notes(columns, parsing)
 
 
-def reading_notes(columns: list[ColumnSpec], spelling: ParseOptions) -> dict[str, Any]:
+def reading_notes(columns: list[ColumnSpec], parsing: ParseOptions) -> dict[str, Any]:
+    """Return the notes on how these columns were parsed. Empty ones are left out."""
     notes = {
-        "decimal": spelling.decimal,
-        "date_order": spelling.date_order,
-        "first_year": any(column.kind == "date" for column in columns) and spelling.first_year,
-        "missing": list(spelling.missing),
+        "decimal": parsing.decimal,
+        "date_order": parsing.date_order,
+        "first_year": any(column.kind == "date" for column in columns) and parsing.first_year,
+        "missing": list(parsing.missing),
         "units": {column.name: column.unit for column in columns if column.unit},
         "verbatim": [column.name for column in columns if column.verbatim],
     }
     return {name: value for name, value in notes.items() if value}
 
 
-def fitted_spelling(notes: dict[str, Any]) -> ParseOptions:
+def fitted_parse_options(notes: dict[str, Any]) -> ParseOptions:
+    """Return how the training table wrote its values."""
     return ParseOptions(
         notes.get("decimal"),
         notes.get("date_order"),
@@ -62,18 +68,18 @@ def fitted_spelling(notes: dict[str, Any]) -> ParseOptions:
 
 
 def fitted_target(model: Any, notes: dict[str, Any], name: str | None) -> ColumnSpec:
-    """How to read the true values from the column `name`, by default the one at fit."""
+    """Return how to read the true values from the column `name`, by default the model's target."""
     fitted = notes.get("target")
     if not (name := name or fitted):
         raise ValueError("This model was saved without its target's name. Give it with --target.")
-    if not is_classifier(model):
+    if model._describe().task != "classification":
         return ColumnSpec(name, "number", notes.get("units", {}).get(fitted, ""))
     known = model.classes_.astype(str).tolist()
     return ColumnSpec(name, "category", verbatim=fitted in notes.get("verbatim", ()), known=known)
 
 
 def fitted_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
-    """The model's columns in its order. Those of an array are called x0, x1 and so on."""
+    """Return the model's columns in its order. Those of an array are called x0, x1 and so on."""
     count = model.n_features_in_
     names = getattr(model, "feature_names_in_", [f"x{position}" for position in range(count)])
     if (codebook := model._describe().codebook) is None:

@@ -1,4 +1,4 @@
-"""From a user's table to the features and the target that a model is fitted on."""
+"""Turns a user's table into the features and the target that a model is fitted on."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +8,7 @@ import polars as pl
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Positions
-from nearkin.cli.inputs.column_roles import Roles, column_for
+from nearkin.cli.inputs.column_roles import Roles, column_spec
 from nearkin.cli.inputs.metric_columns import (
     check_distances,
     drop_unlabeled,
@@ -20,25 +20,26 @@ from nearkin.io.parsing.convert import ParseOptions, Values, check_no_missing_ce
 from nearkin.io.parsing.infer import ColumnSpec, evident_columns, first_code, number_column
 from nearkin.io.parsing.misread_warnings import point_out_figures
 from nearkin.io.raw_table import RawTable, unnamed_columns
+from nearkin.models.common.target_type import holds_classes
 
-# One row to hold out, and two to choose on.
+# One row is held out to measure the error, and tuning needs two more.
 MIN_ROWS = 3
-# Whole numbers are taken for the codes of classes if they are few, and each repeats.
-MAX_CODES = 12
-ROWS_PER_CODE = 5
-# One group or time to hold out, and two to choose on; for times, two to hold out.
+# The same goes for groups. Of times, the later half is held out.
 _MIN_GROUPS, _MIN_TIMES = 3, 4
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingTable:
+    """A table that is ready for `fit`: its parsed values, and how they were chosen and read."""
+
     table: RawTable  # the rows that have a target
     target: ColumnSpec
+    target_position: int
     features: list[ColumnSpec]
     positions: list[int]  # where the features are in the table
-    values: Values
+    values: Values  # the target, and then the features
     task: str
-    task_clue: str | None  # why the task was guessed; None if the user gave it
+    task_reason: str | None  # why this task was guessed; None if the user gave it
     left_out: dict[str, str]  # the reason for each unused column
     n_unlabeled: int
     roles: Roles  # with --id, --groups and --time spelled as the table does
@@ -63,54 +64,56 @@ class Training:
         return self.values.frame.to_series(0)
 
 
-def prepare(
+def read_training(
     table: RawTable,
     target: str,
     task: str | None,
     roles: Roles,
-    given: ParseOptions,
+    parsing: ParseOptions,
     distances: Distances,
-) -> Training:
+) -> TrainingTable:
+    """Choose and parse the target and the features. A `task` of None is guessed."""
     (target_at,) = table.find([target], "for --target")
     roles = roles.spelled_as_in(table)
     role_at = roles.by_position(table, target_at)
 
-    label = column_for(table, target_at, role_at.get(target_at), given)
-    text = label.text(table.column(target_at), given.missing)
-    labeled = with_a_target(table, label.name, text, MIN_ROWS)
+    target_spec = column_spec(table, target_at, role_at.get(target_at), parsing)
+    text = target_spec.text(table.column(target_at), parsing.missing)
+    labeled = rows_with_target(table, target_spec.name, text, MIN_ROWS)
 
-    clue = None
+    task_reason = None
     if task is None:
-        task, clue = guess_task(label, text.drop_nulls(), role_at.get(target_at))
-        if label.kind == "category" and target_at not in role_at:
-            point_out_figures(table, target_at, text, given.missing)
+        task, task_reason = guess_task(target_spec, text.drop_nulls(), role_at.get(target_at))
+        if target_spec.kind == "category" and target_at not in role_at:
+            point_out_figures(table, target_at, text, parsing.missing)
     if task == "regression":
-        label = number_column(label.name, labeled.column(target_at), given.missing)
+        target_spec = number_column(target_spec.name, labeled.column(target_at), parsing.missing)
     else:
-        label = ColumnSpec(label.name, "category", verbatim=label.verbatim)
+        target_spec = ColumnSpec(target_spec.name, "category", verbatim=target_spec.verbatim)
 
     if distances.are_precomputed:
-        features, left_out = choose_features(table, target_at, role_at, given)
+        features, left_out = choose_features(table, target_at, role_at, parsing)
         features = drop_unlabeled(table, features, text.is_not_null(), left_out)
     else:
-        features, left_out = choose_features(labeled, target_at, role_at, given)
+        features, left_out = choose_features(labeled, target_at, role_at, parsing)
     if distances.are_on_the_globe:
         features = latitude_first(table, features)
-    values = parse_columns(labeled, {target_at: label, **features}, given)
-    training = Training(
+    values = parse_columns(labeled, {target_at: target_spec, **features}, parsing)
+    training = TrainingTable(
         labeled,
-        label,
+        target_spec,
+        target_at,
         list(features.values()),
         list(features),
         values,
         task,
-        clue,
+        task_reason,
         left_out,
         len(table.rows) - len(labeled.rows),
         roles,
         row_names(labeled, roles.id),
-        _groups(labeled, roles.groups, given),
-        _times(labeled, roles.time, given),
+        _groups(labeled, roles.groups, parsing),
+        _times(labeled, roles.time, parsing),
     )
     _check_target(training)
     if distances.are_precomputed:
@@ -118,9 +121,10 @@ def prepare(
     return training
 
 
-def with_a_target(table: RawTable, name: str, text: pl.Series, fewest: int) -> RawTable:
+def rows_with_target(table: RawTable, name: str, text: pl.Series, min_count: int) -> RawTable:
+    """Drop, with a warning, the rows in which `text`, the target, is missing."""
     labeled = table.filter(text.is_not_null())
-    require_targets(table.source, name, len(labeled.rows), fewest)
+    require_targets(table.source, name, len(labeled.rows), min_count)
     if dropped := table.rows.filter(text.is_null()).to_list():
         warn(
             f"{table.source}: dropped {pluralize(len(dropped), 'row')} with no value of "
@@ -129,15 +133,16 @@ def with_a_target(table: RawTable, name: str, text: pl.Series, fewest: int) -> R
     return labeled
 
 
-def require_targets(source: str, name: str, n_labeled: int, fewest: int) -> None:
-    if n_labeled < fewest:
+def require_targets(source: str, name: str, n_labeled: int, min_count: int) -> None:
+    if n_labeled < min_count:
         raise ValueError(
             f"{source} has {pluralize(n_labeled, 'row')} with a value of {quote(name)}; at least "
-            f"{fewest} are needed."
+            f"{min_count} are needed."
         )
 
 
 def row_names(table: RawTable, id_column: str | None) -> Array:
+    """Return each row's id, or without --id its number in the file."""
     if id_column is None:
         return table.rows.to_numpy().astype(np.int64)
     (position,) = table.find([id_column], "for --id")
@@ -151,48 +156,54 @@ def row_names(table: RawTable, id_column: str | None) -> Array:
     return ids.to_numpy()
 
 
-def codes_of(
-    table: RawTable, position: int, column: ColumnSpec, given: ParseOptions, flag: str, fewest: int
+def read_ranks(
+    table: RawTable,
+    position: int,
+    column: ColumnSpec,
+    parsing: ParseOptions,
+    flag: str,
+    min_count: int,
 ) -> Positions:
-    """The rank of each row's value among the distinct ones."""
-    frame = parse_columns(table, {position: column}, given).frame
+    """Return the dense rank, from 0, of each row's value in the column that `flag` names."""
+    frame = parse_columns(table, {position: column}, parsing).frame
     check_no_missing_cells(table, [position], frame, flag)
     (values,) = unnamed_columns(frame)
-    if values.n_unique() < fewest:
+    if values.n_unique() < min_count:
         raise ValueError(
-            f"{flag} needs at least {fewest} different values, but {table.source} has "
+            f"{flag} needs at least {min_count} different values, but {table.source} has "
             f"{values.n_unique()} in column {quote(column.name)}."
         )
     return values.rank("dense").to_numpy().astype(np.int64) - 1
 
 
-def _groups(table: RawTable, name: str | None, given: ParseOptions) -> Positions | None:
+def _groups(table: RawTable, name: str | None, parsing: ParseOptions) -> Positions | None:
     if name is None:
         return None
     column = ColumnSpec(name, "category")
-    return codes_of(table, table.names.index(name), column, given, "--groups", _MIN_GROUPS)
+    return read_ranks(table, table.names.index(name), column, parsing, "--groups", _MIN_GROUPS)
 
 
-def _times(table: RawTable, name: str | None, given: ParseOptions) -> Positions | None:
+def _times(table: RawTable, name: str | None, parsing: ParseOptions) -> Positions | None:
     if name is None:
         return None
     position = table.names.index(name)
-    column = column_for(table, position, None, given)
-    if first_code(column.text(table.column(position), given.missing)) is not None:
+    column = column_spec(table, position, None, parsing)
+    if first_code(column.text(table.column(position), parsing.missing)) is not None:
         column = replace(column, kind="number")  # such as months 01 to 12
     if column.kind not in ("number", "date"):
         raise ValueError(
             f"--time needs dates or numbers, but column {quote(name)} is read as a {column.kind}."
         )
-    return codes_of(table, position, column, given, "--time", _MIN_TIMES)
+    return read_ranks(table, position, column, parsing, "--time", _MIN_TIMES)
 
 
 def choose_features(
-    table: RawTable, target_at: int | None, role_at: dict[int, str], given: ParseOptions
+    table: RawTable, target_at: int | None, role_at: dict[int, str], parsing: ParseOptions
 ) -> tuple[dict[int, ColumnSpec], dict[str, str]]:
+    """Return the features by position, and for each unused column the reason."""
     features, left_out = {}, {}
     undeclared = [at for at in range(len(table.names)) if at != target_at and at not in role_at]
-    evident = evident_columns(table, undeclared, given.missing)
+    evident = evident_columns(table, undeclared, parsing.missing)
     for position, name in enumerate(table.names):
         if position == target_at:
             continue
@@ -203,34 +214,37 @@ def choose_features(
         elif position in evident:
             features[position] = evident[position]
         else:
-            column = column_for(table, position, role_at.get(position), given)
-            text = column.text(table.column(position), given.missing)
+            column = column_spec(table, position, role_at.get(position), parsing)
+            text = column.text(table.column(position), parsing.missing)
             if text.null_count() == len(text):
                 left_out[name] = "it has no values"
             else:
                 features[position] = column
                 if position not in role_at and column.kind == "category":
-                    point_out_figures(table, position, text, given.missing)
+                    point_out_figures(table, position, text, parsing.missing)
     if not features:
         purpose = "compare rows by" if target_at is None else "predict from, beside the target"
         raise ValueError(f"{table.source} has no column to {purpose}.")
-    table.find([column.name for column in features.values()], "")  # refuses repeated names
+    table.find([column.name for column in features.values()], "")  # raises if a name is repeated
     return features, left_out
 
 
-def guess_task(label: ColumnSpec, text: pl.Series, role: str | None) -> tuple[str, str]:
-    if label.kind == "date":
+def guess_task(target_spec: ColumnSpec, text: pl.Series, role: str | None) -> tuple[str, str]:
+    """Return the task that the cells of the target suggest, and the reason in words."""
+    if target_spec.kind == "date":
         raise ValueError(
-            f"The target {quote(label.name)} holds dates. Predict a number, such as a count of "
-            "days, or use --task classification to take each date as a class."
+            f"The target {quote(target_spec.name)} holds dates. Predict a number, such as a "
+            "count of days, or use --task classification to take each date as a class."
         )
-    if label.kind != "number":
+    if target_spec.kind != "number":
         return "classification", "the target holds categories"
-    if role != "numeric":
-        count = text.str.replace(r"[.,]0+$", "").n_unique()
-        is_whole = text.str.contains(r"^-?[0-9]{1,3}([.,]0{1,2})?$").all()
-        if is_whole and count <= max(2, min(MAX_CODES, len(text) // ROWS_PER_CODE)):
-            return "classification", f"the target holds only {pluralize(count, 'whole number')}"
+    # A unit, a thousands separator or a third decimal marks an amount, whatever its value.
+    digits = text.str.extract(r"^(-?[0-9]+)(?:[.,]0{1,2})?$")
+    if role != "numeric" and not digits.has_nulls():
+        numbers = digits.cast(pl.Float64)
+        if holds_classes(numbers.to_numpy()):
+            count = pluralize(numbers.n_unique(), "whole number")
+            return "classification", f"the target holds only {count}"
     return "regression", "the target holds numbers"
 
 
@@ -249,7 +263,7 @@ def refuse_a_class_a_row(name: str, n_classes: int, n_rows: int) -> None:
         )
 
 
-def _check_target(training: Training) -> None:
+def _check_target(training: TrainingTable) -> None:
     name, y = training.target.name, training.y.alias("")
     refuse_one_value(name, y.n_unique())
     if training.is_classification:

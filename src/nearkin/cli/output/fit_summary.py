@@ -1,46 +1,46 @@
-"""What `fit` says: one summary of plain values, printed as JSON or as text."""
+"""The summary of `fit`, as plain values for its JSON, and as text."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
 from nearkin.cli.inputs.column_roles import Roles
-from nearkin.cli.inputs.training_table import Training
+from nearkin.cli.inputs.training_table import TrainingTable
 from nearkin.cli.output.error_summary import error_facts
-from nearkin.cli.output.model_summary import describe_model, model_facts
-from nearkin.cli.output.terminal import Summary, facts, printable
-from nearkin.io.messages import format_list, pluralize
+from nearkin.cli.output.model_summary import describe_model, describe_target, model_facts
+from nearkin.cli.output.terminal import Summary, facts, plain_table, printable
+from nearkin.evaluation.measures import HeldOutError
+from nearkin.io.messages import pluralize
 
 _MAX_COLUMNS_SHOWN = 30
-_GAPS = {
-    "skipped": "left empty: two rows are compared on the columns that both have",
-    "filled": "marked as missing, and in numbers filled with the column's typical value",
+_MISSING_VALUES = {
+    "skipped": "values are left empty: two rows are compared on the columns that both have",
+    "filled": "values are flagged, and missing numbers are filled with the column's typical value",
 }
 
 
 @dataclass(frozen=True)
 class TableFacts:
-    """What `fit` knows of its table, and the model file does not."""
+    """What `fit` knows about its table that the model file does not hold."""
 
     source: str
     n_unlabeled: int
-    task_clue: str | None
+    task_reason: str | None
     left_out: dict[str, str]
     missing_counts: dict[str, int]
-    spellings: dict[str, str]
+    detected_formats: dict[str, str]  # the decimal mark or date order, by column
     roles: Roles
 
     @classmethod
-    def of(cls, training: Training) -> Self:
+    def of(cls, training: TrainingTable) -> Self:
         return cls(
             training.table.source,
             training.n_unlabeled,
-            training.task_clue,
+            training.task_reason,
             training.left_out,
             {values.name: values.null_count() for values in training.X},
             training.values.ways,
@@ -51,24 +51,22 @@ class TableFacts:
 def summarize(
     table: TableFacts, name: str, model: Any, notes: dict[str, Any], output: Path | None
 ) -> Summary:
+    """Return the JSON of `fit`. `name` is the value of --model."""
+    handling = "skipped" if model._describe().skips_missing else "filled"
     return {
         "table": table.source,
         "model": name,
         "model_file": output and str(output),
         **describe_model(model, notes),
-        "task_guessed_because": table.task_clue,
+        "task_guessed_because": table.task_reason,
         "rows_without_target": table.n_unlabeled,
         "groups": table.roles.groups,
         "time": table.roles.time,
         "left_out": table.left_out,
-        "spellings": table.spellings,
+        "spellings": table.detected_formats,
         "missing_counts": table.missing_counts,
-        "gaps": _fate_of_gaps(model) if any(table.missing_counts.values()) else None,
+        "gaps": handling if any(table.missing_counts.values()) else None,
     }
-
-
-def _fate_of_gaps(model: Any) -> str:
-    return "skipped" if model._describe().skips_missing else "filled"
 
 
 def render(summary: Summary) -> Iterator[RenderableType]:
@@ -80,16 +78,13 @@ def render(summary: Summary) -> Iterator[RenderableType]:
 
 
 def _column_table(summary: Summary) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column("Column", overflow="fold")
-    table.add_column("Read as", overflow="fold")
-    table.add_column("Missing", justify="right")
+    table = plain_table("Column", "Read as", "Missing", numeric=("Missing",))
     missing = summary["missing_counts"]
-    readings = {column["name"]: reading_of(column, summary) for column in summary["columns"]}
+    readings = {column["name"]: describe_column(column, summary) for column in summary["columns"]}
     plain = {name for name, reading in readings.items() if reading == "number"}
     if len(plain) > _MAX_COLUMNS_SHOWN:
-        gaps = sum(missing[name] for name in plain)
-        table.add_row(pluralize(len(plain), "column"), "number", f"{gaps:,}")
+        n_missing = sum(missing[name] for name in plain)
+        table.add_row(pluralize(len(plain), "column"), "number", f"{n_missing:,}")
         readings = {name: reading for name, reading in readings.items() if name not in plain}
     for name, reading in readings.items():
         table.add_row(printable(name), printable(reading), f"{missing[name]:,}")
@@ -98,7 +93,8 @@ def _column_table(summary: Summary) -> Table:
     return table
 
 
-def reading_of(column: dict[str, Any], summary: Summary) -> str:
+def describe_column(column: dict[str, Any], summary: Summary) -> str:
+    """Return how a column was read, such as "number, in kg, decimal comma"."""
     words = [column["kind"]]
     if (categories := column["categories"]) is not None:
         words.append(
@@ -106,23 +102,23 @@ def reading_of(column: dict[str, Any], summary: Summary) -> str:
         )
     if column["unit"]:
         words.append(f"in {column['unit']}")
-    if (way := summary["spellings"].get(column["name"], "point")) != "point":
-        words.append("decimal comma" if way == "comma" else way)
+    if (detected := summary["spellings"].get(column["name"], "point")) != "point":
+        words.append("decimal comma" if detected == "comma" else detected)
     return ", ".join(words)
 
 
-def choices(summary: Summary) -> Iterator[tuple[str, str]]:
-    classes = summary["classes"]
-    yield "Target", summary["target"] + (f": {format_list(classes)}" if classes else "")
-    clue = summary["task_guessed_because"]
-    yield "Task", summary["task"] + (f", since {clue} (--task changes it)" if clue else "")
+def choice_facts(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Yield labelled lines on the target, the task, the model and missing values."""
+    yield "Target", describe_target(summary)
+    reason = summary["task_guessed_because"]
+    yield "Task", summary["task"] + (f", since {reason} (--task changes it)" if reason else "")
     yield from model_facts(summary)
     if summary["gaps"]:
-        yield "Gaps", _GAPS[summary["gaps"]]
+        yield "Missing", _MISSING_VALUES[summary["gaps"]]
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
-    yield from choices(summary)
-    yield from error_facts(summary["error"])
+    yield from choice_facts(summary)
+    yield from error_facts(HeldOutError.from_dict(summary["error"]))
     saved = summary["model_file"]
     yield "File", f"saved to {saved}" if saved else "not saved (-o FILE saves it)"

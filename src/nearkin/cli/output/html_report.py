@@ -1,38 +1,38 @@
-"""``nearkin fit --report``"""
+"""Hands the results of `fit` to the HTML report, for --report."""
 
-from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from nearkin._atomic import atomic_write
-from nearkin.cli.inputs.training_table import Training
-from nearkin.cli.output.fit_summary import choices, reading_of
+from nearkin.cli.inputs.labeled_table import LabeledTable
+from nearkin.cli.inputs.training_table import TrainingTable
+from nearkin.cli.output.fit_summary import choice_facts, describe_column
 from nearkin.cli.output.terminal import Summary
-from nearkin.cli.workflows.fit import FitResult
-from nearkin.report import ColumnReading, Errors, Findings, Rows, render_page
+from nearkin.evaluation.assess import Assessment
+from nearkin.report import ColumnReading, Findings, Rows, render_page
 
 
 def write_report(
-    path: Path, training: Training, learned: FitResult, summary: Summary, warnings: Iterable[str]
+    path: Path,
+    model: Any,
+    training: TrainingTable,
+    validation: LabeledTable | None,
+    assessment: Assessment,
+    summary: Summary,
+    warnings: list[str],
 ) -> None:
-    error, judged, validation = summary["error"], learned.judged, None
-    if error["held_out_by"] == "validation":
-        validation = Rows(
-            Path(judged.table.source).name, judged.X, judged.targets, judged.table.rows.to_numpy()
-        )
+    def rows_of(labeled: TrainingTable | LabeledTable, names: Any) -> Rows:
+        return Rows(Path(labeled.table.source).name, labeled.X, labeled.targets, names)
+
     findings = Findings(
-        model=learned.model,
-        target=summary["target"],
-        training=Rows(
-            Path(summary["table"]).name, training.X, training.targets, training.row_names
-        ),
-        validation=validation,
-        held_out_by=error["held_out_by"],
-        held=learned.held.rows,
-        predictions=learned.held.predictions,
-        errors=Errors(error["value"], *(error[name] for name in Errors._fields[1:])),
+        model,
+        summary["target"],
+        rows_of(training, training.row_names),
+        rows_of(validation, validation.table.rows.to_numpy()) if validation else None,
+        *assessment,
         columns=_columns(summary),
-        facts=list(choices(summary)),
-        warnings=list(warnings),
+        facts=list(choice_facts(summary)),
+        warnings=warnings,
         unit=training.target.unit,
     )
     page = render_page(findings)
@@ -43,7 +43,7 @@ def write_report(
 def _columns(summary: Summary) -> list[ColumnReading]:
     missing = summary["missing_counts"]
     used = [
-        ColumnReading(each["name"], reading_of(each, summary), missing[each["name"]])
+        ColumnReading(each["name"], describe_column(each, summary), missing[each["name"]])
         for each in summary["columns"]
     ]
     unused = summary["left_out"].items()

@@ -1,4 +1,4 @@
-"""What `info` says: one summary of plain values, printed as JSON or as text."""
+"""The summary of `info`, as plain values for its JSON, and as text."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,26 +6,22 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from nearkin.cli.inputs.model_metadata import has_intervals, is_folder_model
 from nearkin.cli.output.error_summary import error_facts
-from nearkin.cli.output.model_summary import describe_model, model_facts
+from nearkin.cli.output.model_summary import describe_model, describe_target, model_facts
 from nearkin.cli.output.terminal import Summary, facts
-from nearkin.cli.workflows.prediction_columns import (
-    has_intervals,
-    has_several_outputs,
-    holds_its_rows,
-)
+from nearkin.evaluation.measures import HeldOutError
 from nearkin.io.messages import format_list, pluralize
-from nearkin.models.neighbors.base import NeighborsBase
-from nearkin.storage.folder_model import FolderModel
 
 _MAX_NAMES_SHOWN = 30
 
 
 def summarize(path: Path, model: Any, notes: dict[str, Any]) -> Summary:
+    """Return the JSON of `info`."""
     return {
         "model_file": str(path),
         "bytes": path.stat().st_size,
-        "holds_training_rows": holds_its_rows(model) or isinstance(model, NeighborsBase),
+        "holds_training_rows": model._describe().holds_rows,
         "description": " ".join(repr(model).split()),
         **describe_model(model, notes),
         "predict_flags": _predict_flags(model),
@@ -33,14 +29,16 @@ def summarize(path: Path, model: Any, notes: dict[str, Any]) -> Summary:
 
 
 def _predict_flags(model: Any) -> list[str]:
-    has_one_output = hasattr(model, "predict") and not has_several_outputs(model)
+    """Return the flags of `predict` that this model can serve."""
+    info = model._describe()
+    if is_folder_model(model):
+        return ["--probabilities"] if info.task == "classification" else []
+    has_one_output = info.task is not None and info.n_outputs == 1
     offers = {
         "--interval": has_intervals(model),
         "--probabilities": has_one_output and hasattr(model, "predict_proba"),
         "--explain": has_one_output,
     }
-    if isinstance(model, FolderModel):
-        offers = {"--probabilities": model.task == "classification"}
     return [flag for flag, is_offered in offers.items() if is_offered]
 
 
@@ -53,11 +51,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     yield "File", f"{summary['model_file']} ({summary['bytes']:,} bytes){holding}"
     yield "Estimator", summary["description"]
     if summary["task"]:
-        target = summary["target"] or "(its name was not saved)"
-        yield (
-            "Target",
-            target + (f": {format_list(summary['classes'])}" if summary["classes"] else ""),
-        )
+        yield "Target", describe_target(summary)
         yield "Task", summary["task"]
     if summary["training_rows"]:
         named = f", named by {summary['id']}" if summary["id"] else ""
@@ -67,6 +61,6 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
             yield f"{kind.capitalize()} columns", format_list(names, _MAX_NAMES_SHOWN)
     yield from model_facts(summary)
     if summary["error"]:
-        yield from error_facts(summary["error"])
+        yield from error_facts(HeldOutError.from_dict(summary["error"]))
     if summary["predict_flags"]:
         yield "Offers", f"predict {', '.join(summary['predict_flags'])}"

@@ -1,8 +1,9 @@
-"""Puts the library's messages in the user's terms: flags, column names and rows of the file.
+"""Rewords the library's messages in the user's terms: flags, column names and rows of the file.
 
-Rows and columns come as data, in a `RowError` or a `RowWarning`. Settings are known by their
-spelling, never by the sentence around them: the library writes ``metric='lp'`` for an argument and
-``w in metric_params`` for a distance's parameter, in words that are as true of the flag.
+Rows and columns arrive as data, in a `RowError` or a `RowWarning`. Settings are recognised by how
+they are written, never by the sentence around them. The library writes ``metric='lp'`` for an
+argument and ``w in metric_params`` for a distance's parameter, in sentences that stay true when a
+flag is put in their place.
 """
 
 import re
@@ -26,62 +27,66 @@ FLAGS = {
 _ARGUMENT = re.compile(rf"(?<!\S)({'|'.join(FLAGS)})=('[^']*'|\d[\d.e+-]*)(?=[.,;:]?(?:\s|$))")
 _PARAMETER = re.compile(r"(\w+)(=\S+)? in metric_params")
 # scikit-learn's openings, which the library keeps because callers match on them.
-_BORROWED = {
+_SKLEARN_OPENINGS = {
     "Input X contains": "The table has",
     "Negative values in data passed to precomputed distance matrix: ": "",
 }
 
 
 def in_flags(message: str) -> str:
-    for opening, plain in _BORROWED.items():
+    """Replace the Python arguments in a message with the flags that set them."""
+    for opening, plain in _SKLEARN_OPENINGS.items():
         if message.startswith(opening):
             message = plain + message.removeprefix(opening)
     message = _PARAMETER.sub(lambda at: f"--metric-param {at[1]}{(at[2] or '').lower()}", message)
-    return _ARGUMENT.sub(lambda at: f"{FLAGS[at[1]]} {_as_typed(at[2])}", message)
+    return _ARGUMENT.sub(lambda at: FLAGS[at[1]] + " " + shlex.quote(at[2].strip("'")), message)
 
 
-def _as_typed(value: str) -> str:
-    return shlex.quote(value.strip("'"))
-
-
-def placed(fault: RowError | RowWarning | ExtremeValueWarning, place: str) -> str:
-    # The commas are there to set off the library's own, longer way of naming a place.
-    complaint = fault.complaint.replace(", in {row}", " in {row}")
-    return in_flags(complaint).replace("{row}", place)
+def placed(problem: RowError | RowWarning | ExtremeValueWarning, location: str) -> str:
+    """Return the message of an error or warning about a row, naming the row as `location`."""
+    # The comma sets off the library's own way of naming a row, which is longer.
+    message = problem.complaint.replace(", in {row}", " in {row}")
+    return in_flags(message).replace("{row}", location)
 
 
 @contextmanager
-def in_terms_of(table: RawTable, positions: list[int], is_fitting: bool) -> Iterator[None]:
-    """Reword what a model says of X, whose columns are those of `table` at these positions."""
+def in_terms_of(
+    table: RawTable, positions: list[int], is_fitting: bool, target_position: int | None = None
+) -> Iterator[None]:
+    """Reword the errors and warnings of a model, whose X is the columns of `table` at `positions`.
+
+    If `target_position` is given, warnings about a cell of y name that column.
+    """
     try:
         with warnings.catch_warnings(record=True) as caught:
             yield
     except RowError as error:
-        place = _row_of(table, error.row)
+        location = _row_of(table, error.row)
         if error.column is not None:
-            place = table.place(positions[error.column], int(error.row))
-        raise ValueError(placed(error, place)) from None
+            location = table.place(positions[error.column], int(error.row))
+        raise ValueError(placed(error, location)) from None
     except ValueError as error:
         raise ValueError(in_flags(str(error))) from None
-    for warning in caught:
-        warn(_reworded(warning.message, table, positions, is_fitting))
+    for warning in (each.message for each in caught):
+        if isinstance(warning, ExtremeValueWarning):
+            position = target_position if warning.column is None else positions[warning.column]
+            if position is not None:
+                warn(placed(warning, table.place(position, warning.row)))
+                continue
+        warn(_reworded(warning, table, is_fitting))
 
 
-def _reworded(
-    warning: Warning | str, table: RawTable, positions: list[int], is_fitting: bool
-) -> str:
-    if isinstance(warning, ExtremeValueWarning) and warning.column is not None:
-        return placed(warning, table.place(positions[warning.column], warning.row))
+def _reworded(warning: Warning | str, table: RawTable, is_fitting: bool) -> str:
     if not isinstance(warning, RowWarning):
         return in_flags(str(warning))
-    # In fitting, the row is counted within a fold.
-    place = "a row held out in tuning" if is_fitting else _row_of(table, warning.row)
+    # During fitting, the row's number is one within a fold, which would mislead.
+    location = "a row held out in tuning" if is_fitting else _row_of(table, warning.row)
     if not isinstance(warning, NoNeighborsWarning):
-        return placed(warning, place)
+        return placed(warning, location)
     if is_fitting:
         return "In tuning, some rows had no other in reach, and got the average of all rows."
     return (
-        f"{place}: no training row is in reach. This row, and any like it, gets the average of "
+        f"{location}: no training row is in reach. This row, and any like it, gets the average of "
         "all training rows."
     )
 

@@ -1,17 +1,17 @@
-"""Progress bars, on stderr and only if that is a terminal. They leave nothing behind.
+"""Progress bars. They appear on stderr, only if that is a terminal, and vanish when they end.
 
-Elsewhere, a line can say why a first run is slow.
+Without a terminal, one line can say why a first run is slow.
 """
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from nearkin.cli.output.terminal import complain
+from nearkin.cli.output.terminal import print_message
 from nearkin.io.messages import pluralize
 from nearkin.io.raw_table import RawTable
 
@@ -19,7 +19,7 @@ COMPILING = "Compiling, on first use only"
 
 
 class ProgressBar:
-    """Sweeps to and fro until it is told how much is done."""
+    """A bar that sweeps to and fro until it is told how much is done."""
 
     def __init__(self, activity: str) -> None:
         self.activity = activity
@@ -40,6 +40,7 @@ class ProgressBar:
         self.display.update(self.task, total=1.0, completed=done)
 
     def counting(self, batches: Iterable[RawTable]) -> Iterator[RawTable]:
+        """Pass the batches through, and show how many rows have gone by."""
         n_rows = 0
         for batch in batches:
             yield batch
@@ -54,16 +55,13 @@ class ProgressBar:
 
 @contextmanager
 def working(activity: str, may_compile: bool = True) -> Iterator[ProgressBar]:
+    """Show a bar during an activity. `may_compile` adds one for Numba, which it must import."""
     bar = ProgressBar(activity)
     if not sys.stderr.isatty():
         yield bar
         return
-    with bar.display.live:
-        if may_compile:
-            with _showing_compiles(bar.display):
-                yield bar
-        else:
-            yield bar
+    with bar.display.live, _showing_compiles(bar.display) if may_compile else nullcontext():
+        yield bar
 
 
 @contextmanager
@@ -72,12 +70,12 @@ def noting_compiles() -> Iterator[None]:
     from numba.core import event
 
     class FirstCompile(event.Listener):
-        is_told = sys.stderr.isatty()
+        is_done = sys.stderr.isatty()
 
         def on_start(self, _: Any) -> None:
-            if not self.is_told:
-                self.is_told = True
-                complain("note", f"{COMPILING}. Later runs are quicker.")
+            if not self.is_done:
+                self.is_done = True
+                print_message("note", f"{COMPILING}. Later runs are quicker.")
 
         def on_end(self, _: Any) -> None:
             pass
@@ -93,7 +91,7 @@ def _showing_compiles(display: Progress) -> Iterator[None]:
     task = display.add_task("", total=None, visible=False, start=False)
 
     class Compiles(event.Listener):
-        """Numba tells of each function that is not in its cache, one at a time but nested."""
+        """Counts the functions that Numba compiles. Events for their callees are nested."""
 
         depth = finished = 0
 

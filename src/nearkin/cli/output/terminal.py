@@ -1,13 +1,14 @@
-"""All printing. Text from a user's file is never markup, and cannot steer the terminal."""
+"""All printing. Text from a user's file is never read as markup or as terminal control codes."""
 
 import json
 import math
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 
@@ -19,23 +20,41 @@ _UNWRAPPED = 10_000
 
 
 def printable(text: str) -> str:
+    """Escape the characters that could control a terminal."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def complain(severity: str, message: str) -> None:
+def print_message(severity: str, message: str) -> None:
     """Write one line on stderr."""
     line = " ".join(part.strip() for part in message.strip().split("\n"))
     sys.stderr.write(f"nearkin: {severity}: {printable(line)}\n")
 
 
 def facts(lines: Iterable[tuple[str, str]]) -> Table:
-    """Labels and their texts, in two columns."""
+    """Lay out labels and their texts in two columns."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
     for label, text in lines:
         grid.add_row(label, printable(text))
     return grid
+
+
+def plain_table(*headers: str, numeric: tuple[str, ...]) -> Table:
+    """Return an empty table without borders. The `numeric` columns are aligned to the right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        table.add_column(header, justify="right" if header in numeric else "left", overflow="fold")
+    return table
+
+
+def print_summary(
+    summary: Summary, render: Callable[[Summary], Iterable[RenderableType]], as_json: bool
+) -> None:
+    if as_json:
+        send_json(summary)
+    else:
+        show(render(summary))
 
 
 def show(parts: Iterable[RenderableType]) -> None:
@@ -54,7 +73,7 @@ def send_json(summary: Summary) -> None:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no infinity and no NaN, and strict parsers refuse Python's spelling of them."""
+    """Replace infinity and NaN with None, since JSON has neither and strict parsers reject them."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -63,7 +82,7 @@ def _finite(value: Any) -> Any:
 
 
 def send(chunks: Iterable[bytes]) -> None:
-    """Write to stdout. A reader that has seen enough, such as `head`, is no error."""
+    """Write to stdout. It is no error if the reader, such as `head`, closes the pipe early."""
     try:
         for chunk in chunks:
             sys.stdout.buffer.write(chunk)

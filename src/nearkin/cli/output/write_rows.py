@@ -10,7 +10,8 @@ from nearkin.cli.output.progress import ProgressBar
 from nearkin.cli.output.terminal import send
 
 
-def deliver(chunks: Iterator[bytes], output: Path | None, bar: ProgressBar) -> None:
+def write_rows(chunks: Iterator[bytes], output: Path | None, bar: ProgressBar) -> None:
+    """Write encoded rows to a file, atomically, or to stdout if `output` is None."""
     if output:
         with atomic_write(output) as file:
             file.writelines(chunks)

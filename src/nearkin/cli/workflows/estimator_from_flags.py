@@ -1,18 +1,21 @@
-"""From --model and the flags that go with it to an estimator."""
+"""Builds the estimator that --model and its related flags ask for."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from nearkin.cli.inputs.metric_flags import Distances
-from nearkin.cli.inputs.training_table import Training
+from nearkin.cli.inputs.training_table import TrainingTable
+from nearkin.cli.output.messages import in_flags
 
-_ENOUGH_TO_TUNE = 2500
-# Beyond this, leave-one-out would be slower than one split, and no surer.
+_ENOUGH_TO_TUNE = 2500  # test rows, when tuning by time
+# With more rows, leave-one-out would be slower than one split, and hardly more precise.
 MAX_LEFT_OUT_IN_TURN, SPLIT_ROWS = 50_000, 10_000
 
 
 @dataclass(frozen=True)
 class ModelOptions:
+    """The flags of `fit` that choose and configure the model."""
+
     model: str | None  # as given to --model
     neighbors: list[int]
     distances: Distances
@@ -37,6 +40,7 @@ class ModelOptions:
 
     @property
     def _knn_flag(self) -> str | None:
+        """The first given flag that implies --model knn, if any."""
         given = {
             "-k": self.neighbors,
             "-p": self.distances.p is not None,
@@ -49,14 +53,14 @@ class ModelOptions:
     def name(self) -> str:
         return self.model or ("knn" if self._knn_flag else "auto")
 
-    def estimator(self, training: Training, n_fits: int) -> Any:
-        """The estimator, which has its share of the time budget if it is fitted `n_fits` times."""
+    def estimator(self, training: TrainingTable, n_fits: int) -> Any:
+        """Return an unfitted estimator. The time budget is divided among its `n_fits` fits."""
         import nearkin
-        from nearkin.cli.workflows.holding_out import ForwardFolds
+        from nearkin.model_selection.forward_folds import ForwardFolds
 
         cv = None if training.times is None else ForwardFolds(_ENOUGH_TO_TUNE)
         if self.name == "knn":
-            return self._tuned_knn(training, cv or self._one_split(training))
+            return self._tuned_knn(training, cv or self._single_split(training))
         if self.name == "svm" and not training.is_classification:
             raise ValueError(
                 "--model svm predicts classes, but the task is regression. Use --model auto, rbf, "
@@ -71,7 +75,7 @@ class ModelOptions:
         )
 
     def knn_arguments(self) -> dict[str, Any]:
-        """The lists to try that flags gave. The others keep the tuned estimators' defaults."""
+        """Return the values to try that flags gave. The rest keep the estimator's defaults."""
         given = {
             "n_neighbors": self.neighbors or None,
             **self.distances.arguments(),
@@ -79,16 +83,20 @@ class ModelOptions:
         }
         return {name: value for name, value in given.items() if value is not None}
 
-    def _tuned_knn(self, training: Training, cv: Any) -> Any:
+    def _tuned_knn(self, training: TrainingTable, cv: Any) -> Any:
         from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
 
-        settings = {**self.knn_arguments(), "cv": cv, "n_jobs": self.threads}
-        if not training.is_classification and training.roles.held_out_by != "random":
-            settings["scoring"] = "neg_mean_squared_error"  # R² needs a spread within each fold
+        try:
+            settings = {**self.knn_arguments(), "cv": cv, "n_jobs": self.threads}
+        except ValueError as error:
+            raise ValueError(in_flags(str(error))) from None
+        if not training.is_classification and (training.roles.groups or training.roles.time):
+            settings["scoring"] = "neg_mean_squared_error"  # R² needs y to vary in each fold
         tuned = KNeighborsClassifierCV if training.is_classification else KNeighborsRegressorCV
         return tuned(**settings)
 
-    def _one_split(self, training: Training) -> Any:
+    def _single_split(self, training: TrainingTable) -> Any:
+        """Return one split to tune a large table on, or None for the default cross-validation."""
         from sklearn.model_selection import ShuffleSplit
 
         if len(training.y) <= MAX_LEFT_OUT_IN_TURN or training.groups is not None:

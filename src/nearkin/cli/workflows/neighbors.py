@@ -1,4 +1,4 @@
-"""From a user's table, and perhaps one of queries, to a line for each query and neighbour."""
+"""The steps of `neighbors` on a table. The output has a line for each query and neighbour."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -14,23 +14,27 @@ from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabeled, l
 from nearkin.cli.inputs.metric_flags import Distances
 from nearkin.cli.inputs.model_metadata import reading_notes
 from nearkin.cli.inputs.training_table import choose_features, row_names
+from nearkin.cli.output.leakage_warnings import warn_of_findings
 from nearkin.cli.output.messages import in_terms_of
-from nearkin.cli.workflows.cautions import warn_of_identifiers
-from nearkin.cli.workflows.predict import QueryReader, warning_once
+from nearkin.cli.workflows.predict import QueryReader, map_batches
+from nearkin.evaluation.leakage import find_identifiers
 from nearkin.io.messages import pluralize
 from nearkin.io.parsing.convert import ParseOptions, parse_columns
 from nearkin.io.raw_table import RawTable
 from nearkin.metrics import Metric, make_metrics
 from nearkin.model_selection import metric_inputs
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
-from nearkin.preprocessing import TableEncoder
+from nearkin.preprocessing import TableEncoder, read_table
 
 LINES_PER_BATCH = 100_000
 TO_COMPARE = "to compare rows by (--ignore leaves a column out)"
 
 
 class NeighborLookup(ABC):
-    """Finds the rows of some table that are nearest to those of another, or to each other."""
+    """Finds the rows of a table that are nearest to those of another, or to each other.
+
+    Subclasses hold the table in memory or on a cluster.
+    """
 
     source: str
     id: str | None
@@ -39,18 +43,22 @@ class NeighborLookup(ABC):
     reader: QueryReader
 
     @abstractmethod
-    def within_table(self, k: int) -> Iterator[RawTable]: ...
+    def within_table(self, k: int) -> Iterator[RawTable]:
+        """Yield the output lines for the table's own rows, none of which is its own neighbour."""
 
     @abstractmethod
-    def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]: ...
+    def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]:
+        """Return the distances and positions of the k nearest rows of each query."""
 
     @abstractmethod
-    def _names_at(self, rows: Positions) -> Array: ...
+    def _names_at(self, rows: Positions) -> Array:
+        """Return the ids or row numbers by which the user knows these rows."""
 
     def for_queries(self, batches: Iterable[RawTable], k: int) -> Iterator[RawTable]:
+        """Yield the output lines for batches of queries."""
         check_k(k, self.n_rows, "row", self.source)
-        yield from warning_once(
-            lambda batch: self._look_up(batch, k), _in_parts(batches, k), self.reader
+        yield from map_batches(
+            lambda batch: self._look_up(batch, k), _split_batches(batches, k), self.reader
         )
 
     def _look_up(self, queries: RawTable, k: int) -> RawTable:
@@ -68,35 +76,35 @@ class NeighborLookup(ABC):
 
 
 class TableSearch(NeighborLookup):
-    """Encodes and scales a table as the tuned kNN models do, and finds rows in it."""
+    """A lookup in a table in memory, which is encoded and scaled as for a tuned kNN model."""
 
     def __init__(
         self,
         table: RawTable,
         roles: Roles,
-        given: ParseOptions,
+        parsing: ParseOptions,
         distances: Distances,
         scaling: str,
         threads: int | None,
     ) -> None:
         roles = roles.spelled_as_in(table)
-        features, left_out = choose_features(table, None, roles.by_position(table), given)
+        features, left_out = choose_features(table, None, roles.by_position(table), parsing)
         if distances.are_precomputed:
             drop_unlabeled(table, features, table.rows.is_not_null(), left_out)
         if distances.are_on_the_globe:
             features = latitude_first(table, features)
-        values = parse_columns(table, features, given)
+        values = parse_columns(table, features, parsing)
         self.table, self.positions, self.id = table, list(features), roles.id
         self.source, self.n_rows = table.source, len(table.rows)
         self.row_names = row_names(table, roles.id)
         if distances.are_precomputed:
             check_distances(table, self.positions, values.frame)
         else:
-            warn_of_identifiers(values.frame, roles)
+            warn_of_findings(find_identifiers(read_table(values.frame)), values.frame, roles)
         with in_terms_of(table, self.positions, is_fitting=True):
             self._fit(values.frame, distances, scaling, threads)
         notes = reading_notes(list(features.values()), values.spelling)
-        self.reader = QueryReader(self.encoder or self.index, notes, given, TO_COMPARE)
+        self.reader = QueryReader(self.encoder or self.index, notes, parsing, TO_COMPARE)
 
     def _fit(
         self, X: pl.DataFrame, distances: Distances, scaling: str, threads: int | None
@@ -129,9 +137,10 @@ class TableSearch(NeighborLookup):
 
 
 def one_distance(distances: Distances) -> tuple[str, float, Metric]:
-    """Its name, its order and itself."""
-    given = distances.arguments()
-    name, p = (given["metric"] or ["euclidean"])[0], 2 if given["p"] is None else given["p"]
+    """Return the name, the order p and the metric that the flags give. The default is Euclidean."""
+    name = distances.names[0] if distances.names else "euclidean"
+    p = distances.arguments()["p"]
+    p = 2 if p is None else p
     return name, p, make_metrics([name], p, distances.params)[0]
 
 
@@ -141,11 +150,12 @@ def check_k(k: int, available: int, noun: str, source: str) -> None:
 
 
 def lines_of(source: str, query_names: Array, distances: Floats, row_names: Array) -> RawTable:
+    """Return the output lines, with the columns query, rank, row and distance."""
     n_queries, k = distances.shape
-    asked = pl.Series("query", np.repeat(query_names, k))
-    numbers = pl.int_range(len(asked), eager=True)
-    cells = asked.cast(pl.String).to_frame()
-    return RawTable(source, ["query"], cells, numbers, stored={0: asked}).with_columns(
+    queries = pl.Series("query", np.repeat(query_names, k))
+    numbers = pl.int_range(len(queries), eager=True)
+    cells = queries.cast(pl.String).to_frame()
+    return RawTable(source, ["query"], cells, numbers, stored={0: queries}).with_columns(
         [
             pl.Series("rank", np.tile(np.arange(1, k + 1), n_queries)),
             pl.Series("row", row_names.ravel()),
@@ -154,9 +164,9 @@ def lines_of(source: str, query_names: Array, distances: Floats, row_names: Arra
     )
 
 
-def _in_parts(batches: Iterable[RawTable], k: int) -> Iterator[RawTable]:
-    """Few enough queries at a time that their lines fit in a batch, however large k is."""
+def _split_batches(batches: Iterable[RawTable], k: int) -> Iterator[RawTable]:
+    """Yield few enough queries at a time that their lines fit in a batch, however large k is."""
     for batch in batches:
-        places = pl.int_range(len(batch.rows), eager=True)
-        for span in chunk_slices(len(places), LINES_PER_BATCH // k):
-            yield batch.filter(places.is_between(span.start, span.stop, closed="left"))
+        positions = pl.int_range(len(batch.rows), eager=True)
+        for span in chunk_slices(len(positions), LINES_PER_BATCH // k):
+            yield batch.filter(positions.is_between(span.start, span.stop, closed="left"))

@@ -1,4 +1,4 @@
-"""``nearkin neighbors`` on NumPy's .npy files, which are mapped into memory rather than read."""
+"""The steps of `neighbors` on NumPy's .npy files, which are memory-mapped rather than read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,12 +28,12 @@ def neighbor_lines(
     scaling: str,
     threads: int | None,
 ) -> Iterator[RawTable]:
-    """Rows are numbered from 0, as NumPy numbers them."""
-    rows = _mapped(table, may_be_one_row=False)
-    asked = rows if queries is None else _mapped(queries, may_be_one_row=True)
-    if asked.shape[1] != rows.shape[1]:
+    """Yield the output lines in batches. Rows are numbered from 0, as NumPy numbers them."""
+    rows = _open_mapped(table, may_be_one_row=False)
+    query_rows = rows if queries is None else _open_mapped(queries, may_be_one_row=True)
+    if query_rows.shape[1] != rows.shape[1]:
         raise ValueError(
-            f"{queries} has {pluralize(asked.shape[1], 'column')}, but {table} has "
+            f"{queries} has {pluralize(query_rows.shape[1], 'column')}, but {table} has "
             f"{rows.shape[1]:,}. Both must come from the same embedding."
         )
     check_k(k, len(rows) - (queries is None), "row" if queries else "other row", str(table))
@@ -49,18 +49,18 @@ def neighbor_lines(
         searcher = index.fit(rows)._searcher
 
     for span in chunk_slices(
-        len(asked), min(LINES_PER_BATCH // k, _VALUES_PER_BATCH // asked.shape[1])
+        len(query_rows), min(LINES_PER_BATCH // k, _VALUES_PER_BATCH // query_rows.shape[1])
     ):
         positions = np.arange(span.start, span.stop)
-        with _naming_rows(queries or table, asked, span.start):
-            batch = encoder.transform(asked[span]) if encoder else asked[span]
+        with _naming_rows(queries or table, query_rows, span.start):
+            batch = encoder.transform(query_rows[span]) if encoder else query_rows[span]
             found = searcher.nearest(batch, k, None if queries else positions, threads)
         yield lines_of(str(table), positions, *found)
 
 
-def _mapped(path: Path, may_be_one_row: bool) -> Array:
+def _open_mapped(path: Path, may_be_one_row: bool) -> Array:
     try:
-        array = np.lib.format.open_memmap(path, "r")  # unlike np.load, it knows no pickles
+        array = np.lib.format.open_memmap(path, "r")  # unlike np.load, it never unpickles
     except (ValueError, EOFError):
         raise ValueError(
             f"{path} is not a whole .npy file of numbers. Write it with numpy.save, from an array "
@@ -77,14 +77,15 @@ def _mapped(path: Path, may_be_one_row: bool) -> Array:
 
 @contextmanager
 def _naming_rows(path: Path, rows: Array, first: int = 0) -> Iterator[None]:
+    """Reword the library's errors to name the file and its row. The batch starts at row `first`."""
     try:
         yield
     except RowError as error:
         column = "" if error.column is None else f", column {error.column}"
-        place = f"{path}, row {first + error.row}{column} (counting from 0)"
+        location = f"{path}, row {first + error.row}{column} (counting from 0)"
         if error.column is not None and np.isnan(rows[first + error.row, error.column]):
             advice = "Drop the row, or use --metric nan_euclidean."
-            raise ValueError(f"There is NaN in {place}. {advice}") from None
-        raise ValueError(placed(error, place)) from None
+            raise ValueError(f"There is NaN in {location}. {advice}") from None
+        raise ValueError(placed(error, location)) from None
     except ValueError as error:
         raise ValueError(in_flags(str(error))) from None

@@ -1,23 +1,22 @@
-"""From a saved model and a user's table to that table with predictions."""
+"""The steps of `predict`: read a table's rows a batch at a time, and add predictions."""
 
 import re
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from nearkin._exceptions import warn
 from nearkin.cli.inputs.model_metadata import (
     fitted_columns,
-    fitted_spelling,
+    fitted_parse_options,
 )
+from nearkin.cli.inputs.unseen_values import UnseenValueCounter
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.workflows.prediction_columns import PredictOptions, new_columns
-from nearkin.io.messages import Tally, format_list, pluralize, quote
+from nearkin.io.messages import pluralize
 from nearkin.io.parsing.convert import (
     ParseOptions,
     check_no_missing_cells,
@@ -26,27 +25,23 @@ from nearkin.io.parsing.convert import (
 )
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns
-from nearkin.preprocessing.codebook import Codebook
-
-# In fewer rows, a column may be all gaps by chance.
-_ROWS_TO_MISS_A_COLUMN = 5
 
 
 def with_predictions(
     batches: Iterable[RawTable],
-    given: ParseOptions,
+    parsing: ParseOptions,
     model: Any,
     notes: dict[str, Any],
-    wanted: PredictOptions,
+    request: PredictOptions,
 ) -> Iterator[RawTable]:
-    """Each batch of a table's rows, with the new columns."""
-    reader = QueryReader(model, notes, given)
+    """Yield each batch of a table's rows, with the new columns."""
+    reader = QueryReader(model, notes, parsing)
 
-    def answer(table: RawTable) -> RawTable:
+    def process(table: RawTable) -> RawTable:
         column_at, X = reader.read(table)
         with in_terms_of(table, list(column_at), is_fitting=False):
-            added = new_columns(model, reader.queries(X), wanted, table)
-        # Formats with types then get these columns as numbers, however the file spelled them.
+            added = new_columns(model, reader.queries(X), request, table)
+        # A typed output format gets these columns as numbers, however the input wrote them.
         numbers = {
             position: values
             for (position, column), values in zip(
@@ -56,64 +51,78 @@ def with_predictions(
         }
         return replace(table, stored={**numbers, **table.stored}).with_columns(added)
 
-    return warning_once(answer, batches, reader)
+    return map_batches(process, batches, reader)
 
 
-def warning_once(
-    answer: Callable[[RawTable], RawTable], batches: Iterable[RawTable], reader: "QueryReader"
+def map_batches(
+    process: Callable[[RawTable], RawTable], batches: Iterable[RawTable], reader: "QueryReader"
 ) -> Iterator[RawTable]:
-    """Every batch may repeat a warning with another row's number. The first stands for them all."""
+    """Apply `process` to each batch, and give its warnings at the end, once each.
+
+    Warnings that differ only in their numbers, such as that of a row, count as the same.
+    """
     messages: dict[str, str] = {}
     for batch in batches:
         with warnings.catch_warnings(record=True) as caught:
-            answered = answer(batch)
+            processed = process(batch)
         for message in (str(warning.message) for warning in caught):
             messages.setdefault(re.sub(r"\d[\d,]*", "", message), message)
-        yield answered
-    for message in [*reader.blind_spots.messages(), *messages.values()]:
+        yield processed
+    for message in [*reader.unseen.messages(), *messages.values()]:
         warn(message)
 
 
 class QueryReader:
-    """Reads a model's columns from the batches of one table, each as it read those before."""
+    """Reads a model's columns from the batches of one table.
+
+    A decimal mark or date order that one batch settles also holds for those after it.
+    """
 
     def __init__(
         self,
         model: Any,
         notes: dict[str, Any],
-        given: ParseOptions,
+        parsing: ParseOptions,
         purpose: str = "that the model needs",
     ) -> None:
-        self.model, self.given, self.purpose = model, given, purpose
+        self.parsing, self.purpose = parsing, purpose
         self.columns = fitted_columns(model, notes)
-        self.codebook = model._describe().codebook
+        info = model._describe()
+        self.codebook = info.codebook
+        self.allows_missing = info.codebook is not None or info.skips_missing
         self.has_names = hasattr(model, "feature_names_in_")
-        self.habit = fitted_spelling(notes)
-        self.ways: dict[str, str] = {}
-        self.blind_spots = _BlindSpots(self.codebook)
+        self.fit_time_options = fitted_parse_options(notes)
+        self.detected_formats: dict[str, str] = {}
+        self.unseen = UnseenValueCounter(self.codebook)
 
     def read(
         self, table: RawTable, unused: Sequence[int] = ()
     ) -> tuple[dict[int, ColumnSpec], pl.DataFrame]:
-        """The columns by position, and their values. `unused` matters if the model has no names."""
+        """Return the model's columns by position, and their values.
+
+        A model without column names takes all columns in order, except those in `unused`.
+        """
         if self.has_names:
             positions = table.find([each.name for each in self.columns], self.purpose)
         else:
             positions = _in_order(table, self.columns, unused)
         column_at = dict(zip(positions, self.columns, strict=True))
-        values = parse_columns(table, column_at, self.given, self.habit, self.ways)
-        self.ways = values.ways
-        self.habit = replace(
-            self.habit,
-            decimal=values.spelling.decimal or self.habit.decimal,
-            date_order=values.spelling.date_order or self.habit.date_order,
+        values = parse_columns(
+            table, column_at, self.parsing, self.fit_time_options, self.detected_formats
         )
-        if self.codebook is None and not self.model._describe().skips_missing:
+        self.detected_formats = values.ways
+        self.fit_time_options = replace(
+            self.fit_time_options,
+            decimal=values.spelling.decimal or self.fit_time_options.decimal,
+            date_order=values.spelling.date_order or self.fit_time_options.date_order,
+        )
+        if not self.allows_missing:
             check_no_missing_cells(table, list(column_at), values.frame, "this model")
-        self.blind_spots.add(table, column_at, values.frame)
+        self.unseen.add(table, column_at, values.frame)
         return column_at, values.frame
 
     def queries(self, X: pl.DataFrame) -> Any:
+        """Convert the values from `read` to the form that the model was fitted on."""
         if self.codebook:
             X = _with_durations(X, self.codebook.kinds)
         return X if self.has_names else X.rows() if self.codebook else X.to_numpy()
@@ -132,57 +141,8 @@ def _in_order(table: RawTable, columns: list[ColumnSpec], unused: Sequence[int])
     return positions
 
 
-class _BlindSpots:
-    """Counts the values that the model takes without complaint but can learn nothing from."""
-
-    def __init__(self, codebook: Codebook | None) -> None:
-        self.categories = codebook.categories if codebook else {}
-        kinds = codebook.kinds if codebook else ()
-        self.empty_at_fit = {at for at, kind in enumerate(kinds) if kind == "empty"}
-        self.source = ""
-        self.first_unseen: dict[int, str] = {}
-        self.n_unseen: Counter[int] = Counter()
-        self.blank = Tally()
-        self.n_rows = 0
-        self.n_filled: Counter[str] = Counter()
-
-    def add(self, table: RawTable, column_at: dict[int, ColumnSpec], X: pl.DataFrame) -> None:
-        self.source = table.source
-        self.n_rows += len(X)
-        columns = zip(column_at.items(), unnamed_columns(X), strict=True)
-        is_blank = np.ones(len(X), dtype=bool)
-        for at, ((position, column), values) in enumerate(columns):
-            if is_blank.any():
-                is_blank &= values.is_null().to_numpy()
-            if at not in self.empty_at_fit:
-                self.n_filled[table.names[position]] += len(values) - values.null_count()
-            if at in self.categories and not self.categories[at].pooled:
-                unseen = (~values.is_in(list(column.known or ()))).arg_true()
-                self.n_unseen[at] += len(unseen)
-                if len(unseen) and at not in self.first_unseen:
-                    place, value = table.place(position, unseen[0]), quote(values[unseen[0]])
-                    self.first_unseen[at] = f"{place}: the model has never seen {value}"
-        self.blank.add(table.rows.filter(is_blank))
-
-    def messages(self) -> Iterator[str]:
-        for at, first in self.first_unseen.items():
-            cells = pluralize(self.n_unseen[at], "such cell")
-            yield f"{first}, so it matches no training row in this column ({cells})."
-        empty = [name for name, count in self.n_filled.items() if not count]
-        if empty and self.n_rows >= _ROWS_TO_MISS_A_COLUMN and self.blank.count < self.n_rows:
-            yield (
-                f"{self.source} has no values in column {format_list(empty)}, which the model "
-                "uses. Without them, predictions may be worse than fit reported."
-            )
-        if self.blank:
-            yield (
-                f"{self.source}, {self.blank}: every column that the model uses is empty, so the "
-                "prediction is a mere guess."
-            )
-
-
 def _with_durations(X: pl.DataFrame, kinds: Sequence[str]) -> pl.DataFrame:
-    """A model fitted in Python may have durations, which a table gives in seconds."""
+    """Convert seconds to durations, in the columns where a model from Python had durations."""
     if "duration" not in kinds:
         return X
     columns = {

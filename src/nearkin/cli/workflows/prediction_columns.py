@@ -1,4 +1,4 @@
-"""The columns that `predict` adds: predictions, how sure they are, and the cases behind them."""
+"""The columns that `predict` adds: predictions, their uncertainty, and their explanations."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,80 +7,67 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import is_classifier
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array
+from nearkin.cli.inputs.model_metadata import has_intervals
 from nearkin.io.messages import quote
 from nearkin.io.raw_table import RawTable
 
-_OF_A_CASE = ("row", "target", "distance", "contribution", "differs_in")
-_OF_A_QUERY = ("base", "score", "covered", "unusualness")
+_PER_TRAINING_ROW = ("row", "target", "distance", "contribution", "differs_in")
+_PER_QUERY = ("base", "score", "covered", "unusualness")
 
 
 @dataclass(frozen=True)
 class PredictOptions:
+    """The flags of `predict` that ask for more columns."""
+
     interval: float | None = None
     probabilities: bool = False
     explain: int | None = None
 
     def check(self, model: Any) -> None:
-        """Refuse what this model cannot give, before any row is read."""
-        name = type(model).__name__
+        """Reject a flag that this model cannot serve, before any row is read."""
+        name, info = type(model).__name__, model._describe()
         if self.interval and not has_intervals(model):
             raise ValueError(
                 "--interval needs a model that keeps its held-out errors, which this one does "
                 "not. Fit with --model auto, local, rbf or svm, and without -k or --metric."
             )
-        if self.probabilities and not is_classifier(model):
+        if self.probabilities and info.task != "classification":
             raise ValueError(
                 "--probabilities is for classes, but this model predicts numbers. Use --interval."
             )
         if self.probabilities and not hasattr(model, "predict_proba"):
             raise ValueError(f"This {name} has no probabilities. Fit it with probability=True.")
-        if (self.probabilities or self.explain) and has_several_outputs(model):
+        if (self.probabilities or self.explain) and info.n_outputs > 1:
             raise ValueError(
                 "--probabilities and --explain need a model with one output. For several, call "
                 "predict_proba or explain from Python."
             )
 
 
-def has_intervals(model: Any) -> bool:
-    return hasattr(model, "predict_interval") or hasattr(model, "predict_set")
-
-
-def holds_its_rows(model: Any) -> bool:
-    """True of any predictor but a folder's, whose rows are on a cluster's workers."""
-    return hasattr(model, "_reference_set")
-
-
-def has_several_outputs(model: Any) -> bool:
-    if not holds_its_rows(model):
-        return False
-    targets = model._reference_set().targets
-    return bool(targets.size > len(targets))
-
-
 def new_columns(
-    model: Any, queries: Any, wanted: PredictOptions, table: RawTable
+    model: Any, queries: Any, request: PredictOptions, table: RawTable
 ) -> list[pl.Series]:
+    """Return the columns to add to `table`, under names that it does not use yet."""
     outputs = model.predict(queries).reshape(len(table.rows), -1).T
     names = [f"prediction_{number + 1}" for number in range(len(outputs))]
     added = list(map(_as_column, names if len(outputs) > 1 else ["prediction"], outputs))
-    if wanted.interval:
-        added += _bounds(model, queries, wanted.interval)
-    if wanted.probabilities:
+    if request.interval:
+        added += _interval_columns(model, queries, request.interval)
+    if request.probabilities:
         names = [f"probability_{label}" for label in model.classes_.tolist()]
         added += map(_as_column, names, model.predict_proba(queries).T)
-    if wanted.explain:
-        added += _reference_set(
-            model.explain(queries, wanted.explain), wanted.explain, len(table.rows)
+    if request.explain:
+        added += _explanation_columns(
+            model.explain(queries, request.explain), request.explain, len(table.rows)
         )
-    return list(_under_free_names(added, table))
+    return list(_with_free_names(added, table))
 
 
-def _bounds(model: Any, queries: Any, level: float) -> list[pl.Series]:
-    if not is_classifier(model):
+def _interval_columns(model: Any, queries: Any, level: float) -> list[pl.Series]:
+    if hasattr(model, "predict_interval"):
         ends = model.predict_interval(queries, level).T
         return list(map(_as_column, ["prediction_low", "prediction_high"], ends))
     labels = model.classes_.astype(str)
@@ -88,16 +75,18 @@ def _bounds(model: Any, queries: Any, level: float) -> list[pl.Series]:
     return [pl.Series("prediction_set", sets)]
 
 
-def _reference_set(lines: pl.DataFrame, n_cases: int, n_queries: int) -> Iterator[pl.Series]:
-    """A query's lines side by side, so that the output keeps one row for each of the user's."""
-    yield from lines.filter(rank=1).select(pl.col(_OF_A_QUERY).name.prefix("explanation_"))
+def _explanation_columns(
+    lines: pl.DataFrame, n_explained: int, n_queries: int
+) -> Iterator[pl.Series]:
+    """Yield each query's explaining rows side by side, to keep one output row for each query."""
+    yield from lines.filter(rank=1).select(pl.col(_PER_QUERY).name.prefix("explanation_"))
     queries = pl.DataFrame({"query": np.arange(n_queries)})
-    for rank in range(1, n_cases + 1):
+    for rank in range(1, n_explained + 1):
         ranked = queries.join(lines.filter(rank=rank), "query", how="left", maintain_order="left")
-        yield from (ranked[name].alias(f"case_{rank}_{name}") for name in _OF_A_CASE)
+        yield from (ranked[name].alias(f"case_{rank}_{name}") for name in _PER_TRAINING_ROW)
 
 
-def _under_free_names(added: list[pl.Series], table: RawTable) -> Iterator[pl.Series]:
+def _with_free_names(added: list[pl.Series], table: RawTable) -> Iterator[pl.Series]:
     taken, clashes = {*table.names, *(column.name for column in added)}, []
     for column in added:
         name = column.name

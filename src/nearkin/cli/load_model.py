@@ -8,13 +8,14 @@ from typing import Any
 
 from nearkin._exceptions import warn
 from nearkin.cli.cluster.connect import connected
+from nearkin.cli.inputs.model_metadata import is_folder_model
 from nearkin.cli.output.messages import in_flags
 from nearkin.cli.workflows.prediction_columns import PredictOptions
 from nearkin.storage import read_model
-from nearkin.storage.folder_model import FolderModel
 
 
 def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
+    """Return a file's model and its notes."""
     with warnings.catch_warnings(record=True) as caught:  # loading builds the index again
         model, notes = read_model(path)
     for warning in caught:
@@ -23,24 +24,24 @@ def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
 
 
 @contextmanager
-def predictor_in(
-    path: Path, wanted: PredictOptions, scheduler: str | None, threads: int | None
+def open_predictor(
+    path: Path, request: PredictOptions, scheduler: str | None, threads: int | None
 ) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """The model of any file, checked for what is wanted of it, and its notes."""
+    """Yield a file's model, checked against `request` and ready to predict, and its notes."""
     model, notes = load_model(path)
-    if not isinstance(model, FolderModel):
+    if not is_folder_model(model):
         if scheduler:
             raise ValueError(
                 f"--scheduler is for a model fitted on a folder; {path} holds its rows."
             )
-        if not hasattr(model, "predict"):
+        if model._describe().task is None:
             raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
         getattr(model, "model_", model).set_params(n_jobs=threads)
-        wanted.check(model)
+        request.check(model)
         yield model, notes
         return
     with connected(scheduler, threads) as client:
         from nearkin.cli.cluster.model import check_offer, indexed, open_folder
 
-        check_offer(model, wanted)
+        check_offer(model, request)
         yield indexed(client, open_folder(model), model, notes), notes
