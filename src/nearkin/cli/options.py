@@ -1,7 +1,10 @@
 """Flags that several commands share, and checks on the files that they name."""
 
-from collections.abc import Set
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +12,7 @@ import typer
 
 if TYPE_CHECKING:
     from nearkin.io.parsing.convert import ParseOptions
+    from nearkin.io.raw_table import RawTable
 
 
 class DecimalMark(StrEnum):
@@ -66,9 +70,9 @@ def switch(flag: str, help: str, **more: Any) -> Any:
     return typer.Option(flag, metavar="", help=help, **more)
 
 
-def _reading(flag: str, metavar: str, help: str, **more: Any) -> Any:
+def _reading(metavar: str, help: str, **more: Any) -> Any:
     panel = "Reading the table (detected from the file unless given)"
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **more)
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=panel, **more)
 
 
 def _columns(help: str) -> Any:
@@ -125,50 +129,75 @@ Scheduler = Annotated[
         callback=not_empty,
     ),
 ]
-Encoding = Annotated[
-    str | None,
-    _reading("--encoding", "NAME", "The text encoding, if not UTF-8, UTF-16 or Windows-1252."),
-]
-Separator = Annotated[
-    str | None,
-    _reading(
-        "--separator",
-        "CHAR",
-        "The character between cells, or the word tab.",
-        callback=_one_character,
-    ),
-]
-Sheet = Annotated[
-    str | None,
-    _reading("--sheet", "NAME", "The sheet of a workbook. Default: the first with a table."),
-]
-HeaderRow = Annotated[
-    int | None,
-    _reading("--header-row", "ROW", "The row of column names, counted from 1; 0 for none.", min=0),
-]
-SkipRows = Annotated[
-    list[int] | None,
-    _reading("--skip-row", "ROW", "Leave out a row, such as a total. Repeatable.", min=1),
-]
-Decimal = Annotated[
-    DecimalMark | None, _reading("--decimal", "MARK", "point (1,234.5) or comma (1.234,5).")
-]
-DateOrder = Annotated[
-    DayAndMonth | None,
-    _reading("--date-order", "ORDER", "day-first or month-first, for 01/02/2024."),
-]
-Missing = Annotated[
-    list[str] | None,
-    _reading("--missing", "TEXT", "Also read this text as a missing value. Repeatable."),
-]
 
 
-def parse_options(
-    decimal: DecimalMark | None, date_order: DayAndMonth | None, missing: list[str] | None
-) -> "ParseOptions":
-    from nearkin.io.parsing.convert import ParseOptions  # Polars is slow to import
+@dataclass(frozen=True)
+class ReadFlags:
+    """The flags on how to read a table. The methods import `io` late, since Polars is slow to load.
 
-    return ParseOptions(decimal and decimal.value, date_order and date_order.value, missing or ())
+    A second table, of queries or for validation, shares the encoding, the separator and the way
+    of writing values, but not the sheet or the rows to skip.
+    """
+
+    encoding: Annotated[
+        str | None, _reading("NAME", "The text encoding, if not UTF-8, UTF-16 or Windows-1252.")
+    ] = None
+    separator: Annotated[
+        str | None,
+        _reading("CHAR", "The character between cells, or the word tab.", callback=_one_character),
+    ] = None
+    sheet: Annotated[
+        str | None, _reading("NAME", "The sheet of a workbook. Default: the first with a table.")
+    ] = None
+    header_row: Annotated[
+        int | None, _reading("ROW", "The row of column names, counted from 1; 0 for none.", min=0)
+    ] = None
+    skip_row: Annotated[
+        list[int] | None, _reading("ROW", "Leave out a row, such as a total. Repeatable.", min=1)
+    ] = None
+    decimal: Annotated[
+        DecimalMark | None, _reading("MARK", "point (1,234.5) or comma (1.234,5).")
+    ] = None
+    date_order: Annotated[
+        DayAndMonth | None, _reading("ORDER", "day-first or month-first, for 01/02/2024.")
+    ] = None
+    missing: Annotated[
+        list[str] | None, _reading("TEXT", "Also read this text as a missing value. Repeatable.")
+    ] = None
+
+    @property
+    def parsing(self) -> "ParseOptions":
+        from nearkin.io.parsing.convert import ParseOptions
+
+        mark, order = self.decimal, self.date_order
+        return ParseOptions(mark and mark.value, order and order.value, self.missing or ())
+
+    def read(self, path: Path, is_second: bool = False) -> "RawTable":
+        from nearkin.io.read import read_raw_table
+
+        return read_raw_table(path, *self._layout(is_second))
+
+    def stream(self, path: Path, is_second: bool = False) -> "Iterator[RawTable]":
+        from nearkin.io.read import stream_raw_table
+
+        return stream_raw_table(path, *self._layout(is_second))
+
+    def _layout(self, is_second: bool) -> tuple[Any, ...]:
+        rows = () if is_second else (self.header_row, self.skip_row or (), self.sheet)
+        return self.encoding, self.separator, *rows
+
+
+def with_read_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the fields of `ReadFlags` as flags. It gets them in its argument `reading`."""
+    own = [each for each in signature(command).parameters.values() if each.name != "reading"]
+    shared = signature(ReadFlags).parameters
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        command(reading=ReadFlags(**{name: values.pop(name) for name in shared}), **values)
+
+    run.__signature__ = Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    return run
 
 
 def check_one_pipe(table: Path, other: Path | None) -> None:

@@ -1,6 +1,6 @@
 """One self-contained HTML page about a fitted model, for a reader who knows no statistics."""
 
-from nearkin.report.findings import ColumnReading, Findings, Rows
+from nearkin.report.findings import Findings, Rows
 from nearkin.report.page import render_page
 
-__all__ = ["ColumnReading", "Findings", "Rows", "render_page"]
+__all__ = ["Findings", "Rows", "render_page"]

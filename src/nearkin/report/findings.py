@@ -10,14 +10,6 @@ from nearkin._typing import Array, Positions
 from nearkin.evaluation.measures import HeldOutError
 
 
-class ColumnReading(NamedTuple):
-    """How one column of the table was read."""
-
-    name: str
-    reading: str  # such as "category, 3 values"
-    missing: int | None  # None if the column was left out
-
-
 class Rows(NamedTuple):
     """A table with known targets."""
 
@@ -39,7 +31,8 @@ class Findings:
     error: HeldOutError
     held_out: Positions  # among the `tested` rows
     predictions: Array  # for those rows, by models that had not seen them
-    columns: Sequence[ColumnReading]
+    # Each column's name, how it was read, and its count of missing values (None if left out).
+    columns: Sequence[tuple[str, str, int | None]]
     facts: Sequence[tuple[str, str]] = ()  # labelled lines on what the model chose
     warnings: Sequence[str] = ()
     unit: str = ""  # of the target: $, %, kg

@@ -6,6 +6,7 @@ from nearkin.cli import options
 from nearkin.cli.output.terminal import print_summary
 
 
+@options.with_read_flags
 def evaluate(
     model: options.ModelPath,
     table: options.TablePath,
@@ -22,23 +23,15 @@ def evaluate(
     as_json: options.JsonReport = False,
     threads: options.Threads = None,
     scheduler: options.Scheduler = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    sheet: options.Sheet = None,
-    header_row: options.HeaderRow = None,
-    skip_row: options.SkipRows = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    missing: options.Missing = None,
+    *,
+    reading: options.ReadFlags,
 ) -> None:
     """Measure a saved model's error on a table whose true values are known.
 
     Example: nearkin evaluate penguins.nearkin next-season.csv
     """
     from nearkin.cli.output.progress import working
-    from nearkin.io.read import read_raw_table
 
-    parsing = options.parse_options(decimal, date_order, missing)
     with working("Evaluating"):
         from nearkin.cli.load_model import open_predictor
         from nearkin.cli.output import evaluate_summary
@@ -46,6 +39,6 @@ def evaluate(
         from nearkin.cli.workflows.prediction_columns import PredictOptions
 
         with open_predictor(model, PredictOptions(), scheduler, threads) as (predictor, notes):
-            raw = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
-            summary = evaluate_model(predictor, notes, raw, target, groups, parsing)
+            raw = reading.read(table)
+            summary = evaluate_model(predictor, notes, raw, target, groups, reading.parsing)
     print_summary(summary, evaluate_summary.render, as_json)

@@ -40,6 +40,7 @@ def _knn(*flags: str, metavar: str, help: str, **more: Any) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, **more)
 
 
+@options.with_read_flags
 def fit(
     context: typer.Context,  # its obj lists the warnings so far
     table: options.TablePath,
@@ -135,14 +136,8 @@ def fit(
         list[options.Scaling] | None,
         _knn(metavar="NAME", help=options.SCALING_HELP),
     ] = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    sheet: options.Sheet = None,
-    header_row: options.HeaderRow = None,
-    skip_row: options.SkipRows = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    missing: options.Missing = None,
+    *,
+    reading: options.ReadFlags,
 ) -> None:
     """Tune a model on a table, and measure its error on held-out rows.
 
@@ -157,7 +152,7 @@ def fit(
     from nearkin.cli.inputs.training_table import read_training
     from nearkin.cli.output.progress import noting_compiles, working
     from nearkin.cli.workflows.estimator_from_flags import ModelOptions
-    from nearkin.io.read import TABLE_SUFFIXES, read_raw_table
+    from nearkin.io.read import TABLE_SUFFIXES
 
     if output:
         options.check_output(output, [table, validation or table], TABLE_SUFFIXES)
@@ -170,17 +165,16 @@ def fit(
     settings = ModelOptions(name, neighbors or [], distances, scalings, time_budget, seed, threads)
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
     roles = Roles(kinds, id_column, groups, time)
-    parsing = options.parse_options(decimal, date_order, missing)
     if connect.is_folder(table, scheduler):
         dispatch.fit(context, table, output, roles, settings)
         return
 
     with working("Reading", may_compile=False):
-        raw = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
+        raw, parsing = reading.read(table), reading.parsing
         training = read_training(raw, target, task and task.value, roles, parsing, distances)
         validation_table = None
         if validation:
-            raw = read_raw_table(validation, encoding, separator)
+            raw = reading.read(validation, is_second=True)
             validation_table = read_validation(raw, training, parsing)
 
     with working("Fitting") as bar, noting_compiles():

@@ -8,16 +8,14 @@ import typer
 
 from nearkin.cli import options
 
-_FOR_TABLES_ONLY = (
-    *("id_column", "ignore", "categorical", "numeric", "verbatim", "encoding", "separator"),
-    *("sheet", "header_row", "skip_row", "decimal", "date_order", "missing"),
-)
+_COLUMN_FLAGS = ("id_column", "ignore", "categorical", "numeric", "verbatim")
 
 
 def _distance(*flags: str, metavar: str, help: str) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Distance")
 
 
+@options.with_read_flags
 def neighbors(
     context: typer.Context,
     table: Annotated[
@@ -62,14 +60,8 @@ def neighbors(
     scaling: Annotated[
         options.Scaling | None, _distance(metavar="NAME", help=options.SCALING_HELP)
     ] = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    sheet: options.Sheet = None,
-    header_row: options.HeaderRow = None,
-    skip_row: options.SkipRows = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    missing: options.Missing = None,
+    *,
+    reading: options.ReadFlags,
 ) -> None:
     """List the rows of a table that are nearest to each query, or to each other.
 
@@ -79,7 +71,7 @@ def neighbors(
     from nearkin.cli.inputs.column_roles import Roles
     from nearkin.cli.inputs.metric_flags import Distances
     from nearkin.cli.output.progress import working
-    from nearkin.io.read import STANDARD_STREAM, read_raw_table, stream_raw_table
+    from nearkin.io.read import STANDARD_STREAM
     from nearkin.io.write import encoder_for
 
     output = None if output == STANDARD_STREAM else output
@@ -89,14 +81,14 @@ def neighbors(
     encode = encoder_for(output, as_json)
     distances = Distances.from_flags([] if metric is None else [metric], p, metric_param or [])
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
-    parsing = options.parse_options(decimal, date_order, missing)
     roles, scaling_name = Roles(kinds, id_column), scaling.value if scaling else "auto"
+    parsing = reading.parsing
     is_folder, raw = connect.is_folder(table, scheduler), None
     if are_arrays := _are_arrays(table, queries):
-        connect.refuse_flags(context, _FOR_TABLES_ONLY, "a .npy array")
+        connect.refuse_flags(context, (*_COLUMN_FLAGS, *vars(reading)), "a .npy array")
     elif not is_folder:
         with working("Reading", may_compile=False):
-            raw = read_raw_table(table, encoding, separator, header_row, skip_row or (), sheet)
+            raw = reading.read(table)
 
     with working("Searching") as bar, ExitStack() as stack:
         from nearkin.cli.output.write_rows import write_rows
@@ -113,7 +105,7 @@ def neighbors(
                     dispatch.search_in(context, table, roles, parsing, distances, scaling_name)
                 )
             )
-            batches = queries and bar.counting(stream_raw_table(queries, encoding, separator))
+            batches = queries and bar.counting(reading.stream(queries, is_second=True))
             lines = search.for_queries(batches, k) if batches else search.within_table(k)
         write_rows(encode(lines), output, bar)
 

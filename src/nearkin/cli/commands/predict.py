@@ -15,6 +15,7 @@ def _check_level(level: float | None) -> float | None:
     return level
 
 
+@options.with_read_flags
 def predict(
     model: options.ModelPath,
     table: options.TablePath,
@@ -42,28 +43,21 @@ def predict(
     as_json: options.JsonLines = False,
     threads: options.Threads = None,
     scheduler: options.Scheduler = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    sheet: options.Sheet = None,
-    header_row: options.HeaderRow = None,
-    skip_row: options.SkipRows = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    missing: options.Missing = None,
+    *,
+    reading: options.ReadFlags,
 ) -> None:
     """Add a column of predictions to a table of any length.
 
     Example: nearkin predict penguins.nearkin new-penguins.csv --explain 3 -o answers.csv
     """
     from nearkin.cli.output.progress import working
-    from nearkin.io.read import STANDARD_STREAM, stream_raw_table
+    from nearkin.io.read import STANDARD_STREAM
     from nearkin.io.write import encoder_for
 
     output = None if output == STANDARD_STREAM else output
     if output:
         options.check_output(output, [model, table], {".nearkin"})
     encode = encoder_for(output, as_json)
-    parsing = options.parse_options(decimal, date_order, missing)
 
     with working("Predicting") as bar:
         from nearkin.cli.load_model import open_predictor
@@ -73,8 +67,6 @@ def predict(
 
         request = PredictOptions(interval, probabilities, explain)
         with open_predictor(model, request, scheduler, threads) as (predictor, notes):
-            batches = stream_raw_table(
-                table, encoding, separator, header_row, skip_row or (), sheet
-            )
-            predicted = with_predictions(bar.counting(batches), parsing, predictor, notes, request)
+            batches = bar.counting(reading.stream(table))
+            predicted = with_predictions(batches, reading.parsing, predictor, notes, request)
             write_rows(encode(predicted), output, bar)

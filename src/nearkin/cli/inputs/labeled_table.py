@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin._typing import Array, Positions
-from nearkin.cli.inputs.training_table import TrainingTable, read_ranks, rows_with_target
+from nearkin.cli.inputs.training_table import TrainingTable, read_groups, rows_with_target
 from nearkin.io.parsing.convert import ParseOptions, parse_columns
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns
@@ -56,16 +56,6 @@ def read_targets(
         .to_numpy()
     )
     return table, values.astype(str if target.kind == "category" else np.float64)
-
-
-def read_groups(table: RawTable, name: str | None, parsing: ParseOptions) -> Positions | None:
-    """Return each row's group, numbered from 0, or None without --groups."""
-    if name is None:
-        return None
-    (position,) = table.find([name], "for --groups")
-    return read_ranks(
-        table, position, ColumnSpec(name, "category"), parsing, "--groups", min_count=2
-    )
 
 
 def _with_known_categories(column: ColumnSpec, values: pl.Series) -> ColumnSpec:

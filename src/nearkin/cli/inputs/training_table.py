@@ -112,8 +112,8 @@ def read_training(
         len(table.rows) - len(labeled.rows),
         roles,
         row_names(labeled, roles.id),
-        _groups(labeled, roles.groups, parsing),
-        _times(labeled, roles.time, parsing),
+        read_groups(labeled, roles.groups, parsing, _MIN_GROUPS),
+        _read_times(labeled, roles.time, parsing),
     )
     _check_target(training)
     if distances.are_precomputed:
@@ -156,7 +156,7 @@ def row_names(table: RawTable, id_column: str | None) -> Array:
     return ids.to_numpy()
 
 
-def read_ranks(
+def _read_ranks(
     table: RawTable,
     position: int,
     column: ColumnSpec,
@@ -176,14 +176,19 @@ def read_ranks(
     return values.rank("dense").to_numpy().astype(np.int64) - 1
 
 
-def _groups(table: RawTable, name: str | None, parsing: ParseOptions) -> Positions | None:
+def read_groups(
+    table: RawTable, name: str | None, parsing: ParseOptions, min_count: int = 2
+) -> Positions | None:
+    """Return each row's group, numbered from 0, or None without --groups."""
     if name is None:
         return None
-    column = ColumnSpec(name, "category")
-    return read_ranks(table, table.names.index(name), column, parsing, "--groups", _MIN_GROUPS)
+    (position,) = table.find([name], "for --groups")
+    return _read_ranks(
+        table, position, ColumnSpec(name, "category"), parsing, "--groups", min_count
+    )
 
 
-def _times(table: RawTable, name: str | None, parsing: ParseOptions) -> Positions | None:
+def _read_times(table: RawTable, name: str | None, parsing: ParseOptions) -> Positions | None:
     if name is None:
         return None
     position = table.names.index(name)
@@ -194,7 +199,7 @@ def _times(table: RawTable, name: str | None, parsing: ParseOptions) -> Position
         raise ValueError(
             f"--time needs dates or numbers, but column {quote(name)} is read as a {column.kind}."
         )
-    return read_ranks(table, position, column, parsing, "--time", _MIN_TIMES)
+    return _read_ranks(table, position, column, parsing, "--time", _MIN_TIMES)
 
 
 def choose_features(

@@ -79,21 +79,27 @@ def render(summary: Summary) -> Iterator[RenderableType]:
 
 def _column_table(summary: Summary) -> Table:
     table = plain_table("Column", "Read as", "Missing", numeric=("Missing",))
-    missing = summary["missing_counts"]
-    readings = {column["name"]: describe_column(column, summary) for column in summary["columns"]}
-    plain = {name for name, reading in readings.items() if reading == "number"}
+    lines = column_lines(summary)
+    plain = [n_missing or 0 for _, reading, n_missing in lines if reading == "number"]
     if len(plain) > _MAX_COLUMNS_SHOWN:
-        n_missing = sum(missing[name] for name in plain)
-        table.add_row(pluralize(len(plain), "column"), "number", f"{n_missing:,}")
-        readings = {name: reading for name, reading in readings.items() if name not in plain}
-    for name, reading in readings.items():
-        table.add_row(printable(name), printable(reading), f"{missing[name]:,}")
-    for name, reason in summary["left_out"].items():
-        table.add_row(printable(name), f"left out: {reason}", "")
+        others = [line for line in lines if line[1] != "number"]
+        lines = [(pluralize(len(plain), "column"), "number", sum(plain)), *others]
+    for name, reading, count in lines:
+        table.add_row(printable(name), printable(reading), "" if count is None else f"{count:,}")
     return table
 
 
-def describe_column(column: dict[str, Any], summary: Summary) -> str:
+def column_lines(summary: Summary) -> list[tuple[str, str, int | None]]:
+    """Return each column's name, how it was read, and its count of missing values if it is used."""
+    missing = summary["missing_counts"]
+    used = [
+        (each["name"], _describe_column(each, summary), missing[each["name"]])
+        for each in summary["columns"]
+    ]
+    return used + [(name, f"left out: {why}", None) for name, why in summary["left_out"].items()]
+
+
+def _describe_column(column: dict[str, Any], summary: Summary) -> str:
     """Return how a column was read, such as "number, in kg, decimal comma"."""
     words = [column["kind"]]
     if (categories := column["categories"]) is not None:

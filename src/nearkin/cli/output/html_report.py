@@ -6,10 +6,10 @@ from typing import Any
 from nearkin._atomic import atomic_write
 from nearkin.cli.inputs.labeled_table import LabeledTable
 from nearkin.cli.inputs.training_table import TrainingTable
-from nearkin.cli.output.fit_summary import choice_facts, describe_column
+from nearkin.cli.output.fit_summary import choice_facts, column_lines
 from nearkin.cli.output.terminal import Summary
 from nearkin.evaluation.assess import Assessment
-from nearkin.report import ColumnReading, Findings, Rows, render_page
+from nearkin.report import Findings, Rows, render_page
 
 
 def write_report(
@@ -30,7 +30,7 @@ def write_report(
         rows_of(training, training.row_names),
         rows_of(validation, validation.table.rows.to_numpy()) if validation else None,
         *assessment,
-        columns=_columns(summary),
+        columns=column_lines(summary),
         facts=list(choice_facts(summary)),
         warnings=warnings,
         unit=training.target.unit,
@@ -38,13 +38,3 @@ def write_report(
     page = render_page(findings)
     with atomic_write(path) as file:
         file.write(page.encode())
-
-
-def _columns(summary: Summary) -> list[ColumnReading]:
-    missing = summary["missing_counts"]
-    used = [
-        ColumnReading(each["name"], describe_column(each, summary), missing[each["name"]])
-        for each in summary["columns"]
-    ]
-    unused = summary["left_out"].items()
-    return used + [ColumnReading(name, f"left out: {reason}", None) for name, reason in unused]

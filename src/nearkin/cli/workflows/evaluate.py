@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from nearkin._exceptions import warn
-from nearkin.cli.inputs.labeled_table import read_groups, read_targets
+from nearkin.cli.inputs.labeled_table import read_targets
 from nearkin.cli.inputs.model_metadata import fitted_parse_options, fitted_target, has_intervals
+from nearkin.cli.inputs.training_table import read_groups
 from nearkin.cli.output.leakage_warnings import warn_of_training_rows
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.output.terminal import Summary
