@@ -25,8 +25,8 @@ from nearkin.auto.cross_fit import OutOfFoldScores, fit_member, normalized, run_
 from nearkin.auto.knn_distance import manhattan_searcher
 from nearkin.auto.members import FAMILIES, MEMBER_SPECS, FitContext, member_names
 from nearkin.evaluation.leakage import warn_of_suspicions
+from nearkin.metric_learning.cleaning import clean_queries
 from nearkin.metric_learning.feature_transform import fit_coordinates
-from nearkin.metric_learning.fill_values import clean_queries
 from nearkin.metric_learning.optimize import weights_by_name
 from nearkin.metric_learning.training_set import Reading, read_examples
 from nearkin.model_selection.folds import Fold
@@ -43,7 +43,7 @@ from nearkin.models.explain import (
 from nearkin.preprocessing import Table, read_table
 from nearkin.preprocessing.codebook import note_columns
 from nearkin.preprocessing.extremes import already_checked
-from nearkin.preprocessing.fill_values import Ranges
+from nearkin.preprocessing.value_ranges import Ranges
 
 # The user's scorer on the held-out rows, from their predictions and probabilities.
 Judge = Callable[[list[Array], list[Floats]], float] | None

@@ -12,11 +12,11 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.auto.base import AutoModel, Judge
 from nearkin.auto.conformal import N_TERMS, cross_fitted, fit_spread, threshold
 from nearkin.auto.knn_distance import held_out_remoteness, remoteness
-from nearkin.metric_learning.fill_values import clean_queries, mark_filled_queries
+from nearkin.metric_learning.cleaning import clean_queries, mark_filled_queries
 from nearkin.metric_learning.target_transform import Scale
 from nearkin.metric_learning.training_set import Reading
 from nearkin.model_selection.folds import Fold
-from nearkin.preprocessing.fill_values import with_missing
+from nearkin.preprocessing.value_ranges import with_missing
 
 
 class AutoRegressor(RegressorMixin, AutoModel):

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metric_learning.fill_values import clean_table, mark_filled_targets
+from nearkin.metric_learning.cleaning import clean_table, mark_filled_targets
 from nearkin.metric_learning.target_transform import Scale, candidate_scales
 from nearkin.model_selection.folds import group_codes
 from nearkin.models.common import validation_y
 from nearkin.preprocessing import Table
-from nearkin.preprocessing.fill_values import Ranges
+from nearkin.preprocessing.value_ranges import Ranges
 
 _MAX_INTEGER_CLASSES = 12
 _MAX_MARKS = 100_000_000  # rows x classes

@@ -13,15 +13,15 @@ from nearkin._estimator import Estimator, ModelInfo
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array, Floats
+from nearkin.metric_learning.cleaning import clean_queries
 from nearkin.metric_learning.feature_transform import fit_coordinates
-from nearkin.metric_learning.fill_values import clean_queries
 from nearkin.metric_learning.loss import Loss
 from nearkin.metric_learning.optimize import learn, pick_rows, select_columns, weights_by_name
 from nearkin.metric_learning.training_set import read_examples, reads_as_classes
 from nearkin.preprocessing import read_table
 from nearkin.preprocessing.codebook import note_columns, source_names
 from nearkin.preprocessing.extremes import already_checked
-from nearkin.preprocessing.fill_values import Ranges
+from nearkin.preprocessing.value_ranges import Ranges
 
 
 class FeatureWeighter(TransformerMixin, Estimator):

@@ -22,10 +22,10 @@ from nearkin.preprocessing.extremes import (
     warn_of_far_queries,
     weighted_rows,
 )
-from nearkin.preprocessing.fill_values import unmeasured_columns
 from nearkin.preprocessing.scaling import Scaler, check_scaling
 from nearkin.preprocessing.state import chosen_output, restore_encoding, store_encoding
 from nearkin.preprocessing.table import Table, read_table
+from nearkin.preprocessing.value_ranges import unmeasured_columns
 
 # In a column's scaled units, beyond which a query's value is worth a warning.
 _MAX_CODE_SCORE, _MAX_SCORE = 100.0, 1e5

@@ -27,7 +27,7 @@ from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.models.rbf.regressor import RBFNetworkRegressor
 from nearkin.models.svm.classifier import SVC
 from nearkin.preprocessing import state as tables
-from nearkin.preprocessing.fill_values import Ranges
+from nearkin.preprocessing.value_ranges import Ranges
 from nearkin.storage.forms.registry import register
 
 _MODEL_CLASSES = {

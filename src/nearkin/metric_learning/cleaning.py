@@ -10,7 +10,7 @@ from nearkin.preprocessing.extremes import (
     warn_of_far_queries,
     weighted_rows,
 )
-from nearkin.preprocessing.fill_values import Ranges, fit_ranges, unmeasured_columns, with_missing
+from nearkin.preprocessing.value_ranges import Ranges, fit_ranges, unmeasured_columns, with_missing
 
 
 def clean_table(table: Table, weights: Floats) -> tuple[Table, Ranges]:
