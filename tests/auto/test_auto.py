@@ -14,9 +14,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearkin
 from nearkin import AutoClassifier, AutoRegressor, FeatureWeighter, NearkinWarning, estimate_error
-from nearkin.auto.conformal import threshold
-from nearkin.auto.cross_fit import trial_folds
-from nearkin.metric_learning.training_set import read_examples
+from nearkin.auto.conformal import conformal_quantile
+from nearkin.auto.folds import validation_folds
+from nearkin.metric_learning.training_set import check_fit_input
 from nearkin.preprocessing import read_table
 from tests.metric_learning.test_weighter import table
 
@@ -66,27 +66,27 @@ def test_intervals_cover_and_widen_for_unusual_rows(regressor):
 
 
 def test_probabilities_are_calibrated_and_sets_cover():
-    random, misses, coverage = np.random.default_rng(0), [], []
+    random, errors, coverage = np.random.default_rng(0), [], []
     for _ in range(6):  # the coverage of one fit varies by two points
         X = random.normal(size=(2400, 3))
         truth = np.exp(1.5 * X) / np.exp(1.5 * X).sum(axis=1, keepdims=True)
         y = (random.random((2400, 1)) > truth.cumsum(axis=1)).sum(axis=1)
         model, X, y = AutoClassifier().fit(X[:400], y[:400]), X[400:], y[400:]
-        misses.append(np.abs(model.predict_proba(X) - truth[400:]).mean())
+        errors.append(np.abs(model.predict_proba(X) - truth[400:]).mean())
         coverage.append(
             [model.predict_set(X, level)[range(2000), y].mean() for level in (0.8, 0.95)]
         )
-    assert np.mean(misses) < 0.05
+    assert np.mean(errors) < 0.05
     assert_allclose(np.mean(coverage, axis=0), [0.8, 0.95], atol=0.02)
     assert (model.predict_set(X, 0.01).sum(axis=1) == 1).all()
 
 
-def test_the_threshold_is_the_conformal_rank():
-    assert threshold(np.arange(1.0, 20), 0.9) == 18
+def test_the_quantile_is_the_conformal_rank():
+    assert conformal_quantile(np.arange(1.0, 20), 0.9) == 18
     with pytest.warns(NearkinWarning, match="at most 0.95"):
-        assert threshold(np.arange(1.0, 20), 0.96) == np.inf
+        assert conformal_quantile(np.arange(1.0, 20), 0.96) == np.inf
     with pytest.raises(ValueError, match="between 0 and 1"):
-        threshold(np.arange(1.0, 20), 90)
+        conformal_quantile(np.arange(1.0, 20), 90)
 
 
 def test_fifty_noise_columns_leave_the_penguins_under_four_percent():
@@ -110,7 +110,7 @@ def test_contributions_give_back_the_class_score(models, n_classes):
     model = AutoClassifier(models, cv=2).fit(X, np.digitize(y, [0, 1][: n_classes - 1]))
     queries = table(6, seed=1)[0]
     lines = model.explain(queries, n=None).groupby("query")
-    scores = model._blend.scores(model._queries(queries))[np.arange(6), model.predict(queries)]
+    scores = model._scores(queries)[np.arange(6), model.predict(queries)]
     assert_allclose(lines.contribution.sum() + lines.base.first(), scores, atol=1e-8)
 
 
@@ -163,7 +163,7 @@ def test_weights_come_after_a_fit_under_the_frames_own_names(model, tmp_path):
     assert nearkin.load(tmp_path / "model").weights_ == model.weights_
 
 
-def test_knn_alone_rests_on_a_few_cases():
+def test_knn_alone_rests_on_a_few_rows():
     X, y = table(200)
     model = AutoRegressor(["knn"]).fit(X, y)
     lines = model.explain(table(1, seed=1)[0], n=None)
@@ -246,8 +246,8 @@ def test_a_machine_is_not_credited_with_a_class_that_it_never_saw(seen):
 def test_a_large_table_holds_out_enough_groups(sizes, n_folds):
     groups = np.repeat(np.arange(len(sizes)), sizes)
     X = np.random.default_rng(0).normal(size=(len(groups), 1))
-    reading = read_examples(read_table(X), X[:, 0], None, groups, is_classification=False)
-    assert len(trial_folds(None, X, reading, seed=0)) == n_folds
+    checked = check_fit_input(read_table(X), X[:, 0], None, groups, is_classification=False)
+    assert len(validation_folds(None, X, checked, seed=0)) == n_folds
 
 
 def test_groups_keep_intervals_honest_for_new_groups():
@@ -264,14 +264,14 @@ def test_groups_keep_intervals_honest_for_new_groups():
 
 def test_a_splitter_and_a_scorer_are_followed():
     X, y = table(120)
-    judged = []
+    scored = []
 
     def prefers_the_worst(estimator, X, y):
-        judged.append(X.index.tolist())
+        scored.append(X.index.tolist())
         return np.std(estimator.predict(X) - y)
 
     model = AutoRegressor(cv=TimeSeriesSplit(2), scoring=prefers_the_worst).fit(X, y)
-    assert judged[0] == list(range(40, 120))
+    assert scored[0] == list(range(40, 120))
     assert (model.n_splits_, list(model.blend_.values())) == (2, [1])
     assert list(AutoClassifier(scoring="roc_auc", cv=2).fit(X, y > 0).classes_) == [False, True]
 

@@ -1,4 +1,4 @@
-"""Intervals keep their promise where their width depends on how remote a row is."""
+"""Intervals keep their promise where their width depends on a row's mean kNN distance."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from nearkin import AutoRegressor
-from nearkin.auto.knn_distance import held_out_remoteness, manhattan_searcher
+from nearkin.auto.knn_distance import held_out_knn_distance, manhattan_searcher
 from nearkin.model_selection.folds import Fold
 
 
@@ -25,7 +25,7 @@ def growing_noise(random, n_rows):
 
 @pytest.mark.parametrize(("draw", "cv"), [(noisy_group, 2), (growing_noise, KFold(2))])
 def test_intervals_cover_where_sparse_rows_are_noisy(draw, cv):
-    """Two folds halve the rows, which shows at once if remoteness is measured within a fold."""
+    """Two folds halve the rows, which shows at once if distances are measured within a fold."""
     levels, shares = [0.5, 0.8, 0.9], []
     for seed in range(12):
         X, y = draw(np.random.default_rng(seed), 1200)
@@ -46,16 +46,16 @@ def nearest_five(rows, tested, is_allowed):
 @pytest.mark.parametrize("are_shuffled", [True, False])
 def test_a_held_out_row_is_measured_against_all_rows_outside_its_group(groups, are_shuffled):
     rows = np.random.default_rng(0).integers(0, 30, (600, 2)).astype(float)
-    owners = np.arange(600) if groups is None else groups
-    folds = [Fold(*map(np.flatnonzero, (owners % 3 != at, owners % 3 == at))) for at in (2, 0)]
+    group_of = np.arange(600) if groups is None else groups
+    folds = [Fold(*map(np.flatnonzero, (group_of % 3 != at, group_of % 3 == at))) for at in (2, 0)]
     tested = np.concatenate([fold.test for fold in folds])
     searcher = manhattan_searcher(rows, 1)
-    found = held_out_remoteness(searcher, folds, groups, are_shuffled, 1)
-    assert_allclose(found, nearest_five(rows, tested, owners[tested, None] != owners))
+    found = held_out_knn_distance(searcher, folds, groups, are_shuffled, 1)
+    assert_allclose(found, nearest_five(rows, tested, group_of[tested, None] != group_of))
 
 
 def test_a_row_in_time_order_is_measured_against_its_past():
     rows = np.arange(120.0)[:, None]
     folds = [Fold(*sides) for sides in TimeSeriesSplit(3).split(rows)]
-    found = held_out_remoteness(manhattan_searcher(rows, 1), folds, None, False, 1)
+    found = held_out_knn_distance(manhattan_searcher(rows, 1), folds, None, False, 1)
     assert_allclose(found, np.tile(np.arange(30) + 3, 3))

@@ -94,14 +94,14 @@ def test_rows_of_weight_zero_are_as_good_as_absent(estimator, has_groups, tmp_pa
 
 
 def test_a_splitter_sees_all_rows_and_a_scorer_only_those_with_weight():
-    (X, y), judged = sample(), []
+    (X, y), scored = sample(), []
 
     def scorer(estimator, X, y, sample_weight):
-        judged.append(X.index)
+        scored.append(X.index)
         return -np.std(estimator.predict(X) - y)
 
     AutoRegressor("knn", cv=KFold(4), scoring=scorer).fit(X, y, np.arange(80) >= 30)
-    assert_array_equal(judged[0], np.arange(30, 80))
+    assert_array_equal(scored[0], np.arange(30, 80))
 
 
 def test_the_weighter_transforms_rows_of_weight_zero_but_learns_nothing_from_them():

@@ -8,9 +8,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nearkin import FeatureWeighter, KNeighborsRegressor, NearkinWarning, TableEncoder
-from nearkin.metric_learning.feature_transform import fit_coordinates
-from nearkin.metric_learning.loss import Loss
-from nearkin.metric_learning.training_set import read_examples
+from nearkin.metric_learning.feature_transform import fit_feature_transform
+from nearkin.metric_learning.loss import LeaveOneOutLoss
+from nearkin.metric_learning.training_set import check_fit_input
 from nearkin.preprocessing import read_table
 
 
@@ -41,32 +41,32 @@ def test_scikit_learn_conventions(estimator, check):
 
 @pytest.mark.parametrize("power", [1, 2])
 @pytest.mark.parametrize("groups", [None, np.arange(70) // 4], ids=["rows", "groups"])
-def test_the_loss_is_that_of_refitting_and_its_slopes_are_its_differences(power, groups):
+def test_the_loss_is_that_of_refitting_and_its_gradient_matches_finite_differences(power, groups):
     random, (frame, y) = np.random.default_rng(1), table(70)
-    reading = read_examples(read_table(frame), y, random.uniform(0.5, 2, 70), groups, False)
-    examples = reading.examples.teaching()
-    coordinates, rows = fit_coordinates(examples, np.random.RandomState(0))
-    loss = Loss(coordinates, rows, examples, np.arange(70), power)
-    own, groups = examples.weights, np.arange(70) if groups is None else groups
+    checked = check_fit_input(read_table(frame), y, random.uniform(0.5, 2, 70), groups, False)
+    training = checked.training.for_metric_learning()
+    transform, rows = fit_feature_transform(training, np.random.RandomState(0))
+    loss = LeaveOneOutLoss(transform, rows, training, np.arange(70), power)
+    own, groups = training.weights, np.arange(70) if groups is None else groups
     y = y - np.average(y, weights=own)
     y /= np.sqrt(np.average(y**2, weights=own))
 
     def by_refitting(logs):
-        weights = np.exp(logs[coordinates.sources])
+        weights = np.exp(logs[transform.sources])
         distances = cdist(rows, rows, "minkowski", p=power, w=weights)
         kernel = 1 + (np.exp(-distances) if power == 1 else (1 + distances**2) ** -0.5)
-        misses = np.empty(70)
+        residuals = np.empty(70)
         for out in np.equal.outer(np.unique(groups), groups):
             system = kernel[~out][:, ~out] + np.diag(np.exp(logs[-1]) / own[~out])
-            misses[out] = y[out] - kernel[out][:, ~out] @ np.linalg.solve(system, y[~out])
-        return np.log(np.mean(own * misses**2) + 0.003)
+            residuals[out] = y[out] - kernel[out][:, ~out] @ np.linalg.solve(system, y[~out])
+        return np.log(np.mean(own * residuals**2) + 0.003)
 
     logs = random.normal(-2, 0.5, 9)
-    value, by_column, by_alpha = loss(np.exp(logs[:-1]), np.exp(logs[-1]))
+    value, d_columns, d_alpha = loss(np.exp(logs[:-1]), np.exp(logs[-1]))
     assert_allclose(value, by_refitting(logs), rtol=1e-5)
     steps = 1e-5 * np.eye(9)
-    slopes = [(by_refitting(logs + step) - by_refitting(logs - step)) / 2e-5 for step in steps]
-    assert_allclose([*by_column, by_alpha], slopes, atol=1e-5)
+    gradient = [(by_refitting(logs + step) - by_refitting(logs - step)) / 2e-5 for step in steps]
+    assert_allclose([*d_columns, d_alpha], gradient, atol=1e-5)
 
 
 @pytest.mark.parametrize("as_classes", [False, True])

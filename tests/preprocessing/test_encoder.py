@@ -136,14 +136,14 @@ def test_every_mismatch_weighs_the_same(scaling, apart):
     assert_allclose(pdist(encode({"c": [True, False]}, scaling)), apart)
 
 
-def test_an_unseen_category_or_gap_favours_no_row():
+def test_an_unseen_category_or_missing_value_favours_no_row():
     encoder = TableEncoder()
     known = encoder.fit_transform(pl.DataFrame({"c": ["a", "a", "a", "b", "c"]}))
     assert_allclose(cdist(encoder.transform(pl.DataFrame({"c": ["z", None]})), known), 0.5**0.5)
 
 
 @pytest.mark.parametrize(("scaling", "fill"), [("minmax", 0.4), ("robust", 0), (None, 4)])
-def test_a_gap_first_met_at_transform_takes_the_typical_value(scaling, fill):
+def test_a_missing_value_first_met_at_transform_takes_the_typical_value(scaling, fill):
     encoder = TableEncoder(scaling).fit([[0], [2], [10]])
     assert_allclose(encoder.transform([[np.nan]]), [[fill]])
 
@@ -246,11 +246,11 @@ def test_the_same_values_under_another_dtype_encode_alike(fitted, given):
 
 
 @pytest.mark.parametrize("dtype", [pl.Null, pl.String, pl.Float64, pl.Date, pl.Boolean])
-def test_a_column_of_gaps_is_accepted_under_any_dtype(dtype):
+def test_a_column_of_missing_values_is_accepted_under_any_dtype(dtype):
     table = pl.DataFrame(mixed_columns(3, n=30))
     encoder = TableEncoder().fit(table)
-    gaps = pl.DataFrame({name: pl.Series([None], dtype=dtype) for name in table.columns})
-    assert_array_equal(encoder.transform(gaps), encoder.transform(table.clear(1)))
+    missing = pl.DataFrame({name: pl.Series([None], dtype=dtype) for name in table.columns})
+    assert_array_equal(encoder.transform(missing), encoder.transform(table.clear(1)))
 
 
 def test_a_value_too_large_to_scale_is_refused():

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.preprocessing.extremes import already_checked, find_extremes, warn_of_extremes
+from nearkin.preprocessing.extreme_detection import find_extremes
+from nearkin.preprocessing.extremes import already_checked, warn_of_extremes
 
 ORDINARY = {
     "normal": lambda random, n: random.normal(size=n),

@@ -33,7 +33,7 @@ def read_one(series):
     )
 
 
-# Each series holds one value and then a gap.
+# Each series holds one value and then a missing one.
 SPELLINGS = {
     ("number", 3.0): [
         *(pd.Series([3, None], dtype=dtype) for dtype in ["float32", "Int8", "UInt64", "Float64"]),
@@ -43,7 +43,7 @@ SPELLINGS = {
         pl.Series([3.0, np.nan]),
         pl.Series([Decimal(3), None]),
         pa.array([3, None]),
-        *(objects(3, gap) for gap in [None, np.nan, pd.NA, pd.NaT, np.datetime64("NaT")]),
+        *(objects(3, missing) for missing in [None, np.nan, pd.NA, pd.NaT, np.datetime64("NaT")]),
         objects(Decimal(3), Decimal("NaN")),
         objects(Fraction(3), np.float32("nan")),
         np.ma.array([3, 4], mask=[False, True]),
@@ -89,7 +89,7 @@ SPELLINGS = {
             for t in [pl.String, pl.Categorical, pl.Enum(["z", "a"])]
         ),
         pa.array(["a", None]).dictionary_encode(),
-        *(objects("", gap) for gap in [np.nan, pd.NA, pd.NaT]),
+        *(objects("", missing) for missing in [np.nan, pd.NA, pd.NaT]),
     ],
 }
 
@@ -98,7 +98,7 @@ SPELLINGS = {
     ("kind", "value", "series"),
     [(*expected, series) for expected, spellings in SPELLINGS.items() for series in spellings],
 )
-def test_every_spelling_of_a_value_and_a_gap_reads_alike(kind, value, series):
+def test_every_form_of_a_value_and_a_missing_one_reads_alike(kind, value, series):
     table = read_one(series)
     assert table.kinds == (kind,)
     assert_array_equal(table.values, [[value], [np.nan]])
@@ -123,7 +123,7 @@ def test_mixed_rows_keep_their_numbers():
     assert_array_equal(table.values, [[1.5, 1, 1], [2, 0, 0]])
 
 
-def test_text_that_looks_like_a_number_or_a_gap_stays_text():
+def test_text_that_looks_like_a_number_or_a_missing_value_stays_text():
     table = read_one(pl.Series(["007", "7", "NaN", ""]))
     assert table.labels[0].texts == ("", "007", "7", "NaN")
 

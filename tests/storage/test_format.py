@@ -6,9 +6,8 @@ import pytest
 
 import nearkin
 from nearkin.auto.members import MEMBER_SPECS
-from nearkin.metric_learning.target_transform import SHAPES
+from nearkin.metric_learning.target_transform import SCALES, SHAPES
 from nearkin.preprocessing import Kind
-from nearkin.storage.forms.auto import SCALES
 from tests.storage.cases import FIXTURES
 from tests.storage.tampering import read_manifest
 

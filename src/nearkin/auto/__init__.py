@@ -1,6 +1,7 @@
-"""Models that take a raw table and choose everything themselves.
+"""The automatic models, which take a raw table and choose everything themselves.
 
-``trials`` holds out one fold after another, learns distances on the rest, and has ``members``
-answer the held-out rows. From those answers alone come the ``blending`` weights, the target's
-scale, the probabilities and the intervals. The blend's members are then fitted on all rows.
+`base` holds the steps of a fit. `folds` splits the rows, and `cross_fit` learns the distances and
+fits the `members` on each fold's training rows, which gives out-of-fold scores. Those scores alone
+decide the `blending` weights, the target transform, the calibration of probabilities, and the
+`conformal` sets and intervals. The blend's members are then refitted on all rows.
 """

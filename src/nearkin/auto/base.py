@@ -1,4 +1,4 @@
-"""What the automatic classifier and regressor share: the steps of a fit, and `explain`."""
+"""What `AutoClassifier` and `AutoRegressor` share: the steps of a fit, `explain` and the state."""
 
 import math
 import time
@@ -6,7 +6,7 @@ from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,20 +15,20 @@ from sklearn.utils import check_random_state, indexable
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import ModelInfo
 from nearkin._exceptions import warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats, Positions
-from nearkin.auto.blending import Blend, Shares, fit_shares, mixed
-from nearkin.auto.cross_fit import OutOfFoldScores, fit_member, normalized, run_trials, trial_folds
+from nearkin.auto.blending import Blend, Candidate, candidate_blends
+from nearkin.auto.cross_fit import OutOfFoldScores, cross_fit
+from nearkin.auto.folds import held_out_rows, validation_folds
 from nearkin.auto.knn_distance import manhattan_searcher
-from nearkin.auto.members import FAMILIES, MEMBER_SPECS, FitContext, member_names
+from nearkin.auto.members import MEMBER_SPECS, REFERENCE_METRIC, FitContext, check_models
 from nearkin.evaluation.leakage import warn_of_suspicions
-from nearkin.metric_learning.cleaning import clean_queries
-from nearkin.metric_learning.feature_transform import fit_coordinates
-from nearkin.metric_learning.optimize import weights_by_name
-from nearkin.metric_learning.training_set import Reading, read_examples
+from nearkin.metric_learning.base import MetricLearner
+from nearkin.metric_learning.feature_transform import fit_feature_transform
+from nearkin.metric_learning.training_set import FitInput, TrainingSet, check_fit_input
 from nearkin.model_selection.folds import Fold
 from nearkin.model_selection.metric_inputs import placed_in_table
 from nearkin.model_selection.scorers import Scorer, ValidationData
@@ -41,19 +41,33 @@ from nearkin.models.explain import (
     RowLabels,
 )
 from nearkin.preprocessing import Table, read_table
-from nearkin.preprocessing.codebook import note_columns
 from nearkin.preprocessing.extremes import already_checked
-from nearkin.preprocessing.value_ranges import Ranges
-
-# The user's scorer on the held-out rows, from their predictions and probabilities.
-Judge = Callable[[list[Array], list[Floats]], float] | None
+from nearkin.preprocessing.state import restore_table, store_table
 
 
-class AutoModel(ExplainingEstimator, metaclass=ABCMeta):
-    """Tries the members in folds, chooses a blend from their held-out answers, and refits it."""
+class Validation(NamedTuple):
+    """The held-out rows, on which a blend is chosen and calibrated."""
+
+    checked: FitInput  # of the whole fit
+    folds: list[Fold]
+    held_out: TrainingSet  # the folds' test rows, one fold after another
+    # The user's scorer on those rows. It takes their predictions and their probabilities.
+    scorer: Callable[[list[Array], list[Floats]], float] | None
+
+    @property
+    def groups(self) -> Positions:
+        """The group of each held-out row. Without groups, each training row is its own."""
+        return held_out_rows(self.folds) if self.held_out.groups is None else self.held_out.groups
+
+
+class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
+    """Cross-fits the members, chooses a blend by their out-of-fold scores, and refits it.
+
+    A subclass says how a candidate blend is scored, and how its scores become predictions.
+    """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "models": [StrOptions({"auto", *FAMILIES}), list, tuple],
+        "models": [StrOptions({"auto", *(s.family for s in MEMBER_SPECS.values())}), list, tuple],
         "cv": ["cv_object"],
         "scoring": [str, callable, None],
         "time_budget": [Interval(Real, 0, None, closed="right"), None],
@@ -67,22 +81,15 @@ class AutoModel(ExplainingEstimator, metaclass=ABCMeta):
     scoring: Any
     time_budget: float | None
     random_state: Any
-    _columns: tuple[Any, ...] | None
-    _ranges: Ranges | None = None
-    _positions: Positions | None = None  # of the model's rows, if some that were given are left out
+    _positions: Positions | None  # of the training rows in X, if some rows were left out
 
     @abstractmethod
-    def _validation_score(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
-        """How good these held-out scores are, the higher the better."""
+    def _validation_score(self, blend: Candidate, validation: Validation) -> float:
+        """Return how good a candidate's out-of-fold scores are. Higher is better."""
 
     @abstractmethod
-    def _calibrate(
-        self, scores: Floats, scale: int, held: Reading, folds: list[Fold], groups: Positions | None
-    ) -> None:
-        """Learn from the chosen blend's held-out scores how to answer, and how surely.
-
-        `held` has the test rows of `folds`, and `groups` is for all of the model's rows.
-        """
+    def _calibrate(self, blend: Candidate, validation: Validation) -> None:
+        """Fit the map from scores to predictions, and the conformity scores, on held-out rows."""
 
     @atomic_fit
     @with_limited_blas
@@ -93,166 +100,173 @@ class AutoModel(ExplainingEstimator, metaclass=ABCMeta):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Learn the distances, try the models, and fit the best blend on all rows.
+        """Learn the column weights, cross-validate the models, and refit their blend on all rows.
+
+        Signs of leakage, such as a column that gives away the target, cause a warning.
 
         Parameters
         ----------
         X : data frame or array-like of shape (n_samples, n_features)
-            Numbers, text, booleans, dates and gaps, as they are.
+            The training table. It may hold numbers, text, booleans, dates, durations and missing
+            values, and needs no scaling or encoding.
         y : array-like of shape (n_samples,)
+            The target of each row: a class label for a classifier, and a number for a regressor.
         sample_weight : array-like of shape (n_samples,), default=None
-            A row of weight 0 is left out.
+            The weight of each row. A row of weight 0 is left out.
         groups : array-like of shape (n_samples,), default=None
-            Rows of one group stay in one fold, and never vouch for each other.
+            Group labels, such as the patient of each row. Rows of one group are never split between
+            training and validation, so that intervals and sets hold for new groups.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         self._validate_params()
         self.__dict__.pop("n_splits_", None)
         deadline = time.monotonic() + (self.time_budget or math.inf)
         is_classification, table = is_classifier(self), read_table(X)
-        names = member_names(self.models, is_classification)
+        names = check_models(self.models, is_classification)
         class_weight = getattr(self, "class_weight", None)
-        reading = read_examples(table, y, sample_weight, groups, is_classification, class_weight)
-        if is_classification and reading.examples.targets.shape[1] == 1:
-            raise ValueError("y holds only one class, so there is nothing to tell apart.")
-        if (
-            is_classification
-            and np.count_nonzero(reading.examples.weights @ reading.examples.targets) < 2
-        ):
-            raise ValueError(
-                "Only one class has rows with a weight above 0, so there is nothing to tell apart. "
-                "Check sample_weight and class_weight."
-            )
-        given_weights = check_sample_weight(sample_weight, len(table))
-        classes = [] if reading.classes is None else [reading.classes]
-        scorer = self.scoring and Scorer(self.scoring, classes, given_weights is not None)
+        checked = check_fit_input(table, y, sample_weight, groups, is_classification, class_weight)
+        training, kept = checked.training, checked.positions
+        if is_classification:
+            _check_several_classes(training)
+        weights = check_sample_weight(sample_weight, len(table))
+        classes = [] if checked.classes is None else [checked.classes]
+        scorer = self.scoring and Scorer(self.scoring, classes, weights is not None)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        (rows_as_given,) = indexable(X)
-        folds = trial_folds(self.cv, rows_as_given, reading, seed)
-        examples, kept = reading.examples, reading.positions
-        warn_of_suspicions(examples.table, reading.y, is_classification, examples.groups, folds)
+        (given_X,) = indexable(X)
+        folds = validation_folds(self.cv, given_X, checked, seed)
+        warn_of_suspicions(training.table, training.y, is_classification, training.groups, folds)
 
-        task = FitContext(examples, seed, self.n_jobs)
+        context = FitContext(training, seed, self.n_jobs)
         with already_checked(), placed_in_table(table.names, kept):
-            trials = run_trials(task, names, self.models == "auto", folds, deadline)
-        held = reading._replace(examples=examples.take(trials.rows), y=reading.y[trials.rows])
-        judged = ValidationData(rows_as_given, reading.given_y, given_weights)
-        judge = partial(scorer.of, judged.among(kept[trials.rows])) if scorer else None
-        scale, shares, scores = self._choose(trials, held, judge)
+            out_of_fold = cross_fit(context, names, self.models == "auto", folds, deadline)
+        rows = held_out_rows(out_of_fold.folds)
+        given = ValidationData(given_X, checked.given_y, weights)
+        held_out_scorer = partial(scorer.of, given.among(kept[rows])) if scorer else None
+        validation = Validation(checked, out_of_fold.folds, training.take(rows), held_out_scorer)
+        best = self._choose_blend(out_of_fold, validation)
 
         with already_checked():
-            self._adopt(*self._refit(task, scale, shares, trials), table.take(kept), reading.y)
-        self._calibrate(scores, scale, held, folds[: trials.n_folds], examples.groups)
-        self._ranges, self._positions = reading.ranges, kept if len(kept) < len(table) else None
-        self._columns, self._row_labels = table.names, RowLabels.of(X)
-        note_columns(self, table)
-        self.n_splits_ = trials.n_folds
+            self._refit(best, context, out_of_fold)
+        self._calibrate(best, validation)
+        self._table, self._y, self._row_labels = table.take(kept), training.y, RowLabels.of(X)
+        self._positions = kept if len(kept) < len(table) else None
+        self._set_columns(table, checked.ranges)
+        self.n_splits_ = len(out_of_fold.folds)
         return self
 
-    def _choose(
-        self, trials: OutOfFoldScores, held: Reading, judge: Judge
-    ) -> tuple[int, Shares, Floats]:
-        """The target's scale, the members' shares, and their held-out scores."""
-        candidates = list(_candidates(trials, held, tries_each_alone=judge is not None))
+    def _choose_blend(self, out_of_fold: OutOfFoldScores, validation: Validation) -> Candidate:
+        """Return the candidate with the best validation score, or the first if none has a score."""
+        has_scorer = validation.scorer is not None
+        candidates = list(candidate_blends(out_of_fold.scores, validation.held_out, has_scorer))
         if len(candidates) == 1:
             return candidates[0]
-        merits, reason = np.full(len(candidates), np.nan), "it gives NaN"
-        for at, (scale, _, scores) in enumerate(candidates):
+        scores, reason = np.full(len(candidates), np.nan), "it gives NaN"
+        for index, candidate in enumerate(candidates):
             try:
-                merits[at] = self._validation_score(scores, scale, held, judge)
-            except ValueError as refusal:  # such as of a class that no held-out row has
-                reason = str(refusal)
-        if np.isnan(merits).all():
+                scores[index] = self._validation_score(candidate, validation)
+            except ValueError as error:  # for example, if no held-out row has one of the classes
+                reason = str(error)
+        if np.isnan(scores).all():
             warn(f"scoring={self.scoring!r} was not used. It fails on held-out rows: {reason}")
-        return candidates[int(np.nan_to_num(merits, nan=-np.inf).argmax())]
+        return candidates[int(np.nan_to_num(scores, nan=-np.inf).argmax())]
 
-    def _refit(
-        self, task: FitContext, scale: int, shares: Shares, trials: OutOfFoldScores
-    ) -> tuple[Blend, Array]:
-        """The blend on all rows, and those rows under its distance."""
-        examples = task.examples
-        coordinates, rows = fit_coordinates(examples.teaching(), np.random.RandomState(task.seed))
-        task = task._replace(examples=examples.on_scale(scale))
-        members = [
-            fit_member(name, trials.distances[MEMBER_SPECS[name].distance], coordinates, rows, task)
-            for name in shares
-        ]
-        blend = Blend(coordinates, members, shares, normalized(trials.distances["neighbours"]))
-        return blend, blend.measured(rows)
-
-    def _adopt(self, blend: Blend, measured: Array, table: Table, y: Array) -> None:
-        """Take on the result of a fit, or of a model file."""
-        self._searcher = manhattan_searcher(measured, self.n_jobs)
-        self._table, self._y, self._blend = table, y, blend
+    def _refit(self, blend: Candidate, context: FitContext, out_of_fold: OutOfFoldScores) -> None:
+        """Fit the chosen members on all training rows, under the mean of the folds' metrics."""
+        training, random = context.training, np.random.RandomState(context.seed)
+        transform, rows = fit_feature_transform(training.for_metric_learning(), random)
+        context = context._replace(training=training.with_transform(blend.transform_index))
+        members = {}
+        for name in blend.shares:
+            member_class, spec, _ = MEMBER_SPECS[name]
+            member = member_class(out_of_fold.metrics[spec], transform.sources)
+            members[name] = member.fit(rows, context)
+        self._blend, self._feature_transform = Blend(members, blend.shares), transform
+        self._metric = out_of_fold.metrics[REFERENCE_METRIC].with_unit_sum()
+        self._searcher = manhattan_searcher(self._weighted(rows), self.n_jobs)
 
     @property
     @on_snapshot
     def blend_(self) -> dict[str, float]:
+        """Each model's weight in the blend, by name, the largest first."""
         check_is_fitted(self)
         return dict(sorted(self._blend.shares.items(), key=lambda item: -item[1]))
 
-    @property
-    @on_snapshot
-    def weights_(self) -> dict[Any, float]:
-        check_is_fitted(self)
-        return weights_by_name(self._blend.reference_metric, self._columns)
-
-    def _read(self, X: Any) -> Table:
+    def _read_queries(self, X: Any) -> Table:
         check_is_fitted(self)
         if X is None:
             raise ValueError(f"{type(self).__name__} needs the queries in X, which is None.")
-        for member in self._blend.members:
-            member.set_threads(self.n_jobs)
-        return self._blend.coordinates.codebook.read(X, self)
+        for member in self._blend.members.values():
+            member.set_n_jobs(self.n_jobs)  # it may have been changed since the fit
+        return super()._read_queries(X)
 
-    def _queries(self, X: Any) -> Array:
-        table = clean_queries(self._read(X), self._ranges)
-        return self._blend.coordinates.of(table)
+    def _scores(self, X: Any) -> Floats:
+        """Return the blend's scores for the queries, of shape (queries, outputs)."""
+        queries = self._coordinates(self._read_queries(X))
+        return self._blend.scores(queries)
 
-    def _contributions(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
-        """As `Blend.influence`, with a column of zeros for each row that was left out."""
-        parts, base = self._blend.influence(self._queries(X), columns)
+    def _influence(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
+        queries = self._coordinates(self._read_queries(X))
+        contributions, base = self._blend.contributions(queries, columns)
         if self._positions is None:
-            return parts, base
-        all_parts = np.zeros((len(parts), self._positions[-1] + 1))
-        all_parts[:, self._positions] = parts
-        return all_parts, base
-
-    def _describe(self) -> ModelInfo:
-        return super()._describe()._replace(codebook=self._blend.coordinates.codebook)
+            return contributions, base
+        padded = np.zeros((len(queries), self._positions[-1] + 1))  # 0 for the rows left out
+        padded[:, self._positions] = contributions
+        return padded, base
 
     def _reference_set(self) -> ReferenceSet:
-        sources = self._blend.coordinates.sources
-        is_kept = self._blend.reference_metric.factors(sources)[1]
-        return ReferenceSet(self._searcher, self._y, self._table, sources[is_kept], self._positions)
+        sources = self._feature_transform.sources[self._is_coordinate_kept()]
+        return ReferenceSet(self._searcher, self._y, self._table, sources, self._positions)
 
     def _explained_queries(self, X: Any) -> Queries:
-        table = self._read(X)
-        points = self._blend.coordinates.of(clean_queries(table, self._ranges))
-        return Queries(self._blend.measured(points), table)
+        table = self._read_queries(X)
+        return Queries(self._weighted(self._coordinates(table)), table)
 
     def _attributions(
-        self, X: Any, cases: ReferenceSet, queries: Queries | None, n: int | None
+        self, X: Any, reference: ReferenceSet, queries: Queries | None, n: int | None
     ) -> Iterator[Attributions]:
         with already_checked():  # the queries are read again here, a batch at a time
-            return iter(list(super()._attributions(X, cases, queries, n)))
+            return iter(list(super()._attributions(X, reference, queries, n)))
+
+    def _get_blend_state(self) -> State:
+        """Return the state that this class holds, for a subclass's `_get_state`."""
+        return {
+            **self._get_metric_state(),
+            "members": self._blend.store(),
+            "rows": self._searcher.take(slice(None)),
+            "table": store_table(self._table),
+            "positions": self._positions,
+            "n_splits": self.n_splits_,
+            **self._get_row_labels_state(),
+        }
+
+    def _set_blend_state(self, state: Fields, y: Array, n_outputs: int) -> None:
+        """Restore the state that this class holds, as the last step of `_set_state`."""
+        self._set_metric_state(state)
+        sources, n_columns = self._feature_transform.sources, self.n_features_in_
+        self._blend = Blend.restore(state.items("members", dict), sources, n_columns, n_outputs)
+        rows = state.array("rows", "f", len(y), int(self._is_coordinate_kept().sum()))
+        self._searcher = manhattan_searcher(rows, self.n_jobs)
+        self._table, self._y = restore_table(state.part("table"), len(y), n_columns), y
+        self._positions = None
+        if state.has("positions"):
+            self._positions = positions = state.array("positions", "i", len(y))
+            require((np.diff(positions, prepend=-1) > 0).all(), "'positions' are out of order")
+        self.n_splits_ = state.get("n_splits", int)
+        self._set_row_labels_state(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_splits_")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
 
-
-def _candidates(
-    trials: OutOfFoldScores, held: Reading, tries_each_alone: bool
-) -> Iterator[tuple[int, Shares, Floats]]:
-    for scale in range(len(held.scales) or 1):
-        columns = slice(scale, scale + 1) if held.scales else slice(None)
-        scores = {name: each[:, columns] for name, each in trials.scores.items()}
-        blends = [fit_shares(scores, held.examples.targets[:, columns], held.examples.weights)]
-        if tries_each_alone:
-            blends += [{name: 1.0} for name in scores]
-        for shares in blends:
-            yield scale, shares, mixed(shares, scores)
+def _check_several_classes(training: TrainingSet) -> None:
+    if training.targets.shape[1] == 1:
+        raise ValueError("y holds only one class, but a classifier needs at least two.")
+    if np.count_nonzero(training.weights @ training.targets) < 2:
+        raise ValueError(
+            "Only one class has rows with a weight above 0, but a classifier needs at least two. "
+            "Check sample_weight and class_weight."
+        )

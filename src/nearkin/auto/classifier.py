@@ -1,4 +1,4 @@
-"""Classification of a raw table, with everything chosen from the data."""
+"""`AutoClassifier`: classification of a raw table, with everything chosen from the data."""
 
 from typing import Any, ClassVar, NamedTuple
 
@@ -7,68 +7,103 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin._snapshot import on_snapshot
-from nearkin._typing import Array, Floats, Positions
-from nearkin.auto.base import AutoModel, Judge
-from nearkin.auto.conformal import cross_fitted, threshold
-from nearkin.metric_learning.training_set import Reading
-from nearkin.model_selection.folds import Fold
+from nearkin._state.fields import Fields, State
+from nearkin._typing import Array, Floats
+from nearkin.auto.base import AutoModel, Validation
+from nearkin.auto.blending import Candidate
+from nearkin.auto.conformal import conformal_quantile, cross_fit_conformity_scores
 from nearkin.models.common.calibration import Calibration, fit_calibration
+from nearkin.models.common.stored_targets import restore_labels, store_calibration
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.rbf.probabilities import fit_link
-
-
-class ProbabilityCalibrator(NamedTuple):
-    """An RBF network's link, with a bias for each class: smoothing favours the common classes."""
-
-    softness: float
-    softmax: Calibration
-
-    def probabilities(self, scores: Floats) -> Floats:
-        return self.softmax.probabilities(np.arcsinh(scores / self.softness))
+from nearkin.preprocessing.state import finite_float
 
 
 class AutoClassifier(ClassifierMixin, AutoModel):
-    """Learns which columns matter, and blends this library's models under that distance.
+    """Classify the rows of a raw table, with the distance and the models chosen from the data.
+
+    The table may hold numbers, text, booleans, dates and missing values. In each cross-validation
+    fold, ``fit`` learns a weight for each column and fits several models under the weighted
+    distance. Their out-of-fold scores decide each model's weight in a blend, calibrate the
+    probabilities, and give the conformity scores for ``predict_set``. The blend is then refitted on
+    all rows. ``explain`` lists the training rows behind any prediction.
 
     Parameters
     ----------
-    models : "auto" or list of {"rbf", "knn", "local", "svm"}, default="auto"
-        The kinds to try. "auto" is all that are quick enough on the table. ``["knn"]`` gives
-        answers that rest on a few rows alone.
-    cv : int, splitter or iterable of (train, test), default=None
-        The folds whose held-out rows decide the blend, the probabilities and the sets. None is five
-        shuffled folds, stratified or of whole groups, of which a large table needs only the first.
+    models : str or list of str, default="auto"
+        The kinds of model to try: one of the following, or a list of them. "auto" tries all that
+        are quick enough on the table.
+
+        - "rbf": three radial basis function networks, under different distances.
+        - "knn": k-nearest neighbours with a tuned k. Used alone, it gives predictions that rest on
+          only a few rows.
+        - "local": local linear regression.
+        - "svm": one-vs-rest support vector machines.
+    cv : int, cross-validation splitter or iterable of (train, test), default=None
+        The folds whose held-out rows decide the blend, the probabilities and the sets. An integer
+        is a number of shuffled folds, which are stratified, or keep groups whole if ``groups`` is
+        given. None means five such folds, of which a large table needs only the first few. For
+        rows in time order, pass a ``TimeSeriesSplit``.
     scoring : str or callable, default=None
-        A scikit-learn scorer, which then picks among the blend and each model alone.
+        A scikit-learn scorer, which picks the best of the blend and each model by itself. None
+        always takes the blend.
     class_weight : dict or "balanced", default=None
-        A factor on the weights of each class's rows.
+        A factor on the sample weights of each class, as ``{label: factor}``. "balanced" gives all
+        classes the same total weight. The probabilities are those of the reweighted classes.
     time_budget : float, default=None
-        Seconds. Fitting drops folds, and then models, to end near this time.
+        The time that ``fit`` may take, in seconds. It drops later folds, and then models, to end
+        near this time. One fold and one model always run. None sets no limit.
     n_jobs : int, default=None
-        The number of threads. None uses all cores that are free.
-    random_state : int, RandomState or None, default=0
-        With a seed and no `time_budget`, fitting is repeatable.
+        The number of threads. None uses all usable cores.
+    random_state : int, RandomState instance or None, default=0
+        Controls the folds, and the sample of rows from which the column weights are learned. With
+        an integer and no ``time_budget``, the fit is repeatable.
 
     Attributes
     ----------
-    weights_ : dict
-        How much each column counts in the learned distance, as in `FeatureWeighter`.
-    blend_ : dict
-        Each model's share of the score, the largest first.
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, in sorted order.
     score_scale_ : str
-        The scale of what `explain` gives.
+        The scale of the scores that ``explain`` gives: "class score", which is about 1 for a
+        certain class and 0 for the others.
+    weights_ : dict
+        Each column's weight in the learned distance, under its name, or under its position if X was
+        an array. The largest is 1, and a constant column has 0.
+    blend_ : dict
+        Each model's weight in the blend, the largest first. The weights sum to 1. A key names a
+        model and its distance, such as ``"rbf_manhattan"``; ``"even"`` means equal column weights.
     n_splits_ : int
         The number of folds that were run.
-    classes_, n_features_in_, feature_names_in_
-        As in scikit-learn.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns seen at fit. Defined only if they are all strings.
+
+    See Also
+    --------
+    AutoRegressor : The same for a numeric target.
+    FeatureWeighter : The learned distance by itself, as a transformer.
+    estimate_error : An estimate of the error from rows that did not choose the model.
+
+    References
+    ----------
+    L. Breiman, "Stacked regressions", Machine Learning 24, 49-64, 1996.
+
+    M. Sadinle, J. Lei and L. Wasserman, "Least ambiguous set-valued classifiers with bounded error
+    levels", Journal of the American Statistical Association 114(525), 223-234, 2019.
 
     Examples
     --------
     >>> import polars as pl
     >>> from nearkin import AutoClassifier
-    >>> table = pl.DataFrame({"grams": [8, 9, None, 150, 170, 160], "skin": list("sssrrr")})
+    >>> table = pl.DataFrame(
+    ...     {"grams": [8, 9, None, 150, 170, 160], "skin": ["smooth"] * 3 + ["rough"] * 3}
+    ... )
     >>> model = AutoClassifier().fit(table, ["grape"] * 3 + ["orange"] * 3)
-    >>> model.predict(pl.DataFrame({"grams": [140], "skin": ["r"]})).tolist()
+    >>> query = pl.DataFrame({"grams": [140], "skin": ["rough"]})
+    >>> model.predict(query).tolist()
+    ['orange']
+    >>> model.classes_[model.predict_set(query, level=0.8)[0]].tolist()
     ['orange']
     """
 
@@ -99,56 +134,121 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 
     @on_snapshot
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's calibrated probability, (n_queries, n_classes)."""
-        queries = self._queries(X)
-        return self._calibration.probabilities(self._blend.scores(queries))
+        """Return the calibrated probability of each class.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_queries, n_features)
+            The queries, with the columns seen at fit. Those of a data frame are matched by name.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_queries, n_classes)
+            The probabilities, in the order of ``classes_``. Each row sums to 1.
+        """
+        scores = self._scores(X)
+        return self._calibrator.probabilities(scores)
 
     @on_snapshot
     def predict(self, X: Any) -> Array:
-        """The most probable class."""
+        """Return the most probable class of each query.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_queries, n_features)
+            The queries, with the columns seen at fit. Those of a data frame are matched by name.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,)
+            The predicted class labels.
+        """
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(axis=1)]
 
     @on_snapshot
     def predict_set(self, X: Any, level: float = 0.9) -> Array:
-        """Which classes cannot be ruled out, as booleans of shape (n_queries, n_classes).
+        """Return each query's conformal prediction set: the classes that cannot be ruled out.
 
-        A set holds the true class for at least about `level` of rows like the training rows. It
-        always holds the predicted class.
+        The sets hold the true class for at least about ``level`` of the rows that are drawn like
+        the training rows. That is an average over all rows, and no promise for each row or class. A
+        set always holds the predicted class.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_queries, n_features)
+            The queries, with the columns seen at fit. Those of a data frame are matched by name.
+        level : float, default=0.9
+            The coverage to reach, between 0 and 1. With n held-out rows, a level above n / (n + 1)
+            puts every class in every set, with a warning.
+
+        Returns
+        -------
+        in_set : ndarray of bool of shape (n_queries, n_classes)
+            Whether each class is in the query's set, in the order of ``classes_``.
         """
         probabilities = self.predict_proba(X)
-        is_likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
-        return is_likeliest | (-probabilities <= threshold(self._surprises, level))
+        is_predicted = probabilities == probabilities.max(axis=1, keepdims=True)
+        return is_predicted | (-probabilities <= conformal_quantile(self._conformity_scores, level))
 
-    def _validation_score(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
-        assert judge is not None  # without one there is a single candidate
-        # Without biases, which would be fitted on the very rows that are judged.
-        truth = held.examples.targets.argmax(axis=1), held.examples.weights
-        shares = fit_link(scores, *truth).probabilities(scores)
-        return judge([shares.argmax(axis=1)], [shares])
+    def _validation_score(self, blend: Candidate, validation: Validation) -> float:
+        assert validation.scorer is not None  # without one there is a single candidate
+        # The link has no class biases, which would be fitted on the very rows that are scored.
+        link = fit_link(
+            blend.scores, validation.held_out.class_indices, validation.held_out.weights
+        )
+        probabilities = link.probabilities(blend.scores)
+        return validation.scorer([probabilities.argmax(axis=1)], [probabilities])
 
-    def _calibrate(
-        self, scores: Floats, scale: int, held: Reading, folds: list[Fold], groups: Positions | None
-    ) -> None:
-        assert held.classes is not None
-        self.classes_, self._calibration = held.classes, _calibration(scores, held)
-        bent = np.arcsinh(scores / self._calibration.softness)
-        labels, weights = held.examples.targets.argmax(axis=1), held.examples.weights
+    def _calibrate(self, blend: Candidate, validation: Validation) -> None:
+        assert validation.checked.classes is not None
+        labels, weights = validation.held_out.class_indices, validation.held_out.weights
+        softness = fit_link(blend.scores, labels, weights).softness
+        logits = np.arcsinh(blend.scores / softness)
+        softmax = fit_calibration(logits, labels, weights)
 
-        def surprises(fitted: Array, scored: Array) -> Floats:
-            softmax = self._calibration.softmax
-            if not fitted.all():
-                softmax = fit_calibration(bent[fitted], labels[fitted], weights[fitted])
-            return -softmax.probabilities(bent[scored])[held.examples.targets[scored] > 0]
+        def fit_and_score(train: Array, test: Array) -> Floats:
+            fitted = softmax
+            if not train.all():
+                fitted = fit_calibration(logits[train], labels[train], weights[train])
+            return -fitted.probabilities(logits[test])[blend.targets[test] > 0]
 
-        rows = np.concatenate([fold.test for fold in folds])
-        self._surprises = cross_fitted(surprises, len(self.classes_), rows, groups)
+        self.classes_ = validation.checked.classes
+        self._calibrator = ProbabilityCalibrator(softness, softmax)
+        self._conformity_scores = cross_fit_conformity_scores(
+            fit_and_score, len(self.classes_), validation.groups
+        )
 
-    def _influence(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
-        return self._contributions(X, columns)
+    def _get_state(self) -> State:
+        return {
+            **self._get_blend_state(),
+            "classes": self.classes_,
+            "codes": np.searchsorted(self.classes_, self._y).astype(np.int32),
+            "softness": self._calibrator.softness,
+            "calibration": store_calibration(self._calibrator.softmax),
+            "surprises": self._conformity_scores,
+        }
+
+    def _set_state(self, state: Fields) -> None:
+        y, calibration = restore_labels(state), state.part("calibration")
+        self.classes_ = state.get("classes", np.ndarray)
+        biases = calibration.array("biases", "f", len(self.classes_))
+        softmax = Calibration(finite_float(calibration, "slope"), biases)
+        softness = finite_float(state, "softness", above=1e-9)
+        self._calibrator = ProbabilityCalibrator(softness, softmax)
+        self._conformity_scores = np.sort(state.array("surprises", "f", None))
+        self._set_blend_state(state, y, n_outputs=len(self.classes_))
 
 
-def _calibration(scores: Floats, held: Reading) -> ProbabilityCalibrator:
-    truth = held.examples.targets.argmax(axis=1), held.examples.weights
-    softness = fit_link(scores, *truth).softness
-    return ProbabilityCalibrator(softness, fit_calibration(np.arcsinh(scores / softness), *truth))
+class ProbabilityCalibrator(NamedTuple):
+    """The map from class scores to probabilities: a softmax of ``asinh(score / softness)``.
+
+    This is the link of an RBF network with a bias added for each class, since smoothing favours the
+    common classes.
+    """
+
+    softness: float
+    softmax: Calibration
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return self.softmax.probabilities(np.arcsinh(scores / self.softness))

@@ -1,167 +1,97 @@
-"""Has each member answer rows that neither it, nor its distance, nor the coordinates ever saw."""
+"""Cross-fitting: each member's scores for rows that were held out from every step of its fit.
+
+The feature transform, the metrics and the members are all fitted anew in each fold.
+"""
 
 import time
 import warnings
-from collections.abc import Sequence
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin._exceptions import NearkinWarning
-from nearkin._typing import Array, Floats, Positions
-from nearkin.auto.members import DISTANCES, MEMBER_SPECS, FitContext, Member, is_affordable
-from nearkin.metric_learning.feature_transform import Coordinates, fit_coordinates
-from nearkin.metric_learning.loss import Loss
-from nearkin.metric_learning.optimize import LearnedMetric, learn, pick_rows
-from nearkin.metric_learning.training_set import Reading
+from nearkin._typing import Floats
+from nearkin.auto.members import MEMBER_SPECS, REFERENCE_METRIC, FitContext, MetricSpec
+from nearkin.metric_learning.feature_transform import fit_feature_transform
+from nearkin.metric_learning.learned_metric import LearnedMetric
+from nearkin.metric_learning.loss import LeaveOneOutLoss
+from nearkin.metric_learning.optimize import learn_metric, sample_rows
 from nearkin.model_selection import progress
-from nearkin.model_selection.folds import Fold, check_disjoint_folds, make_folds, shuffled_folds
+from nearkin.model_selection.folds import Fold
 from nearkin.model_selection.metric_inputs import placed_in_table
 
-_REFIT_COST = 1.0  # the final fit, in folds: it has more rows, but learns no weights
-_FOLDS, _ENOUGH_HELD_OUT, _MAX_HELD_OUT = 5, 2500, 10_000
-_ENOUGH_GROUPS = 20
+_REFIT_COST = 1.0  # the time of the final fit, in folds: it has more rows, but learns no metric
 
 
 class OutOfFoldScores(NamedTuple):
-    """The held-out rows of all folds, end to end."""
+    """The result of cross-fitting."""
 
-    rows: Positions
-    scores: dict[str, Floats]  # by member: (rows, outputs)
-    distances: dict[str, LearnedMetric]  # the mean over the folds
-    n_folds: int
-
-
-def trial_folds(cv: Any, X: Any, reading: Reading, seed: int) -> list[Fold]:
-    """Folds of the rows that count. A user's splitter sees all of X."""
-    examples = reading.examples
-    if len(reading.y) < 2 or (examples.groups is not None and not examples.groups.any()):
-        raise ValueError(
-            f"sample_weight is zero for all but one {'row' if len(reading.y) < 2 else 'group'}, "
-            "so none is left to validate on."
-        )
-    labels = examples.targets.argmax(axis=1) if examples.is_classification else None
-    if cv is None:
-        count = max(_FOLDS, len(reading.y) // _MAX_HELD_OUT)
-        folds = []
-        for fold in shuffled_folds(len(reading.y), count, labels, examples.groups, seed):
-            folds.append(fold)
-            if _are_enough(folds, examples.groups):
-                break
-        return folds
-    if isinstance(cv, Integral):
-        return list(shuffled_folds(len(reading.y), int(cv), labels, examples.groups, seed))
-    given = make_folds(
-        cv, X, reading.given_y, reading.given_groups, examples.is_classification, seed
-    )
-    if given is None:
-        raise ValueError(
-            "cv=LeaveOneOut() would refit everything for each row. Give a number of folds."
-        )
-    check_disjoint_folds(given)
-    places = np.full(len(reading.given_y), -1)
-    places[reading.positions] = np.arange(len(reading.y))
-    folds = [Fold(*(places[side][places[side] >= 0] for side in fold)) for fold in given]
-    if not (folds := [fold for fold in folds if len(fold.train) and len(fold.test)]):
-        raise ValueError(
-            "sample_weight is zero for all the training rows or all the held-out rows of each "
-            "fold. Use other folds."
-        )
-    return folds
+    folds: list[Fold]  # those that were run
+    scores: dict[str, Floats]  # by member: (the folds' test rows in turn, outputs)
+    metrics: dict[MetricSpec, LearnedMetric]  # the mean over the folds
 
 
-def _are_enough(folds: list[Fold], groups: Positions | None) -> bool:
-    held = np.concatenate([fold.test for fold in folds])
-    if len(held) < _ENOUGH_HELD_OUT:
-        return False
-    if groups is None or len(folds) >= _FOLDS:
-        return True
-    # However many its rows, one group shows only once how wrong a new group can be.
-    shares = np.bincount(groups[held]) / len(held)
-    return bool(1 / (shares @ shares) >= _ENOUGH_GROUPS)
-
-
-def run_trials(
-    task: FitContext,
-    names: Sequence[str],
-    are_optional: bool,
-    folds: Sequence[Fold],
-    deadline: float,
+def cross_fit(
+    context: FitContext, names: list[str], skip_slow: bool, folds: list[Fold], deadline: float
 ) -> OutOfFoldScores:
-    """Members that `are_optional` may be skipped as too slow. The deadline can drop any but one."""
-    parts: list[OutOfFoldScores] = []
-    sizes = []
+    """Fit the named members in each fold, and return their scores for its test rows.
+
+    With `skip_slow`, members that are too slow for this table are left out. To meet the deadline,
+    folds and members are dropped too, but one of each always runs.
+    """
+    results: list[OutOfFoldScores] = []
     for fold in folds:
         start = time.monotonic()
-        # The first fold leaves time for the final fit. Later ones begin only if they can end.
-        own_deadline = np.inf if parts else start + (deadline - start) / (1 + _REFIT_COST)
-        with warnings.catch_warnings(), progress.step(len(parts), len(folds) + 1):
+        # The first fold leaves time for the final fit. Later ones begin only if they can finish.
+        fold_deadline = np.inf if results else start + (deadline - start) / (1 + _REFIT_COST)
+        with warnings.catch_warnings(), progress.step(len(results), len(folds) + 1):
             warnings.simplefilter("ignore", NearkinWarning)  # the final fit gives those that matter
-            parts.append(_try_fold(task, names, are_optional and not parts, fold, own_deadline))
-        names = list(parts[0].scores)
-        sizes.append(len(fold.train))
+            results.append(_fit_fold(context, names, skip_slow, fold, fold_deadline))
+        names, skip_slow = list(results[0].scores), False  # every fold must fit the same members
         if (now := time.monotonic()) + (now - start) * (1 + _REFIT_COST) > deadline:
             break
+    folds = folds[: len(results)]
     return OutOfFoldScores(
-        np.concatenate([part.rows for part in parts]),
-        {name: np.concatenate([part.scores[name] for part in parts]) for name in names},
-        {key: _mean([part.distances[key] for part in parts], sizes) for key in parts[0].distances},
-        len(parts),
+        folds,
+        {name: np.concatenate([result.scores[name] for result in results]) for name in names},
+        {spec: _mean([r.metrics[spec] for r in results], folds) for spec in results[0].metrics},
     )
 
 
-def _try_fold(
-    task: FitContext, names: Sequence[str], are_optional: bool, fold: Fold, deadline: float
+def _fit_fold(
+    context: FitContext, names: list[str], skip_slow: bool, fold: Fold, deadline: float
 ) -> OutOfFoldScores:
-    held_out, random = task.examples.table.take(fold.test), np.random.RandomState(task.seed)
-    task = task._replace(examples=task.examples.take(fold.train))
-    teachers = task.examples.teaching()
-    coordinates, rows = fit_coordinates(teachers, random)
-    with placed_in_table(held_out.names, fold.test):
-        queries = coordinates.of(held_out)
-    picks = pick_rows(teachers, random)
-    distances: dict[str, LearnedMetric] = {}
+    test_table, random = context.training.table.take(fold.test), np.random.RandomState(context.seed)
+    context = context._replace(training=context.training.take(fold.train))
+    metric_training = context.training.for_metric_learning()
+    transform, rows = fit_feature_transform(metric_training, random)
+    with placed_in_table(test_table.names, fold.test):
+        queries = transform.apply(test_table)
+    sample = sample_rows(len(rows), random)
 
-    def distance(key: str) -> LearnedMetric:
-        if key not in distances:
-            power, is_even, is_local = DISTANCES[key]
-            loss = Loss(coordinates, rows, teachers, picks, power)
-            distances[key] = learn(loss, is_even, is_local, deadline=deadline)
-        return distances[key]
+    def learn(spec: MetricSpec) -> LearnedMetric:
+        loss = LeaveOneOutLoss(transform, rows, metric_training, sample, spec.power)
+        return learn_metric(loss, spec.is_isotropic, spec.is_for_knn, deadline=deadline)
 
-    distance("neighbours")  # by which rows are shown and remoteness is judged, whatever the blend
+    metrics = {REFERENCE_METRIC: learn(REFERENCE_METRIC)}
     scores: dict[str, Floats] = {}
-    for number, name in enumerate(names):
+    for index, name in enumerate(names):
+        member_class, spec, _ = MEMBER_SPECS[name]
         if scores and time.monotonic() > deadline:
             break
-        if not are_optional or is_affordable(MEMBER_SPECS[name].family, rows, task):
-            with progress.step(number, len(names)):
-                member = fit_member(
-                    name, distance(MEMBER_SPECS[name].distance), coordinates, rows, task
-                )
-            if any(member.models):
-                scores[name] = member.scores(queries, coordinates.sources)
-            else:  # the fold trains on one class, for which there is no machine
-                only = task.examples.targets[task.examples.weights.argmax()]
-                scores[name] = np.tile(only, (len(queries), 1))
-    return OutOfFoldScores(fold.test, scores, distances, 1)
+        if skip_slow and not member_class.is_affordable(rows, context.training):
+            continue
+        with progress.step(index, len(names)):
+            if spec not in metrics:
+                metrics[spec] = learn(spec)
+            member = member_class(metrics[spec], transform.sources).fit(rows, context)
+        scores[name] = member.scores(queries)
+    return OutOfFoldScores([fold], scores, metrics)
 
 
-def fit_member(
-    name: str, learned: LearnedMetric, coordinates: Coordinates, rows: Array, task: FitContext
-) -> Member:
-    stretched = learned.stretch(rows, coordinates.sources)
-    return Member(name, learned, MEMBER_SPECS[name].fit(stretched, learned, task))
-
-
-def normalized(learned: LearnedMetric) -> LearnedMetric:
-    """With weights that sum to 1, so that distances are alike from fold to fold."""
-    return learned._replace(weights=learned.weights / (learned.weights.sum() or 1.0))
-
-
-def _mean(by_fold: list[LearnedMetric], sizes: list[int]) -> LearnedMetric:
-    """Steadier than one more descent on all rows, and free."""
-    weights = np.average([each.weights for each in by_fold], axis=0, weights=sizes)
-    log_alpha = np.average(np.log([each.alpha for each in by_fold]), weights=sizes)
-    return LearnedMetric(weights, float(np.exp(log_alpha)), by_fold[0].power)
+def _mean(metrics: list[LearnedMetric], folds: list[Fold]) -> LearnedMetric:
+    """Average the folds' metrics. That is free, and steadier than learning one on all rows."""
+    sizes = [len(fold.train) for fold in folds]
+    weights = np.average([metric.weights for metric in metrics], axis=0, weights=sizes)
+    log_alpha = np.average(np.log([metric.alpha for metric in metrics]), weights=sizes)
+    return LearnedMetric(weights, float(np.exp(log_alpha)), metrics[0].power)

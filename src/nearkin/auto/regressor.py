@@ -1,4 +1,4 @@
-"""Regression on a raw table, with everything chosen from the data."""
+"""`AutoRegressor`: regression on a raw table, with everything chosen from the data."""
 
 from numbers import Integral
 from typing import Any
@@ -8,33 +8,91 @@ from sklearn.base import RegressorMixin
 
 from nearkin._exceptions import RowWarning, warn
 from nearkin._snapshot import on_snapshot
+from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats, Positions
-from nearkin.auto.base import AutoModel, Judge
-from nearkin.auto.conformal import N_TERMS, cross_fitted, fit_spread, threshold
-from nearkin.auto.knn_distance import held_out_remoteness, remoteness
-from nearkin.metric_learning.cleaning import clean_queries, mark_filled_queries
-from nearkin.metric_learning.target_transform import Scale
-from nearkin.metric_learning.training_set import Reading
-from nearkin.model_selection.folds import Fold
-from nearkin.preprocessing.value_ranges import with_missing
+from nearkin.auto.base import AutoModel, Validation
+from nearkin.auto.blending import Candidate
+from nearkin.auto.conformal import conformal_quantile, cross_fit_conformity_scores
+from nearkin.auto.knn_distance import held_out_knn_distance, mean_knn_distance
+from nearkin.auto.residual_scale import N_COEFFICIENTS, ResidualScale
+from nearkin.metric_learning.cleaning import find_fill_cells
+from nearkin.metric_learning.target_transform import TargetTransform
 
 
 class AutoRegressor(RegressorMixin, AutoModel):
-    """Learns which columns matter, and blends this library's models under that distance.
+    """Predict a number from a raw table, with the distance and the models chosen from the data.
 
-    A target with a long upper tail is modelled by its square root or logarithm if that predicts
-    better. Predictions are always in its own units.
+    The table may hold numbers, text, booleans, dates and missing values. In each cross-validation
+    fold, ``fit`` learns a weight for each column and fits several models under the weighted
+    distance. Their out-of-fold predictions decide each model's weight in a blend, and give the
+    conformity scores for ``predict_interval``. The blend is then refitted on all rows. ``explain``
+    lists the training rows behind any prediction.
+
+    A target with a long upper tail is modelled by its square root or logarithm (asinh, if it is not
+    always positive) where that predicts better. Predictions are always in the target's own units,
+    and are never negative if no training target is.
 
     Parameters
     ----------
-    models : "auto" or list of {"rbf", "knn", "local"}, default="auto"
-    cv, scoring, time_budget, n_jobs, random_state
-        As in `AutoClassifier`. Without `scoring`, the squared error decides.
+    models : str or list of str, default="auto"
+        The kinds of model to try: one of the following, or a list of them. "auto" tries all that
+        are quick enough on the table.
+
+        - "rbf": three radial basis function networks, under different distances.
+        - "knn": k-nearest neighbours with a tuned k. Used alone, it gives predictions that rest on
+          only a few rows.
+        - "local": local linear regression.
+    cv : int, cross-validation splitter or iterable of (train, test), default=None
+        The folds whose held-out rows decide the blend, the target's transform and the intervals. An
+        integer is a number of shuffled folds, which keep groups whole if ``groups`` is given. None
+        means five such folds, of which a large table needs only the first few. For rows in time
+        order, pass a ``TimeSeriesSplit``.
+    scoring : str or callable, default=None
+        A scikit-learn scorer, which picks the target's transform, and the best of the blend and
+        each model by itself. None takes the blend, and picks the transform by the squared error.
+    time_budget : float, default=None
+        The time that ``fit`` may take, in seconds. It drops later folds, and then models, to end
+        near this time. One fold and one model always run. None sets no limit.
+    n_jobs : int, default=None
+        The number of threads. None uses all usable cores.
+    random_state : int, RandomState instance or None, default=0
+        Controls the folds, and the sample of rows from which the column weights are learned. With
+        an integer and no ``time_budget``, the fit is repeatable.
 
     Attributes
     ----------
-    weights_, blend_, score_scale_, n_splits_, n_features_in_, feature_names_in_
-        As in `AutoClassifier`.
+    score_scale_ : str
+        The scale of the scores that ``explain`` gives: "prediction", or a transform such as
+        "logarithm of the target".
+    weights_ : dict
+        Each column's weight in the learned distance, under its name, or under its position if X was
+        an array. The largest is 1, and a constant column has 0.
+    blend_ : dict
+        Each model's weight in the blend, the largest first. The weights sum to 1. A key names a
+        model and its distance, such as ``"rbf_manhattan"``; ``"even"`` means equal column weights.
+    n_splits_ : int
+        The number of folds that were run.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns seen at fit. Defined only if they are all strings.
+
+    See Also
+    --------
+    AutoClassifier : The same for class labels.
+    FeatureWeighter : The learned distance by itself, as a transformer.
+    estimate_error : An estimate of the error from rows that did not choose the model.
+
+    References
+    ----------
+    L. Breiman, "Stacked regressions", Machine Learning 24, 49-64, 1996.
+
+    N. Duan, "Smearing estimate: a nonparametric retransformation method", Journal of the American
+    Statistical Association 78(383), 605-610, 1983.
+
+    J. Lei, M. G'Sell, A. Rinaldo, R. J. Tibshirani and L. Wasserman, "Distribution-free predictive
+    inference for regression", Journal of the American Statistical Association 113(523), 1094-1111,
+    2018.
 
     Examples
     --------
@@ -42,6 +100,9 @@ class AutoRegressor(RegressorMixin, AutoModel):
     >>> model = AutoRegressor().fit([[x] for x in range(40)], [3.0 * x for x in range(40)])
     >>> model.predict([[20]]).round()
     array([60.])
+    >>> low, high = model.predict_interval([[20]], level=0.9)[0]
+    >>> bool(low < 60 < high)
+    True
     """
 
     def __init__(
@@ -63,77 +124,122 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     @on_snapshot
     def predict(self, X: Any) -> Floats:
-        """The expected target of each query."""
-        queries = self._queries(X)
-        means = self._scale.means(self._blend.scores(queries)[:, 0])
-        _warn_of_overflow("prediction", means)
-        return means
+        """Return the expected target of each query.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_queries, n_features)
+            The queries, with the columns seen at fit. Those of a data frame are matched by name.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_queries,)
+            The predictions, in the target's own units.
+        """
+        scores = self._scores(X)[:, 0]
+        predictions = self._target_transform.expected_targets(scores)
+        _warn_of_overflow("prediction", predictions)
+        return predictions
 
     @on_snapshot
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
-        """The lower and upper end for each query, (n_queries, 2).
+        """Return a conformal prediction interval for each query.
 
-        An interval holds the target for about `level` of rows like the training rows, and is wider
-        for a query that is far from them. It always holds the prediction.
+        The intervals hold the target for about ``level`` of the rows that are drawn like the
+        training rows. That is an average over all rows, and no promise for each one. An interval is
+        wider for a query that lies far from the training rows, and always holds the prediction.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_queries, n_features)
+            The queries, with the columns seen at fit. Those of a data frame are matched by name.
+        level : float, default=0.9
+            The coverage to reach, between 0 and 1. With n held-out rows, a level above n / (n + 1)
+            gives infinite intervals, with a warning.
+
+        Returns
+        -------
+        intervals : ndarray of shape (n_queries, 2)
+            The lower and the upper end of each interval, in the target's own units.
         """
-        table = self._read(X)
-        coordinates = self._blend.coordinates
-        queries = coordinates.of(clean := clean_queries(table, self._ranges))
+        table = self._read_queries(X)
+        queries = self._coordinates(table)
         scores = self._blend.scores(queries)[:, 0]
-        if clean is not table:  # a fill value is unusual where no training value was missing
-            is_usual = mark_filled_queries(table, self._ranges) & coordinates.encoding.marks_missing
-            queries = coordinates.of(with_missing(table, is_usual))
-        remote = remoteness(self._searcher, self._blend.measured(queries), self.n_jobs)
-        spreads = threshold(self._misses, level)
-        reach = spreads * self._spread.at(remote, scores)
-        means = self._scale.means(scores)
-        low, high = (self._scale.targets(scores + side * reach) for side in (-1, 1))
-        ends = np.column_stack([np.minimum(low, means), np.maximum(high, means)])
-        if spreads < np.inf:  # or `threshold` has given the reason
-            _warn_of_overflow("interval", ends)
-        return ends
+        if (is_fill := find_fill_cells(table, self._ranges)).any():
+            # In a column that was complete at fit, a fill value makes the query unusual. It stays
+            # as it is for the distance, and so widens the interval.
+            is_fill &= self._feature_transform.encoding.marks_missing
+            queries = self._feature_transform.apply(table.with_missing(is_fill))
+        distances = mean_knn_distance(self._searcher, self._weighted(queries), self.n_jobs)
+        quantile = conformal_quantile(self._conformity_scores, level)
+        half_widths = quantile * self._residual_scale.predict(distances, scores)
+        predictions = self._target_transform.expected_targets(scores)
+        low, high = (self._target_transform.invert(scores + sign * half_widths) for sign in (-1, 1))
+        intervals = np.column_stack([np.minimum(low, predictions), np.maximum(high, predictions)])
+        if quantile < np.inf:  # otherwise `conformal_quantile` has warned already
+            _warn_of_overflow("interval", intervals)
+        return intervals
 
     @property
     def _score_scale(self) -> str:
-        return self._scale.title
+        return self._target_transform.title
 
-    def _validation_score(self, scores: Floats, scale: int, held: Reading, judge: Judge) -> float:
-        means = _smeared(scores, scale, held).means(scores[:, 0])
-        if judge:
-            return judge([means], [])
-        return -float(np.hypot.reduce((means - held.y) * np.sqrt(held.examples.weights)))
+    def _validation_score(self, blend: Candidate, validation: Validation) -> float:
+        predictions = _target_transform(blend, validation).expected_targets(blend.scores[:, 0])
+        if validation.scorer:
+            return validation.scorer([predictions], [])
+        held_out = validation.held_out
+        return -float(np.hypot.reduce((predictions - held_out.y) * np.sqrt(held_out.weights)))
 
-    def _calibrate(
-        self, scores: Floats, scale: int, held: Reading, folds: list[Fold], groups: Positions | None
-    ) -> None:
-        shuffled = self.cv is None or isinstance(self.cv, Integral)
-        remote = held_out_remoteness(self._searcher, folds, groups, shuffled, self.n_jobs)
-        misses = np.abs(held.examples.targets[:, scale] - scores[:, 0])
+    def _calibrate(self, blend: Candidate, validation: Validation) -> None:
+        folds, groups = validation.folds, validation.checked.training.groups
+        are_shuffled = self.cv is None or isinstance(self.cv, Integral)
+        distances = held_out_knn_distance(self._searcher, folds, groups, are_shuffled, self.n_jobs)
+        scores, errors = blend.scores[:, 0], np.abs(blend.residuals)
 
-        def in_spreads(fitted: Array, scored: Array) -> Floats:
-            spread = fit_spread(remote[fitted], scores[fitted, 0], misses[fitted])
-            return misses[scored] / spread.at(remote[scored], scores[scored, 0])
+        def fit_and_score(train: Array, test: Array) -> Floats:
+            scale = ResidualScale.fit(distances[train], scores[train], errors[train])
+            return errors[test] / scale.predict(distances[test], scores[test])
 
-        rows = np.concatenate([fold.test for fold in folds])
-        self._scale = _smeared(scores, scale, held)
-        self._spread = fit_spread(remote, scores[:, 0], misses)
-        self._misses = cross_fitted(in_spreads, N_TERMS, rows, groups)
+        self._target_transform = _target_transform(blend, validation)
+        self._residual_scale = ResidualScale.fit(distances, scores, errors)
+        self._conformity_scores = cross_fit_conformity_scores(
+            fit_and_score, N_COEFFICIENTS, validation.groups
+        )
 
     def _influence(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
-        contributions, base = self._contributions(X, columns)
-        return contributions * self._scale.spread, base * self._scale.spread + self._scale.center
+        """Undo the standardisation of the members' targets, but not their root or logarithm."""
+        contributions, base = super()._influence(X, columns)
+        center, spread = self._target_transform.center, self._target_transform.spread
+        return contributions * spread, base * spread + center
+
+    def _get_state(self) -> State:
+        return {
+            **self._get_blend_state(),
+            "targets": self._y,
+            "scale": self._target_transform.store(),
+            "widths": self._residual_scale.store(),
+            "misses": self._conformity_scores,
+        }
+
+    def _set_state(self, state: Fields) -> None:
+        self._target_transform = TargetTransform.restore(state.part("scale"))
+        self._residual_scale = ResidualScale.restore(state.part("widths"))
+        self._conformity_scores = np.sort(state.array("misses", "f", None))
+        self._set_blend_state(state, state.array("targets", "f", None), n_outputs=1)
 
 
-def _warn_of_overflow(what: str, answers: Floats) -> None:
-    rows = np.unique(np.nonzero(~np.isfinite(answers))[0])
+def _target_transform(blend: Candidate, validation: Validation) -> TargetTransform:
+    """Return a candidate's target transform, with its out-of-fold residuals for smearing."""
+    transform = validation.checked.target_transforms[blend.transform_index]
+    return transform.with_smearing(blend.residuals)
+
+
+def _warn_of_overflow(what: str, values: Floats) -> None:
+    rows = np.unique(np.nonzero(~np.isfinite(values))[0])
     if len(rows):
-        complaint = (
-            f"The {what} is infinite for {len(rows):,} of {len(answers):,} queries, first for "
+        message = (
+            f"The {what} is infinite for {len(rows):,} of {len(values):,} queries, first for "
             "{row}, which lies too far from the training rows. Check its values and their units."
         )
-        warn(RowWarning(complaint, int(rows[0])))
-
-
-def _smeared(scores: Floats, scale: int, held: Reading) -> Scale:
-    residuals = held.examples.targets[:, scale] - scores[:, 0]
-    return held.scales[scale].smeared(residuals)
+        warn(RowWarning(message, int(rows[0])))

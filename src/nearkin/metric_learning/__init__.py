@@ -1,5 +1,7 @@
-"""Learning how much each column should count in a distance.
+"""Metric learning: how much each column should count in a distance.
 
-``coordinates`` turns a table into numbers on even scales. ``loss`` is a smooth leave-one-out error
-as a function of the column weights, on the kernels in ``gaps``, and ``learning`` descends it.
+`training_set` checks the input of a fit and turns its targets into columns of numbers.
+`feature_transform` turns the table into coordinates on comparable scales. `loss` is a smooth
+leave-one-out error as a function of the column weights, and `optimize` minimises it to give a
+`LearnedMetric`. `FeatureWeighter` and the automatic models share these steps and `base`.
 """

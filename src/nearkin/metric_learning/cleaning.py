@@ -1,49 +1,46 @@
-"""Keeps fill values out of the models that learn their own distance, and warns of them."""
+"""Replaces fill values, such as 1e20 or -999, with missing values, and warns of them."""
 
 import numpy as np
 
 from nearkin._typing import Array, Floats
 from nearkin.preprocessing import Table
-from nearkin.preprocessing.extremes import (
-    find_extremes,
-    report_extremes,
-    warn_of_far_queries,
-    weighted_rows,
-)
-from nearkin.preprocessing.value_ranges import Ranges, fit_ranges, unmeasured_columns, with_missing
+from nearkin.preprocessing.extreme_detection import find_extremes
+from nearkin.preprocessing.extremes import report_extremes, rows_with_weight, warn_of_far_queries
+from nearkin.preprocessing.value_ranges import ValueRanges, fit_ranges
 
 
-def clean_table(table: Table, weights: Floats) -> tuple[Table, Ranges]:
-    """The training table with its fill values missing, and the ranges that tell them."""
-    (values, rows), skip = weighted_rows(table.values, weights), unmeasured_columns(table)
-    found = find_extremes(values, skip)
-    ranges = fit_ranges(values, found, skip)
+def clean_training_table(table: Table, weights: Floats) -> tuple[Table, ValueRanges]:
+    """Return the table with its fill values missing, and the ranges that identify them."""
+    values, rows = rows_with_weight(table.values, weights)
+    found = find_extremes(values, table.non_numeric_columns)
+    ranges = fit_ranges(values, found, table.non_numeric_columns)
     if found:
-        is_fill = ranges.mark_fill_values(table.values)
+        is_fill = ranges.is_fill_value(table.values)
         report_extremes(found, values, rows, table.names, is_fill[rows])
-        table = with_missing(table, is_fill)
+        table = table.with_missing(is_fill)
     return table, ranges
 
 
-def mark_filled_targets(y: Floats, weights: Floats) -> Array:
-    """Which targets are fill values."""
-    values, rows = weighted_rows(y[:, None], weights)
+def find_fill_targets(y: Floats, weights: Floats) -> Array:
+    """Return a mask of the targets that are fill values."""
+    values, rows = rows_with_weight(y[:, None], weights)
     found = find_extremes(values)
-    is_fill = fit_ranges(values, found, []).mark_fill_values(y[:, None])
+    is_fill = fit_ranges(values, found, []).is_fill_value(y[:, None])
     report_extremes(found, values, rows, None, is_fill[rows], is_target=True)
     return is_fill[:, 0]
 
 
-def mark_filled_queries(table: Table, ranges: Ranges | None) -> Array:
-    """Which cells are fill values. The model of an older file has no ranges, and knows of none."""
+def find_fill_cells(queries: Table, ranges: ValueRanges | None) -> Array:
+    """Return a mask of the cells that are fill values, with no warning. No ranges mean none."""
     if ranges is None:
-        return np.zeros(table.shape, bool)
-    is_fill = ranges.mark_fill_values(table.values)
-    is_fill[:, unmeasured_columns(table)] = False
+        return np.zeros(queries.shape, bool)
+    is_fill = ranges.is_fill_value(queries.values)
+    is_fill[:, queries.non_numeric_columns] = False
     return is_fill
 
 
-def clean_queries(table: Table, ranges: Ranges | None) -> Table:
-    is_fill = mark_filled_queries(table, ranges)
-    warn_of_far_queries(table, is_fill, "so it is read as missing")
-    return with_missing(table, is_fill)
+def clean_queries(queries: Table, ranges: ValueRanges | None) -> Table:
+    """Return the queries with their fill values missing; the same object if there are none."""
+    is_fill = find_fill_cells(queries, ranges)
+    warn_of_far_queries(queries, is_fill, "so it is read as missing")
+    return queries.with_missing(is_fill)

@@ -1,185 +1,171 @@
-"""Coordinates in which no column leads by its units, its skew or its number of categories.
+"""Coordinates in which no column dominates by its units, its skew or its number of categories.
 
 They start from the standard encoding. Numbers then pass through asinh, which is linear over the
-bulk of a column and logarithmic in its tails. A text column with many values gives way to the mean
-target of each value. A training row gets that mean from other rows, or it would hold its answer.
+bulk of a column and logarithmic in its tails. A category column with many values is target encoded
+and not one-hot encoded (see `target_encoding`).
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
+from typing import Self
 
 import numpy as np
 
 from nearkin._jit.threads import checkpoint, chunk_slices
+from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metric_learning.training_set import Examples
+from nearkin.metric_learning.target_encoding import MAX_TARGET_MEANS, fit_target_means, mean_indices
+from nearkin.metric_learning.training_set import TrainingSet
 from nearkin.model_selection.metric_inputs import placed_in_table
-from nearkin.preprocessing import Encoding, Kind, Table, fit_encoding
+from nearkin.preprocessing import Encoding, Table, fit_encoding
 from nearkin.preprocessing.codebook import Codebook
+from nearkin.preprocessing.columns import NUMERIC_KINDS
+from nearkin.preprocessing.state import (
+    restore_codebook,
+    restore_encoding,
+    store_codebook,
+    store_encoding,
+)
 
-_MAX_SLOTS = 32
-_MAX_VALUES = 1 << 24  # rows x coordinates; beyond it, columns of fewer categories become means
-_MAX_MEANS = 8  # for a column, each of one of the commonest classes
-_PARTS = 10
-_LINEAR_RANGE = 2.0  # in median deviations from the median
+_MAX_ONE_HOT_CATEGORIES = 32
+_MAX_VALUES = 1 << 24  # rows x coordinates; beyond it, smaller columns are target encoded too
+_LINEAR_RANGE = 2.0  # of asinh, in median absolute deviations from the median
 _VALUES_PER_BLOCK = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class FeatureTransform:
+    """The fitted map from a table to coordinates. The target-encoded ones come last."""
+
     codebook: Codebook  # of the whole table
-    encoding: Encoding  # in which the columns that have `means` are empty
-    bends: Floats  # (3, encoded columns): median, unit and spread. A unit of 0 leaves one as it is
-    means: dict[int, Floats]  # by column: a line for each value, and a last for any other
+    encoding: Encoding  # in which the target-encoded columns are empty
+    asinh_params: Floats  # (3, encoded columns): median, unit and spread; a unit of 0 skips asinh
+    target_means: dict[int, Floats]  # by column: a row for each category, and a last for any other
 
     @cached_property
     def _is_kept(self) -> Array:
-        return ~np.isin(self.encoding.sources, list(self.means))
+        """A mask of the encoding's output columns that no target mean replaces."""
+        return ~np.isin(self.encoding.sources, list(self.target_means))
 
     @cached_property
     def sources(self) -> Positions:
         """The table's column for each coordinate."""
-        further = (np.full(means.shape[1], column) for column, means in self.means.items())
-        return np.concatenate([self.encoding.sources[self._is_kept], *further])
+        of_means = (np.full(means.shape[1], column) for column, means in self.target_means.items())
+        return np.concatenate([self.encoding.sources[self._is_kept], *of_means])
 
-    def of(self, table: Table) -> Array:
-        """(rows, coordinates) in float32. The table's columns are in the order of the fit."""
+    def apply(self, table: Table) -> Array:
+        """Return the float32 coordinates of a table whose columns are in the order seen at fit."""
         codes = self.codebook.codes(table)
-        further = [means[_lines(codes[:, column])] for column, means in self.means.items()]
-        return self._joined(table, further)
+        row_means = [means[mean_indices(codes[:, j])] for j, means in self.target_means.items()]
+        return self._assemble(table, row_means)
 
-    def names(self, source_names: list[str]) -> list[str]:
-        further = (
-            f"{source_names[column]}_mean{at}"
-            for column, means in self.means.items()
-            for at in range(means.shape[1])
+    def output_names(self, input_names: list[str]) -> list[str]:
+        """Return a name for each coordinate."""
+        of_means = (
+            f"{input_names[column]}_mean{index}"
+            for column, means in self.target_means.items()
+            for index in range(means.shape[1])
         )
-        return [*compress(self.encoding.output_names(source_names), self._is_kept), *further]
+        return [*compress(self.encoding.output_names(input_names), self._is_kept), *of_means]
 
-    def _joined(self, table: Table, further: list[Floats]) -> Array:
+    def _assemble(self, table: Table, row_means: list[Floats]) -> Array:
+        """Encode a table in blocks, and append the rows' target means."""
         out = np.empty((len(table), len(self.sources)), np.float32)
-        is_bent = self.bends[1] > 0
-        medians, units, spreads = self.bends[:, is_bent]
+        is_numeric = self.asinh_params[1] > 0
+        medians, units, spreads = self.asinh_params[:, is_numeric]
         for block in chunk_slices(len(table), _VALUES_PER_BLOCK // len(self.sources)):
             checkpoint()
             with placed_in_table(table.names, np.arange(block.start, block.stop)):
                 encoded = self.encoding.apply(table.take(block))
             with np.errstate(over="ignore"):
-                scaled = np.clip((encoded[:, is_bent] - medians) / units, -1e300, 1e300)
-            encoded[:, is_bent] = np.arcsinh(scaled) / spreads
-            out[block] = np.hstack([encoded[:, self._is_kept], *(each[block] for each in further)])
+                scaled = np.clip((encoded[:, is_numeric] - medians) / units, -1e300, 1e300)
+            encoded[:, is_numeric] = np.arcsinh(scaled) / spreads
+            out[block] = np.hstack([encoded[:, self._is_kept], *(m[block] for m in row_means)])
         return out
 
-    def compact(self, coordinates: Array) -> tuple[Array, Array, Positions]:
-        """The rows with one code for each category; which columns are codes; and their sources."""
-        columns, is_code, sources = [], [], []
+    def collapse_one_hot(self, coordinates: Array) -> tuple[Array, Array, Positions]:
+        """Replace each one-hot run by one column of codes, and drop the constant coordinates.
+
+        Returns the narrower rows, a mask of their columns of codes, and each column's source.
+        """
+        blocks, is_code, sources = [], [], []
         for source in range(len(self.codebook.kinds)):
             block = coordinates[:, self.sources == source]
             if is_category := source in self.encoding.categories:
-                block = 2.0 * block.argmax(axis=1, keepdims=True)  # farther apart than any cap
+                # Codes lie 2 apart, which is beyond the cap on a difference in the loss.
+                block = 2.0 * block.argmax(axis=1, keepdims=True)
             block = block[:, np.ptp(block, axis=0) > 0]
-            columns.append(block)
+            blocks.append(block)
             is_code += [is_category] * block.shape[1]
             sources += [source] * block.shape[1]
-        rows = np.ascontiguousarray(np.hstack(columns), np.float32)
+        rows = np.ascontiguousarray(np.hstack(blocks), np.float32)
         return rows, np.array(is_code, bool), np.array(sources, np.int64)
 
+    def store(self) -> State:
+        return {
+            "codebook": store_codebook(self.codebook),
+            "encoding": store_encoding(self.encoding),
+            "bends": self.asinh_params,
+            "means": [{"column": j, "means": means} for j, means in self.target_means.items()],
+        }
 
-def fit_coordinates(examples: Examples, random: np.random.RandomState) -> tuple[Coordinates, Array]:
-    """The coordinates for these rows, and the rows in them."""
-    table, codebook = examples.table, Codebook.of(examples.table)
-    many = _columns_of_many_values(table)
-    values = table.values
-    if many:
+    @classmethod
+    def restore(cls, state: Fields) -> Self:
+        encoding = restore_encoding(state.part("encoding"))
+        codebook = restore_codebook(state.part("codebook"), len(encoding.kinds))
+        params, target_means = state.array("bends", "f", 3, len(encoding.sources)), {}
+        require((params[2, params[1] > 0] > 0).all(), "a column's spread is not positive")
+        for part in map(Fields, state.items("means", dict)):
+            column = part.get("column", int)
+            require(column in codebook.categories, "a column of numbers has means by category")
+            n_categories = len(codebook.categories[column].texts)
+            target_means[column] = part.array("means", "f", n_categories + 1, None)
+        return cls(codebook, encoding, params, target_means)
+
+
+def fit_feature_transform(
+    training: TrainingSet, random: np.random.RandomState
+) -> tuple[FeatureTransform, Array]:
+    """Return the fitted transform, and the training rows' coordinates with cross-fitted means."""
+    table, values = training.table, training.table.values
+    if target_encoded := _high_cardinality_columns(table):
         values = values.copy()
-        values[:, many] = np.nan
+        values[:, target_encoded] = np.nan
     encoding = fit_encoding(replace(table, values=values), "standard")
 
-    bends = np.zeros((3, len(encoding.sources)))
+    params = np.zeros((3, len(encoding.sources)))
     scaler, starts = encoding.scaler, np.cumsum(encoding.widths) - encoding.widths
     for column, kind in enumerate(encoding.kinds):
-        if kind in (Kind.NUMBER, Kind.DATE, Kind.DURATION) and scaler.factor[column]:
+        if kind in NUMERIC_KINDS and scaler.factor[column]:
             present = values[~np.isnan(values[:, column]), column] * scaler.factor[column]
             # A mean that lies far from most values would round their differences away.
             scaler.center[column] = np.median(present)
             scaled = (present - scaler.center[column]) / scaler.spread[column]
-            bends[:, starts[column]] = _bend(scaled)
-            scaler.typical[column] = bends[0, starts[column]]  # a gap takes the median
+            params[:, starts[column]] = _fit_asinh(scaled)
+            scaler.typical[column] = params[0, starts[column]]  # impute the median
 
-    means, further = {}, []
-    for column in many:
-        count = len(codebook.categories[column].texts)
-        means[column], from_others = _fit_means(
-            _lines(table.values[:, column]), count, examples, random
-        )
-        further.append(from_others)
-    coordinates = Coordinates(codebook, encoding, bends, means)
-    return coordinates, coordinates._joined(table, further)
+    fits = {column: fit_target_means(training, column, random) for column in target_encoded}
+    target_means = {column: means for column, (means, _) in fits.items()}
+    transform = FeatureTransform(Codebook.of(table), encoding, params, target_means)
+    return transform, transform._assemble(table, [row_means for _, row_means in fits.values()])
 
 
-def _columns_of_many_values(table: Table) -> list[int]:
+def _high_cardinality_columns(table: Table) -> list[int]:
+    """Return the category columns that have too many values for one-hot encoding."""
     counts = {column: len(np.unique(table.values[:, column])) for column in table.labels}
-    width, many = len(table.kinds), []
+    width, columns = len(table.kinds), []
     for column in sorted(counts, key=lambda column: counts[column]):
         width += counts[column]
-        is_too_wide = width * len(table) > _MAX_VALUES and counts[column] > _MAX_MEANS
-        if counts[column] > _MAX_SLOTS or is_too_wide:
-            many.append(column)
-    return sorted(many)
+        is_too_wide = width * len(table) > _MAX_VALUES and counts[column] > MAX_TARGET_MEANS
+        if counts[column] > _MAX_ONE_HOT_CATEGORIES or is_too_wide:
+            columns.append(column)
+    return sorted(columns)
 
 
-def _bend(values: Floats) -> tuple[float, float, float]:
+def _fit_asinh(values: Floats) -> tuple[float, float, float]:
+    """Return the median, unit and spread in ``asinh((value - median) / unit) / spread``."""
     median = float(np.median(values))
     deviations = np.abs(values - median)
     unit = _LINEAR_RANGE * float(np.median(deviations[deviations > 0]))
     return median, unit, float(np.arcsinh((values - median) / unit).std())
-
-
-def _lines(codes: Floats) -> Positions:
-    return np.nan_to_num(codes, nan=-1).astype(np.int64)
-
-
-def _fit_means(
-    lines: Positions, count: int, examples: Examples, random: np.random.RandomState
-) -> tuple[Floats, Floats]:
-    """Each value's mean targets, and each row's from the rows outside its part of the table."""
-    weights, targets = examples.weights / examples.weights.mean(), examples.targets
-    commonest = np.argsort(-targets.sum(axis=0), kind="stable")
-    targets = targets[:, commonest[: 1 if len(commonest) == 2 else _MAX_MEANS]]
-    targets = targets - np.average(targets, axis=0, weights=weights)
-    lines = lines % (count + 1)
-
-    def sums(values: Floats) -> Array:
-        return np.bincount(lines, values, count + 1)
-
-    doubt = _doubt(
-        sums(weights),
-        np.column_stack([sums(weights * each) for each in targets.T]),
-        weights @ targets**2,
-    )
-
-    def means(weights: Floats) -> Floats:
-        totals = np.column_stack([sums(weights * each) for each in targets.T])
-        totals[-1] = 0
-        return totals / (sums(weights) + doubt)[:, None]
-
-    groups = np.arange(len(lines)) if examples.groups is None else examples.groups
-    part_of = (random.permutation(groups.max() + 1) % _PARTS)[groups]
-    from_others = np.empty(targets.shape)
-    for part in range(_PARTS):
-        from_others[part_of == part] = means(weights * (part_of != part))[lines[part_of == part]]
-    # Means that explain little of the target stay small, since they are mostly noise.
-    whole = float(np.sqrt(targets.var(axis=0).sum()))
-    unit = max(float(np.sqrt(from_others.var(axis=0).sum())), whole / 4) or 1.0
-    return means(weights) / unit, from_others / unit
-
-
-def _doubt(sizes: Floats, totals: Floats, squares: Floats) -> float:
-    """The variance within values over that between them: how many rows make a mean half trusted."""
-    is_seen = sizes > 0
-    n_rows, n_values = sizes.sum(), is_seen.sum()
-    explained = (np.square(totals[is_seen]).sum(axis=1) / sizes[is_seen]).sum()
-    within = (squares.sum() - explained) / max(1, n_rows - n_values)
-    between = (explained - within * n_values) / n_rows
-    return float(np.clip(within / between, 0.5, 100)) if between > 0 else 100.0

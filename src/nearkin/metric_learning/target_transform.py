@@ -1,18 +1,22 @@
-"""The scale on which a numeric target is modelled: as it is, or with a long upper tail drawn in."""
+"""Transforms of a numeric target: standardised as it is, or with a long upper tail compressed."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from nearkin._state.errors import NewerFileError
+from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Floats
+from nearkin.preprocessing.state import finite_float
 
-_SKEWED = 1.0
-_SMEARS = 32
+_MIN_SKEWNESS = 1.0  # a target with less is not transformed
+_N_SMEARING_RESIDUALS = 32
+_IDENTITY = "prediction"
 
-# By name: there, and back.
+# Each function and its inverse, under the name that `score_scale_` shows.
 SHAPES: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
-    "prediction": (lambda values: values, lambda values: values),
+    _IDENTITY: (lambda values: values, lambda values: values),
     "square root": (
         lambda values: np.sign(values) * np.sqrt(np.abs(values)),
         lambda values: values * np.abs(values),
@@ -20,66 +24,100 @@ SHAPES: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]]
     "logarithm": (np.log, np.exp),
     "asinh": (np.arcsinh, np.sinh),
 }
+# The model file's names for those functions. They are kept for good; the shown ones may change.
+SCALES = {"linear": _IDENTITY, "sqrt": "square root", "log": "logarithm", "asinh": "asinh"}
 
 
-class Scale(NamedTuple):
-    """Members see (shape(y / unit) - centre) / spread."""
+class TargetTransform(NamedTuple):
+    """The map from a target to the score that models fit: ``(f(y / unit) - center) / spread``."""
 
-    shape: str
+    function: str  # the name of f
     unit: float
     center: float
     spread: float
-    smears: Floats  # evenly spaced quantiles of the residuals
-    is_signed: bool  # otherwise no training target is negative, and so no answer is
-    ceiling: float  # on the scores behind a mean, where going back would magnify an extrapolation
+    smearing_residuals: Floats  # evenly spaced quantiles of the residuals of the scores
+    is_signed: bool  # otherwise no training target is negative, and so no prediction is
+    max_score: float  # for a prediction, since the inverse of f would magnify an extrapolation
 
     @classmethod
-    def of(cls, shape: str, targets: Floats) -> "Scale":
-        unit = float(np.median(np.abs(targets[targets != 0]))) if shape == "asinh" else 1.0
-        shaped = SHAPES[shape][0](targets / unit)
-        center = float(np.median(shaped))
-        spread = float(np.hypot.reduce(shaped - center) / np.sqrt(len(shaped)))
-        spread = spread or 1.0
-        ceiling = np.inf if shape == "prediction" else (float(shaped.max()) - center) / spread + 1
-        return cls(shape, unit, center, spread, np.zeros(1), bool(targets.min() < 0), ceiling)
+    def fit(cls, function: str, y: Floats) -> Self:
+        """Return the transform that standardises these targets after the named function."""
+        unit = float(np.median(np.abs(y[y != 0]))) if function == "asinh" else 1.0
+        values = SHAPES[function][0](y / unit)
+        center = float(np.median(values))
+        spread = float(np.hypot.reduce(values - center) / np.sqrt(len(values))) or 1.0
+        max_score = np.inf if function == _IDENTITY else (float(values.max()) - center) / spread + 1
+        return cls(function, unit, center, spread, np.zeros(1), bool(y.min() < 0), max_score)
 
     @property
     def title(self) -> str:
-        if self.shape == "prediction":
-            return self.shape
-        return f"{self.shape} of the target" + f" / {self.unit!r}" * (self.unit != 1)
+        """The words for ``f(y / unit)`` that `score_scale_` shows."""
+        if self.function == _IDENTITY:
+            return self.function
+        return f"{self.function} of the target" + f" / {self.unit!r}" * (self.unit != 1)
 
-    def scores(self, targets: Floats) -> Floats:
-        return (SHAPES[self.shape][0](targets / self.unit) - self.center) / self.spread
+    def apply(self, y: Floats) -> Floats:
+        """Return the scores of these targets."""
+        return (SHAPES[self.function][0](y / self.unit) - self.center) / self.spread
 
-    def targets(self, scores: Floats) -> Floats:
+    def invert(self, scores: Floats) -> Floats:
+        """Return the targets that have these scores."""
         with np.errstate(over="ignore"):
-            targets = SHAPES[self.shape][1](scores * self.spread + self.center) * self.unit
-        return targets if self.is_signed else np.maximum(targets, 0)
+            y = SHAPES[self.function][1](scores * self.spread + self.center) * self.unit
+        return y if self.is_signed else np.maximum(y, 0)
 
-    def smeared(self, residuals: Floats) -> "Scale":
-        """Going back from a mean on a curved scale falls short of the mean. Duan's cure."""
-        if self.shape == "prediction":
+    def with_smearing(self, residuals: Floats) -> Self:
+        """Return the transform with the residuals that `expected_targets` averages over."""
+        if self.function == _IDENTITY:
             return self
-        levels = (np.arange(_SMEARS) + 0.5) / _SMEARS
-        return self._replace(smears=np.quantile(residuals - residuals.mean(), levels))
+        levels = (np.arange(_N_SMEARING_RESIDUALS) + 0.5) / _N_SMEARING_RESIDUALS
+        return self._replace(smearing_residuals=np.quantile(residuals - residuals.mean(), levels))
 
-    def means(self, scores: Floats) -> Floats:
+    def expected_targets(self, scores: Floats) -> Floats:
+        """Return the mean target for each predicted score, by Duan's smearing estimate.
+
+        Inverting the mean of a logarithm or a square root would fall short of the mean itself.
+        """
         with np.errstate(over="ignore"):
-            return self.targets(np.minimum(scores, self.ceiling)[:, None] + self.smears).mean(
-                axis=1
-            )
+            smeared = np.minimum(scores, self.max_score)[:, None] + self.smearing_residuals
+            return self.invert(smeared).mean(axis=1)
+
+    def store(self) -> State:
+        return {
+            "shape": next(name for name, shown in SCALES.items() if shown == self.function),
+            "unit": self.unit,
+            "center": self.center,
+            "spread": self.spread,
+            "smears": self.smearing_residuals,
+            "is_signed": self.is_signed,
+            "ceiling": self.max_score,
+        }
+
+    @classmethod
+    def restore(cls, state: Fields) -> Self:
+        if (name := state.get("shape", str)) not in SCALES:
+            raise NewerFileError(f"a target on the scale {name!r}")
+        require(state.get("ceiling", float) > 0, "'ceiling' is out of range")
+        return cls(
+            SCALES[name],
+            finite_float(state, "unit", above=0),
+            finite_float(state, "center"),
+            finite_float(state, "spread", above=0),
+            state.array("smears", "f", None),
+            state.get("is_signed", bool),
+            state.get("ceiling", float),
+        )
 
 
-def candidate_scales(targets: Floats) -> list[Scale]:
-    """The one on which the targets are least skewed comes first."""
-    plain = Scale.of("prediction", targets)
-    if _skew(plain.scores(targets)) < _SKEWED or len(np.unique(targets)) < 3:
-        return [plain]
-    shapes = "square root", "logarithm" if targets.min() > 0 else "asinh"
-    scales = [plain, *(Scale.of(shape, targets) for shape in shapes)]
-    return sorted(scales, key=lambda scale: abs(_skew(scale.scores(targets))))
+def candidate_transforms(y: Floats) -> list[TargetTransform]:
+    """Return the transforms that are worth trying, from the least skewed result to the most."""
+    identity = TargetTransform.fit(_IDENTITY, y)
+    if _skewness(identity.apply(y)) < _MIN_SKEWNESS or len(np.unique(y)) < 3:
+        return [identity]
+    functions = "square root", "logarithm" if y.min() > 0 else "asinh"
+    transforms = [identity, *(TargetTransform.fit(function, y) for function in functions)]
+    return sorted(transforms, key=lambda transform: abs(_skewness(transform.apply(y))))
 
 
-def _skew(values: Floats) -> float:
+def _skewness(values: Floats) -> float:
     return float(np.mean((values - values.mean()) ** 3) / (values.std() ** 3 or 1.0))

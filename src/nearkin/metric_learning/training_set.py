@@ -1,55 +1,69 @@
-"""The rows to learn from, with every kind of target as columns of numbers."""
+"""Checks the input of a fit, and turns any kind of target into columns of numbers."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metric_learning.cleaning import clean_table, mark_filled_targets
-from nearkin.metric_learning.target_transform import Scale, candidate_scales
+from nearkin.metric_learning.cleaning import clean_training_table, find_fill_targets
+from nearkin.metric_learning.target_transform import TargetTransform, candidate_transforms
 from nearkin.model_selection.folds import group_codes
 from nearkin.models.common import validation_y
 from nearkin.preprocessing import Table
-from nearkin.preprocessing.value_ranges import Ranges
+from nearkin.preprocessing.value_ranges import ValueRanges
 
 _MAX_INTEGER_CLASSES = 12
-_MAX_MARKS = 100_000_000  # rows x classes
+_MAX_ONE_HOT_VALUES = 100_000_000  # rows x classes
 
 
-class Examples(NamedTuple):
+class TrainingSet(NamedTuple):
+    """Rows to learn from, all with a weight above 0."""
+
     table: Table
-    targets: Floats  # a column for each class, one-hot; or for each scale of a number
+    y: Array  # (n,): the labels or numbers, in the user's terms
+    targets: Floats  # a column for each class, one-hot; or for each candidate target transform
     is_classification: bool
     weights: Floats
-    groups: Positions | None
+    groups: Positions | None  # numbered from 0
 
-    def take(self, rows: Positions) -> "Examples":
+    @property
+    def class_indices(self) -> Positions:
+        """Each row's class, as a position among the classes."""
+        return self.targets.argmax(axis=1)
+
+    @property
+    def has_several_groups(self) -> bool:
+        return self.groups is not None and bool(np.ptp(self.groups))
+
+    def take(self, rows: Positions) -> "TrainingSet":
+        """Return some of the rows."""
         groups = None if self.groups is None else self.groups[rows]
-        table, weights = self.table.take(rows), self.weights[rows]
-        return Examples(table, self.targets[rows], self.is_classification, weights, groups)
+        table, y, weights = self.table.take(rows), self.y[rows], self.weights[rows]
+        return TrainingSet(table, y, self.targets[rows], self.is_classification, weights, groups)
 
-    def on_scale(self, scale: int) -> "Examples":
-        return self if self.is_classification else self._replace(targets=self.targets[:, [scale]])
+    def with_transform(self, index: int) -> "TrainingSet":
+        """Return the rows with only one transform of a numeric target. Classes stay as they are."""
+        return self if self.is_classification else self._replace(targets=self.targets[:, [index]])
 
-    def teaching(self) -> "Examples":
-        """For learning weights, which a long tail would sway: on the least skewed scale."""
-        return self.on_scale(0)
+    def for_metric_learning(self) -> "TrainingSet":
+        """Return the rows with the least skewed transform, since a long tail would sway weights."""
+        return self.with_transform(0)
 
 
-class Reading(NamedTuple):
-    """The rows that count: those with a weight above 0 and a target that is no fill value."""
+class FitInput(NamedTuple):
+    """The checked input of a fit."""
 
-    examples: Examples
-    y: Array  # (n,), checked
+    training: TrainingSet  # without the rows whose weight is 0 or whose target is a fill value
+    positions: Positions  # of the training rows, among all that were given
     classes: Array | None
-    scales: list[Scale]
-    positions: Positions  # of these rows among all that were given
-    given_y: Array  # of all that were given
+    target_transforms: list[TargetTransform]  # one for each column of targets; empty for classes
+    ranges: ValueRanges
+    given_y: Array  # of all the rows that were given
     given_groups: Positions | None
-    ranges: Ranges
 
 
-def reads_as_classes(y: Any, n_rows: int) -> bool:
+def is_class_target(y: Any, n_rows: int) -> bool:
+    """Return False for floats and for integers with many values, and True for any other target."""
     values = validation_y.check_targets(y, n_rows)
     if values.dtype == object:
         values = np.array(values.tolist())
@@ -58,46 +72,51 @@ def reads_as_classes(y: Any, n_rows: int) -> bool:
     return values.dtype.kind != "f"
 
 
-def read_examples(
+def check_fit_input(
     table: Table,
     y: Any,
     sample_weight: Any,
     groups: Any,
     is_classification: bool,
     class_weight: Any = None,
-) -> Reading:
-    """Class weights become part of the rows' weights, whose mean is 1."""
-    count = len(table)
-    if count < 2:
+) -> FitInput:
+    """Check and clean the arguments of `fit`.
+
+    The class weights become part of the rows' weights, which are scaled to a mean of 1.
+    """
+    n_rows = len(table)
+    if n_rows < 2:
         raise ValueError("Learning needs at least 2 rows, but X has only 1 sample.")
-    y = validation_y.flatten_single_output(validation_y.check_targets(y, count))
+    y = validation_y.flatten_single_output(validation_y.check_targets(y, n_rows))
     if y.ndim > 1:
         raise ValueError(f"y has {y.shape[1]} columns. Fit a model for each, on y of shape (n,).")
-    given = validation_y.check_sample_weight(sample_weight, count)
-    weights = np.ones(count) if given is None else given / given.max()
+    sample_weight = validation_y.check_sample_weight(sample_weight, n_rows)
+    weights = np.ones(n_rows) if sample_weight is None else sample_weight / sample_weight.max()
 
-    classes, scales = None, []
+    classes, transforms = None, []
     if is_classification:
-        (classes,), (voters,) = validation_y.class_targets(y, given, class_weight)
-        if count * len(classes) > _MAX_MARKS:
+        (classes,), (encoded,) = validation_y.class_targets(y, sample_weight, class_weight)
+        if n_rows * len(classes) > _MAX_ONE_HOT_VALUES:
             raise ValueError(
-                f"{count:,} rows x {len(classes):,} classes is over the limit of {_MAX_MARKS:,}. "
-                "Use KNeighborsClassifierCV, or a regressor if y holds amounts."
+                f"{n_rows:,} rows x {len(classes):,} classes is over the limit of "
+                f"{_MAX_ONE_HOT_VALUES:,}. Use KNeighborsClassifierCV, or a regressor if y is a "
+                "numeric quantity."
             )
-        assert voters.labels is not None
-        weights *= validation_y.class_multipliers(voters)[voters.labels]
+        assert encoded.labels is not None
+        weights *= validation_y.class_multipliers(encoded)[encoded.labels]
         kept = np.flatnonzero(weights)
-        columns = np.equal.outer(voters.labels[kept], np.arange(len(classes))).astype(np.float64)
+        targets = np.equal.outer(encoded.labels[kept], np.arange(len(classes))).astype(np.float64)
     else:
-        y = np.ravel(validation_y.regression_targets(y, given).targets)  # type: ignore[arg-type]
-        weights[mark_filled_targets(y, weights)] = 0
+        y = np.ravel(validation_y.regression_targets(y, sample_weight).targets)  # type: ignore[arg-type]
+        weights[find_fill_targets(y, weights)] = 0
         kept = np.flatnonzero(weights)
-        scales = candidate_scales(y[kept])
-        columns = np.column_stack([scale.scores(y[kept]) for scale in scales])
-    table, ranges = clean_table(table, weights)
-    if len(kept) < count:
+        transforms = candidate_transforms(y[kept])
+        targets = np.column_stack([transform.apply(y[kept]) for transform in transforms])
+    table, ranges = clean_training_table(table, weights)
+    if len(kept) < n_rows:
         table, weights = table.take(kept), weights[kept]
-    all_codes = None if groups is None else group_codes(groups, count)
-    codes = None if all_codes is None else np.unique(all_codes[kept], return_inverse=True)[1]
-    examples = Examples(table, columns, is_classification, weights / weights.mean(), codes)
-    return Reading(examples, y[kept], classes, scales, kept, y, all_codes, ranges)
+    given_groups = None if groups is None else group_codes(groups, n_rows)
+    groups = None if given_groups is None else np.unique(given_groups[kept], return_inverse=True)[1]
+    weights = weights / weights.mean()
+    training = TrainingSet(table, y[kept], targets, is_classification, weights, groups)
+    return FitInput(training, kept, classes, transforms, ranges, y, given_groups)

@@ -1,10 +1,9 @@
-"""Weighted sums of gaps between rows, and their gradient, in float32: all that learning needs.
+"""Weighted distances between all pairs of rows, and their gradient in the weights, in float32.
 
-A gap is min(|difference|, cap), so one column of codes stands for all the columns of a category.
-Rows lie in panels, column by column, so that one load brings a column of 64 of them.
+The difference in a column is min(|a - b|, cap). With a cap, one column of category codes gives the
+same distances as all the columns of its one-hot encoding. The rows are laid out in panels of 64,
+column by column, so that one vector load reads a column of a whole panel.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,58 +14,56 @@ from nearkin._typing import Array
 _LANES = 64
 
 
-class Gaps(NamedTuple):
-    panels: Array  # (panels, columns, _LANES)
-    caps: Array
-    n_rows: int
+class PairwiseDiffs:
+    """The capped differences between the rows of a float32 matrix, raised to `power`, 1 or 2."""
 
-    @classmethod
-    def to(cls, rows: Array, caps: Array) -> "Gaps":
-        count, width = -(-len(rows) // _LANES), rows.shape[1]
-        panels = aligned_zeros((count, width, _LANES), np.float32)
+    def __init__(self, rows: Array, caps: Array, power: int) -> None:
+        self._rows, self._caps, self._squared = rows, caps.astype(np.float32), power == 2
         padded = np.pad(rows, ((0, -len(rows) % _LANES), (0, 0)))
-        panels[:] = padded.reshape(count, _LANES, width).transpose(0, 2, 1)
-        return cls(panels, caps.astype(np.float32), len(rows))
+        n_panels, n_columns = len(padded) // _LANES, rows.shape[1]
+        self._panels = aligned_zeros((n_panels, n_columns, _LANES), np.float32)
+        self._panels[:] = padded.reshape(n_panels, _LANES, n_columns).transpose(0, 2, 1)
 
-    def distances(self, points: Array, weights: Array, power: int) -> Array:
-        """The sum over columns of weight * gap ** power, from each point to each row."""
-        out = np.empty((len(points), len(self.panels) * _LANES), np.float32)
-        _sum_gaps(self.panels, self.caps, points, weights.astype(np.float32), power == 2, out)
-        return out[:, : self.n_rows]
+    def distances(self, weights: Array) -> Array:
+        """Return the sum over columns of ``weight * diff ** power``, for each pair of rows."""
+        out = np.empty((len(self._rows), len(self._panels) * _LANES), np.float32)
+        weights = weights.astype(np.float32)
+        _sum_over_columns(self._panels, self._caps, self._rows, weights, self._squared, out)
+        return out[:, : len(self._rows)]
 
-    def gradient(self, points: Array, slopes: Array, power: int) -> Array:
-        """From the slopes of a loss in those distances to its slopes in the weights."""
-        padded = np.zeros((len(points), len(self.panels) * _LANES), np.float32)
-        padded[:, : self.n_rows] = slopes
-        sums = np.zeros(self.panels.shape[1:], np.float32)
-        _sum_slopes(self.panels, self.caps, points, padded, power == 2, sums)
+    def gradient(self, d_distances: Array) -> Array:
+        """Return a loss's gradient in the weights, given its gradient in those distances."""
+        padded = np.zeros((len(self._rows), len(self._panels) * _LANES), np.float32)
+        padded[:, : len(self._rows)] = d_distances
+        sums = np.zeros(self._panels.shape[1:], np.float32)
+        _sum_over_pairs(self._panels, self._caps, self._rows, padded, self._squared, sums)
         return sums.sum(axis=1, dtype=np.float64)
 
 
 @kernel
-def _sum_gaps(
-    panels: Array, caps: Array, points: Array, weights: Array, squares: bool, out: Array
+def _sum_over_columns(
+    panels: Array, caps: Array, rows: Array, weights: Array, squared: bool, out: Array
 ) -> None:
     for panel in range(len(panels)):
-        rows = panels[panel]
-        for point in range(len(points)):
-            values, totals = points[point], zeros(np.float32, _LANES)
+        block = panels[panel]
+        for row in range(len(rows)):
+            values, totals = rows[row], zeros(np.float32, _LANES)
             for column in range(len(caps)):
-                gaps = min(abs(load(rows, column * _LANES, _LANES) - values[column]), caps[column])
-                totals = multiply_add(gaps * gaps if squares else gaps, weights[column], totals)
-            store(out[point], panel * _LANES, totals)
+                diff = min(abs(load(block, column * _LANES, _LANES) - values[column]), caps[column])
+                totals = multiply_add(diff * diff if squared else diff, weights[column], totals)
+            store(out[row], panel * _LANES, totals)
 
 
 @kernel
-def _sum_slopes(
-    panels: Array, caps: Array, points: Array, slopes: Array, squares: bool, sums: Array
+def _sum_over_pairs(
+    panels: Array, caps: Array, rows: Array, d_distances: Array, squared: bool, sums: Array
 ) -> None:
     for panel in range(len(panels)):
         for column in range(len(caps)):
-            rows = load(panels[panel], column * _LANES, _LANES)
+            others = load(panels[panel], column * _LANES, _LANES)
             totals, cap = load(sums, column * _LANES, _LANES), caps[column]
-            for point in range(len(points)):
-                gaps = min(abs(rows - points[point, column]), cap)
-                slope = load(slopes[point], panel * _LANES, _LANES)
-                totals = multiply_add(gaps * gaps if squares else gaps, slope, totals)
+            for row in range(len(rows)):
+                diff = min(abs(others - rows[row, column]), cap)
+                factor = load(d_distances[row], panel * _LANES, _LANES)
+                totals = multiply_add(diff * diff if squared else diff, factor, totals)
             store(sums, column * _LANES, totals)

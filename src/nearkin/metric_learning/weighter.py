@@ -1,4 +1,4 @@
-"""The transformer that learns a weight for each column."""
+"""`FeatureWeighter`, the transformer that learns a weight for each column."""
 
 from typing import Any, ClassVar, Self
 
@@ -9,51 +9,77 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import Estimator, ModelInfo
 from nearkin._jit.blas import with_limited_blas
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats
-from nearkin.metric_learning.cleaning import clean_queries
-from nearkin.metric_learning.feature_transform import fit_coordinates
-from nearkin.metric_learning.loss import Loss
-from nearkin.metric_learning.optimize import learn, pick_rows, select_columns, weights_by_name
-from nearkin.metric_learning.training_set import read_examples, reads_as_classes
+from nearkin.metric_learning.base import MetricLearner
+from nearkin.metric_learning.feature_transform import fit_feature_transform
+from nearkin.metric_learning.loss import LeaveOneOutLoss
+from nearkin.metric_learning.optimize import learn_metric, sample_rows, select_columns
+from nearkin.metric_learning.training_set import check_fit_input, is_class_target
 from nearkin.preprocessing import read_table
-from nearkin.preprocessing.codebook import note_columns, source_names
+from nearkin.preprocessing.codebook import input_feature_names
 from nearkin.preprocessing.extremes import already_checked
-from nearkin.preprocessing.value_ranges import Ranges
+from nearkin.preprocessing.state import output_container
 
 
-class FeatureWeighter(TransformerMixin, Estimator):
-    """Turns a raw table into coordinates in which columns count as much as they predict the target.
+class FeatureWeighter(TransformerMixin, MetricLearner):
+    """Encode a raw table so that each column counts in distances as much as it predicts the target.
 
-    The weights minimise a smooth leave-one-out error. They are learned for the Manhattan distance,
-    and serve the Euclidean too.
+    Numbers are standardised, with their tails compressed by asinh. Text is one-hot encoded, or
+    target encoded if it has more than 32 values. Missing numbers are imputed with the median, and a
+    column that has missing values gets a missing indicator. Fill values, such as 1e20, are read as
+    missing, with a warning.
+
+    Each column is then multiplied by a weight. The weights minimise the leave-one-out error of a
+    kernel ridge regression. They are learned for the Manhattan distance, and also work for the
+    Euclidean distance.
 
     Parameters
     ----------
-    select : {"forward", "backward"}, default=None
-        Also drop columns, by adding them one by one or removing them on a validation score.
+    select : {"forward", "backward"} or None, default=None
+        Whether to drop columns as well, by greedy selection on a validation score. "forward" adds
+        columns one at a time, and "backward" removes them. None keeps all columns.
     task : {"auto", "classification", "regression"}, default="auto"
-        "auto" takes floats, and integers of over 12 values, as amounts; all else as classes.
-    random_state : int, RandomState or None, default=0
-        Deals the rows into blocks.
+        How the target is read. "auto" means regression for floats and for integers with more than
+        12 distinct values, and classification for anything else.
+    random_state : int, RandomState instance or None, default=0
+        Controls which rows the weights are learned from, and how they are split into blocks and
+        folds. An integer makes the fit repeatable.
 
     Attributes
     ----------
     weights_ : dict
-        Each column's weight under its name, or its position for an array. The largest is 1, and a
-        constant or dropped column has 0.
-    n_features_in_, feature_names_in_
-        As in `TableEncoder`.
+        Each column's weight, under its name, or under its position if X was an array. The largest
+        is 1, and a constant or dropped column has 0.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns seen at fit. Defined only if they are all strings.
+
+    See Also
+    --------
+    TableEncoder : Encodes a table without a target, so that all columns count alike.
+    AutoClassifier, AutoRegressor : Learn such weights and fit a blend of models with them.
+
+    References
+    ----------
+    D. Micci-Barreca, "A preprocessing scheme for high-cardinality categorical attributes in
+    classification and prediction problems", SIGKDD Explorations 3(1), 27-32, 2001.
 
     Examples
     --------
+    Only the middle column affects the target.
+
     >>> import numpy as np
     >>> from nearkin import FeatureWeighter
     >>> X = np.random.default_rng(0).normal(size=(200, 3))
-    >>> FeatureWeighter(select="backward").fit(X, np.sin(2 * X[:, 1])).weights_
+    >>> weighter = FeatureWeighter(select="backward").fit(X, np.sin(2 * X[:, 1]))
+    >>> weighter.weights_
     {0: 0.0, 1: 1.0, 2: 0.0}
+    >>> weighter.transform(X).shape
+    (200, 1)
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -62,8 +88,6 @@ class FeatureWeighter(TransformerMixin, Estimator):
         "random_state": ["random_state"],
     }
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-
-    _ranges: Ranges | None = None
 
     def __init__(
         self, select: str | None = None, *, task: str = "auto", random_state: Any = 0
@@ -81,18 +105,27 @@ class FeatureWeighter(TransformerMixin, Estimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Learn the weights.
+        """Learn the encoding and a weight for each column.
 
         Parameters
         ----------
         X : data frame or array-like of shape (n_samples, n_features)
-            Anything that `TableEncoder` takes.
+            The training table. It may hold numbers, text, booleans, dates, durations and missing
+            values.
         y : array-like of shape (n_samples,)
+            The class label or numeric target of each row.
         sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. Nothing is learned from a row of weight 0.
         groups : array-like of shape (n_samples,), default=None
-            A row is never predicted from others of its group.
+            Group labels, such as the patient of each row. The leave-one-out error then leaves out
+            whole groups, so that a column which only identifies the group gets no credit.
+
+        Returns
+        -------
+        self : FeatureWeighter
+            The fitted transformer.
         """
-        self._learn(X, y, sample_weight, groups)
+        self._fit(X, y, sample_weight, groups)
         return self
 
     @atomic_fit
@@ -103,65 +136,100 @@ class FeatureWeighter(TransformerMixin, Estimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Floats:
-        """Fit and transform. Where mean targets stand for a text column, no row sees its own."""
-        return self._weighted(self._learn(X, y, sample_weight, groups))
+        """Fit the transformer, and return the weighted coordinates of the training rows.
+
+        Unlike ``fit(X, y).transform(X)``, this cross-fits the target-encoded columns, so that no
+        row's own target leaks into its coordinates.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The training table. It may hold numbers, text, booleans, dates, durations and missing
+            values.
+        y : array-like of shape (n_samples,)
+            The class label or numeric target of each row.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. Nothing is learned from a row of weight 0.
+        groups : array-like of shape (n_samples,), default=None
+            Group labels, such as the patient of each row. The leave-one-out error then leaves out
+            whole groups, so that a column which only identifies the group gets no credit.
+
+        Returns
+        -------
+        coordinates : ndarray of shape (n_samples, n_features_out)
+            The weighted coordinates, without the columns of weight 0.
+        """
+        return self._weighted(self._fit(X, y, sample_weight, groups)).astype(np.float64)
 
     @on_snapshot
     def transform(self, X: Any) -> Floats:
-        """The weighted coordinates, (n_rows, n_features_out), without the columns of weight 0."""
-        check_is_fitted(self)
-        table = clean_queries(self._coordinates.codebook.read(X, self), self._ranges)
-        return self._weighted(self._coordinates.of(table))
+        """Return the weighted coordinates of a table.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            A table with the columns seen at fit. Those of a data frame are matched by name.
+
+        Returns
+        -------
+        coordinates : ndarray of shape (n_samples, n_features_out)
+            The weighted coordinates, without the columns of weight 0.
+        """
+        return self._weighted(self._coordinates(self._read_queries(X))).astype(np.float64)
 
     @on_snapshot
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """As in `TableEncoder`, and ``town_mean0`` for a mean target that stands for a column."""
-        check_is_fitted(self)
-        names = source_names(self, self._coordinates.codebook, input_features)
-        is_kept = self._learned.factors(self._coordinates.sources)[1]
-        return np.array(self._coordinates.names(names), dtype=object)[is_kept]
+        """Return the names of the output columns.
 
-    @property
-    @on_snapshot
-    def weights_(self) -> dict[Any, float]:
-        check_is_fitted(self)
-        return weights_by_name(self._learned, self._columns)
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the input columns. They must equal ``feature_names_in_`` if that is
+            defined. None uses the names seen at fit, or ``x0``, ``x1`` and so on for an array.
 
-    def _learn(self, X: Any, y: ArrayLike, sample_weight: Any, groups: Any) -> Array:
+        Returns
+        -------
+        names : ndarray of str of shape (n_features_out,)
+            Names such as ``age``, ``age_missing``, ``town=Ely``, and ``town_mean0`` for a
+            target-encoded column.
+        """
+        check_is_fitted(self)
+        names = input_feature_names(self, self._feature_transform.codebook, input_features)
+        all_names = np.array(self._feature_transform.output_names(names), dtype=object)
+        return all_names[self._is_coordinate_kept()]
+
+    def _fit(self, X: Any, y: ArrayLike, sample_weight: Any, groups: Any) -> Array:
+        """Fit the transformer, and return the unweighted coordinates of all rows of X."""
         self._validate_params()
-        self.__dict__.pop("_learned", None)
+        self.__dict__.pop("_metric", None)
         table, random = read_table(X), check_random_state(self.random_state)
         is_classification = self.task == "classification" or (
-            self.task == "auto" and reads_as_classes(y, len(table))
+            self.task == "auto" and is_class_target(y, len(table))
         )
-        reading = read_examples(table, y, sample_weight, groups, is_classification)
-        examples, self._ranges = reading.examples.teaching(), reading.ranges
-        self._coordinates, rows = fit_coordinates(examples, random)
-        picks, allowed = pick_rows(examples, random), None
+        checked = check_fit_input(table, y, sample_weight, groups, is_classification)
+        training = checked.training.for_metric_learning()
+        transform, rows = fit_feature_transform(training, random)
+        sample, is_selected = sample_rows(len(rows), random), None
         if self.select:
             is_forward = self.select == "forward"
-            allowed = select_columns(self._coordinates, rows, examples, picks, is_forward)
-        learned = learn(Loss(self._coordinates, rows, examples, picks, power=1), allowed=allowed)
-        note_columns(self, table)
-        self._columns = table.names
-        self._learned = learned._replace(weights=learned.weights / (learned.weights.max() or 1.0))
+            is_selected = select_columns(transform, rows, training, sample, is_forward)
+        loss = LeaveOneOutLoss(transform, rows, training, sample, power=1)
+        metric = learn_metric(loss, is_selected=is_selected)
+        self._set_columns(table, checked.ranges)
+        self._feature_transform, self._metric = transform, metric.with_unit_max()
         if len(rows) == len(table):
             return rows
-        with already_checked():
-            all_rows = self._coordinates.of(clean_queries(table, self._ranges))
-        all_rows[reading.positions] = rows
+        with already_checked():  # the rows that were left out are transformed as queries are
+            all_rows = self._coordinates(table)
+        all_rows[checked.positions] = rows
         return all_rows
 
-    def _weighted(self, rows: Array) -> Floats:
-        return self._learned.stretch(rows, self._coordinates.sources).astype(np.float64)
+    def _get_state(self) -> State:
+        return {**self._get_metric_state(), "output": output_container(self)}
+
+    def _set_state(self, state: Fields) -> None:
+        self._set_metric_state(state)
+        self.set_output(transform=state.get("output", str | None))
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_learned")
-
-    def _describe(self) -> ModelInfo:
-        return super()._describe()._replace(codebook=self._coordinates.codebook)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
-        return tags
+        return hasattr(self, "_metric")

@@ -1,8 +1,8 @@
 """Data frames to numbers: column kinds, missing values and scaling.
 
-There are two steps. `read_table` turns any frame or array into a `Table`, which learns nothing
-from the rows. `fit_encoding` learns scales, fills and categories from a `Table`. `TableEncoder`
-does both. It also takes a `Table`, so cross-validation should read once and pass
+There are two steps. `read_table` turns any frame or array into a `Table`, and learns nothing from
+the rows. `fit_encoding` learns scales, imputed values and categories from a `Table`. `TableEncoder`
+does both. It also accepts a `Table`, so cross-validation should read the input once and pass
 ``table.take(rows)``: that is faster, and every fold sees the same column kinds.
 """
 

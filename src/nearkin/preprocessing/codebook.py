@@ -1,8 +1,8 @@
-"""What the training table's columns held, so that a new table is read in the same way."""
+"""The schema of the training table, by which queries are read in the same way."""
 
 import string
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from nearkin._typing import Floats
 from nearkin.preprocessing.categories import Categories
 from nearkin.preprocessing.columns import Kind
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER
-from nearkin.preprocessing.table import Table, name_text, read_table
+from nearkin.preprocessing.table import Table, read_table
 
 _PLURALS = {
     Kind.NUMBER: "numbers",
@@ -24,22 +24,23 @@ _PLURALS = {
 
 @dataclass(frozen=True, eq=False)
 class Codebook:
+    """The name and kind of each column, and the categories of each category column."""
+
     names: tuple[str, ...] | None
     kinds: tuple[Kind, ...]
     categories: dict[int, Categories]
 
     @staticmethod
     def of(table: Table) -> "Codebook":
-        """With a code for every category, however rare."""
-        names = None if table.names is None else tuple(map(name_text, table.names))
+        """Return the codebook of a table, with a code for every category, however rare."""
         categories = {
             column: Categories(labels.texts, False, labels.text_only)
             for column, labels in table.labels.items()
         }
-        return Codebook(names, table.kinds, categories)
+        return Codebook(table.text_names, table.kinds, categories)
 
     def read(self, X: Any, estimator: Any) -> Table:
-        """The columns of X that `estimator` was fitted on, in their order then."""
+        """Read the columns of X that `estimator` was fitted on, in the order seen at fit."""
         table = read_table(X, self.names, coded=self.categories)
         if len(table.kinds) != len(self.kinds):
             raise ValueError(
@@ -51,26 +52,26 @@ class Codebook:
                 "X does not have valid feature names, so its columns are taken in the order seen "
                 "at fit; give a data frame to match them by name"
             )
-        if self.names is None and table.names is not None:
-            _warn_of_shuffled_positions(table.names)
+        if self.names is None and table.text_names is not None:
+            _warn_of_shuffled_positions(table.text_names)
         return table
 
     def codes(self, table: Table) -> Floats:
-        """A table's values with each category as its code here, -1 if unseen, and NaN in gaps."""
+        """Return a table's values with each category as its code: -1 if unseen, NaN if missing."""
         self._check_kinds(table)
         values = np.array(table.values, order="C")
         for column, categories in self.categories.items():
             is_present = ~np.isnan(values[:, column])
-            values[is_present, column] = categories.slots(table, column)[is_present]
+            values[is_present, column] = categories.codes(table, column)[is_present]
         return values
 
     def _check_kinds(self, table: Table) -> None:
         for column, (fitted, given) in enumerate(zip(self.kinds, table.kinds, strict=True)):
             if given is not fitted and not self._accepts(table, column):
-                _refuse_kind(table, column, fitted)
+                raise _wrong_kind_error(table, column, fitted)
 
     def _accepts(self, table: Table, column: int) -> bool:
-        """Whether a column of another kind than at fit still has just one meaning."""
+        """Return whether a column whose kind differs from that at fit can be read unambiguously."""
         fitted, given, values = self.kinds[column], table.kinds[column], table.values[:, column]
         present = values[~np.isnan(values)]
         if fitted is Kind.EMPTY or not len(present):
@@ -83,15 +84,12 @@ class Codebook:
         return fitted is Kind.NUMBER and given is Kind.BOOLEAN
 
 
-def _warn_of_shuffled_positions(names: tuple[Any, ...]) -> None:
+def _warn_of_shuffled_positions(names: tuple[str, ...]) -> None:
     """Warn if columns are named by their positions, as 0, 1 or x0, x1, but in another order."""
-    texts = list(map(name_text, names))
-    prefix = texts[0].rstrip(string.digits)
-    in_order = [f"{prefix}{position}" for position in range(len(texts))]
-    if texts != in_order and set(texts) == set(in_order):
-        found, wanted = next(
-            each for each in zip(texts, in_order, strict=True) if each[0] != each[1]
-        )
+    prefix = names[0].rstrip(string.digits)
+    in_order = tuple(f"{prefix}{position}" for position in range(len(names)))
+    if names != in_order and set(names) == set(in_order):
+        found, wanted = next((a, b) for a, b in zip(names, in_order, strict=True) if a != b)
         warn(
             f"The names of the columns of X suggest another order: {found!r} stands in the place "
             f"of {wanted!r}. The training rows had no names, so columns are matched by position. "
@@ -100,17 +98,17 @@ def _warn_of_shuffled_positions(names: tuple[Any, ...]) -> None:
 
 
 def note_columns(estimator: Any, table: Table) -> None:
-    """Set the attributes by which scikit-learn knows the columns seen at fit."""
+    """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_`` from the training table."""
     estimator.n_features_in_ = len(table.kinds)
     if table.names and all(isinstance(name, str) for name in table.names):
-        estimator.feature_names_in_ = np.array(list(map(name_text, table.names)), dtype=object)
+        estimator.feature_names_in_ = np.array(table.text_names, dtype=object)
     elif hasattr(estimator, "feature_names_in_"):
         del estimator.feature_names_in_
 
 
-def source_names(transformer: Any, codebook: Codebook, input_features: Any) -> list[str]:
-    """The names from which `get_feature_names_out` starts."""
-    names = list(codebook.names or (f"x{at}" for at in range(len(codebook.kinds))))
+def input_feature_names(transformer: Any, codebook: Codebook, input_features: Any) -> list[str]:
+    """Check the argument of ``get_feature_names_out``, and return the input columns' names."""
+    names = list(codebook.names or (f"x{column}" for column in range(len(codebook.kinds))))
     given = names if input_features is None else list(map(str, input_features))
     if hasattr(transformer, "feature_names_in_") and given != names:
         raise ValueError("input_features is not equal to feature_names_in_")
@@ -122,12 +120,12 @@ def source_names(transformer: Any, codebook: Codebook, input_features: Any) -> l
     return given
 
 
-def _refuse_kind(table: Table, column: int, fitted: Kind) -> NoReturn:
+def _wrong_kind_error(table: Table, column: int, fitted: Kind) -> ValueError:
     given = _PLURALS[table.kinds[column]]
     if column in table.labels:
         row = table.odd_row(column)
         given += f" ({table.text(row, column)!r} is in row {row}, counting from 0)"
-    raise ValueError(
+    return ValueError(
         f"{table.title(column)} held {_PLURALS[fitted]} at fit but now holds {given}; "
         f"convert it to {_PLURALS[fitted]}"
     )

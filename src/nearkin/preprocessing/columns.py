@@ -1,4 +1,4 @@
-"""One column of any library's making, as floats with NaN in the gaps.
+"""Reads one column of a data frame or array as floats, with NaN for missing values.
 
 Dates and durations become seconds, booleans 0 and 1, and categories codes into a sorted list of
 texts. The result depends on the values alone, not on the library, time unit or row order.
@@ -34,14 +34,19 @@ class Kind(StrEnum):
     EMPTY = "empty"
 
 
+NUMERIC_KINDS = (Kind.NUMBER, Kind.DATE, Kind.DURATION)
+
+
 class Labels(NamedTuple):
-    """What the codes of a category column stand for."""
+    """The texts that the codes of a category column stand for, in sorted order."""
 
     texts: tuple[str, ...]
-    text_only: bool  # False where some values were numbers, dates or booleans before
+    text_only: bool  # False if some values were given as numbers, dates or booleans
 
 
 class Column(NamedTuple):
+    """One column, read as floats."""
+
     kind: Kind
     values: Floats
     labels: Labels | None = None
@@ -77,9 +82,9 @@ def read_values(values: Array, title: str) -> Column:
 
 
 def label_text(value: Any) -> str:
-    """The text by which a category is known.
+    """Return the text that identifies a category.
 
-    3 and 3.0 get the same, because pandas turns integers into floats when a gap appears.
+    3 and 3.0 get the same text, because pandas turns integers into floats when a value is missing.
     """
     if isinstance(value, str):
         return str.__str__(value)
@@ -92,7 +97,7 @@ def label_text(value: Any) -> str:
 
 
 def _seconds(times: Array) -> Floats:
-    """Seconds from datetime64 or timedelta64: the same float for an instant in any unit."""
+    """Convert datetime64 or timedelta64 to seconds. An instant gives one float in any unit."""
     unit = np.datetime_data(times.dtype)[0]
     if unit not in _TICKS_PER_SECOND:
         unit = "s"
@@ -105,14 +110,15 @@ def _seconds(times: Array) -> Floats:
 
 
 def _read_objects(cells: list[Any], title: str, as_category: bool = False) -> Column:
+    """Read a list of Python objects, and infer the column's kind from their types."""
     types = set(map(type, cells))
-    _refuse_unusable(cells, types, title)
-    if str in types:  # plain text, the usual case, is told from its distinct values alone
-        distinct = {cell for cell in set(cells) if not _is_gap(cell)}
+    _check_cell_types(cells, types, title)
+    if str in types:  # plain text, the usual case, is recognised from its distinct values
+        distinct = {cell for cell in set(cells) if not _is_missing(cell)}
         if set(map(type, distinct)) == {str}:
             return _as_codes(cells, distinct, text_only=True)
 
-    cells = [None if _is_gap(cell) else cell for cell in cells]
+    cells = [None if _is_missing(cell) else cell for cell in cells]
     kinds = set(map(_kind_of_type, set(map(type, cells)) - {NoneType}))
     if kinds == {Kind.NUMBER, Kind.BOOLEAN}:
         kinds = {Kind.NUMBER}
@@ -129,13 +135,13 @@ def _read_objects(cells: list[Any], title: str, as_category: bool = False) -> Co
 
 
 def _as_codes(cells: list[Any], texts: set[Any], text_only: bool) -> Column:
-    """Each cell's position among the sorted `texts`; any other cell is a gap."""
+    """Encode each cell as its position among the sorted `texts`. Any other cell is missing."""
     code_of = {text: float(code) for code, text in enumerate(sorted(texts))}
     codes = np.fromiter(map(code_of.get, cells, repeat(np.nan)), np.float64, len(cells))
     return Column(Kind.CATEGORY, codes, Labels(tuple(code_of), text_only))
 
 
-def _refuse_unusable(cells: list[Any], types: set[type], title: str) -> None:
+def _check_cell_types(cells: list[Any], types: set[type], title: str) -> None:
     unusable = {
         cell_type
         for cell_type in types
@@ -150,7 +156,7 @@ def _refuse_unusable(cells: list[Any], types: set[type], title: str) -> None:
         )
 
 
-def _is_gap(cell: Any) -> bool:
+def _is_missing(cell: Any) -> bool:
     try:
         return cell is None or bool(cell != cell)  # true of every NaN and NaT
     except TypeError:  # pandas.NA is neither true nor false
@@ -174,12 +180,12 @@ def _kind_of_type(cell_type: type) -> Kind:
 def _number_as_float(number: Any) -> float:
     try:
         return float(number)
-    except OverflowError:  # refused later, with the other infinities
+    except OverflowError:  # rejected later, with the other infinities
         return np.inf
 
 
 def _time_in_seconds(time: Any) -> float:
-    """Seconds of a duration, since midnight for a time of day, or since 1970 for a date."""
+    """Return a duration in seconds, a time of day since midnight, or a date since 1970."""
     if isinstance(time, np.datetime64 | np.timedelta64):
         return _seconds(np.array([time]))[0]
     if hasattr(time, "to_timestamp"):  # a pandas.Period counts from its start

@@ -1,4 +1,4 @@
-"""The scikit-learn transformer from tables to numbers."""
+"""`TableEncoder`, the scikit-learn transformer from raw tables to numbers."""
 
 from typing import Any, Self
 
@@ -11,54 +11,58 @@ from nearkin._estimator import Estimator, ModelInfo
 from nearkin._snapshot import atomic_update, on_snapshot
 from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats, Positions
-from nearkin.preprocessing.codebook import note_columns, source_names
+from nearkin.preprocessing.codebook import input_feature_names, note_columns
 from nearkin.preprocessing.encoding import fit_encoding
-from nearkin.preprocessing.extremes import (
-    Extremes,
-    find_extremes,
-    is_checked,
-    is_usual_code,
-    report_extremes,
-    warn_of_far_queries,
-    weighted_rows,
-)
+from nearkin.preprocessing.extreme_detection import is_common_sentinel
+from nearkin.preprocessing.extremes import is_checked, warn_of_extremes, warn_of_far_queries
 from nearkin.preprocessing.scaling import Scaler, check_scaling
-from nearkin.preprocessing.state import chosen_output, restore_encoding, store_encoding
+from nearkin.preprocessing.state import output_container, restore_encoding, store_encoding
 from nearkin.preprocessing.table import Table, read_table
-from nearkin.preprocessing.value_ranges import unmeasured_columns
 
-# In a column's scaled units, beyond which a query's value is worth a warning.
-_MAX_CODE_SCORE, _MAX_SCORE = 100.0, 1e5
+# The scaled sizes beyond which a query's value gives a warning: if a common sentinel, and if not.
+_MAX_SCALED_SENTINEL, _MAX_SCALED_VALUE = 100.0, 1e5
 
 
 class TableEncoder(TransformerMixin, Estimator):
-    """Turn a table of numbers, text, booleans, dates and gaps into coordinates for distances.
+    """Encode a table of numbers, text, booleans and dates as coordinates for distances.
 
-    Numbers, dates and durations are scaled. Each category gets a column, up to the 100 commonest;
-    the rest share one. A gap takes its column's typical value, and is marked in a further column
-    if there were gaps at fit. Constant columns become 0, unless `scaling` is None. Columns are
-    matched by name, in any order, and further ones are ignored. A value that takes over its
-    column's scale, or that looks like a code for a missing value, gives a warning.
+    Numbers, dates and durations are scaled. Text and categories are one-hot encoded: the 100
+    commonest values get a column each, and the rest share one. A missing number is imputed with its
+    column's mean, or under robust scaling its median. A column that had missing values at fit also
+    gets a missing indicator. Constant columns become 0, unless ``scaling`` is None.
+
+    The columns of a data frame are matched by name, in any order, and further ones are ignored. A
+    value that dominates its column's scale, or that looks like a code for a missing value, gives a
+    warning.
 
     Parameters
     ----------
     scaling : {"standard", "minmax", "robust", "none"} or None, default="standard"
-        "standard" takes off the mean and divides by the standard deviation (divisor N - 1).
-        "minmax" maps the training range to 0..1. "robust" takes off the median and divides by the
-        interquartile range. None leaves numbers as they are, and dates and durations in seconds.
+        How numbers, dates and durations are scaled.
+
+        - "standard" subtracts the mean and divides by the standard deviation (divisor N - 1).
+        - "minmax" maps the training range to 0..1.
+        - "robust" subtracts the median and divides by the interquartile range.
+        - "none" or None leaves numbers as they are, and dates and durations in seconds.
     keep_gaps : bool, default=False
-        Leave NaN in a gap, neither filled nor marked, as ``metric="nan_euclidean"`` wants.
+        Whether to leave missing values as NaN, with no imputation and no indicator, as
+        ``metric="nan_euclidean"`` needs.
 
     Attributes
     ----------
     n_features_in_ : int
         The number of columns seen at fit.
     feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if they are all strings.
+        The names of the columns seen at fit. Defined only if they are all strings.
     kinds_ : list of str
-        What each held: "number", "boolean", "date", "duration", "category" or "empty".
+        The kind of each input column: "number", "boolean", "date", "duration", "category" or
+        "empty".
     sources_ : ndarray of shape (n_features_out,)
-        For each output column, the position of the column that it comes from.
+        For each output column, the position of the input column that it comes from.
+
+    See Also
+    --------
+    FeatureWeighter : Also weights each column by how well it predicts a target.
 
     Examples
     --------
@@ -79,16 +83,42 @@ class TableEncoder(TransformerMixin, Estimator):
 
     @atomic_update
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn scales and categories from X, a data frame or an array of shape (rows, columns)."""
+        """Learn the scales and categories of a table.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The training table. It may hold numbers, text, booleans, dates, durations and missing
+            values.
+        y : None
+            Ignored. It is accepted so that the encoder works in a pipeline.
+
+        Returns
+        -------
+        self : TableEncoder
+            The fitted encoder.
+        """
         table = read_table(X)
         self._encoding = fit_encoding(table, self.scaling, marks_missing=not self.keep_gaps)
-        warn_of_extreme_cells(table, scaler=self._encoding.scaler)
+        warn_of_extreme_cells(table, None, self._encoding.scaler)
         note_columns(self, table)
         return self
 
     @on_snapshot
     def transform(self, X: Any) -> Floats:
-        """Encode X as a new C-contiguous float64 array of shape (rows, n_features_out)."""
+        """Encode a table with the scales and categories learned at fit.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            A table with the columns seen at fit. A category that was not seen then is equally far
+            from all known ones, or joins the rare ones if they share a column.
+
+        Returns
+        -------
+        encoded : ndarray of shape (n_samples, n_features_out)
+            The coordinates, as a new C-contiguous float64 array.
+        """
         check_is_fitted(self)
         table = self._encoding.read(X, self)
         encoded = self._encoding.apply(table, self.keep_gaps)
@@ -100,41 +130,69 @@ class TableEncoder(TransformerMixin, Estimator):
         if scaling == "none" or is_checked():
             return
         ends = (end.reduce(encoded, axis=None) for end in (np.fmin, np.fmax))
-        if max(map(abs, ends)) > _MAX_CODE_SCORE:
-            scores = np.abs(self._encoding.scaler.apply(table.values))
-            is_far = scores > _MAX_SCORE
+        if max(map(abs, ends)) > _MAX_SCALED_SENTINEL:
+            sizes = np.abs(self._encoding.scaler.apply(table.values))
+            is_far = sizes > _MAX_SCALED_VALUE
             if scaling != "robust":  # a long tail reaches hundreds of interquartile ranges
-                is_far |= (scores > _MAX_CODE_SCORE) & is_usual_code(table.values)
+                is_far |= (sizes > _MAX_SCALED_SENTINEL) & is_common_sentinel(table.values)
             warn_of_far_queries(table, is_far, "so all training rows are about equally far away")
 
     @atomic_update
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
-        """Fit and transform, reading X once."""
+        """Fit the encoder and encode the training table, reading it only once.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The training table. It may hold numbers, text, booleans, dates, durations and missing
+            values.
+        y : None
+            Ignored. It is accepted so that the encoder works in a pipeline.
+
+        Returns
+        -------
+        encoded : ndarray of shape (n_samples, n_features_out)
+            The coordinates, as a new C-contiguous float64 array.
+        """
         table = read_table(X)
         return self.fit(table)._encoding.apply(table, self.keep_gaps)
 
     @on_snapshot
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The names of the output columns, such as ``age``, ``age_missing`` and ``town=Ely``."""
+        """Return the names of the output columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the input columns. They must equal ``feature_names_in_`` if that is
+            defined. None uses the names seen at fit, or ``x0``, ``x1`` and so on for an array.
+
+        Returns
+        -------
+        names : ndarray of str of shape (n_features_out,)
+            Names such as ``age``, ``age_missing``, ``town=Ely`` and ``town_other``.
+        """
         check_is_fitted(self)
-        names = source_names(self, self._encoding, input_features)
+        names = input_feature_names(self, self._encoding, input_features)
         return np.array(self._encoding.output_names(names), dtype=object)
 
     @property
     @on_snapshot
     def kinds_(self) -> list[str]:
+        """The kind of each input column, such as "number" or "category"."""
         return [kind.value for kind in self._encoding.kinds]
 
     @property
     @on_snapshot
     def sources_(self) -> Positions:
+        """For each output column, the position of the input column that it comes from."""
         return self._encoding.sources
 
     def _get_state(self) -> State:
         return {
             **store_encoding(self._encoding),
             "names_are_text": hasattr(self, "feature_names_in_"),
-            "output": chosen_output(self),
+            "output": output_container(self),
         }
 
     def _set_state(self, state: Fields) -> None:
@@ -149,29 +207,11 @@ class TableEncoder(TransformerMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
 
-def warn_of_extreme_cells(
-    table: Table, sample_weight: Floats | None = None, scaler: Scaler | None = None
-) -> None:
-    """Warn of codes for missing values, and of values that take over a scale: `scaler`, or any."""
-    if is_checked():
-        return
-    values, rows = weighted_rows(table.values, sample_weight)
-    found = find_extremes(values, unmeasured_columns(table))
-    if scaler is not None:
-        found = [each for each in found if each.code or _is_taken_over(scaler, each, values)]
-    report_extremes(found, values, rows, table.names)
-
-
-def _is_taken_over(scaler: Scaler, extremes: Extremes, values: Floats) -> bool:
-    """Whether the other values are squeezed together, or a missing value is filled outside them."""
-    fields = scaler.factor, scaler.center, scaler.spread, scaler.typical
-    factor, center, spread, typical = (each[extremes.column] for each in fields)
-    low, high = (np.array([extremes.low, extremes.high]) * factor - center) / spread
-    if (factor, center, spread) == (1, 0, 1):  # unscaled
-        return not low <= typical <= high and bool(np.isnan(values[:, extremes.column]).any())
-    return not low <= typical <= high or high - low < 1
+def warn_of_extreme_cells(table: Table, weights: Floats | None, scaler: Scaler | None) -> None:
+    """Warn of the far values in a table's numeric columns, as `warn_of_extremes` does."""
+    skip = table.non_numeric_columns
+    warn_of_extremes(table.values, table.names, sample_weight=weights, scaler=scaler, skip=skip)

@@ -1,9 +1,9 @@
-"""Coordinates for the rows of a table, chosen so that distances between them make sense.
+"""Encodes the rows of a table as coordinates between which distances make sense.
 
 Each source column gives a run of output columns. A number, date or duration gives one, scaled. A
-boolean gives one. A category gives one for each slot (see `categories`). If the column had gaps at
-fit, a last one marks them, since a gap often says something. A gap in a number takes the typical
-value as well.
+boolean gives one. A category column is one-hot encoded (see `categories`). If the column had
+missing values at fit, it also gives a missing indicator, since the absence of a value is often
+informative. A missing number is imputed with the column's mean or median as well.
 
 Two categories, or True and False, lie one `mismatch` apart in Euclidean distance: about one
 standard deviation of a scaled number. An unseen category is equally far from all known ones.
@@ -15,11 +15,11 @@ import numpy as np
 
 from nearkin._exceptions import RowError
 from nearkin._typing import Array, Floats, Positions
-from nearkin.preprocessing.categories import NO_SLOT, fit_categories
+from nearkin.preprocessing.categories import NO_CODE, fit_categories
 from nearkin.preprocessing.codebook import Codebook
 from nearkin.preprocessing.columns import Kind
 from nearkin.preprocessing.scaling import Scaler, check_scaling, fit_scaler
-from nearkin.preprocessing.table import Table, name_text
+from nearkin.preprocessing.table import Table
 
 # A column's range is typically four standard deviations or more.
 _MISMATCH = {"standard": 1.0, "robust": 1.0, "minmax": 0.25, "none": 1.0}
@@ -27,18 +27,18 @@ _MISMATCH = {"standard": 1.0, "robust": 1.0, "minmax": 0.25, "none": 1.0}
 
 @dataclass(frozen=True, eq=False)
 class Encoding(Codebook):
-    """All that is learned from the training rows. Arrays have one entry a source column."""
+    """A codebook with the fitted scales. Each array has one entry for each source column."""
 
     scaler: Scaler  # sends category and empty columns to 0
-    marks_missing: Array
-    mismatch: float
+    marks_missing: Array  # whether the column has a missing indicator
+    mismatch: float  # the Euclidean distance between two categories
 
     @property
     def widths(self) -> Positions:
         """How many output columns each source column gives."""
         widths = 1 + self.marks_missing.astype(np.int64)
         for column, categories in self.categories.items():
-            widths[column] += categories.n_slots - 1
+            widths[column] += categories.n_codes - 1
         return widths
 
     @property
@@ -47,7 +47,7 @@ class Encoding(Codebook):
         return np.repeat(np.arange(len(self.kinds)), self.widths)
 
     def output_names(self, source_names: list[str]) -> list[str]:
-        """A distinct name for each output column."""
+        """Return a distinct name for each output column."""
         names: dict[str, None] = {}
         taken = set(source_names)
         for column, source in enumerate(source_names):
@@ -64,17 +64,17 @@ class Encoding(Codebook):
         return list(names)
 
     def apply(self, table: Table, keep_gaps: bool = False) -> Floats:
-        """The coordinates of a table whose columns are in the order of the fit."""
-        encoded = self._filled(table)
+        """Return the coordinates of a table whose columns are in the order seen at fit."""
+        encoded = self._imputed(table)
         if keep_gaps:
             encoded[np.isnan(table.values)[:, self.sources]] = np.nan
         return encoded
 
-    def _filled(self, table: Table) -> Floats:
+    def _imputed(self, table: Table) -> Floats:
         self._check_kinds(table)
         scaled = self.scaler.apply(table.values)
         if not np.isfinite(scaled).all():
-            _refuse_overflow(scaled, table)
+            _check_no_overflow(scaled, table)
             np.copyto(scaled, self.scaler.typical, where=np.isnan(scaled))
         if not self.categories and not self.marks_missing.any():
             return scaled
@@ -86,23 +86,23 @@ class Encoding(Codebook):
         encoded[:, starts] = scaled
         height = self.mismatch / np.sqrt(2)  # two categories differ in two columns
         for column in np.flatnonzero(self.marks_missing).tolist():
-            gaps = np.isnan(table.values[:, column])
-            encoded[gaps, ends[column] - 1] = height if column in self.categories else self.mismatch
+            rows = np.isnan(table.values[:, column])
+            encoded[rows, ends[column] - 1] = height if column in self.categories else self.mismatch
         for column, categories in self.categories.items():
             if widths[column] > 1:  # otherwise it is constant, and stays 0
-                slots = categories.slots(table, column)
-                rows = np.flatnonzero(slots != NO_SLOT)
-                encoded[rows, starts[column] + slots[rows]] = height
+                codes = categories.codes(table, column)
+                rows = np.flatnonzero(codes != NO_CODE)
+                encoded[rows, starts[column] + codes[rows]] = height
         return encoded
 
 
 def fit_encoding(table: Table, scaling: str | None, marks_missing: bool = True) -> Encoding:
-    """Learn the scales, typical values and categories of a table."""
+    """Learn the scales, imputed values and categories of a table."""
     mismatch = _MISMATCH[check_scaling(scaling)]
-    gaps = np.isnan(table.values)
-    n_gaps = gaps.sum(axis=0) if gaps.any() else np.zeros(len(table.kinds))
-    empty = n_gaps == len(table)
-    kinds = tuple(Kind.EMPTY if empty[at] else kind for at, kind in enumerate(table.kinds))
+    is_missing = np.isnan(table.values)
+    n_missing = is_missing.sum(axis=0) if is_missing.any() else np.zeros(len(table.kinds))
+    is_empty = n_missing == len(table)
+    kinds = tuple(Kind.EMPTY if is_empty[j] else kind for j, kind in enumerate(table.kinds))
 
     scaler = fit_scaler(table.values, scaling)
     categories = {}
@@ -112,24 +112,22 @@ def fit_encoding(table: Table, scaling: str | None, marks_missing: bool = True) 
             _set_scale(scaler, column, 0.0)
         elif kind is Kind.BOOLEAN:
             _set_scale(scaler, column, mismatch if scaler.factor[column] else 0.0)
-    names = None if table.names is None else tuple(map(name_text, table.names))
-    return Encoding(
-        names, kinds, categories, scaler, (n_gaps > 0) & ~empty & marks_missing, mismatch
-    )
+    has_indicator = (n_missing > 0) & ~is_empty & marks_missing
+    return Encoding(table.text_names, kinds, categories, scaler, has_indicator, mismatch)
 
 
 def _set_scale(scaler: Scaler, column: int, true_at: float) -> None:
-    """Send 0 to 0, 1 to `true_at` and a gap halfway."""
+    """Make the scaler send 0 to 0, 1 to `true_at`, and a missing value halfway between."""
     scaler.factor[column], scaler.typical[column] = true_at, true_at / 2
     scaler.center[column], scaler.spread[column] = 0.0, 1.0
 
 
-def _refuse_overflow(scaled: Floats, table: Table) -> None:
+def _check_no_overflow(scaled: Floats, table: Table) -> None:
     infinite = np.isinf(scaled)
     if infinite.any():
         row, column = np.argwhere(infinite)[0]
-        complaint = (
+        message = (
             f"{table.values[row, column]:g} in {{row}} is too far from the training values to be "
-            "scaled; correct it or leave a gap"
+            "scaled; correct it or make it a missing value (NaN)"
         )
-        raise RowError(complaint, table.cell(row, column), row, column)
+        raise RowError(message, table.cell(row, column), row, column)

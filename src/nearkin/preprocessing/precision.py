@@ -26,7 +26,7 @@ def warn_of_rounded_integers(values: Any, name: str) -> None:
     """
     if isinstance(values, np.ndarray) and not _may_hold_wide_integers(values):
         return
-    for title, cells in _parts(values, name):
+    for title, cells in _integer_arrays(values, name):
         if (integer := _first_rounded(cells)) is not None:
             warn(
                 f"{title} holds the integer {integer}, which is beyond 2^53 and is read as "
@@ -40,8 +40,8 @@ def _may_hold_wide_integers(array: Array) -> bool:
     return array.dtype == object or (array.dtype.kind in "iu" and array.itemsize == 8)
 
 
-def _parts(values: Any, name: str) -> list[tuple[str, Array]]:
-    """The arrays that may hold wide integers, each with its name in a message."""
+def _integer_arrays(values: Any, name: str) -> list[tuple[str, Array]]:
+    """Return the arrays that may hold integers beyond 2^53, each with its name for a message."""
     if sparse.issparse(values):
         return [(name, values.tocoo().data)] if values.dtype.kind in "iu" else []
     if isinstance(values, list | tuple):  # NumPy would round integers that stand beside floats
@@ -54,19 +54,20 @@ def _parts(values: Any, name: str) -> list[tuple[str, Array]]:
     else:
         return [(name, np.asarray(values))]
     return [
-        (title, _cells(series.drop_nulls()))
+        (title, _to_array(series.drop_nulls()))
         for title, series in columns.items()
         if series.dtype in _WIDE_TYPES
     ]
 
 
-def _cells(series: nw.Series) -> Array:
+def _to_array(series: nw.Series) -> Array:
     if series.dtype in (nw.Int64, nw.UInt64):
         return series.to_numpy()
     return np.fromiter(series.to_list(), object, len(series))
 
 
 def _first_rounded(cells: Array) -> int | None:
+    """Return the first integer that float64 cannot hold exactly, if there is one."""
     if not _may_hold_wide_integers(cells):
         return None
     flags: Any = ["external_loop", "buffered", "refs_ok", "zerosize_ok"]
@@ -83,6 +84,6 @@ def _first_rounded(cells: Array) -> int | None:
 
 
 def _is_wide(cell: Any) -> bool:
-    """Integers too large for any float are left out, since they are refused as infinite."""
+    """Return whether a cell is an integer beyond 2^53, but not one that overflows to infinity."""
     is_integer = isinstance(cell, Integral) and not isinstance(cell, np.timedelta64)
     return is_integer and MAX_EXACT_INTEGER < abs(int(cell)) < 2**1023

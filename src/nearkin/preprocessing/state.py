@@ -1,4 +1,6 @@
-"""Tables, codebooks and encodings as the model file stores them."""
+"""Stores tables, codebooks and encodings as plain values for the model file, and restores them."""
+
+import math
 
 import numpy as np
 
@@ -12,8 +14,15 @@ from nearkin.preprocessing.scaling import Scaler
 from nearkin.preprocessing.table import Table
 
 
-def chosen_output(transformer: object) -> str | None:
-    """scikit-learn has set_output but no way to ask."""
+def finite_float(state: Fields, name: str, above: float = -math.inf) -> float:
+    """Return a stored float, which must be finite and greater than `above`."""
+    value = state.get(name, float)
+    require(above < value < math.inf, f"{name!r} is out of range")
+    return value
+
+
+def output_container(transformer: object) -> str | None:
+    """Return what was chosen with ``set_output``, for which scikit-learn has no getter."""
     return getattr(transformer, "_sklearn_output_config", {}).get("transform")
 
 
@@ -32,7 +41,7 @@ def store_encoding(encoding: Encoding) -> State:
 def restore_encoding(state: Fields) -> Encoding:
     marks_missing = state.array("marks_gaps", "b", None)
     width = len(marks_missing)
-    known = restore_codebook(state, width)
+    codebook = restore_codebook(state, width)
     scaler = Scaler(
         factor=state.array("factor", "f", width),
         center=state.array("center", "f", width),
@@ -41,7 +50,7 @@ def restore_encoding(state: Fields) -> Encoding:
     )
     mismatch = state.get("mismatch", float)
     require((scaler.spread > 0).all() and 0 < mismatch < np.inf, "a scale is not positive")
-    return Encoding(known.names, known.kinds, known.categories, scaler, marks_missing, mismatch)
+    return Encoding(**vars(codebook), scaler=scaler, marks_missing=marks_missing, mismatch=mismatch)
 
 
 def store_codebook(codebook: Codebook) -> State:
@@ -60,9 +69,8 @@ def restore_codebook(state: Fields, width: int) -> Codebook:
     names = tuple(state.items("names", str, width)) if state.has("names") else None
     require(names is None or len(set(names)) == width, "two columns have the same name")
     columns = [column for column, kind in enumerate(kinds) if kind is Kind.CATEGORY]
-    categories = map(
-        _restore_categories, map(Fields, state.items("categories", dict, len(columns)))
-    )
+    stored = state.items("categories", dict, len(columns))
+    categories = [_restore_categories(Fields(each)) for each in stored]
     return Codebook(names, kinds, dict(zip(columns, categories, strict=True)))
 
 
@@ -77,7 +85,7 @@ def restore_table(state: Fields, n_rows: int, width: int) -> Table:
 
 
 def as_table(values: Array, state: Fields) -> Table:
-    """Values whose categories are codes into the codebook in `state`."""
+    """Return `values` as a table. Their categories are codes into the codebook in `state`."""
     codebook, labels = restore_codebook(state, values.shape[1]), {}
     for column, categories in codebook.categories.items():
         codes = values[~np.isnan(values[:, column]), column]
@@ -90,6 +98,6 @@ def _restore_categories(state: Fields) -> Categories:
     categories = Categories(
         tuple(state.items("texts", str)), state.get("pooled", bool), state.get("text_only", bool)
     )
-    require(categories.n_slots, "a column has no categories")
+    require(categories.n_codes, "a column has no categories")
     require(len(set(categories.texts)) == len(categories.texts), "a category is listed twice")
     return categories

@@ -1,4 +1,4 @@
-"""Any data frame or array as one matrix of floats, with a kind for each column."""
+"""Reads any data frame or array as one matrix of floats, with a kind for each column."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,16 +12,24 @@ from sklearn.utils import check_array
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats
-from nearkin.preprocessing.columns import Column, Kind, Labels, read_series, read_values
+from nearkin.preprocessing.columns import (
+    NUMERIC_KINDS,
+    Column,
+    Kind,
+    Labels,
+    read_series,
+    read_values,
+)
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Rows as they were given: nothing is scaled or filled.
+    """A table as floats, with nothing scaled or imputed.
 
-    `values` has one column for each of the source's, and NaN in the gaps. It may be the caller's
-    own array, so nothing writes to it. A category column holds codes into ``labels[column]``.
+    `values` has one column for each of the source's, with NaN for missing values. It may be the
+    caller's own array, so nothing writes to it. A category column holds codes, which are positions
+    in ``labels[column].texts``.
     """
 
     values: Floats
@@ -33,29 +41,43 @@ class Table:
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
 
+    @property
+    def text_names(self) -> tuple[str, ...] | None:
+        """The column names as text, or None for an array."""
+        return None if self.names is None else tuple(map(name_text, self.names))
+
+    @property
+    def non_numeric_columns(self) -> list[int]:
+        """The columns that hold no numbers, dates or durations, and so no extreme values."""
+        return [column for column, kind in enumerate(self.kinds) if kind not in NUMERIC_KINDS]
+
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, rows: Array | slice) -> "Table":
-        """Some of the rows, with the kinds of the whole table."""
+        """Return some of the rows, with the kinds of the whole table."""
         return replace(self, values=self.values[rows])
 
+    def with_missing(self, mask: Array) -> "Table":
+        """Return the table with the cells in `mask` missing; the same object if there are none."""
+        return replace(self, values=np.where(mask, np.nan, self.values)) if mask.any() else self
+
     def title(self, column: int) -> str:
-        """How a message names a column."""
+        """Return the words by which a message names a column."""
         return _title(self.names[column] if self.names else column)
 
     def cell(self, row: int, column: int) -> str:
-        """How a message names a place."""
+        """Return the words by which a message names a cell."""
         return name_place(self.names, row, column)
 
     def odd_row(self, column: int) -> int:
-        """The first row of a category column that is not written as a number, or else its first."""
+        """Return the first row of a category column that is no numeral, or else its first row."""
         rows = np.flatnonzero(~np.isnan(self.values[:, column]))
-        numeral = np.array([_is_numeral(text) for text in self.labels[column].texts])
-        return rows[np.argmin(numeral[self.values[rows, column].astype(np.intp)])]
+        is_numeral = np.array([_is_numeral(text) for text in self.labels[column].texts])
+        return rows[np.argmin(is_numeral[self.values[rows, column].astype(np.intp)])]
 
     def text(self, row: int, column: int) -> str:
-        """The value in a category column."""
+        """Return the text of a cell in a category column."""
         return self.labels[column].texts[int(self.values[row, column])]
 
 
@@ -63,7 +85,8 @@ def read_table(X: Any, names: Sequence[str] | None = None, coded: Iterable[int] 
     """Read a data frame, an array or a list of rows.
 
     With `names`, only those columns of a frame are read, in that order. A `Table` passes through.
-    Rounded integers give a warning, except in the columns `coded`, which the caller checks.
+    Integers that float64 would round give a warning, except in the columns `coded`, which hold
+    categories and are checked by the caller.
     """
     if isinstance(X, Table):
         return X
@@ -79,7 +102,7 @@ def read_table(X: Any, names: Sequence[str] | None = None, coded: Iterable[int] 
         if len(infinite := np.argwhere(np.isinf(table.values))):
             raise ValueError(
                 f"X holds infinity in {table.cell(*infinite[0])}; "
-                "replace it with a finite number or leave a gap"
+                "replace it with a finite number or a missing value (NaN)"
             )
         columns = set(np.flatnonzero(is_large.any(axis=0)).tolist()).difference(coded)
         _warn_of_rounding(frame, table, sorted(columns))
@@ -100,13 +123,13 @@ def _warn_of_rounding(source: Any, table: Table, columns: list[int]) -> None:
 
 
 def name_place(names: Sequence[Any] | None, row: int, column: int | None) -> str:
-    """How a message names a cell, or a whole row."""
+    """Return the words by which a message names a cell, or a whole row if `column` is None."""
     title = "" if column is None else f"{_title(names[column] if names else int(column))}, "
     return f"{title}row {row} (counting from 0)"
 
 
 def name_text(name: Any) -> str:
-    """Column names of any type are compared as text, which is how a model file keeps them."""
+    """Return a column's name as text, the form in which names are compared and stored."""
     return f"({', '.join(map(str, name))})" if isinstance(name, tuple) else str(name)
 
 
@@ -118,14 +141,14 @@ def _read_frame(frame: nw.DataFrame, wanted: Sequence[str] | None) -> Table:
         repeated = Counter(map(name_text, frame.columns)).most_common(1)[0][0]
         raise ValueError(f"X has two columns named {repeated!r}; rename one")
     if wanted is not None:
-        _require_columns(wanted, named)
+        _check_has_columns(wanted, named)
         named = {name: named[name] for name in wanted}
     names = tuple(series.name for series in named.values())
     columns = (read_series(series, _title(series.name)) for series in named.values())
     return _join(columns, (len(frame), len(names)), names)
 
 
-def _require_columns(wanted: Sequence[str], given: dict[str, Any]) -> None:
+def _check_has_columns(wanted: Sequence[str], given: dict[str, Any]) -> None:
     absent = [name for name in wanted if name not in given]
     if not absent:
         return
@@ -140,8 +163,8 @@ def _read_array(X: Any) -> Table:
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         array = np.array(X, dtype=object)  # NumPy has turned the numbers of mixed rows into text
     if np.ma.is_masked(X):
-        gap = np.array(None, array.dtype if array.dtype.kind in "fmM" else object)
-        array = np.where(X.mask, gap, array)
+        missing = np.array(None, array.dtype if array.dtype.kind in "fmM" else object)
+        array = np.where(X.mask, missing, array)
     if array.dtype.kind in "fiu":
         kinds = (Kind.NUMBER,) * array.shape[1]
         return Table(array.astype(np.float64, copy=False), kinds, {}, None)
@@ -152,6 +175,7 @@ def _read_array(X: Any) -> Table:
 def _join(
     columns: Iterable[Column], shape: tuple[int, ...], names: tuple[Any, ...] | None
 ) -> Table:
+    """Put columns together as a table, and warn of those that mix kinds of values."""
     values = np.empty(shape, order="F")
     kinds, labels, mixed = [], {}, []
     for position, column in enumerate(columns):
@@ -167,7 +191,7 @@ def _join(
         warn(
             f"{table.title(position)} mixes kinds of values ({table.text(row, position)!r} is in "
             f"row {row}, counting from 0), so each value is read as a category; "
-            "convert the column to one type to settle it"
+            "convert the column to a single type"
         )
     return table
 

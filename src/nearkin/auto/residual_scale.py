@@ -1,0 +1,80 @@
+"""A model of how large a prediction's error tends to be, which sets the width of its interval."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from nearkin._state.fields import Fields, State
+from nearkin._typing import Floats
+from nearkin.preprocessing.state import finite_float
+
+N_COEFFICIENTS = 4
+_MIN_DISTANCE_EXPONENT = 0.1  # so that the scale always grows with the distance
+_PENALTY = 10.0  # on the coefficients, worth so many rows
+
+
+class ResidualScale(NamedTuple):
+    """The expected absolute residual, given a query's mean kNN distance and its predicted score.
+
+    Its logarithm is linear in four features: a constant, a logarithm of the distance, the score
+    and the score's square.
+    """
+
+    median_distance: float
+    max_distance: float  # few held-out rows lie beyond it, so there the scale grows in proportion
+    min_score: float  # scores are clipped to the range that held-out rows cover
+    max_score: float
+    coefficients: Floats
+
+    @classmethod
+    def fit(cls, distances: Floats, scores: Floats, abs_residuals: Floats) -> Self:
+        """Fit by the Laplace likelihood, which one outlier sways less than the Gaussian."""
+        median = float(np.median(distances[distances > 0])) if distances.any() else 1.0
+        max_distance = max(median, float(np.quantile(distances, 0.99)))
+        min_score, max_score = np.quantile(scores, [0.02, 0.98]).tolist()
+        initial = cls(median, max_distance, min_score, max_score, np.zeros(N_COEFFICIENTS))
+        features, unit = initial._features(distances, scores), abs_residuals.mean() or 1.0
+        sizes, penalties = abs_residuals / unit + 0.01, np.array([0, 0.2, 1, 1]) * _PENALTY
+
+        def loss(coefficients: Floats) -> tuple[float, Floats]:
+            log_scales = features @ coefficients
+            ratios = sizes * np.exp(-log_scales)
+            value = (log_scales + ratios).sum() + penalties @ coefficients**2 / 2
+            gradient = (1 - ratios) @ features + penalties * coefficients
+            return value / len(sizes), gradient / len(sizes)
+
+        bounds = [(-20, 20), (_MIN_DISTANCE_EXPONENT, 2), (-5, 5), (-5, 5)]
+        best = minimize(loss, initial.coefficients, jac=True, method="L-BFGS-B", bounds=bounds).x
+        best[0] += math.log(unit)
+        return initial._replace(coefficients=best)
+
+    def predict(self, distances: Floats, scores: Floats) -> Floats:
+        """Return the expected absolute residual of each query."""
+        log_scales = np.einsum("ij,j->i", self._features(distances, scores), self.coefficients)
+        return np.exp(log_scales) * np.maximum(distances / self.max_distance, 1)
+
+    def _features(self, distances: Floats, scores: Floats) -> Floats:
+        log_distances = np.log((1 + 2 * distances / self.median_distance) / 3)
+        clipped = np.interp(scores, [self.min_score, self.max_score], [-1, 1])
+        return np.column_stack([np.ones(len(scores)), log_distances, clipped, clipped * clipped])
+
+    def store(self) -> State:
+        return {
+            "typical_remoteness": self.median_distance,
+            "known_remoteness": self.max_distance,
+            "lowest": self.min_score,
+            "highest": self.max_score,
+            "factors": self.coefficients,
+        }
+
+    @classmethod
+    def restore(cls, state: Fields) -> Self:
+        return cls(
+            finite_float(state, "typical_remoteness", above=0),
+            finite_float(state, "known_remoteness", above=0),
+            finite_float(state, "lowest"),
+            finite_float(state, "highest"),
+            state.array("factors", "f", N_COEFFICIENTS),
+        )
