@@ -1,1 +1,1 @@
-"""What all model families share: checks of X and y, window kernels and calibration."""
+"""What all model families share: input checks, the tie rule, kernels, calibration and saving."""

@@ -1,4 +1,4 @@
-"""Warnings for columns that are read by position, when their names give another order."""
+"""Warnings for columns that are matched by position, when their names suggest another order."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ _LATITUDE = re.compile(r"lat|.*latitud.*")
 
 
 def column_names(table: Any) -> Names | None:
-    """The names of a data frame's columns, whatever their type, as text."""
+    """Return a data frame's column names as text, whatever their type. An array gives None."""
     if isinstance(table, Table):
         names = table.names
     elif is_into_dataframe(table):
@@ -30,13 +30,13 @@ def column_names(table: Any) -> Names | None:
 
 
 def is_longitude_first(names: Sequence[str]) -> bool:
-    """Whether the names of two coordinates say that the longitude comes before the latitude."""
-    first, second = map(_eastness, names)
+    """Return whether the names of two coordinates put the longitude before the latitude."""
+    first, second = map(_longitude_score, names)
     return first > second
 
 
-def _eastness(name: str) -> int:
-    """1 for the name of a longitude, -1 for that of a latitude, and 0 if it says neither."""
+def _longitude_score(name: str) -> int:
+    """Return 1 for the name of a longitude, -1 for that of a latitude, and otherwise 0."""
     words = [word.lower() for word in _WORDS.findall(name)]
     return any(map(_LONGITUDE.fullmatch, words)) - any(map(_LATITUDE.fullmatch, words))
 
@@ -57,12 +57,12 @@ def warn_of_other_order(
 
 
 def warn_of_column_order(X: Any, metric: Metric, metric_params: Mapping[str, Any] | None) -> None:
-    """Warn where the names of the training columns contradict what the distance takes them for."""
+    """Warn if the names of the training columns contradict how the distance will read them."""
     names = column_names(X)
     if names is None:
         return
     for key, value in (metric_params or {}).items():
-        if key == "unlabeled":  # rows in another order of columns are refused when they are read
+        if key == "unlabeled":  # its columns are checked when it is read
             continue
         labels = column_names(value) or _index_names(value)
         warn_of_other_order(labels, f"{key} in metric_params", names, "the columns of X")
@@ -77,5 +77,5 @@ def warn_of_column_order(X: Any, metric: Metric, metric_params: Mapping[str, Any
 
 
 def _index_names(value: Any) -> Names | None:
-    has_index = hasattr(type(value), "iloc")  # pandas and its kin
+    has_index = hasattr(type(value), "iloc")  # pandas and libraries like it
     return tuple(map(name_text, value.index)) if has_index else None

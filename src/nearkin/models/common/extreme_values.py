@@ -1,4 +1,4 @@
-"""Applies the check for extreme values to training rows, in the forms that the models hold them."""
+"""Warnings for training values that look like placeholders, such as -999 or 1e20."""
 
 from typing import Any
 
@@ -15,7 +15,10 @@ _MAX_SPARSE_COLUMNS = 16
 def warn_of_far_values(
     estimator: Any, rows: Points, metric: Metric, weights: Floats | None, codes_only: bool = False
 ) -> None:
-    """Warn of fill values and of codes for missing values, in the rows that have weight."""
+    """Warn of extreme values and of codes for missing values, in the rows of weight above 0.
+
+    With `codes_only`, only the usual codes for a missing value are reported.
+    """
     if is_checked() or metric.input_kind is InputKind.DISTANCES:
         return
     names = list(getattr(estimator, "feature_names_in_", ()))
@@ -27,13 +30,13 @@ def warn_of_far_values(
 
 
 def warn_of_far_targets(targets: Floats, weights: Floats | None, codes_only: bool = False) -> None:
-    """As `warn_of_far_values`, for targets (rows, outputs)."""
+    """Warn of extreme values and of codes for missing values in `targets` (rows, outputs)."""
     for output in targets.T:
         warn_of_extremes(output, sample_weight=weights, codes_only=codes_only)
 
 
 def largest_columns(rows: SparseRows) -> tuple[Positions, Floats]:
-    """The few columns that hold the largest values, and a dense table of them."""
+    """Return the few columns that hold the largest values, and a dense array of them."""
     stored = rows.matrix.tocoo()
     count = min(stored.nnz, _MAX_SPARSE_COLUMNS * len(rows))
     largest = np.argpartition(np.abs(stored.data), -count)[-count:] if count else stored.col

@@ -1,4 +1,4 @@
-"""The labels that a user's frame gives its rows, and answers as a frame of the same library."""
+"""The index labels of a user's data frame, and results as a frame of the same library."""
 
 from contextlib import suppress
 from importlib.util import find_spec
@@ -13,17 +13,16 @@ _LIBRARIES = ("pandas", "polars", "pyarrow", "modin", "cudf")
 
 
 class RowLabels(NamedTuple):
-    """What a table says of itself beside its values."""
+    """The index labels of a table's rows, and the data frame library that it came from."""
 
-    labels: Array | None = None  # None where rows go by their positions
+    labels: Array | None = None  # None if rows are known by their positions
     library: str | None = None
 
     @classmethod
     def of(cls, X: Any) -> "RowLabels":
-        if isinstance(
-            lent := getattr(X, "_row_labels", None), RowLabels
-        ):  # X is a fitted estimator
-            return lent
+        """Return the labels and the library of `X`. A default index counts as no labels."""
+        if isinstance(getattr(X, "_row_labels", None), RowLabels):  # X is a fitted estimator
+            return X._row_labels
         packages = (base.__module__.partition(".")[0] for base in type(X).__mro__)
         library, labels = next((name for name in packages if name in _LIBRARIES), None), None
         if nw.dependencies.is_pandas_like_dataframe(X):
@@ -33,7 +32,7 @@ class RowLabels(NamedTuple):
         return cls(labels, library)
 
     def followed_by(self, other: "RowLabels", n_rows: int, n_more: int) -> "RowLabels":
-        """For these rows and then the other's. Rows without labels go by their new positions."""
+        """Return the labels of these rows and then the other's. Unlabelled rows get positions."""
         positions = np.arange(n_rows, n_rows + n_more)
         more = positions if other.labels is None else other.labels
         if self.labels is None and more.dtype.kind == "i" and np.array_equal(more, positions):
@@ -44,10 +43,11 @@ class RowLabels(NamedTuple):
         return RowLabels(np.concatenate(parts), self.library or other.library)
 
     def labels_of(self, rows: Positions) -> Array:
+        """Return the labels of the rows at these positions."""
         return rows if self.labels is None else self.labels[rows]
 
     def frame(self, columns: dict[str, Array]) -> Any:
-        """A frame of this library; of Polars if there is none, or it is not installed here."""
+        """Return a data frame of this library, or of Polars if there is none or it is missing."""
         library = self.library if self.library in _LIBRARIES else None
         backend: Any = library if library and find_spec(library) else "polars"
         if backend in ("pandas", "modin"):  # they hold any object; narwhals would drop a time zone
@@ -58,6 +58,7 @@ class RowLabels(NamedTuple):
 
 
 def _series(name: str, values: Array, backend: Any) -> Any:
+    """Return `values` as a series, converted to text if the library has no type for them."""
     if values.dtype.kind not in "OT":
         with suppress(ValueError, TypeError):  # such as a unit of time that the library lacks
             return nw.new_series(name, values, backend=backend)

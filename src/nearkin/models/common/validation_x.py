@@ -1,4 +1,4 @@
-"""From what a user passes as X to the rows and queries that a distance reads."""
+"""Validation of X: from what a user passes to the rows and queries that a distance can read."""
 
 from numbers import Real
 from typing import Any
@@ -35,13 +35,16 @@ METRIC_CONSTRAINTS: dict[str, Any] = {
 
 
 def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
-    """The training rows, and the distance for their columns. Notes the columns on `estimator`."""
+    """Return the validated training rows, and the distance adapted to their columns.
+
+    The number and the names of the columns are recorded on `estimator`.
+    """
     warn_of_column_order(X, metric, getattr(estimator, "metric_params", None))
     if metric.input_kind is not InputKind.TABLE:
         rows = _read_numbers(estimator, X, metric, reset=True)
         note_nontext_names(estimator, column_names(X))
         if isinstance(metric, GeodesicMetric):
-            _require_same_columns(estimator, metric.unlabeled_names)
+            _check_same_columns(estimator, metric.unlabeled_names)
         return rows, metric
     table = read_table(X)
     note_columns(estimator, table)
@@ -51,26 +54,30 @@ def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
 
 
 def note_nontext_names(estimator: Any, names: Names | None) -> None:
-    """Keep names that are not text, such as years. scikit-learn checks only those that are."""
+    """Record column names that are not text, such as years, which scikit-learn does not check."""
     vars(estimator).pop("_column_names", None)
     if names and not hasattr(estimator, "feature_names_in_"):
         estimator._column_names = names
 
 
 def read_queries(estimator: Any, X: Any, metric: Metric) -> Points:
+    """Return the validated queries, whose columns must match those of the training rows."""
     if metric.codebook:
         return metric.codebook.codes(metric.codebook.read(X, estimator))
-    plain = _plain_numbers(estimator, X)
-    if plain is not None:
-        return plain
+    ready = _ready_queries(estimator, X)
+    if ready is not None:
+        return ready
     queries = _read_numbers(estimator, X, metric, reset=False)
     if fitted_names := getattr(estimator, "_column_names", None):
         warn_of_other_order(column_names(X), "the queries", fitted_names, "the training rows")
     return queries
 
 
-def _plain_numbers(estimator: Any, X: Any) -> Array | None:
-    """Queries that need none of scikit-learn's checks, which take longer than a small search."""
+def _ready_queries(estimator: Any, X: Any) -> Array | None:
+    """Return `X` as an array if it needs none of scikit-learn's checks, and otherwise None.
+
+    Those checks take longer than a small search.
+    """
     if (names := getattr(estimator, "feature_names_in_", None)) is not None:
         is_frame = is_pandas_dataframe(X) or is_polars_dataframe(X)
         if not is_frame or len(X) != 1 or list(X.columns) != names.tolist():
@@ -86,7 +93,7 @@ def _plain_numbers(estimator: Any, X: Any) -> Array | None:
 
 
 def tag_inputs(tags: Any, metric: Any) -> Any:
-    """Tell scikit-learn what an estimator with this `metric` argument takes."""
+    """Set and return scikit-learn's input tags for an estimator with this `metric` argument."""
     distance = default_metric(metric)
     tags.input_tags.pairwise = tags.input_tags.positive_only = (
         distance.input_kind is InputKind.DISTANCES
@@ -115,18 +122,17 @@ def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points
         )
     except ValueError as error:
         if "could not convert string" in str(error):
-            _refuse_text(estimator, X)
+            _check_no_text(estimator, X)
         raise
     if points.dtype == object:  # Polars' text gets this far
-        _refuse_text(estimator, X)
-    if not isinstance(
-        mapping_of(points), UnverifiedMmap
-    ):  # a model file's rows are read on first use
+        _check_no_text(estimator, X)
+    # The rows of a model file are not read until their first use.
+    if not isinstance(mapping_of(points), UnverifiedMmap):
         warn_of_rounded_integers(X, "X")
     return SparseRows.of(points) if sparse.issparse(points) else points
 
 
-def _require_same_columns(estimator: Any, unlabeled_names: tuple[Any, ...]) -> None:
+def _check_same_columns(estimator: Any, unlabeled_names: tuple[Any, ...]) -> None:
     names = getattr(estimator, "feature_names_in_", ())
     for ours, theirs in zip(names, unlabeled_names, strict=False):
         if isinstance(theirs, str) and theirs != ours:
@@ -136,7 +142,8 @@ def _require_same_columns(estimator: Any, unlabeled_names: tuple[Any, ...]) -> N
             )
 
 
-def _refuse_text(estimator: Any, X: Any) -> None:
+def _check_no_text(estimator: Any, X: Any) -> None:
+    """Raise an error that names the first text column of `X`, if there is one."""
     table = read_table(X)
     if Kind.CATEGORY in table.kinds:
         column = table.kinds.index(Kind.CATEGORY)
@@ -149,6 +156,18 @@ def _refuse_text(estimator: Any, X: Any) -> None:
 
 
 def with_metric_facts(info: ModelInfo, metric: Metric) -> ModelInfo:
-    """Add to a model's description which input its fitted distance takes."""
+    """Return a model's description, completed with the input that its fitted distance takes."""
     codebook = getattr(metric, "codebook", None)
     return info._replace(holds_rows=True, codebook=codebook, skips_missing=metric.allows_nan)
+
+
+def are_same_distance(one: Metric, other: Metric) -> bool:
+    """Return whether two distances have the same name and parameters."""
+    return one.name == other.name and are_equal(one.params, other.params)
+
+
+def are_equal(one: Any, other: Any) -> bool:
+    """Return whether two arguments are equal. They may be or contain arrays."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(are_equal(one[key], other[key]) for key in one)
+    return np.array_equal(one, other)

@@ -1,11 +1,11 @@
-"""Kernel shapes: how a weight falls with the distance, in units of a bandwidth."""
+"""Window kernels: how a weight falls with the distance, measured in bandwidths."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from nearkin._typing import Floats
-from nearkin.search import TIE_TOLERANCE
+from nearkin.models.common.ties import tie_floor
 
 
 def _gaussian(scaled: Floats) -> Floats:
@@ -35,11 +35,11 @@ KERNELS: dict[str, Callable[[Floats], Floats]] = {
 
 
 def kernel_weights(name: str, distances: Floats, bandwidths: Floats) -> Floats:
-    """Weights for `distances` (m, k) that lie within each query's bandwidth (m, 1).
+    """Return the weights of `distances` (m, k), which lie within each query's bandwidth (m, 1).
 
     A distance that ties with the bandwidth counts as equal to it. Otherwise rounding would decide
     which of several equally far rows gets a tiny weight, and with it the whole vote.
     """
-    is_inside = distances < bandwidths * (1 - TIE_TOLERANCE)
+    is_inside = distances < tie_floor(bandwidths)
     scaled = np.divide(distances, bandwidths, out=np.ones(distances.shape), where=is_inside)
     return KERNELS[name](scaled)

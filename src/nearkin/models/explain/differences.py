@@ -1,6 +1,6 @@
-"""The columns in which a query and a training row differ most, in the user's words and units.
+"""The columns in which a query and a training row differ most, in the user's names and units.
 
-Columns are ranked by their gap as the distance sees it: after encoding, scaling and weights.
+Columns are ranked by their difference as the distance sees it: after encoding, scaling and weights.
 """
 
 import datetime as dt
@@ -21,29 +21,29 @@ from nearkin.preprocessing.columns import Labels
 from nearkin.preprocessing.table import name_text
 from nearkin.search import Ragged, Searcher
 
-_COLUMNS_NAMED = 3
+_MAX_COLUMNS = 3
 _VALUES_PER_BATCH = 1 << 20
 
 
 def differences(
-    cases: ReferenceSet, queries: Queries | None, names: Any, asked: Positions, rows: Positions
+    reference: ReferenceSet, queries: Queries | None, names: Any, ids: Positions, rows: Positions
 ) -> Array:
-    """A text for each pair of a query ``asked[i]`` and a row ``rows[i]``."""
-    searcher, texts = cases.searcher, np.full(len(rows), "", dtype=object)
+    """Return the `differs_in` text for each pair of query ``ids[i]`` and row ``rows[i]``."""
+    searcher, texts = reference.searcher, np.full(len(rows), "", dtype=object)
     if searcher is None or searcher.metric.input_kind is InputKind.DISTANCES:
         return texts
     size = searcher.row_size + (queries.points.size // len(queries.points) if queries else 0)
     for span in chunk_slices(len(rows), _VALUES_PER_BATCH // (1 + size)):
-        theirs = _training_rows(cases, searcher, rows[span])
+        row_side = _training_rows(reference, searcher, rows[span])
         if queries is None:
-            ours = _training_rows(cases, searcher, asked[span])
+            query_side = _training_rows(reference, searcher, ids[span])
         else:
-            ours = Queries(queries.points[asked[span]], _rows_of(queries.shown, asked[span]))
-        gaps = _gaps(ours.points, theirs.points, searcher.metric)
-        if cases.sources is not None:
-            gaps[_same_category(ours.shown, theirs.shown)[:, cases.sources]] = 0
-        widest = _widest(gaps, cases.sources)
-        texts[span] = _in_words(ours.shown, theirs.shown, names, widest)
+            query_side = Queries(queries.points[ids[span]], _rows_of(queries.shown, ids[span]))
+        diffs = _weighted_diffs(query_side.points, row_side.points, searcher.metric)
+        if reference.sources is not None:
+            diffs[_same_category(query_side.shown, row_side.shown)[:, reference.sources]] = 0
+        top = _top_columns(diffs, reference.sources)
+        texts[span] = _format_differences(query_side.shown, row_side.shown, names, top)
     return texts
 
 
@@ -51,30 +51,31 @@ def _rows_of(shown: Table | Points, rows: Positions) -> Table | Points:
     return shown.take(rows) if isinstance(shown, Table) else shown[rows]
 
 
-def _training_rows(cases: ReferenceSet, searcher: Searcher, rows: Positions) -> Queries:
+def _training_rows(reference: ReferenceSet, searcher: Searcher, rows: Positions) -> Queries:
+    """Return training rows in both forms, as if they were queries."""
     points, metric = searcher.take(rows), searcher.metric
-    if book := metric.codebook:
-        labels = {at: Labels(each.texts, each.text_only) for at, each in book.categories.items()}
-        return Queries(points, Table(dense(points), book.kinds, labels, book.names))
-    return Queries(points, points if cases.shown is None else _rows_of(cases.shown, rows))
+    if codebook := metric.codebook:
+        labels = {i: Labels(each.texts, each.text_only) for i, each in codebook.categories.items()}
+        return Queries(points, Table(dense(points), codebook.kinds, labels, codebook.names))
+    return Queries(points, points if reference.shown is None else _rows_of(reference.shown, rows))
 
 
-def _gaps(ours: Points, theirs: Points, metric: Metric) -> Any:
-    """Each coordinate's absolute gap, dense or sparse. A missing value gives 0."""
-    if isinstance(ours, SparseRows) or isinstance(theirs, SparseRows):
-        gaps = abs(SparseRows.of(ours).matrix - SparseRows.of(theirs).matrix)
-        gaps.data = metric.weighted_diffs(gaps.data, gaps.indices)
-        return gaps
-    gaps = np.nan_to_num(np.abs(np.subtract(ours, theirs, dtype=np.float64)))
-    return metric.weighted_diffs(gaps, np.arange(gaps.shape[1]))
+def _weighted_diffs(query_side: Points, row_side: Points, metric: Metric) -> Any:
+    """Return each coordinate's weighted absolute difference. A missing value gives 0."""
+    if isinstance(query_side, SparseRows) or isinstance(row_side, SparseRows):
+        diffs = abs(SparseRows.of(query_side).matrix - SparseRows.of(row_side).matrix)
+        diffs.data = metric.weighted_diffs(diffs.data, diffs.indices)
+        return diffs
+    diffs = np.nan_to_num(np.abs(np.subtract(query_side, row_side, dtype=np.float64)))
+    return metric.weighted_diffs(diffs, np.arange(diffs.shape[1]))
 
 
-def _same_category(ours: Table | Points, theirs: Table | Points) -> Array:
-    """Where text stands for a mean target, equal values can still lie apart."""
-    is_same = np.zeros(theirs.shape, bool)
-    if isinstance(ours, Table) and isinstance(theirs, Table):
-        for column in ours.labels.keys() & theirs.labels.keys():
-            is_same[:, column] = _categories(ours, column) == _categories(theirs, column)
+def _same_category(query_side: Table | Points, row_side: Table | Points) -> Array:
+    """Return a mask of equal categories, which target encoding can still set apart."""
+    is_same = np.zeros(row_side.shape, bool)
+    if isinstance(query_side, Table) and isinstance(row_side, Table):
+        for column in query_side.labels.keys() & row_side.labels.keys():
+            is_same[:, column] = _categories(query_side, column) == _categories(row_side, column)
     return is_same
 
 
@@ -83,41 +84,40 @@ def _categories(table: Table, column: int) -> Array:
     return np.array([*table.labels[column].texts, None], dtype=object)[codes]
 
 
-def _widest(gaps: Any, sources: Positions | None) -> Ragged:
-    """Each pair's columns with the widest gaps, in that order, in the place of rows."""
+def _top_columns(diffs: Any, sources: Positions | None) -> Ragged:
+    """Return each pair's most different columns, in order, as the `rows` of a `Ragged`."""
     if sources is not None:
-        largest = gaps.max(axis=1, keepdims=True)  # so that no square leaves float64
-        gaps = np.square(gaps / np.where(largest > 0, largest, 1))
-        gaps = gaps @ sparse.csr_array((np.ones(len(sources)), (np.arange(len(sources)), sources)))
-    if not sparse.issparse(gaps) and gaps.shape[1] > _COLUMNS_NAMED:
-        gaps = gaps * (gaps >= np.partition(gaps, -_COLUMNS_NAMED)[:, [-_COLUMNS_NAMED]])
-    gaps = sparse.csr_array(gaps)
-    owners = np.repeat(np.arange(gaps.shape[0]), np.diff(gaps.indptr))
-    order = np.lexsort((gaps.indices, -gaps.data, owners))
-    ranked = Ragged(gaps.indptr, gaps.data[order], gaps.indices[order])
-    ranks = np.arange(len(order)) - gaps.indptr[owners]
-    return ranked.only((ranks < _COLUMNS_NAMED) & (ranked.distances > 0))
+        largest = diffs.max(axis=1, keepdims=True)  # so that no square overflows
+        diffs = np.square(diffs / np.where(largest > 0, largest, 1))
+        coordinates = np.arange(len(sources))
+        diffs = diffs @ sparse.csr_array((np.ones(len(sources)), (coordinates, sources)))
+    if not sparse.issparse(diffs) and diffs.shape[1] > _MAX_COLUMNS:
+        diffs = diffs * (diffs >= np.partition(diffs, -_MAX_COLUMNS)[:, [-_MAX_COLUMNS]])
+    diffs = sparse.csr_array(diffs)
+    query_ids = np.repeat(np.arange(diffs.shape[0]), np.diff(diffs.indptr))
+    order = np.lexsort((diffs.indices, -diffs.data, query_ids))
+    ranked = Ragged(diffs.indptr, diffs.data[order], diffs.indices[order])
+    ranks = np.arange(len(order)) - diffs.indptr[query_ids]
+    return ranked.only((ranks < _MAX_COLUMNS) & (ranked.distances > 0))
 
 
-def _in_words(
-    ours: Table | Points, theirs: Table | Points, names: Sequence[Any] | None, widest: Ragged
+def _format_differences(
+    query_side: Table | Points, row_side: Table | Points, names: Sequence[Any] | None, top: Ragged
 ) -> list[str]:
-    pairs, columns = widest.query_ids(), widest.rows
-    if isinstance(theirs, Table):
-        names = theirs.names
-    parts = []
-    for column, *values in zip(
-        columns.tolist(), _cells(ours, pairs, columns), _cells(theirs, pairs, columns), strict=True
-    ):
+    """Return "name: query's value vs row's value" for the `top` columns of each pair."""
+    pairs, columns = top.query_ids(), top.rows
+    if isinstance(row_side, Table):
+        names = row_side.names
+    parts, cells = [], (_cells(side, pairs, columns) for side in (query_side, row_side))
+    for column, *values in zip(columns.tolist(), *cells, strict=True):
         for digits in (6, 17):  # the second only where the first shows no difference
-            one = _text(ours, column, values[0], digits)
-            other = _text(theirs, column, values[1], digits)
+            one = _format_value(query_side, column, values[0], digits)
+            other = _format_value(row_side, column, values[1], digits)
             if one != other:
                 break
-        parts.append(
-            f"{f'x{column}' if names is None else name_text(names[column])}: {one} vs {other}"
-        )
-    return ["; ".join(parts[start:stop]) for start, stop in pairwise(widest.offsets.tolist())]
+        name = f"x{column}" if names is None else name_text(names[column])
+        parts.append(f"{name}: {one} vs {other}")
+    return ["; ".join(parts[start:stop]) for start, stop in pairwise(top.offsets.tolist())]
 
 
 def _cells(shown: Table | Points, rows: Positions, columns: Positions) -> list[float]:
@@ -131,7 +131,7 @@ def _cells(shown: Table | Points, rows: Positions, columns: Positions) -> list[f
     return np.asarray(values, np.float64).ravel().tolist()
 
 
-def _text(shown: Table | Points, column: int, value: float, digits: int) -> str:
+def _format_value(shown: Table | Points, column: int, value: float, digits: int) -> str:
     if value != value:
         return "missing"
     if isinstance(shown, Table):

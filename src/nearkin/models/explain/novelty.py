@@ -1,7 +1,8 @@
-"""How far a query lies from the training rows, on a scale from 0 to 1.
+"""A novelty score: how far a query lies from the training rows, on a scale from 0 to 1.
 
-A row's *remoteness* is its mean distance to its five nearest rows. A query's unusualness is the
-share of training rows that are less remote than it, so that it is uniform for rows like those.
+Take each point's mean distance to its five nearest training rows. A query's *unusualness* is the
+share of training rows for which that mean is smaller than its own. It is therefore uniformly
+distributed for queries that resemble the training rows.
 """
 
 from weakref import WeakKeyDictionary
@@ -10,38 +11,39 @@ import numpy as np
 
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
+from nearkin.models.common.ties import tie_floor
 from nearkin.models.neighbors.voting.neighborhoods import query_batches
-from nearkin.search import TIE_TOLERANCE, Searcher
+from nearkin.search import Searcher
 from nearkin.search.sampling import fair_sample
 
-_NEIGHBORS = 5
-_ROWS_MEASURED = 2000  # enough to fix a share to within about two points in a hundred
+_N_NEIGHBORS = 5
+_SAMPLE_SIZE = 2000  # enough to fix a share to within about two points in a hundred
 
-# Found on first use, so that a fit does not pay for it.
-_YARDSTICKS: WeakKeyDictionary[Searcher, Floats] = WeakKeyDictionary()
+# The sorted mean distances of a sample of rows. Computed on first use, to keep `fit` quick.
+_TRAINING_DISTANCES: WeakKeyDictionary[Searcher, Floats] = WeakKeyDictionary()
 
 
 def unusualness(searcher: Searcher, queries: Points | None, n_jobs: int | None = None) -> Floats:
-    """One search for five neighbours. None takes each training row against the others."""
-    if searcher not in _YARDSTICKS:
-        rows = fair_sample(searcher.n_rows, _ROWS_MEASURED)
-        _YARDSTICKS[searcher] = np.sort(_remoteness(searcher, searcher.take(rows), rows, n_jobs))
-    reference_metric = _YARDSTICKS[searcher]
+    """Return each query's unusualness. None scores each training row against the others."""
+    if searcher not in _TRAINING_DISTANCES:
+        rows = fair_sample(searcher.n_rows, _SAMPLE_SIZE)
+        sample = _mean_knn_distance(searcher, searcher.take(rows), rows, n_jobs)
+        _TRAINING_DISTANCES[searcher] = np.sort(sample)
+    training = _TRAINING_DISTANCES[searcher]
     parts = [
-        _remoteness(searcher, values, positions if queries is None else None, n_jobs)
-        for positions, values in query_batches(searcher, queries, _NEIGHBORS)
+        _mean_knn_distance(searcher, values, positions if queries is None else None, n_jobs)
+        for positions, values in query_batches(searcher, queries, _N_NEIGHBORS)
     ]
-    return np.searchsorted(reference_metric, np.concatenate(parts) * (1 - TIE_TOLERANCE)) / len(
-        reference_metric
-    )
+    return np.searchsorted(training, tie_floor(np.concatenate(parts))) / len(training)
 
 
-def _remoteness(
+def _mean_knn_distance(
     searcher: Searcher, points: Points, skip: Positions | None, n_jobs: int | None
 ) -> Floats:
+    """Return each point's mean distance to its nearest rows, leaving out its row in `skip`."""
     if searcher.n_rows == 1 and skip is not None:
         return np.zeros(len(points))
-    k = max(1, min(_NEIGHBORS, searcher.n_rows - 1))
+    k = max(1, min(_N_NEIGHBORS, searcher.n_rows - 1))
     distances = searcher.nearest(points, k, skip, n_jobs)[0]
     # A sparse graph of distances may hold fewer than k for a row.
     counts = np.count_nonzero(distances < np.inf, axis=1)

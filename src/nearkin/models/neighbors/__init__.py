@@ -1,1 +1,6 @@
-"""The estimators on a neighbour search, with scikit-learn's names."""
+"""The estimators that are built on a neighbour search, under scikit-learn's names.
+
+`base` builds the index, `queries` adds the search methods, and `predictors` adds `fit` and
+`predict` for classes and numbers. The public classes are in `unsupervised`, `classification`,
+`regression` and `graph`. The arithmetic of a prediction is in `voting`.
+"""

@@ -1,4 +1,4 @@
-"""Which index serves each of scikit-learn's names for an algorithm, and what a tree refuses."""
+"""The mapping from scikit-learn's `algorithm` names to indexes, and the input that trees reject."""
 
 from numbers import Integral
 from typing import Any
@@ -14,7 +14,10 @@ _TREES = ("kd_tree", "ball_tree")
 
 
 def resolve_algorithm(algorithm: str, asked_metric: Any, metric: Metric) -> str:
-    """The planner's name for `algorithm`. Callers match on scikit-learn's opening words."""
+    """Return the search planner's name for `algorithm`.
+
+    The messages open with scikit-learn's words, since callers match on those.
+    """
     if metric.name == "minkowski" and not metric.has_triangle_inequality:
         if algorithm in (*_TREES, "scan"):
             raise ValueError(
@@ -31,7 +34,8 @@ def resolve_algorithm(algorithm: str, asked_metric: Any, metric: Metric) -> str:
     return _SERVED_BY.get(algorithm, algorithm)
 
 
-def approximating(n_neighbors: Any, recall: float) -> HnswSpec:
+def hnsw_spec(n_neighbors: Any, recall: float) -> HnswSpec:
+    """Return the request for an HNSW index that has this recall among `n_neighbors` rows."""
     if not isinstance(n_neighbors, Integral):
         raise ValueError(
             f"algorithm='hnsw' needs a number as n_neighbors, not {n_neighbors!r}: it measures its "
@@ -41,6 +45,7 @@ def approximating(n_neighbors: Any, recall: float) -> HnswSpec:
 
 
 def check_query_form(algorithm: str, has_sparse_rows: bool, queries: Points) -> None:
+    """Reject sparse queries if a tree was asked for and the training rows are dense."""
     if isinstance(queries, SparseRows) and algorithm in _TREES and not has_sparse_rows:
         raise ValueError(
             f"algorithm={algorithm!r} does not take sparse queries. Use algorithm='auto'."

@@ -1,4 +1,4 @@
-"""Classification by a vote of the k nearest rows."""
+"""Classification by a vote of the k nearest rows, or of all rows within a radius."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
@@ -7,24 +7,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearkin._snapshot import atomic_update
-from nearkin._typing import Array
+from nearkin._state.estimators import require_unchanged
+from nearkin._state.fields import State
+from nearkin._typing import Array, Floats
 from nearkin.metrics.points import Points
 from nearkin.models.common import validation_y
-from nearkin.models.common.column_order import column_names
-from nearkin.models.common.validation_y import ClassWeight
+from nearkin.models.common.validation_x import read_queries
+from nearkin.models.common.validation_y import ClassWeight, Coded
 from nearkin.models.neighbors import partial_fit
-from nearkin.models.neighbors.knn_predictor import KNeighborsPredictor
+from nearkin.models.neighbors.base import RADIUS_CONSTRAINT
 from nearkin.models.neighbors.outlier_label import outlier_labels, report_outliers, with_outlier
-from nearkin.models.neighbors.predictors import Classifier
-from nearkin.models.neighbors.radius import _RADIUS, RadiusPredictor
-from nearkin.models.neighbors.voting.knn import PredictionBatch
-from nearkin.models.neighbors.voting.radius import ask_within
+from nearkin.models.neighbors.predictors import KNN_CONSTRAINTS, NeighborsClassifier, knn_spec
+from nearkin.models.neighbors.queries import KNeighborsMixin, RadiusNeighborsMixin
+from nearkin.models.neighbors.voting import contributions
+from nearkin.models.neighbors.voting.contributions import NeighborWeights
+from nearkin.models.neighbors.voting.knn import Batches, VoteSpec, predict_batches
+from nearkin.models.neighbors.voting.radius import predict_within
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import Weighting
 
 
-class KNeighborsClassifier(Classifier, KNeighborsPredictor):
-    """Predicts the class that the k nearest training rows vote for.
+class KNeighborsClassifier(KNeighborsMixin, NeighborsClassifier):
+    """Classifier that predicts the class which the k nearest training rows vote for.
 
     A row's vote is its weight by distance, times its sample weight, times its class's weight.
 
@@ -33,18 +37,42 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
     n_neighbors : int or "all", default=5
         How many rows vote.
     weights : str or callable, default="uniform"
-        "uniform", "distance" (1/d), "distance_squared" (1/d²), or a kernel scaled by the next
-        distance beyond the k-th: "gaussian", "tricube", "epanechnikov" or "triangular". A function
-        takes ascending distances of shape (n_queries, k) and returns weights of that shape.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, copy, recall
-        As in `NearestNeighbors`.
+        How a neighbour's weight depends on its distance d: "uniform", "distance" (1/d),
+        "distance_squared" (1/d²), or one of the kernels "gaussian", "tricube", "epanechnikov" and
+        "triangular", whose bandwidth is the distance of the next row after the k-th. A function
+        takes ascending distances of shape (n_queries, k), and returns weights of that shape.
+    algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute", "hnsw"}, default="auto"
+        The index. All but "hnsw" are exact and give the same answers. "auto" picks an exact one
+        from the data and the distance, and so does "ball_tree". "brute" visits every row, through
+        the scan's quantized filter if the table is large. "kd_tree" and "scan" reject a distance
+        that they cannot search exactly. "hnsw" is approximate, and needs the extra of that name.
+    leaf_size : int, default=30
+        Ignored, and accepted for compatibility with scikit-learn. The tree sizes its own leaves.
+    p : float, default=2
+        The power of the "minkowski" and "lp" distances.
+    metric : str or callable, default="minkowski"
+        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower" or
+        "geodesic". With "precomputed", X holds distances to the training rows. A function takes
+        two rows, and runs in parallel if it is compiled with ``numba.njit``. With a function or a
+        ``DistanceMetric``, every pair is measured. Columns are never scaled: see ``TableEncoder``.
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w``, ``V`` or ``VI``.
+    n_jobs : int, default=None
+        The number of threads. None uses all cores, within limits set by joblib or
+        ``OMP_NUM_THREADS``.
     ties : {"first", "share"}, default="first"
-        Among rows as far as the k-th, "first" keeps those that come first in the training data,
-        and gives a tied vote to the first class. "share" splits the last places evenly among them,
-        and gives a tied vote to the class with the nearest row, so that row order does not matter.
+        Of the rows that are as far as the k-th, "first" takes those that come first in the training
+        data, and it gives a tied vote to the first class. "share" splits the remaining weight
+        evenly among all of those rows, and gives a tied vote to the class with the nearest row, so
+        that row order does not matter.
     class_weight : dict, list of dicts or "balanced", default=None
-        A factor for each class's votes; with several outputs, a dict for each. "balanced" gives
-        every class the same total weight.
+        A factor for each class's votes, or with several outputs a dict for each output. "balanced"
+        gives every class the same total weight.
+    copy : bool, default=True
+        Whether to copy the training rows. With False the model may keep using the caller's array,
+        which must then stay unchanged, and a memory-mapped array stays on disk.
+    recall : float, default=0.95
+        The share of the true ``n_neighbors`` nearest rows that "hnsw" should find.
 
     Attributes
     ----------
@@ -52,8 +80,26 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
         The labels, sorted.
     outputs_2d_ : bool
         Whether there are several outputs.
-    algorithm_, recall_, effective_metric_, effective_metric_params_, n_samples_fit_
-        As in `NearestNeighbors`.
+    algorithm_ : {"kd_tree", "scan", "brute", "inverted", "geodesic", "hnsw"}
+        The index in use. "inverted" is an inverted index of sparse rows, and "geodesic" searches
+        the graph of that distance.
+    recall_ : float
+        The recall that ``fit`` measured for "hnsw" on held-out rows, and 1 for an exact index.
+    effective_metric_ : str or callable
+        The distance in use, by its main name: "l2", and "minkowski" with p=2, are "euclidean".
+    effective_metric_params_ : dict
+        The parameters of that distance.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names. Only set after fitting on a data frame whose names are all strings.
+
+    References
+    ----------
+    T. Cover and P. Hart, "Nearest neighbor pattern classification", IEEE Transactions on
+    Information Theory 13(1), 1967.
 
     Examples
     --------
@@ -64,8 +110,8 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Classifier._parameter_constraints,
-        **KNeighborsPredictor._parameter_constraints,
+        **NeighborsClassifier._parameter_constraints,
+        **KNN_CONSTRAINTS,
     }
 
     def __init__(
@@ -105,70 +151,114 @@ class KNeighborsClassifier(Classifier, KNeighborsPredictor):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Add rows after the others. Answers are those of one `fit` on all of them.
+        """Add training rows after the earlier ones.
+
+        The model then answers as it would after one ``fit`` on all the rows.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`. New classes may appear at any time.
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The new rows, with the columns of the earlier ones.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The class of each new row. New classes may appear at any time.
         classes : array-like, or a list of them for several outputs, default=None
-            All labels, so that `classes_` also holds those that no row has yet.
+            All labels, so that ``classes_`` also holds those that no row has yet.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A factor on each row's vote. It does not change which rows are neighbours.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        self._check_can_grow()
-        is_first = not self.__sklearn_is_fitted__()
-        rows = self._check_rows(X) if is_first else self._check_new_rows(X)
+        partial_fit.check_can_add_rows(self)
+        if not self.__sklearn_is_fitted__():
+            return self._fit(X, y, sample_weight, classes)
+        rows = read_queries(self, X, self._metric)
         labels = validation_y.flatten_single_output(validation_y.check_targets(y, len(rows)))
-        if is_first:
-            self.outputs_2d_, self._output_names = labels.ndim == 2, column_names(y)
-            outputs = list(map(validation_y.encode_labels, labels.reshape(len(rows), -1).T))
-            weights = validation_y.check_sample_weight(sample_weight, len(rows))
-        else:
-            columns = partial_fit.require_same_outputs(labels, len(self._voters)).T
-            new = map(validation_y.encode_labels, columns)
-            outputs = list(map(partial_fit.joined_labels, self._coded_outputs(), new))
-            weights = partial_fit.joined_weights(self._voters[0], sample_weight, len(rows))
-        if classes is not None:
-            outputs = partial_fit.with_declared(outputs, classes)
-        all_classes, voters = validation_y.encoded_class_targets(
-            outputs, weights, self.class_weight
-        )
-        if is_first:
-            self._index_voters(rows, voters)
-        else:
-            self._grow(X, y, rows, voters)
-        self._set_classes(all_classes)
+        columns = partial_fit.check_same_outputs(labels, len(self._voters)).T
+        new = map(validation_y.encode_labels, columns)
+        encoded = list(map(partial_fit.join_labels, self._encoded_labels(), new))
+        weights = partial_fit.join_weights(self._voters[0], sample_weight, len(rows))
+        self._add_rows(X, y, rows, self._fit_classes(encoded, weights, classes))
         return self
 
+    def _vote(self, queries: Points | None, wants_probabilities: bool = False) -> Batches:
+        spec = knn_spec(self, queries, wants_probabilities)
+        return predict_batches(self._searcher, self._voters, queries, spec, self.n_jobs)
 
-class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
-    """Predicts the class that the training rows within a radius vote for.
+    def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
+        spec = knn_spec(self, queries)
+        return contributions.knn_weights(self._searcher, self._voters, queries, spec, self.n_jobs)
+
+
+class RadiusNeighborsClassifier(RadiusNeighborsMixin, NeighborsClassifier):
+    """Classifier that predicts the class which the training rows within a radius vote for.
+
+    A row's vote is its weight by distance, times its sample weight, times its class's weight.
 
     Parameters
     ----------
     radius : float, default=1.0
         How far a row may be and still vote, the boundary included.
     weights : str or callable, default="uniform"
-        As in `KNeighborsClassifier`, with the kernels scaled by the radius. A function takes
-        ascending distances of shape (n_queries, n_neighbors), for some queries that have equally
-        many neighbours, and returns weights of that shape.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, copy
-        As in `NearestNeighbors`.
+        How a neighbour's weight depends on its distance d: "uniform", "distance" (1/d),
+        "distance_squared" (1/d²), or one of the kernels "gaussian", "tricube", "epanechnikov" and
+        "triangular", whose bandwidth is the radius. A function takes ascending distances of shape
+        (n_queries, n_neighbors), for queries that have equally many neighbours, and returns weights
+        of that shape.
+    algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute"}, default="auto"
+        The index. All are exact and give the same answers. "auto" picks one from the data and the
+        distance, and so does "ball_tree". "brute" visits every row, through the scan's quantized
+        filter if the table is large. "kd_tree" and "scan" reject a distance that they cannot
+        search exactly.
+    leaf_size : int, default=30
+        Ignored, and accepted for compatibility with scikit-learn. The tree sizes its own leaves.
+    p : float, default=2
+        The power of the "minkowski" and "lp" distances.
+    metric : str or callable, default="minkowski"
+        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower" or
+        "geodesic". With "precomputed", X holds distances to the training rows. A function takes
+        two rows, and runs in parallel if it is compiled with ``numba.njit``. With a function or a
+        ``DistanceMetric``, every pair is measured. Columns are never scaled: see ``TableEncoder``.
     outlier_label : label, list of labels or "most_frequent", default=None
-        The answer to a query that has no row with a vote in reach; a list has one for each output.
-        With None, such a query is an error.
+        The prediction for a query that has no row of weight above 0 within the radius. A list has a
+        label for each output. With None, such a query is an error.
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w``, ``V`` or ``VI``.
+    n_jobs : int, default=None
+        The number of threads. None uses all cores, within limits set by joblib or
+        ``OMP_NUM_THREADS``.
     ties : {"first", "share"}, default="first"
-        "first" gives a tied vote to the first class, "share" to the class with the nearest row.
+        "first" gives a tied vote to the first class, and "share" to the class with the nearest row.
     class_weight : dict, list of dicts or "balanced", default=None
-        As in `KNeighborsClassifier`.
+        A factor for each class's votes, or with several outputs a dict for each output. "balanced"
+        gives every class the same total weight.
+    copy : bool, default=True
+        Whether to copy the training rows. With False the model may keep using the caller's array,
+        which must then stay unchanged, and a memory-mapped array stays on disk.
 
     Attributes
     ----------
+    classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
+        The labels, sorted.
+    outputs_2d_ : bool
+        Whether there are several outputs.
     outlier_label_ : list or None
-        The outliers' label for each output.
-    classes_, outputs_2d_
-        As in `KNeighborsClassifier`.
-    algorithm_, effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_
-        As in `NearestNeighbors`.
+        The label that outliers get, for each output.
+    algorithm_ : {"kd_tree", "scan", "brute", "inverted", "geodesic"}
+        The index in use. "inverted" is an inverted index of sparse rows, and "geodesic" searches
+        the graph of that distance.
+    effective_metric_ : str or callable
+        The distance in use, by its main name: "l2", and "minkowski" with p=2, are "euclidean".
+    effective_metric_params_ : dict
+        The parameters of that distance.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names. Only set after fitting on a data frame whose names are all strings.
 
     Examples
     --------
@@ -179,9 +269,9 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Classifier._parameter_constraints,
-        "radius": _RADIUS,
-        "outlier_label": "no_validation",  # any label; `fit` holds it against the classes
+        **NeighborsClassifier._parameter_constraints,
+        "radius": [RADIUS_CONSTRAINT],
+        "outlier_label": "no_validation",  # any label; `fit` checks it against the classes
     }
 
     def __init__(
@@ -213,34 +303,40 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
         self.class_weight = class_weight
         self.copy = copy
 
-    def _fit_outliers(self, all_classes: list[Array], all_voters: list[TrainingTargets]) -> None:
-        self.outlier_label_ = outlier_labels(self.outlier_label, all_classes, all_voters)
+    def _fit_classes(
+        self, encoded: list[Coded], sample_weight: Floats | None, declared: Any = None
+    ) -> list[TrainingTargets]:
+        all_targets = super()._fit_classes(encoded, sample_weight, declared)
+        self.outlier_label_ = outlier_labels(self.outlier_label, self._all_classes(), all_targets)
+        return all_targets
 
-    def _possible_answers(self) -> list[Array]:
+    def _possible_labels(self) -> list[Array]:
         if self.outlier_label_ is None:
             return self._all_classes()
-        # The tally's NO_WINNER is -1, and so picks the last of these.
+        # A query without votes has the winner -1, which picks the last of these.
         return list(map(with_outlier, self._all_classes(), self.outlier_label_))
 
-    def _ask(
-        self, queries: Points | None, wants_probabilities: bool = False
-    ) -> Iterator[PredictionBatch]:
-        is_outlier = np.zeros(self._count(queries), dtype=bool)
+    def _vote(self, queries: Points | None, wants_probabilities: bool = False) -> Batches:
+        is_outlier = np.zeros(self._n_queries(queries), dtype=bool)
         all_classes, labels = self._all_classes(), self.outlier_label_
-        for answers, has_no_votes in ask_within(
-            self._searcher,
-            self._voters,
-            queries,
-            self.radius,
-            self.weights,
-            nearest_wins=self.ties == "share",
-            wants_probabilities=wants_probabilities,
-            n_jobs=self.n_jobs,
+        spec = VoteSpec(None, [self.weights], self.ties == "share", wants_probabilities)
+        for batch, has_no_votes in predict_within(
+            self._searcher, self._voters, queries, self.radius, spec, self.n_jobs
         ):
-            is_outlier[answers.queries] |= has_no_votes
-            if labels is not None and answers.probabilities is not None:
-                is_label = all_classes[answers.output] == labels[answers.output]
-                answers.probabilities[0, has_no_votes] = is_label
-            yield answers
+            is_outlier[batch.queries] |= has_no_votes
+            if labels is not None and batch.probabilities is not None:
+                is_label = all_classes[batch.output] == labels[batch.output]
+                batch.probabilities[0, has_no_votes] = is_label
+            yield batch
         if is_outlier.any():
             report_outliers(np.flatnonzero(is_outlier)[:11].tolist(), labels, all_classes)
+
+    def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
+        return contributions.radius_weights(
+            self._searcher, self._voters, queries, self.radius, self.weights, self.n_jobs
+        )
+
+    def _get_state(self) -> State:
+        labels = outlier_labels(self.outlier_label, self._all_classes(), self._voters)
+        require_unchanged("outlier_label", labels == self.outlier_label_)
+        return super()._get_state()

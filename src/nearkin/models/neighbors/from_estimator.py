@@ -1,6 +1,7 @@
 """Training rows from a fitted estimator or a tree, which scikit-learn's `fit` takes in place of X.
 
-There the lender's distance silently replaces the estimator's. Here they must be the same.
+In scikit-learn, that object's distance silently replaces the estimator's. Here the two must be the
+same.
 """
 
 from typing import Any
@@ -11,16 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._snapshot import snapshot
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
-from nearkin.models.common.validation_x import note_nontext_names, read_rows
+from nearkin.models.common.validation_x import are_same_distance, note_nontext_names, read_rows
 from nearkin.search import Searcher
 
 
-def rows_of_estimator(estimator: Any, fitted_source: Any, metric: Metric) -> tuple[Points, Metric]:
-    """As `read_rows`, from one of our estimators."""
+def _read_estimator(estimator: Any, fitted_source: Any, metric: Metric) -> tuple[Points, Metric]:
+    """Return the rows and the fitted distance of one of nearkin's estimators."""
     if not hasattr(fitted_source, "_asked_metric") and hasattr(fitted_source, "n_samples_fit_"):
         raise TypeError(
-            f"X is a {type(fitted_source).__name__} of another library, which keeps its rows "
-            "to itself. Pass the rows."
+            f"X is a {type(fitted_source).__name__} of another library, whose training rows "
+            "cannot be read. Pass the rows."
         )
     fitted_source = snapshot(fitted_source)
     check_is_fitted(fitted_source)
@@ -38,11 +39,11 @@ def rows_of_estimator(estimator: Any, fitted_source: Any, metric: Metric) -> tup
     return fitted_source._searcher.all_rows(), fitted_source._metric
 
 
-def rows_of_tree(estimator: Any, tree: Any, metric: Metric) -> tuple[Points, Metric]:
-    """As `read_rows`, from scikit-learn's `KDTree` or `BallTree`."""
+def _read_tree(estimator: Any, tree: Any, metric: Metric) -> tuple[Points, Metric]:
+    """Return the rows of scikit-learn's `KDTree` or `BallTree`, and the distance for them."""
     values = np.asarray(tree.data)
     rows, metric = read_rows(estimator, values, metric)
-    # A tree does not tell its distance, so compare what both measure from one row to all.
+    # A tree does not expose its metric, so compare what both measure from one row to all.
     theirs = tree.query(values[:1], k=len(values))[0]
     ours = Searcher(rows, metric, "brute", n_jobs=1, copy=False).distances(rows[:1], n_jobs=1)
     if not np.allclose(np.sort(ours), theirs, rtol=1e-5, atol=1e-6 * theirs.max()):
@@ -53,20 +54,10 @@ def rows_of_tree(estimator: Any, tree: Any, metric: Metric) -> tuple[Points, Met
     return rows, metric
 
 
-def reader_of(X: Any) -> Any:
-    """The function that reads the training rows from `X`."""
-    # By the type, since a data frame has an attribute for each of its columns.
+def read_training_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
+    """Return the training rows and their distance, from a table, a fitted estimator or a tree."""
+    # Look at the type, since a data frame has an attribute for each of its columns.
     if hasattr(type(X), "kneighbors") or hasattr(type(X), "radius_neighbors"):
-        return rows_of_estimator
-    return rows_of_tree if hasattr(type(X), "query_radius") else read_rows
-
-
-def are_same_distance(one: Metric, other: Metric) -> bool:
-    return one.name == other.name and are_equal(one.params, other.params)
-
-
-def are_equal(one: Any, other: Any) -> bool:
-    """For arguments, which may be or hold arrays."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(are_equal(one[key], other[key]) for key in one)
-    return np.array_equal(one, other)
+        return _read_estimator(estimator, X, metric)
+    read = _read_tree if hasattr(type(X), "query_radius") else read_rows
+    return read(estimator, X, metric)

@@ -1,6 +1,9 @@
-"""The neighbour graph of one table, in one call."""
+"""Neighbour graphs: as functions of one table, and as transformers for a pipeline.
 
-from numbers import Integral, Real
+The transformers feed estimators that take ``metric="precomputed"``.
+"""
+
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,9 +13,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._snapshot import atomic_fit, on_snapshot, snapshot
-from nearkin.models.neighbors.base import NeighborsBase
-from nearkin.models.neighbors.from_estimator import are_equal
-from nearkin.models.neighbors.kneighbors_base import KNeighborsBase
+from nearkin.models.common.validation_x import are_equal
+from nearkin.models.neighbors.base import HNSW_CONSTRAINTS, RADIUS_CONSTRAINT, NeighborsBase
 from nearkin.models.neighbors.queries import KNeighborsMixin, RadiusNeighborsMixin, check_mode
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
 
@@ -28,24 +30,35 @@ def kneighbors_graph(
     include_self: bool | str = False,
     n_jobs: int | None = None,
 ) -> Any:
-    """The graph that joins each row to its k nearest rows.
+    """Return the sparse graph that joins each row to its k nearest rows.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features), or a fitted estimator
-        The rows. An estimator must have the same `metric`, `p` and `metric_params`.
+        The rows. An estimator must have the same ``metric``, ``p`` and ``metric_params``.
     n_neighbors : int
-        The edges of each row.
+        The number of edges from each row.
     mode : {"connectivity", "distance"}, default="connectivity"
         Whether an edge holds 1 or its distance.
-    metric, p, metric_params, n_jobs
-        As in `NearestNeighbors`.
+    metric : str or callable, default="minkowski"
+        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower" or
+        "geodesic". With "precomputed", X holds distances to the training rows. A function takes
+        two rows, and runs in parallel if it is compiled with ``numba.njit``. With a function or a
+        ``DistanceMetric``, every pair is measured. Columns are never scaled: see ``TableEncoder``.
+    p : float, default=2
+        The power of the "minkowski" and "lp" distances.
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w``, ``V`` or ``VI``.
     include_self : bool or "auto", default=False
         Whether a row is one of its own neighbours. "auto" is True for "connectivity".
+    n_jobs : int, default=None
+        The number of threads. None uses all cores, within limits set by joblib or
+        ``OMP_NUM_THREADS``.
 
     Returns
     -------
     graph : sparse CSR matrix of shape (n_samples, n_samples)
+        Row i holds the edges from row i of ``X`` to its neighbours.
 
     Examples
     --------
@@ -55,18 +68,18 @@ def kneighbors_graph(
            [1., 0., 0.],
            [0., 2., 0.]])
     """
-    has_loops = _has_loops(include_self, mode)
+    includes_self = _includes_self(include_self, mode)
     distance = {"metric": metric, "p": p, "metric_params": metric_params}
-    model = _fitted(X, KNeighborsMixin, distance, n_neighbors=n_neighbors, n_jobs=n_jobs)
-    if not has_loops:
+    model = _fitted_estimator(X, KNeighborsMixin, distance, n_neighbors=n_neighbors, n_jobs=n_jobs)
+    if not includes_self:
         return model.kneighbors_graph(None, n_neighbors, mode)
     queries = model._searcher.take(slice(None))
     k = model._check_k(n_neighbors, queries)
     distances, rows = model._searcher.nearest(queries, k, n_jobs=model.n_jobs)
-    # Earlier copies of a row can take all its places.
+    # A row with k earlier duplicates is not among its own k nearest, so put it there.
     own = np.arange(len(rows))
-    is_crowded_out = (distances[:, -1] == 0) & (rows[:, -1] < own)
-    rows[is_crowded_out, -1] = own[is_crowded_out]
+    lacks_self = (distances[:, -1] == 0) & (rows[:, -1] < own)
+    rows[lacks_self, -1] = own[lacks_self]
     return model._graph(np.arange(0, rows.size + 1, k), distances.ravel(), rows.ravel(), mode)
 
 
@@ -81,18 +94,35 @@ def radius_neighbors_graph(
     include_self: bool | str = False,
     n_jobs: int | None = None,
 ) -> Any:
-    """The graph that joins each row to all rows within a radius.
+    """Return the sparse graph that joins each row to all rows within a radius.
 
     Parameters
     ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features), or a fitted estimator
+        The rows. An estimator must have the same ``metric``, ``p`` and ``metric_params``.
     radius : float
-        The longest edge.
-    X, mode, metric, p, metric_params, include_self, n_jobs
-        As in `kneighbors_graph`.
+        The length of the longest edge.
+    mode : {"connectivity", "distance"}, default="connectivity"
+        Whether an edge holds 1 or its distance.
+    metric : str or callable, default="minkowski"
+        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower" or
+        "geodesic". With "precomputed", X holds distances to the training rows. A function takes
+        two rows, and runs in parallel if it is compiled with ``numba.njit``. With a function or a
+        ``DistanceMetric``, every pair is measured. Columns are never scaled: see ``TableEncoder``.
+    p : float, default=2
+        The power of the "minkowski" and "lp" distances.
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w``, ``V`` or ``VI``.
+    include_self : bool or "auto", default=False
+        Whether a row is one of its own neighbours. "auto" is True for "connectivity".
+    n_jobs : int, default=None
+        The number of threads. None uses all cores, within limits set by joblib or
+        ``OMP_NUM_THREADS``.
 
     Returns
     -------
     graph : sparse CSR matrix of shape (n_samples, n_samples)
+        Row i holds the edges from row i of ``X`` to its neighbours.
 
     Examples
     --------
@@ -102,14 +132,14 @@ def radius_neighbors_graph(
            [1., 0., 0.],
            [0., 0., 0.]])
     """
-    has_loops = _has_loops(include_self, mode)
+    includes_self = _includes_self(include_self, mode)
     distance = {"metric": metric, "p": p, "metric_params": metric_params}
-    model = _fitted(X, RadiusNeighborsMixin, distance, radius=radius, n_jobs=n_jobs)
-    queries = model._searcher.take(slice(None)) if has_loops else None
+    model = _fitted_estimator(X, RadiusNeighborsMixin, distance, radius=radius, n_jobs=n_jobs)
+    queries = model._searcher.take(slice(None)) if includes_self else None
     return model._graph(*model._within(queries, radius), mode)
 
 
-def _has_loops(include_self: Any, mode: str) -> bool:
+def _includes_self(include_self: Any, mode: str) -> bool:
     check_mode(mode)
     if isinstance(include_self, bool | np.bool_):
         return bool(include_self)
@@ -118,9 +148,9 @@ def _has_loops(include_self: Any, mode: str) -> bool:
     return mode == "connectivity"
 
 
-def _fitted(X: Any, queries: type, distance: dict[str, Any], **arguments: Any) -> Any:
-    """`X` if it is an estimator with these `queries`, or else one that is fitted on it."""
-    if not (isinstance(X, NeighborsBase) and isinstance(X, queries)):
+def _fitted_estimator(X: Any, mixin: type, distance: dict[str, Any], **arguments: Any) -> Any:
+    """Return `X` if it is an estimator with this search `mixin`, or else one fitted on `X`."""
+    if not (isinstance(X, NeighborsBase) and isinstance(X, mixin)):
         return NearestNeighbors(**distance, **arguments, copy=False).fit(X)
     X = snapshot(X)
     check_is_fitted(X)
@@ -134,6 +164,8 @@ def _fitted(X: Any, queries: type, distance: dict[str, Any], **arguments: Any) -
 
 
 class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
+    """The `fit` that both transformers share. There is an output column for each training row."""
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **NeighborsBase._parameter_constraints,
         "mode": [StrOptions({"distance", "connectivity"})],
@@ -141,28 +173,78 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neigh
 
     @atomic_fit
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Index the rows `X`, of shape (n_samples, n_features). `y` is ignored."""
-        self._index(self._check_rows(X))
+        """Index the training rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows. A fitted estimator, or scikit-learn's ``KDTree`` or ``BallTree``,
+            with the same distance is accepted too, and its rows are indexed again.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._build_index(self._check_rows(X))
         self._n_features_out = self.n_samples_fit_
         return self
 
 
-class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer, KNeighborsBase):
-    """Turns rows into a sparse graph of their k nearest training rows.
+class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
+    """Transformer from rows to a sparse graph of their k nearest training rows.
 
     Parameters
     ----------
     mode : {"distance", "connectivity"}, default="distance"
         Whether an edge holds its distance or 1.
     n_neighbors : int, default=5
-        The edges of each row. "distance" adds one, since a training row finds itself too.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, copy, recall
-        As in `NearestNeighbors`.
+        The number of edges from each row. With ``mode="distance"`` there is one more, since a
+        training row finds itself too.
+    algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute", "hnsw"}, default="auto"
+        The index. All but "hnsw" are exact and give the same answers. "auto" picks an exact one
+        from the data and the distance, and so does "ball_tree". "brute" visits every row, through
+        the scan's quantized filter if the table is large. "kd_tree" and "scan" reject a distance
+        that they cannot search exactly. "hnsw" is approximate, and needs the extra of that name.
+    leaf_size : int, default=30
+        Ignored, and accepted for compatibility with scikit-learn. The tree sizes its own leaves.
+    metric : str or callable, default="minkowski"
+        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower" or
+        "geodesic". With "precomputed", X holds distances to the training rows. A function takes
+        two rows, and runs in parallel if it is compiled with ``numba.njit``. With a function or a
+        ``DistanceMetric``, every pair is measured. Columns are never scaled: see ``TableEncoder``.
+    p : float, default=2
+        The power of the "minkowski" and "lp" distances.
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w``, ``V`` or ``VI``.
+    n_jobs : int, default=None
+        The number of threads. None uses all cores, within limits set by joblib or
+        ``OMP_NUM_THREADS``.
+    copy : bool, default=True
+        Whether to copy the training rows. With False the model may keep using the caller's array,
+        which must then stay unchanged, and a memory-mapped array stays on disk.
+    recall : float, default=0.95
+        The share of the true ``n_neighbors`` nearest rows that "hnsw" should find.
 
     Attributes
     ----------
-    algorithm_, recall_, effective_metric_, effective_metric_params_, n_samples_fit_
-        As in `NearestNeighbors`.
+    algorithm_ : {"kd_tree", "scan", "brute", "inverted", "geodesic", "hnsw"}
+        The index in use. "inverted" is an inverted index of sparse rows, and "geodesic" searches
+        the graph of that distance.
+    recall_ : float
+        The recall that ``fit`` measured for "hnsw" on held-out rows, and 1 for an exact index.
+    effective_metric_ : str or callable
+        The distance in use, by its main name: "l2", and "minkowski" with p=2, are "euclidean".
+    effective_metric_params_ : dict
+        The parameters of that distance.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names. Only set after fitting on a data frame whose names are all strings.
 
     Examples
     --------
@@ -175,7 +257,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer, KNeighborsBase):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **_GraphTransformer._parameter_constraints,
-        **KNeighborsBase._own_constraints,
+        **HNSW_CONSTRAINTS,
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
     }
 
@@ -208,26 +290,68 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer, KNeighborsBase):
 
     @on_snapshot
     def transform(self, X: ArrayLike) -> Any:
-        """A CSR matrix of shape (n_queries, n_samples_fit), each line ordered by distance."""
+        """Return the graph that joins each query to its neighbours among the training rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        graph : sparse CSR matrix of shape (n_queries, n_samples_fit)
+            Row i holds the edges from query i to its neighbours, ordered by distance.
+        """
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
 
 class RadiusNeighborsTransformer(RadiusNeighborsMixin, _GraphTransformer):
-    """Turns rows into a sparse graph of the training rows within a radius.
+    """Transformer from rows to a sparse graph of the training rows within a radius.
 
     Parameters
     ----------
     mode : {"distance", "connectivity"}, default="distance"
         Whether an edge holds its distance or 1.
     radius : float, default=1.0
-        The longest edge.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, copy
-        As in `NearestNeighbors`.
+        The length of the longest edge.
+    algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute"}, default="auto"
+        The index. All are exact and give the same answers. "auto" picks one from the data and the
+        distance, and so does "ball_tree". "brute" visits every row, through the scan's quantized
+        filter if the table is large. "kd_tree" and "scan" reject a distance that they cannot
+        search exactly.
+    leaf_size : int, default=30
+        Ignored, and accepted for compatibility with scikit-learn. The tree sizes its own leaves.
+    metric : str or callable, default="minkowski"
+        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower" or
+        "geodesic". With "precomputed", X holds distances to the training rows. A function takes
+        two rows, and runs in parallel if it is compiled with ``numba.njit``. With a function or a
+        ``DistanceMetric``, every pair is measured. Columns are never scaled: see ``TableEncoder``.
+    p : float, default=2
+        The power of the "minkowski" and "lp" distances.
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w``, ``V`` or ``VI``.
+    n_jobs : int, default=None
+        The number of threads. None uses all cores, within limits set by joblib or
+        ``OMP_NUM_THREADS``.
+    copy : bool, default=True
+        Whether to copy the training rows. With False the model may keep using the caller's array,
+        which must then stay unchanged, and a memory-mapped array stays on disk.
 
     Attributes
     ----------
-    algorithm_, effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_
-        As in `NearestNeighbors`.
+    algorithm_ : {"kd_tree", "scan", "brute", "inverted", "geodesic"}
+        The index in use. "inverted" is an inverted index of sparse rows, and "geodesic" searches
+        the graph of that distance.
+    effective_metric_ : str or callable
+        The distance in use, by its main name: "l2", and "minkowski" with p=2, are "euclidean".
+    effective_metric_params_ : dict
+        The parameters of that distance.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names. Only set after fitting on a data frame whose names are all strings.
 
     Examples
     --------
@@ -239,7 +363,7 @@ class RadiusNeighborsTransformer(RadiusNeighborsMixin, _GraphTransformer):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **_GraphTransformer._parameter_constraints,
-        "radius": [Interval(Real, 0, None, closed="both")],
+        "radius": [RADIUS_CONSTRAINT],
     }
 
     def __init__(
@@ -267,5 +391,16 @@ class RadiusNeighborsTransformer(RadiusNeighborsMixin, _GraphTransformer):
 
     @on_snapshot
     def transform(self, X: ArrayLike) -> Any:
-        """A CSR matrix of shape (n_queries, n_samples_fit), each line ordered by distance."""
+        """Return the graph that joins each query to its neighbours among the training rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        graph : sparse CSR matrix of shape (n_queries, n_samples_fit)
+            Row i holds the edges from query i to its neighbours, ordered by distance.
+        """
         return self.radius_neighbors_graph(X, mode=self.mode)

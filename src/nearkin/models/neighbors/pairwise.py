@@ -15,26 +15,29 @@ from nearkin.search import Searcher
 def pairwise_distances(
     X: Any, Y: Any = None, metric: Any = "euclidean", *, n_jobs: int | None = None, **params: Any
 ) -> Floats:
-    """The distance from each row of `X` to each row of `Y`, as the estimators measure it.
+    """Return the distance from each row of X to each row of Y, as the estimators measure it.
 
-    `X` holds the queries and `Y` the training rows: whatever a distance fits (variances, ranges, a
-    graph) is fitted on `Y`, and "kl" runs from `X` to `Y`.
+    ``X`` holds the queries and ``Y`` the training rows. Whatever a distance fits (variances,
+    ranges, a graph) is fitted on ``Y``, and the asymmetric "kl" runs from ``X`` to ``Y``.
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (n_queries, n_features)
-    Y : array-like or sparse matrix of shape (n_rows, n_features), default=None
-        None takes `X`.
+    X : array-like, sparse matrix or data frame of shape (n_queries, n_features)
+        The queries.
+    Y : array-like, sparse matrix or data frame of shape (n_rows, n_features), default=None
+        The rows to measure against. None takes ``X``.
     metric : str or callable, default="euclidean"
         The name of a distance, or a function of two rows.
     n_jobs : int, default=None
-        The number of threads. None uses all cores that are free.
-    **params
+        The number of threads. None uses all cores, within limits set by joblib or
+        ``OMP_NUM_THREADS``.
+    **params : dict
         The distance's parameters, such as ``p``, ``w`` or ``VI``.
 
     Returns
     -------
     distances : ndarray of shape (n_queries, n_rows)
+        The distance from ``X[i]`` to ``Y[j]``, at position (i, j).
 
     Examples
     --------
@@ -53,7 +56,10 @@ def pairwise_distances(
 
 
 class ColumnRecorder(BaseEstimator):
-    """Remembers the columns of Y. scikit-learn's messages about X use this name."""
+    """A stand-in estimator, on which validation records the columns of the training rows.
+
+    Its name appears in scikit-learn's messages about X.
+    """
 
     def __init__(self, metric_params: dict[str, Any] | None = None) -> None:
         self.metric_params = metric_params

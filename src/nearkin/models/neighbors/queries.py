@@ -1,4 +1,4 @@
-"""The methods that hand neighbours to the user, as mixins for `NeighborsBase`."""
+"""The public search methods, `kneighbors` and `radius_neighbors`, as mixins for `NeighborsBase`."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -19,9 +19,12 @@ from nearkin.search import Ragged, Searcher
 from nearkin.search.ragged import join
 
 
-class _Queries:
+class _SearchMixin:
+    """What both mixins need from `NeighborsBase`, and their way to build a sparse graph."""
+
     _searcher: Searcher
     _check_queries: Callable[[ArrayLike | None], Points | None]
+    _n_queries: Callable[[Points | None], int]
     n_jobs: int | None
 
     def _graph(self, offsets: Positions, distances: Floats, rows: Positions, mode: str) -> Any:
@@ -32,6 +35,7 @@ class _Queries:
 
 
 def check_mode(mode: str) -> None:
+    """Validate the `mode` argument of a neighbour graph."""
     if mode not in ("connectivity", "distance"):
         # scikit-learn's wording, which callers match on.
         raise ValueError(
@@ -40,8 +44,8 @@ def check_mode(mode: str) -> None:
         )
 
 
-class KNeighborsMixin(_Queries):
-    """Queries for the k nearest rows."""
+class KNeighborsMixin(_SearchMixin):
+    """Adds the search for the k nearest rows to an estimator."""
 
     n_neighbors: int | str
 
@@ -56,19 +60,26 @@ class KNeighborsMixin(_Queries):
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_features), default=None
+        X : array-like, sparse matrix or data frame of shape (n_queries, n_features), or None
             The queries. None takes the training rows, each left out of its own neighbours.
         n_neighbors : int or "all", default=None
-            How many to find. None takes the estimator's own number.
+            How many neighbours to find. None takes the estimator's ``n_neighbors``.
         return_distance : bool, default=True
             Whether to return the distances too.
 
         Returns
         -------
         distances : ndarray of shape (n_queries, n_neighbors)
-            Only with `return_distance`.
-        rows : ndarray of shape (n_queries, n_neighbors)
-            Positions among the training rows.
+            The distances of the neighbours. Only returned with ``return_distance=True``.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            Their positions among the training rows.
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> search = NearestNeighbors().fit([[0], [1], [3]])
+        >>> search.kneighbors([[4]], n_neighbors=2)
+        (array([[1., 3.]]), array([[2, 1]]))
         """
         queries = self._check_queries(X)
         searcher, k = self._searcher, self._check_k(n_neighbors, queries)
@@ -88,18 +99,28 @@ class KNeighborsMixin(_Queries):
         n_neighbors: int | str | None = None,
         mode: str = "connectivity",
     ) -> Any:
-        """The result of `kneighbors` as a sparse graph.
+        """Return the sparse graph that joins each query to its nearest training rows.
 
         Parameters
         ----------
-        X, n_neighbors
-            As in `kneighbors`.
+        X : array-like, sparse matrix or data frame of shape (n_queries, n_features), or None
+            The queries. None takes the training rows, each left out of its own neighbours.
+        n_neighbors : int or "all", default=None
+            How many neighbours to find. None takes the estimator's ``n_neighbors``.
         mode : {"connectivity", "distance"}, default="connectivity"
             Whether an edge holds 1 or its distance.
 
         Returns
         -------
         graph : sparse CSR matrix of shape (n_queries, n_samples_fit)
+            Row i holds the edges from query i to its neighbours, ordered by distance.
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> search = NearestNeighbors().fit([[0], [1], [3]])
+        >>> search.kneighbors_graph([[4]], n_neighbors=2).toarray()
+        array([[0., 1., 1.]])
         """
         check_mode(mode)
         distances, rows = self.kneighbors(X, n_neighbors)
@@ -107,13 +128,13 @@ class KNeighborsMixin(_Queries):
         return self._graph(offsets, distances.ravel(), rows.ravel(), mode)
 
     def _check_k(self, n_neighbors: Any, queries: Points | None) -> int:
-        """The number of neighbours that is asked for, provided there are as many rows."""
+        """Return the number of neighbours to find, after checking that there are enough rows."""
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         n_rows = self._searcher.n_rows
         available = n_rows - (queries is None)
         if wants_all := isinstance(k, str) and k == "all":
             k = max(1, available)
-        if not isinstance(k, Integral):
+        if not isinstance(k, (int, Integral)):
             raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value.")
         k = int(k)
         if k < 1:
@@ -123,22 +144,23 @@ class KNeighborsMixin(_Queries):
             raise ValueError(
                 f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but "
                 f"n_neighbors = {k}, n_samples_fit = {n_rows}, "
-                f"n_samples = {n_rows if queries is None else len(queries)}. "
+                f"n_samples = {self._n_queries(queries)}. "
                 "Lower n_neighbors, or fit on more rows."
             )
         if self._searcher.metric.input_kind is InputKind.DISTANCES and not wants_all:
             given = self._searcher.take(slice(None)) if queries is None else queries
-            _require_stored(given, k, leave_one_out=queries is None)
+            _check_enough_stored(given, k, leave_one_out=queries is None)
         return k
 
 
-def _require_stored(distances: Points, k: int, leave_one_out: bool) -> None:
+def _check_enough_stored(distances: Points, k: int, leave_one_out: bool) -> None:
+    """Check that a sparse matrix of precomputed distances stores k neighbours for each query."""
     if not isinstance(distances, SparseRows):
         return
-    offsets, places = distances.matrix.indptr, distances.matrix.indices
+    offsets, columns = distances.matrix.indptr, distances.matrix.indices
     counts = np.diff(offsets)
     if leave_one_out:
-        counts[places[places == np.repeat(np.arange(len(counts)), counts)]] -= 1
+        counts[columns[columns == np.repeat(np.arange(len(counts)), counts)]] -= 1
     if counts.min() < k:
         raise ValueError(
             f"{k + leave_one_out} neighbors per samples are required, but some samples have only "
@@ -148,8 +170,8 @@ def _require_stored(distances: Points, k: int, leave_one_out: bool) -> None:
         )
 
 
-class RadiusNeighborsMixin(_Queries):
-    """Queries for all rows within a distance."""
+class RadiusNeighborsMixin(_SearchMixin):
+    """Adds the search for all rows within a radius to an estimator."""
 
     radius: float
 
@@ -161,32 +183,41 @@ class RadiusNeighborsMixin(_Queries):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """Find the training rows within `radius` of each query, the boundary included.
+        """Find the training rows within a radius of each query, the boundary included.
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_features), default=None
+        X : array-like, sparse matrix or data frame of shape (n_queries, n_features), or None
             The queries. None takes the training rows, each left out of its own neighbours.
         radius : float or array-like of shape (n_queries,), default=None
-            None takes the estimator's own radius.
+            The largest distance of a neighbour. None takes the estimator's ``radius``.
         return_distance : bool, default=True
             Whether to return the distances too.
         sort_results : bool, default=False
-            Accepted for scikit-learn's sake: rows always come by distance, then by position.
+            Accepted for compatibility with scikit-learn. Neighbours are always sorted by
+            distance, and then by position.
 
         Returns
         -------
         distances : ndarray of shape (n_queries,) that holds arrays
-            Only with `return_distance`.
-        rows : ndarray of shape (n_queries,) that holds arrays
-            Positions among the training rows.
+            The distances of the neighbours. Only returned with ``return_distance=True``.
+        indices : ndarray of shape (n_queries,) that holds arrays
+            Their positions among the training rows.
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> search = NearestNeighbors().fit([[0], [1], [3]])
+        >>> distances, indices = search.radius_neighbors([[4]], radius=3)
+        >>> distances[0], indices[0]
+        (array([1., 3.]), array([2, 1]))
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
         offsets, distances, rows = self._within(self._check_queries(X), radius)
         if return_distance:
-            return _cut(distances, offsets), _cut(rows, offsets)
-        return _cut(rows, offsets)
+            return _split_by_query(distances, offsets), _split_by_query(rows, offsets)
+        return _split_by_query(rows, offsets)
 
     @on_snapshot
     def radius_neighbors_graph(
@@ -196,26 +227,38 @@ class RadiusNeighborsMixin(_Queries):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """The result of `radius_neighbors` as a sparse graph.
+        """Return the sparse graph that joins each query to the training rows within a radius.
 
         Parameters
         ----------
-        X, radius, sort_results
-            As in `radius_neighbors`.
+        X : array-like, sparse matrix or data frame of shape (n_queries, n_features), or None
+            The queries. None takes the training rows, each left out of its own neighbours.
+        radius : float or array-like of shape (n_queries,), default=None
+            The largest distance of a neighbour. None takes the estimator's ``radius``.
         mode : {"connectivity", "distance"}, default="connectivity"
             Whether an edge holds 1 or its distance.
+        sort_results : bool, default=False
+            Accepted for compatibility with scikit-learn. Neighbours are always sorted by
+            distance, and then by position.
 
         Returns
         -------
         graph : sparse CSR matrix of shape (n_queries, n_samples_fit)
+            Row i holds the edges from query i to its neighbours, ordered by distance.
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> search = NearestNeighbors().fit([[0], [1], [3]])
+        >>> search.radius_neighbors_graph([[4]], radius=3, mode="distance").toarray()
+        array([[0., 3., 1.]])
         """
         check_mode(mode)
         return self._graph(*self._within(self._check_queries(X), radius), mode)
 
     def _within(self, queries: Points | None, radius: ArrayLike | None) -> Ragged:
         searcher = self._searcher
-        count = searcher.n_rows if queries is None else len(queries)
-        radii = _check_radii(self.radius if radius is None else radius, count)
+        radii = _check_radii(self.radius if radius is None else radius, self._n_queries(queries))
         if queries is not None:
             return searcher.within(queries, radii, n_jobs=self.n_jobs)
         parts = [
@@ -236,7 +279,7 @@ def _check_radii(radius: ArrayLike, count: int) -> Floats:
     return np.full(count, radii)
 
 
-def _cut(values: Array, offsets: Positions) -> Array:
-    """An array of arrays, as scikit-learn returns, even when they all have one length."""
+def _split_by_query(values: Array, offsets: Positions) -> Array:
+    """Return an array of arrays, as scikit-learn does, even if they all have the same length."""
     parts = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
     return np.fromiter(parts, dtype=object, count=len(offsets) - 1)

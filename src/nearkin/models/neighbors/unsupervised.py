@@ -1,64 +1,69 @@
 """Neighbour search as an estimator."""
 
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval
 
 from nearkin._snapshot import atomic_fit, atomic_update
-from nearkin.models.neighbors.kneighbors_base import KNeighborsBase
+from nearkin.models.common.validation_x import read_queries
+from nearkin.models.neighbors.base import HNSW_CONSTRAINTS, RADIUS_CONSTRAINT, NeighborsBase
+from nearkin.models.neighbors.partial_fit import check_can_add_rows
 from nearkin.models.neighbors.queries import KNeighborsMixin, RadiusNeighborsMixin
 
 
-class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, KNeighborsBase):
-    """Exact search for the nearest rows, or for all rows within a radius.
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, NeighborsBase):
+    """Search for the nearest rows, or for all rows within a radius. It is exact by default.
 
     Parameters
     ----------
     n_neighbors : int, default=5
-        How many rows `kneighbors` finds unless told otherwise.
+        How many rows ``kneighbors`` finds unless told otherwise.
     radius : float, default=1.0
-        How far `radius_neighbors` looks unless told otherwise.
+        How far ``radius_neighbors`` looks unless told otherwise.
     algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute", "hnsw"}, default="auto"
-        The index. All but "hnsw" give the same answers. "auto" picks an exact one from the data
-        and the distance, and so does "ball_tree". "brute" reads every row, behind the scan's
-        screen if the table is large. "kd_tree" and "scan" refuse a distance that they cannot
-        search exactly. "hnsw" is approximate, and needs the extra of that name.
+        The index. All but "hnsw" are exact and give the same answers. "auto" picks an exact one
+        from the data and the distance, and so does "ball_tree". "brute" visits every row, through
+        the scan's quantized filter if the table is large. "kd_tree" and "scan" reject a distance
+        that they cannot search exactly. "hnsw" is approximate, and needs the extra of that name.
     leaf_size : int, default=30
-        Accepted for scikit-learn's sake; the tree sizes its own leaves.
+        Ignored, and accepted for compatibility with scikit-learn. The tree sizes its own leaves.
     metric : str or callable, default="minkowski"
-        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower"
-        or "geodesic". With "precomputed", X holds distances to the training rows. A function
-        takes two rows, and runs in parallel if it is compiled with ``numba.njit``; under it, or
-        a `DistanceMetric`, every pair is measured. Columns are never scaled: see `TableEncoder`.
+        The distance: any of scikit-learn's names, or "lp", "kl", "js", "jensenshannon", "gower" or
+        "geodesic". With "precomputed", X holds distances to the training rows. A function takes
+        two rows, and runs in parallel if it is compiled with ``numba.njit``. With a function or a
+        ``DistanceMetric``, every pair is measured. Columns are never scaled: see ``TableEncoder``.
     p : float, default=2
-        The power of "minkowski" and "lp".
+        The power of the "minkowski" and "lp" distances.
     metric_params : dict, default=None
         Further parameters of the distance, such as ``w``, ``V`` or ``VI``.
     n_jobs : int, default=None
-        The number of threads. None uses all cores that are free.
+        The number of threads. None uses all cores, within limits set by joblib or
+        ``OMP_NUM_THREADS``.
     copy : bool, default=True
-        With False the model may keep using the caller's array, which must then stay unchanged.
-        A memory-mapped array then stays on disk.
+        Whether to copy the training rows. With False the model may keep using the caller's array,
+        which must then stay unchanged, and a memory-mapped array stays on disk.
     recall : float, default=0.95
-        The share of the true `n_neighbors` nearest rows that "hnsw" is to find.
+        The share of the true ``n_neighbors`` nearest rows that "hnsw" should find.
 
     Attributes
     ----------
     algorithm_ : {"kd_tree", "scan", "brute", "inverted", "geodesic", "hnsw"}
-        The index in use. "inverted" lists the sparse rows by column, and "geodesic" walks the
-        graph of that distance.
+        The index in use. "inverted" is an inverted index of sparse rows, and "geodesic" searches
+        the graph of that distance.
     recall_ : float
-        The recall that `fit` measured for "hnsw", on rows that were held back; otherwise 1.
+        The recall that ``fit`` measured for "hnsw" on held-out rows, and 1 for an exact index.
     effective_metric_ : str or callable
         The distance in use, by its main name: "l2", and "minkowski" with p=2, are "euclidean".
     effective_metric_params_ : dict
-        Its parameters.
-    n_samples_fit_, n_features_in_ : int
-        The shape of the training rows.
+        The parameters of that distance.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only after fitting on a data frame.
+        The column names. Only set after fitting on a data frame whose names are all strings.
 
     Examples
     --------
@@ -69,10 +74,10 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, KNeighborsBase):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **KNeighborsBase._parameter_constraints,
-        **KNeighborsBase._own_constraints,
+        **NeighborsBase._parameter_constraints,
+        **HNSW_CONSTRAINTS,
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
-        "radius": [Interval(Real, 0, None, closed="both"), None],
+        "radius": [RADIUS_CONSTRAINT, None],
     }
 
     def __init__(
@@ -102,19 +107,44 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, KNeighborsBase):
 
     @atomic_fit
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Index the rows `X`, dense or sparse, of shape (n_samples, n_features). `y` is ignored.
+        """Index the training rows.
 
-        `X` may also be a fitted estimator, or scikit-learn's `KDTree` or `BallTree`, with the same
-        distance. Its rows are then indexed anew.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows. A fitted estimator, or scikit-learn's ``KDTree`` or ``BallTree``,
+            with the same distance is accepted too, and its rows are indexed again.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        self._index(self._check_rows(X))
+        self._build_index(self._check_rows(X))
         return self
 
     @atomic_update
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Add the rows `X` after the others. Answers are those of one `fit` on all of them."""
-        self._check_can_grow()
+        """Add training rows after the earlier ones.
+
+        The model then answers as it would after one ``fit`` on all the rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The new rows, with the columns of the earlier ones.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        check_can_add_rows(self)
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
-        self._add_rows(self._check_new_rows(X))
+        self._extend_index(read_queries(self, X, self._metric))
         return self

@@ -14,10 +14,10 @@ from nearkin.models.neighbors.voting import neighborhoods
 from tests import naive_knn
 from tests.naive_knn import KINDS, WEIGHTINGS, sample
 
-allows_silent_queries = pytest.mark.filterwarnings("ignore:No neighbour of some queries")
+allows_queries_without_votes = pytest.mark.filterwarnings("ignore:No neighbour of some queries")
 
 
-@allows_silent_queries
+@allows_queries_without_votes
 @pytest.mark.parametrize("ties", ["first", "share"])
 @pytest.mark.parametrize("weights", WEIGHTINGS)
 @pytest.mark.parametrize("kind", KINDS)
@@ -46,7 +46,7 @@ def test_classifier_follows_the_definition(kind, weights, ties):
             assert_array_equal(probabilities.argmax(axis=1), labels)
 
 
-@allows_silent_queries
+@allows_queries_without_votes
 @pytest.mark.parametrize("ties", ["first", "share"])
 @pytest.mark.parametrize("weights", WEIGHTINGS)
 @pytest.mark.parametrize("kind", KINDS)
@@ -228,7 +228,7 @@ def test_blocs_take_a_few_bytes_a_row_however_many_outputs():
     model = KNeighborsRegressor(ties="share", algorithm="brute", n_jobs=1)
     model.fit(X[:1000], y[:1000]).predict(X[:1])
     model.fit(X, y)
-    assert peak_megabytes(lambda: model.predict(X[:1])) < 20  # the rows' ballots would take 50
+    assert peak_megabytes(lambda: model.predict(X[:1])) < 20  # the rows' votes would take 50
     assert_allclose(model.predict(X[:1]), [y[:100_000].mean(axis=0)])
 
 
@@ -250,20 +250,20 @@ def test_many_classes_cost_no_memory_in_predict():
     assert peak_megabytes(lambda: model.predict(X)) < 80  # all probabilities would take 800
 
 
-def test_copies_vote_as_blocs(monkeypatch):
+def test_duplicates_cast_one_vote_for_each_class(monkeypatch):
     random = np.random.default_rng(9)
     X, y = random.integers(0, 3, (50_000, 2)), random.integers(0, 2, 50_000)
     model = KNeighborsClassifier(3, ties="share").fit(X, y)
-    sizes, ballots = [], type(model._voters[0]).ballots
+    sizes, original = [], type(model._voters[0]).ballots
 
-    def counted(voters, found):
-        result = ballots(voters, found)
+    def counted(targets, found):
+        result = original(targets, found)
         sizes.append(len(result[0].counts))
         return result
 
     monkeypatch.setattr(type(model._voters[0]), "ballots", counted)
     shares = model.predict_proba(None)[:, 1]
-    assert sum(sizes) == len(X) * (4 + 2)  # k + 1 listed rows, and a bloc for each class
+    assert sum(sizes) == len(X) * (4 + 2)  # k + 1 listed rows, and a bundle for each class
     group = X @ [3, 1]
     assert_allclose(shares, (np.bincount(group, y)[group] - y) / (np.bincount(group)[group] - 1))
 

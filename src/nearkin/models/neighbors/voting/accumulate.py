@@ -1,13 +1,13 @@
-"""Adds up ballots, for many values of k in one walk along each query's list.
+"""Kernels that add up votes, for many values of k in one pass over each query's neighbours.
 
-With weights w for the places and ballots b for the rows, a query's vote is the sum of w[j] b[j]
-over the first k places. When ties are shared, the rows that tie with the k-th form a *pool*, and
-the places that they hold spend their joint weight on the pool's mean ballot:
+With a weight w[j] for each rank and a vote v[j] from each row, a query's total is the sum of
+w[j] v[j] over the first k ranks. When ties are shared (see `nearkin.models.common.ties`), it is
 
-    vote = sum of w[j] b[j] over the places before the pool  +  stake * sum of b over the pool,
-    stake = (sum of w[j] over the pool's places among the first k) / (rows in the pool).
+    total = (sum of w[j] v[j] over the ranks before the tie group)
+            + tied_weight * (sum of v over the tie group),
+    tied_weight = (sum of w[j] over the group's ranks up to k) / (rows in the group).
 
-The first sum only grows with k, so it is carried from one k to the next. Predictions and tuning run
+The first sum only grows with k, so it is carried from one k to the next. Prediction and tuning make
 the same additions in the same order, which is why their scores agree.
 """
 
@@ -18,99 +18,110 @@ import numpy as np
 
 from nearkin._jit.compile import inlined, kernel, routine
 from nearkin._typing import Array, Floats, Positions
-from nearkin.search import TIE_TOLERANCE
+from nearkin.models.common.ties import tie_ceiling, tie_floor
 
 NO_WINNER = -1
-WHOLE_LIST = 0  # in place of k: there are no places, and every ballot counts as it stands
+ALL_VOTES = 0  # in place of k: every vote counts in full, whatever its rank
 
 
 class NeighborVotes(NamedTuple):
-    """The ballots of a batch of queries, end to end. A query's first ones are its places'."""
+    """The votes for m queries, end to end. A query's first votes are in the order of rank."""
 
     offsets: Positions  # (m + 1,)
-    distances: Floats  # ascending within a query, wherever there may be a pool
-    counts: Positions  # the number of rows that a ballot speaks for
+    distances: Floats  # ascending within a query, wherever there may be a tie group
+    counts: Positions  # the number of rows that a vote stands for
     labels: Array  # int32: the class voted for
-    amounts: Floats  # (ballots, 1 + outputs): the rows' weight, then that times their targets
+    amounts: Floats  # (votes, 1 + outputs): the rows' weight, then that times their targets
 
 
 class TieRule(NamedTuple):
-    pools: bool  # rows that tie with the k-th share its places
+    """Which parts of ``ties="share"`` apply. A radius vote has no k-th neighbour."""
+
+    pools: bool  # the rows that tie with the k-th neighbour share their weight
     nearest_wins: bool  # a tied vote goes to the class with the nearest row
 
 
 @inlined
-def _find_pool(
-    ballots: NeighborVotes, weights: Floats, query: int, k: int, start: int, pools: bool
+def _find_tie_group(
+    votes: NeighborVotes, weights: Floats, query: int, k: int, start: int, share: bool
 ) -> tuple[int, int, float]:
-    """The pool's first and last-plus-one ballot, and its stake. It begins at `start` or later."""
-    first = ballots.offsets[query]
-    if k == WHOLE_LIST:
-        return first, ballots.offsets[query + 1], 1.0
-    if not pools:
+    """Return the tie group's start and stop among the votes, and the weight of each of its rows.
+
+    The group is known to begin at `start` or later.
+    """
+    first = votes.offsets[query]
+    if k == ALL_VOTES:
+        return first, votes.offsets[query + 1], 1.0
+    if not share:
         return first + k, first + k, 0.0
-    edge = ballots.distances[first + k - 1]
-    while ballots.distances[start] < edge * (1 - TIE_TOLERANCE):
+    kth_distance = votes.distances[first + k - 1]
+    while votes.distances[start] < tie_floor(kth_distance):
         start += 1
     stop, size = start, 0
-    while stop < ballots.offsets[query + 1]:
-        if ballots.distances[stop] > edge * (1 + TIE_TOLERANCE):
+    while stop < votes.offsets[query + 1]:
+        if votes.distances[stop] > tie_ceiling(kth_distance):
             break
-        size += ballots.counts[stop]
+        size += votes.counts[stop]
         stop += 1
-    joint_weight = 0.0
-    for place in range(start - first, k):
-        joint_weight += weights[query, place]
-    return start, stop, joint_weight / size
+    group_weight = 0.0
+    for rank in range(start - first, k):
+        group_weight += weights[query, rank]
+    return start, stop, group_weight / size
 
 
 @kernel
-def tally_means(
-    ballots: NeighborVotes,
+def accumulate_means(
+    votes: NeighborVotes,
     weights: Floats,
     ks: Positions,
-    rule: TieRule,
-    settled: Floats,
-    sums: Floats,
+    share: bool,
+    running: Floats,
+    means: Floats,
+    has_no_votes: Array,
 ) -> None:
-    """Fill `sums` (ks, m, 1 + outputs) with the total weight and the weighted targets."""
-    width = ballots.amounts.shape[1]
+    """Fill `means` (ks, m, outputs) and `has_no_votes` (ks, m). `running` is scratch."""
+    width = votes.amounts.shape[1]
     for query in range(len(weights)):
-        first = counted = ballots.offsets[query]
+        first = done = votes.offsets[query]
         for column in range(width):
-            settled[column] = 0.0
+            running[column] = 0.0
         for step in range(len(ks)):
-            start, stop, stake = _find_pool(ballots, weights, query, ks[step], counted, rule.pools)
+            start, stop, tied_weight = _find_tie_group(votes, weights, query, ks[step], done, share)
+            total_weight = 0.0
             for column in range(width):
-                for ballot in range(counted, start):
-                    weight = weights[query, ballot - first]
-                    settled[column] += weight * ballots.amounts[ballot, column]
-                pooled = 0.0
-                for ballot in range(start, stop):
-                    pooled += ballots.amounts[ballot, column]
-                sums[step, query, column] = settled[column] + stake * pooled
-            counted = start
+                for vote in range(done, start):
+                    running[column] += weights[query, vote - first] * votes.amounts[vote, column]
+                tied_sum = 0.0
+                for vote in range(start, stop):
+                    tied_sum += votes.amounts[vote, column]
+                total = running[column] + tied_weight * tied_sum
+                if column == 0:
+                    total_weight = total
+                elif total_weight > 0:
+                    means[step, query, column - 1] = total / total_weight
+            has_no_votes[step, query] = not total_weight > 0
+            done = start
 
 
 class ClassScratch(NamedTuple):
-    """Sums for the classes met so far. Each has a *slot*, so that absent classes cost nothing."""
+    """Sums for the classes of a query's neighbours. Each gets a *slot*, so others cost nothing."""
 
-    slot_of: Positions  # by class; -1 between queries
-    label_in: Positions  # this and the rest by slot
-    settled: Floats
-    votes: Floats
-    nearest: Floats
+    slot_of: Positions  # by class; -1 for a class without a slot
+    label_in: Positions  # by slot, as are the rest
+    running: Floats  # the sum of the votes before the tie group
+    totals: Floats
+    nearest: Floats  # the distance of the class's nearest row
 
 
 def class_scratch(n_classes: int) -> ClassScratch:
-    return ClassScratch(
-        np.full(n_classes, -1, np.int64), np.empty(n_classes, np.int64), *np.empty((3, n_classes))
-    )
+    """Return working space for `tally_classes`."""
+    slot_of, label_in = np.full(n_classes, -1, np.int64), np.empty(n_classes, np.int64)
+    return ClassScratch(slot_of, label_in, *np.empty((3, n_classes)))
 
 
 @kernel
 def tally_classes(
-    ballots: NeighborVotes,
+    votes: NeighborVotes,
     weights: Floats,
     ks: Positions,
     rule: TieRule,
@@ -118,79 +129,86 @@ def tally_classes(
     winners: Array,
     probabilities: Floats,
 ) -> None:
-    """Fill `winners` (ks, m), and the zeroed `probabilities` (ks, m, classes) unless empty."""
-    slot_of, label_in, settled, votes, _ = scratch
-    for query in range(len(weights)):
-        first = counted = met = ballots.offsets[query]
-        n_slots, settled_total = 0, 0.0
-        for step in range(len(ks)):
-            start, stop, stake = _find_pool(ballots, weights, query, ks[step], counted, rule.pools)
-            for ballot in range(met, stop):
-                label = ballots.labels[ballot]
-                if slot_of[label] < 0:
-                    slot_of[label], label_in[n_slots], settled[n_slots] = n_slots, label, 0.0
-                    n_slots += 1
-            for ballot in range(counted, start):
-                vote = weights[query, ballot - first] * ballots.amounts[ballot, 0]
-                settled[slot_of[ballots.labels[ballot]]] += vote
-                settled_total += vote
-            counted, met = start, stop
+    """Fill `winners` (ks, m) and, unless it is empty, the zeroed `probabilities` (ks, m, classes).
 
-            pooled_total = 0.0
+    A query whose votes all have weight 0 gets `NO_WINNER`.
+    """
+    slot_of, label_in, running, totals, _ = scratch
+    for query in range(len(weights)):
+        first = done = seen = votes.offsets[query]
+        n_slots, running_total = 0, 0.0
+        for step in range(len(ks)):
+            start, stop, tied_weight = _find_tie_group(
+                votes, weights, query, ks[step], done, rule.pools
+            )
+            for vote in range(seen, stop):
+                label = votes.labels[vote]
+                if slot_of[label] < 0:
+                    slot_of[label], label_in[n_slots], running[n_slots] = n_slots, label, 0.0
+                    n_slots += 1
+            for vote in range(done, start):
+                amount = weights[query, vote - first] * votes.amounts[vote, 0]
+                running[slot_of[votes.labels[vote]]] += amount
+                running_total += amount
+            done, seen = start, stop
+
+            tied_total = 0.0
             for slot in range(n_slots):
-                votes[slot] = 0.0
-            for ballot in range(start, stop):
-                votes[slot_of[ballots.labels[ballot]]] += ballots.amounts[ballot, 0]
-                pooled_total += ballots.amounts[ballot, 0]
-            winner, most, second = NO_WINNER, 0.0, 0.0
+                totals[slot] = 0.0
+            for vote in range(start, stop):
+                totals[slot_of[votes.labels[vote]]] += votes.amounts[vote, 0]
+                tied_total += votes.amounts[vote, 0]
+            winner, largest, second = NO_WINNER, 0.0, 0.0
             for slot in range(n_slots):
-                vote = votes[slot] = settled[slot] + stake * votes[slot]
-                second = max(second, min(vote, most))
-                if vote > most:
-                    winner, most = label_in[slot], vote
+                total = totals[slot] = running[slot] + tied_weight * totals[slot]
+                second = max(second, min(total, largest))
+                if total > largest:
+                    winner, largest = label_in[slot], total
 
             # Sums that are equal on paper differ by rounding, which depends on the row order.
-            enough = most * (1 - TIE_TOLERANCE)
+            threshold = tie_floor(largest)
             is_raised = False
-            if most > 0 and second >= enough:
-                winner, is_raised = _break_tie(ballots, first, stop, scratch, n_slots, enough, rule)
+            if largest > 0 and second >= threshold:
+                winner, is_raised = _break_tie(
+                    votes, first, stop, scratch, n_slots, threshold, rule
+                )
             winners[step, query] = winner
-            if len(probabilities) and most > 0:
-                total = settled_total + stake * pooled_total
+            if len(probabilities) and largest > 0:
+                grand_total = running_total + tied_weight * tied_total
                 for slot in range(n_slots):
-                    vote = most if votes[slot] >= enough else votes[slot]
-                    probabilities[step, query, label_in[slot]] = vote / total
+                    total = largest if totals[slot] >= threshold else totals[slot]
+                    probabilities[step, query, label_in[slot]] = total / grand_total
                 if is_raised:
-                    probabilities[step, query, winner] = np.nextafter(most / total, 1.0)
+                    probabilities[step, query, winner] = np.nextafter(largest / grand_total, 1.0)
         for slot in range(n_slots):
             slot_of[label_in[slot]] = -1
 
 
 @routine
 def _break_tie(
-    ballots: NeighborVotes,
+    votes: NeighborVotes,
     first: int,
     stop: int,
     scratch: ClassScratch,
     n_slots: int,
-    enough: float,
+    threshold: float,
     rule: TieRule,
 ) -> tuple[int, bool]:
-    """The winner among the classes with `enough` votes, and whether nearness told any apart."""
-    slot_of, label_in, _, votes, nearest = scratch
+    """Return the winner of a tied vote, and whether nearness ruled out any of the tied classes."""
+    slot_of, label_in, _, totals, nearest = scratch
     nearest_of_all = math.inf
     for slot in range(n_slots):
         nearest[slot] = math.inf
     if rule.nearest_wins:
-        for ballot in range(first, stop):
-            slot = slot_of[ballots.labels[ballot]]
-            if votes[slot] >= enough and ballots.amounts[ballot, 0] > 0:
-                nearest[slot] = min(nearest[slot], ballots.distances[ballot])
+        for vote in range(first, stop):
+            slot = slot_of[votes.labels[vote]]
+            if totals[slot] >= threshold and votes.amounts[vote, 0] > 0:
+                nearest[slot] = min(nearest[slot], votes.distances[vote])
                 nearest_of_all = min(nearest_of_all, nearest[slot])
     winner, any_farther = len(slot_of), False
     for slot in range(n_slots):
-        if votes[slot] >= enough:
-            if nearest[slot] <= nearest_of_all * (1 + TIE_TOLERANCE):
+        if totals[slot] >= threshold:
+            if nearest[slot] <= tie_ceiling(nearest_of_all):
                 winner = min(winner, label_in[slot])
             else:
                 any_farther = True

@@ -1,6 +1,7 @@
-"""From queries to answers: one search serves every k and weighting that is asked for."""
+"""Predictions from the k nearest rows. One search serves every k and weighting."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,239 +10,271 @@ from nearkin._exceptions import NoNeighborsWarning, warn
 from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
+from nearkin.models.common.ties import tie_floor
 from nearkin.models.neighbors.voting import neighborhoods
 from nearkin.models.neighbors.voting.accumulate import (
+    ALL_VOTES,
     NO_WINNER,
-    WHOLE_LIST,
     NeighborVotes,
     TieRule,
+    accumulate_means,
     class_scratch,
     tally_classes,
-    tally_means,
 )
-from nearkin.models.neighbors.voting.all_rows import summed_ballots
-from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
+from nearkin.models.neighbors.voting.all_rows import sum_votes_by_class
+from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods, nearest_rows
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import Weighting, is_kernel, place_weights
-from nearkin.search import TIE_TOLERANCE, Searcher
+from nearkin.search import Searcher
 
 _QUERIES_PER_TILE = 64  # enough to pay for fetching a block of rows
 
-_Runs = Iterable[tuple[slice, Floats]]
+_WeightRuns = Iterable[tuple[slice, Floats]]
 
 
 class VoteSpec(NamedTuple):
-    ks: Sequence[int] | None  # ascending; None lets all rows vote
+    """Which votes to take: one for each pair of a k and a weighting."""
+
+    ks: Sequence[int] | None  # ascending; None lets all rows vote, or all in a radius
     weightings: Sequence[Weighting]
     share_ties: bool
     wants_probabilities: bool = False
 
+    def list_length(self, n_available: int) -> int:
+        """Return how many rows to search for. Shared ties and kernels need one beyond the k-th."""
+        assert self.ks is not None
+        needs_next = self.share_ties or any(map(is_kernel, self.weightings))
+        return min(self.ks[-1] + needs_next, n_available)
+
 
 class PredictionBatch(NamedTuple):
-    """What one set of voters tells m queries under one weighting, for every k."""
+    """Predictions for m queries, one output and one weighting, at each k."""
 
     queries: Positions  # (m,)
-    output: int  # position among the voters
-    weighting: int  # position in the question
+    output: int  # position in the list of `TrainingTargets`
+    weighting: int  # position in the spec's weightings
     predictions: Array  # classes (ks, m), or means (ks, m, outputs)
     probabilities: Floats | None  # (ks, m, classes)
 
 
+Batches = Iterator[PredictionBatch]
+
+
 class VoteResult(NamedTuple):
+    """The outcome of a vote at each k. Predictions mean nothing where `has_no_votes` is set."""
+
     predictions: Array
     probabilities: Floats | None
-    has_no_votes: Array  # (ks, m): nobody voted
+    has_no_votes: Array  # (ks, m): all neighbours have weight 0
 
 
-_Count = tuple[Neighborhoods, int, int, VoteResult]  # with its output and weighting
+_PieceResult = tuple[Neighborhoods, int, int, VoteResult]  # with its output and weighting
 
 
 def predict_batches(
     searcher: Searcher,
-    all_voters: Sequence[TrainingTargets],
+    all_targets: Sequence[TrainingTargets],
     queries: Points | None,
-    question: VoteSpec,
+    spec: VoteSpec,
     n_jobs: int | None,
-) -> Iterator[PredictionBatch]:
-    """Answer `queries` in batches of any order; None asks each training row about the others."""
-    if question.ks is None and any(map(callable, question.weightings)):
+) -> Batches:
+    """Yield predictions in batches of any order. None predicts each row from the others."""
+    if spec.ks is None and any(map(callable, spec.weightings)):
         # A function is always shown all its distances, in ascending order.
-        question = question._replace(ks=[searcher.n_rows - (queries is None)])
-    count = _count_all_rows if question.ks is None else _count_nearest_rows
+        spec = spec._replace(ks=[searcher.n_rows - (queries is None)])
+    count = _count_all_rows if spec.ks is None else _count_nearest_rows
     unanswered: list[int] = []
-    for found, output, weighting, counted in count(searcher, all_voters, queries, question, n_jobs):
-        if counted.has_no_votes.any():
-            answer_from_all_rows(all_voters[output], found, counted)
-            unanswered.append(found.queries[counted.has_no_votes.any(axis=0)][0])
-        yield PredictionBatch(found.queries, output, weighting, *counted[:2])
+    for found, output, weighting, result in count(searcher, all_targets, queries, spec, n_jobs):
+        if np.count_nonzero(result.has_no_votes):
+            answer_from_all_rows(all_targets[output], found, result)
+            unanswered.append(found.queries[result.has_no_votes.any(axis=0)][0])
+        yield PredictionBatch(found.queries, output, weighting, *result[:2])
     if unanswered:
         warn(unanswered_warning(min(unanswered)))
 
 
+def predict_single(
+    searcher: Searcher, targets: TrainingTargets, query: Array, k: int, n_jobs: int | None
+) -> Array | None:
+    """Return one query's class (1,) or means (1, outputs) under uniform weights and "first" ties.
+
+    This is a server's usual request. It gives the answer of `predict_batches`, whose arrays and
+    kernel call take longer than a small search. It returns None if the rows' weights differ.
+    """
+    if targets.sample_weight is not None or targets.class_weight is not None or targets.is_balanced:
+        return None
+    # One query never uses more than one thread, and counting the free cores takes time.
+    distances, rows = searcher.nearest(query, k, None, 1 if n_jobs is None else n_jobs)
+    if distances[0, -1] == np.inf:
+        return None
+    if targets.labels is not None:
+        return np.bincount(targets.labels.take(rows[0])).argmax(0, keepdims=True)
+    assert targets.targets is not None
+    return targets.targets.take(rows, axis=0).cumsum(axis=1)[:, -1] / k  # in the kernel's order
+
+
 def unanswered_warning(first_row: int) -> NoNeighborsWarning:
+    """Return the warning for queries whose neighbours all have weight 0."""
     return NoNeighborsWarning(
-        "No neighbour of some queries has a vote (the first is {row}): each has a "
-        "weight of 0 or is infinitely far. They get the average over all training rows. Raise "
-        "n_neighbors, or drop the rows of weight 0 before fitting.",
+        "No neighbour of some queries can vote (the first is {row}): each has a weight of 0 or is "
+        "infinitely far. These queries get the average over all training rows. Raise n_neighbors, "
+        "or drop the rows of weight 0 before fitting.",
         first_row,
     )
 
 
 def pieces_to_count(
-    found: Neighborhoods, all_voters: Sequence[TrainingTargets]
+    found: Neighborhoods, all_targets: Sequence[TrainingTargets]
 ) -> list[Neighborhoods]:
-    """A batch in pieces that threads may count side by side."""
-    for voters in all_voters:
-        voters.prepare(found)
-    # What a ballot costs, in neighbours of about four plain numbers each.
-    row_size = group_size = 1 + max(voters.width for voters in all_voters) // 4
-    if all_voters[0].group_of is not None:
-        group_size *= max(voters.n_classes for voters in all_voters)
-    return neighborhoods.pieces(found, row_size, group_size)
+    """Split a batch into pieces whose votes threads can count side by side."""
+    if len(found.queries) == 1:
+        return [found]
+    for targets in all_targets:
+        targets.prepare(found)
+    # The cost of a vote, in the units of PIECE_SIZE: neighbours of about four numbers each.
+    row_size = group_size = 1 + max(targets.width for targets in all_targets) // 4
+    if all_targets[0].group_of is not None:
+        group_size *= max(targets.n_classes for targets in all_targets)
+    return neighborhoods.split_batch(found, row_size, group_size)
+
+
+def count_piece(
+    all_targets: Sequence[TrainingTargets], spec: VoteSpec, found: Neighborhoods
+) -> list[_PieceResult]:
+    """Return the result of the vote among these neighbours, for each output and weighting."""
+    ks, rule = np.array(spec.ks, np.int64), TieRule(spec.share_ties, spec.share_ties)
+    results = []
+    for output, targets in enumerate(all_targets):
+        votes, has_vote = targets.ballots(found)
+        for position, weighting in enumerate(spec.weightings):
+            runs = weigh(weighting, found, has_vote, ks, rule)
+            result = count_ballots(targets, votes, runs, ks, rule, spec.wants_probabilities)
+            results.append((found, output, position, result))
+    return results
+
+
+def find_neighbors(
+    searcher: Searcher, queries: Points | None, spec: VoteSpec, n_jobs: int | None, extra: int = 0
+) -> Iterator[Neighborhoods]:
+    """Yield the neighbours that the vote needs. A batch leaves `extra` room for each answer."""
+    assert spec.ks is not None
+    n_listed = spec.list_length(searcher.n_rows - (queries is None))
+    shared_rank = spec.ks[-1] - 1 if spec.share_ties else None
+    return nearest_rows(searcher, queries, n_listed, n_listed + extra, n_jobs, shared_rank)
+
+
+def answer_size(all_targets: Sequence[TrainingTargets], wants_probabilities: bool) -> int:
+    """Return how many numbers one query's answer takes, for one k and one weighting."""
+    return sum(each.width + each.n_classes * wants_probabilities for each in all_targets)
 
 
 def _count_nearest_rows(
     searcher: Searcher,
-    all_voters: Sequence[TrainingTargets],
+    all_targets: Sequence[TrainingTargets],
     queries: Points | None,
-    question: VoteSpec,
+    spec: VoteSpec,
     n_jobs: int | None,
-) -> Iterator[_Count]:
-    ks, rule = np.array(question.ks, np.int64), TieRule(question.share_ties, question.share_ties)
-    wants_shares = question.wants_probabilities
-
-    def count(found: Neighborhoods) -> list[_Count]:
-        counts = []
-        for output, voters in enumerate(all_voters):
-            ballots, has_vote = voters.ballots(found)
-            for position, weighting in enumerate(question.weightings):
-                runs = weigh(weighting, found, has_vote, ks, rule)
-                counted = count_ballots(voters, ballots, runs, ks, rule, wants_shares)
-                counts.append((found, output, position, counted))
-        return counts
-
-    numbers = sum(each.width + each.n_classes * wants_shares for each in all_voters)
-    answer_size = len(ks) * len(question.weightings) * numbers // 4
-    k, looks_beyond = int(ks[-1]), question.share_ties or any(map(is_kernel, question.weightings))
-    places = min(k + looks_beyond, searcher.n_rows - (queries is None))
-    shared_place = k - 1 if question.share_ties else None
-    # A user's function need not be safe under threads.
-    threads = 1 if any(map(callable, question.weightings)) else thread_count(n_jobs)
-    for found in neighborhoods.nearest_rows(
-        searcher, queries, places, places + answer_size, n_jobs, shared_place
-    ):
-        for counts in run(count, pieces_to_count(found, all_voters), threads):
-            yield from counts
+) -> Iterator[_PieceResult]:
+    ks, weightings, _, wants_probabilities = spec
+    size = len(ks or ()) * len(weightings) * answer_size(all_targets, wants_probabilities) // 4
+    for found in find_neighbors(searcher, queries, spec, n_jobs, size):
+        pieces = pieces_to_count(found, all_targets)
+        # A user's function need not be thread-safe.
+        threads = 1 if len(pieces) == 1 or any(map(callable, weightings)) else thread_count(n_jobs)
+        for results in run(partial(count_piece, all_targets, spec), pieces, threads):
+            yield from results
 
 
 def _count_all_rows(
     searcher: Searcher,
-    all_voters: Sequence[TrainingTargets],
+    all_targets: Sequence[TrainingTargets],
     queries: Points | None,
-    question: VoteSpec,
+    spec: VoteSpec,
     n_jobs: int | None,
-) -> Iterator[_Count]:
-    def count(task: tuple[Positions, Points]) -> list[_Count]:
-        found = Neighborhoods.unlisted(task[0], leave_one_out=queries is None)
-        sums = summed_ballots(searcher, all_voters, task[1], found, question.weightings)
-        options = question.share_ties, question.wants_probabilities
+) -> Iterator[_PieceResult]:
+    def count(task: tuple[Positions, Points]) -> list[_PieceResult]:
+        found = Neighborhoods.without_ranks(task[0], leave_one_out=queries is None)
+        sums = sum_votes_by_class(searcher, all_targets, task[1], found, spec.weightings)
         return [
-            (found, output, position, count_whole_lists(voters, ballots, *options))
-            for output, voters in enumerate(all_voters)
-            for position, ballots in enumerate(sums[output])
+            (found, output, position, count_weighted_votes(targets, votes, spec))
+            for output, targets in enumerate(all_targets)
+            for position, votes in enumerate(sums[output])
         ]
 
     threads = thread_count(n_jobs) if searcher.metric.is_thread_safe else 1
-    size = len(question.weightings) * sum(each.n_classes * each.width for each in all_voters)
+    size = len(spec.weightings) * sum(each.n_classes * each.width for each in all_targets)
     longest = max(_QUERIES_PER_TILE, 4 * neighborhoods.PIECE_SIZE // searcher.n_rows)
     for positions, values in neighborhoods.query_batches(searcher, queries, size):
         checked = searcher.checked(values)
         is_large = len(positions) * searcher.n_rows > neighborhoods.PIECE_SIZE
         tasks = chunk_slices(len(positions), longest, threads if is_large else 1)
-        for counts in run(count, [(positions[task], checked[task]) for task in tasks], threads):
-            yield from counts
+        for results in run(count, [(positions[task], checked[task]) for task in tasks], threads):
+            yield from results
 
 
 def weigh(
     weighting: Weighting, found: Neighborhoods, has_vote: Array, ks: Positions, rule: TieRule
-) -> _Runs:
-    """Runs of `ks`, each with the weights that serve all of it."""
-    depends_on_k = callable(weighting) or is_kernel(weighting)
-    for steps in chunk_slices(len(ks), 1 if depends_on_k else len(ks)):
-        k = int(ks[steps.stop - 1])
+) -> _WeightRuns:
+    """Yield slices of `ks`, each with the weights by rank that serve all of its values of k."""
+    depends_on_k = len(ks) > 1 and (callable(weighting) or is_kernel(weighting))
+    for steps in chunk_slices(len(ks), 1) if depends_on_k else [slice(0, len(ks))]:
+        k = ks.item(steps.stop - 1)
         yield steps, place_weights(weighting, found.distances, has_vote, k, rule.pools)
 
 
 def count_ballots(
-    voters: TrainingTargets,
-    ballots: NeighborVotes,
-    runs: _Runs,
+    targets: TrainingTargets,
+    votes: NeighborVotes,
+    runs: _WeightRuns,
     ks: Positions,
     rule: TieRule,
-    wants_shares: bool,
+    wants_probabilities: bool,
 ) -> VoteResult:
-    """The winning classes or the mean targets, whichever the voters vote on."""
-    if voters.targets is None:
-        return _count_classes(ballots, runs, ks, rule, voters.n_classes, wants_shares)
-    return _count_targets(ballots, runs, ks, rule)
-
-
-def count_whole_lists(
-    voters: TrainingTargets, ballots: NeighborVotes, nearest_wins: bool, wants_shares: bool
-) -> VoteResult:
-    """Count ballots that are already weighted by their distance."""
-    no_places = [(slice(None), np.empty((len(ballots.offsets) - 1, 0)))]
-    ks, rule = np.array([WHOLE_LIST], np.int64), TieRule(False, nearest_wins)
-    return count_ballots(voters, ballots, no_places, ks, rule, wants_shares)
-
-
-def _count_targets(ballots: NeighborVotes, runs: _Runs, ks: Positions, rule: TieRule) -> VoteResult:
-    width = ballots.amounts.shape[1]
-    sums = np.empty((len(ks), len(ballots.offsets) - 1, width))
+    """Return the winning classes or the mean targets, at each k."""
+    shape = len(ks), len(votes.offsets) - 1
+    if targets.is_classification:
+        winners, scratch = np.empty(shape, np.int32), class_scratch(targets.n_classes)
+        shares = np.zeros((*shape, targets.n_classes) if wants_probabilities else (0, 0, 0))
+        for steps, weights in runs:
+            tally_classes(votes, weights, ks[steps], rule, scratch, winners[steps], shares[steps])
+        return VoteResult(winners, shares if wants_probabilities else None, winners == NO_WINNER)
+    means, has_no_votes = np.empty((*shape, targets.width - 1)), np.empty(shape, bool)
     for steps, weights in runs:
-        tally_means(ballots, weights, ks[steps], rule, np.empty(width), sums[steps])
-    has_weight = sums[..., :1] > 0
-    means = np.divide(sums[..., 1:], sums[..., :1], out=sums[..., 1:], where=has_weight)
-    return VoteResult(means, None, ~has_weight[..., 0])
+        outputs = means[steps], has_no_votes[steps]
+        accumulate_means(votes, weights, ks[steps], rule.pools, np.empty(targets.width), *outputs)
+    return VoteResult(means, None, has_no_votes)
 
 
-def _count_classes(
-    ballots: NeighborVotes,
-    runs: _Runs,
-    ks: Positions,
-    rule: TieRule,
-    n_classes: int,
-    wants_shares: bool,
+def count_weighted_votes(
+    targets: TrainingTargets, votes: NeighborVotes, spec: VoteSpec
 ) -> VoteResult:
-    winners = np.empty((len(ks), len(ballots.offsets) - 1), np.int32)
-    shares = np.zeros((*winners.shape, n_classes) if wants_shares else (0, 0, 0))
-    scratch = class_scratch(n_classes)
-    for steps, weights in runs:
-        tally_classes(ballots, weights, ks[steps], rule, scratch, winners[steps], shares[steps])
-    return VoteResult(winners, shares if wants_shares else None, winners == NO_WINNER)
+    """Return the result of votes that are already weighted by their distance."""
+    no_ranks = [(slice(None), np.empty((len(votes.offsets) - 1, 0)))]
+    ks, rule = np.array([ALL_VOTES], np.int64), TieRule(False, spec.share_ties)
+    return count_ballots(targets, votes, no_ranks, ks, rule, spec.wants_probabilities)
 
 
 def answer_from_all_rows(
-    voters: TrainingTargets, found: Neighborhoods, counted: VoteResult
+    targets: TrainingTargets, found: Neighborhoods, result: VoteResult
 ) -> None:
-    """Give the queries for which nobody voted the weighted average of all training rows."""
-    predictions, probabilities, has_no_votes = counted
-    for step, is_silent_now in enumerate(has_no_votes):
-        silent = np.flatnonzero(is_silent_now)
-        for span in chunk_slices(len(silent), neighborhoods.PIECE_SIZE // voters.n_classes):
-            chosen = silent[span]
-            sums = voters.overall(found.queries[chosen] if found.leave_one_out else None)
+    """Give each query without votes the weighted average of all training rows, in place."""
+    predictions, probabilities, has_no_votes = result
+    for step, mask in enumerate(has_no_votes):
+        unanswered = np.flatnonzero(mask)
+        for span in chunk_slices(len(unanswered), neighborhoods.PIECE_SIZE // targets.n_classes):
+            chosen = unanswered[span]
+            sums = targets.overall(found.queries[chosen] if found.leave_one_out else None)
             votes = sums[..., 0]
-            totals, most = votes.sum(axis=1, keepdims=True), votes.max(axis=1, keepdims=True)
+            totals, largest = votes.sum(axis=1, keepdims=True), votes.max(axis=1, keepdims=True)
             if not totals.all():
                 raise ValueError(
-                    "All the rows left to predict from have a weight of zero. Give more rows a "
-                    "sample_weight and a class_weight above 0."
+                    "All the training rows that could predict this query have a weight of zero. "
+                    "Give more rows a sample_weight and a class_weight above 0."
                 )
-            if voters.targets is not None:
+            if not targets.is_classification:
                 predictions[step, chosen] = sums[:, 0, 1:] / totals
                 continue
-            votes = np.where(votes >= most * (1 - TIE_TOLERANCE), most, votes)
+            votes = np.where(votes >= tie_floor(largest), largest, votes)
             predictions[step, chosen] = votes.argmax(axis=1)
             if probabilities is not None:
                 probabilities[step, chosen] = votes / totals

@@ -1,9 +1,9 @@
-"""Answers from all the rows within a radius.
+"""Predictions from all the rows within a radius.
 
-A query's neighbourhood is all *tail* (see `neighborhoods`): groups of identical rows, which vote
-as blocs. The search hands them over a bounded batch at a time, so a radius that holds every row
-costs time and no memory. Each ballot is multiplied by the weight of its distance, and the tally
-then counts the whole list.
+Rank plays no part here, so a query's whole neighbourhood is held as `extra_ties` (see
+`neighborhoods`): groups of identical rows, whose votes are summed beforehand. The search hands them
+over in bounded batches, so a radius that holds every row costs time but no memory. Each vote is
+multiplied by the weight of its distance, and all are then added up.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,92 +15,93 @@ from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.common.window_kernels import KERNELS, kernel_weights
-from nearkin.models.neighbors.voting import neighborhoods
+from nearkin.models.neighbors.voting import knn, neighborhoods
 from nearkin.models.neighbors.voting.accumulate import NeighborVotes
-from nearkin.models.neighbors.voting.knn import PredictionBatch, count_whole_lists, pieces_to_count
+from nearkin.models.neighbors.voting.knn import PredictionBatch, VoteSpec
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import TrainingTargets
-from nearkin.models.neighbors.voting.weights import Weighting, place_weights
+from nearkin.models.neighbors.voting.weights import Weighting, is_uniform, place_weights
 from nearkin.search import Searcher
 from nearkin.search.ragged import offsets_of
 
 
-def ask_within(
+def predict_within(
     searcher: Searcher,
-    all_voters: Sequence[TrainingTargets],
+    all_targets: Sequence[TrainingTargets],
     queries: Points | None,
     radius: float,
-    weighting: Weighting,
-    *,
-    nearest_wins: bool = False,
-    wants_probabilities: bool = False,
-    n_jobs: int | None = None,
+    spec: VoteSpec,
+    n_jobs: int | None,
 ) -> Iterator[tuple[PredictionBatch, Array]]:
-    """Answers in batches, each with a mask of the queries for which nobody voted."""
+    """Yield predictions in batches, each with a mask of the queries that got no votes.
+
+    `spec` has one weighting, and no values of k.
+    """
+    (weighting,) = spec.weightings
 
     def count(found: Neighborhoods) -> list[tuple[PredictionBatch, Array]]:
         results = []
-        for output, voters in enumerate(all_voters):
-            ballots = voters.tail_ballots(found)
-            if weighting not in (None, "uniform"):
-                ballots.amounts[:] *= ballot_weights(weighting, ballots, radius)[:, None]
-            counted = count_whole_lists(voters, ballots, nearest_wins, wants_probabilities)
-            results.append(
-                (PredictionBatch(found.queries, output, 0, *counted[:2]), counted.has_no_votes[0])
-            )
+        for output, targets in enumerate(all_targets):
+            votes = targets.extra_votes(found)
+            if not is_uniform(weighting):
+                votes.amounts[:] *= distance_weights(weighting, votes, radius)[:, None]
+            result = knn.count_weighted_votes(targets, votes, spec)
+            batch = PredictionBatch(found.queries, output, 0, *result[:2])
+            results.append((batch, result.has_no_votes[0]))
         return results
 
-    numbers = sum(each.width + each.n_classes * wants_probabilities for each in all_voters)
-    # A user's function need not be safe under threads.
+    size = 8 + knn.answer_size(all_targets, spec.wants_probabilities) // 4
+    # A user's function need not be thread-safe.
     threads = 1 if callable(weighting) else thread_count(n_jobs)
-    for found in rows_within(searcher, queries, radius, 8 + numbers // 4, n_jobs):
-        for results in run(count, pieces_to_count(found, all_voters), threads):
+    for found in rows_within(searcher, queries, radius, size, n_jobs):
+        for results in run(count, knn.pieces_to_count(found, all_targets), threads):
             yield from results
 
 
 def rows_within(
     searcher: Searcher, queries: Points | None, radius: float, size: int, n_jobs: int | None
 ) -> Iterator[Neighborhoods]:
+    """Yield the groups of identical rows within `radius` of each query, in batches."""
     for positions, values in neighborhoods.query_batches(searcher, queries, size):
         for span, groups in searcher.groups_within(values, radius, n_jobs):
-            tail = groups.only(groups.distances < np.inf) if radius == np.inf else groups
-            yield Neighborhoods.unlisted(positions[span], queries is None, tail)
+            extra_ties = groups.only(groups.distances < np.inf) if radius == np.inf else groups
+            yield Neighborhoods.without_ranks(positions[span], queries is None, extra_ties)
 
 
-def ballot_weights(weighting: Weighting, ballots: NeighborVotes, radius: float) -> Floats:
-    """Each ballot's weight by distance, under the rules of `place_weights`."""
-    distances, has_vote = ballots.distances, ballots.amounts[:, 0] > 0
+def distance_weights(weighting: Weighting, votes: NeighborVotes, radius: float) -> Floats:
+    """Return each vote's weight by distance, under the rules of `place_weights`."""
+    distances, has_vote = votes.distances, votes.amounts[:, 0] > 0
     if callable(weighting):
-        return _by_function(weighting, ballots, has_vote)
+        return _call_weights_function(weighting, votes, has_vote)
     if weighting in KERNELS:
         weights = kernel_weights(weighting, distances, np.array(radius, np.float64))
-        all_zero = _least_of_query(~(has_vote & (weights > 0)), ballots.offsets)
+        all_zero = _min_per_query(~(has_vote & (weights > 0)), votes.offsets)
         return np.where(all_zero, 1.0, weights)
-    nearest = _least_of_query(np.where(has_vote, distances, np.inf), ballots.offsets)
+    nearest = _min_per_query(np.where(has_vote, distances, np.inf), votes.offsets)
     weights = np.divide(nearest, distances, out=np.ones(len(nearest)), where=distances > nearest)
     return weights * weights if weighting == "distance_squared" else weights
 
 
-def _least_of_query(values: Array, offsets: Positions) -> Array:
-    """For each ballot, the least value among those of its query."""
+def _min_per_query(values: Array, offsets: Positions) -> Array:
+    """Return for each vote the smallest of `values` among the votes of its query."""
     lengths = np.diff(offsets)
     is_filled = lengths > 0
     return np.repeat(np.minimum.reduceat(values, offsets[:-1][is_filled]), lengths[is_filled])
 
 
-def _by_function(
-    function: Callable[[Floats], ArrayLike], ballots: NeighborVotes, has_vote: Array
+def _call_weights_function(
+    function: Callable[[Floats], ArrayLike], votes: NeighborVotes, has_vote: Array
 ) -> Floats:
-    """Show the function tables, as kNN does: a line for each of some equally crowded queries."""
-    rows_before = offsets_of(ballots.counts)
-    starts = rows_before[ballots.offsets]
+    """Call a user's function on 2-D arrays, as kNN does, by grouping queries of equal length."""
+    rows_before = offsets_of(votes.counts)
+    starts = rows_before[votes.offsets]
     lengths, weights = np.diff(starts), np.zeros(len(has_vote))
     for length in np.unique(lengths[lengths > 0]).tolist():
         first_rows = starts[:-1][lengths == length]
         for span in chunk_slices(len(first_rows), neighborhoods.PIECE_SIZE // length):
             rows = first_rows[span, None] + np.arange(length)
-            ballot = np.searchsorted(rows_before, rows, side="right") - 1
-            weights[ballot] = place_weights(
-                function, ballots.distances[ballot], has_vote[ballot], length, share=True
+            vote = np.searchsorted(rows_before, rows, side="right") - 1
+            weights[vote] = place_weights(
+                function, votes.distances[vote], has_vote[vote], length, share=True
             )
     return weights

@@ -1,4 +1,4 @@
-"""Smoothers that go wild say so, and those that do not stay silent."""
+"""Smoothers warn when their fit is unstable, and only then."""
 
 import warnings
 

@@ -1,4 +1,4 @@
-"""Input that means more than its floats say: wide integers, weights of 0, and names."""
+"""Warnings for input that is easily misread: large integers, weights of 0 and column names."""
 
 import numpy as np
 import pandas as pd
