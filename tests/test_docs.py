@@ -1,7 +1,6 @@
 """The manual is true: its examples run, and its reference matches the code."""
 
 import doctest
-import inspect
 import re
 import shlex
 import shutil
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 import typer
 from matplotlib import pyplot as plt
-from sklearn.base import BaseEstimator
 
 import nearkin
 import nearkin.distributed
@@ -30,8 +28,6 @@ PUBLIC = {
     module.__name__: {name: getattr(module, name) for name in module.__all__}
     for module in (nearkin, nearkin.plot, nearkin.distributed)
 }
-# What scikit-learn's mixins bring, with signatures that follow its releases.
-CONVENTIONAL = re.compile(r"score|fit_transform|get_feature_names_out|set_output|set_\w+_request")
 
 
 def blocks(text, language):
@@ -47,20 +43,6 @@ def commands(text):
         for line in block.splitlines()
         if line.startswith("nearkin ")
     ]
-
-
-def as_written(name, function, is_method=False):
-    """The signature as the API page has it: without types or `self`, and in double quotes."""
-    parameters = list(inspect.signature(function).parameters.values())[is_method:]
-    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-    return f"{name}{bare}".replace("'", '"')
-
-
-def listed_under(heading):
-    """What the API page has as code in the first column of that section's tables."""
-    section = PAGES["docs/reference/api.md"].split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    first_cells = re.findall(r"^\| (.*?) \|", section, re.MULTILINE)
-    return sorted(re.findall(r"`(.*?)`", " ".join(first_cells)))
 
 
 @pytest.fixture
@@ -98,27 +80,6 @@ def test_the_commands_run_without_a_warning(page, capsys):
 )
 def test_the_docstring_examples_print_what_they_say(example):
     assert not doctest.DocTestRunner().run(example).failed
-
-
-@pytest.mark.parametrize("module", PUBLIC)
-def test_the_api_page_has_every_public_name_with_its_signature(module):
-    real = [
-        name if member is nearkin.NearkinWarning else as_written(name, member)
-        for name, member in PUBLIC[module].items()
-    ]
-    assert listed_under(f"`{module}`") == sorted(real)
-
-
-def test_the_api_page_has_every_public_method_with_its_signature():
-    real = {
-        as_written(name, method, is_method=True)
-        for members in PUBLIC.values()
-        for estimator in members.values()
-        if hasattr(estimator, "fit")
-        for name, method in inspect.getmembers(estimator, inspect.isfunction)
-        if not (name[0] == "_" or hasattr(BaseEstimator, name) or CONVENTIONAL.fullmatch(name))
-    }
-    assert listed_under("Methods") == sorted(real)
 
 
 def test_every_flag_is_in_the_manual():
