@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test sklearn-tests lint published bench
+.PHONY: demo test sklearn-tests lint docs published bench
 
 demo: .venv/installed-core
 	$(BIN)/nearkin fit examples/penguins.csv --target species -o penguins.nearkin
@@ -21,6 +21,12 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The API pages are generated anew, so that none is left over from a name that has gone.
+docs: .venv/installed-docs
+	rm -rf build/docs docs/reference/api/generated
+	$(BIN)/python -m sphinx --quiet docs build/docs
+	@echo "The manual is at build/docs/index.html"
 
 published: .venv/installed-core
 	$(BIN)/python benchmarks/published.py "$(DATA)"
@@ -56,6 +62,7 @@ endif
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
-.venv/installed-test .venv/installed-lint .venv/installed-bench: .venv/installed-%: .venv/installed-core
+.venv/installed-test .venv/installed-lint .venv/installed-docs .venv/installed-bench: \
+    .venv/installed-%: .venv/installed-core
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	touch $@

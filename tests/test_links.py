@@ -36,4 +36,5 @@ def test_the_links_resolve(page):
 
 def test_the_readme_lists_every_page():
     pages = {page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")}
+    pages.remove("docs/index.md")  # the front page of the site, which shows the README
     assert pages - set(links(ROOT / "README.md")) == set()
