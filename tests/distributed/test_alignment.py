@@ -18,8 +18,8 @@ from scipy import sparse
 
 from nearkin import NearkinWarning
 from nearkin.distributed import KNeighborsRegressor, KNeighborsRegressorCV, NearestNeighbors
-from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import LOOPBACK_ONLY
+from nearkin.distributed.data.checksums import stamped
 from tests.distributed.conftest import UNWATCHED
 
 COUNT = 120

@@ -46,8 +46,8 @@ def test_arguments_and_defaults_are_those_of_one_machine(name):
 
 
 def test_a_merge_of_several_levels_and_batches(monkeypatch):
-    monkeypatch.setattr("nearkin.distributed.index._LISTS_PER_MERGE", 2)
-    monkeypatch.setattr("nearkin.distributed.index._VALUES_PER_BATCH", 15)
+    monkeypatch.setattr("nearkin.distributed.search.index._LISTS_PER_MERGE", 2)
+    monkeypatch.setattr("nearkin.distributed.search.index._VALUES_PER_BATCH", 15)
     X, queries = rows_of_kind("ties", 70), rows_of_kind("ties", 52, seed=1)
     ours, local = both("NearestNeighbors", X, cut=lambda rows: da.from_array(rows, (10, 3)))
     assert_same(ours.kneighbors(queries), local.kneighbors(queries))

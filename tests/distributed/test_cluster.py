@@ -89,7 +89,7 @@ def test_a_shard_stays_on_its_worker(client):
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_worker_killed_in_mid_query_changes_no_answer(client, tmp_path, monkeypatch):
-    monkeypatch.setattr("nearkin.distributed.index._QUERIES_PER_TREE_SEARCH", 50)
+    monkeypatch.setattr("nearkin.distributed.search.index._QUERIES_PER_TREE_SEARCH", 50)
     X, y, weights = table(8000, 2000)
     queries = np.random.default_rng(1).integers(0, 40, (600, 3))
     model = distributed.KNeighborsRegressor(ties="share").fit(X, y, weights)

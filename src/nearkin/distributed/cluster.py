@@ -10,7 +10,7 @@ from distributed import Client, Future, LocalCluster, system
 from distributed.system_monitor import SystemMonitor
 
 from nearkin._jit.threads import thread_count
-from nearkin.distributed.forwarding import keep_warnings_here
+from nearkin.distributed.worker_warnings import keep_warnings_here
 
 LOOPBACK_ONLY: dict[str, Any] = {
     "host": "127.0.0.1",

@@ -17,9 +17,10 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._estimator import Estimator, ModelInfo
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array
-from nearkin.distributed.block_reader import Reader, check_metric
-from nearkin.distributed.blocks import Blocks
-from nearkin.distributed.encoding import check_blocks
+from nearkin.distributed.data.block_reader import Reader, check_metric
+from nearkin.distributed.data.blocks import Blocks
+from nearkin.distributed.data.encoding import check_blocks
+from nearkin.distributed.data.targets import ShardedTargets, scatter_targets
 from nearkin.distributed.knn_path import (
     Encoders,
     Folds,
@@ -34,7 +35,6 @@ from nearkin.distributed.predictors import (
     ShardedPredictor,
 )
 from nearkin.distributed.scoring import ShardTrial
-from nearkin.distributed.targets import ShardedTargets, scatter_targets
 from nearkin.distributed.unsupervised import refuse_all_rows, training_blocks
 from nearkin.metrics import Metric, make_metrics
 from nearkin.model_selection import knn_cv

@@ -9,14 +9,14 @@ import numpy as np
 from distributed import Future
 
 from nearkin._typing import Floats, Positions
-from nearkin.distributed.block_reader import Reader
-from nearkin.distributed.blocks import Blocks, joined
 from nearkin.distributed.cluster import submit
-from nearkin.distributed.encoding import fit_encoder
-from nearkin.distributed.forwarding import forward_warnings
-from nearkin.distributed.index import ShardedIndex
+from nearkin.distributed.data.block_reader import Reader
+from nearkin.distributed.data.blocks import Blocks, joined
+from nearkin.distributed.data.encoding import fit_encoder
+from nearkin.distributed.data.targets import ShardedTargets
 from nearkin.distributed.scoring import ShardTrial
-from nearkin.distributed.targets import ShardedTargets
+from nearkin.distributed.search.index import ShardedIndex
+from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.metrics import Metric, make_metric
 from nearkin.model_selection import metric_inputs
 from nearkin.model_selection.folds import make_folds

@@ -10,13 +10,13 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array
-from nearkin.distributed.aligning import computed_together
-from nearkin.distributed.blocks import Blocks, check_table
-from nearkin.distributed.queries import Reply, ask
-from nearkin.distributed.targets import ShardedTargets, scatter_targets
+from nearkin.distributed.data.alignment import computed_together
+from nearkin.distributed.data.blocks import Blocks, check_table
+from nearkin.distributed.data.targets import ShardedTargets, scatter_targets
+from nearkin.distributed.search.queries import Reply, ask
+from nearkin.distributed.search.voting import Outcome, VotePlan
 from nearkin.distributed.task_graph import TaskGraph
 from nearkin.distributed.unsupervised import ShardedNeighbors, training_blocks
-from nearkin.distributed.voting import Outcome, VotePlan
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.neighbors import classification
 from nearkin.models.neighbors.voting.knn import VoteSpec

@@ -10,13 +10,13 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from nearkin._typing import Floats
-from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import submit
-from nearkin.distributed.index import ShardedIndex
-from nearkin.distributed.queries import stream, warn_of_unanswered
-from nearkin.distributed.targets import ShardedTargets
+from nearkin.distributed.data.blocks import Blocks
+from nearkin.distributed.data.targets import ShardedTargets
+from nearkin.distributed.search.index import ShardedIndex
+from nearkin.distributed.search.queries import stream, warn_of_unanswered
+from nearkin.distributed.search.voting import Outcome, VotePlan
 from nearkin.distributed.task_graph import TaskGraph
-from nearkin.distributed.voting import Outcome, VotePlan
 from nearkin.model_selection.folds import refuse_weightless
 from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.model_selection.vectorized_scores import Scores, row_score

@@ -14,8 +14,8 @@ from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future
 
 from nearkin._typing import Array
-from nearkin.distributed.checksums import call_stamped, unstamped
 from nearkin.distributed.cluster import is_our_own
+from nearkin.distributed.data.checksums import call_stamped, unstamped
 
 
 class TaskGraph:

@@ -13,13 +13,13 @@ import nearkin
 from nearkin._estimator import Estimator
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array
-from nearkin.distributed.aligning import computed_together
-from nearkin.distributed.block_reader import Reader, check_metric, note_columns
-from nearkin.distributed.blocks import Blocks, check_table
 from nearkin.distributed.cluster import current_client, submit
-from nearkin.distributed.index import SearchPlan, ShardedIndex
-from nearkin.distributed.queries import Plan, Reply, ask, stream
-from nearkin.distributed.shards import Nearest
+from nearkin.distributed.data.alignment import computed_together
+from nearkin.distributed.data.block_reader import Reader, check_metric, note_columns
+from nearkin.distributed.data.blocks import Blocks, check_table
+from nearkin.distributed.search.index import SearchPlan, ShardedIndex
+from nearkin.distributed.search.queries import Plan, Reply, ask, stream
+from nearkin.distributed.search.shards import Nearest
 from nearkin.metrics import Metric, make_metric
 from nearkin.models.neighbors.algorithm_names import resolve_algorithm
 from nearkin.models.neighbors.base import NeighborsBase

@@ -28,10 +28,10 @@ from nearkin.cli.workflows.estimator_from_flags import (
     SPLIT_ROWS,
     ModelOptions,
 )
-from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
+from nearkin.distributed.data.blocks import Blocks
+from nearkin.distributed.data.targets import ShardedTargets
 from nearkin.distributed.knn_path import Encoders, warn_of_extreme_targets
-from nearkin.distributed.targets import ShardedTargets
 from nearkin.evaluation.assess import ENOUGH_ROWS, FOLDS
 from nearkin.evaluation.measures import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
 from nearkin.io.messages import pluralize, quote

@@ -13,8 +13,8 @@ from nearkin.cli.cluster.parquet_folder import Folder, changed_file
 from nearkin.cli.inputs.model_metadata import fitted_columns
 from nearkin.cli.workflows.prediction_columns import PredictOptions
 from nearkin.distributed import KNeighborsClassifierCV, KNeighborsRegressorCV
-from nearkin.distributed.blocks import Blocks
-from nearkin.distributed.targets import ShardedTargets, scatter_targets
+from nearkin.distributed.data.blocks import Blocks
+from nearkin.distributed.data.targets import ShardedTargets, scatter_targets
 from nearkin.io.messages import format_list, pluralize
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.storage.folder_model import FolderModel

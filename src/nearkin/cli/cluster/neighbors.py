@@ -20,7 +20,7 @@ from nearkin.cli.workflows.neighbors import (
 )
 from nearkin.cli.workflows.predict import QueryReader
 from nearkin.distributed import NearestNeighbors
-from nearkin.distributed.block_reader import Reader, check_metric
+from nearkin.distributed.data.block_reader import Reader, check_metric
 from nearkin.distributed.knn_path import Encoders
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.infer import ColumnSpec

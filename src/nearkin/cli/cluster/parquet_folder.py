@@ -20,9 +20,9 @@ from nearkin.cli.inputs.column_roles import Roles
 from nearkin.cli.inputs.metric_columns import latitude_first
 from nearkin.cli.inputs.metric_flags import Distances
 from nearkin.cli.output.messages import in_flags, placed
-from nearkin.distributed.blocks import Blocks
 from nearkin.distributed.cluster import in_order, submit
-from nearkin.distributed.forwarding import forward_warnings
+from nearkin.distributed.data.blocks import Blocks
+from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.io.formats.parquet import (
     ROW_LABELS,
     in_seconds,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.distributed.blocks import Origin, rows_named, rows_of
+from nearkin.distributed.data.blocks import Origin, rows_named, rows_of
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points

@@ -65,7 +65,7 @@ def test_an_array_of_copies_with_several_outputs():
 
 
 def test_an_encoder_fitted_a_few_columns_at_a_time_is_the_same(monkeypatch):
-    monkeypatch.setattr("nearkin.distributed.encoding._VALUES_PER_TASK", 300)
+    monkeypatch.setattr("nearkin.distributed.data.encoding._VALUES_PER_TASK", 300)
     table = dd.from_pandas(FRAME, npartitions=3)
     model = distributed.KNeighborsRegressorCV(**QUICK).fit(table, AMOUNTS)
     assert_same(model.best_estimator_.predict(table).compute(), model.predict(FRAME))
@@ -93,7 +93,7 @@ def test_rows_of_weight_zero_set_no_scale():
 
 
 def test_extreme_values_are_placed_in_the_whole_table(monkeypatch):
-    monkeypatch.setattr("nearkin.distributed.encoding._VALUES_PER_TASK", 200)
+    monkeypatch.setattr("nearkin.distributed.data.encoding._VALUES_PER_TASK", 200)
     X, y = np.split(np.random.default_rng(3).normal(size=(200, 3)), [2], axis=1)
     X[170, 1], y[150] = 1e9, 1e9
     model = distributed.KNeighborsRegressorCV(3, metric="euclidean", cv=2)

@@ -11,9 +11,9 @@ import numpy as np
 
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Floats, Positions
-from nearkin.distributed.blocks import Blocks, Origin, joined, rows_named
 from nearkin.distributed.cluster import in_order, submit
-from nearkin.distributed.forwarding import forward_warnings
+from nearkin.distributed.data.blocks import Blocks, Origin, joined, rows_named
+from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.preprocessing import TableEncoder, read_table
 from nearkin.preprocessing.encoder import warn_of_extreme_cells
 from nearkin.preprocessing.encoding import Encoding

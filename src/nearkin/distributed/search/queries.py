@@ -11,15 +11,15 @@ from distributed import Future
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array
-from nearkin.distributed.block_reader import Reader
-from nearkin.distributed.blocks import Blocks, Origin, check_table, length_of
-from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import submit
-from nearkin.distributed.forwarding import forward_warnings
-from nearkin.distributed.index import SearchPlan
-from nearkin.distributed.shards import QueryBatch, Shard
-from nearkin.distributed.sources import joint_graph
+from nearkin.distributed.data.block_reader import Reader
+from nearkin.distributed.data.blocks import Blocks, Origin, check_table, length_of
+from nearkin.distributed.data.checksums import stamped
+from nearkin.distributed.data.row_order import joint_graph
+from nearkin.distributed.search.index import SearchPlan
+from nearkin.distributed.search.shards import QueryBatch, Shard
 from nearkin.distributed.task_graph import TaskGraph, finished
+from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting.knn import unanswered_warning
 from nearkin.preprocessing.extremes import already_checked, in_fold

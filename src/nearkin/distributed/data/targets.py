@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.distributed.blocks import Blocks, Origin, length_of, rows_named
 from nearkin.distributed.cluster import in_order, submit
+from nearkin.distributed.data.blocks import Blocks, Origin, length_of, rows_named
 from nearkin.models.common import validation_y
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.neighbors.voting.grouped import Sums, row_blocks

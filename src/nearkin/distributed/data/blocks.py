@@ -14,10 +14,10 @@ from distributed import Client, Future
 
 from nearkin._exceptions import RowError
 from nearkin._typing import Positions
-from nearkin.distributed.checksums import Stamped, checked_block, stamped
 from nearkin.distributed.cluster import in_order, submit
-from nearkin.distributed.forwarding import forward_warnings
-from nearkin.distributed.sources import RowOrder
+from nearkin.distributed.data.checksums import Stamped, checked_block, stamped
+from nearkin.distributed.data.row_order import RowOrder
+from nearkin.distributed.worker_warnings import forward_warnings
 
 Origin = range | Positions  # the positions of a block's rows in the user's table
 

@@ -12,9 +12,9 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.distributed.index import ShardedIndex
-from nearkin.distributed.shards import Nearest, QueryBatch, Shard, Tied
-from nearkin.distributed.targets import ShardedTargets
+from nearkin.distributed.data.targets import ShardedTargets
+from nearkin.distributed.search.index import ShardedIndex
+from nearkin.distributed.search.shards import Nearest, QueryBatch, Shard, Tied
 from nearkin.distributed.task_graph import TaskGraph
 from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting import knn

@@ -9,10 +9,10 @@ from dask.task_spec import TaskRef
 
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
-from nearkin.distributed.block_reader import Reader
-from nearkin.distributed.blocks import Blocks, Origin
 from nearkin.distributed.cluster import in_order, submit
-from nearkin.distributed.shards import Shard, merge, without_own_rows
+from nearkin.distributed.data.block_reader import Reader
+from nearkin.distributed.data.blocks import Blocks, Origin
+from nearkin.distributed.search.shards import Shard, merge, without_own_rows
 from nearkin.distributed.task_graph import TaskGraph
 from nearkin.models.neighbors.voting.neighborhoods import BATCH_SIZE
 from nearkin.preprocessing.extremes import already_checked

@@ -12,10 +12,10 @@ from dask.task_spec import TaskRef
 from distributed import Client, Future
 
 from nearkin._exceptions import warn
-from nearkin.distributed.blocks import Blocks, outline
-from nearkin.distributed.checksums import stamped
 from nearkin.distributed.cluster import in_order, last_worker_loss, submit
-from nearkin.distributed.sources import RowOrder, joint_graph
+from nearkin.distributed.data.blocks import Blocks, outline
+from nearkin.distributed.data.checksums import stamped
+from nearkin.distributed.data.row_order import RowOrder, joint_graph
 from nearkin.distributed.task_graph import TaskGraph
 
 _MAX_ATTEMPTS = 2

@@ -1,0 +1,1 @@
+"""A table on a cluster: its blocks of rows, and their targets, encoding and folds."""

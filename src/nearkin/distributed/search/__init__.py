@@ -1,0 +1,1 @@
+"""Nearest-neighbour search and voting over shards."""
