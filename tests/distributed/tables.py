@@ -32,7 +32,7 @@ def mixed_frame(count, seed=0):
         }
     )
     frame.loc[count - 3 :, "town"] = "Wem"  # only the last block has it
-    frame.loc[: count // 4 : 7, "age"] = np.nan  # only the first blocks have gaps
+    frame.loc[: count // 4 : 7, "age"] = np.nan  # only the first blocks have missing values
     amounts = np.log(frame["size"]) + (frame["town"] == "Ely") + random.normal(size=count) / 3
     return frame, amounts.rename("amount")
 

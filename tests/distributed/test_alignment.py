@@ -19,7 +19,7 @@ from scipy import sparse
 from nearkin import NearkinWarning
 from nearkin.distributed import KNeighborsRegressor, KNeighborsRegressorCV, NearestNeighbors
 from nearkin.distributed.cluster import LOOPBACK_ONLY
-from nearkin.distributed.data.checksums import stamped
+from nearkin.distributed.data.checksums import with_checksum
 from tests.distributed.conftest import UNWATCHED
 
 COUNT = 120
@@ -228,7 +228,7 @@ def test_a_worker_lost_between_rows_and_targets(fragile):
 
     def finished_blocks():
         wanted = (task for task in list(scheduler.tasks.values()) if task.who_wants)
-        return [task.key for task in wanted if task.who_has and "stamped" in task.key[0]]
+        return [task.key for task in wanted if task.who_has and "with_checksum" in task.key[0]]
 
     def lose_the_worker():
         TARGETS_BEGUN.wait(30)
@@ -262,4 +262,8 @@ def test_a_checksum_tells_order_but_not_layout(block):
     backwards = np.arange(block.shape[0])[::-1]
     turned = getattr(block, "iloc", block)[backwards]
     restored = getattr(turned, "iloc", turned)[backwards]
-    assert stamped(turned).checksum != stamped(block).checksum == stamped(restored).checksum
+    assert (
+        with_checksum(turned).checksum
+        != with_checksum(block).checksum
+        == with_checksum(restored).checksum
+    )

@@ -59,7 +59,11 @@ def test_regression_under_every_weighting(kind):
     X, queries = rows_of_kind(kind, 300), rows_of_kind(kind, 30, seed=1)
     y, weights = random.normal(size=(300, 2)), random.random(300)
     ours, local = both("KNeighborsRegressor", X, y, weights, n_neighbors=7)
-    assert ours._index.collapses == (local._searcher.group_of is not None) == (kind == "copies")
+    assert (
+        ours._index.collapses_duplicates
+        == (local._searcher.group_of is not None)
+        == (kind == "copies")
+    )
     for ties in ("first", "share"):
         for weighting in (*WEIGHTINGS, lambda distances: 1 / (1 + distances)):
             for model in (ours, local):

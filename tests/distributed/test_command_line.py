@@ -66,12 +66,12 @@ def test_neighbors_are_those_in_one_file(run, there, more):
 
 
 @pytest.mark.parametrize(("target", "other"), [("grade", "amount"), ("amount", "grade")])
-def test_fit_chooses_without_the_rows_it_judges_on(run, there, target, other):
-    gaps = TABLE.with_columns(pl.when(pl.int_range(120) != 60).then(target).alias(target))
-    write_folder(gaps)
+def test_fit_chooses_without_the_rows_it_is_tested_on(run, there, target, other):
+    with_missing = TABLE.with_columns(pl.when(pl.int_range(120) != 60).then(target).alias(target))
+    write_folder(with_missing)
     flags = "--target", target, "--id", "code", "--ignore", other, "--metric", "euclidean"
     outcome = run("fit", "homes", *flags, "-o", "m.nearkin", "--json", *there)
-    report, known = outcome.json, gaps.drop_nulls(target)
+    report, known = outcome.json, with_missing.drop_nulls(target)
     assert "dropped 1 row" in outcome.err
     assert report.keys() == run("fit", "homes.parquet", *flags, "-k", 1, "--json").json.keys()
     assert (report["columns"][2]["kind"], report["missing_counts"]["age"]) == ("number", 5)
@@ -157,7 +157,7 @@ def test_a_model_notices_what_happens_to_its_files(run, there, version_1):
 @pytest.mark.parametrize(
     "damage",
     [
-        {"parts_": []},
+        {"files_": []},
         {"task": "guessing"},
         {"best_index_": 99},
         {"folder": 3},

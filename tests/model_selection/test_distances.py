@@ -91,7 +91,7 @@ def test_leave_one_out_fits_the_distance_once(case):
         ("gower", lambda a, b: cdist(a, b, "cityblock", w=1 / np.ptp(b, axis=0))),
     ],
 )
-def test_a_distance_learns_nothing_from_the_rows_that_judge_it(metric, measure):
+def test_a_distance_learns_nothing_from_the_test_rows(metric, measure):
     rows = ROWS.copy()
     rows[0, 1] = 1e4
     model = KNeighborsRegressorCV(1, weights="uniform", metric=metric, scaling=None, cv=FOLDS)
@@ -172,7 +172,11 @@ def test_a_fault_is_named_as_the_table_has_it(cv):
         (SPARSE, {"metric": "gower"}, "[sS]parse"),
         (SPARSE, {"metric": ["cosine", "gower"]}, "[sS]parse"),
         (HOLED[:, :2] / 100, {"metric": "haversine"}, "no value in column"),
-        (MIXED, {"metric": "seuclidean", "metric_params": {"V": [1] * 4}}, "categories or gaps"),
+        (
+            MIXED,
+            {"metric": "seuclidean", "metric_params": {"V": [1] * 4}},
+            "categories or missing values",
+        ),
     ],
 )
 def test_what_cannot_be_tuned(X, arguments, message):

@@ -97,7 +97,7 @@ def test_a_users_function_is_called_on_the_users_thread(name, function):
 
 
 @pytest.mark.parametrize(
-    ("rows", "params", "dealt"),
+    ("rows", "params", "n_parallel"),
     [
         (X, {}, 4),
         (pd.DataFrame({"town": list("abcdefghijab")}), {}, 0),
@@ -105,7 +105,9 @@ def test_a_users_function_is_called_on_the_users_thread(name, function):
     ],
     ids=["numbers", "categories", "unlabeled rows"],
 )
-def test_only_folds_that_are_small_once_encoded_go_side_by_side(monkeypatch, rows, params, dealt):
+def test_only_folds_that_are_small_once_encoded_go_side_by_side(
+    monkeypatch, rows, params, n_parallel
+):
     counts, run = [], knn_path.run
 
     def counting(work, folds, threads):
@@ -115,7 +117,7 @@ def test_only_folds_that_are_small_once_encoded_go_side_by_side(monkeypatch, row
     monkeypatch.setattr(knn_path, "run", counting)
     monkeypatch.setattr(knn_path, "_SMALL_TABLE", 100)
     KNeighborsRegressorCV([1], cv=5, n_jobs=2, **params).fit(rows, Y)
-    assert counts == [dealt]
+    assert counts == [n_parallel]
 
 
 @pytest.mark.parametrize("output", ["pandas", "polars"])

@@ -34,15 +34,15 @@ def test_masked_placeholders_set_no_scale_category_fold_or_choice(estimator, cv,
 
 
 def test_a_scorer_without_weights_never_sees_a_masked_row():
-    (X, y), judged = sample(), []
+    (X, y), first_scored = sample(), []
 
     def scorer(estimator, X, y):
-        judged.append(X.index.min())
+        first_scored.append(X.index.min())
         return -np.std(estimator.predict(X) - y)
 
     with pytest.warns(NearkinWarning, match="takes no sample_weight"):
         KNeighborsRegressorCV([9], scoring=scorer).fit(X, y, np.arange(90) >= 7)
-    assert min(judged) == 7
+    assert min(first_scored) == 7
 
 
 @pytest.mark.parametrize(

@@ -227,7 +227,7 @@ def test_one_search_for_each_metric_scaling_and_fold(monkeypatch):
 def test_answers_too_large_to_hold_are_scored_in_several_passes(monkeypatch):
     tuned = KNeighborsClassifierCV([1, 3, 5, "all"], cv=2, scoring="roc_auc_ovr")
     expected = tuned.fit(X, LABELS).cv_results_["mean_test_score"]
-    monkeypatch.setattr(knn_path, "_ANSWER_BYTES", 1)
+    monkeypatch.setattr(knn_path, "_PREDICTION_BYTES", 1)
     assert_array_equal(tuned.fit(X, LABELS).cv_results_["mean_test_score"], expected)
 
 

@@ -1,13 +1,18 @@
-"""Exact search and kNN over Dask arrays and data frames, with the answers of one machine.
+"""Exact search and kNN over Dask arrays and data frames, with the results of one machine.
 
-Each block of rows becomes a *shard*: an index that stays on its worker, with its rows' targets
-beside it. A batch of queries goes to every shard, and the lists of the nearest merge in a tree,
-carrying their targets along. The merged list is the one that a single index would give, since a
-pair's distance has the same bits everywhere and rows rank by (distance, position). The votes are
-then counted by the code that counts them on one machine.
+Each block of rows becomes a *shard*: an index that stays on its worker, with the targets of its
+rows. A batch of queries goes to every shard, and the shards' neighbour lists are merged in a tree,
+together with the neighbours' targets. The merged list is the one that a single index would give,
+because a pair's distance has the same bits everywhere and rows are ranked by (distance, position).
+The votes are then counted by the code that counts them on one machine.
 
-All of it is plain tasks that depend on the user's own graph, so Dask can redo whatever is lost.
+All the work is plain tasks that depend on the user's own graph, so Dask can redo whatever is lost.
 """
+
+# `data` turns Dask collections into checked blocks, and `search` indexes those and queries them.
+# `unsupervised`, `predictors` and `knn_cv` are the estimators; `knn_path` scores their grids, and
+# `from_blocks` fits them for the command line. `cluster`, `task_graph` and `worker_warnings` are
+# the dealings with Dask's scheduler and workers.
 
 from nearkin._optional import require_extra
 

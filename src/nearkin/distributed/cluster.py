@@ -1,4 +1,4 @@
-"""Which cluster does the work: the user's, or else one of our own on this machine."""
+"""Finds the user's Dask cluster, or starts an internal one on this machine, and submits tasks."""
 
 import logging
 import threading
@@ -10,7 +10,7 @@ from distributed import Client, Future, LocalCluster, system
 from distributed.system_monitor import SystemMonitor
 
 from nearkin._jit.threads import thread_count
-from nearkin.distributed.worker_warnings import keep_warnings_here
+from nearkin.distributed.worker_warnings import mark_as_client
 
 LOOPBACK_ONLY: dict[str, Any] = {
     "host": "127.0.0.1",
@@ -22,33 +22,39 @@ LOOPBACK_ONLY: dict[str, Any] = {
 }
 
 # Dask measures a worker by its whole process, which here is the user's. A worker that paused for
-# the user's own memory would never resume, so ours counts only the data that it holds.
+# the user's own memory would never resume, so this one counts only the data that it holds.
 _IGNORE_PROCESS_MEMORY = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.spill": False,
 }
 _MIN_MEMORY_SHARE = 0.1
 
-_own: list[Client] = []
+_internal: list[Client] = []  # holds the client of the internal cluster, once that has started
 _starting = threading.Lock()
 
 
 def current_client() -> Client:
+    """Return the user's current client, or else start or reuse the internal cluster's."""
     try:
         return Client.current()
     except ValueError:
         with _starting:
-            if not _own or _own[0].status != "running":
-                _own[:] = [Client(local_cluster(None), set_as_default=False)]
-            return _own[0]
+            if not _internal or _internal[0].status != "running":
+                _internal[:] = [Client(local_cluster(None), set_as_default=False)]
+            return _internal[0]
 
 
-def is_our_own(client: Client) -> bool:
-    return client in _own
+def is_internal(client: Client) -> bool:
+    """Return whether `client` belongs to the cluster that nearkin started by itself."""
+    return client in _internal
 
 
 def local_cluster(n_jobs: int | None) -> LocalCluster:
-    """One worker inside this process, since kernels need no GIL and a script then no main guard."""
+    """Start a cluster with one threaded worker inside this process.
+
+    Threads are enough because the kernels release the GIL. Without subprocesses, the user's script
+    needs no ``if __name__ == "__main__"`` guard.
+    """
     free = system.MEMORY_LIMIT - SystemMonitor().get_process_memory()
     with dask.config.set(_IGNORE_PROCESS_MEMORY):
         return LocalCluster(
@@ -61,7 +67,7 @@ def local_cluster(n_jobs: int | None) -> LocalCluster:
 
 
 def last_worker_loss(client: Client) -> float | None:
-    """When the cluster last lost a worker that had not handed over its data."""
+    """Return the time at which the cluster last lost a worker with its data, or None."""
     # The events themselves cannot be sent: they hold the scheduler's own objects.
     return client.run_on_scheduler(_last_loss)
 
@@ -75,14 +81,18 @@ def _last_loss(dask_scheduler: Any) -> float | None:
     return max(times, default=None)
 
 
-def submit(client: Client, work: Any, *arguments: Any) -> Future:
-    """Arguments are not hashed, which would read all that they hold."""
-    keep_warnings_here()
-    return client.submit(work, *arguments, pure=False)
+def submit(client: Client, work: Any, *arguments: Any, **keywords: Any) -> Future:
+    """Submit one task. Its arguments are not hashed, since that would read all their data."""
+    mark_as_client()
+    return client.submit(work, *arguments, pure=False, **keywords)
 
 
-def in_order(client: Client, futures: Iterable[Future]) -> list[Any]:
-    """The results. Of several errors the earliest task's is raised, so it names the first row."""
+def gather_in_order(client: Client, futures: Iterable[Future]) -> list[Any]:
+    """Return the results of `futures`.
+
+    If several failed, the error of the first in the list is raised, so that it names the first bad
+    row.
+    """
     futures = list(futures)
     for future in futures:
         if future.exception() is not None:

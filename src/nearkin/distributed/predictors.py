@@ -10,11 +10,12 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array
-from nearkin.distributed.data.alignment import computed_together
+from nearkin.distributed.data.alignment import compute_together
+from nearkin.distributed.data.block_reader import BlockReader
 from nearkin.distributed.data.blocks import Blocks, check_table
-from nearkin.distributed.data.targets import ShardedTargets, scatter_targets
-from nearkin.distributed.search.queries import Reply, ask
-from nearkin.distributed.search.voting import Outcome, VotePlan
+from nearkin.distributed.data.targets import ShardedTargets, TargetSummary, scatter_targets
+from nearkin.distributed.search.queries import BatchResult, run_queries
+from nearkin.distributed.search.voting import BatchVotes, VotePlan
 from nearkin.distributed.task_graph import TaskGraph
 from nearkin.distributed.unsupervised import ShardedNeighbors, training_blocks
 from nearkin.models.common.validation_y import ClassWeight
@@ -22,24 +23,41 @@ from nearkin.models.neighbors import classification
 from nearkin.models.neighbors.voting.knn import VoteSpec
 from nearkin.models.neighbors.voting.weights import Weighting
 
-_LOCAL = classification.KNeighborsClassifier._parameter_constraints
+_LOCAL_CONSTRAINTS = classification.KNeighborsClassifier._parameter_constraints
 
 
-class ScoresOnTheClient:
-    """A `score` that computes the queries together with their targets and weights."""
+class DaskScoreMixin:
+    """Adds a `score` that computes Dask queries together with their targets and weights."""
 
     predict: Any
     _open_client: Any
 
     @on_snapshot
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy, or R². The predictions, `y` and the weights come to the client for it."""
+        """Return the accuracy of a classifier, or the R² of a regressor, on the given rows.
+
+        The predictions, the targets and the weights are brought to the client to compute it.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_queries, n_features), or None
+            The queries. With None, each training row is predicted from the other rows.
+        y : array-like or Dask collection of shape (n_queries,) or (n_queries, n_outputs)
+            Their true targets, matched with the rows by position.
+        sample_weight : array-like or Dask collection of shape (n_queries,), default=None
+            Each query's weight in the score.
+
+        Returns
+        -------
+        score : float
+            The accuracy or R².
+        """
         client = self._open_client()
         if dask.is_dask_collection(X):
             check_table(X)
-            X, *given = computed_together(client, X=X, y=y, sample_weight=sample_weight)
+            X, *given = compute_together(client, X=X, y=y, sample_weight=sample_weight)
         else:
-            given = computed_together(client, y=y, sample_weight=sample_weight)
+            given = compute_together(client, y=y, sample_weight=sample_weight)
         truth, weights = (each.gather() if isinstance(each, Blocks) else each for each in given)
         predictions = np.asarray(self.predict(X))
         measure = accuracy_score if is_classifier(self) else r2_score
@@ -47,85 +65,156 @@ class ScoresOnTheClient:
 
 
 class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
+    """The base of the classifier and the regressor, whose shards hold targets too."""
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ShardedNeighbors._parameter_constraints,
-        **{name: _LOCAL[name] for name in ("weights", "ties")},
+        **{name: _LOCAL_CONSTRAINTS[name] for name in ("weights", "ties")},
     }
 
     weights: Weighting
     ties: str
-    _electorate: ShardedTargets
+    _summary: TargetSummary
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Index each block of rows on the worker that holds it, and put its targets beside it.
+        """Index each block of rows on the worker that holds it, and store its targets there.
 
         Parameters
         ----------
         X : Dask array or data frame of shape (n_samples, n_features)
+            The training rows, as numbers. The blocks of an array may be dense or sparse.
         y : Dask collection or array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Matched with the rows by position, whatever its blocks or its index.
+            The targets. They are matched with the rows by position, whatever their blocks or index.
         sample_weight : Dask collection or array-like of shape (n_samples,), default=None
-            Multiplies each row's vote. It does not change who the neighbours are.
+            A factor for each row's vote. It does not change which rows are the neighbours.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         metric = self._begin_fit()
         rows, y, sample_weight = training_blocks(X, y=y, sample_weight=sample_weight)
         class_weight = getattr(self, "class_weight", None)
-        self._electorate, marks = scatter_targets(
-            rows, y, sample_weight, is_classifier(self), class_weight
-        )
-        self._build(rows, self._reader(rows, metric), marks)
+        targets = scatter_targets(rows, y, sample_weight, is_classifier(self), class_weight)
+        self._build_with_targets(rows, self._reader(rows, metric), targets)
         return self
 
     @on_snapshot
     def predict(self, X: Any) -> Any:
-        """The predictions, of shape (n_queries,) or (n_queries, n_outputs).
+        """Predict the target of each query from its k nearest training rows.
 
-        They are a lazy Dask array if `X` is a Dask collection, or None: each training row is then
-        predicted from the others.
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_queries, n_features), or None
+            The queries. With None, each training row is predicted from the other rows.
+
+        Returns
+        -------
+        y : array of shape (n_queries,) or (n_queries, n_outputs)
+            The predictions. They are a lazy Dask array if ``X`` is a Dask collection or None.
         """
-        return self._answer(X, wants_probabilities=False)[0]
+        return self._predict(X, wants_probabilities=False)[0]
 
-    def _answer(self, X: Any, wants_probabilities: bool) -> list[Any]:
-        """The predictions, and then each output's probabilities if they are wanted."""
+    def _build_with_targets(
+        self, rows: Blocks, reader: BlockReader, targets: ShardedTargets
+    ) -> None:
+        self._summary = targets.summary
+        self._build(rows, reader, targets.encoded)
+
+    def _predict(self, X: Any, wants_probabilities: bool) -> list[Any]:
+        """Return the predictions, and then each output's probabilities if they are wanted."""
         k = self._check_k(None, leave_one_out=X is None)
-        self._validate_params()  # weights and ties count without a new fit
-        electorate = self._electorate
-        question = VoteSpec([k], [self.weights], self.ties == "share", wants_probabilities)
-        poll = VotePlan(self._index, electorate, question, leave_one_out=X is None)
+        self._validate_params()  # `weights` and `ties` may have been changed since the fit
+        summary = self._summary
+        spec = VoteSpec([k], [self.weights], self.ties == "share", wants_probabilities)
+        plan = VotePlan(self._index, summary, spec, leave_one_out=X is None)
 
-        def plan(graph: TaskGraph, batch: TaskRef) -> TaskRef:
-            return graph.add(_replied, poll.outcome(graph, batch), electorate)
+        def add_tasks(graph: TaskGraph, batch: TaskRef) -> TaskRef:
+            return graph.add(_as_result, plan.add_tasks(graph, batch), summary)
 
-        likes: list[Array] = [np.empty((0, *electorate.target_shape))]
-        if electorate.classes:
-            likes = [electorate.spell([np.empty(0, np.intp)] * len(electorate.classes))]
+        metas: list[Array] = [np.empty((0, *summary.target_shape))]
+        if summary.classes:
+            metas = [summary.decode_labels([np.empty(0, np.intp)] * len(summary.classes))]
         if wants_probabilities:
-            likes += [np.empty((0, len(classes))) for classes in electorate.classes]
-        return ask(poll.search, X, plan, likes)
+            metas += [np.empty((0, len(classes))) for classes in summary.classes]
+        return run_queries(plan.search, X, add_tasks, metas)
 
 
-class KNeighborsClassifier(ScoresOnTheClient, ClassifierMixin, ShardedPredictor):
+class KNeighborsClassifier(DaskScoreMixin, ClassifierMixin, ShardedPredictor):
     """Predicts the class that the k nearest rows of a Dask array or data frame vote for.
+
+    The results are those of `nearkin.KNeighborsClassifier`, but the rows stay on the cluster's
+    workers, where each block becomes an index called a shard. The work goes to the current Dask
+    client; without one, a cluster starts on this machine. A fitted model lasts as long as its
+    client, and cannot be saved or pickled.
 
     Parameters
     ----------
-    n_neighbors, weights, ties, class_weight
-        As in `nearkin.KNeighborsClassifier`, but `n_neighbors` must be a number.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
-        As in `nearkin.distributed.NearestNeighbors`.
+    n_neighbors : int, default=5
+        The number of neighbours that vote.
+    weights : str or callable, default="uniform"
+        A neighbour's weight: "uniform", "distance" (1/d), "distance_squared" (1/d²), or a kernel
+        scaled by the first distance beyond the k-th: "gaussian", "tricube", "epanechnikov" or
+        "triangular". A function takes ascending distances of shape (n_queries, k) and returns
+        weights of that shape.
+    algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute"}, default="auto"
+        The index of each shard. All give the same results. "auto" and "ball_tree" pick one from the
+        shard's rows and the distance.
+    leaf_size : int, default=30
+        Unused. It is accepted so that code written for scikit-learn runs unchanged.
+    p : float, default=2
+        The power of the distances "minkowski" and "lp".
+    metric : str or callable, default="minkowski"
+        The distance: one of scikit-learn's names, "lp", "kl", "js", "jensenshannon", or a function
+        of two rows. "mahalanobis" and "seuclidean" need ``V`` in ``metric_params``. "gower",
+        "geodesic" and "precomputed" are not supported.
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w`` or ``V``.
+    n_jobs : int, default=None
+        Unused, since the cluster sets the number of threads.
+    ties : {"first", "share"}, default="first"
+        How to treat rows that are as far as the k-th nearest. "first" keeps those that come first
+        in the training data. "share" divides the remaining weight evenly among them, so that the
+        order of the rows does not matter. A tied vote goes to the first class under "first", and to
+        the class with the nearest row under "share".
+    class_weight : dict, list of dicts or "balanced", default=None
+        A factor for the votes of each class, with one dict for each output if there are several.
+        "balanced" gives every class the same total weight.
 
     Attributes
     ----------
-    classes_, outputs_2d_
-        As in `nearkin.KNeighborsClassifier`.
-    algorithm_, effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_
-        As in `nearkin.distributed.NearestNeighbors`.
+    classes_ : ndarray of shape (n_classes,), or a list of them
+        The sorted labels, with one array for each output if there are several.
+    outputs_2d_ : bool
+        Whether there are several outputs.
+    algorithm_ : str
+        The index of the largest shard. Each shard picks its own.
+    effective_metric_ : str or callable
+        The distance in use, by its main name. For example, "minkowski" with p=2 is "euclidean".
+    effective_metric_params_ : dict
+        The parameters of that distance.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns that `fit` was given.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all strings.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from nearkin.distributed import KNeighborsClassifier
+    >>> rows = da.from_array([[0], [1], [8], [9]], chunks=(2, 1))
+    >>> model = KNeighborsClassifier(2).fit(rows, ["low", "low", "high", "high"])
+    >>> model.predict([[2], [7]]).tolist()
+    ['low', 'high']
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ShardedPredictor._parameter_constraints,
-        "class_weight": _LOCAL["class_weight"],
+        "class_weight": _LOCAL_CONSTRAINTS["class_weight"],
     }
     _local_name = "KNeighborsClassifier"
 
@@ -156,33 +245,92 @@ class KNeighborsClassifier(ScoresOnTheClient, ClassifierMixin, ShardedPredictor)
 
     @on_snapshot
     def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the vote, (n_queries, n_classes); a list for several outputs."""
-        shares = self._answer(X, wants_probabilities=True)[1:]
-        return shares if self.outputs_2d_ else shares[0]
+        """Estimate the probability of each class, as its share of the neighbours' votes.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_queries, n_features), or None
+            The queries. With None, each training row is predicted from the other rows.
+
+        Returns
+        -------
+        probabilities : array of shape (n_queries, n_classes), or a list of them
+            The columns follow ``classes_``. With several outputs there is an array for each. They
+            are lazy Dask arrays if ``X`` is a Dask collection or None.
+        """
+        probabilities = self._predict(X, wants_probabilities=True)[1:]
+        return probabilities if self.outputs_2d_ else probabilities[0]
 
     @property
     def outputs_2d_(self) -> bool:
-        return bool(self._electorate.target_shape)
+        """Whether there are several outputs."""
+        return bool(self._summary.target_shape)
 
     @property
     def classes_(self) -> Any:
-        return self._electorate.classes if self.outputs_2d_ else self._electorate.classes[0]
+        """The sorted labels, or a list of them for several outputs."""
+        return self._summary.classes if self.outputs_2d_ else self._summary.classes[0]
 
 
-class KNeighborsRegressor(ScoresOnTheClient, RegressorMixin, ShardedPredictor):
-    """Averages the targets of the k nearest rows of a Dask array or data frame.
+class KNeighborsRegressor(DaskScoreMixin, RegressorMixin, ShardedPredictor):
+    """Predicts the mean target of the k nearest rows of a Dask array or data frame.
+
+    The results are those of `nearkin.KNeighborsRegressor`, but the rows stay on the cluster's
+    workers, where each block becomes an index called a shard. The work goes to the current Dask
+    client; without one, a cluster starts on this machine. A fitted model lasts as long as its
+    client, and cannot be saved or pickled.
 
     Parameters
     ----------
-    n_neighbors, weights, ties
-        As in `nearkin.KNeighborsRegressor`, but `n_neighbors` must be a number.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
-        As in `nearkin.distributed.NearestNeighbors`.
+    n_neighbors : int, default=5
+        The number of neighbours that are averaged.
+    weights : str or callable, default="uniform"
+        A neighbour's weight: "uniform", "distance" (1/d), "distance_squared" (1/d²), or a kernel
+        scaled by the first distance beyond the k-th: "gaussian", "tricube", "epanechnikov" or
+        "triangular". A function takes ascending distances of shape (n_queries, k) and returns
+        weights of that shape.
+    algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute"}, default="auto"
+        The index of each shard. All give the same results. "auto" and "ball_tree" pick one from the
+        shard's rows and the distance.
+    leaf_size : int, default=30
+        Unused. It is accepted so that code written for scikit-learn runs unchanged.
+    p : float, default=2
+        The power of the distances "minkowski" and "lp".
+    metric : str or callable, default="minkowski"
+        The distance: one of scikit-learn's names, "lp", "kl", "js", "jensenshannon", or a function
+        of two rows. "mahalanobis" and "seuclidean" need ``V`` in ``metric_params``. "gower",
+        "geodesic" and "precomputed" are not supported.
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w`` or ``V``.
+    n_jobs : int, default=None
+        Unused, since the cluster sets the number of threads.
+    ties : {"first", "share"}, default="first"
+        How to treat rows that are as far as the k-th nearest. "first" keeps those that come first
+        in the training data. "share" divides the remaining weight evenly among them, so that the
+        order of the rows does not matter.
 
     Attributes
     ----------
-    algorithm_, effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_
-        As in `nearkin.distributed.NearestNeighbors`.
+    algorithm_ : str
+        The index of the largest shard. Each shard picks its own.
+    effective_metric_ : str or callable
+        The distance in use, by its main name. For example, "minkowski" with p=2 is "euclidean".
+    effective_metric_params_ : dict
+        The parameters of that distance.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns that `fit` was given.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all strings.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from nearkin.distributed import KNeighborsRegressor
+    >>> rows = da.from_array([[0], [1], [8], [9]], chunks=(2, 1))
+    >>> KNeighborsRegressor(2).fit(rows, [0, 10, 80, 90]).predict([[2], [7]])
+    array([ 5., 85.])
     """
 
     _local_name = "KNeighborsRegressor"
@@ -211,12 +359,12 @@ class KNeighborsRegressor(ScoresOnTheClient, RegressorMixin, ShardedPredictor):
         self.ties = ties
 
 
-def _replied(outcome: Outcome, electorate: ShardedTargets) -> Reply:
-    answers = outcome.answers
-    if electorate.classes:
-        predictions = electorate.spell([each.predictions[0] for each in answers])
+def _as_result(votes: BatchVotes, summary: TargetSummary) -> BatchResult:
+    batches = votes.predictions
+    if summary.classes:
+        predictions = summary.decode_labels([each.predictions[0] for each in batches])
     else:
-        means = answers[0].predictions[0]
-        predictions = means.reshape(len(means), *electorate.target_shape)
-    shares = [each.probabilities[0] for each in answers if each.probabilities is not None]
-    return Reply([predictions, *shares], outcome.first_unanswered)
+        means = batches[0].predictions[0]
+        predictions = means.reshape(len(means), *summary.target_shape)
+    probabilities = [each.probabilities[0] for each in batches if each.probabilities is not None]
+    return BatchResult([predictions, *probabilities], votes.first_without_votes)

@@ -1,4 +1,4 @@
-"""The tasks of a query, and the two ways to get at their results: at once, or as Dask arrays."""
+"""Builds graphs of tasks, and either runs them at once or wraps them as lazy Dask arrays."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,77 +14,84 @@ from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future
 
 from nearkin._typing import Array
-from nearkin.distributed.cluster import is_our_own
-from nearkin.distributed.data.checksums import call_stamped, unstamped
+from nearkin.distributed.cluster import is_internal
+from nearkin.distributed.data.checksums import call_checksummed, without_checksum
 
 
 class TaskGraph:
-    """Collects tasks. They may depend on futures, and on the tasks of a source graph.
+    """A graph under construction. Its tasks may depend on futures and on a source graph.
 
-    A task that takes a stamped value gives one, and fails if its arguments' stamps differ.
+    A task that is given a `Checksummed` value passes the checksum on to its result, and fails if
+    its arguments have different checksums.
     """
 
     def __init__(self, source: HighLevelGraph | None = None) -> None:
-        self._token, self._source = (
-            uuid4().hex,
-            HighLevelGraph({}, {}) if source is None else source,
-        )
+        self._token = uuid4().hex
+        self._source = HighLevelGraph({}, {}) if source is None else source
         self._tasks: dict[Any, Any] = {}
-        self._homes: dict[Any, Sequence[str]] = {}
+        self._workers: dict[Any, Sequence[str]] = {}
 
-    def add(self, work: Any, *arguments: Any, home: Sequence[str] = ()) -> TaskRef:
-        """`home` names the workers on which the task should run for as long as they live."""
+    def add(self, work: Any, *arguments: Any, workers: Sequence[str] = ()) -> TaskRef:
+        """Add the task ``work(*arguments)``, to run on one of `workers` as long as they live."""
         key = self._new_key(work.__name__.strip("_"))
-        self._tasks[key] = Task(key, call_stamped, work, *arguments)
-        if home:
-            self._homes[key] = list(home)
+        self._tasks[key] = Task(key, call_checksummed, work, *arguments)
+        if workers:
+            self._workers[key] = list(workers)
         return TaskRef(key)
 
-    def without_stamp(self, value: TaskRef) -> TaskRef:
-        key = self._new_key("unstamped")
-        self._tasks[key] = Task(key, unstamped, value)
+    def drop_checksum(self, value: TaskRef) -> TaskRef:
+        """Add a task that gives `value` without its checksum."""
+        key = self._new_key("without_checksum")
+        self._tasks[key] = Task(key, without_checksum, value)
         return TaskRef(key)
 
-    def hold(self, value: Any) -> TaskRef:
+    def add_data(self, value: Any) -> TaskRef:
+        """Add a value from the client, such as a batch of queries."""
         key = self._new_key("queries")
         self._tasks[key] = DataNode(key, value)
         return TaskRef(key)
 
     def start(self, client: Client, results: Any) -> Any:
-        """A future for a task, or nested lists of futures for nested lists of tasks."""
+        """Run the graph. Return a future for a task, or nested lists of them for nested lists."""
         return client.get(self._layers(), _keys_of(results), sync=False)
 
     def arrays(
-        self, client: Client, blocks: list[TaskRef], lengths: Sequence[float], likes: list[Array]
+        self, client: Client, blocks: list[TaskRef], lengths: Sequence[float], metas: list[Array]
     ) -> list[da.Array]:
-        """Each block is a list of arrays, whose types and shapes are those of `likes`."""
-        blocks = [self.without_stamp(block) for block in blocks]
+        """Return a lazy Dask array for each of `metas`, empty arrays with its dtype and row shape.
+
+        Each task in `blocks` returns a list with one block of each array. `lengths` gives their
+        numbers of rows, which are NaN where unknown.
+        """
+        blocks = [self.drop_checksum(block) for block in blocks]
         layers = self._layers()
-        if is_our_own(client):
+        if is_internal(client):
             relayed = TaskGraph()
             relay = _Relay(client, layers)
             blocks = [relayed.add(relay.fetch, block.key) for block in blocks]
             layers = relayed._layers()
         arrays = []
-        for at, like in enumerate(likes):
+        for at, meta in enumerate(metas):
             name = f"answers-{uuid4().hex}"
-            keys = [(name, number, *[0] * (like.ndim - 1)) for number in range(len(blocks))]
+            keys = [(name, number, *[0] * (meta.ndim - 1)) for number in range(len(blocks))]
             tasks = {
                 key: Task(key, getitem, each, at) for key, each in zip(keys, blocks, strict=True)
             }
             graph = HighLevelGraph(
                 {**layers.layers, name: tasks}, {**layers.dependencies, name: set(layers.layers)}
             )
-            chunks = (tuple(lengths), *((size,) for size in like.shape[1:]))
-            arrays.append(_Answers(graph, name, chunks, meta=like))
+            chunks = (tuple(lengths), *((size,) for size in meta.shape[1:]))
+            arrays.append(_UnfusedArray(graph, name, chunks, meta=meta))
         return arrays
 
     def _new_key(self, name: str) -> tuple[str, int]:
         return f"{name}-{self._token}", len(self._tasks)
 
     def _layers(self) -> HighLevelGraph:
-        # Unasked, Dask would rather copy a shard to another worker than let tasks queue for it.
-        hints = {"workers": self._homes.get, "allow_other_workers": True} if self._homes else None
+        # Without hints, Dask copies a shard to another worker rather than let tasks queue for it.
+        hints = (
+            {"workers": self._workers.get, "allow_other_workers": True} if self._workers else None
+        )
         layer = MaterializedLayer(self._tasks, annotations=hints)
         source = self._source
         return HighLevelGraph(
@@ -97,16 +104,17 @@ def _keys_of(tasks: Any) -> Any:
     return [_keys_of(each) for each in tasks] if isinstance(tasks, list) else tasks.key
 
 
-class _Answers(da.Array):
+class _UnfusedArray(da.Array):
+    """A Dask array whose tasks are never fused, since that would drop their worker hints."""
+
     @staticmethod
     def __dask_optimize__(graph: HighLevelGraph, keys: Any, **_: Any) -> HighLevelGraph:
-        """Without the fusing of tasks, which would lose their homes."""
         return graph.cull(set(flatten(keys)))
 
 
 @dataclass(frozen=True)
 class _Relay:
-    """Our own cluster is not Dask's default, so the scheduler that is asks it for each block."""
+    """Fetches blocks from the internal cluster, for whichever scheduler is Dask's default."""
 
     client: Client
     layers: HighLevelGraph
@@ -115,13 +123,16 @@ class _Relay:
         return self.client.get(self.layers.cull({key}), key)
 
 
-def finished(client: Client, jobs: Iterable[tuple[TaskGraph, TaskRef]]) -> Iterator[Future]:
-    """Run jobs in order, with enough under way to keep the workers busy and no more."""
-    most = 4 + 2 * sum(client.nthreads().values())
+def run_in_order(client: Client, jobs: Iterable[tuple[TaskGraph, TaskRef]]) -> Iterator[Future]:
+    """Run the jobs, and yield the future of each in order, once it has finished.
+
+    Only as many are submitted at a time as keep the workers busy.
+    """
+    max_running = 4 + 2 * sum(client.nthreads().values())
     running: deque[Future] = deque()
     for graph, result in jobs:
         running.append(graph.start(client, result))
-        if len(running) > most:
+        if len(running) > max_running:
             yield _awaited(running.popleft())
     while running:
         yield _awaited(running.popleft())

@@ -1,6 +1,5 @@
 """Neighbour search over shards, as an estimator and as the base of the predictors."""
 
-from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,29 +11,29 @@ from sklearn.utils.validation import check_is_fitted
 import nearkin
 from nearkin._estimator import Estimator
 from nearkin._snapshot import atomic_fit, on_snapshot
-from nearkin._typing import Array
 from nearkin.distributed.cluster import current_client, submit
-from nearkin.distributed.data.alignment import computed_together
-from nearkin.distributed.data.block_reader import Reader, check_metric, note_columns
+from nearkin.distributed.data.alignment import compute_together
+from nearkin.distributed.data.block_reader import BlockReader, check_metric, make_reader
 from nearkin.distributed.data.blocks import Blocks, check_table
 from nearkin.distributed.search.index import SearchPlan, ShardedIndex
-from nearkin.distributed.search.queries import Plan, Reply, ask, stream
-from nearkin.distributed.search.shards import Nearest
+from nearkin.distributed.search.queries import AddTasks, BatchResult, run_queries
+from nearkin.distributed.search.shards import NeighborLists
 from nearkin.metrics import Metric, make_metric
 from nearkin.models.neighbors.algorithm_names import resolve_algorithm
 from nearkin.models.neighbors.base import NeighborsBase
 
 
-def training_blocks(X: Any, **beside: Any) -> list[Any]:
-    """The blocks of X, and then each value of `beside`: as blocks if it is a Dask collection."""
+def training_blocks(X: Any, **per_row: Any) -> list[Any]:
+    """Return the blocks of `X`, and then each of `per_row`: as blocks too, if it is lazy."""
     check_table(X)
-    rows, *others = computed_together(current_client(), X=X, **beside)
+    rows, *others = compute_together(current_client(), X=X, **per_row)
     if not rows.n_rows:
         raise ValueError("X has no rows. Give at least one to fit on.")
     return [rows, *others]
 
 
-def refuse_all_rows(k: Any) -> None:
+def check_not_all_rows(k: Any) -> None:
+    """Raise an error for ``n_neighbors="all"``, which only one machine supports."""
     if isinstance(k, str) and k == "all":
         raise ValueError(
             "n_neighbors='all' would send every row to every query. Give a number of neighbours."
@@ -42,6 +41,8 @@ def refuse_all_rows(k: Any) -> None:
 
 
 class ShardedNeighbors(Estimator):
+    """The base of the estimators that search a `ShardedIndex`."""
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **{
             name: NeighborsBase._parameter_constraints[name]
@@ -50,7 +51,7 @@ class ShardedNeighbors(Estimator):
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "algorithm": [StrOptions({"auto", "kd_tree", "ball_tree", "scan", "brute"})],
     }
-    _local_name: ClassVar[str]  # of the estimator that it stands for
+    _local_name: ClassVar[str]  # the name of its counterpart for one machine
 
     n_neighbors: int
     algorithm: str
@@ -67,52 +68,53 @@ class ShardedNeighbors(Estimator):
         Parameters
         ----------
         X : array-like or Dask collection of shape (n_queries, n_features), default=None
-            The queries. None takes the training rows, each left out of its own neighbours.
+            The queries. None takes the training rows, and leaves each out of its own neighbours.
         n_neighbors : int, default=None
-            How many to find. None takes the estimator's own number.
+            The number of neighbours to find. None takes the estimator's ``n_neighbors``.
         return_distance : bool, default=True
             Whether to return the distances too.
 
         Returns
         -------
-        distances, rows : arrays of shape (n_queries, n_neighbors)
-            Lazy Dask arrays if `X` is a Dask collection or None. Rows are positions in the whole
-            training table.
+        distances : array of shape (n_queries, n_neighbors)
+            The distances to the neighbours. It is left out if ``return_distance`` is False.
+        indices : array of shape (n_queries, n_neighbors)
+            The positions of the neighbours in the whole training table. Both arrays are lazy Dask
+            arrays if ``X`` is a Dask collection or None.
         """
         k = self._check_k(n_neighbors, leave_one_out=X is None)
-        if X is not None:  # otherwise `ask` warns
+        if X is not None:  # otherwise `run_queries` warns
             consequence = "the positions that kneighbors gives may not be those of your rows"
             self._index.order.warn_if_unrepeatable("The training table", consequence)
-        search, plan = self._listing(k, leave_one_out=X is None)
-        distances, rows = ask(search, X, plan, [np.empty((0, k)), np.empty((0, k), np.int64)])
+        search, add_tasks = self._search_tasks(k, leave_one_out=X is None)
+        distances, rows = run_queries(
+            search, X, add_tasks, [np.empty((0, k)), np.empty((0, k), np.int64)]
+        )
         return (distances, rows) if return_distance else rows
 
-    def _among_themselves(self, k: int) -> Iterator[list[Array]]:
-        """What `kneighbors` gives the training rows, a batch at a time."""
-        search, plan = self._listing(k, leave_one_out=True)
-        return (future.result().arrays for future in stream(search, None, plan))
-
-    def _listing(self, k: int, leave_one_out: bool) -> tuple[SearchPlan, Plan]:
+    def _search_tasks(self, k: int, leave_one_out: bool) -> tuple[SearchPlan, AddTasks]:
         search = self._index.search(k, leave_one_out)
-        return search, lambda graph, batch: graph.add(_listed, search.nearest(graph, batch))
+        return search, lambda graph, batch: graph.add(_as_result, search.nearest(graph, batch))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")
 
     def _begin_fit(self) -> Metric:
-        """A fit that fails leaves no model."""
-        refuse_all_rows(self.n_neighbors)
+        """Check the parameters, drop the earlier index, and return the distance."""
+        check_not_all_rows(self.n_neighbors)
         self._validate_params()
         self.__dict__.pop("_index", None)
         return check_metric(make_metric(self.metric, self.p, self.metric_params))
 
-    def _reader(self, rows: Blocks, metric: Metric) -> Reader:
+    def _reader(self, rows: Blocks, metric: Metric) -> BlockReader:
+        """Return a reader for tables of numbers with the columns of `rows`."""
         local = getattr(nearkin, self._local_name)()
-        return submit(rows.client, note_columns, rows.futures[0], local, metric).result()
+        return submit(rows.client, make_reader, rows.futures[0], local, metric).result()
 
-    def _build(self, rows: Blocks, reader: Reader, marks: Blocks | None) -> None:
+    def _build(self, rows: Blocks, reader: BlockReader, targets: Blocks | None) -> None:
+        """Index `rows`, with their encoded `targets`, and set the fitted attributes."""
         algorithm = resolve_algorithm(self.algorithm, self.metric, reader.metric)
-        index = ShardedIndex(rows, reader, algorithm, marks)
+        index = ShardedIndex(rows, reader, algorithm, targets)
         self.algorithm_, self.n_samples_fit_ = index.algorithm, index.n_rows
         self.effective_metric_ = index.reader.metric.name
         self.effective_metric_params_ = index.reader.metric.params
@@ -120,21 +122,25 @@ class ShardedNeighbors(Estimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns that `fit` was given."""
         return self._index.reader.columns.n_features_in_
 
     @property
     def feature_names_in_(self) -> Any:
+        """The names of the columns that `fit` was given, if they are all strings."""
         return self._index.reader.columns.feature_names_in_
 
     def _open_client(self) -> Client:
+        """Return the fitted model's client, or raise an error if it is closed."""
         check_is_fitted(self)
-        self._index.require_open()
+        self._index.check_open()
         return self._index.client
 
     def _check_k(self, n_neighbors: Any, leave_one_out: bool) -> int:
+        """Check that the model can be queried, and return the number of neighbours to find."""
         self._open_client()
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        refuse_all_rows(k)
+        check_not_all_rows(k)
         if not isinstance(k, Integral) or int(k) < 1:
             raise ValueError(f"n_neighbors must be a whole number from 1 up, not {k!r}.")
         if int(k) > self._index.n_rows - leave_one_out:
@@ -149,22 +155,45 @@ class ShardedNeighbors(Estimator):
 class NearestNeighbors(ShardedNeighbors):
     """Exact search for the nearest rows of a Dask array or data frame.
 
-    The work goes to the current Dask client. Without one, a cluster starts on this machine.
+    The results are those of `nearkin.NearestNeighbors`, but the rows stay on the cluster's
+    workers, where each block becomes an index called a shard. The work goes to the current Dask
+    client; without one, a cluster starts on this machine. A fitted model lasts as long as its
+    client, and cannot be saved or pickled.
 
     Parameters
     ----------
-    n_neighbors, algorithm, metric, p, metric_params
-        As in `nearkin.NearestNeighbors`. "mahalanobis" and "seuclidean" must be given their ``V``.
-        "gower", "geodesic" and "precomputed" are refused.
-    leaf_size, n_jobs
-        Unused, and accepted so that only the import changes. The cluster sets the threads.
+    n_neighbors : int, default=5
+        The number of neighbours that `kneighbors` finds by default.
+    algorithm : {"auto", "kd_tree", "ball_tree", "scan", "brute"}, default="auto"
+        The index of each shard. All give the same results. "auto" and "ball_tree" pick one from the
+        shard's rows and the distance.
+    leaf_size : int, default=30
+        Unused. It is accepted so that code written for scikit-learn runs unchanged.
+    metric : str or callable, default="minkowski"
+        The distance: one of scikit-learn's names, "lp", "kl", "js", "jensenshannon", or a function
+        of two rows. "mahalanobis" and "seuclidean" need ``V`` in ``metric_params``. "gower",
+        "geodesic" and "precomputed" are not supported.
+    p : float, default=2
+        The power of the distances "minkowski" and "lp".
+    metric_params : dict, default=None
+        Further parameters of the distance, such as ``w`` or ``V``.
+    n_jobs : int, default=None
+        Unused, since the cluster sets the number of threads.
 
     Attributes
     ----------
     algorithm_ : str
         The index of the largest shard. Each shard picks its own.
-    effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_, feature_names_in_
-        As in `nearkin.NearestNeighbors`.
+    effective_metric_ : str or callable
+        The distance in use, by its main name. For example, "minkowski" with p=2 is "euclidean".
+    effective_metric_params_ : dict
+        The parameters of that distance.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns that `fit` was given.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all strings.
 
     Examples
     --------
@@ -198,12 +227,25 @@ class NearestNeighbors(ShardedNeighbors):
 
     @atomic_fit
     def fit(self, X: Any, y: object = None) -> Self:
-        """Index each block of rows of `X` on the worker that holds it. `y` is ignored."""
+        """Index each block of rows on the worker that holds it.
+
+        Parameters
+        ----------
+        X : Dask array or data frame of shape (n_samples, n_features)
+            The training rows, as numbers. The blocks of an array may be dense or sparse.
+        y : object, default=None
+            Ignored. It is accepted for use in pipelines.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         metric = self._begin_fit()
         (rows,) = training_blocks(X)
         self._build(rows, self._reader(rows, metric), None)
         return self
 
 
-def _listed(found: Nearest) -> Reply:
-    return Reply([found.distances, found.rows])
+def _as_result(found: NeighborLists) -> BatchResult:
+    return BatchResult([found.distances, found.rows])

@@ -1,11 +1,10 @@
-"""Choosing a model, and judging the choice.
+"""Cross-validation, and the kNN estimators that tune themselves by it.
 
-``grid`` holds the settings to try and ``folds`` the rows to try them on. ``path`` makes one search
-for each fold, scaling and metric, and has every k and weighting scored from it, by ``row_scores``
-for the common scores and by ``scorers`` for any other. ``selection`` picks the winner, and
-``tuned`` and ``knn_cv`` are the estimators that do all this.
-
-``weighting`` learns a distance, and ``auto`` blends models under it, with intervals and sets from
-``conformal``. ``estimate`` measures any estimator's error from its ``held_out`` answers, within
-``margins``. ``suspicions`` finds what would flatter that error, and ``bounds`` how low it could go.
+- `grid` lists the settings to try, and `folds` splits the rows.
+- `metric_inputs` encodes and scales the user's table as each distance needs it.
+- `knn_path` scores every k and weighting from one search for each fold, scaling and metric. It uses
+  `vectorized_scores` for the common scores and `scorers` for any other.
+- `selection` builds the table of results and picks a setting.
+- `base` is what the tuned estimators share with their Dask versions. `knn_cv_base` and `knn_cv`
+  complete it for a table in memory.
 """

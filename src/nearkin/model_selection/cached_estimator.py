@@ -1,4 +1,4 @@
-"""A stand-in for an estimator, which gives a scikit-learn scorer answers that are already known."""
+"""A stand-in for an estimator, which gives a scikit-learn scorer cached predictions."""
 
 import copy
 from typing import Any
@@ -6,34 +6,39 @@ from typing import Any
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 
-def replaying(X: Any, answers: dict[str, Any], classes: Any) -> BaseEstimator:
-    """It has a method for each key of `answers`, and is a regressor if `classes` is None."""
-    return (_Regressor if classes is None else _Classifier)(X, answers, classes)
+def replaying(X: Any, outputs: dict[str, Any], classes: Any) -> BaseEstimator:
+    """Return an estimator whose methods return `outputs`, a dict from method name to result.
+
+    It is a regressor if `classes` is None, and a classifier otherwise.
+    """
+    return (_Regressor if classes is None else _Classifier)(X, outputs, classes)
 
 
-class _Replay(BaseEstimator):
-    def __init__(self, X: Any, answers: dict[str, Any], classes_: Any) -> None:
-        self.X, self.answers, self.classes_ = X, answers, classes_
+class _CachedEstimator(BaseEstimator):
+    """Returns stored outputs when it is called on `X`, and raises for any other rows."""
+
+    def __init__(self, X: Any, outputs: dict[str, Any], classes_: Any) -> None:
+        self.X, self.outputs, self.classes_ = X, outputs, classes_
 
     def __getattr__(self, method: str) -> Any:
-        if method not in self.__dict__.get("answers", ()):
-            raise AttributeError(f"scoring is given held-out answers, which have no {method!r}.")
+        if method not in self.__dict__.get("outputs", ()):
+            raise AttributeError(f"scoring is given cached predictions, which have no {method!r}.")
 
-        def replay(X: Any) -> Any:
+        def cached_method(X: Any) -> Any:
             if X is not self.X:
                 raise ValueError(
-                    "scoring asked for answers on other rows than it was given. Call "
+                    "scoring asked for predictions on other rows than it was given. Call "
                     f"estimator.{method}(X) with X as it came, and select from the result."
                 )
-            return copy.deepcopy(self.answers[method])  # a scorer may write to it
+            return copy.deepcopy(self.outputs[method])  # a scorer may write to it
 
-        replay.__name__ = method  # scikit-learn tells the kinds of answer by it
-        return replay
-
-
-class _Classifier(ClassifierMixin, _Replay):
-    pass
+        cached_method.__name__ = method  # scikit-learn reads the name to interpret the output
+        return cached_method
 
 
-class _Regressor(RegressorMixin, _Replay):
-    pass
+class _Classifier(ClassifierMixin, _CachedEstimator):
+    """A cached estimator that scikit-learn takes for a classifier."""
+
+
+class _Regressor(RegressorMixin, _CachedEstimator):
+    """A cached estimator that scikit-learn takes for a regressor."""

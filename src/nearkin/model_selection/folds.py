@@ -1,4 +1,4 @@
-"""Which rows train and which rows judge."""
+"""Splits rows into the training and test sets of cross-validation."""
 
 from collections.abc import Iterator
 from numbers import Integral
@@ -11,11 +11,13 @@ from sklearn import model_selection
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.common.validation_y import check_no_missing
 
-# The folds used when groups are given without a `cv`.
+# The most folds that are made when groups are given without a `cv`.
 _MAX_GROUP_FOLDS = 10
 
 
 class Fold(NamedTuple):
+    """The positions of the training rows and of the test rows in one split."""
+
     train: Positions
     test: Positions
 
@@ -29,19 +31,21 @@ def make_folds(
     random_state: Any,
     sample_weight: Floats | None = None,
 ) -> list[Fold] | None:
-    """The folds that `cv` stands for, or None for leave-one-out.
+    """Return the folds that `cv` stands for, or None for leave-one-out.
 
-    Folds that are dealt here are those of the rows with a weight above 0. The others never vote, so
-    they join the training rows of every fold.
+    Unless the user gives a splitter, only rows with a weight above 0 are divided among the test
+    sets. The others never vote, so they join the training rows of every fold.
     """
     if len(y) < 2:
         raise ValueError("Tuning needs at least 2 rows, but X has only 1 sample.")
-    is_dealt = isinstance(cv, Integral) or (cv is None and groups is not None)
-    if is_dealt and sample_weight is not None and not sample_weight.all():
+    splits_here = isinstance(cv, Integral) or (cv is None and groups is not None)
+    if splits_here and sample_weight is not None and not sample_weight.all():
         kept = np.flatnonzero(sample_weight)
         groups = None if groups is None else group_codes(groups, len(y))[kept]
-        dealt = make_folds(cv, kept, y[kept], groups, stratify, random_state) or []
-        return [Fold(np.delete(np.arange(len(y)), kept[test]), kept[test]) for _, test in dealt]
+        kept_folds = make_folds(cv, kept, y[kept], groups, stratify, random_state) or []
+        return [
+            Fold(np.delete(np.arange(len(y)), kept[test]), kept[test]) for _, test in kept_folds
+        ]
     if groups is not None:
         groups = np.asarray(groups)
         n_groups = int(group_codes(groups, len(y)).max()) + 1
@@ -67,15 +71,17 @@ def make_folds(
 
 
 def check_disjoint_folds(folds: list[Fold]) -> None:
+    """Raise an error if a fold has a row in both its training set and its test set."""
     for number, (train, test) in enumerate(folds):
         if len(shared := np.intersect1d(train, test)):
             raise ValueError(
-                f"Split {number} of cv both trains and tests on row {shared[0]}, which would "
-                "flatter the error. Keep the two apart."
+                f"Split {number} of cv both trains and tests on row {shared[0]}, which is "
+                "leakage and would make the error look too low. Keep the two apart."
             )
 
 
-def refuse_weightless(test_weights: Floats | None) -> None:
+def check_test_weights(test_weights: Floats | None) -> None:
+    """Raise an error if all the test rows of a fold have a weight of zero."""
     if test_weights is not None and not test_weights.any():
         raise ValueError(
             "sample_weight is zero for all the test rows of a fold, so it has no score. "
@@ -86,17 +92,20 @@ def refuse_weightless(test_weights: Floats | None) -> None:
 def shuffled_folds(
     n_rows: int, count: int, labels: Array | None, groups: Positions | None, seed: int
 ) -> Iterator[Fold]:
-    """Up to `count` shuffled folds, for any table: a class may be rare, and the rows few."""
+    """Yield up to `count` shuffled folds, which keep `groups` whole or else stratify by `labels`.
+
+    Unlike scikit-learn's splitters, it accepts rare classes, and fewer rows or groups than folds.
+    """
     if count < 2:
         raise ValueError(f"cv must be 2 folds or more, not {count}.")
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     if groups is None:
-        order = random.permutation(n_rows)
+        order = rng.permutation(n_rows)
         if labels is not None:
             order = order[np.argsort(labels[order], kind="stable")]
         fold_of = np.argsort(order) % count
     else:
-        order = random.permutation(groups.max() + 1)
+        order = rng.permutation(groups.max() + 1)
         order = order[np.argsort(-np.bincount(groups)[order], kind="stable")]
         fold_of = (np.argsort(order) % count)[groups]
     for fold in np.unique(fold_of):
@@ -110,7 +119,7 @@ def _shuffled_splitter(stratify: bool, by_group: bool) -> Any:
 
 
 def group_codes(groups: ArrayLike, n_rows: int) -> Positions:
-    """Each row's group, numbered from 0."""
+    """Check `groups`, and return each row's group as a number from 0 up."""
     groups = np.asarray(groups)
     if groups.shape != (n_rows,):
         raise ValueError(

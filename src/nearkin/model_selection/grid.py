@@ -1,4 +1,4 @@
-"""The settings that tuning tries."""
+"""The grid of parameter values that tuning tries."""
 
 from collections.abc import Callable, Iterable
 from itertools import product
@@ -25,26 +25,39 @@ class Grid(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self))
 
-    def settings(self, scaling_for: Callable[[Any, int], str | None]) -> list[dict[str, Any]]:
-        """`scaling_for` takes a scaling and a metric's position, and says what "auto" means."""
+    @property
+    def distinct_ks(self) -> list[int]:
+        """The numbers in `n_neighbors`, ascending, without repeats and without "all"."""
+        return sorted({k for k in self.n_neighbors if isinstance(k, int)})
+
+    def settings(self, resolve: Callable[[Any, int], str | None]) -> list[dict[str, Any]]:
+        """Return every combination of the values, as a dict by parameter name.
+
+        `resolve` takes a scaling and a metric's position, and returns the scaling that is used.
+        """
         return [
             {
                 "metric": metric,
                 "n_neighbors": k,
-                "scaling": scaling_for(scaling, at),
+                "scaling": resolve(scaling, at),
                 "weights": weights,
             }
             for (at, metric), k, scaling, weights in product(enumerate(self.metric), *self[1:])
         ]
 
 
-def make_grid(n_neighbors: Any, weights: Any, metric: Any, scaling: Any, fewest_rows: int) -> Grid:
-    """Check the lists. No fold trains on fewer than `fewest_rows` rows."""
+def make_grid(
+    n_neighbors: Any, weights: Any, metric: Any, scaling: Any, min_train_rows: int
+) -> Grid:
+    """Check the user's values and return their grid.
+
+    `min_train_rows` is the size of the smallest training set, which limits k.
+    """
     if n_neighbors is None:
-        n_neighbors = [k for k in DEFAULT_KS if k <= fewest_rows]
+        n_neighbors = [k for k in DEFAULT_KS if k <= min_train_rows]
     grid = Grid(
         as_list("metric", metric),
-        [_check_k(k, fewest_rows) for k in as_list("n_neighbors", n_neighbors)],
+        [_check_k(k, min_train_rows) for k in as_list("n_neighbors", n_neighbors)],
         as_list("scaling", scaling),
         as_list("weights", weights),
     )
@@ -57,6 +70,7 @@ def make_grid(n_neighbors: Any, weights: Any, metric: Any, scaling: Any, fewest_
 
 
 def as_list(name: str, values: Any) -> list[Any]:
+    """Return the parameter `name` as a non-empty list. One value becomes a list of one."""
     if isinstance(values, np.ndarray):
         values = values.tolist()
     if isinstance(values, str) or not isinstance(values, Iterable):
@@ -67,14 +81,14 @@ def as_list(name: str, values: Any) -> list[Any]:
     return listed
 
 
-def _check_k(k: Any, fewest_rows: int) -> int | str:
+def _check_k(k: Any, min_train_rows: int) -> int | str:
     if isinstance(k, str) and k == "all":
         return k
     if not isinstance(k, Integral) or int(k) < 1:
         raise ValueError(f"n_neighbors holds {k!r}. Use whole numbers from 1 up, or 'all'.")
-    if int(k) > fewest_rows:
+    if int(k) > min_train_rows:
         raise ValueError(
-            f"n_neighbors={k} is too large, as validation leaves only {fewest_rows} rows to train "
-            "on. Remove the larger values, or give none for a list that fits."
+            f"n_neighbors={k} is too large, as validation leaves only {min_train_rows} rows to "
+            "train on. Remove the larger values, or give none for a list that fits."
         )
     return int(k)

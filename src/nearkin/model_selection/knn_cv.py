@@ -1,73 +1,103 @@
 """kNN estimators that choose their own k, weighting, metric and scaling."""
 
-from typing import Any, ClassVar
+from typing import Any
 
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 
-from nearkin._snapshot import on_snapshot
 from nearkin._typing import Array, Floats
+from nearkin.model_selection.base import BaseKNeighborsClassifierCV
 from nearkin.model_selection.knn_cv_base import TunedKNeighbors
 from nearkin.models.common import validation_y
-from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.neighbors.classification import KNeighborsClassifier
 from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 
 
-class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
-    """A kNN classifier for raw tables, tuned by cross-validation.
+class KNeighborsClassifierCV(BaseKNeighborsClassifierCV, TunedKNeighbors):
+    """A k-nearest-neighbours classifier for raw tables, tuned by cross-validation.
 
-    Every k and weighting is scored from one search for each metric, scaling and fold. The scores
-    are those of a loop that fits a `TableEncoder` and a `KNeighborsClassifier` for each setting.
+    It chooses k, the weighting, the distance and the scaling. One search for each distance, scaling
+    and fold scores every k and weighting. The scores are those of a loop that fits a `TableEncoder`
+    and a `KNeighborsClassifier` for each setting.
 
     Parameters
     ----------
-    n_neighbors : list of int or "all", default=None
-        The values of k to try. None is 14 values from 1 to 51, as far as the folds have rows.
-        Here and in the next three, one value may stand for a list.
-    weights : list of str or callable, default=("uniform", "distance")
-        The weightings to try, as in `KNeighborsClassifier`.
-    metric : list of str or callable, default=("euclidean", "manhattan")
-        The distances to try.
-    scaling : list of str or None, default="auto"
-        The scalings to try, as in `TableEncoder`. "auto" is "standard", but None for sparse rows
-        and for a distance to which the values themselves matter, such as "haversine" or "kl", or
-        that is given its own ``V`` or ``VI``. "gower" is never scaled.
+    n_neighbors : int, "all" or a list of them, default=None
+        The values of k to try. "all" lets every training row vote. None tries 14 values from 1 to
+        51, leaving out those that exceed the training rows of a fold.
+    weights : str, callable or a list of them, default=("uniform", "distance")
+        The weightings to try: "uniform", "distance" (1/d), "distance_squared" (1/d²), or a kernel
+        scaled by the first distance beyond the k-th: "gaussian", "tricube", "epanechnikov" or
+        "triangular". A function takes ascending distances of shape (n_queries, k) and returns
+        weights of that shape.
+    metric : str, callable or a list of them, default=("euclidean", "manhattan")
+        The distances to try: scikit-learn's names, "lp", "kl", "js", "jensenshannon", "gower",
+        "geodesic", or a function of two rows. "precomputed" can only be given alone.
+    scaling : str, None or a list of them, default="auto"
+        The scalings of the columns to try: "standard", "minmax", "robust", or None for none.
+        "auto" means "standard", but None for a distance that depends on the raw values, such as
+        "haversine" or "kl", or that is given its own ``V`` or ``VI``. Sparse rows, precomputed
+        distances and "gower" are never scaled.
     cv : int, splitter or iterable of (train, test), default=None
-        None is leave-one-out, scored on the pooled predictions; with `groups` it is up to ten folds
-        of whole groups. A number gives shuffled, stratified folds, which keep `groups` whole.
+        How to split the rows. None is leave-one-out, scored on the pooled predictions, or up to ten
+        folds of whole groups if `fit` is given ``groups``. A number gives that many shuffled,
+        stratified folds, which also keep groups whole.
     scoring : str or callable, default=None
-        Any scikit-learn scorer. None is accuracy.
+        Any scikit-learn scorer, or its name. None is accuracy.
     selection : {"best", "one_se"}, default="best"
-        "best" takes the best mean score. "one_se" takes the largest k, and then the flattest
-        weights, among the settings within one standard error of it.
+        "best" picks the highest mean score. "one_se" is the one-standard-error rule [1]_: among the
+        settings within one standard error of the best, it picks the largest k, and then the
+        flattest weights.
     ties : {"share", "first"}, default="share"
-        As in `KNeighborsClassifier`.
-    class_weight, p, metric_params, n_jobs
-        As in `KNeighborsClassifier`.
+        How to treat rows that are as far as the k-th nearest. "share" divides the remaining votes
+        evenly among them, so that the order of the rows does not matter. "first" keeps those that
+        come first in the training data. A tied vote goes to the class with the nearest row under
+        "share", and to the first class under "first".
+    class_weight : dict, list of dicts or "balanced", default=None
+        A factor for the votes of each class, with one dict for each output if there are several.
+        "balanced" gives every class the same total weight.
+    p : float, default=2
+        The power of the distances "minkowski" and "lp".
+    metric_params : dict, default=None
+        Further parameters of the distances, such as ``w``, ``V`` or ``VI``. Each distance gets
+        those that it takes.
+    n_jobs : int, default=None
+        The number of threads. None uses all available cores.
     random_state : int, RandomState or None, default=0
-        Shuffles the folds when `cv` is a number.
+        The seed for shuffling the rows when ``cv`` is a number.
 
     Attributes
     ----------
     best_params_ : dict
         The chosen ``metric``, ``n_neighbors``, ``scaling`` and ``weights``.
     best_score_ : float
-        Their mean score. Having won the choice, it is too hopeful as an estimate for new rows.
+        The mean validation score of that setting. It was picked for being high, so it is an
+        optimistic estimate of the score on new rows.
     best_index_ : int
-        Their position in `cv_results_`.
+        The position of that setting in ``cv_results_``.
     cv_results_ : dict
-        As in `GridSearchCV`, without times. Leave-one-out has no ``split*`` keys.
+        A table with an entry for each setting, laid out like that of ``GridSearchCV`` but without
+        times. Under leave-one-out it has no ``split*`` keys.
     n_splits_ : int
-        The number of folds.
+        The number of folds, which under leave-one-out is the number of rows.
     encoder_ : TableEncoder or None
-        Fitted on all rows with the chosen scaling. None for sparse rows, "gower", "precomputed".
+        The encoder, fitted on all rows with the chosen scaling. It is None for sparse rows, "gower"
+        and "precomputed".
     model_ : KNeighborsClassifier
-        Fitted on all encoded rows with the chosen setting.
+        The model, fitted on all encoded rows with the chosen setting.
     best_estimator_ : Pipeline
-        Those two together.
-    classes_, n_features_in_, feature_names_in_
-        As in `KNeighborsClassifier`.
+        A pipeline of ``encoder_`` and ``model_``.
+    classes_ : ndarray of shape (n_classes,), or a list of them
+        The sorted labels, with one array for each output if there are several.
+    n_features_in_ : int
+        The number of columns that `fit` was given.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all strings.
+
+    References
+    ----------
+    .. [1] T. Hastie, R. Tibshirani and J. Friedman, *The Elements of Statistical Learning*, 2nd
+       edition, Springer, 2009, section 7.10.
 
     Examples
     --------
@@ -79,62 +109,14 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
     ['orange']
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **TunedKNeighbors._parameter_constraints,
-        "class_weight": KNeighborsClassifier._parameter_constraints["class_weight"],
-    }
-    _default_scoring = "accuracy"
+    _model_class = KNeighborsClassifier
     _score_scale = KNeighborsClassifier._score_scale
 
-    def __init__(
-        self,
-        n_neighbors: Any = None,
-        *,
-        weights: Any = ("uniform", "distance"),
-        metric: Any = ("euclidean", "manhattan"),
-        scaling: Any = "auto",
-        cv: Any = None,
-        scoring: Any = None,
-        selection: str = "best",
-        ties: str = "share",
-        class_weight: ClassWeight = None,
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.metric = metric
-        self.scaling = scaling
-        self.cv = cv
-        self.scoring = scoring
-        self.selection = selection
-        self.ties = ties
-        self.class_weight = class_weight
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-
-    @on_snapshot
-    def predict_proba(self, X: Any) -> Floats | list[Floats]:
-        """Each class's share of the vote, (n_queries, n_classes); a list for several outputs."""
-        return self._answer("predict_proba", X)
-
-    @property
-    @on_snapshot
-    def classes_(self) -> Any:
-        return self.model_.classes_
-
-    def _voters(
+    def _training_targets(
         self, y: Array, sample_weight: Floats | None
     ) -> tuple[Array, list[Array], list[TrainingTargets]]:
         y = validation_y.flatten_single_output(y)
         return y, *validation_y.class_targets(y, sample_weight, self.class_weight)
-
-    def _new_model(self, **params: Any) -> KNeighborsClassifier:
-        return KNeighborsClassifier(**params, class_weight=self.class_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -143,29 +125,84 @@ class KNeighborsClassifierCV(ClassifierMixin, TunedKNeighbors):
 
 
 class KNeighborsRegressorCV(RegressorMixin, TunedKNeighbors):
-    """A kNN regressor for raw tables, tuned by cross-validation.
+    """A k-nearest-neighbours regressor for raw tables, tuned by cross-validation.
 
-    Every k and weighting is scored from one search for each metric, scaling and fold. The scores
-    are those of a loop that fits a `TableEncoder` and a `KNeighborsRegressor` for each setting.
+    It chooses k, the weighting, the distance and the scaling. One search for each distance, scaling
+    and fold scores every k and weighting. The scores are those of a loop that fits a `TableEncoder`
+    and a `KNeighborsRegressor` for each setting.
 
     Parameters
     ----------
-    n_neighbors, weights, metric, scaling, selection, ties, p, metric_params, n_jobs, random_state
-        As in `KNeighborsClassifierCV`.
+    n_neighbors : int, "all" or a list of them, default=None
+        The values of k to try. "all" lets every training row vote. None tries 14 values from 1 to
+        51, leaving out those that exceed the training rows of a fold.
+    weights : str, callable or a list of them, default=("uniform", "distance")
+        The weightings to try: "uniform", "distance" (1/d), "distance_squared" (1/d²), or a kernel
+        scaled by the first distance beyond the k-th: "gaussian", "tricube", "epanechnikov" or
+        "triangular". A function takes ascending distances of shape (n_queries, k) and returns
+        weights of that shape.
+    metric : str, callable or a list of them, default=("euclidean", "manhattan")
+        The distances to try: scikit-learn's names, "lp", "kl", "js", "jensenshannon", "gower",
+        "geodesic", or a function of two rows. "precomputed" can only be given alone.
+    scaling : str, None or a list of them, default="auto"
+        The scalings of the columns to try: "standard", "minmax", "robust", or None for none.
+        "auto" means "standard", but None for a distance that depends on the raw values, such as
+        "haversine" or "kl", or that is given its own ``V`` or ``VI``. Sparse rows, precomputed
+        distances and "gower" are never scaled.
     cv : int, splitter or iterable of (train, test), default=None
-        None is leave-one-out, scored on the pooled predictions; with `groups` it is up to ten folds
-        of whole groups. A number gives shuffled folds, which keep `groups` whole.
+        How to split the rows. None is leave-one-out, scored on the pooled predictions, or up to ten
+        folds of whole groups if `fit` is given ``groups``. A number gives that many shuffled
+        folds, which also keep groups whole.
     scoring : str or callable, default=None
-        Any scikit-learn scorer. None is R².
+        Any scikit-learn scorer, or its name. None is R².
+    selection : {"best", "one_se"}, default="best"
+        "best" picks the highest mean score. "one_se" is the one-standard-error rule [1]_: among the
+        settings within one standard error of the best, it picks the largest k, and then the
+        flattest weights.
+    ties : {"share", "first"}, default="share"
+        How to treat rows that are as far as the k-th nearest. "share" divides the remaining votes
+        evenly among them, so that the order of the rows does not matter. "first" keeps those that
+        come first in the training data.
+    p : float, default=2
+        The power of the distances "minkowski" and "lp".
+    metric_params : dict, default=None
+        Further parameters of the distances, such as ``w``, ``V`` or ``VI``. Each distance gets
+        those that it takes.
+    n_jobs : int, default=None
+        The number of threads. None uses all available cores.
+    random_state : int, RandomState or None, default=0
+        The seed for shuffling the rows when ``cv`` is a number.
 
     Attributes
     ----------
-    best_params_, best_score_, best_index_, cv_results_, n_splits_, encoder_, best_estimator_
-        As in `KNeighborsClassifierCV`.
+    best_params_ : dict
+        The chosen ``metric``, ``n_neighbors``, ``scaling`` and ``weights``.
+    best_score_ : float
+        The mean validation score of that setting. It was picked for being high, so it is an
+        optimistic estimate of the score on new rows.
+    best_index_ : int
+        The position of that setting in ``cv_results_``.
+    cv_results_ : dict
+        A table with an entry for each setting, laid out like that of ``GridSearchCV`` but without
+        times. Under leave-one-out it has no ``split*`` keys.
+    n_splits_ : int
+        The number of folds, which under leave-one-out is the number of rows.
+    encoder_ : TableEncoder or None
+        The encoder, fitted on all rows with the chosen scaling. It is None for sparse rows, "gower"
+        and "precomputed".
     model_ : KNeighborsRegressor
-        Fitted on all encoded rows with the chosen setting.
-    n_features_in_, feature_names_in_
-        As in `TableEncoder`.
+        The model, fitted on all encoded rows with the chosen setting.
+    best_estimator_ : Pipeline
+        A pipeline of ``encoder_`` and ``model_``.
+    n_features_in_ : int
+        The number of columns that `fit` was given.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all strings.
+
+    References
+    ----------
+    .. [1] T. Hastie, R. Tibshirani and J. Friedman, *The Elements of Statistical Learning*, 2nd
+       edition, Springer, 2009, section 7.10.
 
     Examples
     --------
@@ -176,44 +213,12 @@ class KNeighborsRegressorCV(RegressorMixin, TunedKNeighbors):
     (2, array([13.5]))
     """
 
-    _default_scoring = "r2"
+    _model_class = KNeighborsRegressor
     _score_scale = KNeighborsRegressor._score_scale
 
-    def __init__(
-        self,
-        n_neighbors: Any = None,
-        *,
-        weights: Any = ("uniform", "distance"),
-        metric: Any = ("euclidean", "manhattan"),
-        scaling: Any = "auto",
-        cv: Any = None,
-        scoring: Any = None,
-        selection: str = "best",
-        ties: str = "share",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.metric = metric
-        self.scaling = scaling
-        self.cv = cv
-        self.scoring = scoring
-        self.selection = selection
-        self.ties = ties
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-
-    def _voters(
+    def _training_targets(
         self, y: Array, sample_weight: Floats | None
     ) -> tuple[Array, list[Array], list[TrainingTargets]]:
-        voters = validation_y.regression_targets(y, sample_weight)
-        assert voters.targets is not None
-        return voters.targets.reshape(y.shape), [], [voters]
-
-    def _new_model(self, **params: Any) -> KNeighborsRegressor:
-        return KNeighborsRegressor(**params)
+        targets = validation_y.regression_targets(y, sample_weight)
+        assert targets.targets is not None
+        return targets.targets.reshape(y.shape), [], [targets]

@@ -1,4 +1,8 @@
-"""What each distance gets of the user's table: encoded and scaled, with its gaps, or as it is."""
+"""Prepares the user's table for a distance.
+
+Most distances get it encoded, scaled and imputed. Some keep its missing values, some are not
+scaled, and "gower" reads the raw table.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,14 +25,14 @@ from nearkin.preprocessing.extremes import already_checked
 from nearkin.preprocessing.table import name_place
 from nearkin.search.validation import checked_points
 
-Data = Table | Points
+Data = Table | Points  # a raw table, or else sparse rows or precomputed distances
 
-# Parameters that are in the units of the user's own columns.
-_SPREADS = ("V", "VI")
+# The parameters of a distance that are in the units of the user's own columns.
+_SCALE_PARAMS = ("V", "VI")
 
 
 def read_data(X: Any, metrics: Sequence[Metric]) -> Data:
-    """A table, unless X is sparse or holds distances."""
+    """Check `X` and return it as a raw table, or as points if it is sparse or holds distances."""
     are_precomputed = [metric.input_kind is InputKind.DISTANCES for metric in metrics]
     if any(are_precomputed) and not all(are_precomputed):
         raise ValueError("metric='precomputed' cannot be tried beside other distances.")
@@ -43,11 +47,11 @@ def read_data(X: Any, metrics: Sequence[Metric]) -> Data:
 
 
 def resolve_scaling(scaling: Any, metric: Metric, data: Data) -> str | None:
-    """The scaling that this distance gets when `scaling` is asked for."""
+    """Return the scaling that `metric` gets when the user asks for `scaling`, such as "auto"."""
     is_table = isinstance(data, Table)
     if scaling == "auto":
         wants_scales = metric.input_kind in (InputKind.SCALED, InputKind.SCALED_WITH_GAPS)
-        has_scales = any(name in metric.params for name in _SPREADS)
+        has_scales = any(name in metric.params for name in _SCALE_PARAMS)
         return "standard" if is_table and wants_scales and not has_scales else None
     if check_scaling(scaling) != "none" and not is_table:
         raise ValueError(
@@ -58,6 +62,7 @@ def resolve_scaling(scaling: Any, metric: Metric, data: Data) -> str | None:
 
 
 def new_encoder(data: Data, metric: Metric, scaling: str | None) -> TableEncoder | None:
+    """Return an unfitted encoder that suits `metric`, or None if the data needs no encoding."""
     if not isinstance(data, Table) or metric.input_kind is InputKind.TABLE:
         return None
     encoder = TableEncoder(scaling, keep_gaps=not metric.allows_imputation)
@@ -65,7 +70,7 @@ def new_encoder(data: Data, metric: Metric, scaling: str | None) -> TableEncoder
 
 
 def fit_and_encode(encoder: TableEncoder, table: Table, sample_weight: Floats | None) -> Floats:
-    """Encode all rows, by the scales and categories of those with a weight above 0."""
+    """Fit `encoder` on the rows with a weight above 0, and return all rows encoded."""
     with already_checked():
         if sample_weight is None or sample_weight.all():
             return encoder.fit_transform(table)
@@ -73,7 +78,10 @@ def fit_and_encode(encoder: TableEncoder, table: Table, sample_weight: Floats | 
 
 
 def encoded_params(name: Any, params: dict[str, Any] | None, encoder: Any) -> dict[str, Any] | None:
-    """The parameters of one distance. Those that speak of the user's table are encoded too."""
+    """Return those of `params` that the distance `name` takes, or None if there are none.
+
+    Parameters that refer to the user's columns are translated to the columns that `encoder` makes.
+    """
     taken = params_taken_by(name, params or {})
     if encoder is None or not isinstance(name, str):
         return taken or None
@@ -81,20 +89,23 @@ def encoded_params(name: Any, params: dict[str, Any] | None, encoder: Any) -> di
         taken["unlabeled"] = encoder.transform(taken["unlabeled"])
     if taken.get("w") is not None and name != "pyfunc":
         taken["w"] = _encoded_weights(taken["w"], encoder)
-    widened = np.flatnonzero(encoder._encoding.widths > 1)
-    for spread in _SPREADS:
-        if taken.get(spread) is not None and name != "pyfunc" and len(widened):
+    expanded = np.flatnonzero(encoder._encoding.widths > 1)
+    for param in _SCALE_PARAMS:
+        if taken.get(param) is not None and name != "pyfunc" and len(expanded):
             names = encoder._encoding.names
             raise ValueError(
-                f"{spread} in metric_params needs columns of numbers without gaps, but column "
-                f"{names[widened[0]] if names else int(widened[0])!r} has categories or gaps. "
-                f"Leave {spread} out to have it fitted."
+                f"{param} in metric_params needs columns of numbers without missing values, but "
+                f"column {names[expanded[0]] if names else int(expanded[0])!r} has categories or "
+                f"missing values. Leave {param} out to have it fitted."
             )
     return taken or None
 
 
 def _encoded_weights(given: Any, encoder: TableEncoder) -> Any:
-    """A column's weight goes to all that it becomes, whose number may differ from fold to fold."""
+    """Give each encoded column the weight of the user's column that it comes from.
+
+    The number of encoded columns may differ from fold to fold.
+    """
     weights = checked_weights("w", given)
     if len(weights) != encoder.n_features_in_:
         raise ValueError(
@@ -110,23 +121,30 @@ def placed_in_table(
     positions: Positions | None = None,
     encoder: TableEncoder | None = None,
 ) -> Iterator[None]:
-    """Name a faulty cell as the user's table has it: before a fold was cut, and it was encoded."""
+    """Make a `RowError` name the row and column of the user's own table.
+
+    `positions` holds each row's position in that table, if the rows are a part of it. `encoder` is
+    the one that made the columns, if there is one.
+    """
     try:
         yield
     except RowError as error:
         row = int(error.row if positions is None else positions[error.row])
-        column, complaint = error.column, error.complaint
+        column, message = error.column, error.complaint
         if encoder and column is not None:
             column = int(encoder.sources_[column])
-        if encoder and "NaN" in complaint:
-            complaint = "There is no value in {row}, and this distance needs one. Fill it in."
+        if encoder and "NaN" in message:
+            message = "There is no value in {row}, and this distance needs one. Fill it in."
         elif encoder and check_scaling(encoder.scaling) != "none":
-            complaint += f" That is after scaling={encoder.scaling!r}; try scaling='auto'."
-        raise RowError(complaint, name_place(names, row, column), row, column) from None
+            message += f" That is after scaling={encoder.scaling!r}; try scaling='auto'."
+        raise RowError(message, name_place(names, row, column), row, column) from None
 
 
 class Split(NamedTuple):
-    """A fold's training rows, and its queries, which are None under leave-one-out."""
+    """A fold's training rows and its queries, with what is needed to name a cell in an error.
+
+    Under leave-one-out the queries are None.
+    """
 
     rows: Any
     queries: Any = None
@@ -136,6 +154,7 @@ class Split(NamedTuple):
     encoder: TableEncoder | None = None
 
     def encoded(self, encoder: TableEncoder | None, sample_weight: Floats | None) -> "Split":
+        """Fit `encoder` on the training rows, and return the split with both sides encoded."""
         if encoder is None:
             return self
         with placed_in_table(self.names, self.train):
@@ -145,6 +164,7 @@ class Split(NamedTuple):
         return self._replace(rows=rows, queries=queries, encoder=encoder)
 
     def for_metric(self, name: Any, p: Any, params: Any) -> tuple[Points, Points | None, Metric]:
+        """Make the distance `name`, and return the rows and queries checked for it, and itself."""
         metric = make_metric(name, p, encoded_params(name, params, self.encoder))
         rows, queries = self.rows, self.queries
         if isinstance(rows, Table):
@@ -158,8 +178,8 @@ class Split(NamedTuple):
         return rows, queries, metric
 
 
-def split(data: Data, fold: Fold | None, is_precomputed: bool) -> Split:
-    """A fold of None is leave-one-out."""
+def split_data(data: Data, fold: Fold | None, is_precomputed: bool) -> Split:
+    """Cut `data` into the two sides of a fold. A fold of None is leave-one-out."""
     names = data.names if isinstance(data, Table) else None
     if fold is None:
         return Split(data, names=names)

@@ -1,8 +1,8 @@
-"""Any scikit-learn scorer, run on answers that are already known.
+"""Runs any scikit-learn scorer on predictions that are already computed.
 
-A scorer wants an estimator to call, so it gets a stand-in that replays one setting's answers. Where
-there is one set of rows to judge on, the standard error comes from a jackknife: the score is taken
-again with each of a few parts of the rows deleted.
+A scorer wants an estimator to call, so it gets a stand-in that returns one setting's predictions.
+Where there is only one validation set, the standard error comes from a jackknife: the rows are
+divided into a few parts, and the score is computed again without each part in turn.
 """
 
 import inspect
@@ -24,19 +24,23 @@ _JACKKNIFE_PARTS = 5
 
 
 class ValidationData(NamedTuple):
-    """Rows to judge on, as the user gave them."""
+    """The rows on which a score is computed, as the user gave them."""
 
     X: Any
     y: Array
     sample_weight: Floats | None
 
     def among(self, rows: Positions) -> "ValidationData":
+        """Return the data of these rows only."""
         weights = None if self.sample_weight is None else self.sample_weight[rows]
         return ValidationData(_safe_indexing(self.X, rows), self.y[rows], weights)
 
 
 class Scorer:
-    """A name or a function ``(estimator, X, y)``. `classes` lists each output's, if it has any."""
+    """Applies `scoring`, a name or a function ``(estimator, X, y)``, to computed predictions.
+
+    `classes` holds the labels of each output, and is empty for regression.
+    """
 
     def __init__(
         self, scoring: str | Callable[..., float], classes: list[Array], is_weighted: bool
@@ -54,34 +58,37 @@ class Scorer:
             )
 
     def bytes_per_setting(self, truth: list[TrainingTargets]) -> int:
-        """The memory in which `over` holds one setting's answers."""
-        shares = sum(voters.n_classes for voters in truth) if self.wants_probabilities else 0
-        return 8 * truth[0].n_rows * (shares + sum(voters.width for voters in truth))
+        """Return the memory that `score_batches` needs for the predictions of one setting."""
+        probas = sum(targets.n_classes for targets in truth) if self.wants_probabilities else 0
+        return 8 * truth[0].n_rows * (probas + sum(targets.width for targets in truth))
 
-    def over(
+    def score_batches(
         self,
         batches: Iterable[PredictionBatch],
         shape: tuple[int, int],
         truth: list[TrainingTargets],
-        judged: ValidationData,
+        data: ValidationData,
         wants_errors: bool,
     ) -> Scores:
-        """Score the answers for the rows `judged`."""
+        """Score the predictions for the rows of `data`. `shape` is (ks, weightings).
+
+        The standard errors are 0 unless `wants_errors` is set.
+        """
         predictions, probabilities = self._collect(batches, shape, truth)
 
         def scores(part: ValidationData, rows: Positions | slice) -> Floats:
             values = np.empty(shape)
             for setting in np.ndindex(shape):
                 codes = [each[setting][rows] for each in predictions]
-                shares = [each[setting][rows] for each in probabilities]
-                values[setting] = self.of(part, codes, shares)
+                probas = [each[setting][rows] for each in probabilities]
+                values[setting] = self.of(part, codes, probas)
             return values
 
-        values = scores(judged, slice(None))
+        values = scores(data, slice(None))
         kept = _jackknife_rows(truth[0]) if wants_errors else []
         if not kept:
             return Scores(values, np.zeros(shape))
-        partial = np.array([scores(judged.among(rows), rows) for rows in kept])
+        partial = np.array([scores(data.among(rows), rows) for rows in kept])
         return Scores(values, np.sqrt(len(kept) - 1) * partial.std(axis=0))
 
     def _collect(
@@ -90,46 +97,51 @@ class Scorer:
         shape: tuple[int, int],
         truth: list[TrainingTargets],
     ) -> tuple[list[Array], list[Floats]]:
-        """Each output's answers, (ks, weightings, rows, ...)."""
+        """Join the batches into an array (ks, weightings, rows, ...) for each output."""
         size = (*shape, truth[0].n_rows)
         predictions: list[Array] = [
-            np.empty(size, np.int32) if self.classes else np.empty((*size, voters.width - 1))
-            for voters in truth
+            np.empty(size, np.int32) if self.classes else np.empty((*size, targets.width - 1))
+            for targets in truth
         ]
         probabilities = [
-            np.empty((*size, voters.n_classes)) for voters in truth if self.wants_probabilities
+            np.empty((*size, targets.n_classes)) for targets in truth if self.wants_probabilities
         ]
-        for answers in batches:
-            where = (slice(None), answers.weighting, answers.queries)
-            predictions[answers.output][where] = answers.predictions
-            if answers.probabilities is not None:
-                probabilities[answers.output][where] = answers.probabilities
+        for batch in batches:
+            where = (slice(None), batch.weighting, batch.queries)
+            predictions[batch.output][where] = batch.predictions
+            if batch.probabilities is not None:
+                probabilities[batch.output][where] = batch.probabilities
         return predictions, probabilities
 
-    def _replay(self, part: ValidationData, predictions: list[Array], shares: list[Floats]) -> Any:
+    def _cached_estimator(
+        self, part: ValidationData, predictions: list[Array], probas: list[Floats]
+    ) -> Any:
         if not self.classes:
             return replaying(part.X, {"predict": predictions[0].reshape(part.y.shape)}, None)
         labels = [names[codes] for names, codes in zip(self.classes, predictions, strict=True)]
-        answers: dict[str, Any] = {"predict": np.column_stack(labels).reshape(part.y.shape)}
-        if shares:
-            answers["predict_proba"] = shares if len(shares) > 1 else shares[0]
-        return replaying(part.X, answers, self.classes if len(labels) > 1 else self.classes[0])
+        outputs: dict[str, Any] = {"predict": np.column_stack(labels).reshape(part.y.shape)}
+        if probas:
+            outputs["predict_proba"] = probas if len(probas) > 1 else probas[0]
+        return replaying(part.X, outputs, self.classes if len(labels) > 1 else self.classes[0])
 
-    def of(self, part: ValidationData, predictions: list[Array], shares: list[Floats]) -> float:
-        """The score of each output's probabilities and predictions, with classes as positions."""
+    def of(self, part: ValidationData, predictions: list[Array], probas: list[Floats]) -> float:
+        """Return the score of one setting, from each output's predictions and probabilities.
+
+        A predicted class is given as its position in `classes`.
+        """
         if part.sample_weight is not None and not part.sample_weight.all():
             # A scorer that takes no weights, or that lists the classes, would count these rows.
             kept = np.flatnonzero(part.sample_weight)
             part = part.among(kept)
-            predictions, shares = ([one[kept] for one in each] for each in (predictions, shares))
-        replay = self._replay(part, predictions, shares)
+            predictions, probas = ([one[kept] for one in each] for each in (predictions, probas))
+        estimator = self._cached_estimator(part, predictions, probas)
         if part.sample_weight is None or not self._takes_weights:
-            return float(self._score(replay, part.X, part.y))
-        return float(self._score(replay, part.X, part.y, sample_weight=part.sample_weight))
+            return float(self._score(estimator, part.X, part.y))
+        return float(self._score(estimator, part.X, part.y, sample_weight=part.sample_weight))
 
 
 def _jackknife_rows(truth: TrainingTargets) -> list[Positions]:
-    """The rows that remain as each part is deleted in turn. No class ever vanishes."""
+    """Return the rows that remain as each part is left out in turn. Every class keeps a row."""
     rows = np.random.default_rng(0).permutation(truth.n_rows)
     if truth.sample_weight is not None:
         rows = rows[truth.sample_weight[rows] > 0]

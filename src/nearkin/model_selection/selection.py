@@ -1,4 +1,4 @@
-"""From the folds' scores to a table of results and a choice."""
+"""Builds `cv_results_` from the scores of the folds, and picks a setting from it."""
 
 import math
 from typing import Any
@@ -14,7 +14,7 @@ from nearkin.models.neighbors.voting.weights import WEIGHTINGS
 def summarize(
     settings: list[dict[str, Any]], by_fold: list[Scores], pooled_rows: int | None
 ) -> tuple[dict[str, Any], Floats]:
-    """A table like `GridSearchCV.cv_results_`, and the standard error of each mean score.
+    """Return a table like `GridSearchCV.cv_results_`, and the standard error of each mean score.
 
     `pooled_rows` is the number of rows under leave-one-out, and None otherwise.
     """
@@ -40,20 +40,24 @@ def _column(values: list[Any]) -> np.ma.MaskedArray:
 
 
 def _ranks(means: Floats) -> Any:
-    is_usable = np.isfinite(means)
-    if not is_usable.any():
+    """Rank the mean scores from 1, best first. Equal scores share a rank."""
+    is_finite = np.isfinite(means)
+    if not is_finite.any():
         raise ValueError(
             "No setting has a finite score. A fold may hold too few rows or classes for this "
             "scoring: use fewer folds, cv=None, or another scoring."
         )
-    if not is_usable.all():
-        warn(f"{np.sum(~is_usable)} of {len(means)} settings have no finite score, and rank last.")
-    losses = np.where(is_usable, -means, np.inf)
+    if not is_finite.all():
+        warn(f"{np.sum(~is_finite)} of {len(means)} settings have no finite score, and rank last.")
+    losses = np.where(is_finite, -means, np.inf)
     return (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32)
 
 
 def choose(results: dict[str, Any], errors: Floats, selection: str) -> int:
-    """The position of the chosen setting."""
+    """Return the position of the best setting.
+
+    Under ``selection="one_se"`` it is the smoothest setting within one standard error of the best.
+    """
     means, settings = results["mean_test_score"], results["params"]
     best = int(results["rank_test_score"].argmin())
     if selection == "best":
@@ -64,7 +68,10 @@ def choose(results: dict[str, Any], errors: Floats, selection: str) -> int:
 
 
 def _smoothness(setting: dict[str, Any]) -> tuple[float, int]:
-    """More neighbours are smoother, and then flatter weights. A function is the least flat."""
+    """Return a sort key that grows with k, and then with the flatness of the weights.
+
+    A user's weight function counts as the least flat.
+    """
     k, weighting = setting["n_neighbors"], setting["weights"] or "uniform"
     peakedness = len(WEIGHTINGS) if callable(weighting) else WEIGHTINGS.index(weighting)
     return math.inf if k == "all" else k, -peakedness

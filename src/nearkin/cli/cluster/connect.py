@@ -1,4 +1,4 @@
-"""When a command works on a Dask cluster, and on which. Dask loads only if it does."""
+"""Decides whether a command needs a Dask cluster, and connects to one. Dask loads only then."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -13,13 +13,14 @@ from nearkin.cli.cluster.folder_listing import describe_log, misnamed_parquet_fi
 
 
 def is_folder(table: Path, scheduler: str | None) -> bool:
+    """Return whether `table` is a folder of Parquet files. Any other folder is an error."""
     if scheduler and not table.is_dir():
         raise ValueError(f"--scheduler needs a folder of Parquet files, and {table} is no folder.")
     if not table.is_dir():
         return False
     names = parquet_files(table)
-    if fault := describe_log(table, names):
-        raise ValueError(fault)
+    if message := describe_log(table, names):
+        raise ValueError(message)
     if not names:
         has_others = misnamed_parquet_files(table)
         advice = "Add .parquet to its files' names" if has_others else "Name a table, or add some"
@@ -28,7 +29,10 @@ def is_folder(table: Path, scheduler: str | None) -> bool:
 
 
 def refuse_flags(context: typer.Context, names: Iterable[str], subject: str) -> None:
-    """`names` are the command's own for its parameters."""
+    """Raise an error if the user gave one of these flags, which do not apply to `subject`.
+
+    `names` are the names of the command function's parameters.
+    """
     flags = {parameter.name: parameter.opts[-1] for parameter in context.command.params}
     for name in names:
         if context.params[name] not in (None, (), []):
@@ -37,13 +41,13 @@ def refuse_flags(context: typer.Context, names: Iterable[str], subject: str) -> 
 
 @contextmanager
 def connected(scheduler: str | None, threads: int | None) -> Iterator[Any]:
-    """A client, which is the current one meanwhile."""
+    """Connect to `scheduler` or to a new local cluster, and yield the client for it."""
     if scheduler and threads:
         raise ValueError(
             "--threads does not apply with --scheduler: a cluster's threads are fixed when its "
             "workers start (dask worker --nthreads N). Leave it out."
         )
-    # Ours first: if Dask is absent, it gives the command that installs it.
+    # This import comes first because, without Dask, its error says how to install it.
     from nearkin.distributed.cluster import local_cluster  # isort: skip
     from distributed import Client, KilledWorker
 
@@ -57,7 +61,7 @@ def connected(scheduler: str | None, threads: int | None) -> Iterator[Any]:
                 "address, such as tcp://127.0.0.1:8786."
             ) from None
         if scheduler:
-            _require_same_release(client)
+            _check_same_version(client)
         try:
             yield client
         except KilledWorker:
@@ -69,17 +73,19 @@ def connected(scheduler: str | None, threads: int | None) -> Iterator[Any]:
             raise ValueError("The cluster gave up the work, or the connection was lost.") from None
 
 
-def _require_same_release(client: Any) -> None:
-    def release() -> str | None:  # nested, so that it is sent whole and needs no nearkin to run
+def _check_same_version(client: Any) -> None:
+    """Raise an error unless the scheduler and all workers have this version of nearkin."""
+
+    def version() -> str | None:  # nested, so that it is pickled by value and runs anywhere
         try:
             return __import__("nearkin").__version__
         except ModuleNotFoundError:
             return None
 
-    releases = {"the scheduler": client.run_on_scheduler(release), **client.run(release)}
-    for place, found in releases.items():
+    versions = {"the scheduler": client.run_on_scheduler(version), **client.run(version)}
+    for process, found in versions.items():
         if found != nearkin.__version__:
             raise ValueError(
-                f"This is nearkin {nearkin.__version__}, but {place} has {found or 'none'}. Run "
+                f"This is nearkin {nearkin.__version__}, but {process} has {found or 'none'}. Run "
                 f'there: pip install "nearkin[dask]=={nearkin.__version__}"'
             )

@@ -1,4 +1,7 @@
-"""`fit` and `neighbors` on a folder: they refuse flags, connect, and only then load the rest."""
+"""The entry points of ``fit`` and ``neighbors`` on a folder.
+
+They check the flags and connect before they import the modules that need Dask.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,9 +19,9 @@ if TYPE_CHECKING:
     from nearkin.cli.workflows.estimator_from_flags import ModelOptions
 
 _FOLDER = "a folder of Parquet files"
-_ON_READING = ("sheet", "header_row", "skip_row", "numeric", "missing")
-_ON_TEXT = ("encoding", "separator", "decimal", "date_order")
-_ON_JUDGING = ("report", "groups", "time", "validation", "time_budget")
+_READING_FLAGS = ("sheet", "header_row", "skip_row", "numeric", "missing")
+_TEXT_FLAGS = ("encoding", "separator", "decimal", "date_order")
+_EVALUATION_FLAGS = ("report", "groups", "time", "validation", "time_budget")
 
 
 def fit(
@@ -26,33 +29,33 @@ def fit(
     folder: Path,
     output: Path | None,
     roles: "Roles",
-    recipe: "ModelOptions",
+    options: "ModelOptions",
 ) -> None:
-    refuse_flags(context, (*_ON_JUDGING, *_ON_READING, *_ON_TEXT), _FOLDER)
-    if recipe.model not in (None, "knn"):
-        raise ValueError(f"--model {recipe.model} does not apply to {_FOLDER}; only knn does.")
-    given = context.params
-    with working("Fitting"), connected(given["scheduler"], recipe.threads) as client:
+    """Run ``nearkin fit`` on `folder`, and print its summary."""
+    refuse_flags(context, (*_EVALUATION_FLAGS, *_READING_FLAGS, *_TEXT_FLAGS), _FOLDER)
+    if options.model not in (None, "knn"):
+        raise ValueError(f"--model {options.model} does not apply to {_FOLDER}; only knn does.")
+    params = context.params
+    with working("Fitting"), connected(params["scheduler"], options.threads) as client:
         from nearkin.cli.cluster.fit import FitRequest, fit_folder
         from nearkin.cli.cluster.parquet_folder import Folder
         from nearkin.cli.output import fit_summary
 
-        order = FitRequest(
-            given["target"], given["task"] and str(given["task"]), roles, recipe, output
-        )
-        summary = fit_folder(client, Folder(folder), order)
-    if given["as_json"]:
+        task = params["task"] and str(params["task"])
+        request = FitRequest(params["target"], task, roles, options, output)
+        summary = fit_folder(client, Folder(folder), request)
+    if params["as_json"]:
         send_json(summary)
     else:
         show(fit_summary.render(summary))
 
 
 @contextmanager
-def search_in(context: typer.Context, folder: Path, *how: Any) -> Iterator[Any]:
-    """`how` is what `FolderSearch` takes after the folder."""
-    refuse_flags(context, _ON_READING, _FOLDER)
+def search_in(context: typer.Context, folder: Path, *arguments: Any) -> Iterator[Any]:
+    """Yield a `FolderSearch` of `folder`, made with the further `arguments`, while connected."""
+    refuse_flags(context, _READING_FLAGS, _FOLDER)
     with connected(context.params["scheduler"], context.params["threads"]) as client:
         from nearkin.cli.cluster.neighbors import FolderSearch
         from nearkin.cli.cluster.parquet_folder import Folder
 
-        yield FolderSearch(client, Folder(folder), *how)
+        yield FolderSearch(client, Folder(folder), *arguments)

@@ -1,4 +1,4 @@
-"""Which files of a folder are the table, and whether their rows can be taken as they are."""
+"""Lists the Parquet files of a folder, and detects table formats that cannot be read as files."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -39,39 +39,44 @@ _LOGGED_FORMATS = (
 
 
 def parquet_files(folder: Path) -> list[str]:
-    """With part.2 before part.10, and without the hidden and working files that writers leave."""
+    """Return the relative names of the folder's Parquet files, with part.2 before part.10.
+
+    The hidden and temporary files that writers leave behind are skipped.
+    """
     names = sorted(path.as_posix() for path in _files(folder) if path.suffix.lower() in _SUFFIXES)
     return sorted(names, key=lambda name: re.sub("[0-9]+", lambda run: run[0].zfill(20), name))
 
 
 def misnamed_parquet_files(folder: Path) -> list[str]:
-    """Parquet files that are left out for their names, such as the 000000_0 that Hive writes."""
+    """Return the Parquet files without a Parquet suffix, such as the 000000_0 of Hive."""
     others = (path for path in _files(folder) if path.suffix.lower() not in _SUFFIXES)
     return sorted(path.as_posix() for path in others if _is_parquet(folder / path))
 
 
 def partition_keys(names: Sequence[str]) -> list[str]:
-    """The columns whose values are in the names of subfolders, as year is in year=2024."""
+    """Return the columns whose values are in the names of subfolders, like year in year=2024."""
     parts = (part.partition("=") for name in names for part in name.split("/")[:-1])
     return list(dict.fromkeys(key for key, equals, _ in parts if key and equals))
 
 
 def describe_log(folder: Path, names: Sequence[str]) -> str | None:
-    """What is wrong with reading these files, if they belong to a table with a log."""
+    """Return a message if the files belong to a table with a transaction log, or else None."""
     top = folder.resolve()
     above_files = {parent for name in names for parent in (top / name).parents}
-    for place in sorted({top, *top.parents, *above_files}):
+    for directory in sorted({top, *top.parents, *above_files}):
         for table in _LOGGED_FORMATS:
-            if any(place.glob(table.marker)):
+            if any(directory.glob(table.marker)):
                 return (
-                    f"{_subject(folder, place)} {table.name}. Its Parquet files may hold deleted, "
-                    "replaced or unfinished rows, which only its log tells apart. Export the "
-                    f"current rows as plain Parquet, for example with {table.export}, and use that."
+                    f"{_subject(folder, directory)} {table.name}. Its Parquet files may hold "
+                    "deleted, replaced or unfinished rows, which only its log tells apart. Export "
+                    f"the current rows as plain Parquet, for example with {table.export}, and use "
+                    "that."
                 )
     return None
 
 
 def _subject(folder: Path, table: Path) -> str:
+    """Return the start of a sentence that says how `folder` is related to the folder `table`."""
     top = folder.resolve()
     if table == top:
         return f"{folder} is"
@@ -87,7 +92,7 @@ def _files(folder: Path) -> Iterator[Path]:
 
 def _is_parquet(path: Path) -> bool:
     try:
-        with path.open("rb") as stream:
-            return stream.read(len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
+        with path.open("rb") as stream_batches:
+            return stream_batches.read(len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
     except PermissionError:
         return False

@@ -1,4 +1,4 @@
-"""The kNN model of a folder: its rows and targets on a cluster, at fit and again to predict."""
+"""Reads the rows of a saved `FolderModel` onto a cluster again, in order to predict."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,31 +9,25 @@ import numpy as np
 
 from nearkin._exceptions import warn
 from nearkin.cli.cluster.folder_listing import describe_log, parquet_files
-from nearkin.cli.cluster.parquet_folder import Folder, changed_file
+from nearkin.cli.cluster.parquet_folder import Folder, changed_file_error
 from nearkin.cli.inputs.model_metadata import fitted_columns
 from nearkin.cli.workflows.prediction_columns import PredictOptions
-from nearkin.distributed import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin.distributed.data.blocks import Blocks
-from nearkin.distributed.data.targets import ShardedTargets, scatter_targets
+from nearkin.distributed.from_blocks import restore_tuned_model
 from nearkin.io.messages import format_list, pluralize
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.storage.folder_model import FolderModel
 
-TUNED = {"classification": KNeighborsClassifierCV, "regression": KNeighborsRegressorCV}
-
 
 def labeled_rows(table: Blocks, target: ColumnSpec) -> tuple[Blocks, Blocks]:
-    """The other columns and the target, of the rows that have one."""
-    table = table.keeping(table.map(_with_a_value, [target.name] * len(table.futures)))
-    names = [target.name] * len(table.futures)
-    return table.holding(table.map(_without, names)), table.holding(table.map(_only, names))
-
-
-def voters_of(rows: Blocks, targets: Blocks, task: str) -> tuple[ShardedTargets, Blocks]:
-    return scatter_targets(rows, targets, None, task == "classification")
+    """Return the features and the target of the rows whose target is not missing."""
+    table = table.take_per_block(table.map(_rows_with_value, name=target.name))
+    rows, y = (table.map(work, name=target.name) for work in (_drop_column, _get_column))
+    return table.with_futures(rows), table.with_futures(y)
 
 
 def check_offer(model: FolderModel, wanted: PredictOptions) -> None:
+    """Raise an error if the user asked for an output that this model cannot give."""
     if wanted.explain or wanted.interval:
         flag = "--explain" if wanted.explain else "--interval"
         raise ValueError(f"{flag} does not apply to a model that was fitted on a folder.")
@@ -42,25 +36,26 @@ def check_offer(model: FolderModel, wanted: PredictOptions) -> None:
 
 
 def open_folder(model: FolderModel) -> Folder:
-    path, names = Path(model.folder), [part.name for part in model.parts_]
+    """Return the model's folder, after checking that its files are still there."""
+    path, names = Path(model.folder), [file.name for file in model.files_]
     if not path.is_dir():
-        raise changed_file(path, "has gone")
+        raise changed_file_error(path, "has gone")
     for name in names:
         if not (path / name).is_file():
-            raise changed_file(path / name, "has gone")
+            raise changed_file_error(path / name, "has gone")
     if added := sorted(set(parquet_files(path)) - set(names)):
         warn(
             f"{path} has {pluralize(len(added), 'file')} that the model was not fitted on and does "
             f"not use ({format_list(added)}). Fit again to use them."
         )
-    if fault := describe_log(path, names):
-        warn(fault)
-    with _as_a_change():
+    if message := describe_log(path, names):
+        warn(message)
+    with _errors_as_changes():
         return Folder(path, names)
 
 
 def indexed(client: Any, folder: Folder, model: FolderModel, notes: dict[str, Any]) -> Any:
-    """The tuned estimator, as fit left it."""
+    """Read and index the folder, and return the tuned estimator as ``nearkin fit`` left it."""
     features = fitted_columns(model, notes)
     is_verbatim = model.target in notes.get("verbatim", ())
     is_classification = model.task == "classification"
@@ -72,38 +67,34 @@ def indexed(client: Any, folder: Folder, model: FolderModel, notes: dict[str, An
         target,
         *(ColumnSpec(each.name, each.kind, verbatim=each.verbatim) for each in features),
     ]
-    with _as_a_change():
+    with _errors_as_changes():
         positions = folder.header.find([each.name for each in columns], "that the model needs")
-    with folder.naming_cells(features):
-        digests = [part.sha256 for part in model.parts_]
+    with folder.errors_by_file(features):
+        digests = [file.sha256 for file in model.files_]
         table = folder.read(client, dict(zip(positions, columns, strict=True)), digests)
-        rows, targets = labeled_rows(table, target)
-        metric = model.best_params_["metric"]
-        tuned = TUNED[model.task](metric=metric, p=model.p, metric_params=model.metric_params)
-        tuned.best_params_ = model.best_params_
-        tuned._refit(model.encoder_, rows, *voters_of(rows, targets, model.task))
-    return tuned
+        return restore_tuned_model(model, *labeled_rows(table, target))
 
 
 @contextmanager
-def _as_a_change() -> Iterator[None]:
+def _errors_as_changes() -> Iterator[None]:
+    """Report an error in reading the folder as a change to it, since it could be read at fit."""
     try:
         yield
     except ValueError as error:
-        fault = str(error).split(". ")[0].rstrip(".")
+        message = str(error).split(". ")[0].rstrip(".")
         raise ValueError(
-            f"The model's folder has changed since it was fitted: {fault}. Put it back, or fit "
+            f"The model's folder has changed since it was fitted: {message}. Put it back, or fit "
             "again."
         ) from None
 
 
-def _with_a_value(frame: Any, name: str) -> Any:
+def _rows_with_value(frame: Any, name: str) -> Any:
     return np.flatnonzero(frame[name].notna())
 
 
-def _without(frame: Any, name: str) -> Any:
+def _drop_column(frame: Any, name: str) -> Any:
     return frame.drop(columns=name)
 
 
-def _only(frame: Any, name: str) -> Any:
+def _get_column(frame: Any, name: str) -> Any:
     return frame[name].copy()

@@ -19,16 +19,17 @@ from nearkin.cli.workflows.neighbors import (
     one_distance,
 )
 from nearkin.cli.workflows.predict import QueryReader
-from nearkin.distributed import NearestNeighbors
-from nearkin.distributed.data.block_reader import Reader, check_metric
-from nearkin.distributed.knn_path import Encoders
+from nearkin.distributed.data.block_reader import check_metric
+from nearkin.distributed.data.encoding import EncoderCache
+from nearkin.distributed.from_blocks import index_table, training_neighbors
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable
-from nearkin.model_selection.metric_inputs import encoded_params
 
 
 class FolderSearch(NeighborLookup):
+    """Encodes and indexes a folder on a cluster, and finds the nearest rows in it."""
+
     def __init__(
         self,
         client: Any,
@@ -41,14 +42,12 @@ class FolderSearch(NeighborLookup):
         roles = roles.spelled_as_in(folder.header)
         features = folder.features(roles, None, distances)[0]
         self.source, self.id = folder.header.source, roles.id
-        with folder.naming_cells(list(features.values())):
+        with folder.errors_by_file(list(features.values())):
             name, p, metric = one_distance(distances)
             check_metric(metric)
             rows = folder.read(client, features)
-            self.encoder = Encoders(rows, len(features)).suiting(metric, scaling)
-            params = encoded_params(name, distances.params, self.encoder)
-            self.sharded = NearestNeighbors(metric=name, p=p, metric_params=params)
-            self.sharded._build(rows, Reader(self.encoder, self.sharded._begin_fit()), None)
+            self.encoder = EncoderCache(rows, len(features)).get(metric, scaling)
+            self.sharded = index_table(rows, self.encoder, name, p, distances.params)
         self.n_rows, self.ids = rows.n_rows, None
         if roles.id:
             position = folder.header.names.index(roles.id)
@@ -61,7 +60,7 @@ class FolderSearch(NeighborLookup):
     def within_table(self, k: int) -> Iterator[RawTable]:
         check_k(k, self.n_rows - 1, "other row", self.source)
         start = 0
-        for distances, rows in self.sharded._among_themselves(k):
+        for distances, rows in training_neighbors(self.sharded, k):
             names = self._names_at(np.arange(start, start := start + len(rows)))
             yield lines_of(self.source, names, distances, self._names_at(rows))
 
@@ -71,5 +70,5 @@ class FolderSearch(NeighborLookup):
     def _names_at(self, rows: Positions) -> Array:
         if self.ids is None:
             return rows + 1
-        wanted, places = np.unique(rows, return_inverse=True)
-        return self.ids.fetch(wanted)[self.id].fillna("").to_numpy(object)[places]
+        wanted, inverse = np.unique(rows, return_inverse=True)
+        return self.ids.fetch(wanted)[self.id].fillna("").to_numpy(object)[inverse]

@@ -20,7 +20,7 @@ from nearkin.cli.inputs.column_roles import Roles
 from nearkin.cli.inputs.metric_columns import latitude_first
 from nearkin.cli.inputs.metric_flags import Distances
 from nearkin.cli.output.messages import in_flags, placed
-from nearkin.distributed.cluster import in_order, submit
+from nearkin.distributed.cluster import gather_in_order, submit
 from nearkin.distributed.data.blocks import Blocks
 from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.io.formats.parquet import (
@@ -43,7 +43,7 @@ class Folder:
 
     def __init__(self, path: Path, names: list[str] | None = None) -> None:
         self.path, self.names = path, names or parquet_files(path)
-        self._types, height = self._outline(self.names[0])
+        self._types, height = self._schema_and_height(self.names[0])
         self._starts = np.cumsum([0, height, *map(self._checked_height, self.names[1:])])
         if not self._starts[-1]:
             raise ValueError(f"The files of {path} have no rows.")
@@ -53,10 +53,9 @@ class Folder:
             self._warn_of_unread()
 
     def column(self, position: int, role: str | None = None) -> ColumnSpec:
-        name, kind = (
-            self.header.names[position],
-            _kind_of(self._types[self.header.headings[position]]),
-        )
+        """Return how to read a column. A column with a `role` is read as categories."""
+        name = self.header.names[position]
+        kind = _kind_of(self._types[self.header.headings[position]])
         if kind is None:
             raise ValueError(
                 f"{self.path}: column {quote(name)} holds lists or records. Leave it out "
@@ -67,7 +66,7 @@ class Folder:
     def features(
         self, roles: Roles, target_at: int | None, distances: Distances
     ) -> tuple[dict[int, ColumnSpec], dict[str, str]]:
-        """The columns to compare rows by, and why each other one is left out."""
+        """Return the feature columns by position, and the reason for leaving out each other one."""
         role_at = roles.by_position(self.header, target_at)
         features, left_out = {}, {}
         for position, name in enumerate(self.header.names):
@@ -84,12 +83,16 @@ class Folder:
         return features, left_out
 
     def digests(self, client: Any) -> list[str]:
-        return in_order(client, [submit(client, _digest, path) for path in self._paths()])
+        """Return the SHA-256 digest of each file, computed on the workers."""
+        return gather_in_order(client, [submit(client, _digest, path) for path in self._paths()])
 
     def read(
         self, client: Any, columns: dict[int, ColumnSpec], digests: Sequence[str] | None = None
     ) -> Blocks:
-        """A file is checked against its digest at every reading, even after a worker is lost."""
+        """Read `columns` on the workers, with one block for each file.
+
+        A file is checked against its digest each time that it is read, also after a worker is lost.
+        """
         expected: Sequence[str | None] = digests if digests else [None] * len(self.names)
         wanted = {self.header.headings[position]: column for position, column in columns.items()}
         futures = [
@@ -99,8 +102,8 @@ class Folder:
         return Blocks.of(client, futures)
 
     @contextmanager
-    def naming_cells(self, columns: Sequence[ColumnSpec]) -> Iterator[None]:
-        """Reword what a model says of the rows, whose columns are these."""
+    def errors_by_file(self, columns: Sequence[ColumnSpec]) -> Iterator[None]:
+        """Reword a model's errors in terms of files, `columns` and the command's flags."""
         try:
             yield
         except RowError as error:
@@ -129,20 +132,21 @@ class Folder:
     def _paths(self) -> list[Path]:
         return [self.path.absolute() / name for name in self.names]
 
-    def _outline(self, name: str) -> tuple[dict[str, pl.DataType], int]:
+    def _schema_and_height(self, name: str) -> tuple[dict[str, pl.DataType], int]:
         _, schema, height = open_parquet(self.path / name, str(self.path / name))
         return dict(schema), height
 
     def _checked_height(self, name: str) -> int:
-        types, height = self._outline(name)
+        """Check a file's columns against the earlier files, and return its number of rows."""
+        types, height = self._schema_and_height(name)
         first, source = self.path / self.names[0], self.path / name
-        if odd := sorted(types.keys() ^ self._types.keys()):
+        if unshared := sorted(types.keys() ^ self._types.keys()):
             raise ValueError(
-                f"Only one of {first} and {source} has the column {quote(odd[0])}. Give all files "
-                "the same columns."
+                f"Only one of {first} and {source} has the column {quote(unshared[0])}. Give "
+                "all files the same columns."
             )
         for column, found in types.items():
-            if self._types[column] == pl.Null:  # a file with nothing but gaps there tells no type
+            if self._types[column] == pl.Null:  # the column was all missing, and had no type
                 self._types[column] = found
             elif found != pl.Null and _kind_of(found) != _kind_of(self._types[column]):
                 raise ValueError(
@@ -152,7 +156,8 @@ class Folder:
         return height
 
 
-def changed_file(path: Path, what: str = "has changed") -> ValueError:
+def changed_file_error(path: Path, what: str = "has changed") -> ValueError:
+    """Return the error for a file or folder that is not what it was when the model was fitted."""
     return ValueError(
         f"{path} {what} since the model was fitted, and the model's rows are in it. Put it back, "
         "or fit again."
@@ -185,7 +190,7 @@ def _digest(path: Path) -> str:
 def _read(path: Path, columns: dict[str, ColumnSpec], digest: str | None) -> Any:
     contents = _contents(path)
     if digest is not None and hashlib.sha256(contents).hexdigest() != digest:
-        raise changed_file(path)
+        raise changed_file_error(path)
     forward_warnings()
     stored = read_columns(io.BytesIO(contents), list(columns), str(path))
     return pd.DataFrame(
@@ -194,7 +199,10 @@ def _read(path: Path, columns: dict[str, ColumnSpec], digest: str | None) -> Any
 
 
 def _values(stored: pl.Series, column: ColumnSpec, path: Path) -> pl.Series:
-    """As a table of queries is read, so that a row is at distance 0 from its own copy there."""
+    """Convert a stored column just as a table of queries is converted.
+
+    A row is then at distance 0 from its own copy among the queries.
+    """
     if column.kind == "category":
         return column.text(spell_column(stored), ())
     if column.kind == "boolean":
@@ -204,14 +212,14 @@ def _values(stored: pl.Series, column: ColumnSpec, path: Path) -> pl.Series:
         raise ValueError(
             f"{path}, row {infinite[0] + 1}, column {quote(column.name)}: "
             f"{spell_column(stored[infinite[:1]]).item()} is not a finite {column.kind}. "
-            "Correct it, or leave a gap."
+            "Correct it, or store a missing value."
         )
-    # A time zone gives way to UTC.
+    # Dates with a time zone are converted to UTC.
     return values.cast(pl.Datetime("us")) if column.kind == "date" else values
 
 
 def _is_infinite(values: pl.Series) -> pl.Series:
-    """Databases store an infinite date as the largest value of its type."""
+    """Return which values are infinite. Databases store such a date as its type's largest value."""
     if not values.dtype.is_temporal():
         return values.cast(pl.Float64).is_infinite()
     unit: Any = getattr(values.dtype, "time_unit", "D")

@@ -12,39 +12,45 @@ from dask.task_spec import TaskRef
 from distributed import Client, Future
 
 from nearkin._exceptions import warn
-from nearkin.distributed.cluster import in_order, last_worker_loss, submit
-from nearkin.distributed.data.blocks import Blocks, outline
-from nearkin.distributed.data.checksums import stamped
+from nearkin.distributed.cluster import gather_in_order, last_worker_loss, submit
+from nearkin.distributed.data.blocks import Blocks, length_and_checksum
+from nearkin.distributed.data.checksums import with_checksum
 from nearkin.distributed.data.row_order import RowOrder, joint_graph
 from nearkin.distributed.task_graph import TaskGraph
 
 _MAX_ATTEMPTS = 2
 
 
-def computed_together(client: Client, **inputs: Any) -> list[Any]:
-    """The inputs, with `Blocks` for each Dask collection. All are matched with the first."""
+def compute_together(client: Client, **inputs: Any) -> list[Any]:
+    """Return the inputs, with each Dask collection computed as `Blocks`.
+
+    It warns of any input whose rows may not line up with those of the first.
+    """
     lazy = {name: each for name, each in inputs.items() if dask.is_dask_collection(each)}
     if not lazy:
         return list(inputs.values())
     inputs |= zip(lazy, _blocks_of(client, lazy), strict=True)
     (first, rows), *others = inputs.items()
     others = [(name, each) for name, each in others if _depends_on_order(each)]
-    labels = _label_sums(rows) if others else None
+    labels = _index_checksums(rows) if others else None
     for name, values in others:
         _order_of(rows).warn_if_unlike(_order_of(values), first, name)
-        if labels and (theirs := _label_sums(values)):
+        if labels and (theirs := _index_checksums(values)):
             _warn_of_permuted_labels(labels, theirs, first, name)
     return list(inputs.values())
 
 
 def _blocks_of(client: Client, collections: dict[str, Any]) -> list[Blocks]:
-    """If a worker is lost halfway, X and y may stem from different runs of a step they share."""
+    """Compute the collections in one graph, and once more if a worker was lost meanwhile.
+
+    After such a loss, X and y may come from different runs of a step that they share.
+    """
     layers, sources = joint_graph(list(collections.values()))
     for attempts_left in reversed(range(_MAX_ATTEMPTS)):
         graph, loss = TaskGraph(layers), last_worker_loss(client)
-        tasks = [[graph.add(stamped, TaskRef(key)) for key in each.keys] for each in sources]
+        tasks = [[graph.add(with_checksum, TaskRef(key)) for key in each.keys] for each in sources]
         futures = graph.start(client, tasks)
-        tables = [Blocks.of_stamped(client, each) for each in futures]
+        tables = [Blocks.from_checksummed(client, each) for each in futures]
         if len(tables) == 1 or last_worker_loss(client) == loss:
             break
         if attempts_left:
@@ -62,12 +68,16 @@ def _blocks_of(client: Client, collections: dict[str, Any]) -> list[Blocks]:
 def _warn_if_random(
     client: Client, layers: HighLevelGraph, names: list[str], keys: list[Any], blocks: list[Future]
 ) -> None:
-    """Plans that were made apart each repeat a random step, so compute one block again to see."""
-    outlines = in_order(client, client.map(outline, blocks, pure=False))
-    longest = int(np.argmax([length for length, _ in outlines]))
+    """Compute the longest block of the second collection again, and warn if it differs.
+
+    Collections with separate plans each run a shared random step for themselves, so they line up
+    only if that step has a seed.
+    """
+    summaries = gather_in_order(client, client.map(length_and_checksum, blocks, pure=False))
+    longest = int(np.argmax([length for length, _ in summaries]))
     graph = TaskGraph(layers.cull({keys[longest]}))
-    again = graph.start(client, graph.add(stamped, TaskRef(keys[longest])))
-    if submit(client, outline, again).result() != outlines[longest]:
+    again = graph.start(client, graph.add(with_checksum, TaskRef(keys[longest])))
+    if submit(client, length_and_checksum, again).result() != summaries[longest]:
         warn(
             f"{names[1]} gives other rows each time that it is computed, and an array from a data "
             f"frame is computed on its own, so {names[0]} and {names[1]} may not line up. Pass the "
@@ -76,6 +86,7 @@ def _warn_if_random(
 
 
 def _depends_on_order(values: Any) -> bool:
+    """Return whether the order of `values` matters. It does not for None or a constant."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return bool((values != values.ravel()[:1]).any())
     return values is not None and not np.isscalar(values)
@@ -85,16 +96,16 @@ def _order_of(values: Any) -> RowOrder:
     return values.order if isinstance(values, Blocks) else RowOrder()
 
 
-def _label_sums(values: Any) -> tuple[int, int] | None:
-    """Two checksums of a pandas index: the first ignores the order, and the second does not."""
+def _index_checksums(values: Any) -> tuple[int, int] | None:
+    """Return two checksums of a pandas index: one that ignores its order and one that does not."""
     if not isinstance(values, Blocks):
-        return _sums_of_block(values, 0)
+        return _block_index_checksums(values, 0)
     starts = [each.start for each in values.ranges]
-    sums = in_order(values.client, values.map(_sums_of_block, starts))
-    return _total(sums) if sums and all(sums) else None
+    sums = gather_in_order(values.client, values.map(_block_index_checksums, starts))
+    return _add_checksums(sums) if sums and all(sums) else None
 
 
-def _sums_of_block(block: Any, start: int) -> tuple[int, int] | None:
+def _block_index_checksums(block: Any, start: int) -> tuple[int, int] | None:
     if not isinstance(block, pd.DataFrame | pd.Series):
         return None
     hashes = pd.util.hash_pandas_object(block.index).to_numpy()
@@ -102,7 +113,7 @@ def _sums_of_block(block: Any, start: int) -> tuple[int, int] | None:
     return int(hashes.sum()), int((hashes * positions).sum())
 
 
-def _total(sums: Iterable[tuple[int, int]]) -> tuple[int, int]:
+def _add_checksums(sums: Iterable[tuple[int, int]]) -> tuple[int, int]:
     unordered, ordered = (sum(each) % 2**64 for each in zip(*sums, strict=True))
     return unordered, ordered
 

@@ -1,11 +1,11 @@
-"""From a block of the user's table to the points that search reads."""
+"""Converts blocks of the user's table to the points that a search takes."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nearkin.distributed.data.blocks import Origin, rows_named, rows_of
+from nearkin.distributed.data.blocks import RowIds, errors_in_table_rows, take_rows
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points
@@ -16,45 +16,55 @@ from nearkin.search.validation import checked_points
 
 
 @dataclass(frozen=True)
-class Reader:
-    columns: Any  # a fitted encoder, or an estimator on which the training columns are noted
+class BlockReader:
+    """Checks a table against the training columns and the distance, and encodes it if need be."""
+
+    columns: Any  # a fitted encoder, or an estimator that has recorded the training columns
     metric: Metric
 
     @property
     def width(self) -> int:
+        """The number of coordinates of a point."""
         is_encoded = isinstance(self.columns, TableEncoder)
         return len(self.columns.sources_) if is_encoded else self.columns.n_features_in_
 
     def points(self, table: Any, what: str) -> Points:
+        """Return `table` as checked points. Errors call its rows `what`, such as "queries"."""
         if not isinstance(encoder := self.columns, TableEncoder):
             return checked_points(read_queries(encoder, table, self.metric), what, self.metric, 1)
         encoded = encoder.transform(table)
         with placed_in_table(encoder._encoding.names, encoder=encoder):
             return checked_points(encoded, what, self.metric, 1)
 
-    def block(self, block: Any, origin: Origin, what: str) -> Points:
-        if not len(origin):
+    def block(self, block: Any, row_ids: RowIds, what: str) -> Points:
+        """Return one block as checked points. Errors name its rows by their `row_ids`."""
+        if not len(row_ids):
             return np.empty((0, self.width))
-        with rows_named(origin):
+        with errors_in_table_rows(row_ids):
             return self.points(block, what)
 
 
-def note_columns(block: Any, estimator: Any, metric: Metric) -> Reader:
+def make_reader(block: Any, estimator: Any, metric: Metric) -> BlockReader:
+    """Record the columns of `block` on the unfitted `estimator`, and return their reader."""
     try:
-        read_rows(estimator, rows_of(block, slice(1)), metric)
+        read_rows(estimator, take_rows(block, slice(1)), metric)
     except ValueError as error:
-        fault, advice, _ = str(error).rpartition("Put a TableEncoder")  # which reads no shards
+        # The usual advice does not apply, since a TableEncoder cannot be fitted on a Dask table.
+        problem, advice, _ = str(error).rpartition("Put a TableEncoder")
         if not advice:
             raise
         raise ValueError(
-            f"{fault}Encode it as numbers, or use KNeighborsClassifierCV or KNeighborsRegressorCV, "
-            "which take raw tables."
+            f"{problem}Encode it as numbers, or use KNeighborsClassifierCV or "
+            "KNeighborsRegressorCV, which take raw tables."
         ) from None
-    return Reader(estimator, metric)
+    return BlockReader(estimator, metric)
 
 
 def check_metric(metric: Metric) -> Metric:
-    """Refuse a distance that depends on all the rows, since each shard would learn its own."""
+    """Return `metric`, or raise an error if it depends on all the rows.
+
+    Each shard would otherwise learn a distance of its own.
+    """
     if isinstance(metric, GeodesicMetric):
         advice = "Its paths run through all the rows. Use the distance of its steps."
     elif metric.input_kind is InputKind.DISTANCES:

@@ -1,4 +1,4 @@
-"""A Dask collection as blocks of whole rows on the workers, and where each block's rows stand."""
+"""A table as blocks of whole rows on the workers, and the positions of those rows."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,12 +14,12 @@ from distributed import Client, Future
 
 from nearkin._exceptions import RowError
 from nearkin._typing import Positions
-from nearkin.distributed.cluster import in_order, submit
-from nearkin.distributed.data.checksums import Stamped, checked_block, stamped
+from nearkin.distributed.cluster import gather_in_order, submit
+from nearkin.distributed.data.checksums import Checksummed, checked_block, with_checksum
 from nearkin.distributed.data.row_order import RowOrder
 from nearkin.distributed.worker_warnings import forward_warnings
 
-Origin = range | Positions  # the positions of a block's rows in the user's table
+RowIds = range | Positions  # the positions of a block's rows in the user's whole table
 
 _QUOTED_OR_ROW = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|\brow (\d+)""")
 
@@ -31,33 +31,36 @@ class Blocks:
     client: Client
     futures: list[Future]
     lengths: list[int]
-    origins: Sequence[range | Future]
+    row_ids: Sequence[range | Future]  # the `RowIds` of each block
     order: RowOrder = field(default_factory=RowOrder)
 
     @classmethod
     def of(cls, client: Client, futures: list[Future]) -> "Blocks":
-        return cls.of_stamped(client, [submit(client, stamped, each) for each in futures])
+        """Return the blocks that `futures` compute, guarded by checksums."""
+        return cls.from_checksummed(
+            client, [submit(client, with_checksum, each) for each in futures]
+        )
 
     @classmethod
-    def of_stamped(cls, client: Client, futures: list[Future]) -> "Blocks":
-        """A block that is computed again is used only if it has the checksum that it has now."""
-        outlines = in_order(client, client.map(outline, futures, pure=False))
-        lengths = [length for length, _ in outlines]
+    def from_checksummed(cls, client: Client, futures: list[Future]) -> "Blocks":
+        """Return blocks that raise an error if they are computed again with another checksum."""
+        summaries = gather_in_order(client, client.map(length_and_checksum, futures, pure=False))
+        lengths = [length for length, _ in summaries]
         checked = [
             submit(client, checked_block, future, checksum)
-            for future, (_, checksum) in zip(futures, outlines, strict=True)
+            for future, (_, checksum) in zip(futures, summaries, strict=True)
         ]
-        return cls.without_empty(client, checked, lengths, _ranges(lengths))
+        return cls._without_empty(client, checked, lengths, _ranges(lengths))
 
     @classmethod
-    def without_empty(
-        cls, client: Client, futures: list[Future], lengths: list[int], origins: Sequence[Any]
+    def _without_empty(
+        cls, client: Client, futures: list[Future], lengths: list[int], row_ids: Sequence[Any]
     ) -> "Blocks":
         kept = np.flatnonzero(lengths).tolist()
-        futures, lengths, origins = (
-            [each[at] for at in kept] for each in (futures, lengths, origins)
+        futures, lengths, row_ids = (
+            [each[at] for at in kept] for each in (futures, lengths, row_ids)
         )
-        return cls(client, futures, lengths, origins)
+        return cls(client, futures, lengths, row_ids)
 
     @property
     def n_rows(self) -> int:
@@ -65,74 +68,89 @@ class Blocks:
 
     @property
     def ranges(self) -> list[range]:
-        """Each block's positions among these blocks."""
+        """The positions of each block's rows, counted through these blocks."""
         return _ranges(self.lengths)
 
-    def map(self, work: Any, *columns: Sequence[Any]) -> list[Future]:
-        """Call `work` on each block, and on that block's item in each of `columns`."""
-        return [
-            submit(self.client, work, *each) for each in zip(self.futures, *columns, strict=True)
-        ]
+    def map(self, work: Any, *per_block: Sequence[Any], **shared: Any) -> list[Future]:
+        """Submit `work` on each block, with its item of each list in `per_block`, and `shared`."""
+        arguments = zip(self.futures, *per_block, strict=True)
+        return [submit(self.client, work, *each, **shared) for each in arguments]
 
-    def holding(self, futures: list[Future]) -> "Blocks":
-        """Something else about the same rows."""
+    def with_futures(self, futures: list[Future]) -> "Blocks":
+        """Return blocks of other data about the same rows."""
         return replace(self, futures=futures)
 
-    def beside(self, name: str, values: Any) -> "Blocks":
-        """`values`, which are blocks or an array with an item for each row, cut like the rows."""
+    def align(self, name: str, values: Any) -> "Blocks":
+        """Split `values`, which have an item for each row, into blocks of the same lengths.
+
+        They are `Blocks` or an array in memory. Errors call them `name`.
+        """
         given = values if isinstance(values, Blocks) else None
         if given and given.lengths == self.lengths:
             return given
         if given is None and not hasattr(values, "shape"):
             values = np.asarray(values)
-        count = given.n_rows if given else length_of(values) if values.shape else 1
+        count = given.n_rows if given else count_rows(values) if values.shape else 1
         if count != self.n_rows:
             raise ValueError(
                 f"X and {name} have inconsistent numbers of samples: {self.n_rows} and {count}. "
                 f"Give {name} one value for each row."
             )
         if given is None:
-            parts = [rows_of(values, slice(each.start, each.stop)) for each in self.ranges]
+            parts = [take_rows(values, slice(each.start, each.stop)) for each in self.ranges]
             # A task, unlike scattered data, can be run again when its worker is lost.
-            return self.holding([submit(self.client, joined, part) for part in parts])
+            return self.with_futures([submit(self.client, concat_blocks, part) for part in parts])
         ranges = given.ranges
         starts = [each.start for each in ranges]
         futures = []
         for wanted in self.ranges:
             first, last = np.searchsorted(starts, [wanted[0], wanted[-1]], side="right") - 1
             inside = slice(wanted.start - starts[first], wanted.stop - starts[first])
-            futures.append(submit(self.client, _cut, inside, *given.futures[first : last + 1]))
-        return self.holding(futures)
+            futures.append(submit(self.client, _slice_of, inside, *given.futures[first : last + 1]))
+        return self.with_futures(futures)
 
-    def among(self, positions: Future) -> "Blocks":
-        """The rows at some ascending positions."""
-        return self.keeping([submit(self.client, _within, positions, each) for each in self.ranges])
+    def take(self, positions: Future) -> "Blocks":
+        """Return the rows at some ascending positions, as blocks."""
+        return self.take_per_block(
+            [submit(self.client, _positions_in_block, positions, each) for each in self.ranges]
+        )
 
     def fetch(self, ascending: Positions) -> Any:
         """Bring the rows at a few positions to the client."""
-        parts = zip(self.futures, (_within(ascending, each) for each in self.ranges), strict=True)
-        futures = [submit(self.client, rows_of, block, rows) for block, rows in parts if len(rows)]
-        return joined(*in_order(self.client, futures))
+        parts = zip(
+            self.futures,
+            (_positions_in_block(ascending, each) for each in self.ranges),
+            strict=True,
+        )
+        futures = [
+            submit(self.client, take_rows, block, rows) for block, rows in parts if len(rows)
+        ]
+        return concat_blocks(*gather_in_order(self.client, futures))
 
-    def positions(self) -> Future:
-        """Each row's position in the user's table."""
-        return submit(self.client, _concatenated, *self.origins)
+    def all_row_ids(self) -> Future:
+        """Return a future of every row's position in the user's table."""
+        return submit(self.client, _concatenated, *self.row_ids)
 
     def gather(self) -> Any:
         """Bring all rows to the client."""
-        return joined(*in_order(self.client, self.futures)) if self.futures else np.empty(0)
+        return (
+            concat_blocks(*gather_in_order(self.client, self.futures))
+            if self.futures
+            else np.empty(0)
+        )
 
-    def keeping(self, chosen: list[Future]) -> "Blocks":
-        """The rows at some positions within each block."""
-        lengths = in_order(self.client, self.client.map(len, chosen, pure=False))
-        origins = [
-            submit(self.client, _origin_of, *each)
-            for each in zip(self.origins, chosen, strict=True)
+    def take_per_block(self, chosen: list[Future]) -> "Blocks":
+        """Return some rows as blocks. `chosen` has the positions within each block."""
+        lengths = gather_in_order(self.client, self.client.map(len, chosen, pure=False))
+        row_ids = [
+            submit(self.client, _take_row_ids, *each)
+            for each in zip(self.row_ids, chosen, strict=True)
         ]
-        return Blocks.without_empty(self.client, self.map(rows_of, chosen), lengths, origins)
+        return Blocks._without_empty(self.client, self.map(take_rows, chosen), lengths, row_ids)
 
 
 def check_table(X: Any) -> None:
+    """Raise an error unless `X` is a Dask array or data frame with rows and columns."""
     if not dask.is_dask_collection(X) or not hasattr(X, "ndim"):
         raise TypeError(
             f"X must be a Dask array or data frame, not a {type(X).__name__}. For rows that are in "
@@ -142,15 +160,18 @@ def check_table(X: Any) -> None:
         raise ValueError(f"X must have rows and columns, but it has {X.ndim} dimension(s).")
 
 
-def length_of(block: Any) -> int:
+def count_rows(block: Any) -> int:
+    """Return the number of rows of an array, a sparse matrix or a data frame."""
     return int(block.shape[0])
 
 
-def rows_of(block: Any, rows: slice | Positions) -> Any:
+def take_rows(block: Any, rows: slice | Positions) -> Any:
+    """Return rows of an array or a data frame by position."""
     return getattr(block, "iloc", block)[rows]
 
 
-def joined(*blocks: Any) -> Any:
+def concat_blocks(*blocks: Any) -> Any:
+    """Return the rows of `blocks` as one block, keeping masks and categories."""
     if len(blocks) == 1:
         return blocks[0]
     if hasattr(blocks[0], "iloc"):
@@ -159,19 +180,22 @@ def joined(*blocks: Any) -> Any:
 
 
 @contextmanager
-def rows_named(origin: Origin) -> Iterator[None]:
-    """Let an error about a block name the row by its position in the whole table."""
+def errors_in_table_rows(row_ids: RowIds) -> Iterator[None]:
+    """Make an error about a block name the row by its position in the whole table.
+
+    It also makes the worker forward its warnings to the client.
+    """
     forward_warnings()
 
     def renamed(text: str) -> str:
         return _QUOTED_OR_ROW.sub(
-            lambda found: f"row {origin[int(found[1])]}" if found[1] else found[0], text
+            lambda found: f"row {row_ids[int(found[1])]}" if found[1] else found[0], text
         )
 
     try:
         yield
     except RowError as error:
-        row = int(origin[error.row])
+        row = int(row_ids[error.row])
         raise RowError(error.complaint, renamed(error.place), row, error.column) from None
     except (TypeError, ValueError) as error:
         if (message := renamed(str(error))) == str(error):
@@ -179,27 +203,27 @@ def rows_named(origin: Origin) -> Iterator[None]:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(message) from None
 
 
-def outline(block: Stamped) -> tuple[int, int]:
-    """A block's number of rows, and its checksum."""
-    return length_of(block.value), block.checksum
+def length_and_checksum(block: Checksummed) -> tuple[int, int]:
+    """Return a block's number of rows and its checksum."""
+    return count_rows(block.value), block.checksum
 
 
-def _concatenated(*origins: Origin) -> Positions:
-    return np.concatenate([np.asarray(each) for each in origins])
+def _concatenated(*row_ids: RowIds) -> Positions:
+    return np.concatenate([np.asarray(each) for each in row_ids])
 
 
 def _ranges(lengths: list[int]) -> list[range]:
     return [range(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
 
 
-def _cut(rows: slice, *blocks: Any) -> Any:
-    return rows_of(joined(*blocks), rows).copy()
+def _slice_of(rows: slice, *blocks: Any) -> Any:
+    return take_rows(concat_blocks(*blocks), rows).copy()
 
 
-def _within(positions: Positions, block: range) -> Positions:
+def _positions_in_block(positions: Positions, block: range) -> Positions:
     start, stop = np.searchsorted(positions, [block.start, block.stop])
     return positions[start:stop] - block.start
 
 
-def _origin_of(origin: Origin, rows: Positions) -> Positions:
-    return origin.start + rows if isinstance(origin, range) else origin[rows]
+def _take_row_ids(row_ids: RowIds, rows: Positions) -> Positions:
+    return row_ids.start + rows if isinstance(row_ids, range) else row_ids[rows]

@@ -1,7 +1,7 @@
-"""Tells whether a block that Dask has computed again still holds the same rows in the same order.
+"""Detects a block that Dask has computed again with other rows, or in another order.
 
-When a worker is lost, what was derived from its blocks may live on elsewhere: targets, folds,
-positions, half a search. None of that fits a block that comes back changed.
+When a worker is lost, what was derived from its blocks may survive on other workers: targets,
+folds, positions, or part of a search. None of that matches a block that comes back changed.
 """
 
 import zlib
@@ -16,35 +16,41 @@ from scipy import sparse
 from nearkin._typing import Array
 
 
-class Stamped(NamedTuple):
-    """A block or something derived from it, with the block's checksum."""
+class Checksummed(NamedTuple):
+    """A block, or a value derived from it, with the checksum of the block."""
 
     value: Any
     checksum: int
 
 
-def stamped(block: Any) -> Stamped:
+def with_checksum(block: Any) -> Checksummed:
+    """Return `block` with the CRC-32 of its values."""
     checksum = 0
     for array in _contents(block):
         checksum = zlib.crc32(np.ascontiguousarray(array).ravel().view(np.uint8).data, checksum)
-    return Stamped(block, checksum)
+    return Checksummed(block, checksum)
 
 
-def unstamped(value: Any) -> Any:
-    return value.value if isinstance(value, Stamped) else value
+def without_checksum(value: Any) -> Any:
+    """Return the value inside a `Checksummed`, and any other value as it is."""
+    return value.value if isinstance(value, Checksummed) else value
 
 
-def checked_block(block: Stamped, first_checksum: int) -> Any:
+def checked_block(block: Checksummed, first_checksum: int) -> Any:
+    """Return the rows of `block`, if its checksum is the one from its first computation."""
     _check_equal({block.checksum, first_checksum})
     return block.value
 
 
-def call_stamped(work: Any, *arguments: Any) -> Any:
-    """Call `work` on arguments that stem from one version of a block, and pass their stamp on."""
-    checksums = {each.checksum for each in arguments if isinstance(each, Stamped)}
+def call_checksummed(work: Any, *arguments: Any) -> Any:
+    """Call `work` on arguments that must come from one version of a block.
+
+    The result carries the arguments' checksum, if they have one.
+    """
+    checksums = {each.checksum for each in arguments if isinstance(each, Checksummed)}
     _check_equal(checksums)
-    result = work(*map(unstamped, arguments))
-    return Stamped(result, checksums.pop()) if checksums else result
+    result = work(*map(without_checksum, arguments))
+    return Checksummed(result, checksums.pop()) if checksums else result
 
 
 def _check_equal(checksums: set[int]) -> None:
@@ -58,7 +64,7 @@ def _check_equal(checksums: set[int]) -> None:
 
 
 def _contents(block: Any) -> Iterator[Array]:
-    """Arrays whose bytes depend on the block's values, and not on its layout in memory."""
+    """Yield arrays whose bytes depend on the block's values, and not on its layout in memory."""
     if isinstance(block, pd.DataFrame):
         for _, column in block.items():
             yield from _contents(column)

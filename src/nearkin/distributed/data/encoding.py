@@ -11,10 +11,13 @@ import numpy as np
 
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Floats, Positions
-from nearkin.distributed.cluster import in_order, submit
-from nearkin.distributed.data.blocks import Blocks, Origin, joined, rows_named
+from nearkin.distributed.cluster import gather_in_order, submit
+from nearkin.distributed.data.blocks import Blocks, RowIds, concat_blocks, errors_in_table_rows
+from nearkin.distributed.data.targets import ShardedTargets
 from nearkin.distributed.worker_warnings import forward_warnings
-from nearkin.preprocessing import TableEncoder, read_table
+from nearkin.metrics import Metric
+from nearkin.model_selection.metric_inputs import new_encoder, resolve_scaling
+from nearkin.preprocessing import Table, TableEncoder, read_table
 from nearkin.preprocessing.encoder import warn_of_extreme_cells
 from nearkin.preprocessing.encoding import Encoding
 from nearkin.preprocessing.extremes import already_checked, in_fold
@@ -22,39 +25,49 @@ from nearkin.preprocessing.scaling import Scaler
 
 _VALUES_PER_TASK = 1 << 24
 
+# Stands for a Dask table where all that matters is that the data is a raw table, and not points.
+ANY_TABLE = Table(np.empty((0, 0)), (), {}, None)
+
 
 def check_blocks(rows: Blocks) -> int:
-    """Name the first cell that no table may hold. Returns the number of columns."""
-    return in_order(rows.client, rows.map(_width, rows.origins))[0]
+    """Return the number of columns, or raise an error for the first cell that is invalid."""
+    return gather_in_order(rows.client, rows.map(_width, rows.row_ids))[0]
 
 
-def fit_encoder(
-    rows: Blocks,
-    width: int,
-    encoder: TableEncoder,
-    weighted_marks: Blocks | None,
-    warns: bool,
-) -> TableEncoder:
-    """A fitted encoder like this one. With `warns`, extreme cells are pointed out."""
-    weights = weighted_marks and submit(rows.client, _weights, *weighted_marks.futures)
-    positions = rows.positions() if warns else None
-    fits = [
-        submit(
-            rows.client,
-            _fitted,
-            encoder.get_params(),
-            columns,
-            weights,
-            positions,
-            *rows.map(_columns, [columns] * len(rows.futures)),
-        )
-        for columns in chunk_slices(width, _VALUES_PER_TASK // rows.n_rows)
-    ]
-    return _side_by_side(in_order(rows.client, fits))
+class EncoderCache:
+    """Fits encoders on `rows`, a table of `width` columns, once for each kind of encoding.
+
+    Rows to which `targets` gives a weight of 0 are left out. Extreme values cause a warning, unless
+    the rows are only a fold of the table.
+    """
+
+    def __init__(
+        self, rows: Blocks, width: int, targets: ShardedTargets | None = None, is_fold: bool = False
+    ) -> None:
+        self.rows, self.width, self._targets, self._is_fold = rows, width, targets, is_fold
+        self._fitted: dict[tuple[str | None, bool], TableEncoder] = {}
+
+    def get(self, metric: Metric, scaling: Any) -> TableEncoder:
+        """Return the fitted encoder for this distance and scaling, which may be "auto"."""
+        encoder = new_encoder(ANY_TABLE, metric, resolve_scaling(scaling, metric, ANY_TABLE))
+        assert encoder is not None
+        if (key := (encoder.scaling, encoder.keep_gaps)) not in self._fitted:
+            self._fitted[key] = self._fit(encoder.get_params())
+        return self._fitted[key]
+
+    def _fit(self, params: dict[str, Any]) -> TableEncoder:
+        rows, client = self.rows, self.rows.client
+        weights = self._targets and self._targets.sample_weight()
+        row_ids = None if self._is_fold else rows.all_row_ids()
+        fits = []
+        for columns in chunk_slices(self.width, _VALUES_PER_TASK // rows.n_rows):
+            blocks = rows.map(_columns, columns=columns)
+            fits.append(submit(client, _fit_columns, params, columns, weights, row_ids, *blocks))
+        return _join_encoders(gather_in_order(client, fits))
 
 
-def _width(block: Any, origin: Origin) -> int:
-    with rows_named(origin):
+def _width(block: Any, row_ids: RowIds) -> int:
+    with errors_in_table_rows(row_ids):
         return read_table(block).shape[1]
 
 
@@ -62,29 +75,27 @@ def _columns(block: Any, columns: slice) -> Any:
     return getattr(block, "iloc", block)[:, columns].copy()
 
 
-def _weights(*marks: Floats) -> Floats:
-    return np.concatenate([block[:, -1] for block in marks])
-
-
-def _fitted(
+def _fit_columns(
     params: dict[str, Any],
     columns: slice,
     weights: Floats | None,
-    positions: Positions | None,
+    row_ids: Positions | None,
     *blocks: Any,
 ) -> TableEncoder:
+    """Fit an encoder on some whole columns. Given `row_ids`, also warn of extreme values."""
     forward_warnings()
-    table, encoder = read_table(joined(*blocks)), TableEncoder(**params)
+    table, encoder = read_table(concat_blocks(*blocks)), TableEncoder(**params)
     with already_checked():
         encoder.fit(table if weights is None else table.take(np.flatnonzero(weights)))
-    if positions is not None:
+    if row_ids is not None:
         table = replace(table, names=table.names or tuple(range(columns.start, columns.stop)))
-        with in_fold(positions, set()):
+        with in_fold(row_ids, set()):
             warn_of_extreme_cells(table, weights, encoder._encoding.scaler)
     return encoder
 
 
-def _side_by_side(encoders: list[TableEncoder]) -> TableEncoder:
+def _join_encoders(encoders: list[TableEncoder]) -> TableEncoder:
+    """Return one encoder for the columns of all `encoders`, in order."""
     parts = [each._encoding for each in encoders]
     starts = np.cumsum([0, *(len(part.kinds) for part in parts)]).tolist()
     scales = ([getattr(part.scaler, field.name) for part in parts] for field in fields(Scaler))

@@ -1,7 +1,7 @@
-"""Turns Dask collections into one graph, in which their rows come in one order.
+"""Joins Dask collections into one graph, in which they all have the same order of rows.
 
-`table[["x"]]` and `table["y"]` are two plans to Dask. Computed apart, they can order the rows of a
-merge, shuffle or sort differently, for two reasons:
+`table[["x"]]` and `table["y"]` are separate query plans to Dask. Computed separately, they can
+order the rows of a merge, shuffle or sort differently, for two reasons:
 
 - The shuffle on disk, which is the default without a client, keeps rows in the order in which its
   tasks happen to run. Here those tasks are chained, which gives the order of Dask's other shuffles.
@@ -41,9 +41,10 @@ class RowOrder:
     # The numbers of partitions that its shuffles make, and then the number of Parquet reads.
     shuffle_plan: tuple[int, ...] = ()
     is_repeatable: bool = True  # whether the user's own `compute` gives that order too
-    is_planned_alone: bool = False  # as an array that was made from a data frame is
+    is_planned_alone: bool = False  # true of an array that was made from a data frame
 
     def warn_if_unrepeatable(self, name: str, consequence: str) -> None:
+        """Warn if the user's own `compute` may give the rows in another order."""
         if not self.is_repeatable:
             _warn(f"{name} comes from a merge, shuffle or sort", consequence)
 
@@ -68,17 +69,17 @@ class Source:
 
 
 def joint_graph(collections: Sequence[Any]) -> tuple[HighLevelGraph, list[Source]]:
-    """One graph for all the collections, in which the steps that they share are done once."""
+    """Return one graph for all `collections`, which runs shared steps once, and their sources."""
     graphs = []
     sources: dict[int, Source] = {}
     for add, is_array in ((_frame_graph, False), (_array_graph, True)):
-        places = [
+        positions = [
             at for at, each in enumerate(collections) if isinstance(each, da.Array) == is_array
         ]
-        if places:
-            graph, found = add([collections[at] for at in places])
+        if positions:
+            graph, found = add([collections[at] for at in positions])
             graphs.append(graph)
-            sources.update(zip(places, found, strict=True))
+            sources.update(zip(positions, found, strict=True))
     return HighLevelGraph.merge(*graphs), [sources[at] for at in range(len(collections))]
 
 
@@ -113,6 +114,7 @@ def _whole_rows(array: da.Array) -> da.Array:
 
 
 def _source(graph: HighLevelGraph, nested_keys: list[Any]) -> Source:
+    """Return a collection's keys, with what the names of its tasks reveal of its row order."""
     keys = list(flatten(nested_keys))
     # A persisted collection keeps the names of its tasks, but holds their results.
     counts = Counter(
@@ -156,6 +158,7 @@ def _with_ordered_writes(graph: HighLevelGraph) -> HighLevelGraph:
 
 
 def _after(earlier: Any, result: Any) -> Any:
+    """Return `result`. The argument `earlier` only makes this task depend on another."""
     return result
 
 

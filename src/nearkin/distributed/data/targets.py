@@ -1,7 +1,7 @@
-"""The targets and weights of rows that lie in shards.
+"""The targets and sample weights of rows that are spread over a cluster.
 
-A row's *marks* are a line of floats: its class in each output, or its targets, and then its sample
-weight if there are any. The little that a vote needs to know of all rows is in `ShardedTargets`.
+They are *encoded* as a matrix of floats with a line for each row. It holds the position of the
+row's class in each output, or its numeric targets, and then its sample weight if there are any.
 """
 
 import copy
@@ -9,19 +9,22 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from distributed import Future
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.distributed.cluster import in_order, submit
-from nearkin.distributed.data.blocks import Blocks, Origin, length_of, rows_named
+from nearkin.distributed.cluster import gather_in_order, submit
+from nearkin.distributed.data.blocks import Blocks, RowIds, count_rows, errors_in_table_rows
+from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.models.common import validation_y
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.neighbors.voting.grouped import Sums, row_blocks
 from nearkin.models.neighbors.voting.targets import TrainingTargets
+from nearkin.preprocessing.extremes import in_fold, warn_of_extremes
 
 
 @dataclass(frozen=True)
-class _Sample(TrainingTargets):
-    """Some of the voters, who know the totals of all."""
+class _SubsetTargets(TrainingTargets):
+    """The targets of a subset of the rows, with the class totals over all shards."""
 
     totals: Any = field(default=None, repr=False)
 
@@ -31,37 +34,75 @@ class _Sample(TrainingTargets):
 
 
 @dataclass(frozen=True)
-class ShardedTargets:
-    votes: list[_Sample]  # without rows: one for each output's class, or one for all targets
-    classes: list[Array]  # empty for targets
-    target_shape: tuple[int, ...]
+class TargetSummary:
+    """What a vote needs to know of all training rows. It is small, and goes with every task."""
+
+    # These hold no rows. There is one for each output of a classifier, and one for a regressor.
+    outputs: list[_SubsetTargets]
+    classes: list[Array]  # each output's labels; empty for regression
+    target_shape: tuple[int, ...]  # of one row of y
     is_weighted: bool
 
-    def voters(self, marks: Floats, group_of: Positions | None = None) -> list[TrainingTargets]:
-        """The rows with these marks, as voters in each vote."""
-        weights = marks[:, -1].copy() if self.is_weighted else None
-        values = marks[:, : marks.shape[1] - self.is_weighted]
-        said: list[dict[str, Any]] = (
+    def decode(self, encoded: Floats, group_of: Positions | None = None) -> list[TrainingTargets]:
+        """Return the encoded targets of some rows in the form that the voting code takes."""
+        weights = encoded[:, -1].copy() if self.is_weighted else None
+        values = encoded[:, : encoded.shape[1] - self.is_weighted]
+        by_output: list[dict[str, Any]] = (
             [{"labels": codes.astype(np.int32)} for codes in values.T]
             if self.classes
             else [{"targets": np.ascontiguousarray(values)}]
         )
         return [
-            replace(vote, n_rows=len(marks), sample_weight=weights, group_of=group_of, **arrays)
-            for vote, arrays in zip(self.votes, said, strict=True)
+            replace(output, n_rows=len(encoded), sample_weight=weights, group_of=group_of, **arrays)
+            for output, arrays in zip(self.outputs, by_output, strict=True)
         ]
 
-    def spell(self, codes: list[Array]) -> Array:
-        """Labels from each output's positions among its classes."""
+    def decode_labels(self, codes: list[Array]) -> Array:
+        """Return labels in the shape of y, from each output's positions among its classes."""
         columns = [labels[at] for labels, at in zip(self.classes, codes, strict=True)]
         return np.column_stack(columns) if self.target_shape else columns[0]
 
-    def of(self, marks: Blocks) -> "ShardedTargets":
-        """With the totals of these rows. They pass from shard to shard, to keep the row order."""
-        so_far: Any = replace(self, votes=[replace(vote, totals=None) for vote in self.votes])
-        for block in marks.futures:
-            so_far = submit(marks.client, _with_rows, so_far, block)
-        return so_far.result()
+    def constant_prediction(self) -> Any:
+        """Return the commonest class or the mean of the first output, by sample weight."""
+        totals = self.outputs[0].totals.of(np.arange(self.outputs[0].n_classes))
+        if self.classes:
+            return self.classes[0][totals[:, 0].argmax()]
+        return totals[0, 1] / totals[0, 0]
+
+
+@dataclass(frozen=True)
+class ShardedTargets:
+    """The encoded targets of some rows, in blocks like those of the rows, and their summary."""
+
+    summary: TargetSummary
+    encoded: Blocks
+
+    @classmethod
+    def with_totals(cls, summary: TargetSummary, encoded: Blocks) -> "ShardedTargets":
+        """Return these targets, under a `summary` whose totals are replaced with their own."""
+        so_far: Any = replace(
+            summary, outputs=[replace(output, totals=None) for output in summary.outputs]
+        )
+        # The totals pass from block to block, so that they are rounded as on one machine.
+        for block in encoded.futures:
+            so_far = submit(encoded.client, _add_to_totals, so_far, block)
+        return cls(so_far.result(), encoded)
+
+    def take(self, positions: Future) -> "ShardedTargets":
+        """Return the targets of a model that is trained on the rows at these positions alone."""
+        return self.with_totals(self.summary, self.encoded.take(positions))
+
+    def sample_weight(self) -> Future | None:
+        """Return a future of the weights of all rows, or None if there are no weights."""
+        if not self.summary.is_weighted:
+            return None
+        return submit(self.encoded.client, _last_column, *self.encoded.futures)
+
+    def warn_of_extremes(self) -> None:
+        """Warn of extreme values among the targets of a regression."""
+        if not self.summary.classes:
+            client, row_ids = self.encoded.client, self.encoded.all_row_ids()
+            submit(client, _warn_of_extremes, self.summary, row_ids, *self.encoded.futures).result()
 
 
 def scatter_targets(
@@ -70,8 +111,8 @@ def scatter_targets(
     sample_weight: Any,
     is_classification: bool,
     class_weight: ClassWeight = None,
-) -> tuple[ShardedTargets, Blocks]:
-    """Check the targets and weights where they lie, and return each block's marks."""
+) -> ShardedTargets:
+    """Check and encode `y` and `sample_weight` on the workers, in blocks like those of `rows`."""
     if y is None:
         validation_y.check_targets(y, rows.n_rows)
     if not hasattr(y, "shape") and not isinstance(y, Blocks):
@@ -79,69 +120,85 @@ def scatter_targets(
     if np.isscalar(sample_weight):
         sample_weight = np.broadcast_to(np.asarray(sample_weight), rows.n_rows)
     client, count = rows.client, len(rows.futures)
-    weights = None if sample_weight is None else rows.beside("sample_weight", sample_weight)
-    read = rows.beside("y", y).map(
-        _read,
+    weights = None if sample_weight is None else rows.align("sample_weight", sample_weight)
+    read = rows.align("y", y).map(
+        _read_block,
         weights.futures if weights else [None] * count,
-        rows.origins,
-        [is_classification] * count,
+        rows.row_ids,
+        is_classification=is_classification,
     )
-    outlines = in_order(client, client.map(_Read.outline, read, pure=False))
-    shape, votes = outlines[0].shape, [_Sample(0)]
+    summaries = gather_in_order(client, client.map(_BlockTargets.summary, read, pure=False))
+    shape, outputs = summaries[0].shape, [_SubsetTargets(0)]
     classes: list[Array] = []
     if is_classification:
-        seen = np.concatenate([outline.classes for outline in outlines])
+        seen = np.concatenate([summary.classes for summary in summaries])
         shape = validation_y.flatten_single_output(seen.reshape(-1, *shape)).shape[1:]
-        classes, all_voters = validation_y.class_targets(seen, None, class_weight)
-        votes = [_Sample(0, **_settings(voters)) for voters in all_voters]
+        classes, templates = validation_y.class_targets(seen, None, class_weight)
+        outputs = [
+            _SubsetTargets(
+                0,
+                n_classes=each.n_classes,
+                class_weight=each.class_weight,
+                is_balanced=each.is_balanced,
+            )
+            for each in templates
+        ]
 
-    heaviest = max(outline.heaviest for outline in outlines)
-    validation_y.check_sample_weight([heaviest], 1)
-    factors = [float(vote.class_weight.max()) for vote in votes if vote.class_weight is not None]
-    largest = max([1.0, *factors, *(outline.largest for outline in outlines)])
-    if largest * heaviest * rows.n_rows == np.inf:
+    max_weight = max(summary.max_weight for summary in summaries)
+    validation_y.check_sample_weight([max_weight], 1)
+    factors = [
+        float(output.class_weight.max()) for output in outputs if output.class_weight is not None
+    ]
+    max_value = max([1.0, *factors, *(summary.max_value for summary in summaries)])
+    if max_value * max_weight * rows.n_rows == np.inf:
         raise ValueError(
             "y, sample_weight or class_weight holds values too large to add up. Divide it by a "
             "constant."
         )
-    marks = rows.holding([submit(client, _Read.marks, each, classes) for each in read])
-    electorate = ShardedTargets(votes, classes, shape, weights is not None).of(marks)
-    if not all(vote.overall(None).any() for vote in electorate.votes):
+    encoded = rows.with_futures(
+        [submit(client, _BlockTargets.encode, each, classes) for each in read]
+    )
+    overall = TargetSummary(outputs, classes, shape, weights is not None)
+    targets = ShardedTargets.with_totals(overall, encoded)
+    if not all(output.overall(None).any() for output in targets.summary.outputs):
         raise ValueError("class_weight leaves all rows a weight of zero. Raise it for a class.")
-    return electorate, marks
+    return targets
 
 
 @dataclass(frozen=True)
-class _Outline:
+class _BlockSummary:
+    """What the client needs to know of one block's targets, to find the classes and check sums."""
+
     shape: tuple[int, ...]  # of one row's target
-    classes: Array  # (rows, outputs): every class of the block is in its output's column
-    largest: float
-    heaviest: float
+    classes: Array  # (rows, outputs): each output's classes, repeated to fill its column
+    max_value: float
+    max_weight: float
 
 
 @dataclass(frozen=True)
-class _Read:
+class _BlockTargets:
     """A block's checked targets, with classes as positions among the block's own."""
 
     values: Floats  # (n, outputs)
     weights: Floats | None
     classes: list[Array]
-    like: Array  # no rows, but the type and shape of the user's
+    meta: Array  # empty, with the dtype and the row shape of the user's y
 
     def __sizeof__(self) -> int:
         return self.values.nbytes
 
-    def outline(self) -> _Outline:
+    def summary(self) -> _BlockSummary:
         seen = np.empty(
-            (max(map(len, self.classes), default=0), len(self.classes)), self.like.dtype
+            (max(map(len, self.classes), default=0), len(self.classes)), self.meta.dtype
         )
         for column, classes in zip(seen.T, self.classes, strict=True):
             column[:] = np.resize(classes, len(seen))
-        largest = 1.0 if self.classes else float(np.abs(self.values).max())
-        heaviest = 1.0 if self.weights is None else float(self.weights.max())
-        return _Outline(self.like.shape[1:], seen, largest, heaviest)
+        max_value = 1.0 if self.classes else float(np.abs(self.values).max())
+        max_weight = 1.0 if self.weights is None else float(self.weights.max())
+        return _BlockSummary(self.meta.shape[1:], seen, max_value, max_weight)
 
-    def marks(self, all_classes: list[Array]) -> Floats:
+    def encode(self, all_classes: list[Array]) -> Floats:
+        """Return the encoded targets, with classes as positions among those of all blocks."""
         columns = list(self.values.T)
         for at, (own, whole) in enumerate(zip(self.classes, all_classes, strict=True)):
             columns[at] = np.searchsorted(whole, own)[columns[at].astype(np.intp)]
@@ -149,37 +206,40 @@ class _Read:
         return np.column_stack([*columns, *weights]).astype(np.float64, copy=False)
 
 
-def _read(y: Any, sample_weight: Any, origin: Origin, is_classification: bool) -> _Read:
-    with rows_named(origin):
-        given = validation_y.check_targets(y, length_of(y))
-        if sample_weight is not None and _are_all_zero(sample_weight):  # others may have weight
-            weights: Floats | None = np.zeros(len(given))
-        else:
-            weights = validation_y.check_sample_weight(sample_weight, len(given))
+def _read_block(
+    y: Any, sample_weight: Any, row_ids: RowIds, is_classification: bool
+) -> _BlockTargets:
+    with errors_in_table_rows(row_ids):
+        given = validation_y.check_targets(y, count_rows(y))
+        # Rows in other blocks may have a weight above 0.
+        weights = validation_y.check_sample_weight(sample_weight, len(given), may_all_be_zero=True)
         if not is_classification:
             numbers = validation_y.regression_targets(given, None).targets
             assert numbers is not None
-            return _Read(numbers, weights, [], given[:0].copy())
-        classes, voters = validation_y.class_targets(given, None, None)
-    codes = np.array([each.labels for each in voters], np.float64).T
-    return _Read(codes, weights, classes, given[:0].copy())
+            return _BlockTargets(numbers, weights, [], given[:0].copy())
+        classes, targets = validation_y.class_targets(given, None, None)
+    codes = np.array([each.labels for each in targets], np.float64).T
+    return _BlockTargets(codes, weights, classes, given[:0].copy())
 
 
-def _are_all_zero(weights: Any) -> bool:
-    given = np.asarray(weights)
-    is_plain = given.ndim == 1 and given.dtype.kind in "biuf" and not np.ma.is_masked(weights)
-    return is_plain and not given.any()
+def _add_to_totals(summary: TargetSummary, encoded: Floats) -> TargetSummary:
+    outputs = []
+    for output, targets in zip(summary.outputs, summary.decode(encoded), strict=True):
+        totals = copy.deepcopy(output.totals) or Sums(targets.n_classes, targets.width)
+        for rows in row_blocks(len(encoded), targets.width):
+            totals.add(targets.labels_of(rows), targets.amounts_of(rows))
+        outputs.append(replace(output, totals=totals))
+    return replace(summary, outputs=outputs)
 
 
-def _settings(voters: TrainingTargets) -> dict[str, Any]:
-    return {name: getattr(voters, name) for name in ("n_classes", "class_weight", "is_balanced")}
+def _last_column(*blocks: Floats) -> Floats:
+    return np.concatenate([block[:, -1] for block in blocks])
 
 
-def _with_rows(electorate: ShardedTargets, marks: Floats) -> ShardedTargets:
-    votes = []
-    for vote, voters in zip(electorate.votes, electorate.voters(marks), strict=True):
-        totals = copy.deepcopy(vote.totals) or Sums(voters.n_classes, voters.width)
-        for rows in row_blocks(len(marks), voters.width):
-            totals.add(voters.labels_of(rows), voters.amounts_of(rows))
-        votes.append(replace(vote, totals=totals))
-    return replace(electorate, votes=votes)
+def _warn_of_extremes(summary: TargetSummary, row_ids: Positions, *encoded: Floats) -> None:
+    forward_warnings()
+    (rows,) = summary.decode(np.concatenate(encoded))
+    assert rows.targets is not None
+    for output in rows.targets.T:
+        with in_fold(row_ids, set()):
+            warn_of_extremes(output, sample_weight=rows.sample_weight)

@@ -9,9 +9,9 @@ from dask.task_spec import TaskRef
 
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
-from nearkin.distributed.cluster import in_order, submit
-from nearkin.distributed.data.block_reader import Reader
-from nearkin.distributed.data.blocks import Blocks, Origin
+from nearkin.distributed.cluster import gather_in_order, submit
+from nearkin.distributed.data.block_reader import BlockReader
+from nearkin.distributed.data.blocks import Blocks, RowIds
 from nearkin.distributed.search.shards import Shard, merge, without_own_rows
 from nearkin.distributed.task_graph import TaskGraph
 from nearkin.models.neighbors.voting.neighborhoods import BATCH_SIZE
@@ -19,24 +19,33 @@ from nearkin.preprocessing.extremes import already_checked
 from nearkin.search.duplicates import copies_are_common
 
 _LISTS_PER_MERGE = 8
-# A task costs Dask a millisecond or two. These make it last some hundred, and seldom seconds.
+# Dask spends a millisecond or two on each task. These sizes make a task last a few hundred
+# milliseconds, and seldom seconds.
 _QUERIES_PER_SCAN, _QUERIES_PER_TREE_SEARCH = 1 << 10, 1 << 15
 _VALUES_PER_BATCH = 1 << 19
 
 
 class ShardedIndex:
-    def __init__(self, rows: Blocks, reader: Reader, algorithm: str, marks: Blocks | None) -> None:
+    """Builds a shard for each block of `rows`, with that block of the encoded `targets`."""
+
+    def __init__(
+        self, rows: Blocks, reader: BlockReader, algorithm: str, targets: Blocks | None
+    ) -> None:
         self.client, self.ranges, self.n_rows = rows.client, rows.ranges, rows.n_rows
-        self.order, count = rows.order, len(self.ranges)
+        self.order = rows.order
         self.shards = rows.map(
-            _shard,
-            rows.origins,
-            [(reader, algorithm, each.start) for each in self.ranges],
-            marks.futures if marks else [None] * count,
+            _make_shard,
+            rows.row_ids,
+            [each.start for each in self.ranges],
+            targets.futures if targets else [None] * len(self.ranges),
+            reader=reader,
+            algorithm=algorithm,
         )
-        facts = in_order(self.client, self.client.map(Shard.facts, self.shards, pure=False))
-        metric, self.algorithm, self._is_sparse = facts[int(np.argmax(rows.lengths))]
-        self.reader = Reader(reader.columns, metric)
+        built = gather_in_order(
+            self.client, self.client.map(Shard.describe, self.shards, pure=False)
+        )
+        metric, self.algorithm, self._is_sparse = built[int(np.argmax(rows.lengths))]
+        self.reader = BlockReader(reader.columns, metric)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -44,7 +53,8 @@ class ShardedIndex:
             "a cluster's workers. Keep its get_params(), and fit again."
         )
 
-    def require_open(self) -> None:
+    def check_open(self) -> None:
+        """Raise an error if the client is closed, since the shards are then gone."""
         if self.client.status in ("closing", "closed"):
             raise RuntimeError(
                 "The Dask client with which this model was fitted is closed, and its rows have "
@@ -52,60 +62,66 @@ class ShardedIndex:
             )
 
     @cached_property
-    def collapses(self) -> bool:
-        """Whether one machine would sum identical rows first, which rounds a shared tie its way."""
-        digests: Any = _Digests(self)
+    def collapses_duplicates(self) -> bool:
+        """Whether one machine would collapse duplicate rows and add their votes first.
+
+        That changes how a shared tie is rounded, so the shards must do the same.
+        """
+        digests: Any = _RowDigests(self)
         return not self._is_sparse and copies_are_common(digests)
 
-    def search(self, places: int, leave_one_out: bool, answer_size: int = 0) -> "SearchPlan":
-        """`answer_size` is what a query's answer takes beside its list, in neighbours."""
-        usual = _QUERIES_PER_TREE_SEARCH if self.algorithm == "kd_tree" else _QUERIES_PER_SCAN
-        longest = min(usual, BATCH_SIZE // (places + answer_size))
+    def search(self, k: int, leave_one_out: bool, answer_size: int = 0) -> "SearchPlan":
+        """Return a plan for finding k neighbours, with batches that fit in memory.
+
+        `answer_size` is the memory of one query's predictions, in units of one listed neighbour.
+        """
+        per_task = _QUERIES_PER_TREE_SEARCH if self.algorithm == "kd_tree" else _QUERIES_PER_SCAN
+        max_batch = min(per_task, BATCH_SIZE // (k + answer_size))
         if not self._is_sparse:
-            longest = min(longest, _VALUES_PER_BATCH // self.reader.width)
-        return SearchPlan(self, places, leave_one_out, max(1, longest))
+            max_batch = min(max_batch, _VALUES_PER_BATCH // self.reader.width)
+        return SearchPlan(self, k, leave_one_out, max(1, max_batch))
 
 
 class SearchPlan:
-    """One call's tasks, which go to where the shards are at its start."""
+    """Lays out the tasks of one search, for the workers that hold the shards at its start."""
 
-    def __init__(self, index: ShardedIndex, places: int, leave_one_out: bool, longest: int) -> None:
-        self.index, self.places, self.leave_one_out, self._longest = (
-            index,
-            places,
-            leave_one_out,
-            longest,
-        )
+    def __init__(self, index: ShardedIndex, k: int, leave_one_out: bool, max_batch: int) -> None:
+        self.index, self.k, self.leave_one_out = index, k, leave_one_out
+        self._max_batch = max_batch
         holders = index.client.who_has(index.shards)
-        self._homes = [holders.get(shard.key, ()) for shard in index.shards]
+        self._workers = [holders.get(shard.key, ()) for shard in index.shards]
         threads = sum(index.client.nthreads().values())
-        self._side_by_side = max(1, -(-threads // len(index.shards)))
+        self._min_batches = max(1, -(-threads // len(index.shards)))
 
     def batches(self, n_queries: int) -> list[slice]:
-        return chunk_slices(n_queries, self._longest, self._side_by_side)
+        """Split queries into batches, which are enough to keep every thread of the cluster busy."""
+        return chunk_slices(n_queries, self._max_batch, self._min_batches)
 
-    def own_batches(self) -> Iterator[tuple[int, slice]]:
-        """The training rows as queries: a shard, and a span of its rows."""
+    def training_batches(self) -> Iterator[tuple[int, slice]]:
+        """Yield the training rows in batches, each as a shard's number and a slice of its rows."""
         for shard, rows in enumerate(self.index.ranges):
             yield from ((shard, span) for span in self.batches(len(rows)))
 
     def on_shard(self, graph: TaskGraph, shard: int, method: Any, *arguments: Any) -> TaskRef:
-        return graph.add(method, self.index.shards[shard], *arguments, home=self._homes[shard])
+        """Add a task that calls a method of one shard, on the worker that holds it."""
+        return graph.add(method, self.index.shards[shard], *arguments, workers=self._workers[shard])
 
     def on_all(self, graph: TaskGraph, method: Any, *arguments: Any) -> list[TaskRef]:
-        return [self.on_shard(graph, at, method, *arguments) for at in range(len(self._homes))]
+        """Add a task for each shard that calls one of its methods."""
+        return [self.on_shard(graph, at, method, *arguments) for at in range(len(self._workers))]
 
     def nearest(self, graph: TaskGraph, batch: TaskRef) -> TaskRef:
-        places = self.places + self.leave_one_out
-        lists = self.on_all(graph, Shard.nearest, batch, places)
+        """Add the tasks that search every shard and merge the lists, and return the last one."""
+        k = self.k + self.leave_one_out
+        lists = self.on_all(graph, Shard.nearest, batch, k)
         while len(lists) > 1:
             groups = chunk_slices(len(lists), _LISTS_PER_MERGE)
-            lists = [graph.add(merge, places, *lists[group]) for group in groups]
+            lists = [graph.add(merge, k, *lists[group]) for group in groups]
         return graph.add(without_own_rows, lists[0], batch) if self.leave_one_out else lists[0]
 
 
-class _Digests:
-    """Stands for the rows where only their equality matters, so that none leaves its worker."""
+class _RowDigests:
+    """Stands in for the rows in a test for duplicates, so that only hashes leave the workers."""
 
     def __init__(self, index: ShardedIndex) -> None:
         self._index = index
@@ -123,11 +139,17 @@ class _Digests:
             for shard, part in zip(index.shards, parts, strict=False)
             if len(part)
         ]
-        return np.concatenate(in_order(index.client, futures))
+        return np.concatenate(gather_in_order(index.client, futures))
 
 
-def _shard(block: Any, origin: Origin, how: tuple[Reader, str, int], marks: Floats | None) -> Shard:
-    reader, algorithm, first = how
-    with already_checked():  # as the encoder was fitted
-        rows = reader.block(block, origin, "training rows")
-    return Shard(rows, reader.metric, algorithm, first, marks)
+def _make_shard(
+    block: Any,
+    row_ids: RowIds,
+    first: int,
+    targets: Floats | None,
+    reader: BlockReader,
+    algorithm: str,
+) -> Shard:
+    with already_checked():  # extreme values were reported when the encoder was fitted
+        rows = reader.block(block, row_ids, "training rows")
+    return Shard(rows, reader.metric, algorithm, first, targets)

@@ -1,4 +1,7 @@
-"""Cuts any kind of queries into batches, and gives the answers back in the same kind."""
+"""Splits queries into batches, runs tasks on each, and joins the results.
+
+Queries in memory give NumPy arrays. A Dask collection, or the training rows, give lazy Dask arrays.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -12,54 +15,66 @@ from distributed import Future
 from nearkin._exceptions import warn
 from nearkin._typing import Array
 from nearkin.distributed.cluster import submit
-from nearkin.distributed.data.block_reader import Reader
-from nearkin.distributed.data.blocks import Blocks, Origin, check_table, length_of
-from nearkin.distributed.data.checksums import stamped
+from nearkin.distributed.data.block_reader import BlockReader
+from nearkin.distributed.data.blocks import Blocks, RowIds, check_table, count_rows
+from nearkin.distributed.data.checksums import with_checksum
 from nearkin.distributed.data.row_order import joint_graph
 from nearkin.distributed.search.index import SearchPlan
 from nearkin.distributed.search.shards import QueryBatch, Shard
-from nearkin.distributed.task_graph import TaskGraph, finished
+from nearkin.distributed.task_graph import TaskGraph, run_in_order
 from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting.knn import unanswered_warning
 from nearkin.preprocessing.extremes import already_checked, in_fold
 
-_PARTS_OF_AN_UNKNOWN_BLOCK = 4
+_BATCHES_PER_UNSIZED_BLOCK = 4
 _UNMATCHED = "the answers may not line up with its rows"
 
 
-class Reply(NamedTuple):
-    arrays: list[Array]  # each has a line for each query
-    first_unanswered: int | None = None
+class BatchResult(NamedTuple):
+    """The output for one batch of queries."""
+
+    arrays: list[Array]  # each has a row for each query
+    first_without_votes: int | None = None  # the first query whose neighbours have no vote
 
 
-Plan = Callable[[TaskGraph, TaskRef], TaskRef]  # adds the tasks that lead from a batch to its reply
+# Adds the tasks that compute a result from a `QueryBatch`, and returns the last of them.
+AddTasks = Callable[[TaskGraph, TaskRef], TaskRef]
 
 
-def ask(search: SearchPlan, X: Any, plan: Plan, likes: list[Array]) -> list[Any]:
-    """Arrays of the types of `likes`, which are lazy for Dask queries and for the training rows."""
+def run_queries(search: SearchPlan, X: Any, add_tasks: AddTasks, metas: list[Array]) -> list[Any]:
+    """Return the arrays that `add_tasks` computes for the queries `X`, or for the training rows.
+
+    `metas` holds an empty array for each, with its dtype and the shape of its rows.
+    """
     lengths: list[Any]
     if X is None:
         search.index.order.warn_if_unrepeatable("The training table", _UNMATCHED)
         graph, lengths = TaskGraph(), [len(rows) for rows in search.index.ranges]
         blocks: list[list[TaskRef]] = [[] for _ in lengths]
-        for shard, span in search.own_batches():
-            blocks[shard].append(search.on_shard(graph, shard, Shard.own_batch, span))
+        for shard, span in search.training_batches():
+            blocks[shard].append(search.on_shard(graph, shard, Shard.training_batch, span))
     elif dask.is_dask_collection(X):
         graph, blocks, lengths = _lazy_batches(search, X)
     else:
-        return _at_once(search, X, plan, likes)
-    replies = [graph.add(_joined, *(plan(graph, batch) for batch in block)) for block in blocks]
-    return graph.arrays(search.index.client, replies, lengths, likes)
+        return _run_now(search, X, add_tasks, metas)
+    results = [
+        graph.add(_concat_results, *(add_tasks(graph, batch) for batch in block))
+        for block in blocks
+    ]
+    return graph.arrays(search.index.client, results, lengths, metas)
 
 
-def stream(search: SearchPlan, queries: Points | Blocks | None, plan: Plan) -> Iterator[Future]:
-    """What `plan` makes of each batch, in order. None stands for the training rows."""
-    jobs = ((graph, plan(graph, batch)) for graph, batch in _batches(search, queries))
-    return finished(search.index.client, jobs)
+def stream_batches(
+    search: SearchPlan, queries: Points | Blocks | None, add_tasks: AddTasks
+) -> Iterator[Future]:
+    """Yield a finished future of each batch's result, in order. None means the training rows."""
+    jobs = ((graph, add_tasks(graph, batch)) for graph, batch in _batches(search, queries))
+    return run_in_order(search.index.client, jobs)
 
 
-def warn_of_unanswered(firsts: Iterable[int | None]) -> None:
+def warn_of_no_votes(firsts: Iterable[int | None]) -> None:
+    """Warn once if the neighbours of any query had no vote. `firsts` has an item for each batch."""
     if rows := [row for row in firsts if row is not None]:
         warn(unanswered_warning(min(rows)))
 
@@ -67,31 +82,32 @@ def warn_of_unanswered(firsts: Iterable[int | None]) -> None:
 def _batches(
     search: SearchPlan, queries: Points | Blocks | None
 ) -> Iterator[tuple[TaskGraph, TaskRef]]:
+    """Yield each batch of queries as a task in a graph of its own."""
     if queries is None:
-        for shard, span in search.own_batches():
-            yield (graph := TaskGraph()), search.on_shard(graph, shard, Shard.own_batch, span)
+        for shard, span in search.training_batches():
+            yield (graph := TaskGraph()), search.on_shard(graph, shard, Shard.training_batch, span)
     elif isinstance(queries, Blocks):
         reader = search.index.reader
-        for block, rows, origin in zip(
-            queries.futures, queries.ranges, queries.origins, strict=True
+        for block, rows, row_ids in zip(
+            queries.futures, queries.ranges, queries.row_ids, strict=True
         ):
-            whole = submit(queries.client, _read_held_out, reader, block, rows.start, origin)
+            whole = submit(queries.client, _read_held_out, reader, block, rows.start, row_ids)
             for part in range(count := len(search.batches(len(rows)))):
                 yield (graph := TaskGraph()), graph.add(_part_of, whole, part, count)
     else:
         for span in search.batches(len(queries)):
-            yield (graph := TaskGraph()), graph.hold(QueryBatch(queries[span], span.start))
+            yield (graph := TaskGraph()), graph.add_data(QueryBatch(queries[span], span.start))
 
 
-def _read_batch(reader: Reader, block: Any, first: int) -> QueryBatch:
-    origin = range(first, first + length_of(block))
-    with in_fold(np.arange(origin.start, origin.stop), set()):
-        return QueryBatch(reader.block(block, origin, "queries"), first)
+def _read_batch(reader: BlockReader, block: Any, first: int) -> QueryBatch:
+    row_ids = range(first, first + count_rows(block))
+    with in_fold(np.arange(row_ids.start, row_ids.stop), set()):
+        return QueryBatch(reader.block(block, row_ids, "queries"), first)
 
 
-def _read_held_out(reader: Reader, block: Any, first: int, origin: Origin) -> QueryBatch:
+def _read_held_out(reader: BlockReader, block: Any, first: int, row_ids: RowIds) -> QueryBatch:
     with already_checked():
-        return QueryBatch(reader.block(block, origin, "queries"), first)
+        return QueryBatch(reader.block(block, row_ids, "queries"), first)
 
 
 def _part_of(batch: QueryBatch, part: int, n_parts: int) -> QueryBatch:
@@ -99,22 +115,23 @@ def _part_of(batch: QueryBatch, part: int, n_parts: int) -> QueryBatch:
     return QueryBatch(batch.points[start:stop], batch.first + start)
 
 
-def _at_once(search: SearchPlan, X: Any, plan: Plan, likes: list[Array]) -> list[Array]:
+def _run_now(search: SearchPlan, X: Any, add_tasks: AddTasks, metas: list[Array]) -> list[Array]:
     queries = X if isinstance(X, Blocks) else search.index.reader.points(X, "queries")
     count = queries.n_rows if isinstance(queries, Blocks) else len(queries)
-    wholes = [np.empty((count, *like.shape[1:]), like.dtype) for like in likes]
-    start, unanswered = 0, []
-    for future in stream(search, queries, plan):
-        reply = future.result()
-        for whole, array in zip(wholes, reply.arrays, strict=True):
-            whole[start : start + len(array)] = array
+    outputs = [np.empty((count, *meta.shape[1:]), meta.dtype) for meta in metas]
+    start, without_votes = 0, []
+    for future in stream_batches(search, queries, add_tasks):
+        result = future.result()
+        for output, array in zip(outputs, result.arrays, strict=True):
+            output[start : start + len(array)] = array
         start += len(array)
-        unanswered.append(reply.first_unanswered)
-    warn_of_unanswered(unanswered)
-    return wholes
+        without_votes.append(result.first_without_votes)
+    warn_of_no_votes(without_votes)
+    return outputs
 
 
 def _lazy_batches(search: SearchPlan, X: Any) -> tuple[TaskGraph, list[list[TaskRef]], list[float]]:
+    """Return a graph that reads `X`, each block's batches in it, and the blocks' lengths."""
     check_table(X)
     reader, is_array = search.index.reader, isinstance(X, da.Array)
     if is_array and X.shape[1] != (width := reader.columns.n_features_in_) and X.shape[1] >= 0:
@@ -125,12 +142,14 @@ def _lazy_batches(search: SearchPlan, X: Any) -> tuple[TaskGraph, list[list[Task
     graph, blocks = TaskGraph(layers), []
     first: Any = 0
     for key, length in zip(source.keys, lengths, strict=True):
-        whole = graph.add(_read_batch, reader, graph.add(stamped, TaskRef(key)), first)
+        whole = graph.add(_read_batch, reader, graph.add(with_checksum, TaskRef(key)), first)
         is_known = not np.isnan(length)
-        count = max(1, len(search.batches(length))) if is_known else _PARTS_OF_AN_UNKNOWN_BLOCK
+        count = max(1, len(search.batches(length))) if is_known else _BATCHES_PER_UNSIZED_BLOCK
         blocks.append([graph.add(_part_of, whole, part, count) for part in range(count)])
-        is_placed = is_known and not isinstance(first, TaskRef)
-        first = first + length if is_placed else graph.without_stamp(graph.add(_end_of, whole))
+        has_known_start = is_known and not isinstance(first, TaskRef)
+        first = (
+            first + length if has_known_start else graph.drop_checksum(graph.add(_end_of, whole))
+        )
     return graph, blocks, lengths
 
 
@@ -138,7 +157,7 @@ def _end_of(batch: QueryBatch) -> int:
     return batch.first + len(batch.points)
 
 
-def _joined(*replies: Reply) -> list[Array]:
+def _concat_results(*results: BatchResult) -> list[Array]:
     forward_warnings()
-    warn_of_unanswered(each.first_unanswered for each in replies)
-    return [np.concatenate(parts) for parts in zip(*(each.arrays for each in replies), strict=True)]
+    warn_of_no_votes(each.first_without_votes for each in results)
+    return [np.concatenate(parts) for parts in zip(*(each.arrays for each in results), strict=True)]

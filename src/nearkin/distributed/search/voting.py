@@ -1,7 +1,8 @@
-"""Counts the votes of merged lists, by the steps and in the order of `models.voting`.
+"""Counts the votes of merged neighbour lists, with the code that counts them on one machine.
 
-The rows that a batch has met are numbered anew, in their own order, and become `TrainingTargets`.
-Where a shared tie outruns a list, every shard is asked once more, for the rest of the tie.
+The training rows that appear in a batch's lists are numbered anew, in their original order, and
+become its `TrainingTargets`. If ties are shared and a tie may continue past the end of a list,
+every shard is searched once more for the rest of the tied rows.
 """
 
 from collections.abc import Iterator
@@ -12,9 +13,9 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.distributed.data.targets import ShardedTargets
+from nearkin.distributed.data.targets import TargetSummary
 from nearkin.distributed.search.index import ShardedIndex
-from nearkin.distributed.search.shards import Nearest, QueryBatch, Shard, Tied
+from nearkin.distributed.search.shards import NeighborLists, QueryBatch, Shard, TiedRows
 from nearkin.distributed.task_graph import TaskGraph
 from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting import knn
@@ -29,43 +30,43 @@ from nearkin.search.ragged import offsets_of
 _OpenTies = tuple[Positions, Points, Floats]  # some queries of a batch, and their last distances
 
 
-class Outcome(NamedTuple):
-    answers: list[PredictionBatch]  # for each vote and weighting, of the whole batch
-    first_unanswered: int | None  # the first query for which nobody voted
+class BatchVotes(NamedTuple):
+    """The predictions for one batch of queries."""
+
+    predictions: list[PredictionBatch]  # for each output and weighting
+    first_without_votes: int | None  # the first query whose neighbours have no vote
 
 
 class VotePlan:
-    """Lays out the tasks that answer a question, a batch of queries at a time."""
+    """Lays out the tasks that compute the predictions of a `VoteSpec`, one batch at a time."""
 
     def __init__(
-        self,
-        index: ShardedIndex,
-        electorate: ShardedTargets,
-        question: VoteSpec,
-        leave_one_out: bool,
+        self, index: ShardedIndex, summary: TargetSummary, spec: VoteSpec, leave_one_out: bool
     ) -> None:
-        assert question.ks is not None
-        self._k, available = question.ks[-1], index.n_rows - leave_one_out
-        looks_beyond = question.share_ties or any(map(is_kernel, question.weightings))
-        places = min(self._k + looks_beyond, available)
-        numbers = sum(
-            2 + vote.n_classes * question.wants_probabilities for vote in electorate.votes
+        assert spec.ks is not None
+        self._k, available = spec.ks[-1], index.n_rows - leave_one_out
+        needs_next_distance = spec.share_ties or any(map(is_kernel, spec.weightings))
+        n_listed = min(self._k + needs_next_distance, available)
+        numbers = sum(2 + output.n_classes * spec.wants_probabilities for output in summary.outputs)
+        answer_size = len(spec.ks) * len(spec.weightings) * numbers // 4
+        self.search = index.search(n_listed, leave_one_out, answer_size)
+        self._may_have_extra_ties = spec.share_ties and n_listed < available
+        self._counter = _VoteCounter(
+            summary, spec, self._may_have_extra_ties and index.collapses_duplicates
         )
-        answer_size = len(question.ks) * len(question.weightings) * numbers // 4
-        self.search = index.search(places, leave_one_out, answer_size)
-        self._has_tails = question.share_ties and places < available
-        self._counter = _Counter(electorate, question, self._has_tails and index.collapses)
 
-    def outcome(self, graph: TaskGraph, batch: TaskRef) -> TaskRef:
+    def add_tasks(self, graph: TaskGraph, batch: TaskRef) -> TaskRef:
+        """Add the tasks that search and vote for one batch. The last one returns `BatchVotes`."""
         found = self.search.nearest(graph, batch)
-        if not self._has_tails:
+        if not self._may_have_extra_ties:
             return graph.add(self._counter.count, batch, found, None)
         open_ties = graph.add(_open_ties, batch, found, self._k)
-        tied = self.search.on_all(graph, Shard.tied, open_ties, self._counter.collapses)
+        tied = self.search.on_all(graph, Shard.tied, open_ties, self._counter.collapses_duplicates)
         return graph.add(self._counter.count, batch, found, open_ties, *tied)
 
 
-def _open_ties(batch: QueryBatch, found: Nearest, k: int) -> _OpenTies | None:
+def _open_ties(batch: QueryBatch, found: NeighborLists, k: int) -> _OpenTies | None:
+    """Return the queries whose tie for rank k may continue past their list, or None."""
     last = found.distances[:, -1]
     may_go_on = (last * (1 - 2 * TIE_TOLERANCE) <= found.distances[:, k - 1]) & (last < np.inf)
     queries = np.flatnonzero(may_go_on)
@@ -73,22 +74,26 @@ def _open_ties(batch: QueryBatch, found: Nearest, k: int) -> _OpenTies | None:
 
 
 @dataclass(frozen=True)
-class _Counter:
-    electorate: ShardedTargets
-    question: VoteSpec
-    collapses: bool
+class _VoteCounter:
+    """The task that turns a batch's neighbour lists and tied rows into predictions."""
+
+    summary: TargetSummary
+    spec: VoteSpec
+    collapses_duplicates: bool
 
     def count(
-        self, batch: QueryBatch, found: Nearest, open_ties: _OpenTies | None, *parts: Tied
-    ) -> Outcome:
-        size, leave_one_out = len(batch.points), batch.own_marks is not None
-        met = [(found.rows.ravel(), found.marks.reshape(found.rows.size, found.marks.shape[2]))]
-        if batch.own_marks is not None:
-            met.append((batch.positions, batch.own_marks))
+        self, batch: QueryBatch, found: NeighborLists, open_ties: _OpenTies | None, *parts: TiedRows
+    ) -> BatchVotes:
+        size, leave_one_out = len(batch.points), batch.own_targets is not None
+        seen = [
+            (found.rows.ravel(), found.targets.reshape(found.rows.size, found.targets.shape[2]))
+        ]
+        if batch.own_targets is not None:
+            seen.append((batch.positions, batch.own_targets))
         if open_ties:
-            tied = Tied(*map(np.concatenate, zip(*parts, strict=True)))
-            met.append((tied.members, tied.marks))
-        rows, marks = map(np.concatenate, zip(*met, strict=True))
+            tied = TiedRows(*map(np.concatenate, zip(*parts, strict=True)))
+            seen.append((tied.members, tied.targets))
+        rows, encoded = map(np.concatenate, zip(*seen, strict=True))
         known, firsts, numbers = np.unique(rows, return_index=True, return_inverse=True)
 
         queries = np.searchsorted(known, batch.positions) if leave_one_out else np.arange(size)
@@ -96,69 +101,80 @@ class _Counter:
         whole = Neighborhoods(queries, found.distances, listed, leave_one_out)
         group_of, lists = None, [whole]
         if open_ties:
-            group_of, tail = self._tail(tied, known, open_ties[0])
+            group_of, extra_ties = self._extra_ties(tied, known, open_ties[0])
             lists = [
                 whole.part(np.delete(np.arange(size), open_ties[0])),
-                whole.part(open_ties[0], tail),
+                whole.part(open_ties[0], extra_ties),
             ]
-        all_voters = self.electorate.voters(marks[firsts], group_of)
+        all_targets = self.summary.decode(encoded[firsts], group_of)
 
-        answers, is_unanswered = self._blank(batch, all_voters), np.zeros(size, bool)
-        for piece in (each for part in lists for each in knn.pieces_to_count(part, all_voters)):
+        predictions, has_no_votes = (
+            self._empty_predictions(batch, all_targets),
+            np.zeros(size, bool),
+        )
+        for piece in (each for part in lists for each in knn.pieces_to_count(part, all_targets)):
             at = np.searchsorted(queries, piece.queries)
-            for answer, counted in zip(answers, self._count(piece, all_voters), strict=True):
-                answer.predictions[:, at] = counted.predictions
-                if answer.probabilities is not None:
-                    answer.probabilities[:, at] = counted.probabilities
-                is_unanswered[at] |= counted.has_no_votes.any(axis=0)
-        first = batch.first + int(is_unanswered.argmax()) if is_unanswered.any() else None
-        return Outcome(answers, first)
+            for prediction, counted in zip(
+                predictions, self._count(piece, all_targets), strict=True
+            ):
+                prediction.predictions[:, at] = counted.predictions
+                if prediction.probabilities is not None:
+                    prediction.probabilities[:, at] = counted.probabilities
+                has_no_votes[at] |= counted.has_no_votes.any(axis=0)
+        first = batch.first + int(has_no_votes.argmax()) if has_no_votes.any() else None
+        return BatchVotes(predictions, first)
 
-    def _tail(
-        self, tied: Tied, known: Positions, queries: Positions
+    def _extra_ties(
+        self, tied: TiedRows, known: Positions, queries: Positions
     ) -> tuple[Array | None, Ragged]:
-        """The groups of the known rows, and the tail in the order that one index gives it."""
-        entries, group_of = np.searchsorted(known, tied.leaders), None
-        if self.collapses:
-            leaders = np.unique(tied.leaders)
+        """Return each known row's group of duplicates, and the tied rows of `queries`.
+
+        The tied rows are in the order in which a single index gives them.
+        """
+        entries, group_of = np.searchsorted(known, tied.representatives), None
+        if self.collapses_duplicates:
+            representatives = np.unique(tied.representatives)
             bits = tied.values.view(f"V{tied.values.strides[0]}").ravel()
             _, firsts, same = np.unique(bits, return_index=True, return_inverse=True)
-            first_copy = known.copy()
-            first_copy[np.searchsorted(known, tied.members)] = leaders[firsts[same]][
-                np.searchsorted(leaders, tied.leader_of)
+            first_duplicate = known.copy()
+            first_duplicate[np.searchsorted(known, tied.members)] = representatives[firsts[same]][
+                np.searchsorted(representatives, tied.representative_of)
             ]
-            group_of = np.unique(first_copy, return_inverse=True)[1]
+            group_of = np.unique(first_duplicate, return_inverse=True)[1]
             entries = group_of[entries]
-        once = np.unique(tied.owners * len(known) + entries, return_index=True)[1]
-        order = once[np.lexsort((entries[once], tied.distances[once], tied.owners[once]))]
-        offsets = offsets_of(np.bincount(tied.owners[order], minlength=queries[-1] + 1)[queries])
+        once = np.unique(tied.query_ids * len(known) + entries, return_index=True)[1]
+        order = once[np.lexsort((entries[once], tied.distances[once], tied.query_ids[once]))]
+        offsets = offsets_of(np.bincount(tied.query_ids[order], minlength=queries[-1] + 1)[queries])
         return group_of, Ragged(offsets, tied.distances[order], entries[order])
 
-    def _blank(self, batch: QueryBatch, all_voters: list[TrainingTargets]) -> list[PredictionBatch]:
-        shape = len(self.question.ks or ()), len(batch.points)
+    def _empty_predictions(
+        self, batch: QueryBatch, all_targets: list[TrainingTargets]
+    ) -> list[PredictionBatch]:
+        shape = len(self.spec.ks or ()), len(batch.points)
         return [
             PredictionBatch(
                 batch.positions,
                 output,
                 weighting,
                 np.empty(shape, np.int32)
-                if voters.targets is None
-                else np.empty((*shape, voters.width - 1)),
-                np.empty((*shape, voters.n_classes)) if self.question.wants_probabilities else None,
+                if targets.targets is None
+                else np.empty((*shape, targets.width - 1)),
+                np.empty((*shape, targets.n_classes)) if self.spec.wants_probabilities else None,
             )
-            for output, voters in enumerate(all_voters)
-            for weighting in range(len(self.question.weightings))
+            for output, targets in enumerate(all_targets)
+            for weighting in range(len(self.spec.weightings))
         ]
 
     def _count(
-        self, found: Neighborhoods, all_voters: list[TrainingTargets]
+        self, found: Neighborhoods, all_targets: list[TrainingTargets]
     ) -> Iterator[knn.VoteResult]:
-        ks, weightings, shares_ties, wants_shares = self.question
-        steps, rule = np.array(ks, np.int64), TieRule(shares_ties, shares_ties)
-        for voters in all_voters:
-            ballots, has_vote = voters.ballots(found)
+        """Yield the result for each output and weighting."""
+        ks, weightings, share_ties, wants_probabilities = self.spec
+        steps, rule = np.array(ks, np.int64), TieRule(share_ties, share_ties)
+        for targets in all_targets:
+            votes, has_vote = targets.ballots(found)
             for weighting in weightings:
                 runs = knn.weigh(weighting, found, has_vote, steps, rule)
-                counted = knn.count_ballots(voters, ballots, runs, steps, rule, wants_shares)
-                knn.answer_from_all_rows(voters, found, counted)
+                counted = knn.count_ballots(targets, votes, runs, steps, rule, wants_probabilities)
+                knn.answer_from_all_rows(targets, found, counted)
                 yield counted
