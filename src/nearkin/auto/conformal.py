@@ -48,7 +48,7 @@ def conformal_quantile(sorted_scores: Floats, level: float) -> float:
     if rank <= n:
         return float(sorted_scores[max(rank, 1) - 1])
     warn(
-        f"{n} held-out rows cannot vouch for level={level:g}, so intervals are infinite and sets "
+        f"{n} held-out rows are too few for level={level:g}, so intervals are infinite and sets "
         f"hold every class. Ask for at most {math.floor(1000 * n / (n + 1)) / 1000:g}, or fit on "
         "more rows."
     )

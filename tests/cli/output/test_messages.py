@@ -23,7 +23,7 @@ def test_a_level_beyond_the_held_out_rows_names_the_flag(run, auto_regressor):
     model, queries, _ = auto_regressor
     queries.write_csv("new.csv")
     assert (
-        "vouch for --interval 0.999," in run("predict", model, "new.csv", "--interval", 0.999).err
+        "too few for --interval 0.999," in run("predict", model, "new.csv", "--interval", 0.999).err
     )
 
 
