@@ -120,3 +120,11 @@ def test_one_huge_value_does_not_flatten_its_column():
     X[-1] = 1e12
     with pytest.warns(NearkinWarning, match="row 199 "):
         assert np.ptp(FeatureWeighter().fit_transform(X, y)[:-1]) > 0.5
+
+
+@pytest.mark.parametrize(("offset", "task"), [(0.0, "classification"), (2020, "regression")])
+def test_the_task_follows_the_targets_values_and_not_their_dtype(offset, task):
+    frame, y = table(60)
+    y = np.digitize(y, [0, 1]) + offset
+    expected = FeatureWeighter(task=task).fit(frame, y).weights_
+    assert FeatureWeighter().fit(frame, y).weights_ == expected

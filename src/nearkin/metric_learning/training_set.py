@@ -12,7 +12,6 @@ from nearkin.models.common import validation_y
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.value_ranges import ValueRanges
 
-_MAX_INTEGER_CLASSES = 12
 _MAX_ONE_HOT_VALUES = 100_000_000  # rows x classes
 
 
@@ -60,16 +59,6 @@ class FitInput(NamedTuple):
     ranges: ValueRanges
     given_y: Array  # of all the rows that were given
     given_groups: Positions | None
-
-
-def is_class_target(y: Any, n_rows: int) -> bool:
-    """Return False for floats and for integers with many values, and True for any other target."""
-    values = validation_y.check_targets(y, n_rows)
-    if values.dtype == object:
-        values = np.array(values.tolist())
-    if values.dtype.kind in "iu":
-        return len(np.unique(values)) <= _MAX_INTEGER_CLASSES
-    return values.dtype.kind != "f"
 
 
 def check_fit_input(

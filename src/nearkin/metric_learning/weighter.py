@@ -17,7 +17,9 @@ from nearkin.metric_learning.base import MetricLearner
 from nearkin.metric_learning.feature_transform import fit_feature_transform
 from nearkin.metric_learning.loss import LeaveOneOutLoss
 from nearkin.metric_learning.optimize import learn_metric, sample_rows, select_columns
-from nearkin.metric_learning.training_set import check_fit_input, is_class_target
+from nearkin.metric_learning.training_set import check_fit_input
+from nearkin.models.common.target_type import holds_classes
+from nearkin.models.common.validation_y import check_targets
 from nearkin.preprocessing import read_table
 from nearkin.preprocessing.codebook import input_feature_names
 from nearkin.preprocessing.extremes import already_checked
@@ -42,8 +44,9 @@ class FeatureWeighter(TransformerMixin, MetricLearner):
         Whether to drop columns as well, by greedy selection on a validation score. "forward" adds
         columns one at a time, and "backward" removes them. None keeps all columns.
     task : {"auto", "classification", "regression"}, default="auto"
-        How the target is read. "auto" means regression for floats and for integers with more than
-        12 distinct values, and classification for anything else.
+        How the target is read. "auto" means classification for text, booleans and numbers that look
+        like class codes: whole numbers between -999 and 999, with two distinct values, or with up
+        to 12 that average five rows each. Other numbers mean regression.
     random_state : int, RandomState instance or None, default=0
         Controls which rows the weights are learned from, and how they are split into blocks and
         folds. An integer makes the fit repeatable.
@@ -204,7 +207,7 @@ class FeatureWeighter(TransformerMixin, MetricLearner):
         self.__dict__.pop("_metric", None)
         table, random = read_table(X), check_random_state(self.random_state)
         is_classification = self.task == "classification" or (
-            self.task == "auto" and is_class_target(y, len(table))
+            self.task == "auto" and holds_classes(check_targets(y, len(table)))
         )
         checked = check_fit_input(table, y, sample_weight, groups, is_classification)
         training = checked.training.for_metric_learning()
