@@ -7,12 +7,12 @@ because a pair's distance has the same bits everywhere and rows are ranked by (d
 The votes are then counted by the code that counts them on one machine.
 
 All the work is plain tasks that depend on the user's own graph, so Dask can redo whatever is lost.
-"""
 
-# `data` turns Dask collections into checked blocks, and `search` indexes those and queries them.
-# `unsupervised`, `predictors` and `knn_cv` are the estimators; `knn_path` scores their grids, and
-# `from_blocks` fits them for the command line. `cluster`, `task_graph` and `worker_warnings` are
-# the dealings with Dask's scheduler and workers.
+Within the package, ``data`` turns Dask collections into checked blocks, and ``search`` indexes and
+queries those. ``unsupervised``, ``predictors`` and ``knn_cv`` hold the estimators, ``knn_path``
+scores a grid, and ``from_blocks`` fits models for the command line. ``cluster``, ``task_graph`` and
+``worker_warnings`` deal with Dask's scheduler and workers.
+"""
 
 from nearkin._optional import require_extra
 

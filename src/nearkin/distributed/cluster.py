@@ -87,14 +87,22 @@ def submit(client: Client, work: Any, *arguments: Any, **keywords: Any) -> Futur
     return client.submit(work, *arguments, pure=False, **keywords)
 
 
+def wait_for(future: Future) -> Future:
+    """Return `future` once it has finished, or raise its error. Its result stays on the worker."""
+    if future.exception() is not None:
+        future.result()
+    return future
+
+
 def gather_in_order(client: Client, futures: Iterable[Future]) -> list[Any]:
     """Return the results of `futures`.
 
     If several failed, the error of the first in the list is raised, so that it names the first bad
     row.
     """
-    futures = list(futures)
-    for future in futures:
-        if future.exception() is not None:
-            future.result()
-    return client.gather(futures)
+    return client.gather([wait_for(future) for future in futures])
+
+
+def gather_map(client: Client, work: Any, futures: list[Future]) -> list[Any]:
+    """Call `work` on the result of each future, on the workers, and return what it returns."""
+    return gather_in_order(client, client.map(work, futures, pure=False))

@@ -119,7 +119,7 @@ class ShardedKNeighborsCV(BaseKNeighborsCV):
         """Index `rows` with the best setting, under an encoder that is already fitted."""
         self.encoder_ = encoder
         model = self._new_best_model()
-        model._build_with_targets(rows, BlockReader(encoder, model._begin_fit()), targets)
+        model._build(rows, BlockReader(encoder, model._begin_fit()), targets)
         self.model_ = model
 
 

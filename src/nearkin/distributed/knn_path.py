@@ -46,26 +46,22 @@ def score_fold(
             encoder = encoders.get(metric, scaling)
             params = encoded_params(name, path.metric_params, encoder)
             reader = BlockReader(encoder, make_metric(name, path.p, params))
-            index = ShardedIndex(encoders.rows, reader, "auto", targets.encoded)
-            yield _score_index(path, index, targets.summary, queries, truth)
+            index = ShardedIndex(encoders.rows, reader, "auto", targets)
+            yield _score_index(path, index, queries, truth)
 
     return path.score(score_metrics)
 
 
 def _score_index(
-    path: KnnPath,
-    index: ShardedIndex,
-    summary: TargetSummary,
-    queries: Blocks | None,
-    truth: Blocks,
+    path: KnnPath, index: ShardedIndex, queries: Blocks | None, truth: Blocks
 ) -> Scores:
     """Return the scores of every k and weighting, from one search of `index`."""
     client, ks = index.client, path.grid.distinct_ks
     shape = len(ks), len(path.grid.weights)
-    scorer = submit(client, _WorkerScorer, path.scorer, summary, shape, *truth.futures)
+    scorer = submit(client, _WorkerScorer, path.scorer, index.target_summary, shape, *truth.futures)
     needs_all, wants_probabilities = submit(client, _WorkerScorer.needs, scorer).result()
     spec = path.vote_spec(ks, wants_probabilities)
-    plan = VotePlan(index, summary, spec, leave_one_out=queries is None)
+    plan = VotePlan(index, spec, leave_one_out=queries is None)
 
     def add_tasks(graph: TaskGraph, batch: TaskRef) -> TaskRef:
         votes = plan.add_tasks(graph, batch)

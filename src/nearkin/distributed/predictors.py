@@ -11,9 +11,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._typing import Array
 from nearkin.distributed.data.alignment import compute_together
-from nearkin.distributed.data.block_reader import BlockReader
 from nearkin.distributed.data.blocks import Blocks, check_table
-from nearkin.distributed.data.targets import ShardedTargets, TargetSummary, scatter_targets
+from nearkin.distributed.data.targets import TargetSummary, scatter_targets
 from nearkin.distributed.search.queries import BatchResult, run_queries
 from nearkin.distributed.search.voting import BatchVotes, VotePlan
 from nearkin.distributed.task_graph import TaskGraph
@@ -74,7 +73,6 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
 
     weights: Weighting
     ties: str
-    _summary: TargetSummary
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -98,7 +96,7 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
         rows, y, sample_weight = training_blocks(X, y=y, sample_weight=sample_weight)
         class_weight = getattr(self, "class_weight", None)
         targets = scatter_targets(rows, y, sample_weight, is_classifier(self), class_weight)
-        self._build_with_targets(rows, self._reader(rows, metric), targets)
+        self._build(rows, self._reader(rows, metric), targets)
         return self
 
     @on_snapshot
@@ -117,19 +115,13 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
         """
         return self._predict(X, wants_probabilities=False)[0]
 
-    def _build_with_targets(
-        self, rows: Blocks, reader: BlockReader, targets: ShardedTargets
-    ) -> None:
-        self._summary = targets.summary
-        self._build(rows, reader, targets.encoded)
-
     def _predict(self, X: Any, wants_probabilities: bool) -> list[Any]:
         """Return the predictions, and then each output's probabilities if they are wanted."""
         k = self._check_k(None, leave_one_out=X is None)
         self._validate_params()  # `weights` and `ties` may have been changed since the fit
-        summary = self._summary
+        summary = self._index.target_summary
         spec = VoteSpec([k], [self.weights], self.ties == "share", wants_probabilities)
-        plan = VotePlan(self._index, summary, spec, leave_one_out=X is None)
+        plan = VotePlan(self._index, spec, leave_one_out=X is None)
 
         def add_tasks(graph: TaskGraph, batch: TaskRef) -> TaskRef:
             return graph.add(_as_result, plan.add_tasks(graph, batch), summary)
@@ -264,12 +256,13 @@ class KNeighborsClassifier(DaskScoreMixin, ClassifierMixin, ShardedPredictor):
     @property
     def outputs_2d_(self) -> bool:
         """Whether there are several outputs."""
-        return bool(self._summary.target_shape)
+        return bool(self._index.target_summary.target_shape)
 
     @property
     def classes_(self) -> Any:
         """The sorted labels, or a list of them for several outputs."""
-        return self._summary.classes if self.outputs_2d_ else self._summary.classes[0]
+        classes = self._index.target_summary.classes
+        return classes if self.outputs_2d_ else classes[0]
 
 
 class KNeighborsRegressor(DaskScoreMixin, RegressorMixin, ShardedPredictor):

@@ -14,7 +14,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future
 
 from nearkin._typing import Array
-from nearkin.distributed.cluster import is_internal
+from nearkin.distributed.cluster import is_internal, wait_for
 from nearkin.distributed.data.checksums import call_checksummed, without_checksum
 
 
@@ -133,12 +133,6 @@ def run_in_order(client: Client, jobs: Iterable[tuple[TaskGraph, TaskRef]]) -> I
     for graph, result in jobs:
         running.append(graph.start(client, result))
         if len(running) > max_running:
-            yield _awaited(running.popleft())
+            yield wait_for(running.popleft())
     while running:
-        yield _awaited(running.popleft())
-
-
-def _awaited(future: Future) -> Future:
-    if future.exception() is not None:
-        future.result()
-    return future
+        yield wait_for(running.popleft())

@@ -15,6 +15,7 @@ from nearkin.distributed.cluster import current_client, submit
 from nearkin.distributed.data.alignment import compute_together
 from nearkin.distributed.data.block_reader import BlockReader, check_metric, make_reader
 from nearkin.distributed.data.blocks import Blocks, check_table
+from nearkin.distributed.data.targets import ShardedTargets
 from nearkin.distributed.search.index import SearchPlan, ShardedIndex
 from nearkin.distributed.search.queries import AddTasks, BatchResult, run_queries
 from nearkin.distributed.search.shards import NeighborLists
@@ -87,13 +88,12 @@ class ShardedNeighbors(Estimator):
             consequence = "the positions that kneighbors gives may not be those of your rows"
             self._index.order.warn_if_unrepeatable("The training table", consequence)
         search, add_tasks = self._search_tasks(k, leave_one_out=X is None)
-        distances, rows = run_queries(
-            search, X, add_tasks, [np.empty((0, k)), np.empty((0, k), np.int64)]
-        )
+        metas = [np.empty((0, k)), np.empty((0, k), np.int64)]
+        distances, rows = run_queries(search, X, add_tasks, metas)
         return (distances, rows) if return_distance else rows
 
     def _search_tasks(self, k: int, leave_one_out: bool) -> tuple[SearchPlan, AddTasks]:
-        search = self._index.search(k, leave_one_out)
+        search = SearchPlan(self._index, k, leave_one_out)
         return search, lambda graph, batch: graph.add(_as_result, search.nearest(graph, batch))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -111,8 +111,8 @@ class ShardedNeighbors(Estimator):
         local = getattr(nearkin, self._local_name)()
         return submit(rows.client, make_reader, rows.futures[0], local, metric).result()
 
-    def _build(self, rows: Blocks, reader: BlockReader, targets: Blocks | None) -> None:
-        """Index `rows`, with their encoded `targets`, and set the fitted attributes."""
+    def _build(self, rows: Blocks, reader: BlockReader, targets: ShardedTargets | None) -> None:
+        """Index `rows`, with their `targets` if any, and set the fitted attributes."""
         algorithm = resolve_algorithm(self.algorithm, self.metric, reader.metric)
         index = ShardedIndex(rows, reader, algorithm, targets)
         self.algorithm_, self.n_samples_fit_ = index.algorithm, index.n_rows

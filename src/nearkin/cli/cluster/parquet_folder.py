@@ -108,10 +108,10 @@ class Folder:
             yield
         except RowError as error:
             at = int(np.searchsorted(self._starts, error.row, side="right")) - 1
-            place = f"{self.path / self.names[at]}, row {error.row - self._starts[at] + 1}"
+            location = f"{self.path / self.names[at]}, row {error.row - self._starts[at] + 1}"
             if error.column is not None:
-                place += f", column {quote(columns[error.column].name)}"
-            raise ValueError(placed(error, place)) from None
+                location += f", column {quote(columns[error.column].name)}"
+            raise ValueError(placed(error, location)) from None
         except ValueError as error:
             raise ValueError(in_flags(str(error))) from None
 

@@ -12,7 +12,7 @@ from dask.task_spec import TaskRef
 from distributed import Client, Future
 
 from nearkin._exceptions import warn
-from nearkin.distributed.cluster import gather_in_order, last_worker_loss, submit
+from nearkin.distributed.cluster import gather_in_order, gather_map, last_worker_loss, submit
 from nearkin.distributed.data.blocks import Blocks, length_and_checksum
 from nearkin.distributed.data.checksums import with_checksum
 from nearkin.distributed.data.row_order import RowOrder, joint_graph
@@ -73,7 +73,7 @@ def _warn_if_random(
     Collections with separate plans each run a shared random step for themselves, so they line up
     only if that step has a seed.
     """
-    summaries = gather_in_order(client, client.map(length_and_checksum, blocks, pure=False))
+    summaries = gather_map(client, length_and_checksum, blocks)
     longest = int(np.argmax([length for length, _ in summaries]))
     graph = TaskGraph(layers.cull({keys[longest]}))
     again = graph.start(client, graph.add(with_checksum, TaskRef(keys[longest])))

@@ -14,7 +14,7 @@ from distributed import Client, Future
 
 from nearkin._exceptions import RowError
 from nearkin._typing import Positions
-from nearkin.distributed.cluster import gather_in_order, submit
+from nearkin.distributed.cluster import gather_in_order, gather_map, submit
 from nearkin.distributed.data.checksums import Checksummed, checked_block, with_checksum
 from nearkin.distributed.data.row_order import RowOrder
 from nearkin.distributed.worker_warnings import forward_warnings
@@ -44,7 +44,7 @@ class Blocks:
     @classmethod
     def from_checksummed(cls, client: Client, futures: list[Future]) -> "Blocks":
         """Return blocks that raise an error if they are computed again with another checksum."""
-        summaries = gather_in_order(client, client.map(length_and_checksum, futures, pure=False))
+        summaries = gather_map(client, length_and_checksum, futures)
         lengths = [length for length, _ in summaries]
         checked = [
             submit(client, checked_block, future, checksum)
@@ -141,7 +141,7 @@ class Blocks:
 
     def take_per_block(self, chosen: list[Future]) -> "Blocks":
         """Return some rows as blocks. `chosen` has the positions within each block."""
-        lengths = gather_in_order(self.client, self.client.map(len, chosen, pure=False))
+        lengths = gather_map(self.client, len, chosen)
         row_ids = [
             submit(self.client, _take_row_ids, *each)
             for each in zip(self.row_ids, chosen, strict=True)

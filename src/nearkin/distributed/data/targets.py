@@ -12,7 +12,7 @@ import numpy as np
 from distributed import Future
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.distributed.cluster import gather_in_order, submit
+from nearkin.distributed.cluster import gather_map, submit
 from nearkin.distributed.data.blocks import Blocks, RowIds, count_rows, errors_in_table_rows
 from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.models.common import validation_y
@@ -127,7 +127,7 @@ def scatter_targets(
         rows.row_ids,
         is_classification=is_classification,
     )
-    summaries = gather_in_order(client, client.map(_BlockTargets.summary, read, pure=False))
+    summaries = gather_map(client, _BlockTargets.summary, read)
     shape, outputs = summaries[0].shape, [_SubsetTargets(0)]
     classes: list[Array] = []
     if is_classification:

@@ -9,9 +9,10 @@ from dask.task_spec import TaskRef
 
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
-from nearkin.distributed.cluster import gather_in_order, submit
+from nearkin.distributed.cluster import gather_in_order, gather_map, submit
 from nearkin.distributed.data.block_reader import BlockReader
 from nearkin.distributed.data.blocks import Blocks, RowIds
+from nearkin.distributed.data.targets import ShardedTargets
 from nearkin.distributed.search.shards import Shard, merge, without_own_rows
 from nearkin.distributed.task_graph import TaskGraph
 from nearkin.models.neighbors.voting.neighborhoods import BATCH_SIZE
@@ -26,25 +27,25 @@ _VALUES_PER_BATCH = 1 << 19
 
 
 class ShardedIndex:
-    """Builds a shard for each block of `rows`, with that block of the encoded `targets`."""
+    """Builds a shard for each block of `rows`, with the `targets` of its rows if there are any."""
 
     def __init__(
-        self, rows: Blocks, reader: BlockReader, algorithm: str, targets: Blocks | None
+        self, rows: Blocks, reader: BlockReader, algorithm: str, targets: ShardedTargets | None
     ) -> None:
         self.client, self.ranges, self.n_rows = rows.client, rows.ranges, rows.n_rows
         self.order = rows.order
+        if targets:
+            self.target_summary = targets.summary
         self.shards = rows.map(
             _make_shard,
             rows.row_ids,
             [each.start for each in self.ranges],
-            targets.futures if targets else [None] * len(self.ranges),
+            targets.encoded.futures if targets else [None] * len(self.ranges),
             reader=reader,
             algorithm=algorithm,
         )
-        built = gather_in_order(
-            self.client, self.client.map(Shard.describe, self.shards, pure=False)
-        )
-        metric, self.algorithm, self._is_sparse = built[int(np.argmax(rows.lengths))]
+        built = gather_map(self.client, Shard.describe, self.shards)
+        metric, self.algorithm, self.is_sparse = built[int(np.argmax(rows.lengths))]
         self.reader = BlockReader(reader.columns, metric)
 
     def __reduce__(self) -> NoReturn:
@@ -68,30 +69,29 @@ class ShardedIndex:
         That changes how a shared tie is rounded, so the shards must do the same.
         """
         digests: Any = _RowDigests(self)
-        return not self._is_sparse and copies_are_common(digests)
-
-    def search(self, k: int, leave_one_out: bool, answer_size: int = 0) -> "SearchPlan":
-        """Return a plan for finding k neighbours, with batches that fit in memory.
-
-        `answer_size` is the memory of one query's predictions, in units of one listed neighbour.
-        """
-        per_task = _QUERIES_PER_TREE_SEARCH if self.algorithm == "kd_tree" else _QUERIES_PER_SCAN
-        max_batch = min(per_task, BATCH_SIZE // (k + answer_size))
-        if not self._is_sparse:
-            max_batch = min(max_batch, _VALUES_PER_BATCH // self.reader.width)
-        return SearchPlan(self, k, leave_one_out, max(1, max_batch))
+        return not self.is_sparse and copies_are_common(digests)
 
 
 class SearchPlan:
-    """Lays out the tasks of one search, for the workers that hold the shards at its start."""
+    """Lays out the tasks of a search for k neighbours, on the workers that hold the shards.
 
-    def __init__(self, index: ShardedIndex, k: int, leave_one_out: bool, max_batch: int) -> None:
+    Batches are kept small enough for memory. `output_size` is what the predictions for one query
+    add to it, in units of one listed neighbour.
+    """
+
+    def __init__(
+        self, index: ShardedIndex, k: int, leave_one_out: bool, output_size: int = 0
+    ) -> None:
         self.index, self.k, self.leave_one_out = index, k, leave_one_out
-        self._max_batch = max_batch
+        per_task = _QUERIES_PER_TREE_SEARCH if index.algorithm == "kd_tree" else _QUERIES_PER_SCAN
+        max_batch = min(per_task, BATCH_SIZE // (k + output_size))
+        if not index.is_sparse:
+            max_batch = min(max_batch, _VALUES_PER_BATCH // index.reader.width)
+        threads = sum(index.client.nthreads().values())
+        self._max_batch = max(1, max_batch)
+        self._min_batches = max(1, -(-threads // len(index.shards)))
         holders = index.client.who_has(index.shards)
         self._workers = [holders.get(shard.key, ()) for shard in index.shards]
-        threads = sum(index.client.nthreads().values())
-        self._min_batches = max(1, -(-threads // len(index.shards)))
 
     def batches(self, n_queries: int) -> list[slice]:
         """Split queries into batches, which are enough to keep every thread of the cluster busy."""

@@ -146,10 +146,10 @@ def _lazy_batches(search: SearchPlan, X: Any) -> tuple[TaskGraph, list[list[Task
         is_known = not np.isnan(length)
         count = max(1, len(search.batches(length))) if is_known else _BATCHES_PER_UNSIZED_BLOCK
         blocks.append([graph.add(_part_of, whole, part, count) for part in range(count)])
-        has_known_start = is_known and not isinstance(first, TaskRef)
-        first = (
-            first + length if has_known_start else graph.drop_checksum(graph.add(_end_of, whole))
-        )
+        if is_known and not isinstance(first, TaskRef):
+            first += length
+        else:  # only a task can tell where the next block starts
+            first = graph.drop_checksum(graph.add(_end_of, whole))
     return graph, blocks, lengths
 
 

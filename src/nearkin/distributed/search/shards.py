@@ -12,7 +12,8 @@ import numpy as np
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
-from nearkin.search import TIE_TOLERANCE, Searcher
+from nearkin.models.common.ties import tie_ceiling
+from nearkin.search import Searcher
 from nearkin.search.ragged import join
 
 
@@ -108,7 +109,7 @@ class Shard:
         queries, points, last = open_ties
         group_of = self.searcher.group_of if collapses_duplicates else None
         if group_of is None:
-            hits = self.searcher.within(points, last * (1 + TIE_TOLERANCE), n_jobs=1)
+            hits = self.searcher.within(points, tie_ceiling(last), n_jobs=1)
         else:
             hits = join([part for _, part in self.searcher.tied(points, last, n_jobs=1)])
         hits = hits.only(hits.distances >= last[hits.query_ids()])
@@ -126,9 +127,7 @@ class Shard:
             self.first + members,
             self.first + representative_of,
             self.targets[members],
-            np.asarray(self.rows[representatives], np.float64)
-            if collapses_duplicates
-            else np.empty(0),
+            np.asarray(self.rows[representatives] if collapses_duplicates else (), np.float64),
         )
 
 

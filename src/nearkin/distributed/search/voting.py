@@ -5,7 +5,6 @@ become its `TrainingTargets`. If ties are shared and a tie may continue past the
 every shard is searched once more for the rest of the tied rows.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,17 +13,16 @@ from dask.task_spec import TaskRef
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.distributed.data.targets import TargetSummary
-from nearkin.distributed.search.index import ShardedIndex
+from nearkin.distributed.search.index import SearchPlan, ShardedIndex
 from nearkin.distributed.search.shards import NeighborLists, QueryBatch, Shard, TiedRows
 from nearkin.distributed.task_graph import TaskGraph
 from nearkin.metrics.points import Points
+from nearkin.models.common.ties import may_tie
 from nearkin.models.neighbors.voting import knn
-from nearkin.models.neighbors.voting.accumulate import TieRule
 from nearkin.models.neighbors.voting.knn import PredictionBatch, VoteSpec
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import TrainingTargets
-from nearkin.models.neighbors.voting.weights import is_kernel
-from nearkin.search import TIE_TOLERANCE, Ragged
+from nearkin.search import Ragged
 from nearkin.search.ragged import offsets_of
 
 _OpenTies = tuple[Positions, Points, Floats]  # some queries of a batch, and their last distances
@@ -40,20 +38,16 @@ class BatchVotes(NamedTuple):
 class VotePlan:
     """Lays out the tasks that compute the predictions of a `VoteSpec`, one batch at a time."""
 
-    def __init__(
-        self, index: ShardedIndex, summary: TargetSummary, spec: VoteSpec, leave_one_out: bool
-    ) -> None:
+    def __init__(self, index: ShardedIndex, spec: VoteSpec, leave_one_out: bool) -> None:
         assert spec.ks is not None
-        self._k, available = spec.ks[-1], index.n_rows - leave_one_out
-        needs_next_distance = spec.share_ties or any(map(is_kernel, spec.weightings))
-        n_listed = min(self._k + needs_next_distance, available)
+        summary, n_available = index.target_summary, index.n_rows - leave_one_out
+        self._k, n_listed = spec.ks[-1], spec.list_length(n_available)
         numbers = sum(2 + output.n_classes * spec.wants_probabilities for output in summary.outputs)
-        answer_size = len(spec.ks) * len(spec.weightings) * numbers // 4
-        self.search = index.search(n_listed, leave_one_out, answer_size)
-        self._may_have_extra_ties = spec.share_ties and n_listed < available
-        self._counter = _VoteCounter(
-            summary, spec, self._may_have_extra_ties and index.collapses_duplicates
-        )
+        output_size = len(spec.ks) * len(spec.weightings) * numbers // 4
+        self.search = SearchPlan(index, n_listed, leave_one_out, output_size)
+        self._may_have_extra_ties = spec.share_ties and n_listed < n_available
+        collapses = self._may_have_extra_ties and index.collapses_duplicates
+        self._counter = _VoteCounter(summary, spec, collapses)
 
     def add_tasks(self, graph: TaskGraph, batch: TaskRef) -> TaskRef:
         """Add the tasks that search and vote for one batch. The last one returns `BatchVotes`."""
@@ -68,7 +62,7 @@ class VotePlan:
 def _open_ties(batch: QueryBatch, found: NeighborLists, k: int) -> _OpenTies | None:
     """Return the queries whose tie for rank k may continue past their list, or None."""
     last = found.distances[:, -1]
-    may_go_on = (last * (1 - 2 * TIE_TOLERANCE) <= found.distances[:, k - 1]) & (last < np.inf)
+    may_go_on = may_tie(found.distances[:, k - 1], last) & (last < np.inf)
     queries = np.flatnonzero(may_go_on)
     return (queries, batch.points[queries], last[queries]) if len(queries) else None
 
@@ -85,9 +79,9 @@ class _VoteCounter:
         self, batch: QueryBatch, found: NeighborLists, open_ties: _OpenTies | None, *parts: TiedRows
     ) -> BatchVotes:
         size, leave_one_out = len(batch.points), batch.own_targets is not None
-        seen = [
-            (found.rows.ravel(), found.targets.reshape(found.rows.size, found.targets.shape[2]))
-        ]
+        # Number the distinct training rows that this batch involves, and collect their targets.
+        width = found.targets.shape[2]
+        seen = [(found.rows.ravel(), found.targets.reshape(found.rows.size, width))]
         if batch.own_targets is not None:
             seen.append((batch.positions, batch.own_targets))
         if open_ties:
@@ -108,19 +102,17 @@ class _VoteCounter:
             ]
         all_targets = self.summary.decode(encoded[firsts], group_of)
 
-        predictions, has_no_votes = (
-            self._empty_predictions(batch, all_targets),
-            np.zeros(size, bool),
-        )
+        predictions = self._empty_predictions(batch, all_targets)
+        has_no_votes = np.zeros(size, bool)
         for piece in (each for part in lists for each in knn.pieces_to_count(part, all_targets)):
             at = np.searchsorted(queries, piece.queries)
-            for prediction, counted in zip(
-                predictions, self._count(piece, all_targets), strict=True
-            ):
-                prediction.predictions[:, at] = counted.predictions
-                if prediction.probabilities is not None:
-                    prediction.probabilities[:, at] = counted.probabilities
-                has_no_votes[at] |= counted.has_no_votes.any(axis=0)
+            results = knn.count_piece(all_targets, self.spec, piece)
+            for out, (_, output, _, result) in zip(predictions, results, strict=True):
+                knn.answer_from_all_rows(all_targets[output], piece, result)
+                out.predictions[:, at] = result.predictions
+                if out.probabilities is not None:
+                    out.probabilities[:, at] = result.probabilities
+                has_no_votes[at] |= result.has_no_votes.any(axis=0)
         first = batch.first + int(has_no_votes.argmax()) if has_no_votes.any() else None
         return BatchVotes(predictions, first)
 
@@ -133,6 +125,7 @@ class _VoteCounter:
         """
         entries, group_of = np.searchsorted(known, tied.representatives), None
         if self.collapses_duplicates:
+            # Rows of different shards are duplicates if their coordinates have the same bits.
             representatives = np.unique(tied.representatives)
             bits = tied.values.view(f"V{tied.values.strides[0]}").ravel()
             _, firsts, same = np.unique(bits, return_index=True, return_inverse=True)
@@ -164,17 +157,3 @@ class _VoteCounter:
             for output, targets in enumerate(all_targets)
             for weighting in range(len(self.spec.weightings))
         ]
-
-    def _count(
-        self, found: Neighborhoods, all_targets: list[TrainingTargets]
-    ) -> Iterator[knn.VoteResult]:
-        """Yield the result for each output and weighting."""
-        ks, weightings, share_ties, wants_probabilities = self.spec
-        steps, rule = np.array(ks, np.int64), TieRule(share_ties, share_ties)
-        for targets in all_targets:
-            votes, has_vote = targets.ballots(found)
-            for weighting in weightings:
-                runs = knn.weigh(weighting, found, has_vote, steps, rule)
-                counted = knn.count_ballots(targets, votes, runs, steps, rule, wants_probabilities)
-                knn.answer_from_all_rows(targets, found, counted)
-                yield counted
