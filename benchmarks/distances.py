@@ -43,8 +43,8 @@ def scikit_learn_mahalanobis(rows, queries, algorithm):
 def saturating_gaps(query, row):
     total = 0.0
     for column in range(len(query)):
-        gap = abs(query[column] - row[column])
-        total += gap / (1 + gap)
+        diff = abs(query[column] - row[column])
+        total += diff / (1 + diff)
     return total
 
 

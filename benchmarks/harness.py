@@ -108,10 +108,10 @@ def _race(
 
 
 def _compare(work: Work, ours: np.ndarray, theirs: np.ndarray) -> tuple[bool, str]:
-    gaps, sizes = (np.abs(each).reshape(len(ours), -1).max(1) for each in (theirs - ours, ours))
-    gap, n_off = gaps.max() / sizes.max(), np.sum(gaps > work.tolerance * sizes)
-    agrees = gap <= work.tolerance
-    return agrees, f"{'agrees' if agrees else 'DISAGREES'} ({gap:.0e}; {n_off} answers are off)"
+    diffs, sizes = (np.abs(each).reshape(len(ours), -1).max(1) for each in (theirs - ours, ours))
+    diff, n_off = diffs.max() / sizes.max(), np.sum(diffs > work.tolerance * sizes)
+    agrees = diff <= work.tolerance
+    return agrees, f"{'agrees' if agrees else 'DISAGREES'} ({diff:.0e}; {n_off} answers are off)"
 
 
 def _check(work: Work, ours: np.ndarray) -> tuple[bool, str]:
@@ -146,9 +146,9 @@ def limit_threads() -> None:
 def describe_machine(packages: list[str]) -> None:
     from llvmlite.binding import get_host_cpu_name
 
-    from nearkin._jit.cpu_dispatch import available_paths
+    from nearkin._jit.cpu_dispatch import available_backends
 
-    path = type(available_paths()[0]).__name__
+    path = type(available_backends()[0]).__name__
     print(f"CPU {get_host_cpu_name()}, vector path {path}, {THREADS} threads")
     for package in packages:
         try:

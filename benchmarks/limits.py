@@ -10,24 +10,24 @@ import numpy as np
 
 from benchmarks.harness import THREADS, describe_machine
 from nearkin._jit.compile import aligned_zeros
-from nearkin._jit.cpu_dispatch import available_paths
-from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, dot_tile, gap_sum_tile
+from nearkin._jit.cpu_dispatch import available_backends
+from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, abs_diff_sum_tile, dot_tile
 from nearkin._jit.threads import run
 
 COLUMNS, REPEATS = 256, 200_000
 
 
 @numba.njit(nogil=True)
-def products(path, rows, queries, members, totals):
+def products(backend, rows, queries, members, totals):
     for _ in range(REPEATS):
-        dot_tile(path, rows, 0, queries, members, 0, queries.shape[1], totals, True)
+        dot_tile(backend, rows, 0, queries, members, 0, queries.shape[1], totals, True)
         members[0] ^= 1  # or the compiler would do the work only once
 
 
 @numba.njit(nogil=True)
-def gaps(path, rows, queries, members, totals):
+def diffs(backend, rows, queries, members, totals):
     for repeat in range(REPEATS):
-        gap_sum_tile(path, rows, 0, queries, members, 0, queries.shape[1], totals)
+        abs_diff_sum_tile(backend, rows, 0, queries, members, 0, queries.shape[1], totals)
         queries[0, 0] = totals[repeat % TILE_QUERIES, repeat % TILE_ROWS]
 
 
@@ -49,7 +49,7 @@ def tile_rate(loop, word):
             np.ones((TILE_QUERIES, words), word),
         )
         totals = aligned_zeros((TILE_QUERIES, TILE_ROWS), np.int32)
-        loop(available_paths()[0], rows, queries, np.arange(TILE_QUERIES), totals)
+        loop(available_backends()[0], rows, queries, np.arange(TILE_QUERIES), totals)
 
     return THREADS * REPEATS * TILE_QUERIES * TILE_ROWS * COLUMNS / best_time(work, range(THREADS))
 
@@ -57,6 +57,6 @@ def tile_rate(loop, word):
 if __name__ == "__main__":
     describe_machine(["numba"])
     print(f"8-bit products: {tile_rate(products, np.int32) / 1e9:.0f} billion a second")
-    print(f"8-bit gaps: {tile_rate(gaps, np.int64) / 1e9:.0f} billion a second")
+    print(f"8-bit gaps: {tile_rate(diffs, np.int64) / 1e9:.0f} billion a second")
     parts = np.ones((THREADS, 1 << 26), np.int64)
     print(f"reading memory: {parts.nbytes / best_time(np.max, parts) / 1e9:.0f} GB a second")

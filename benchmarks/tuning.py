@@ -93,15 +93,15 @@ def main():
         tuned.fit(X, y)  # compiles, or loads the cache
         seconds = np.median([seconds_to_fit(tuned, X, y) for _ in range(9)])
         print(f"{f'nearkin, ties={ties}':24}{seconds:8.2f} s  {peer_seconds / seconds:5.0f}x")
-        gaps = {"a plain loop": (gap_to_plain_loop(tuned, X, y), 1e-12)}
+        diffs = {"a plain loop": (gap_to_plain_loop(tuned, X, y), 1e-12)}
         if ties == "first":  # the peer's rule for tied votes
-            gap = tuned.cv_results_["mean_test_score"] - peer.cv_results_["mean_test_score"]
-            gaps["the peer"] = (np.abs(gap).max(), PEER_TOLERANCE)
-        for other, (gap, tolerance) in gaps.items():
+            diff = tuned.cv_results_["mean_test_score"] - peer.cv_results_["mean_test_score"]
+            diffs["the peer"] = (np.abs(diff).max(), PEER_TOLERANCE)
+        for other, (diff, tolerance) in diffs.items():
             print(
-                f"  largest score gap to {other}: {gap:.5f}{'' if gap <= tolerance else '  MISS'}"
+                f"  largest score gap to {other}: {diff:.5f}{'' if diff <= tolerance else '  MISS'}"
             )
-            agree &= gap <= tolerance
+            agree &= diff <= tolerance
     print(f"The target is {TARGET}x for K from 1 to 50.")
     return 0 if agree else 1
 

@@ -28,7 +28,7 @@ def _call_or_emulate(builder, name, result, *arguments):
 
 def install(monkeypatch):
     real = int8_tiles.INSTRUCTIONS[int8_tiles.Avx512Vnni]
-    emulated = real._replace(dot_of_four="vpdpbusd", sum_of_gaps=None)
+    emulated = real._replace(dot_of_four="vpdpbusd", sum_of_abs_diffs=None)
     monkeypatch.setitem(int8_tiles.INSTRUCTIONS, EmulatedVnni, emulated)
     monkeypatch.setattr(int8_tiles, "call_llvm", _call_or_emulate)
     monkeypatch.setattr(KernelCache, "save_overload", lambda *_: None)

@@ -7,15 +7,28 @@ _LIBRARIES = ("nearkin", "sklearn", "contextlib")
 
 
 class NearkinWarning(UserWarning):
-    """The base of every warning that nearkin gives."""
+    """The base class of every warning that nearkin gives.
+
+    Examples
+    --------
+    This turns them into errors.
+
+    >>> import warnings
+    >>> import nearkin
+    >>> with warnings.catch_warnings(action="error", category=nearkin.NearkinWarning):
+    ...     encoder = nearkin.TableEncoder().fit([[1.0], [2.0]])
+    """
 
 
 class LeakageWarning(NearkinWarning):
-    """A table will flatter its model."""
+    """The data may leak the target, so the measured error is too low."""
 
 
 class RowWarning(NearkinWarning):
-    """Of some queries, the first being `row`. `complaint` holds "{row}" where it is to be named."""
+    """A warning about query rows, of which `row` is the first.
+
+    "{row}" in `complaint` is replaced by that row's name.
+    """
 
     def __init__(self, complaint: str, row: int) -> None:
         super().__init__(complaint, row)
@@ -30,9 +43,9 @@ class NoNeighborsWarning(RowWarning):
 
 
 class RowError(ValueError):
-    """A fault in one row or cell, which a caller that knows where the rows came from can rename.
+    """An error in one row or cell. A caller that knows the rows' source can name it better.
 
-    `complaint` holds "{row}" where `place` is to stand.
+    "{row}" in `complaint` is replaced by `place`.
     """
 
     def __init__(self, complaint: str, place: str, row: int, column: int | None = None) -> None:

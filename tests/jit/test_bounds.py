@@ -57,7 +57,7 @@ def test_a_kernel_may_touch_the_end_of_an_array_but_not_cross_it(function):
 def test_a_tile_checks_each_of_its_arrays():
     @users_kernel
     def fill(path, rows, queries, members, totals):
-        int8_tiles.gap_sum_tile(path, rows, 0, queries, members, 0, 2, totals)
+        int8_tiles.abs_diff_sum_tile(path, rows, 0, queries, members, 0, 2, totals)
 
     arrays = [
         np.zeros(2 * TILE_ROWS, np.int64),

@@ -153,8 +153,8 @@ def test_a_stored_zero_is_a_distance_and_an_absent_entry_is_none():
 
 def uphill(query, row, price=3.0):
     """Neither symmetric nor a metric."""
-    gaps = row - query
-    return np.sum(np.where(gaps > 0, price * gaps, -gaps) ** 2)
+    diffs = row - query
+    return np.sum(np.where(diffs > 0, price * diffs, -diffs) ** 2)
 
 
 @pytest.mark.parametrize("function", [uphill, numba.njit(uphill)], ids=["python", "compiled"])

@@ -27,10 +27,10 @@ MODERATE_SCALES = [1, 0.1, 1e-30, 1e15]
 every_dtype = pytest.mark.parametrize("dtype", [np.float64, np.float32])
 
 
-def lengths(gaps, p):
+def lengths(diffs, p):
     """The norms along the last axis, with no overflow or underflow on the way."""
-    largest = np.abs(gaps).max(axis=-1, keepdims=True)
-    return largest[..., 0] * np.linalg.norm(gaps / np.where(largest > 0, largest, 1), p, axis=-1)
+    largest = np.abs(diffs).max(axis=-1, keepdims=True)
+    return largest[..., 0] * np.linalg.norm(diffs / np.where(largest > 0, largest, 1), p, axis=-1)
 
 
 def sized_table(random, dtype, scales=None):
@@ -145,9 +145,9 @@ def generators():
 @every_dtype
 @pytest.mark.parametrize("case", CASES)
 def test_the_tree_and_the_scan_on_every_vector_path(case, dtype, monkeypatch):
-    for random, path in zip(generators(), cycle(cpu_dispatch.available_paths())):
+    for random, backend in zip(generators(), cycle(cpu_dispatch.available_backends())):
         for screen in (euclidean, lp):
-            monkeypatch.setattr(screen, "best_path", lambda _, path=path: path)
+            monkeypatch.setattr(screen, "best_backend", lambda _, backend=backend: backend)
         metric, rows, queries, matrix = CASES[case](random, dtype)
         for algorithm in ("kd_tree", "scan"):
             assert_exact_at_edges(random, Searcher(rows, metric, algorithm), queries, matrix)
@@ -184,7 +184,7 @@ def test_the_boxes_of_the_euclidean_scan(dtype, monkeypatch):
 
 @pytest.mark.parametrize("p", [1, 2, np.inf])
 def test_a_scan_that_starts_from_a_guess(p, monkeypatch):
-    monkeypatch.setattr(index, "cells_for", lambda *_: None)
+    monkeypatch.setattr(index, "fit_pca_blocks", lambda *_: None)
     for random in generators():
         metric, rows, queries, matrix = minkowski_case(
             p, random, np.float64, lambda random, dtype: edge_table(random, 4200, 5, dtype)

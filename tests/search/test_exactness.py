@@ -66,9 +66,9 @@ def test_queries_and_rows_of_wildly_different_sizes(algorithm, p):
     random = np.random.default_rng(1)
     points = random.normal(size=(330, 9)) * 10.0 ** random.choice([-290, -9, 0, 45, 290], (330, 1))
     for rows in (points[30:], points[30:] * (np.abs(points[30:]) < 1e-200)):
-        gaps = np.abs(points[:30, None] - rows)
-        largest = gaps.max(axis=2)
-        expected = largest * np.linalg.norm(gaps / largest[..., None], p, axis=2)
+        diffs = np.abs(points[:30, None] - rows)
+        largest = diffs.max(axis=2)
+        expected = largest * np.linalg.norm(diffs / largest[..., None], p, axis=2)
         answer = searcher(rows, p, algorithm).nearest(points[:30], 4)
         naive.assert_nearest(answer, expected, bit_for_bit=False)
 
@@ -77,9 +77,9 @@ def test_queries_and_rows_of_wildly_different_sizes(algorithm, p):
 @pytest.mark.parametrize("p", [17, 400.5, 1e6])
 def test_large_p_neither_overflows_nor_underflows(algorithm, p):
     rows, queries = naive.table("gaussian", 2, 300, 10)
-    gaps = np.abs(queries[5:, None] - rows)
-    largest = gaps.max(axis=2)
-    expected = largest * np.linalg.norm(gaps / largest[..., None], p, axis=2)
+    diffs = np.abs(queries[5:, None] - rows)
+    largest = diffs.max(axis=2)
+    expected = largest * np.linalg.norm(diffs / largest[..., None], p, axis=2)
     for scale in (1e-3, 1e7):
         answer = searcher(rows * scale, p, algorithm).nearest(queries[5:] * scale, 5)
         naive.assert_nearest(answer, expected * scale, bit_for_bit=False)

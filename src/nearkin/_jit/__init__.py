@@ -1,1 +1,1 @@
-"""Compile policy, the compile cache, vector operations and the thread runner."""
+"""What compiled code needs: Numba's settings and cache, SIMD operations, and threads."""

@@ -27,7 +27,7 @@ _this_thread = threading.local()
 
 
 class _Budget(NamedTuple):
-    """What bounds the threads of a large call."""
+    """The limits on the threads of a large BLAS call."""
 
     n_jobs: int | None
     users_limit: int  # the setting before any change of ours

@@ -58,7 +58,7 @@ def users_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Let kernels use a function, compiled into each place that calls it."""
+    """Let kernels call a function, which is inlined at each call."""
     define_callee(function, lambda *_: function, forceinline=True, **_OPTIONS)
     return function
 

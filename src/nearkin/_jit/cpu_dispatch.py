@@ -1,6 +1,7 @@
-"""Which vector path this process takes.
+"""Chooses the SIMD backend for this process.
 
-A path can ship without having run on its CPU, so each tile is held against NumPy once before use.
+A backend can be released without having run on its CPU, so its tiles are checked against NumPy once
+before use.
 """
 
 from collections.abc import Callable
@@ -17,54 +18,56 @@ from nearkin._jit.int8_tiles import (
     TILE_QUERIES,
     TILE_ROWS,
     SimdBackend,
+    abs_diff_max_tile,
+    abs_diff_sum_tile,
     dot_tile,
-    gap_max_tile,
-    gap_sum_tile,
 )
 from nearkin._typing import Array
 
 _MEMBERS = np.array([3, 0, 5, 1, 4, 2])
 
 
-def available_paths() -> list[SimdBackend]:
-    """The paths that the features Numba compiles for allow, fastest first."""
+def available_backends() -> list[SimdBackend]:
+    """The backends that the CPU supports, as Numba sees it, fastest first."""
     listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     features = {feature[1:] for feature in listed.split(",") if feature.startswith("+")}
-    return [path() for path, uses in INSTRUCTIONS.items() if uses.features <= features]
+    return [backend() for backend, uses in INSTRUCTIONS.items() if uses.features <= features]
 
 
 @cache
-def best_path(tile_is_right: Callable[[SimdBackend], bool]) -> SimdBackend:
-    """The fastest path on which the check passes."""
-    for path in available_paths():
-        if tile_is_right(path):
-            return path
+def best_backend(tile_is_right: Callable[[SimdBackend], bool]) -> SimdBackend:
+    """The fastest backend that passes the check."""
+    for backend in available_backends():
+        if tile_is_right(backend):
+            return backend
         warn(
-            f"The {type(path).__name__} vector path gave a wrong result on this CPU, so a slower "
-            "one is used. Answers stay exact. Please report this, with the name of the CPU."
+            f"The {type(backend).__name__} vector path gave a wrong result on this CPU, so a "
+            "slower one is used. Answers stay exact. Please report this, with the name of the CPU."
         )
     raise RuntimeError("No vector path gives right results on this CPU; use algorithm='brute'.")
 
 
-def dot_tile_is_right(path: SimdBackend) -> bool:
+def dot_tile_is_right(backend: SimdBackend) -> bool:
     random = np.random.default_rng(0)
     queries = random.integers(0, 256, (TILE_QUERIES, 12), dtype=np.uint8)
     rows = random.integers(-20, 21, (TILE_ROWS, 12), dtype=np.int8)
     starts = random.integers(0, 1000, (1, TILE_ROWS), dtype=np.int32)
     totals = np.empty((TILE_QUERIES, TILE_ROWS), np.int32)
     row_words = np.ascontiguousarray(np.vstack([starts, _words(rows, np.int32)]))
-    dot_twice(path, row_words, queries.view(np.int32), _MEMBERS, totals)
+    dot_twice(backend, row_words, queries.view(np.int32), _MEMBERS, totals)
     return np.array_equal(totals, 2 * (queries[_MEMBERS].astype(int) @ rows.T + starts))
 
 
-def gap_tiles_are_right(path: SimdBackend) -> bool:
+def abs_diff_tiles_are_right(backend: SimdBackend) -> bool:
     random = np.random.default_rng(0)
     queries = random.integers(0, 256, (TILE_QUERIES, 24), dtype=np.uint8)
     rows = random.integers(0, 256, (TILE_ROWS, 24), dtype=np.uint8)
     sums, largest = np.empty((2, TILE_QUERIES, TILE_ROWS), np.int32)
-    sum_and_max_gaps(path, _words(rows, np.int64), queries.view(np.int64), _MEMBERS, sums, largest)
-    gaps = np.abs(queries[_MEMBERS, None].astype(int) - rows)
-    return np.array_equal(sums, gaps.sum(axis=2)) and np.array_equal(largest, gaps.max(axis=2))
+    sum_and_max_diffs(
+        backend, _words(rows, np.int64), queries.view(np.int64), _MEMBERS, sums, largest
+    )
+    diffs = np.abs(queries[_MEMBERS, None].astype(int) - rows)
+    return np.array_equal(sums, diffs.sum(axis=2)) and np.array_equal(largest, diffs.max(axis=2))
 
 
 def _words(codes: Array, dtype: type) -> Array:
@@ -73,15 +76,15 @@ def _words(codes: Array, dtype: type) -> Array:
 
 @kernel
 def dot_twice(
-    path: SimdBackend, rows: Array, queries: Array, members: Array, totals: Array
+    backend: SimdBackend, rows: Array, queries: Array, members: Array, totals: Array
 ) -> None:
     for repeat in range(2):
-        dot_tile(path, rows, 0, queries, members, 0, queries.shape[1], totals, repeat > 0)
+        dot_tile(backend, rows, 0, queries, members, 0, queries.shape[1], totals, repeat > 0)
 
 
 @kernel
-def sum_and_max_gaps(
-    path: SimdBackend, rows: Array, queries: Array, members: Array, sums: Array, largest: Array
+def sum_and_max_diffs(
+    backend: SimdBackend, rows: Array, queries: Array, members: Array, sums: Array, largest: Array
 ) -> None:
-    gap_sum_tile(path, rows, 0, queries, members, 0, queries.shape[1], sums)
-    gap_max_tile(path, rows, 0, queries, members, 0, queries.shape[1], largest)
+    abs_diff_sum_tile(backend, rows, 0, queries, members, 0, queries.shape[1], sums)
+    abs_diff_max_tile(backend, rows, 0, queries, members, 0, queries.shape[1], largest)

@@ -1,12 +1,12 @@
-"""The inner loops of the screens: 6 queries against 64 rows of 8-bit codes, in registers.
+"""The scan's inner loops: a tile of 6 queries against 64 rows of 8-bit codes, held in registers.
 
 Codes are packed in words of 4 or 8 columns. A panel of rows is laid out as [word][row], so that one
-load brings the same word of many rows. Queries are laid out as [query][word]: any six can be the
-*members* of a tile, and one word of each is repeated across a register. The layout is the same on
-every path; a path says how wide its registers are, how much of the tile fits in them, and which
-instructions combine two registers.
+load brings the same word of many rows. Queries are laid out as [query][word]. Any six can be the
+*members* of a tile, and one word of each is broadcast across a register.
 
-A path is a type that kernels take as an argument, so a process can run any path that its CPU has.
+The layout is the same for every SIMD backend. A backend says how wide its registers are, how much
+of the tile fits in them, and which instructions combine two registers. It is a type that kernels
+take as an argument, so a process can run any backend that its CPU supports.
 """
 
 from collections.abc import Callable
@@ -33,32 +33,32 @@ TILE_QUERIES, TILE_ROWS = 6, 64
 
 
 class Instructions(NamedTuple):
-    """What a path needs and uses. Without a named instruction, generic arithmetic stands in."""
+    """The CPU features and instructions of a backend. Generic arithmetic replaces a None."""
 
     features: frozenset[str]
     register_bits: int
     queries_held: int
-    registers_a_query: int
+    registers_per_query: int
     dot_of_four: str | None = None
     dot_of_two: str | None = None
     widen_pairs: str | None = None
-    sum_of_gaps: str | None = None
+    sum_of_abs_diffs: str | None = None
 
 
 class Avx512Vnni(NamedTuple):
-    pass
+    """AVX-512 with the VNNI instruction for 8-bit dot products."""
 
 
 class Avx512(NamedTuple):
-    pass
+    """AVX-512 without VNNI."""
 
 
 class Avx2(NamedTuple):
-    pass
+    """AVX2, with 256-bit registers."""
 
 
 class Portable(NamedTuple):
-    pass
+    """Any CPU, with generic 128-bit vectors."""
 
 
 SimdBackend = Avx512Vnni | Avx512 | Avx2 | Portable
@@ -67,10 +67,10 @@ _AVX512 = Instructions(
     frozenset({"avx512f", "avx512bw"}),
     register_bits=512,
     queries_held=6,
-    registers_a_query=4,
+    registers_per_query=4,
     dot_of_two="llvm.x86.avx512.pmaddubs.w.512",
     widen_pairs="llvm.x86.avx512.pmaddw.d.512",
-    sum_of_gaps="llvm.x86.avx512.psad.bw.512",
+    sum_of_abs_diffs="llvm.x86.avx512.psad.bw.512",
 )
 
 # Fastest first.
@@ -83,17 +83,17 @@ INSTRUCTIONS: dict[type[SimdBackend], Instructions] = {
         frozenset({"avx2"}),
         register_bits=256,
         queries_held=6,
-        registers_a_query=2,
+        registers_per_query=2,
         dot_of_two="llvm.x86.avx2.pmadd.ub.sw",
         widen_pairs="llvm.x86.avx2.pmadd.wd",
-        sum_of_gaps="llvm.x86.avx2.psad.bw",
+        sum_of_abs_diffs="llvm.x86.avx2.psad.bw",
     ),
-    Portable: Instructions(frozenset(), register_bits=128, queries_held=2, registers_a_query=4),
+    Portable: Instructions(frozenset(), register_bits=128, queries_held=2, registers_per_query=4),
 }
 
 
 class _Registers:
-    """Emits integer arithmetic on the registers of one path."""
+    """Emits integer arithmetic on the registers of one backend."""
 
     def __init__(self, builder: Any, instructions: Instructions) -> None:
         self.builder, self.uses = builder, instructions
@@ -117,7 +117,7 @@ class _Registers:
         bits = addend.type.element.width
         return self.builder.add(self.view(total, bits), addend)
 
-    def gaps(self, query: Any, rows: Any) -> Any:
+    def diffs(self, query: Any, rows: Any) -> Any:
         larger = call_lanewise(self.builder, "umax", query, rows)
         return self.builder.sub(larger, call_lanewise(self.builder, "umin", query, rows))
 
@@ -140,24 +140,24 @@ class _Registers:
             return call_llvm(self.builder, self.uses.widen_pairs, self.kind(32), *operands)
         return self.builder.add(*self.halves(total, 32, True))
 
-    def add_gaps(self, total: Any, query: Any, rows: Any) -> Any:
-        if self.uses.sum_of_gaps:
-            sums = call_llvm(self.builder, self.uses.sum_of_gaps, self.kind(64), query, rows)
+    def add_abs_diffs(self, total: Any, query: Any, rows: Any) -> Any:
+        if self.uses.sum_of_abs_diffs:
+            sums = call_llvm(self.builder, self.uses.sum_of_abs_diffs, self.kind(64), query, rows)
         else:
-            sums = self.gaps(query, rows)
+            sums = self.diffs(query, rows)
             for bits in (16, 32):
                 sums = self.builder.add(*self.halves(sums, bits, False))
         return self.add(total, sums)
 
-    def summed_gaps(self, total: Any) -> Any:
-        if not self.uses.sum_of_gaps:
+    def summed_abs_diffs(self, total: Any) -> Any:
+        if not self.uses.sum_of_abs_diffs:
             total = self.builder.add(*self.halves(total, 64, False))
         return self._narrowed(total)
 
-    def keep_widest(self, total: Any, query: Any, rows: Any) -> Any:
-        return call_lanewise(self.builder, "umax", self.view(total, 8), self.gaps(query, rows))
+    def keep_max_abs_diff(self, total: Any, query: Any, rows: Any) -> Any:
+        return call_lanewise(self.builder, "umax", self.view(total, 8), self.diffs(query, rows))
 
-    def widest_gap(self, total: Any) -> Any:
+    def max_abs_diff(self, total: Any) -> Any:
         for bits in (16, 32, 64):
             low, high = (self.view(half, 8) for half in self.halves(total, bits, False))
             total = call_lanewise(self.builder, "umax", low, high)
@@ -177,10 +177,11 @@ def _emit_tile(
     signature: Any,
     values: Any,
 ) -> Any:
-    path, rows_type, _, queries_type, members_type, _, _, totals_type = signature.args[:8]
+    """Emit the loops of one tile. `step` adds a word to a total, and `finish` widens it."""
+    backend, rows_type, _, queries_type, members_type, _, _, totals_type = signature.args[:8]
     _, rows, rows_at, queries, members, first_word, words, totals = values[:8]
-    registers = _Registers(builder, INSTRUCTIONS[path.instance_class])
-    queries_held, row_registers = registers.uses.queries_held, registers.uses.registers_a_query
+    registers = _Registers(builder, INSTRUCTIONS[backend.instance_class])
+    queries_held, row_registers = registers.uses.queries_held, registers.uses.registers_per_query
     register = registers.kind(8)
     lanes = registers.kind(rows_type.dtype.bitwidth).count
 
@@ -255,14 +256,14 @@ def _emit_tile(
     return context.get_dummy_value()
 
 
-def _tile_signature(path: Any, rows: Any, queries: Any, members: Any, *more: Any) -> Any:
-    return types.void(path, rows, types.int64, queries, members, types.int64, types.int64, *more)
+def _tile_signature(backend: Any, rows: Any, queries: Any, members: Any, *more: Any) -> Any:
+    return types.void(backend, rows, types.int64, queries, members, types.int64, types.int64, *more)
 
 
 @operation
 def dot_tile(
     _: Any,
-    path: Any,
+    backend: Any,
     rows: Any,
     rows_at: Any,
     queries: Any,
@@ -277,19 +278,19 @@ def dot_tile(
     Each row opens with one more word, from which its sum starts. With `adds`, the result is added
     to totals[query, row]; otherwise it replaces it.
 
-    VNNI sums in 32 bits. The other paths keep two 16-bit sums a row, for columns 0, 1 and columns
-    2, 3 of each word, and the start word holds both starts. These sums may wrap around on the way,
-    but each must end within 16 bits, and so must every sum of two neighbouring products.
+    VNNI sums in 32 bits. The other backends keep two 16-bit sums a row, for columns 0, 1 and
+    columns 2, 3 of each word, and the start word holds both starts. These sums may wrap around on
+    the way, but each must end within 16 bits, and so must every sum of two neighbouring products.
     """
     emit = partial(_emit_tile, _Registers.add_products, _Registers.products, True)
-    return _tile_signature(path, rows, queries, members, totals, types.boolean), emit
+    return _tile_signature(backend, rows, queries, members, totals, types.boolean), emit
 
 
-def _gap_tile(step: Callable[..., Any], finish: Callable[..., Any]) -> Any:
+def _abs_diff_tile(step: Callable[..., Any], finish: Callable[..., Any]) -> Any:
     @operation
-    def gap_tile(
+    def abs_diff_tile(
         _: Any,
-        path: Any,
+        backend: Any,
         rows: Any,
         rows_at: Any,
         queries: Any,
@@ -298,13 +299,13 @@ def _gap_tile(step: Callable[..., Any], finish: Callable[..., Any]) -> Any:
         words: Any,
         totals: Any,
     ) -> Any:
-        return _tile_signature(path, rows, queries, members, totals), partial(
+        return _tile_signature(backend, rows, queries, members, totals), partial(
             _emit_tile, step, finish, False
         )
 
-    return gap_tile
+    return abs_diff_tile
 
 
 # The sum, and the largest, of |query byte - row byte|, in int64 words of eight unsigned columns.
-gap_sum_tile = _gap_tile(_Registers.add_gaps, _Registers.summed_gaps)
-gap_max_tile = _gap_tile(_Registers.keep_widest, _Registers.widest_gap)
+abs_diff_sum_tile = _abs_diff_tile(_Registers.add_abs_diffs, _Registers.summed_abs_diffs)
+abs_diff_max_tile = _abs_diff_tile(_Registers.keep_max_abs_diff, _Registers.max_abs_diff)

@@ -29,6 +29,8 @@ SORTED_LANES = 8
 
 
 class Vector(types.Type):
+    """The Numba type of a vector with a fixed number of lanes."""
+
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(name=f"Vector({dtype}x{lanes})")
@@ -36,6 +38,8 @@ class Vector(types.Type):
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
+    """Tells Numba to hold a `Vector` as an LLVM vector."""
+
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
@@ -150,10 +154,10 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
-        place = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        pointer = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
         for_reading, second_level, as_data = INT32(0), INT32(2), INT32(1)
         hints = for_reading, second_level, as_data
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), place, *hints)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *hints)
         return context.get_dummy_value()
 
     return types.void(array, types.int64), generate
@@ -179,6 +183,8 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 
 @operation
 def lane(_: Any, vector: Any, position: Any) -> Any:
+    """The value in one lane."""
+
     def generate(_context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.extract_element(*values)
 
@@ -187,6 +193,7 @@ def lane(_: Any, vector: Any, position: Any) -> Any:
 
 @operation
 def rounded(_: Any, vector: Any) -> Any:
+    """Each lane rounded to the nearest whole number, as a float."""
     return _lanewise(lambda builder, value: call_lanewise(builder, "rint", value), (vector,))
 
 
@@ -200,7 +207,7 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 @operation
 def not_above(_: Any, left: Any, right: Any) -> Any:
-    """A word whose bit i is set unless left[i] > right[i]; so it is set for NaN."""
+    """A bit mask whose bit i is set unless left[i] > right[i]. So it is set for NaN."""
 
     def emit(builder: Any, left: Any, right: Any) -> Any:
         flags = builder.fcmp_unordered("<=", left, right)
@@ -313,19 +320,20 @@ def insert_in_order(_: Any, keys: Any, tags: Any, key: Any, tag: Any) -> Any:
         moved_up = list(range(SORTED_LANES - 1, 2 * SORTED_LANES - 1))
         with cgutils.for_range(builder, builder.udiv(length, INT64(SORTED_LANES))) as loop:
             offset = builder.mul(loop.index, INT64(SORTED_LANES))
-            places = [builder.gep(start, [offset]) for start in starts]
+            pointers = [builder.gep(start, [offset]) for start in starts]
             old = [
-                load_at(builder, *pair) for pair in zip(places, [v.type for v in new], strict=True)
+                load_at(builder, *pair)
+                for pair in zip(pointers, [v.type for v in new], strict=True)
             ]
             wins_tie = builder.and_(
                 builder.fcmp_ordered("==", new[0], old[0]), builder.icmp_signed("<", new[1], old[1])
             )
             gives_way = builder.or_(builder.fcmp_ordered("<", new[0], old[0]), wins_tie)
-            for place, before, fresh, carry in zip(places, old, new, carried, strict=True):
+            for pointer, before, fresh, carry in zip(pointers, old, new, carried, strict=True):
                 # What each lane would hand on: itself if it gives way, else the new entry.
                 handed_on = builder.select(gives_way, before, fresh)
                 received = shuffle(builder, builder.load(carry), handed_on, moved_up)
-                store_at(builder, place, builder.select(gives_way, received, before))
+                store_at(builder, pointer, builder.select(gives_way, received, before))
                 builder.store(handed_on, carry)
         return context.get_dummy_value()
 

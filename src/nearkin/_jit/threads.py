@@ -70,11 +70,11 @@ def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> 
 
     results: list[Any] = [None] * len(tasks)
     failures: list[tuple[int, BaseException]] = []
-    waiting, lock = iter(range(len(tasks))), threading.Lock()
+    pending, lock = iter(range(len(tasks))), threading.Lock()
 
     def next_task() -> int | None:
         with lock:
-            return next(waiting, None)
+            return next(pending, None)
 
     def drain() -> None:
         _worker.failures, _worker.position = failures, _BEFORE_ALL_TASKS

@@ -1,6 +1,6 @@
-"""What "near" means: one small typed value for each distance, with what it allows.
+"""The distances. Each is a small immutable `Metric`, which says what inputs and indexes it allows.
 
-A module here registers its distances with `registry.named`, and nothing else needs to know of it.
+A module here names its distances with `registry.register_metric`. Nothing else needs to know of it.
 """
 
 from importlib import import_module

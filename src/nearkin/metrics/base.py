@@ -1,4 +1,4 @@
-"""What search asks of a distance, and what a distance may offer beyond that."""
+"""The interface of a distance: what search needs from it, and what it may offer beyond that."""
 
 from abc import ABC, abstractmethod
 from enum import Enum, auto
@@ -14,12 +14,12 @@ from nearkin.preprocessing.codebook import Codebook
 
 
 class InputKind(Enum):
-    """What a distance should be given, by an estimator that starts from a raw table."""
+    """How a raw table should be encoded for a distance."""
 
     SCALED = auto()  # numbers on comparable scales
     SCALED_WITH_GAPS = auto()
     UNSCALED = auto()  # numbers whose zero, sign or unit has a meaning
-    TABLE = auto()  # the table itself, with text and gaps
+    TABLE = auto()  # the table itself, with text and missing values
     DISTANCES = auto()  # a column for each training row
 
 
@@ -32,7 +32,7 @@ class InvalidRow(NamedTuple):
 
 
 class Metric(ABC):
-    """A distance with its settings. It never changes: fitting returns another."""
+    """A distance with its settings. It is immutable: `fitted` returns a new one."""
 
     codebook: Codebook | None = None  # how it reads a table, if it takes one: see `for_table`
 
@@ -85,42 +85,45 @@ class Metric(ABC):
 
     @property
     def norm(self) -> Norm | None:
-        """The norm of the gaps between columns that this distance is, if it is one."""
+        """The norm of the differences between columns that this distance is, if it is one."""
         return None
 
     @property
     def overlap(self) -> Any:
-        """How sparse rows are compared by their common columns, if they can be: see `overlaps`."""
+        """How an inverted index can search this distance, if it can: see `sparse_overlap`."""
         return None
 
     def on_columns(self, columns: Array) -> "Metric | None":
-        """This distance on some columns, if those that are 0 in both rows change nothing."""
+        """This distance on a subset of the columns, or None if all of them matter.
+
+        It exists if leaving out a column that is 0 in both rows changes nothing.
+        """
         return None
 
-    def weighted_diffs(self, gaps: Floats, columns: Array) -> Floats:
-        """Absolute gaps in these columns, on the common scale by which `explain` ranks them."""
-        return gaps
+    def weighted_diffs(self, diffs: Floats, columns: Array) -> Floats:
+        """Scale absolute differences in these columns as the distance weighs them."""
+        return diffs
 
     def for_table(self, table: Table) -> "Metric":
         """This distance with a `codebook` for the training table, if it takes `InputKind.TABLE`."""
         return self
 
     def invalid_row(self, points: Points) -> InvalidRow | None:
-        """The first of these finite rows or queries that the distance is not defined for."""
+        """The first of these finite points that the distance is not defined for, if any."""
         return None
 
     def fitted(self, rows: Points) -> "Metric":
-        """This distance with what it learns from the training rows. It learns only once."""
+        """Return this distance fitted to the training rows. A fitted one keeps its scales."""
         return self
 
     @property
     def learned(self) -> dict[str, Array]:
-        """What fitting found and might not find again, bit for bit, on another CPU."""
+        """The fitted arrays to save, since another CPU might not compute the same bits."""
         return {}
 
     @property
     def learns_scales(self) -> bool:
-        """Whether `fitted` is still to take scales from the training rows."""
+        """Whether it has scales that are still to be fitted."""
         return any(values.size == 0 for values in self.learned.values())
 
     @property
@@ -129,6 +132,7 @@ class Metric(ABC):
         return self.learns_scales
 
     def with_learned(self, learned: dict[str, Array]) -> "Metric":
+        """Return this distance with the `learned` arrays of a saved one."""
         return self
 
     def pack(self, rows: Array) -> Array:
@@ -145,7 +149,7 @@ class Metric(ABC):
 
 
 def checked_numbers(name: str, values: Any, ndim: int) -> Floats:
-    """A copy of an array in `metric_params`."""
+    """Check an array in `metric_params`, and return a float64 copy."""
     try:
         array = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError):

@@ -19,8 +19,8 @@ from nearkin.metrics.registry import register_metric
 from nearkin.metrics.sparse_overlap import Entries
 
 
-class Share(NamedTuple):
-    """The columns that differ, as a share of all, where each kind of column has a weight."""
+class MismatchRatio(NamedTuple):
+    """The weighted share of columns that differ. The fields weigh each kind of column."""
 
     differ: float
     both: float
@@ -34,6 +34,8 @@ class Share(NamedTuple):
 
 
 class _Yule(NamedTuple):
+    """The rule of Yule's distance."""
+
     def from_counts(self, both: Any, query_only: Any, row_only: Any, neither: Any) -> Any:
         return query_only * row_only * 2.0 / max(both * neither + query_only * row_only, 1.0)
 
@@ -49,7 +51,9 @@ def _distance(rule: Any, width: int, query_size: float, row_size: Any, both: Any
     return from_counts(rule, both, query_only, row_only, width - row_size - query_only)
 
 
-class _CommonBits(NamedTuple):
+class _SetOverlap(NamedTuple):
+    """Sparse rows are compared by counting their common columns, which gives the exact distance."""
+
     rule: Any
     width: int
 
@@ -63,18 +67,20 @@ class _CommonBits(NamedTuple):
     def shared(self, query_value: float, row_value: float) -> float:
         return query_value * row_value
 
-    def floors(self, query_size: float, row_sizes: Any, sums: Any) -> Any:
+    def lower_bounds(self, query_size: float, row_sizes: Any, sums: Any) -> Any:
         return _distance(self.rule, self.width, query_size, row_sizes, sums)
 
     def limit(self, distance: float) -> float:
         return distance
 
-    def measure(self, query: Entries, row: Entries, total: float, floor: float) -> float:
-        return floor
+    def measure(self, query: Entries, row: Entries, total: float, lower_bound: float) -> float:
+        return lower_bound
 
 
 @dataclass(frozen=True)
 class SetMetric(Metric):
+    """A distance between sets, such as Jaccard's. `kind` names its rule."""
+
     kind: str
     width: int = 0  # the number of columns, once fitted
 
@@ -94,7 +100,7 @@ class SetMetric(Metric):
 
     @property
     def overlap(self) -> Any:
-        return _CommonBits(_RULES[self.kind], self.width)
+        return _SetOverlap(_RULES[self.kind], self.width)
 
     def on_columns(self, columns: Array) -> Metric:
         return self
@@ -123,13 +129,13 @@ class SetMetric(Metric):
 
 
 _RULES: dict[str, Any] = {
-    "jaccard": Share(1.0, 1.0, 0.0),
-    "dice": Share(1.0, 2.0, 0.0),
-    "sokalsneath": Share(2.0, 1.0, 0.0),
-    "matching": Share(1.0, 1.0, 1.0),
-    "rogerstanimoto": Share(2.0, 1.0, 1.0),
-    "sokalmichener": Share(2.0, 1.0, 1.0),
-    "russellrao": Share(1.0, 1.0, 1.0, neither_differs=1.0),
+    "jaccard": MismatchRatio(1.0, 1.0, 0.0),
+    "dice": MismatchRatio(1.0, 2.0, 0.0),
+    "sokalsneath": MismatchRatio(2.0, 1.0, 0.0),
+    "matching": MismatchRatio(1.0, 1.0, 1.0),
+    "rogerstanimoto": MismatchRatio(2.0, 1.0, 1.0),
+    "sokalmichener": MismatchRatio(2.0, 1.0, 1.0),
+    "russellrao": MismatchRatio(1.0, 1.0, 1.0, neither_differs=1.0),
     "yule": _Yule(),
 }
 for _kind in _RULES:

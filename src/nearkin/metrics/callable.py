@@ -20,6 +20,8 @@ _ROUNDED_ZERO = -1e-6  # a formula such as 1 - cos can end a little below 0, in 
 
 @dataclass(frozen=True, eq=False)
 class _UsersMetric(Metric):
+    """A user's distance. This base class calls the `pairwise` of a scikit-learn object."""
+
     function: Any
     arguments: dict[str, Any]
 
@@ -43,7 +45,10 @@ class _UsersMetric(Metric):
 
 
 class PythonFunction(_UsersMetric):
-    """It gets copies, so it cannot harm the model, and is called from one thread at a time."""
+    """A Python function of two rows.
+
+    It gets copies, so it cannot harm the model, and is called from one thread at a time.
+    """
 
     is_thread_safe = False
 
@@ -51,7 +56,7 @@ class PythonFunction(_UsersMetric):
         self._call_on_each(list(queries.copy()), list(rows.astype(np.float64)), out)
 
     def fill_sparse(self, queries: SparseRows, rows: SparseRows, out: Floats) -> None:
-        """As in scikit-learn, it then gets sparse matrices of one row."""
+        """Call it on sparse matrices of one row, as scikit-learn does."""
         left, right = (list(sparse.csr_matrix(each.matrix)) for each in (queries, rows))
         self._call_on_each(left, right, out)
         _check(out)
@@ -69,13 +74,15 @@ class PythonFunction(_UsersMetric):
 
 
 class _CompiledFunction(_UsersMetric):
+    """A function of two rows that was compiled by Numba."""
+
     def _call(self, queries: Floats, rows: Array, out: Floats) -> None:
         call = signature(self.function.py_func).bind(None, None, **self.arguments)
         call.apply_defaults()
         _call_in_kernel(self.function, self._typed(queries), self._typed(rows), call.args[2:], out)
 
     def _typed(self, points: Array) -> Array:
-        """A copy. A function that was compiled for named types takes no others: use its finest."""
+        """Copy the points, in the widest type that the function was compiled for."""
         if self.function._can_compile:
             return points.astype(np.float64)
         offered = [as_dtype(types[0].dtype) for types in self.function.signatures]

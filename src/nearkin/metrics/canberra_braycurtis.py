@@ -1,4 +1,4 @@
-"""The Canberra and Bray-Curtis distances, which weigh gaps against the values themselves."""
+"""The Canberra and Bray-Curtis distances, which weigh differences against the values themselves."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ from nearkin.metrics.registry import register_metric
 
 
 class _Canberra(NamedTuple):
+    """The formula: the sum of |x - y| / (|x| + |y|), where 0 / 0 counts as 0."""
+
     def measure(self, queries: Floats, rows: Floats) -> Any:
         totals = zero_lanes()
         for column in range(len(rows)):
@@ -21,6 +23,8 @@ class _Canberra(NamedTuple):
 
 @register_metric("canberra")
 class CanberraMetric(PanelMetric):
+    """The Canberra distance."""
+
     name = "canberra"
     input_kind = InputKind.UNSCALED
     has_triangle_inequality = True
@@ -32,17 +36,21 @@ class CanberraMetric(PanelMetric):
 
 
 class _BrayCurtis(NamedTuple):
+    """The formula: the sum of |x - y| over the sum of |x + y|."""
+
     def measure(self, queries: Floats, rows: Floats) -> Any:
-        gaps, sums = zero_lanes(), zero_lanes()
+        diffs, sums = zero_lanes(), zero_lanes()
         for column in range(len(rows)):
             query, row = lanes(queries, column), lanes(rows, column)
-            gaps += abs(row - query)
+            diffs += abs(row - query)
             sums += abs(row + query)
-        return where(gaps > 0.0, gaps / sums, 0.0)
+        return where(diffs > 0.0, diffs / sums, 0.0)
 
 
 @register_metric("braycurtis")
 class BrayCurtisMetric(PanelMetric):
+    """The Bray-Curtis distance."""
+
     name = "braycurtis"
     input_kind = InputKind.UNSCALED
     formula = _BrayCurtis()

@@ -1,12 +1,12 @@
 """The cosine and correlation distances.
 
-Rows are scaled to length 1. One minus their dot product would lose the digits of a small distance,
-so near pairs are measured as half their squared gap, which is the same on paper and is exactly 0
-for copies. Far pairs keep the dot product, so rows with no column in common are exactly 1 apart.
-A row of zeros has no direction, and is 1 from every row, as in scikit-learn.
+Rows are scaled to length 1. One minus their dot product would lose the digits of a small distance.
+So near pairs are measured as half their squared Euclidean distance, which is the same on paper and
+is exactly 0 for duplicates. Far pairs keep the dot product, so rows with no column in common are
+exactly 1 apart. A row of zeros has no direction, and is 1 from every row, as in scikit-learn.
 
-The chart holds the very values that the formula reads, so it has no error of its own. The two forms
-of the distance differ by a few times columns * 2**-53. The chart meets the dot product only at
+The transform gives the very values that the formula reads, so it has no error of its own. The two
+forms of the distance differ by a few times columns * 2**-53. The dot product is used only at
 distances from 1/2 on, where that is a relative error. The inverted index bounds near pairs by the
 dot product too, so its margin is absolute.
 """
@@ -35,6 +35,8 @@ _VALUES_PER_BLOCK = 1 << 16
 
 
 class _Cosine(NamedTuple):
+    """The formula, for rows of length 1."""
+
     def measure(self, queries: Floats, rows: Floats) -> Any:
         dots, squares = zero_lanes(), zero_lanes()
         for column in range(len(rows)):
@@ -45,7 +47,9 @@ class _Cosine(NamedTuple):
         return where(dots < _NEAR, min(1.0 - dots, 2.0), near)
 
 
-class _Dots(NamedTuple):
+class _CosineOverlap(NamedTuple):
+    """Sparse rows of length 1 are compared by their dot product."""
+
     def prepare(self, values: Floats) -> float:
         _scale_to_unit_length(values)
         return 0.0
@@ -53,26 +57,28 @@ class _Dots(NamedTuple):
     def shared(self, query_value: float, row_value: float) -> float:
         return query_value * row_value
 
-    def floors(self, query_size: float, row_sizes: Any, sums: Any) -> Any:
+    def lower_bounds(self, query_size: float, row_sizes: Any, sums: Any) -> Any:
         return 1.0 - sums
 
     def limit(self, distance: float) -> float:
         return distance + (ROUNDING_MARGIN - 1)
 
-    def measure(self, query: Entries, row: Entries, total: float, floor: float) -> float:
+    def measure(self, query: Entries, row: Entries, total: float, lower_bound: float) -> float:
         if total < _NEAR:
-            return min(floor, 2.0)
+            return min(lower_bound, 2.0)
         largest, shrink = _unit_scales(row[1])
         squares, at = 0.0, (0, 0)
         while has_more(query, row, at):
             query_value, row_value, at = next_column(query, row, at)
-            gap = row_value / largest * shrink - query_value
-            squares += gap * gap
+            diff = row_value / largest * shrink - query_value
+            squares += diff * diff
         return 0.0 if squares < 2 * _ROUNDED_ZERO else squares * 0.5
 
 
 @dataclass(frozen=True)
 class CosineMetric(TransformedMetric):
+    """The cosine distance, or with `centers_rows` the correlation distance."""
+
     centers_rows: bool
 
     formula = _Cosine()
@@ -84,7 +90,7 @@ class CosineMetric(TransformedMetric):
 
     @property
     def overlap(self) -> Any:
-        return None if self.centers_rows else _Dots()
+        return None if self.centers_rows else _CosineOverlap()
 
     def on_columns(self, columns: Array) -> Metric | None:
         return None if self.centers_rows else self
@@ -95,31 +101,31 @@ class CosineMetric(TransformedMetric):
         return prepared
 
     def measure_pairs(
-        self, queries: Floats, owners: Positions, rows: Array, picks: Positions
+        self, queries: Floats, query_ids: Positions, rows: Array, picks: Positions
     ) -> Floats:
         """Scaling a row costs most, so where many queries want the same rows they share a tile."""
         if len(picks) * rows.shape[1] < _VALUES_PER_BLOCK * _TILE_GAIN:
-            return super().measure_pairs(queries, owners, rows, picks)
-        asking, lines = np.unique(owners, return_inverse=True)
+            return super().measure_pairs(queries, query_ids, rows, picks)
+        asking, lines = np.unique(query_ids, return_inverse=True)
         wanted, places = np.unique(picks, return_inverse=True)
         if len(wanted) * (1 + len(asking) / _TILE_GAIN) >= len(picks):
-            return super().measure_pairs(queries, owners, rows, picks)
+            return super().measure_pairs(queries, query_ids, rows, picks)
         prepared, tile = self.prepare(queries[asking]), np.empty((len(asking), len(wanted)))
         for block in chunk_slices(len(wanted), _VALUES_PER_BLOCK // rows.shape[1], multiple=LANES):
             checkpoint()
             part = np.empty((len(asking), block.stop - block.start))
-            self._measure(prepared, owners[:0], rows[wanted[block]], part)
+            self._measure(prepared, query_ids[:0], rows[wanted[block]], part)
             tile[:, block] = part
         return tile[lines, places]
 
-    def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
+    def transform(self, points: Array, origin: Floats) -> tuple[Floats, float]:
         """A further axis gives rows of zeros a direction, at right angles to all others."""
-        placed = np.empty((len(points), points.shape[1] + 1))
-        placed[:, :-1] = points
-        _prepare(placed, points.shape[1], self.centers_rows)
-        return placed, 0.0
+        transformed = np.empty((len(points), points.shape[1] + 1))
+        transformed[:, :-1] = points
+        _prepare(transformed, points.shape[1], self.centers_rows)
+        return transformed, 0.0
 
-    def reach(self, distances: Floats) -> Floats:
+    def radius_bound(self, distances: Floats) -> Floats:
         return np.sqrt(2 * (distances + _ROUNDED_ZERO))
 
 

@@ -21,7 +21,7 @@ from nearkin._jit.simd import not_above, split_exponent, where
 from nearkin._typing import Array, Floats
 from nearkin.metrics.base import InputKind, InvalidRow, Metric
 from nearkin.metrics.panels import LANES, PanelMetric, lanes, zero_lanes
-from nearkin.metrics.points import Points, first_marked, flat
+from nearkin.metrics.points import Points, first_flagged, flat
 from nearkin.metrics.registry import register_metric
 
 _LOG_2 = math.log(2)
@@ -30,8 +30,11 @@ _ROUNDED_SHARE = 2e-14  # rounding leaves the shares of a row's multiples this f
 
 
 @inlined
-def _gap_beyond_rounding(p: Any, q: Any) -> Any:
-    """Where no column's is above 0, the rows are multiples of each other, and must tie."""
+def _diff_beyond_rounding(p: Any, q: Any) -> Any:
+    """The part of |p - q| that rounding cannot explain.
+
+    If no column has any, the rows are multiples of each other, and must tie.
+    """
     return abs(p - q) - (p + q) * (_ROUNDED_SHARE / 2)
 
 
@@ -58,17 +61,21 @@ def _term(p: Any, q: Any) -> Any:
 
 
 class _KullbackLeibler(NamedTuple):
+    """The formula of the divergence of the query from the row."""
+
     def measure(self, queries: Floats, rows: Floats) -> Any:
         totals, widest = zero_lanes(), zero_lanes()
         for column in range(len(rows)):
             p, q = lanes(queries, column), lanes(rows, column)
             terms = _term(p, q) if _is_shared(p, q) else zero_lanes()
             totals += where(p > 0.0, where(q > 0.0, terms, np.inf), q)
-            widest = max(widest, _gap_beyond_rounding(p, q))
+            widest = max(widest, _diff_beyond_rounding(p, q))
         return where(widest > 0.0, totals, 0.0)
 
 
 class _JensenShannon(NamedTuple):
+    """The formula of the Jensen-Shannon divergence, or of its root."""
+
     takes_root: bool
 
     def measure(self, queries: Floats, rows: Floats) -> Any:
@@ -80,13 +87,15 @@ class _JensenShannon(NamedTuple):
             if _is_shared(p, q):
                 terms = _term(p * 2.0, both) + _term(q * 2.0, both)
             totals += where(min(p, q) > 0.0, terms * 0.25, both * (_LOG_2 / 2))
-            widest = max(widest, _gap_beyond_rounding(p, q))
+            widest = max(widest, _diff_beyond_rounding(p, q))
         totals = where(widest > 0.0, totals, 0.0)
         return math.sqrt(totals) if self.takes_root else totals
 
 
 @dataclass(frozen=True)
 class DivergenceMetric(PanelMetric):
+    """A divergence between rows of counts or shares. `kind` is its name."""
+
     kind: str
 
     input_kind = InputKind.UNSCALED
@@ -120,7 +129,7 @@ class DivergenceMetric(PanelMetric):
         offsets, values = flat(points)
         need = f"metric={self.name!r} takes counts or shares"
         if (values < 0).any():
-            row, column, value = first_marked(points, values < 0)
+            row, column, value = first_flagged(points, values < 0)
             return InvalidRow(row, f"{value:g} in {{row}}, is negative. {need}.", column)
         is_empty = np.diff(np.searchsorted(np.flatnonzero(values), offsets)) == 0
         if is_empty.any():

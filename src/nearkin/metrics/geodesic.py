@@ -43,8 +43,8 @@ class GeodesicMetric(Metric):
     def is_thread_safe(self) -> bool:
         return self.step.is_thread_safe
 
-    def weighted_diffs(self, gaps: Floats, columns: Array) -> Floats:
-        return self.step.weighted_diffs(gaps, columns)
+    def weighted_diffs(self, diffs: Floats, columns: Array) -> Floats:
+        return self.step.weighted_diffs(diffs, columns)
 
     def invalid_row(self, points: Points) -> InvalidRow | None:
         return self.step.invalid_row(points)
@@ -53,8 +53,8 @@ class GeodesicMetric(Metric):
         if self.unlabeled is None:
             return replace(self, step=self.step.fitted(rows))
         check_width("unlabeled", self.unlabeled.shape[1], rows)
-        if fault := self.step.invalid_row(self.unlabeled):
-            raise ValueError(fault.complaint.format(row=f"row {fault.row} of unlabeled"))
+        if invalid := self.step.invalid_row(self.unlabeled):
+            raise ValueError(invalid.complaint.format(row=f"row {invalid.row} of unlabeled"))
         return replace(self, step=self.step.fitted(rows))
 
     @property

@@ -1,8 +1,8 @@
-"""Gower's distance, for mixed columns with gaps.
+"""Gower's distance, for mixed columns with missing values.
 
-It is the weighted mean, over the columns that both rows have, of |gap| / range for numbers and of
-"differs" for categories. Ranges are those of the training rows, so a query beyond them can be more
-than 1 away. Rows with no column in common are infinitely far apart.
+It is a weighted mean over the columns that both rows have. A number adds |difference| / range, and
+a category adds 1 if it differs. Ranges are those of the training rows, so a query beyond them can
+be more than 1 away. Rows with no column in common are infinitely far apart.
 """
 
 from dataclasses import dataclass, field, replace
@@ -23,6 +23,8 @@ from nearkin.preprocessing.table import name_text
 
 
 class _Gower(NamedTuple):
+    """The formula, with the fitted ranges."""
+
     is_category: Array
     ranges: Floats  # infinite for a constant column, which then adds 0
     weights: Floats
@@ -30,19 +32,19 @@ class _Gower(NamedTuple):
     def measure(self, queries: Floats, rows: Floats) -> Any:
         totals, present = zero_lanes(), zero_lanes()
         for column in range(len(rows)):
-            gaps = abs(lanes(rows, column) - lanes(queries, column))
+            diffs = abs(lanes(rows, column) - lanes(queries, column))
             if self.is_category[column]:
-                parts = where(gaps > 0.0, 1.0, 0.0)
+                parts = where(diffs > 0.0, 1.0, 0.0)
             else:
-                parts = gaps / self.ranges[column]
-            totals += where(gaps == gaps, parts * self.weights[column], 0.0)
-            present += where(gaps == gaps, self.weights[column], 0.0)
+                parts = diffs / self.ranges[column]
+            totals += where(diffs == diffs, parts * self.weights[column], 0.0)
+            present += where(diffs == diffs, self.weights[column], 0.0)
         return where(present > 0.0, totals / present, np.inf)
 
 
 @dataclass(frozen=True, eq=False)
 class GowerMetric(PanelMetric):
-    """Its rows are a table's values, with categories as the codes of `codebook`."""
+    """Gower's distance. Its rows are a table's values, with categories as `codebook`'s codes."""
 
     categorical: tuple[Any, ...]
     weights: Floats | None
@@ -52,7 +54,7 @@ class GowerMetric(PanelMetric):
 
     name = "gower"
     input_kind = InputKind.TABLE
-    roundness = 1.0  # gaps can take it a little below
+    roundness = 1.0  # missing values can take it a little below
 
     @property
     def params(self) -> dict[str, Any]:
@@ -67,9 +69,9 @@ class GowerMetric(PanelMetric):
     def learns_scales(self) -> bool:
         return self.fitted_formula is None
 
-    def weighted_diffs(self, gaps: Floats, columns: Array) -> Floats:
+    def weighted_diffs(self, diffs: Floats, columns: Array) -> Floats:
         is_category, ranges, weights = (each[columns] for each in self.formula)
-        return np.where(is_category, gaps > 0, gaps / ranges) * weights
+        return np.where(is_category, diffs > 0, diffs / ranges) * weights
 
     def for_table(self, table: Table) -> Metric:
         return replace(self, codebook=Codebook.of(table), fitted_formula=None)

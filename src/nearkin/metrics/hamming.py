@@ -17,6 +17,8 @@ from nearkin.metrics.registry import register_metric
 
 @dataclass(frozen=True)
 class HammingMetric(PanelMetric):
+    """The share of columns that differ."""
+
     width: int = 0  # the number of columns, once fitted
     is_packed: bool = False
 

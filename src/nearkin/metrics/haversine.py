@@ -17,29 +17,31 @@ from nearkin.metrics.transformed import TransformedMetric
 _MAX_DEGREES = np.array([90.0, 360.0]) * (1 + 1e-7)
 
 # The angles, and the differences of angles in the formula, are off by up to 2e-15.
-_CHART_ERROR = 8e-15
+_TRANSFORM_ERROR = 8e-15
 # Beyond a pole the cosine of the latitude is negative, down to -1.6e-7, and the formula's two terms
 # can cancel. Their sum is then off by up to 1e-21, and the chord by twice the root of that.
-_CHART_ERROR_BEYOND_POLE = 1e-10
+_TRANSFORM_ERROR_BEYOND_POLE = 1e-10
 
 
 class _Haversine(NamedTuple):
+    """The haversine formula."""
+
     to_radians: float
 
     def measure(self, queries: Floats, rows: Floats) -> Any:
         north = math.sin((lanes(rows, 0) - lanes(queries, 0)) * (self.to_radians / 2))
         east = math.sin((lanes(rows, 1) - lanes(queries, 1)) * (self.to_radians / 2))
-        girths = math.cos(lanes(rows, 0) * self.to_radians) * math.cos(
+        cosines = math.cos(lanes(rows, 0) * self.to_radians) * math.cos(
             lanes(queries, 0) * self.to_radians
         )
-        half_chords = math.sqrt(max(north * north + girths * east * east, 0.0))
+        half_chords = math.sqrt(max(north * north + cosines * east * east, 0.0))
         return math.asin(min(half_chords, 1.0)) * 2.0
 
 
 @register_metric("haversine")
 @dataclass(frozen=True)
 class HaversineMetric(TransformedMetric):
-    """Its chart is the sphere in space, where the norm measures chords."""
+    """The great-circle distance. Its transform gives points on a sphere in 3-D space."""
 
     degrees: bool = False
 
@@ -90,11 +92,13 @@ class HaversineMetric(TransformedMetric):
             raise ValueError("The angles are too small for metric='haversine'; use 'euclidean'.")
         return self
 
-    def place(self, points: Array, origin: Floats) -> tuple[Floats, Floats]:
+    def transform(self, points: Array, origin: Floats) -> tuple[Floats, Floats]:
         latitudes, longitudes = points.T.astype(np.float64) * self.formula.to_radians
-        girths = np.cos(latitudes)
-        axes = girths * np.cos(longitudes), girths * np.sin(longitudes), np.sin(latitudes)
-        return np.column_stack(axes), np.where(girths < 0, _CHART_ERROR_BEYOND_POLE, _CHART_ERROR)
+        cosines = np.cos(latitudes)
+        axes = cosines * np.cos(longitudes), cosines * np.sin(longitudes), np.sin(latitudes)
+        return np.column_stack(axes), np.where(
+            cosines < 0, _TRANSFORM_ERROR_BEYOND_POLE, _TRANSFORM_ERROR
+        )
 
-    def reach(self, distances: Floats) -> Floats:
+    def radius_bound(self, distances: Floats) -> Floats:
         return 2 * np.sin(np.minimum(distances, math.pi) / 2)

@@ -1,4 +1,4 @@
-"""Sums of powers of the gaps with no root taken: `lp` below p = 1, and `sqeuclidean`."""
+"""Sums of powers of the differences with no root taken: `lp` below p = 1, and `sqeuclidean`."""
 
 import math
 import numbers
@@ -23,11 +23,11 @@ from nearkin.metrics.transformed import TransformedMetric
 def _lp(p: Any) -> Metric:
     if not isinstance(p, numbers.Real) or not float(p) >= 0:
         raise ValueError(f"p must be a number of 0 or more for lp, not {p!r}.")
-    return minkowski(p) if float(p) >= 1 else RootlessMetric(float(p))
+    return minkowski(p) if float(p) >= 1 else UnrootedLpMetric(float(p))
 
 
 class Powers(NamedTuple):
-    """The sum of |gap| ** p, divided by a constant. A gap of 0 adds 0, also at p = 0."""
+    """The formula: the sum of |difference| ** p, divided by a constant. Here 0 ** 0 is 0."""
 
     p: float
     divisor: float = 1.0
@@ -44,8 +44,8 @@ class Powers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RootlessMetric(PanelMetric):
-    """Below p = 1 it is the root that would break the triangle inequality."""
+class UnrootedLpMetric(PanelMetric):
+    """The `lp` distance below p = 1, where a root would break the triangle inequality."""
 
     p: float
 
@@ -66,16 +66,20 @@ class RootlessMetric(PanelMetric):
 
 
 class _Squares(NamedTuple):
+    """The formula of `sqeuclidean`. NaN stands for an overflow."""
+
     def measure(self, queries: Floats, rows: Floats) -> Any:
         totals = zero_lanes()
         for column in range(len(rows)):
-            gaps = lanes(rows, column) - lanes(queries, column)
-            totals += gaps * gaps
+            diffs = lanes(rows, column) - lanes(queries, column)
+            totals += diffs * diffs
         return where(totals == np.inf, np.nan, totals)
 
 
 @register_metric("sqeuclidean")
 class SquaredEuclideanMetric(TransformedMetric):
+    """The sum of squared differences."""
+
     name = "sqeuclidean"
     roundness = 1.0
     formula = _Squares()
@@ -93,8 +97,8 @@ class SquaredEuclideanMetric(TransformedMetric):
             )
         return self
 
-    def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
+    def transform(self, points: Array, origin: Floats) -> tuple[Floats, float]:
         return points - origin, 0.0
 
-    def reach(self, distances: Floats) -> Floats:
+    def radius_bound(self, distances: Floats) -> Floats:
         return np.sqrt(distances + UNDERFLOW_MARGIN)  # the formula's squares may have underflowed

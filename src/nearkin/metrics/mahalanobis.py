@@ -1,4 +1,4 @@
-"""The Mahalanobis distance, as the length of a whitened gap: |W (x - y)|, with W'W = VI.
+"""The Mahalanobis distance, as the length of a whitened difference: |W (x - y)|, with W'W = VI.
 
 W comes from the eigenvectors of the correlation matrix, so the units of the columns play no part
 in which directions count as redundant. Those are left out. For a query that obeys the same
@@ -29,10 +29,12 @@ _MAX_ROUNDING = 1e-4  # a direction with more variance is real, however coarse t
 
 
 class _Whitened(NamedTuple):
+    """The formula: the length of the whitened difference."""
+
     norm: Euclidean
     whitening: Floats
 
-    def gap(self, queries: Floats, rows: Floats, direction: int) -> Any:
+    def diff(self, queries: Floats, rows: Floats, direction: int) -> Any:
         total, factors = zero_lanes(), self.whitening[direction]
         for column in range(len(rows)):
             total += (lanes(rows, column) - lanes(queries, column)) * factors[column]
@@ -44,6 +46,8 @@ class _Whitened(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class MahalanobisMetric(TransformedMetric):
+    """The Mahalanobis distance, held as its whitening matrix."""
+
     whitening: Floats  # (directions, columns); empty until it is fitted
 
     name = "mahalanobis"
@@ -67,16 +71,16 @@ class MahalanobisMetric(TransformedMetric):
             super().fill(queries[batch], rows, out[batch])
 
     @limit_blas()  # the search has threads of its own
-    def place(self, points: Array, origin: Floats) -> tuple[Floats, Floats]:
+    def transform(self, points: Array, origin: Floats) -> tuple[Floats, Floats]:
         # In any order of summing, a coordinate is off by at most (columns + 1) * 2**-53 of the sum
-        # of its terms' sizes. The formula's gap is off by as much for each of its two points. Four
+        # of its terms' sizes. The formula is off by as much for each of its two points. Four
         # times that also lets BLAS round a row differently when it is placed again.
         centered = points - origin
         sizes = np.abs(centered) @ np.abs(self.whitening).max(axis=0)
         return centered @ self.whitening.T, sizes * (2 * _EPSILON * (len(origin) + 2))
 
-    def weighted_diffs(self, gaps: Floats, columns: Array) -> Floats:
-        return gaps * np.hypot.reduce(self.whitening, axis=0)[columns]
+    def weighted_diffs(self, diffs: Floats, columns: Array) -> Floats:
+        return diffs * np.hypot.reduce(self.whitening, axis=0)[columns]
 
     def fitted(self, rows: Points) -> Metric:
         if not self.whitening.size:
@@ -152,6 +156,7 @@ def _noise(values: Floats) -> float:
 
 
 def _kept(values: Floats, is_kept: Array, vectors: Floats, power: float) -> Floats:
+    """The kept eigenvectors as rows, each times its eigenvalue to the `power`."""
     if not is_kept.any():
         return np.zeros((1, len(values)))
     return np.ascontiguousarray((vectors[:, is_kept] * values[is_kept] ** power).T)

@@ -43,7 +43,7 @@ register_metric("chebyshev", "infinity")(lambda: minkowski(math.inf))
 
 @dataclass(frozen=True)
 class MinkowskiMetric(Metric):
-    """(sum of |gap| ** p) ** (1 / p)."""
+    """The Minkowski distance, (sum of |difference| ** p) ** (1 / p)."""
 
     p: float
 
@@ -69,7 +69,7 @@ class MinkowskiMetric(Metric):
 
     @property
     def overlap(self) -> Any:
-        return _SavedTerms(self.norm) if self.p < math.inf else None
+        return _MinkowskiOverlap(self.norm) if self.p < math.inf else None
 
     def on_columns(self, columns: Array) -> Metric:
         return self
@@ -86,12 +86,12 @@ class MinkowskiMetric(Metric):
         fill_distances(self.norm, queries, rows, out)
 
 
-class _SavedTerms(NamedTuple):
+class _MinkowskiOverlap(NamedTuple):
     """A pair's total is that of each row against zero, less what their common columns save.
 
-    That difference can cancel, so its rounding is relative to the two rows' totals against zero.
-    `floors` shrinks those by the margin. Any other rounding is relative to the pair's own total,
-    and `total_limit` covers it.
+    That subtraction can cancel, so its rounding is relative to the two rows' totals against zero.
+    `lower_bounds` shrinks those by the margin. Any other rounding is relative to the pair's own
+    total, and `total_limit` covers it.
     """
 
     norm: Norm
@@ -106,13 +106,13 @@ class _SavedTerms(NamedTuple):
         apart = term(self.norm, query_value) + term(self.norm, row_value)
         return apart - term(self.norm, row_value - query_value)
 
-    def floors(self, query_size: float, row_sizes: Any, sums: Any) -> Any:
+    def lower_bounds(self, query_size: float, row_sizes: Any, sums: Any) -> Any:
         return (row_sizes + query_size) * (1 / ROUNDING_MARGIN) - sums
 
     def limit(self, distance: float) -> float:
         return total_limit(self.norm, distance)
 
-    def measure(self, query: Entries, row: Entries, total: float, floor: float) -> float:
+    def measure(self, query: Entries, row: Entries, total: float, lower_bound: float) -> float:
         total, largest = _total_in_units(self.norm, query, row, 1.0)
         if is_safe(total) or largest == 0:
             return finish(self.norm, total)
@@ -121,10 +121,10 @@ class _SavedTerms(NamedTuple):
 
 @routine
 def _total_in_units(norm: Norm, query: Entries, row: Entries, unit: float) -> tuple[float, float]:
-    """The total of the gaps divided by `unit`, and the largest gap."""
+    """The total of the differences divided by `unit`, and the largest difference."""
     total, largest, at = 0.0, 0.0, (0, 0)
     while has_more(query, row, at):
         query_value, row_value, at = next_column(query, row, at)
-        gap = row_value - query_value
-        total, largest = combine(norm, total, term(norm, gap / unit)), max(largest, abs(gap))
+        diff = row_value - query_value
+        total, largest = combine(norm, total, term(norm, diff / unit)), max(largest, abs(diff))
     return total, largest

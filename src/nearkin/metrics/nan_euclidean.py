@@ -14,24 +14,26 @@ from nearkin.metrics.registry import register_metric
 
 
 class _NanEuclidean(NamedTuple):
+    """The formula, in which a missing difference counts as 0."""
+
     norm: Euclidean
 
-    def gap(self, queries: Floats, rows: Floats, column: int) -> Any:
-        gaps = lanes(rows, column) - lanes(queries, column)
-        return where(gaps == gaps, gaps, 0.0)
+    def diff(self, queries: Floats, rows: Floats, column: int) -> Any:
+        diffs = lanes(rows, column) - lanes(queries, column)
+        return where(diffs == diffs, diffs, 0.0)
 
     def measure(self, queries: Floats, rows: Floats) -> Any:
         present = zero_lanes()
         for column in range(len(rows)):
-            gaps = lanes(rows, column) - lanes(queries, column)
-            present += where(gaps == gaps, 1.0, 0.0)
+            diffs = lanes(rows, column) - lanes(queries, column)
+            present += where(diffs == diffs, 1.0, 0.0)
         lengths = norm_of_diffs(self.norm, self, len(rows), queries, rows)
         return where(present > 0.0, lengths * math.sqrt(len(rows) / present), np.inf)
 
 
 @register_metric("nan_euclidean")
 class NanEuclideanMetric(PanelMetric):
-    """Rows with no column in common are infinitely far apart."""
+    """The distance of scikit-learn's name. With no column in common, it is infinite."""
 
     name = "nan_euclidean"
     input_kind = InputKind.SCALED_WITH_GAPS

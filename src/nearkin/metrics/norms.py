@@ -1,11 +1,12 @@
 """The Lp norms, as kernels see them.
 
-A norm turns the gap in each column into a `term`, folds the terms with `combine`, first column to
-last, and turns that total into the distance with `finish`. Every index follows this recipe in
-strict float64, on one pair or on a vector of pairs, so all give the same bits as a plain loop.
+A norm turns the difference in each column into a `term`, folds the terms with `combine`, first
+column to last, and turns that total into the distance with `finish`. Every index follows this
+recipe in strict float64, on one pair or on a vector of pairs, so all give the same bits as a plain
+loop.
 
-Where a total overflows or underflows, the pair is measured again with its gaps divided by the
-largest of them. So values near 1e200 or 1e-200, and large p, are as exact as any others.
+Where a total overflows or underflows, the pair is measured again with its differences divided by
+the largest of them. So values near 1e200 or 1e-200, and large p, are as exact as any others.
 """
 
 import math
@@ -49,8 +50,10 @@ def is_multiplied_out(p: float) -> bool:
 
 
 class Euclidean(NamedTuple):
-    def term(self, gap: Any) -> Any:
-        return gap * gap
+    """The root of the sum of squared differences."""
+
+    def term(self, diff: Any) -> Any:
+        return diff * diff
 
     def combine(self, total: Any, term: Any) -> Any:
         return total + term
@@ -60,8 +63,10 @@ class Euclidean(NamedTuple):
 
 
 class Manhattan(NamedTuple):
-    def term(self, gap: Any) -> Any:
-        return abs(gap)
+    """The sum of absolute differences."""
+
+    def term(self, diff: Any) -> Any:
+        return abs(diff)
 
     def combine(self, total: Any, term: Any) -> Any:
         return total + term
@@ -71,8 +76,10 @@ class Manhattan(NamedTuple):
 
 
 class Chebyshev(NamedTuple):
-    def term(self, gap: Any) -> Any:
-        return abs(gap)
+    """The largest absolute difference."""
+
+    def term(self, diff: Any) -> Any:
+        return abs(diff)
 
     def combine(self, total: Any, term: Any) -> Any:
         return max(total, term)
@@ -82,10 +89,12 @@ class Chebyshev(NamedTuple):
 
 
 class Minkowski(NamedTuple):
+    """The p-th root of the sum of absolute differences to the power p."""
+
     p: float
 
-    def term(self, gap: Any) -> Any:
-        size = abs(gap)
+    def term(self, diff: Any) -> Any:
+        size = abs(diff)
         if not is_multiplied_out(self.p):
             return size**self.p
         power = size
@@ -109,8 +118,8 @@ def norm_of_order(p: float) -> Norm:
 
 
 @dispatch_on_first_arg
-def term(norm: Norm, gap: Any) -> Any:
-    return norm.term(gap)
+def term(norm: Norm, diff: Any) -> Any:
+    return norm.term(diff)
 
 
 @dispatch_on_first_arg
@@ -142,12 +151,13 @@ def total_limit(norm: Norm, distance: float) -> float:
 
 @inlined
 def is_safe(total: float) -> bool:
+    """Whether a total is free of overflow and underflow."""
     return MIN_SAFE_TOTAL <= total < math.inf
 
 
 @routine
 def rescaled_distance(norm: Norm, query: Floats, row: Array) -> float:
-    """The distance of a pair whose total is not safe."""
+    """The distance of a pair whose total overflowed or underflowed."""
     largest = 0.0
     for column in range(len(query)):
         largest = max(largest, abs(row[column] - query[column]))
@@ -186,9 +196,9 @@ def measure_picked(norm: Norm, query: Floats, rows: Array, picks: Positions, out
 def measure_listed(
     norm: Norm, query: Floats, rows: Array, picks: Positions, count: int, out: Floats
 ) -> None:
-    """As `measure_picked`, for `count` picks that are filled up to a multiple of eight.
+    """Write the distances to `count` picked rows. `picks` is padded to a multiple of eight.
 
-    The rows lie anywhere in memory, so some are on their way while others are measured.
+    The rows lie anywhere in memory, so some are prefetched while others are measured.
     """
     width, requested = rows.shape[1], 0
     for first in range(0, count, GATHERED_ROWS):
@@ -213,7 +223,7 @@ def fill_distances(norm: Norm, queries: Floats, rows: Array, out: Floats) -> Non
 
 @kernel
 def _fill_by_panel(norm: Norm, queries: Floats, rows: Array, out: Floats, panel: Floats) -> None:
-    """Turns some rows column by column, once for all queries. The last panel overlaps another."""
+    """Transpose 32 rows at a time, once for all queries. The last panel may overlap."""
     for start in range(0, len(rows), _PANEL_ROWS):
         first = min(start, len(rows) - _PANEL_ROWS)
         for slot in range(_PANEL_ROWS):
@@ -223,8 +233,8 @@ def _fill_by_panel(norm: Norm, queries: Floats, rows: Array, out: Floats, panel:
         for query in range(len(queries)):
             point, totals = queries[query], zeros(np.float64, _PANEL_ROWS)
             for column in range(len(point)):
-                gaps = load(panel, column * _PANEL_ROWS, _PANEL_ROWS) - point[column]
-                totals = combine(norm, totals, term(norm, gaps))
+                diffs = load(panel, column * _PANEL_ROWS, _PANEL_ROWS) - point[column]
+                totals = combine(norm, totals, term(norm, diffs))
             store(out[query], first, finish(norm, totals))
             unsafe = ~not_above(MIN_SAFE_TOTAL, totals) | not_above(math.inf, totals)
             unsafe &= (1 << _PANEL_ROWS) - 1

@@ -1,9 +1,9 @@
-"""Distances that are a formula over the columns of a pair, sixteen pairs at a time.
+"""Distances that are a formula over the columns of a pair, computed sixteen pairs at a time.
 
-A *panel* holds sixteen points column by column, so that `lanes` brings one column of them all. A
+A *panel* holds sixteen points column by column, so that `lanes` loads one column of them all. A
 *formula* is a NamedTuple whose method ``measure(queries, rows)`` takes two panels and returns the
-distances of the sixteen pairs. Each pair has a lane of its own, so its sums run from the first
-column to the last, and its distance has the same bits on every CPU and in every company.
+distances of the sixteen pairs. Each pair has a SIMD lane of its own, so its sums run from the first
+column to the last. Its distance has the same bits on every CPU, whatever the other pairs are.
 """
 
 from abc import abstractmethod
@@ -20,7 +20,7 @@ from nearkin.metrics.norms import MIN_SAFE_TOTAL, Norm, combine, finish, term
 
 LANES = 16
 _VALUES_IN_CACHE = 1 << 15
-_NO_OWNERS = np.empty(0, np.int64)
+_ALL_QUERIES = np.empty(0, np.int64)
 
 
 @inlined
@@ -39,16 +39,16 @@ def measure(formula: Any, queries: Floats, rows: Floats) -> Any:
 
 
 @dispatch_on_first_arg
-def gap(formula: Any, queries: Floats, rows: Floats, direction: int) -> Any:
-    return formula.gap(queries, rows, direction)
+def diff(formula: Any, queries: Floats, rows: Floats, direction: int) -> Any:
+    return formula.diff(queries, rows, direction)
 
 
 @inlined
 def norm_of_diffs(norm: Norm, formula: Any, count: int, queries: Floats, rows: Floats) -> Any:
-    """The norm of the formula's `count` gaps, with the rescue of extreme totals from `norms`."""
+    """The norm of a formula's `count` differences. Extreme totals are rescaled, as in `norms`."""
     totals, largest = zero_lanes(), zero_lanes()
     for direction in range(count):
-        size = abs(gap(formula, queries, rows, direction))
+        size = abs(diff(formula, queries, rows, direction))
         totals, largest = combine(norm, totals, term(norm, size)), max(largest, size)
     is_extreme = where(totals < MIN_SAFE_TOTAL, 1.0, where(totals == np.inf, 1.0, 0.0))
     if not_above(is_extreme * largest, 0.0) == (1 << LANES) - 1:
@@ -56,39 +56,39 @@ def norm_of_diffs(norm: Norm, formula: Any, count: int, queries: Floats, rows: F
     units = where(is_extreme * largest > 0.0, largest, 1.0)
     totals = zero_lanes()
     for direction in range(count):
-        totals = combine(norm, totals, term(norm, gap(formula, queries, rows, direction) / units))
+        totals = combine(norm, totals, term(norm, diff(formula, queries, rows, direction) / units))
     return units * finish(norm, totals)
 
 
 class PanelMetric(Metric):
-    """A distance that has a formula."""
+    """A distance that is computed by a formula over panels."""
 
     @property
     @abstractmethod
     def formula(self) -> Any: ...
 
     def prepare(self, points: Array) -> Floats:
-        """What the formula reads in place of each point, which must depend on that point alone."""
+        """Convert points to what the formula reads. Each must depend on itself alone."""
         return points.astype(np.float64, copy=False)
 
     def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
-        self._measure(self.prepare(queries), _NO_OWNERS, rows, out)
+        self._measure(self.prepare(queries), _ALL_QUERIES, rows, out)
 
     def measure_pairs(
-        self, queries: Floats, owners: Positions, rows: Array, picks: Positions
+        self, queries: Floats, query_ids: Positions, rows: Array, picks: Positions
     ) -> Floats:
         """The distance from ``queries[owners[i]]`` to ``rows[picks[i]]``, for each i."""
         queries, out = self.prepare(queries), np.empty((1, len(picks)))
         for span in chunk_slices(len(picks), _VALUES_IN_CACHE // rows.shape[1], multiple=LANES):
             checkpoint()
-            self._measure(queries, owners[span], rows.take(picks[span], axis=0), out[:, span])
+            self._measure(queries, query_ids[span], rows.take(picks[span], axis=0), out[:, span])
         return out[0]
 
-    def _measure(self, queries: Floats, owners: Positions, rows: Array, out: Floats) -> None:
+    def _measure(self, queries: Floats, query_ids: Positions, rows: Array, out: Floats) -> None:
         panels = aligned_zeros((1 + -(-len(rows) // LANES), rows.shape[1], LANES), np.float64)
-        _deal_to_panels(read_only(self.prepare(rows)), panels[1:])
+        _transpose_to_panels(read_only(self.prepare(rows)), panels[1:])
         scratch = panels[0], np.empty(LANES)
-        _measure_panels(self.formula, read_only(queries), owners, panels[1:], out, *scratch)
+        _measure_panels(self.formula, read_only(queries), query_ids, panels[1:], out, *scratch)
         if np.isnan(out.max()):
             raise self.overflow()
 
@@ -100,8 +100,8 @@ class PanelMetric(Metric):
 
 
 @kernel
-def _deal_to_panels(points: Floats, panels: Floats) -> None:
-    """The last point also fills the spare lanes."""
+def _transpose_to_panels(points: Floats, panels: Floats) -> None:
+    """Copy points into panels. The last point also fills the spare lanes."""
     for panel in range(len(panels)):
         for lane in range(LANES):
             point = points[min(panel * LANES + lane, len(points) - 1)]
@@ -113,22 +113,22 @@ def _deal_to_panels(points: Floats, panels: Floats) -> None:
 def _measure_panels(
     formula: Any,
     queries: Floats,
-    owners: Positions,
+    query_ids: Positions,
     panels: Floats,
     out: Floats,
     query_panel: Floats,
     measured: Floats,
 ) -> None:
-    """Measure each row against its owner among the queries; without owners, against them all."""
+    """Measure row i against query ``query_ids[i]``, or against all if those are empty."""
     for line in range(len(out)):
-        if len(owners) == 0:
+        if len(query_ids) == 0:
             for column in range(len(query_panel)):
                 store(query_panel, column * LANES, zero_lanes() + queries[line, column])
         for panel in range(len(panels)):
             first = panel * LANES
-            if len(owners):
+            if len(query_ids):
                 for lane in range(LANES):
-                    query = queries[owners[min(first + lane, len(owners) - 1)]]
+                    query = queries[query_ids[min(first + lane, len(query_ids) - 1)]]
                     for column in range(len(query)):
                         query_panel[column, lane] = query[column]
             distances = measure(formula, query_panel, panels[panel])

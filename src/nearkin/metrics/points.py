@@ -11,7 +11,7 @@ from nearkin._typing import Array, Floats, Positions
 
 
 class Compressed(NamedTuple):
-    """A sparse table for kernels: line i has the entries from offsets[i] to offsets[i + 1]."""
+    """A CSR or CSC matrix for kernels: line i has the entries offsets[i] to offsets[i + 1]."""
 
     offsets: Positions
     places: Array  # int32, ascending within a line
@@ -75,7 +75,7 @@ def dense(points: Points) -> Array:
 
 
 def stacked(parts: list[Any]) -> Points:
-    """Rows of one form, end to end."""
+    """Concatenate rows, which are all dense or all sparse."""
     if isinstance(parts[0], SparseRows):
         return SparseRows(sparse.vstack([part.matrix for part in parts], format="csr"))
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -88,10 +88,10 @@ def flat(points: Points) -> tuple[Positions, Array]:
     return np.arange(len(points) + 1) * points.shape[1], points.reshape(-1)
 
 
-def first_marked(points: Points, is_marked: Array) -> tuple[int, int, float]:
-    """The row, column and value of the first of `flat`'s values that is marked."""
+def first_flagged(points: Points, is_flagged: Array) -> tuple[int, int, float]:
+    """The row, column and value of the first flagged value, in the order of `flat`."""
     offsets, values = flat(points)
-    entry = int(is_marked.argmax())
+    entry = int(is_flagged.argmax())
     row = int(np.searchsorted(offsets, entry, side="right")) - 1
     is_sparse = isinstance(points, SparseRows)
     column = points.matrix.indices[entry] if is_sparse else entry - offsets[row]  # type: ignore[union-attr]

@@ -1,14 +1,14 @@
-"""Distances that the user brings: a query is its distances to all the training rows."""
+"""Distances that the user computed: a query is given as its distances to all the training rows."""
 
 from nearkin._typing import Array, Floats
 from nearkin.metrics.base import InputKind, InvalidRow, Metric
-from nearkin.metrics.points import Points, first_marked, flat
+from nearkin.metrics.points import Points, first_flagged, flat
 from nearkin.metrics.registry import register_metric
 
 
 @register_metric("precomputed")
 class PrecomputedMetric(Metric):
-    """Infinity, and an entry that a sparse matrix does not store, mean out of reach."""
+    """Given distances. Infinity, or an entry that is not stored, means out of reach."""
 
     name = "precomputed"
     input_kind = InputKind.DISTANCES
@@ -19,7 +19,7 @@ class PrecomputedMetric(Metric):
         is_negative = flat(points)[1] < 0
         if not is_negative.any():
             return None
-        row, column, value = first_marked(points, is_negative)
+        row, column, value = first_flagged(points, is_negative)
         return InvalidRow(
             row,
             f"Negative values in data passed to precomputed distance matrix: {value:g} is in "

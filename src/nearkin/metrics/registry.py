@@ -1,4 +1,4 @@
-"""From an estimator's `metric`, `p` and `metric_params` to a `Metric`."""
+"""Makes a `Metric` from an estimator's `metric`, `p` and `metric_params`."""
 
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
@@ -9,17 +9,17 @@ from typing import Any, TypeVar
 from nearkin.metrics.base import Metric
 from nearkin.metrics.callable import from_function
 
-Maker = TypeVar("Maker", bound=Callable[..., Metric])
+Factory = TypeVar("Factory", bound=Callable[..., Metric])
 
 REGISTRY: dict[str, Callable[..., Metric]] = {}
 
 
-def register_metric(*names: str) -> Callable[[Maker], Maker]:
+def register_metric(*names: str) -> Callable[[Factory], Factory]:
     """Register a function that makes a distance. Its arguments are the distance's parameters."""
 
-    def register(maker: Maker) -> Maker:
-        REGISTRY.update(dict.fromkeys(names, maker))
-        return maker
+    def register(factory: Factory) -> Factory:
+        REGISTRY.update(dict.fromkeys(names, factory))
+        return factory
 
     return register
 
@@ -32,24 +32,27 @@ def _pyfunc(func: Any = None, **params: Any) -> Metric:
 
 
 def make_metric(name: Any, p: Any = 2, params: dict[str, Any] | None = None) -> Metric:
-    """The distance that is asked for. `p` goes to those that take it, unless `params` has one."""
+    """Make a distance. It is given `p` if it takes one and `params` has none."""
     return make_metrics([name], p, params)[0]
 
 
 def make_metrics(names: Iterable[Any], p: Any, params: dict[str, Any] | None) -> list[Metric]:
-    """Several distances, each with the parameters that it takes. One must take each parameter."""
+    """Make several distances, each with those of `params` that it takes.
+
+    A parameter that none of them takes is an error.
+    """
     names, params = list(names), params or {}
-    shares = [params_taken_by(name, params) for name in names]
-    if unused := [key for key in params if not any(key in share for share in shares)]:
+    taken = [params_taken_by(name, params) for name in names]
+    if unused := [key for key in params if not any(key in own for own in taken)]:
         listed = " or ".join(f"metric={name!r}" for name in names)
         raise ValueError(f"{listed} does not take {', '.join(map(repr, unused))}.")
-    return [_make(name, p, share) for name, share in zip(names, shares, strict=True)]
+    return [_make(name, p, own) for name, own in zip(names, taken, strict=True)]
 
 
 def default_metric(name: Any) -> Metric:
-    """A distance at its default settings, to ask what it takes before anything is checked.
+    """Make a distance with its default settings, to ask which inputs it takes.
 
-    It never fails. A function, and a name that a fit will refuse, take what Euclidean does.
+    It never fails. For a function or an unknown name, it returns the Euclidean distance.
     """
     is_known = isinstance(name, str) and REGISTRY.get(name, _pyfunc) is not _pyfunc
     return _at_defaults(name if is_known else "euclidean")
@@ -69,20 +72,22 @@ def _make(name: Any, p: Any, params: dict[str, Any]) -> Metric:
         return name
     if not isinstance(name, str):
         return from_function(name, params)
-    maker = _maker(name)
-    return maker(**{"p": p, **params}) if "p" in signature(maker).parameters else maker(**params)
+    factory = _factory(name)
+    return (
+        factory(**{"p": p, **params}) if "p" in signature(factory).parameters else factory(**params)
+    )
 
 
 def _takes(name: Any, key: str, params: dict[str, Any]) -> bool:
     if not isinstance(name, str):
         return True
-    known = signature(_maker(name)).parameters
+    known = signature(_factory(name)).parameters
     if "step" in known and key not in known:  # it hands the rest to the distance of its steps
         return _takes(params.get("step", known["step"].default), key, {})
     return key in known or any(each.kind is each.VAR_KEYWORD for each in known.values())
 
 
-def _maker(name: str) -> Callable[..., Metric]:
+def _factory(name: str) -> Callable[..., Metric]:
     if name not in REGISTRY:
         similar = get_close_matches(name.lower(), REGISTRY, n=1)
         advice = f"Did you mean {similar[0]!r}? " if similar else ""

@@ -1,9 +1,9 @@
-"""What the inverted index asks of a distance, to compare sparse rows by their common columns.
+"""What the inverted index needs from a distance, to compare sparse rows by their common columns.
 
-An *overlap* is a NamedTuple with the methods below. The index sums `shared` over the columns that
-a query and a row both use, first to last. From that sum and a `size` for each of the two, `floors`
-gives a lower bound for all rows at once, and `measure` settles those that are within the `limit`.
-`measure` must give the same bits as the distance gives for dense rows.
+An *overlap* is a NamedTuple with the methods below. The index sums `shared` over the columns that a
+query and a row both use, first to last. From that sum and a size for each of the two,
+`lower_bounds` gives a lower bound for all rows at once. `measure` then gives the distances of those
+within the `limit`, with the same bits as for dense rows.
 """
 
 from typing import Any
@@ -26,20 +26,20 @@ def shared(overlap: Any, query_value: float, row_value: float) -> float:
 
 
 @dispatch_on_first_arg
-def floors(overlap: Any, query_size: float, row_sizes: Any, sums: Any) -> Any:
-    return overlap.floors(query_size, row_sizes, sums)
+def lower_bounds(overlap: Any, query_size: float, row_sizes: Any, sums: Any) -> Any:
+    return overlap.lower_bounds(query_size, row_sizes, sums)
 
 
 @dispatch_on_first_arg
 def limit(overlap: Any, distance: float) -> float:
-    """A floor above this proves that a pair is farther apart than `distance`."""
+    """A lower bound above this proves that a pair is farther apart than `distance`."""
     return overlap.limit(distance)
 
 
 @dispatch_on_first_arg
-def measure(overlap: Any, query: Entries, row: Entries, total: float, floor: float) -> float:
+def measure(overlap: Any, query: Entries, row: Entries, total: float, lower_bound: float) -> float:
     """The distance from a prepared query to a row as it was given."""
-    return overlap.measure(query, row, total, floor)
+    return overlap.measure(query, row, total, lower_bound)
 
 
 @inlined

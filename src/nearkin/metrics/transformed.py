@@ -8,10 +8,10 @@ from nearkin.metrics.panels import PanelMetric
 
 
 class TransformedMetric(PanelMetric):
-    """A distance with a *chart*: coordinates in which near points are near under a norm.
+    """A distance with a transform to coordinates in which near points are near in a norm.
 
-    The tree and the scan search the chart, which only has to rule rows out. The formula measures
-    the rest from their own values, so the chart's rounding never reaches an answer.
+    The tree and the scan search those coordinates, only to rule rows out. The formula measures the
+    other rows from their original values, so the transform's rounding never reaches an answer.
     """
 
     @property
@@ -19,14 +19,14 @@ class TransformedMetric(PanelMetric):
         return Euclidean()
 
     @abstractmethod
-    def place(self, points: Array, origin: Floats) -> tuple[Floats, Floats | float]:
-        """Coordinates, and how far any of a point's may be off beyond a relative 1e-15.
+    def transform(self, points: Array, origin: Floats) -> tuple[Floats, Floats | float]:
+        """Return coordinates, and a bound on each point's rounding errors.
 
-        The errors must also cover any rounding in the formula that is not relative to the
-        distance, except underflow. `origin` is a typical row, for a chart that can centre on it
-        before anything rounds.
+        The bound need not cover a relative 1e-15 of a coordinate, nor underflow. It must cover any
+        other rounding in the formula that is not relative to the distance. `origin` is a typical
+        row, which a transform can subtract before anything is rounded.
         """
 
-    def reach(self, distances: Floats) -> Floats:
-        """How far apart in the chart two points can be, at these distances."""
+    def radius_bound(self, distances: Floats) -> Floats:
+        """How far apart points at these distances can be after the transform."""
         return distances

@@ -19,11 +19,13 @@ from nearkin.preprocessing import fit_scaler
 _VALUES_PER_BLOCK = 1 << 18
 
 
-class _Stretched(NamedTuple):
+class _WeightedMinkowski(NamedTuple):
+    """The formula: a norm of the scaled differences."""
+
     norm: Norm
     scales: Floats
 
-    def gap(self, queries: Floats, rows: Floats, column: int) -> Any:
+    def diff(self, queries: Floats, rows: Floats, column: int) -> Any:
         return (lanes(rows, column) - lanes(queries, column)) * self.scales[column]
 
     def measure(self, queries: Floats, rows: Floats) -> Any:
@@ -31,7 +33,7 @@ class _Stretched(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class StretchedMetric(TransformedMetric):
+class WeightedMinkowskiMetric(TransformedMetric):
     """The Minkowski distance after each column is multiplied by its scale."""
 
     p: float
@@ -58,22 +60,22 @@ class StretchedMetric(TransformedMetric):
         return self.p if self.p <= 2 else 0.0
 
     @property
-    def formula(self) -> _Stretched:
-        return _Stretched(norm_of_order(self.p), self.scales)
+    def formula(self) -> _WeightedMinkowski:
+        return _WeightedMinkowski(norm_of_order(self.p), self.scales)
 
     @property
     def transformed_norm(self) -> Norm:
         return norm_of_order(self.p)
 
-    def place(self, points: Array, origin: Floats) -> tuple[Floats, float]:
-        # Two roundings, both relative to the coordinate, as the formula's are to the gap.
+    def transform(self, points: Array, origin: Floats) -> tuple[Floats, float]:
+        # Two roundings, both relative to the coordinate, as the formula's are to the difference.
         return (points - origin) * self.scales, 0.0
 
     def on_columns(self, columns: Array) -> Metric:
         return replace(self, scales=self.scales[columns])
 
-    def weighted_diffs(self, gaps: Floats, columns: Array) -> Floats:
-        return gaps * self.scales[columns]
+    def weighted_diffs(self, diffs: Floats, columns: Array) -> Floats:
+        return diffs * self.scales[columns]
 
     def fitted(self, rows: Points) -> Metric:
         if not len(self.scales):
@@ -90,7 +92,10 @@ class StretchedMetric(TransformedMetric):
 
 
 def weighted_minkowski(p: float, w: Any) -> Metric:
-    """(sum of w * |gap| ** p) ** (1 / p). At p = infinity, only whether a weight is 0 counts."""
+    """Make the distance (sum of w * |difference| ** p) ** (1 / p).
+
+    At p = infinity, a weight only counts as zero or not zero.
+    """
     weights = checked_weights("w", w)
     with np.errstate(over="ignore"):
         scales = np.where(weights > 0, weights ** (1 / p), 0)
@@ -98,13 +103,13 @@ def weighted_minkowski(p: float, w: Any) -> Metric:
         raise ValueError(
             f"w in metric_params holds weights too far from 1 for p = {p:g}. Rescale them."
         )
-    return StretchedMetric(p, scales, weights)
+    return WeightedMinkowskiMetric(p, scales, weights)
 
 
 @register_metric("seuclidean")
 def _seuclidean(V: Any = None) -> Metric:
     scales = np.empty(0) if V is None else _inverse(np.sqrt(checked_weights("V", V)))
-    return StretchedMetric(2.0, scales)
+    return WeightedMinkowskiMetric(2.0, scales)
 
 
 def inverse_deviations(rows: Points) -> Floats:

@@ -1,4 +1,9 @@
-"""Rows in, neighbours out. Nothing here sees a label."""
+"""Exact nearest-neighbour and radius search. Nothing here sees a label.
+
+`searcher.Searcher` is the entry point. Its `index_store` holds the training rows, in an index that
+the `planner` picks from `indexes`. `nearest` and `radius` run the two kinds of query on threads,
+and an index reports what it finds to a `collector`.
+"""
 
 from nearkin.search.indexes.base import TIE_TOLERANCE
 from nearkin.search.ragged import Ragged

@@ -3,10 +3,10 @@
 An index reads ``bounds[query]``, the distance beyond which no row matters, and calls `offer` for
 the rows that it could not rule out. Rows rank by (distance, position), whatever order they come in.
 
-For k-nearest search the bound is the k-th distance so far. Few places are kept as a sorted list,
-many as a heap with the worst on top. For radius search there are no places and the bound is fixed;
-hits go to a log of fixed size, and are still counted when it is full, so that the caller can try
-again with the right size.
+For k-nearest search the bound is the k-th distance so far. A small k is kept as a sorted list, and
+a large one as a max-heap. For radius search k is 0 and the bound is fixed. Hits then go to a log of
+fixed size. They are still counted when it is full, so that the caller can try again with the right
+size.
 """
 
 from typing import NamedTuple
@@ -18,12 +18,14 @@ from nearkin._jit.simd import SORTED_LANES, insert_in_order, load, not_above
 from nearkin._typing import Array, Floats, Positions
 from nearkin.search.ragged import Ragged, offsets_of
 
-LONGEST_SORTED_LIST = 64
+MAX_SORTED_K = 64
 _RUN = 32  # distances that are held against the bound at once
 NO_ROW = np.iinfo(np.int64).max
 
 
 class Collector(NamedTuple):
+    """The results so far for a batch of queries. faiss calls this a result handler."""
+
     k: int
     bounds: Floats  # (queries,)
     distances: Floats  # (queries, k), a sorted list being padded to whole vectors
@@ -33,7 +35,7 @@ class Collector(NamedTuple):
 
 
 def nearest_collector(n_queries: int, k: int) -> Collector:
-    width = -(-k // SORTED_LANES) * SORTED_LANES if k <= LONGEST_SORTED_LIST else k
+    width = -(-k // SORTED_LANES) * SORTED_LANES if k <= MAX_SORTED_K else k
     return Collector(
         k,
         _filled(n_queries, np.inf, np.float64),
@@ -57,19 +59,20 @@ def radius_collector(radii: Floats, capacity: int) -> Collector:
 
 
 def copy_of(found: Collector, queries: Positions) -> Collector:
-    """What a k-nearest search holds for some of its queries."""
+    """Copy the results so far for some queries of a k-nearest search."""
     lists = found.bounds[queries], found.distances[queries], found.rows[queries]
     return Collector(found.k, *lists, np.append(found.hit_counts[queries], 0), found.log)
 
 
 def write_back(found: Collector, queries: Positions, part: Collector) -> None:
+    """Replace the results for some queries by those of a `copy_of` them."""
     found.bounds[queries], found.hit_counts[queries] = part.bounds, part.hit_counts[:-1]
     found.distances[queries], found.rows[queries] = part.distances, part.rows
 
 
 def sorted_nearest(found: Collector) -> tuple[Floats, Positions]:
-    """End a k-nearest search."""
-    if found.k <= LONGEST_SORTED_LIST:
+    """Return the distances and rows that a k-nearest search found, nearest first."""
+    if found.k <= MAX_SORTED_K:
         return found.distances[:, : found.k], found.rows[:, : found.k]
     # NumPy's sort is vectorised, but leaves equal distances in any order.
     order = found.distances.argsort(axis=1) + np.arange(0, found.rows.size, found.k)[:, None]
@@ -83,37 +86,37 @@ def sorted_nearest(found: Collector) -> tuple[Floats, Positions]:
 
 
 def sorted_hits(found: Collector) -> Ragged:
-    """End a radius search whose log was long enough."""
+    """Return the hits of a radius search, nearest first. Its log must not have overflowed."""
     offsets = offsets_of(found.hit_counts[:-1])
     hits = Ragged(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
-    _deal_log(found.log[: offsets[-1]], offsets.copy(), hits.distances, hits.rows)
+    _group_log_by_query(found.log[: offsets[-1]], offsets.copy(), hits.distances, hits.rows)
     sort_parts(*hits)
     return hits
 
 
 @inlined
 def offer(found: Collector, query: int, distance: float, row: int) -> bool:
-    """Keep the row if it belongs in the answer so far, and say whether it does."""
-    place = np.uint64(query)  # spares the checks for a negative index
-    distances, rows = found.distances[place], found.rows[place]
+    """Keep the row if it belongs in the answer so far, and return whether it does."""
+    slot = np.uint64(query)  # spares the checks for a negative index
+    distances, rows = found.distances[slot], found.rows[slot]
     if found.k == 0:
-        belongs = distance <= found.bounds[place]
+        belongs = distance <= found.bounds[slot]
         if belongs:
             _log_hit(found.log, found.hit_counts, query, distance, row)
-    elif found.k <= LONGEST_SORTED_LIST:
+    elif found.k <= MAX_SORTED_K:
         last = np.uint64(found.k - 1)
         belongs = _ranks_before(distance, row, distances[last], rows[last])
         insert_in_order(distances, rows, distance, row)
-        found.bounds[place] = distances[last]
+        found.bounds[slot] = distances[last]
     else:
         belongs = _ranks_before(distance, row, distances[0], rows[0])
         if belongs:
             # Filled from its end, a heap takes its first k entries in constant time each.
-            found.hit_counts[place] += 1
+            found.hit_counts[slot] += 1
             sift_down(
-                distances, rows, max(0, found.k - found.hit_counts[place]), found.k, distance, row
+                distances, rows, max(0, found.k - found.hit_counts[slot]), found.k, distance, row
             )
-            found.bounds[place] = distances[0]
+            found.bounds[slot] = distances[0]
     return belongs
 
 
@@ -135,6 +138,7 @@ def offer_tile(found: Collector, tile: Floats, first_row: int) -> None:
 
 @kernel
 def offer_pairs(found: Collector, queries: Positions, distances: Floats, rows: Positions) -> None:
+    """Offer ``rows[i]`` at ``distances[i]`` to ``queries[i]``, for each i."""
     for pair in range(len(rows)):
         offer(found, queries[pair], distances[pair], rows[pair])
 
@@ -156,18 +160,18 @@ def _log_hit(log: Floats, counts: Positions, query: int, distance: float, row: i
 
 @routine
 def sift_down(
-    distances: Floats, rows: Positions, place: int, size: int, distance: float, row: int
+    distances: Floats, rows: Positions, slot: int, size: int, distance: float, row: int
 ) -> None:
-    """Put an entry in a heap, at or below the free `place`."""
-    child = 2 * place + 1
+    """Put an entry in a heap, at or below the free `slot`."""
+    child = 2 * slot + 1
     while child < size:
         sibling = min(child + 1, size - 1)
         child += _ranks_before(distances[child], rows[child], distances[sibling], rows[sibling])
         if not _ranks_before(distance, row, distances[child], rows[child]):
             break
-        distances[place], rows[place] = distances[child], rows[child]
-        place, child = child, 2 * child + 1
-    distances[place], rows[place] = distance, row
+        distances[slot], rows[slot] = distances[child], rows[child]
+        slot, child = child, 2 * child + 1
+    distances[slot], rows[slot] = distance, row
 
 
 @kernel
@@ -176,8 +180,8 @@ def sort_parts(offsets: Positions, all_distances: Floats, all_rows: Positions) -
     for query in range(len(offsets) - 1):
         start, stop = offsets[query], offsets[query + 1]
         distances, rows = all_distances[start:stop], all_rows[start:stop]
-        for place in range(len(rows) // 2 - 1, -1, -1):
-            sift_down(distances, rows, place, len(rows), distances[place], rows[place])
+        for slot in range(len(rows) // 2 - 1, -1, -1):
+            sift_down(distances, rows, slot, len(rows), distances[slot], rows[slot])
         for size in range(len(rows) - 1, 0, -1):
             distance, row = distances[size], rows[size]
             distances[size], rows[size] = distances[0], rows[0]
@@ -185,7 +189,9 @@ def sort_parts(offsets: Positions, all_distances: Floats, all_rows: Positions) -
 
 
 @kernel
-def _deal_log(log: Floats, next_free: Positions, distances: Floats, rows: Positions) -> None:
+def _group_log_by_query(
+    log: Floats, next_free: Positions, distances: Floats, rows: Positions
+) -> None:
     for entry in range(len(log)):
         query = int(log[entry, 0])
         rows[next_free[query]], distances[next_free[query]] = log[entry, 1], log[entry, 2]

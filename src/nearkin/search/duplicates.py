@@ -1,8 +1,8 @@
-"""Collapses identical rows, so that an index holds each once.
+"""Groups identical rows, so that an index holds each of them once.
 
-No bound can tell copies apart, so a search would otherwise visit every copy of its last neighbour.
-Groups are numbered in the order of their first rows. The k nearest groups by (distance, number)
-then hold the k nearest rows by (distance, position).
+No bound can tell duplicates apart, so a search would otherwise visit every duplicate of its last
+neighbour. Groups are numbered in the order of their first rows. The k nearest groups by (distance,
+number) then hold the k nearest rows by (distance, position).
 """
 
 import copy
@@ -25,7 +25,7 @@ from nearkin.search.ragged import Ragged, offsets_of
 from nearkin.search.sampling import fair_sample
 
 _SAMPLE = 2048
-_COPIES_WORTH_COLLAPSING = 8  # of a row drawn at random, on average
+_MIN_MEAN_DUPLICATES = 8  # of a row drawn at random, on average
 _VALUES_BETWEEN_CHECKPOINTS = 1 << 22
 
 
@@ -66,25 +66,25 @@ class DuplicateGroups:
         """Turn groups into all their rows."""
         starts = self._starts[groups.rows]
         sizes = self._starts[groups.rows + 1] - starts
-        places = offsets_of(sizes)
-        members = self._members[np.repeat(starts - places[:-1], sizes) + np.arange(places[-1])]
+        offsets = offsets_of(sizes)
+        members = self._members[np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])]
         rows = Ragged(
-            places[groups.offsets], np.repeat(groups.distances, sizes), members.astype(np.int64)
+            offsets[groups.offsets], np.repeat(groups.distances, sizes), members.astype(np.int64)
         )
         sort_parts(*rows)
         return rows
 
 
 def copies_are_common(rows: Rows) -> bool:
-    """Judge from the pairs of equal rows in a sample."""
-    if len(rows) <= 4 * _COPIES_WORTH_COLLAPSING:
+    """Whether grouping duplicates is worth it, judged from a sample of the rows."""
+    if len(rows) <= 4 * _MIN_MEAN_DUPLICATES:
         return False
     size = min(len(rows), _SAMPLE)
     sample = rows[fair_sample(len(rows), size)]
     whole_rows = sample.view(np.dtype((np.void, sample.strides[0]))).ravel()
     counts = np.unique(whole_rows, return_counts=True)[1]
     share_of_pairs = np.sum(counts * (counts - 1)) / (size * (size - 1))
-    return bool(share_of_pairs * len(rows) >= _COPIES_WORTH_COLLAPSING)
+    return bool(share_of_pairs * len(rows) >= _MIN_MEAN_DUPLICATES)
 
 
 def _number_groups(rows: Array) -> Array:
@@ -101,21 +101,21 @@ def _number_groups(rows: Array) -> Array:
 def _look_up_rows(
     bits: Array, start: int, stop: int, first_rows: Array, group_of: Array, n_groups: int
 ) -> int:
-    """Give rows their groups, through an open hash table of each group's first row."""
+    """Give each row its group, through an open-addressing hash table of first rows."""
     mask = len(first_rows) - 1
     for row in range(start, stop):
         mixed = np.uint64(0)
         for word in bits[row]:
             mixed = (mixed ^ np.uint64(word)) * np.uint64(0x9E3779B97F4A7C15)
             mixed ^= mixed >> np.uint64(32)
-        place = np.int64(mixed) & mask
-        while first_rows[place] >= 0 and not _are_equal(bits[first_rows[place]], bits[row]):
-            place = (place + 1) & mask
-        if first_rows[place] < 0:
-            first_rows[place], group_of[row] = row, n_groups
+        slot = np.int64(mixed) & mask
+        while first_rows[slot] >= 0 and not _are_equal(bits[first_rows[slot]], bits[row]):
+            slot = (slot + 1) & mask
+        if first_rows[slot] < 0:
+            first_rows[slot], group_of[row] = row, n_groups
             n_groups += 1
         else:
-            group_of[row] = group_of[first_rows[place]]
+            group_of[row] = group_of[first_rows[slot]]
     return n_groups
 
 
@@ -132,8 +132,8 @@ def _offer_members(
     distances: Floats, groups: Positions, starts: Array, members: Array, found: Collector
 ) -> None:
     for query in range(len(groups)):
-        for place in range(groups.shape[1]):
-            group = groups[query, place]
+        for slot in range(groups.shape[1]):
+            group = groups[query, slot]
             for member in members[starts[group] : starts[group + 1]]:
-                if not offer(found, query, distances[query, place], int64(member)):
+                if not offer(found, query, distances[query, slot], int64(member)):
                     break

@@ -1,4 +1,4 @@
-"""Rows that stay in a memory-mapped file, so that an index holds only what it makes of them."""
+"""Rows that stay in a memory-mapped file, so that only an index's codes take up memory."""
 
 import mmap
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from nearkin._typing import Array, Positions
 
 
 class UnverifiedMmap(mmap.mmap):
-    """A map of stored rows, which a searcher checks and indexes only when it is first asked."""
+    """A memory map of a model file, whose checksum is verified when it is first searched."""
 
     check: Callable[["UnverifiedMmap"], None]  # raises if the bytes are damaged
     may_wait = False  # whether nothing but a searcher reads the rows
@@ -22,7 +22,7 @@ class UnverifiedMmap(mmap.mmap):
 
 
 class LazyRows:
-    """A table that is never whole in memory: `fetch` makes the rows that are asked for."""
+    """A table that is never whole in memory. `fetch` returns the rows that are asked for."""
 
     def __init__(self, n_rows: int, fetch: Callable[[Any], Array]) -> None:
         self._fetch = fetch
@@ -55,7 +55,8 @@ def is_on_disk(rows: Any) -> bool:
     return isinstance(rows, LazyRows) or mapping_of(rows) is not None
 
 
-def some_of(rows: Rows, positions: Array) -> LazyRows:
+def lazy_subset(rows: Rows, positions: Array) -> LazyRows:
+    """The rows at these positions, read only when they are asked for."""
     return LazyRows(len(positions), lambda wanted: rows[positions[wanted]])
 
 

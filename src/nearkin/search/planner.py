@@ -1,9 +1,10 @@
 """Picks the index for a table and a distance.
 
-The scan's cost follows from the shape of the table. The tree's depends on how the rows lie: sixty
-columns that vary in four directions suit it, fourteen independent ones do not. So where the shape
-leaves doubt, the planner counts the rows that trial searches read in trees over two samples, and
-extends the trend to the whole table. It counts and never times, so its choice is repeatable.
+The scan's cost follows from the shape of the table. The kd-tree's cost depends on how the rows are
+spread: sixty columns that vary in four directions suit it, but fourteen independent ones do not. So
+where the shape does not decide, the planner builds trees over two samples, counts the rows that
+trial searches read, and extrapolates to the whole table. It counts and never times, so its choice
+is repeatable.
 """
 
 import math
@@ -15,26 +16,29 @@ import numpy as np
 from nearkin._exceptions import warn
 from nearkin._jit.compile import read_only
 from nearkin.metrics import InputKind, Metric
+from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.norms import Euclidean, Minkowski, Norm, is_multiplied_out
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.transformed import TransformedMetric
 from nearkin.search.collector import nearest_collector
-from nearkin.search.indexes.base import Index
-from nearkin.search.indexes.brute import Brute, SparseBrute
+from nearkin.search.indexes.base import BaseIndex
+from nearkin.search.indexes.brute import BruteForceIndex, SparseBruteForceIndex
+from nearkin.search.indexes.geodesic import GeodesicIndex
 from nearkin.search.indexes.hnsw import HnswSpec, build_hnsw
-from nearkin.search.indexes.inverted import Inverted
+from nearkin.search.indexes.inverted import InvertedIndex
 from nearkin.search.indexes.kd_build import LEAF_ROWS
 from nearkin.search.indexes.kd_tree import KdTree
 from nearkin.search.indexes.precomputed import PrecomputedIndex
-from nearkin.search.indexes.scan.index import MAX_COLUMNS, Scan
-from nearkin.search.indexes.scan.pca_blocks import MIN_ROWS_FOR_CELLS
+from nearkin.search.indexes.scan.index import MAX_COLUMNS, ScanIndex
+from nearkin.search.indexes.scan.pca_blocks import MIN_ROWS_FOR_BLOCKS
+from nearkin.search.indexes.segmented import Segment, SegmentedIndex
 from nearkin.search.indexes.transformed import TransformedIndex
 from nearkin.search.mapped import LazyRows, Rows
 
-# "flat" reads every row as fast as it can: behind a screen, if the table is large enough to gain.
+# "flat" reads every row as fast as it can: by a scan, if the table is large enough to gain from it.
 ALGORITHMS = ("auto", "kd_tree", "scan", "flat", "brute")
 
-_MIN_VALUES_TO_SCREEN = 1 << 18
+_MIN_VALUES_TO_QUANTIZE = 1 << 18
 _ALWAYS_TREE_COLUMNS, _NEVER_TREE_COLUMNS = 6, 100
 _TRIAL_QUERIES, _TRIAL_K = 32, 10
 _MIN_TRIAL, _MAX_TRIAL = 1 << 12, 1 << 15
@@ -44,10 +48,20 @@ _TRIAL_RATIO = 8
 Algorithm = str | HnswSpec
 
 
-def algorithm_on_disk(shape: tuple[int, ...], metric: Metric, algorithm: str) -> str:
-    """The index for rows that stay on disk, told without reading them.
+def check_algorithm(algorithm: Algorithm) -> None:
+    if not isinstance(algorithm, HnswSpec) and algorithm not in ALGORITHMS:
+        raise ValueError(f"algorithm must be one of {ALGORITHMS}, not {algorithm!r}.")
 
-    A tree holds a copy of its rows, which only with a few columns is smaller than a scan's codes.
+
+def can_stay_on_disk(metric: Metric) -> bool:
+    """Whether the indexes for this distance can work on memory-mapped rows."""
+    return not isinstance(metric, GeodesicMetric) and metric.input_kind is not InputKind.DISTANCES
+
+
+def algorithm_on_disk(shape: tuple[int, ...], metric: Metric, algorithm: str) -> str:
+    """Choose the index for memory-mapped rows, without reading them.
+
+    A tree holds a copy of its rows. That is smaller than a scan's codes only for a few columns.
     """
     if algorithm in ("kd_tree", "scan", "brute"):
         return algorithm
@@ -57,14 +71,22 @@ def algorithm_on_disk(shape: tuple[int, ...], metric: Metric, algorithm: str) ->
 
 
 def _pruning_norm(metric: Metric) -> Norm | None:
+    """The norm by which a tree or a scan can rule rows out, if the distance has one."""
     norm = metric.transformed_norm if isinstance(metric, TransformedMetric) else metric.norm
     has_no_triangle_inequality = isinstance(norm, Minkowski) and norm.p < 1
     return None if has_no_triangle_inequality else norm
 
 
-def build_index(rows: Points | Rows, metric: Metric, algorithm: Algorithm, threads: int) -> Index:
+def build_index(
+    rows: Points | Rows, metric: Metric, algorithm: Algorithm, threads: int
+) -> BaseIndex:
+    """Build the index that `algorithm` names, or the fastest exact one for "auto"."""
     if isinstance(algorithm, HnswSpec):
         return _build_approximate(rows, metric, algorithm, threads)
+    if isinstance(metric, GeodesicMetric):
+        assert not isinstance(rows, LazyRows)
+        build_steps = partial(build_index, algorithm=algorithm, threads=threads)
+        return GeodesicIndex(rows, metric, build_steps, threads)
     norm = _pruning_norm(metric)
     can_scan = norm is not None and rows.shape[1] < MAX_COLUMNS
     if (algorithm == "kd_tree" and norm is None) or (algorithm == "scan" and not can_scan):
@@ -74,7 +96,7 @@ def build_index(rows: Points | Rows, metric: Metric, algorithm: Algorithm, threa
         )
     if algorithm == "flat":
         # Brute force makes sparse rows dense, so their zeros count.
-        is_worth_it = math.prod(rows.shape) >= _MIN_VALUES_TO_SCREEN
+        is_worth_it = math.prod(rows.shape) >= _MIN_VALUES_TO_QUANTIZE
         algorithm = (
             "scan" if is_worth_it and (can_scan or isinstance(rows, SparseRows)) else "brute"
         )
@@ -86,25 +108,39 @@ def build_index(rows: Points | Rows, metric: Metric, algorithm: Algorithm, threa
         if algorithm == "kd_tree":
             warn("cannot use tree with sparse input: using brute force")
         if algorithm == "brute" or metric.overlap is None:
-            return SparseBrute(rows, metric)
-        return Inverted(rows, metric)
+            return SparseBruteForceIndex(rows, metric)
+        return InvertedIndex(rows, metric)
     if norm is None or algorithm == "brute" or (algorithm == "auto" and len(rows) < LEAF_ROWS):
-        return Brute(rows, metric, threads)
+        return BruteForceIndex(rows, metric, threads)
 
     if not can_scan and algorithm == "auto":
         algorithm = "kd_tree"
-    return _over_chart(rows, metric, partial(_build_exact, norm, algorithm, threads), threads)
+    return _over_transform(rows, metric, partial(_build_exact, norm, algorithm, threads), threads)
 
 
-def _build_exact(norm: Norm, algorithm: str, threads: int, points: Rows) -> Index:
+def extend_index(
+    index: BaseIndex, rows: Points, metric: Metric, algorithm: Algorithm, threads: int
+) -> SegmentedIndex:
+    """Return an index that also has these rows, in an exact segment. `index` does not change."""
+
+    def build(rows: Points) -> Segment:
+        fitted, exact = metric.fitted(rows), algorithm if isinstance(algorithm, str) else "auto"
+        return Segment(build_index(rows, fitted, exact, threads), fitted)
+
+    if not isinstance(index, SegmentedIndex):
+        index = SegmentedIndex([Segment(index, metric)])
+    return index.with_rows(rows, build)
+
+
+def _build_exact(norm: Norm, algorithm: str, threads: int, points: Rows) -> BaseIndex:
     if algorithm == "scan" or (algorithm == "auto" and not _tree_wins(points, norm)):
-        return Scan(points, norm, threads)
+        return ScanIndex(points, norm, threads)
     return KdTree(points[:], norm, threads)
 
 
 def _build_approximate(
-    rows: Points | Rows, metric: Metric, wanted: HnswSpec, threads: int
-) -> Index:
+    rows: Points | Rows, metric: Metric, spec: HnswSpec, threads: int
+) -> BaseIndex:
     norm = _pruning_norm(metric)
     if norm is None or isinstance(norm, Minkowski) or isinstance(rows, SparseRows):
         what = "sparse rows" if isinstance(rows, SparseRows) else f"the metric {metric.name!r}"
@@ -114,21 +150,29 @@ def _build_approximate(
             "of them, such as cosine. Use algorithm='auto'."
         )
 
-    def build(points: Rows) -> Index:
-        return build_hnsw(points, norm, wanted, threads) or _build_exact(
+    if spec.built and (n_linked := len(spec.built[0].order)) < len(rows):
+        # Rows that `partial_fit` added are not in the stored graph.
+        linked = _build_approximate(rows[:n_linked], metric, spec, threads)
+        return extend_index(linked, rows[n_linked:], metric, "auto", threads)
+
+    def build(points: Rows) -> BaseIndex:
+        return build_hnsw(points, norm, spec, threads) or _build_exact(
             norm, "auto", threads, points
         )
 
-    return _over_chart(rows, metric, build, threads)
+    return _over_transform(rows, metric, build, threads)
 
 
-def _over_chart(rows: Rows, metric: Metric, build: Callable[[Rows], Index], threads: int) -> Index:
+def _over_transform(
+    rows: Rows, metric: Metric, build: Callable[[Rows], BaseIndex], threads: int
+) -> BaseIndex:
     if isinstance(metric, TransformedMetric):
         return TransformedIndex(rows, metric, build, threads)
     return build(rows)
 
 
 def _tree_wins(rows: Rows, norm: Norm) -> bool:
+    """Whether a kd-tree is expected to answer faster than a scan."""
     n_rows, n_columns = rows.shape
     affordable = _rows_a_tree_may_read(n_rows, n_columns, norm)
     if n_columns <= _ALWAYS_TREE_COLUMNS or n_rows <= affordable:
@@ -155,14 +199,17 @@ def _tree_wins(rows: Rows, norm: Norm) -> bool:
 
 
 def _rows_a_tree_may_read(n_rows: int, n_columns: int, norm: Norm) -> float:
-    """How many rows cost the tree as much as a scan. Costs are nanoseconds, fitted on one core."""
-    if isinstance(norm, Euclidean) and n_rows >= MIN_ROWS_FOR_CELLS:
+    """How many rows a tree can read in the time of one scan.
+
+    The constants are nanoseconds, fitted to timings on one core.
+    """
+    if isinstance(norm, Euclidean) and n_rows >= MIN_ROWS_FOR_BLOCKS:
         # Rows that a tree could serve also let the scan skip most of its panels.
-        a_value = 0.15 if n_rows * n_columns <= 1 << 21 else 0.3
-        return (1700 + 31 * math.sqrt(n_rows)) / (0.5 + a_value * n_columns)
+        per_value = 0.15 if n_rows * n_columns <= 1 << 21 else 0.3
+        return (1700 + 31 * math.sqrt(n_rows)) / (0.5 + per_value * n_columns)
     is_in_cache = n_rows * n_columns <= 1 << 16
-    a_value, a_code = 0.4 if is_in_cache else 1.1, 0.016
+    per_value, per_code = 0.4 if is_in_cache else 1.1, 0.016
     if isinstance(norm, Minkowski):
-        a_value, a_code = a_value + (0.3 if is_multiplied_out(norm.p) else 20), 0.6
-    scan = 10_000 + n_rows * (0.55 + a_code * n_columns)
-    return scan / (2 + a_value * n_columns)
+        per_value, per_code = per_value + (0.3 if is_multiplied_out(norm.p) else 20), 0.6
+    scan = 10_000 + n_rows * (0.55 + per_code * n_columns)
+    return scan / (2 + per_value * n_columns)

@@ -9,16 +9,19 @@ from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.search.collector import Collector, radius_collector, sorted_hits
-from nearkin.search.indexes.base import Index
+from nearkin.search.indexes.base import TIE_TOLERANCE, BaseIndex
 from nearkin.search.ragged import Ragged, offsets_of
 
 _HITS_PER_TASK = 1 << 19
 
 
 def hits_within(
-    index: Index, queries: Points, radii: Floats, threads: int
+    index: BaseIndex, queries: Points, radii: Floats, threads: int
 ) -> Iterator[tuple[slice, Ragged]]:
-    """Runs of queries, in order, each with its hits. A task that finds too many is cut up."""
+    """Yield batches of queries in order, each with its hits.
+
+    A batch with more hits than its log holds is cut into smaller ones, and searched again.
+    """
     n_rows = index.shape[0]
     capacity = max(_HITS_PER_TASK, n_rows)  # one query always fits
 
@@ -29,16 +32,25 @@ def hits_within(
         return sorted_hits(found) if found.hit_counts[-1] <= room else found
 
     def in_order(tasks: list[slice]) -> Iterator[tuple[slice, Ragged]]:
-        waiting = deque(tasks)
-        while waiting:
-            now = [waiting.popleft() for _ in range(min(threads, len(waiting)))]
+        pending = deque(tasks)
+        while pending:
+            now = [pending.popleft() for _ in range(min(threads, len(pending)))]
             for task, hits in zip(now, run(search, now, threads), strict=True):
                 if isinstance(hits, Ragged):
                     yield task, hits
                 else:
                     yield from in_order(_cut_to_fit(task, hits.hit_counts[:-1], capacity))
 
-    return in_order(chunk_slices(len(queries), index.task_length(queries), threads))
+    return in_order(chunk_slices(len(queries), index.max_task_size(queries), threads))
+
+
+def ties_with(
+    index: BaseIndex, queries: Points, distances: Floats, threads: int
+) -> Iterator[tuple[slice, Ragged]]:
+    """Yield batches of queries, each with the rows that tie with that query's distance."""
+    for task, hits in hits_within(index, queries, distances * (1 + TIE_TOLERANCE), threads):
+        lowest = distances[task] * (1 - TIE_TOLERANCE)
+        yield task, hits.only(hits.distances >= lowest[hits.query_ids()])
 
 
 def _cut_to_fit(task: slice, counts: Positions, capacity: int) -> list[slice]:

@@ -1,4 +1,4 @@
-"""Answers whose length differs from query to query."""
+"""Search results whose length differs from query to query."""
 
 from typing import NamedTuple
 
@@ -24,13 +24,14 @@ class Ragged(NamedTuple):
 
 
 def offsets_of(counts: Array) -> Positions:
+    """The running totals of `counts`, starting from 0."""
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
 
 
 def join(parts: list[Ragged]) -> Ragged:
-    """Put answers end to end. Empties the list as it goes, so that memory is not needed twice."""
+    """Concatenate results. It empties the list as it goes, so that memory is not needed twice."""
     counts = [np.diff(part.offsets) for part in parts]
     offsets = offsets_of(np.concatenate(counts) if counts else np.empty(0, np.int64))
     whole = Ragged(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))

@@ -1,4 +1,4 @@
-"""Repeatable samples of a table, from which an index learns how its rows lie."""
+"""Repeatable samples of a table, from which an index learns its centre and scale."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def sample_of(rows: Rows) -> Floats:
 
 
 def center_and_unit(rows: Rows) -> tuple[Floats, float]:
-    """The columns' medians, and a typical row's widest gap to them."""
+    """The columns' medians, and a typical row's largest difference from them."""
     sample = sample_of(rows)
     center = np.median(sample, axis=0)
     sizes = np.abs(sample - center).max(axis=1)

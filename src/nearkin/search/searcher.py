@@ -1,4 +1,4 @@
-"""The one door to search: checks input, shares queries among threads, and orders the answers."""
+"""The entry point to search, which checks the input and hands it to an index."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,24 +9,20 @@ from nearkin._jit.threads import checkpoint, chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
-from nearkin.search.collector import nearest_collector, sorted_nearest
 from nearkin.search.index_store import IndexStore
-from nearkin.search.indexes.base import PAIRS_PER_TILE, TIE_TOLERANCE, Index
+from nearkin.search.indexes.base import PAIRS_PER_TILE, BaseIndex
 from nearkin.search.indexes.hnsw import HnswSpec
+from nearkin.search.nearest import find_nearest
 from nearkin.search.planner import ALGORITHMS, Algorithm
-from nearkin.search.radius import hits_within
+from nearkin.search.radius import hits_within, ties_with
 from nearkin.search.ragged import Ragged, join
 from nearkin.search.validation import checked_points
-
-# These bound what a thread holds beside the answer.
-_PLACES_PER_TASK = 1 << 17
-_QUERIES_SORTED_TOGETHER = 1 << 20
 
 _MIN_SHARED_SEARCH = 1 << 18  # queries x rows x columns; below it, a thread costs more
 
 
 class Searcher:
-    """Search among fixed rows, which is exact unless an `HnswSpec` is asked for.
+    """Search among a fixed set of rows. It is exact unless `algorithm` is an `HnswSpec`.
 
     Answers are ordered by (distance, row position), and are the same for every algorithm, thread
     count and batch size. Where a method takes `skip`, query i leaves out row ``skip[i]``.
@@ -42,14 +38,14 @@ class Searcher:
         sample_weight: Floats | None = None,
     ) -> None:
         """Rows of `sample_weight` 0 can be found, but the distance learns nothing from them."""
-        self._adopt(IndexStore(rows, metric, algorithm, n_jobs, copy, Searcher, sample_weight))
+        self._adopt(IndexStore(rows, metric, algorithm, n_jobs, copy, sample_weight))
 
-    def _adopt(self, stock: IndexStore) -> None:
-        self._stock, self.copies, self.metric = stock, stock.copies, stock.metric
-        self.n_rows, self.n_columns, self.is_sparse = stock.n_rows, stock.n_columns, stock.is_sparse
-        self.n_groups = stock.copies.n_groups if stock.copies else stock.n_rows
-        self.row_size = -(-stock.size // stock.n_rows)  # the values that a row stores, on average
-        self.algorithm = stock.algorithm
+    def _adopt(self, store: IndexStore) -> None:
+        self._store, self.copies, self.metric = store, store.copies, store.metric
+        self.n_rows, self.n_columns, self.is_sparse = store.n_rows, store.n_columns, store.is_sparse
+        self.n_groups = store.copies.n_groups if store.copies else store.n_rows
+        self.row_size = -(-store.size // store.n_rows)  # the values that a row stores, on average
+        self.algorithm = store.algorithm
 
     def __reduce__(self) -> tuple[Any, ...]:
         # An exact index suits one CPU, and is quickly built again.
@@ -57,31 +53,31 @@ class Searcher:
         return Searcher, (self.all_rows(), self.metric, self.approximation() or same, None, False)
 
     @property
-    def _index(self) -> Index:
-        return self._stock.index
+    def _index(self) -> BaseIndex:
+        return self._store.index
 
     @property
     def group_of(self) -> Array | None:
-        """The group of identical rows that each row is in, or None if each row is its own."""
+        """The group of duplicates that each row is in, or None if they are not grouped."""
         return self.copies.group_of if self.copies else None
 
     @property
     def recall(self) -> float:
-        return self._index.approximate.setting.recall if self.algorithm == "hnsw" else 1.0
+        return self._index.approximate.params.recall if self.algorithm == "hnsw" else 1.0
 
     def approximation(self) -> HnswSpec | None:
-        """What builds the same approximate index again, if this is one."""
+        """Return what rebuilds this HNSW index, or None if the index is exact."""
         if self.algorithm != "hnsw":
             return None
-        setting, graph = self._index.approximate.setting, self._index.approximate.graph
-        return HnswSpec(setting.k, setting.recall, (setting, graph.links()))
+        params, graph = self._index.approximate.params, self._index.approximate.graph
+        return HnswSpec(params.k, params.recall, (params, graph.links()))
 
     def take(self, positions: slice | Positions) -> Points:
         """The training rows at these positions."""
-        return self._stock.take(positions)
+        return self._store.take(positions)
 
     def all_rows(self) -> Points:
-        return self._stock.all_rows()
+        return self._store.all_rows()
 
     def with_rows(
         self,
@@ -91,58 +87,29 @@ class Searcher:
         n_jobs: int | None = None,
         sample_weight: Floats | None = None,
     ) -> "Searcher":
-        """A searcher over these rows too, whose distance was `asked` for. This one stays as is."""
-        rows = self._stock.checked_rows(rows, n_jobs)
-        if asked.depends_on_rows or self._stock.is_outgrown_by(len(rows)):
+        """Return a new searcher that also has these rows.
+
+        `asked` is the distance before it was fitted. If it learns from the rows, it is fitted
+        again.
+        """
+        rows = self._store.checked_rows(rows, n_jobs)
+        if asked.depends_on_rows or self._store.is_outgrown_by(len(rows)):
             metric = asked if asked.depends_on_rows else self.metric
             all_rows = stacked([self.all_rows(), rows])
             return Searcher(all_rows, metric, algorithm, n_jobs, False, sample_weight)
         more = object.__new__(Searcher)
-        more._adopt(self._stock.with_rows(rows, algorithm, n_jobs))
+        more._adopt(self._store.with_rows(rows, algorithm, n_jobs))
         return more
 
     def nearest(
         self, queries: Any, k: int, skip: Positions | None = None, n_jobs: int | None = None
     ) -> tuple[Floats, Positions]:
         """The distances and positions of each query's k nearest rows."""
-        places = k + (skip is not None)
-        if k < 1 or places > self.n_rows:
-            available = self.n_rows - (skip is not None)
+        available = self.n_rows - (skip is not None)
+        if not 1 <= k <= available:
             raise ValueError(f"Cannot find k = {k} neighbours among n = {available} rows.")
         queries, threads = self._checked(queries, n_jobs)
-        if len(queries) == 1:
-            return self._nearest_in_task(queries, k, skip)
-        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
-
-        def answer(task: Positions) -> None:
-            skipped = None if skip is None else skip[task]
-            best = self._nearest_in_task(queries.take(task, axis=0), k, skipped)
-            for answers, part in zip((distances, rows), best, strict=True):
-                _as_records(answers)[task] = _as_records(part)
-
-        longest = min(self._index.task_length(queries), _PLACES_PER_TASK // places)
-        for batch in chunk_slices(len(queries), _QUERIES_SORTED_TOGETHER):
-            order = self._index.query_order(queries[batch], threads)
-            if order is None:
-                order = np.arange(batch.stop - batch.start)
-            order += batch.start
-            run(
-                answer,
-                [order[task] for task in chunk_slices(len(order), longest, threads)],
-                threads,
-            )
-        return distances, rows
-
-    def _nearest_in_task(
-        self, queries: Points, k: int, skip: Positions | None
-    ) -> tuple[Floats, Positions]:
-        index, places = self._index, k + (skip is not None)
-        found = nearest_collector(len(queries), min(places, self.n_groups))
-        index.collect(index.prepare_queries(queries), found)
-        best = sorted_nearest(found)
-        if self.copies:
-            best = self.copies.nearest_rows(*best, places)
-        return best if skip is None else _without(*best, skip)
+        return find_nearest(self._index, queries, k, threads, skip, self.copies)
 
     def within(
         self,
@@ -164,10 +131,9 @@ class Searcher:
     def tied(
         self, queries: Any, distances: Floats, n_jobs: int | None = None
     ) -> Iterator[tuple[slice, Ragged]]:
-        """The groups that tie with each query's distance, a bounded batch of queries at a time."""
-        for task, hits in self.groups_within(queries, distances * (1 + TIE_TOLERANCE), n_jobs):
-            floors = distances[task] * (1 - TIE_TOLERANCE)
-            yield task, hits.only(hits.distances >= floors[hits.query_ids()])
+        """Yield batches of queries, with the groups that tie with each query's distance."""
+        queries, threads = self._checked(queries, n_jobs)
+        return ties_with(self._index, queries, distances, threads)
 
     def distances(self, queries: Any, n_jobs: int | None = None) -> Floats:
         """The distance from each query to every row."""
@@ -183,17 +149,17 @@ class Searcher:
         run(fill, self._index.tiles(queries), threads)
         return out.take(self.copies.group_of, axis=1) if self.copies else out
 
-    def tiles(self, queries: Points, most_rows: int) -> Iterator[tuple[slice, Positions, Floats]]:
-        """All distances of checked queries in tiles, on one thread: (queries, rows, distances).
+    def tiles(self, queries: Points, max_rows: int) -> Iterator[tuple[slice, Positions, Floats]]:
+        """Yield all distances of checked queries as (queries, rows, distances), on one thread.
 
         Each query meets the rows in the same order, whatever the index and the size of the tiles.
         """
-        accepted, points = None, None
+        prepared_batch, points = None, None
         for batch, block in self._index.tiles(queries):
-            if batch != accepted:
-                accepted, points = batch, self._index.prepare_queries(queries[batch])
+            if batch != prepared_batch:
+                prepared_batch, points = batch, self._index.prepare_queries(queries[batch])
             tile = self._index.fill(self.metric, points, block)
-            longest = min(most_rows, PAIRS_PER_TILE // len(tile))
+            longest = min(max_rows, PAIRS_PER_TILE // len(tile))
             if not (copies := self.copies):
                 for span in chunk_slices(tile.shape[1], longest):
                     checkpoint()
@@ -206,7 +172,7 @@ class Searcher:
                 yield batch, rows, tile.take(copies.group_of[rows] - block.start, axis=1)
 
     def checked(self, queries: Any, threads: int = 1, first_row: int = 0) -> Points:
-        """The queries as search reads them. Errors count their rows from `first_row`."""
+        """Check the queries and convert them. Errors number them from `first_row`."""
         shape = queries.shape if isinstance(queries, np.ndarray) else np.shape(queries)
         if len(shape) == 2 and shape[1] != self.n_columns:
             raise ValueError(
@@ -223,23 +189,9 @@ class Searcher:
     def groups_within(
         self, queries: Any, radius: float | Floats, n_jobs: int | None
     ) -> Iterator[tuple[slice, Ragged]]:
-        """As `within`, but groups of identical rows, and a bounded batch of queries at a time."""
+        """Yield batches of queries, with the groups of duplicates within the radius."""
         queries, threads = self._checked(queries, n_jobs)
         radii = np.broadcast_to(np.asarray(radius, np.float64), len(queries))
         if not np.all(radii >= 0):
             raise ValueError(f"A radius must be 0 or more, not {radii.min()}.")
         return hits_within(self._index, queries, radii, threads)
-
-
-def _as_records(table: Array) -> Array:
-    """Each row as one item, which NumPy scatters several times faster."""
-    return table.view(f"V{table.shape[1] * table.itemsize}")[:, 0]
-
-
-def _without(distances: Floats, rows: Positions, skip: Positions) -> tuple[Floats, Positions]:
-    """Drop each query's skipped row, or its last one if that row is not among them."""
-    is_past = np.logical_or.accumulate(rows[:, :-1] == skip[:, None], axis=1)
-    return (
-        np.where(is_past, distances[:, 1:], distances[:, :-1]),
-        np.where(is_past, rows[:, 1:], rows[:, :-1]),
-    )

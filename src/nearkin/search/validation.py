@@ -11,11 +11,11 @@ from nearkin._exceptions import RowError
 from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array
 from nearkin.metrics import InputKind, Metric
-from nearkin.metrics.points import Points, SparseRows, first_marked, flat
+from nearkin.metrics.points import Points, SparseRows, first_flagged, flat
 from nearkin.search.mapped import LazyRows, Rows
 
 MAX_ROWS = MAX_SPARSE_COLUMNS = 2**31 - 1
-MAX_VALUE = 1e300  # so that no gap, nor a sum of millions of them, overflows
+MAX_VALUE = 1e300  # so that no difference, nor a sum of millions of them, overflows
 _VALUES_PER_TASK, _FEW_VALUES = 1 << 18, 1 << 12
 
 
@@ -28,16 +28,17 @@ def checked_points(
     first_row: int = 0,
     offers_metrics: bool = True,
 ) -> Points:
-    """Sparse rows, or a C-contiguous table: of float32 where that loses nothing, else float64.
+    """Check points, and return them as sparse rows or as a C-contiguous array.
 
-    Errors call them `what`, and count their rows from `first_row`. They may advise another
-    distance if the caller `offers_metrics`.
+    The array is of float32 if that loses nothing, and otherwise of float64. Errors call the points
+    `what`, and number them from `first_row`. With `offers_metrics`, they may suggest another
+    distance.
     """
     if not isinstance(points, np.ndarray) and (
         isinstance(points, SparseRows) or sparse.issparse(points)
     ):
         rows = _sparse_rows(points, metric, copy)
-        _refuse_bad_values(rows, what, metric, first_row, offers_metrics)
+        _check_values(rows, what, metric, first_row, offers_metrics)
         return rows
 
     points = np.asarray(points)
@@ -51,14 +52,14 @@ def checked_points(
     def fill_and_check(block: slice) -> None:
         if result is not points:
             result[block] = points[block]
-        _refuse_bad_values(result[block], what, metric, first_row + block.start, offers_metrics)
+        _check_values(result[block], what, metric, first_row + block.start, offers_metrics)
 
     _check_blocks(fill_and_check, points.shape, threads)
     return result
 
 
 def rows_in_place(rows: Array) -> Rows:
-    """Training rows as kernels read them, with no copy made and no value checked."""
+    """Return training rows in the form that kernels read, without copying or checking them."""
     dtype = _kernel_type(rows, "training rows")
     if _is_ready(rows, dtype):
         return rows
@@ -67,7 +68,7 @@ def rows_in_place(rows: Array) -> Rows:
 
 def check_in_place(rows: Rows, metric: Metric, threads: int) -> None:
     def check(block: slice) -> None:
-        _refuse_bad_values(rows[block], "training rows", metric, block.start, offers_metrics=True)
+        _check_values(rows[block], "training rows", metric, block.start, offers_metrics=True)
 
     _check_blocks(check, rows.shape, threads)
 
@@ -100,14 +101,14 @@ def _sparse_rows(points: Any, metric: Metric, copy: bool) -> SparseRows:
     return SparseRows.of(points, copy)
 
 
-def _refuse_bad_values(
+def _check_values(
     points: Points, what: str, metric: Metric, first_row: int, offers_metrics: bool
 ) -> None:
     values = points.matrix.data if isinstance(points, SparseRows) else points
     if not -MAX_VALUE <= float(values.min(initial=0)) <= float(values.max(initial=0)) <= MAX_VALUE:
         is_bad = _are_bad(flat(points)[1].astype(np.float64), metric)
         if is_bad.any():
-            row, column, value = first_marked(points, is_bad)
+            row, column, value = first_flagged(points, is_bad)
             place = f"row {first_row + row}, column {column} of the {what}"
             raise RowError(
                 _describe_bad_value(value, "in {row}", offers_metrics),
@@ -115,10 +116,10 @@ def _refuse_bad_values(
                 first_row + row,
                 column,
             )
-    if fault := metric.invalid_row(points):
-        row = first_row + int(fault.row)
-        within = "" if fault.column is None else f", column {fault.column}"
-        raise RowError(fault.complaint, f"row {row} of the {what}{within}", row, fault.column)
+    if invalid := metric.invalid_row(points):
+        row = first_row + int(invalid.row)
+        within = "" if invalid.column is None else f", column {invalid.column}"
+        raise RowError(invalid.complaint, f"row {row} of the {what}{within}", row, invalid.column)
 
 
 def _are_bad(values: Array, metric: Metric) -> Array:

@@ -153,7 +153,7 @@ def test_faiss_runs_on_one_thread_on_macos(platform, threads, monkeypatch):
     watch("search")
     monkeypatch.setattr(faiss_graph, "sys", SimpleNamespace(platform=platform))
     index = build_hnsw(ROWS[:2000, :8].copy(), Euclidean(), HnswSpec(5, 0.9), threads=3)
-    assert index.setting.recall >= 0.9
+    assert index.params.recall >= 0.9
     assert seen == {("add", threads), ("search", 1)}
     assert faiss.omp_get_max_threads() == allowed
 

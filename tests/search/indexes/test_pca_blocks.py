@@ -9,18 +9,18 @@ from nearkin.metrics import make_metric
 from nearkin.metrics.norms import Euclidean
 from nearkin.search import Searcher
 from nearkin.search.collector import nearest_collector
-from nearkin.search.indexes.scan import index as scan
 from nearkin.search.indexes.scan import pca_blocks
+from nearkin.search.indexes.scan.index import ScanIndex
 from tests import naive_search as naive
 
 EUCLIDEAN = make_metric("euclidean")
 
 
 @pytest.fixture
-def _always_cells(monkeypatch):
-    monkeypatch.setattr(pca_blocks, "MIN_ROWS_FOR_CELLS", 8)
-    monkeypatch.setattr(pca_blocks, "_MAX_IN_REACH", 1)
-    monkeypatch.setattr(scan, "_MIN_CODES_FOR_BOXES", 1500 * 20)
+def _always_blocks(monkeypatch):
+    monkeypatch.setattr(pca_blocks, "MIN_ROWS_FOR_BLOCKS", 8)
+    monkeypatch.setattr(pca_blocks, "_MAX_SHARE_IN_RANGE", 1)
+    monkeypatch.setattr("nearkin.search.indexes.scan.index._MIN_CODES_FOR_BOXES", 1500 * 20)
 
 
 def flat_table(n_rows, n_columns, rank=3):
@@ -29,13 +29,13 @@ def flat_table(n_rows, n_columns, rank=3):
     return points[60:], points[:60]
 
 
-@pytest.mark.usefixtures("_always_cells")
+@pytest.mark.usefixtures("_always_blocks")
 @pytest.mark.parametrize("kind", naive.TABLES)
 @pytest.mark.parametrize("n_columns", [1, 5, 17, 70])
 def test_answers_are_the_plain_loops(kind, n_columns):
     rows, queries = naive.table(kind, n_columns, 1500, n_columns, n_queries=45)
     searcher = Searcher(rows, EUCLIDEAN, "scan")
-    assert searcher._index.likes_order or searcher.n_groups < 8
+    assert searcher._index.reorders_queries or searcher.n_groups < 8
     matrix = naive.distances(queries, rows, 2)
     for k in (1, 17, 129, 1500):
         naive.assert_nearest(searcher.nearest(queries, k), matrix)
@@ -44,7 +44,7 @@ def test_answers_are_the_plain_loops(kind, n_columns):
     naive.assert_within(searcher.within(queries, radii), matrix, radii)
 
 
-@pytest.mark.usefixtures("_always_cells")
+@pytest.mark.usefixtures("_always_blocks")
 @pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
 @pytest.mark.parametrize("far", [1e3, 1e7, 1e20, 1e60])
 def test_rounded_coordinates_lose_no_neighbour_far_from_the_centre(scale, far):
@@ -62,26 +62,29 @@ def test_rounded_coordinates_lose_no_neighbour_far_from_the_centre(scale, far):
 
 def test_few_boxes_are_in_reach_of_a_flat_table():
     rows, queries = flat_table(20_000, 200)
-    index, found = scan.Scan(rows, Euclidean(), threads=1), nearest_collector(60, 10)
+    index, found = ScanIndex(rows, Euclidean(), threads=1), nearest_collector(60, 10)
     index.collect(read_only(queries), found)
-    boxes, _ = index._cells.boxes_and_visits(queries)
-    places = boxes.places.T[:60, None]
-    gaps = np.linalg.norm(places - places.clip(boxes.corners[:, 0], boxes.corners[:, 1]), axis=2)
+    boxes, _ = index._blocks.boxes_and_panel_order(queries)
+    query_coordinates = boxes.query_coordinates.T[:60, None]
+    diffs = np.linalg.norm(
+        query_coordinates - query_coordinates.clip(boxes.corners[:, 0], boxes.corners[:, 1]), axis=2
+    )
     assert (
-        np.mean(gaps <= found.bounds[:, None] / index._screen.unit + boxes.margins[:, None]) < 0.05
+        np.mean(diffs <= found.bounds[:, None] / index._quantizer.unit + boxes.margins[:, None])
+        < 0.05
     )
 
 
 def test_a_panel_whose_box_is_out_of_reach_is_not_read():
     rows, queries = flat_table(5000, 40)
-    index = scan.Scan(rows, Euclidean(), threads=1)
-    index._cells._corners[1:] += 1e9
-    index._cells._corners[0, 0], index._cells._corners[0, 1] = -1e3, 1e3
+    index = ScanIndex(rows, Euclidean(), threads=1)
+    index._blocks._corners[1:] += 1e9
+    index._blocks._corners[0, 0], index._blocks._corners[0, 1] = -1e3, 1e3
     found = nearest_collector(60, 1)
     index.collect(read_only(queries), found)
-    assert set(found.rows[:, 0]) <= set(index._cells.positions[:64])
+    assert set(found.rows[:, 0]) <= set(index._blocks.positions[:64])
 
 
-def test_rows_that_vary_in_every_direction_get_no_cells():
+def test_rows_that_vary_in_every_direction_get_no_blocks():
     rows, _ = naive.table("gaussian", 0, 5000, 100)
-    assert not scan.Scan(rows, Euclidean(), threads=1).likes_order
+    assert not ScanIndex(rows, Euclidean(), threads=1).reorders_queries

@@ -13,63 +13,63 @@ from nearkin._jit import cpu_dispatch, int8_tiles
 from nearkin._jit.compile import read_only
 from nearkin.metrics.norms import norm_of_order
 from nearkin.search.collector import nearest_collector, sorted_nearest
-from nearkin.search.indexes.scan.index import Scan
+from nearkin.search.indexes.scan.index import ScanIndex
 from tests import emulated_vnni
 from tests import naive_search as naive
 
 
-@pytest.fixture(params=int8_tiles.INSTRUCTIONS, ids=lambda path: path.__name__)
-def path(request):
-    if request.param not in map(type, cpu_dispatch.available_paths()):
+@pytest.fixture(params=int8_tiles.INSTRUCTIONS, ids=lambda backend: backend.__name__)
+def backend(request):
+    if request.param not in map(type, cpu_dispatch.available_backends()):
         pytest.skip(f"not run: this CPU has no {request.param.__name__}")
     return request.param()
 
 
-def assert_scan_is_exact(path, p):
+def assert_scan_is_exact(backend, p):
     for seed, kind in enumerate(naive.TABLES):
         for n_columns in (3, 64, 203):
             rows, queries = naive.table(kind, seed, 450, n_columns)
             found = nearest_collector(len(queries), 6)
-            scan = Scan(rows.copy(), norm_of_order(p), threads=1, path=path)
+            scan = ScanIndex(rows.copy(), norm_of_order(p), threads=1, backend=backend)
             measured = scan.collect(read_only(queries), found)
             naive.assert_nearest(sorted_nearest(found), naive.distances(queries, rows, p))
             assert kind != "gaussian" or measured < len(queries) * len(rows) / 5
 
 
-def test_tiles_match_numpy(path):
-    assert cpu_dispatch.dot_tile_is_right(path)
-    assert cpu_dispatch.gap_tiles_are_right(path)
+def test_tiles_match_numpy(backend):
+    assert cpu_dispatch.dot_tile_is_right(backend)
+    assert cpu_dispatch.abs_diff_tiles_are_right(backend)
 
 
 @pytest.mark.parametrize("p", [1, 2, np.inf])
-def test_the_scan_is_exact(path, p):
-    assert_scan_is_exact(path, p)
+def test_the_scan_is_exact(backend, p):
+    assert_scan_is_exact(backend, p)
 
 
 def test_the_vnni_codes_and_tile_with_the_instruction_emulated(monkeypatch):
-    path = emulated_vnni.install(monkeypatch)
-    assert cpu_dispatch.dot_tile_is_right(path)
-    assert_scan_is_exact(path, 2)
+    backend = emulated_vnni.install(monkeypatch)
+    assert cpu_dispatch.dot_tile_is_right(backend)
+    assert_scan_is_exact(backend, 2)
 
 
 def test_a_path_that_miscounts_is_stepped_over(monkeypatch):
     monkeypatch.setattr(
-        cpu_dispatch, "available_paths", lambda: [int8_tiles.Avx2(), int8_tiles.Portable()]
+        cpu_dispatch, "available_backends", lambda: [int8_tiles.Avx2(), int8_tiles.Portable()]
     )
     with pytest.warns(NearkinWarning, match="Avx2 vector path gave a wrong result"):
-        chosen = cpu_dispatch.best_path(lambda path: isinstance(path, int8_tiles.Portable))
+        chosen = cpu_dispatch.best_backend(lambda backend: isinstance(backend, int8_tiles.Portable))
     assert isinstance(chosen, int8_tiles.Portable)
 
 
 COMPILE_ONLY = """
 import numba
 from nearkin._jit import cpu_dispatch
-best = cpu_dispatch.available_paths()[0]
+best = cpu_dispatch.available_backends()[0]
 print(type(best).__name__)
 ints, longs, members = numba.int32[:, ::1], numba.int64[:, ::1], numba.int64[::1]
 for kernel, arrays in (
     (cpu_dispatch.dot_twice, (ints, ints, members, ints)),
-    (cpu_dispatch.sum_and_max_gaps, (longs, longs, members, ints, ints)),
+    (cpu_dispatch.sum_and_max_diffs, (longs, longs, members, ints, ints)),
 ):
     kernel.compile((numba.typeof(best), *arrays))
     print(*kernel.inspect_asm().values())

@@ -1,4 +1,4 @@
-"""What the searcher asks of an index."""
+"""The interface that every index implements."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -18,17 +18,18 @@ _VALUES_PER_TILE = 1 << 23  # pairs x columns: a fraction of a second for the sl
 _QUERY_VALUES_PER_TASK = 1 << 20
 
 
-class Index(ABC):
-    """Training rows, arranged for search. An index is the only holder of its rows."""
+class BaseIndex(ABC):
+    """Training rows, arranged for search. Nothing else holds a copy of the rows."""
 
     name: str
     shape: tuple[int, ...]
-    queries_a_task: int
-    likes_order = False  # whether `query_order` can give one
+    queries_per_task: int
+    reorders_queries = False  # whether `query_order` can return an order
+    n_appended = 0  # rows that were added after it was built
 
     @property
     def approximate(self) -> Any:
-        """The HNSW index that answers for this one, if one does."""
+        """The HNSW index inside this one, or None if it is exact."""
         return None
 
     @abstractmethod
@@ -36,31 +37,34 @@ class Index(ABC):
         """The rows at these positions."""
 
     def prepare_queries(self, queries: Points) -> Any:
-        """A task's queries in the form that `collect` and `fill` read."""
+        """Convert a task's queries to the form that `collect` and `fill` read."""
         return read_only(dense(queries).astype(np.float64, copy=False))
 
-    def task_length(self, queries: Points) -> int:
-        """How many of these queries one task should take at most."""
-        return min(self.queries_a_task, _QUERY_VALUES_PER_TASK // self.shape[1])
+    def max_task_size(self, queries: Points) -> int:
+        """The most queries that one thread should take at a time."""
+        return min(self.queries_per_task, _QUERY_VALUES_PER_TASK // self.shape[1])
 
     @abstractmethod
     def collect(self, queries: Any, found: Collector) -> int:
-        """Offer every row that may matter, on one thread. Returns how many pairs were measured."""
+        """Offer every row that may be in an answer, and return the number of pairs measured.
+
+        It runs on the calling thread alone.
+        """
 
     def query_order(self, queries: Points, threads: int) -> Positions | None:
         """An order in which these queries are answered faster, if there is one."""
         return None
 
     def tiles(self, queries: Points) -> list[tuple[slice, slice]]:
-        """The batches of queries and blocks of rows in which all distances are filled."""
+        """Cut the matrix of all distances into tiles, as (queries, rows)."""
         return [
             (batch, block)
-            for batch in chunk_slices(len(queries), min(256, self.task_length(queries)))
+            for batch in chunk_slices(len(queries), min(256, self.max_task_size(queries)))
             for block in self.row_blocks(batch.stop - batch.start)
         ]
 
     def row_blocks(self, n_queries: int) -> list[slice]:
-        """Blocks of rows whose distances to the queries stay in cache and are soon computed."""
+        """Cut the rows into blocks whose distances to the queries fit in the CPU's cache."""
         pairs = min(PAIRS_PER_TILE, _VALUES_PER_TILE // self.shape[1])
         return chunk_slices(self.shape[0], min(pairs // n_queries, pairs // 8), multiple=16)
 
@@ -71,17 +75,17 @@ class Index(ABC):
         return tile
 
 
-class WalkedIndex(Index):
-    """An index that meets the rows in an order of its own, and so fills whole lines at once."""
+class TraversalIndex(BaseIndex):
+    """An index that visits rows in its own order, so that a tile must span all rows."""
 
     def tiles(self, queries: Points) -> list[tuple[slice, slice]]:
-        longest = min(self.task_length(queries), 4 * PAIRS_PER_TILE // self.shape[0])
+        longest = min(self.max_task_size(queries), 4 * PAIRS_PER_TILE // self.shape[0])
         return [(batch, slice(0, self.shape[0])) for batch in chunk_slices(len(queries), longest)]
 
     def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
         tile = np.full((len(queries), self.shape[0]), np.inf)
         found = radius_collector(np.full(len(queries), np.inf), tile.size)
         self.collect(queries, found)
-        owners, rows, distances = found.log[: found.hit_counts[-1]].T
-        tile[owners.astype(np.intp), rows.astype(np.intp)] = distances
+        query_ids, rows, distances = found.log[: found.hit_counts[-1]].T
+        tile[query_ids.astype(np.intp), rows.astype(np.intp)] = distances
         return tile

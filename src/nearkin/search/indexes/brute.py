@@ -1,4 +1,4 @@
-"""Measures every pair: the metric fills a tile of distances, and the collector reads it."""
+"""Brute force: the metric computes a tile of distances, and the collector reads it."""
 
 import math
 from typing import Any
@@ -12,13 +12,15 @@ from nearkin.metrics import Metric
 from nearkin.metrics.callable import PythonFunction
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.search.collector import Collector, offer_tile
-from nearkin.search.indexes.base import PAIRS_PER_TILE, Index
+from nearkin.search.indexes.base import PAIRS_PER_TILE, BaseIndex
 from nearkin.search.mapped import Rows, unwritable
 
 _VALUES_PER_BLOCK = 1 << 20
 
 
-class _Tiled(Index):
+class _TiledIndex(BaseIndex):
+    """An index that offers every row, one tile at a time."""
+
     name = "brute"
     _metric: Metric
 
@@ -29,10 +31,12 @@ class _Tiled(Index):
         return len(queries) * self.shape[0]
 
 
-class Brute(_Tiled):
+class BruteForceIndex(_TiledIndex):
+    """Measures every pair of a query and a dense row."""
+
     def __init__(self, rows: Rows, metric: Metric, threads: int = 1) -> None:
         self.shape, self._metric = rows.shape, metric
-        self.queries_a_task = max(128, PAIRS_PER_TILE // len(rows))
+        self.queries_per_task = max(128, PAIRS_PER_TILE // len(rows))
         first, blocks = rows[:1], chunk_slices(len(rows), _VALUES_PER_BLOCK // rows.shape[1])
         if metric.pack(first) is not first:
             rows = np.concatenate(run(lambda block: metric.pack(rows[block]), blocks, threads))
@@ -52,8 +56,11 @@ class Brute(_Tiled):
         return tile
 
 
-class SparseBrute(_Tiled):
-    """Makes each tile dense. Where the distance allows, only the columns in use take part."""
+class SparseBruteForceIndex(_TiledIndex):
+    """Measures every pair of a query and a sparse row.
+
+    It makes each tile dense. Where the distance allows, only the columns in use take part.
+    """
 
     def __init__(self, rows: SparseRows, metric: Metric) -> None:
         self.shape, self._rows, self._metric = rows.shape, rows, metric
@@ -61,7 +68,7 @@ class SparseBrute(_Tiled):
         if metric.on_columns(np.arange(1)) is not None:
             # The columns in use, and with them the cost of a pair, grow with the tile's side.
             side = max(side, math.isqrt(_VALUES_PER_BLOCK * len(rows) // (4 * max(1, rows.size))))
-        self.queries_a_task = min(max(1, side), 256)
+        self.queries_per_task = min(max(1, side), 256)
 
     def take(self, positions: slice | Positions) -> SparseRows:
         return self._rows[positions]
@@ -69,11 +76,11 @@ class SparseBrute(_Tiled):
     def prepare_queries(self, queries: Points) -> SparseRows:
         return SparseRows.of(queries)
 
-    def task_length(self, queries: Points) -> int:
-        return self.queries_a_task
+    def max_task_size(self, queries: Points) -> int:
+        return self.queries_per_task
 
     def row_blocks(self, n_queries: int) -> list[slice]:
-        return chunk_slices(self.shape[0], self.queries_a_task, multiple=16)
+        return chunk_slices(self.shape[0], self.queries_per_task, multiple=16)
 
     def fill(self, metric: Metric, queries: SparseRows, block: slice) -> Floats:
         rows = self._rows[block]

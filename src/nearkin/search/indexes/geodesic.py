@@ -9,7 +9,7 @@ All nodes that tie for the last place count as nearest, since any choice among t
 """
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,27 +19,30 @@ from nearkin._exceptions import warn
 from nearkin._jit.compile import kernel, routine
 from nearkin._jit.threads import checkpoint
 from nearkin._typing import Floats, Positions
+from nearkin.metrics import Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Compressed, Points, SparseRows
 from nearkin.search.collector import Collector, offer, sift_down
-from nearkin.search.indexes.base import TIE_TOLERANCE, WalkedIndex
+from nearkin.search.indexes.base import TIE_TOLERANCE, BaseIndex, TraversalIndex
+from nearkin.search.nearest import find_nearest
+from nearkin.search.radius import ties_with
 from nearkin.search.ragged import Ragged, offsets_of
-
-if TYPE_CHECKING:
-    from nearkin.search.searcher import Searcher
+from nearkin.search.validation import checked_points
 
 _NODES_BETWEEN_CHECKPOINTS = 1 << 19
 _MAX_TIED_EDGES, _MAX_TIED_EDGES_PER_NODE = 10_000_000, 100  # the larger limit holds
 
 
-class _Graph(NamedTuple):
+class _NeighborGraph(NamedTuple):
+    """The edges between nodes, and which training rows each node stands for."""
+
     edges: Compressed
     node_of: Positions  # by training row
     member_offsets: Positions  # by node
     members: Positions  # the training rows of each node
 
 
-class _Walk(NamedTuple):
+class _DijkstraScratch(NamedTuple):
     """Scratch for one search. The heap holds negated lengths, since its top is its largest."""
 
     shortest: Floats  # by node; infinite between searches
@@ -48,24 +51,28 @@ class _Walk(NamedTuple):
     heap_nodes: Positions
 
 
-class Geodesic(WalkedIndex):
+class GeodesicIndex(TraversalIndex):
+    """Finds the rows with the shortest paths. `build` indexes the nodes, for single steps."""
+
     name = "geodesic"
-    queries_a_task = 1024
+    queries_per_task = 1024
 
     def __init__(
         self,
         rows: Points,
         metric: GeodesicMetric,
-        search: Callable[[Points], "Searcher"],
+        build: Callable[[Points, Metric], BaseIndex],
         threads: int,
     ) -> None:
         self.shape = rows.shape
         nodes, node_of = _distinct(rows, metric.unlabeled)
-        self._nodes, self._steps = search(nodes), min(metric.n_neighbors, len(nodes))
+        nodes = checked_points(nodes, "training rows", metric.step, threads)
+        self._nodes = build(nodes, metric.step.fitted(nodes))
+        self._steps = min(metric.n_neighbors, len(nodes))
         edges = _edges(self._nodes, nodes, min(metric.n_neighbors, len(nodes) - 1), threads)
         offsets = offsets_of(np.bincount(node_of, minlength=len(nodes)))
-        self._graph = _Graph(edges, node_of, offsets, np.argsort(node_of, kind="stable"))
-        _warn_of_pieces(self._graph)
+        self._graph = _NeighborGraph(edges, node_of, offsets, np.argsort(node_of, kind="stable"))
+        _warn_of_components(self._graph)
 
     def take(self, positions: slice | Positions) -> Points:
         return self._nodes.take(self._graph.node_of[positions])
@@ -75,9 +82,9 @@ class Geodesic(WalkedIndex):
 
     def collect(self, queries: Points, found: Collector) -> int:
         lengths, ends, ties = _nearest_and_ties(self._nodes, queries, self._steps, None, threads=1)
-        n_nodes = self._nodes.n_rows
+        n_nodes = self._nodes.shape[0]
         room = len(self._graph.edges.places) + n_nodes
-        walk = _Walk(
+        scratch = _DijkstraScratch(
             np.full(n_nodes, np.inf),
             np.empty(n_nodes, np.int64),
             np.empty(room),
@@ -88,13 +95,16 @@ class Geodesic(WalkedIndex):
             while done < batch.stop:
                 checkpoint()
                 steps = lengths, ends, tied, batch.start
-                done, count = _search(self._graph, *steps, done, found, walk)
+                done, count = _search(self._graph, *steps, done, found, scratch)
                 visited += count
         return visited
 
 
 def _distinct(rows: Points, unlabeled: Floats | None) -> tuple[Points, Positions]:
-    """The nodes, and each row's. Copies share a node, or they would use up each other's edges."""
+    """Return the nodes, and each row's node.
+
+    Duplicates share a node, or they would use up each other's edges.
+    """
     if isinstance(rows, SparseRows):
         matrix = sparse.vstack(
             [rows.matrix, *([] if unlabeled is None else [SparseRows.of(unlabeled).matrix])], "csr"
@@ -113,26 +123,26 @@ def _distinct(rows: Points, unlabeled: Floats | None) -> tuple[Points, Positions
 
 
 def _nearest_and_ties(
-    searcher: "Searcher", points: Points, k: int, skip: Positions | None, threads: int
+    index: BaseIndex, points: Points, k: int, exclude: Positions | None, threads: int
 ) -> tuple[Floats, Positions, Iterable[tuple[slice, Ragged]]]:
-    """Each point's k nearest; and in batches, nodes that tie with the last, if any is left out."""
-    has_spare = k + (skip is not None) < searcher.n_rows
-    lengths, ends = searcher.nearest(points, k + has_spare, skip, threads)
+    """Return each point's k nearest nodes, and batches of those that tie with the last."""
+    has_spare = k + (exclude is not None) < index.shape[0]
+    lengths, ends = find_nearest(index, points, k + has_spare, threads, exclude)
     last = np.where(lengths[:, k - 1] < np.inf, lengths[:, k - 1], 0.0)  # no path takes such a step
     ties: Iterable[tuple[slice, Ragged]]
     if has_spare and (lengths[:, k] <= last * (1 + TIE_TOLERANCE)).any():
-        ties = searcher.tied(points, last, threads)
+        ties = ties_with(index, points, last, threads)
     else:
         none = Ragged(np.zeros(len(points) + 1, np.int64), np.empty(0), np.empty(0, np.int64))
         ties = [(slice(0, len(points)), none)]
     return np.ascontiguousarray(lengths[:, :k]), np.ascontiguousarray(ends[:, :k]), ties
 
 
-def _edges(searcher: "Searcher", nodes: Points, k: int, threads: int) -> Compressed:
+def _edges(index: BaseIndex, nodes: Points, k: int, threads: int) -> Compressed:
     count = len(nodes)
     if k == 0:
         return Compressed.of(sparse.csr_array((count, count)))
-    lengths, ends, ties = _nearest_and_ties(searcher, nodes, k, np.arange(count), threads)
+    lengths, ends, ties = _nearest_and_ties(index, nodes, k, np.arange(count), threads)
     links = [(np.repeat(np.arange(count), k), ends.ravel(), lengths.ravel())]
     room = most = max(_MAX_TIED_EDGES, _MAX_TIED_EDGES_PER_NODE * count)
     for batch, tied in ties:
@@ -149,7 +159,7 @@ def _edges(searcher: "Searcher", nodes: Points, k: int, threads: int) -> Compres
     return Compressed.of(sparse.csr_array(parts, shape=(count, count)))
 
 
-def _warn_of_pieces(graph: _Graph) -> None:
+def _warn_of_components(graph: _NeighborGraph) -> None:
     offsets, ends, lengths = graph.edges
     links = sparse.csr_array((lengths < np.inf, ends, offsets), (len(offsets) - 1,) * 2, copy=True)
     links.eliminate_zeros()
@@ -165,38 +175,39 @@ def _warn_of_pieces(graph: _Graph) -> None:
 
 @kernel
 def _search(
-    graph: _Graph,
+    graph: _NeighborGraph,
     step_lengths: Floats,
     step_nodes: Positions,
     tied: Ragged,
     first: int,
     query: int,
     found: Collector,
-    walk: _Walk,
+    scratch: _DijkstraScratch,
 ) -> tuple[int, int]:
-    """Answer queries from `query` on, for a while. Returns the next one, and the nodes reached.
+    """Answer queries from `query` on, until a checkpoint is due.
 
-    `tied` holds further first steps for the batch of queries that begins at `first`.
+    `tied` holds further first steps for the batch of queries that begins at `first`. Returns the
+    next query, and the number of nodes reached.
     """
-    shortest, edges = walk.shortest, graph.edges
+    shortest, edges = scratch.shortest, graph.edges
     visited = 0
     while query < first + len(tied.offsets) - 1 and visited < _NODES_BETWEEN_CHECKPOINTS:
         counts = 0, 0
         for step in range(step_nodes.shape[1]):
-            counts = _reach(walk, counts, step_nodes[query, step], step_lengths[query, step])
+            counts = _relax(scratch, counts, step_nodes[query, step], step_lengths[query, step])
         for step in range(tied.offsets[query - first], tied.offsets[query - first + 1]):
-            counts = _reach(walk, counts, tied.rows[step], tied.distances[step])
+            counts = _relax(scratch, counts, tied.rows[step], tied.distances[step])
         while counts[0] > 0:
-            length, node, last = -walk.heap_keys[0], walk.heap_nodes[0], counts[0] - 1
+            length, node, last = -scratch.heap_keys[0], scratch.heap_nodes[0], counts[0] - 1
             if length > found.bounds[query]:
                 break
             sift_down(
-                walk.heap_keys,
-                walk.heap_nodes,
+                scratch.heap_keys,
+                scratch.heap_nodes,
                 0,
                 last,
-                walk.heap_keys[last],
-                walk.heap_nodes[last],
+                scratch.heap_keys[last],
+                scratch.heap_nodes[last],
             )
             counts = last, counts[1]
             if length > shortest[node]:  # a shorter path got here first
@@ -207,15 +218,15 @@ def _search(
                 if not offer(found, query, length, member):
                     break
             for edge in range(edges.offsets[node], edges.offsets[node + 1]):
-                counts = _reach(
-                    walk, counts, np.int64(edges.places[edge]), length + edges.values[edge]
+                counts = _relax(
+                    scratch, counts, np.int64(edges.places[edge]), length + edges.values[edge]
                 )
 
         if found.bounds[query] == np.inf:
             for row in range(len(graph.node_of)):
                 if shortest[graph.node_of[row]] == np.inf and not offer(found, query, np.inf, row):
                     break
-        for node in walk.reached[: counts[1]]:
+        for node in scratch.reached[: counts[1]]:
             shortest[node] = np.inf
         visited += counts[1] + 1
         query += 1
@@ -223,19 +234,24 @@ def _search(
 
 
 @routine
-def _reach(walk: _Walk, counts: tuple[int, int], node: Any, length: float) -> tuple[int, int]:
-    """Note a path to a node. `counts` are the sizes of the heap and of the nodes reached."""
-    place, n_reached = counts
-    if not length < walk.shortest[node]:
+def _relax(
+    scratch: _DijkstraScratch, counts: tuple[int, int], node: Any, length: float
+) -> tuple[int, int]:
+    """Record a path to a node, if it is the shortest so far.
+
+    `counts` are the size of the heap and the number of nodes reached. Returns their new values.
+    """
+    slot, n_reached = counts
+    if not length < scratch.shortest[node]:
         return counts
-    if walk.shortest[node] == np.inf:
-        walk.reached[n_reached] = node
+    if scratch.shortest[node] == np.inf:
+        scratch.reached[n_reached] = node
         n_reached += 1
-    walk.shortest[node] = length
-    keys = walk.heap_keys
-    while place > 0 and keys[(place - 1) // 2] < -length:
-        parent = (place - 1) // 2
-        keys[place], walk.heap_nodes[place] = keys[parent], walk.heap_nodes[parent]
-        place = parent
-    keys[place], walk.heap_nodes[place] = -length, node
+    scratch.shortest[node] = length
+    keys = scratch.heap_keys
+    while slot > 0 and keys[(slot - 1) // 2] < -length:
+        parent = (slot - 1) // 2
+        keys[slot], scratch.heap_nodes[slot] = keys[parent], scratch.heap_nodes[parent]
+        slot = parent
+    keys[slot], scratch.heap_nodes[slot] = -length, node
     return counts[0] + 1, n_reached

@@ -1,8 +1,9 @@
-"""Searches sparse rows through lists of the rows that use each column.
+"""An inverted index for sparse rows: for each column, a list of the rows that use it.
 
-A query walks only the lists of its own columns, and adds what each pair shares into one sum a row.
-The distance's overlap (see `nearkin.metrics.sparse_overlap`) turns the sums into lower bounds, and
-measures the few rows that those leave. Each overlap allows for its own rounding.
+A query walks only the lists of its own columns, and adds what it shares with each row into one sum
+per row. The distance's overlap (see `nearkin.metrics.sparse_overlap`) turns the sums into lower
+bounds, and measures the few rows that those do not rule out. Each overlap allows for its own
+rounding.
 
 Where every distance is wanted, bounds save nothing. Under a norm, a query then walks all the lists
 in the order of their columns, which adds each pair's terms in the same order as a plain loop.
@@ -21,16 +22,18 @@ from nearkin.metrics import Metric, sparse_overlap
 from nearkin.metrics.norms import Norm, combine, finish, is_safe, term
 from nearkin.metrics.points import Compressed, Points, SparseRows
 from nearkin.search.collector import Collector, offer
-from nearkin.search.indexes.base import WalkedIndex
+from nearkin.search.indexes.base import TraversalIndex
 
 _LANES = 32
 _STEPS_BETWEEN_CHECKPOINTS = 1 << 25
 _TERMS_BETWEEN_CHECKPOINTS = 1 << 23  # each may be a call of pow
 
 
-class Inverted(WalkedIndex):
+class InvertedIndex(TraversalIndex):
+    """Sparse rows, held both by row and by column."""
+
     name = "inverted"
-    queries_a_task = 256
+    queries_per_task = 256
 
     def __init__(self, rows: SparseRows, metric: Metric) -> None:
         self.shape, self._rows, self._overlap = rows.shape, rows, metric.overlap
@@ -49,18 +52,25 @@ class Inverted(WalkedIndex):
     def prepare_queries(self, queries: Points) -> SparseRows:
         return SparseRows.of(queries)
 
-    def task_length(self, queries: Points) -> int:
-        return self.queries_a_task
+    def max_task_size(self, queries: Points) -> int:
+        return self.queries_per_task
 
     def collect(self, queries: SparseRows, found: Collector) -> int:
         prepared, sizes = self._prepared(queries)
-        asked = prepared, self._lists_of(prepared), sizes
+        compressed = prepared, self._lists_of(prepared), sizes
         scratch = np.zeros(len(self._sizes)), np.empty((2, _LANES))
         done = measured = 0
         while done < len(queries):
             checkpoint()
             done, count = _search(
-                self._overlap, self._by_row, self._lists, self._sizes, *asked, done, found, *scratch
+                self._overlap,
+                self._by_row,
+                self._lists,
+                self._sizes,
+                *compressed,
+                done,
+                found,
+                *scratch,
             )
             measured += count
         return measured
@@ -68,16 +78,16 @@ class Inverted(WalkedIndex):
     def fill(self, metric: Metric, queries: SparseRows, block: slice) -> Floats:
         if metric.norm is None:
             return super().fill(metric, queries, block)
-        asked, tile = Compressed.of(queries.matrix), np.zeros((len(queries), self.shape[0]))
+        compressed, tile = Compressed.of(queries.matrix), np.zeros((len(queries), self.shape[0]))
         starts, stops = (
-            self._lists.offsets[np.searchsorted(self._used, asked.places, side)]
+            self._lists.offsets[np.searchsorted(self._used, compressed.places, side)]
             for side in ("left", "right")
         )
         held = np.empty(self.shape[0])
-        most_terms = self._rows.size + self.shape[0] * (1 + int(np.diff(asked.offsets).max()))
+        most_terms = self._rows.size + self.shape[0] * (1 + int(np.diff(compressed.offsets).max()))
         for span in chunk_slices(len(queries), _TERMS_BETWEEN_CHECKPOINTS // most_terms):
             checkpoint()
-            some = asked._replace(offsets=asked.offsets[span.start : span.stop + 1])
+            some = compressed._replace(offsets=compressed.offsets[span.start : span.stop + 1])
             _sum_all_terms(metric.norm, self._lists, some, starts, stops, tile[span], held)
             _finish_totals(metric.norm, self._overlap, self._by_row, some, tile[span])
         return tile
@@ -177,7 +187,10 @@ def _search(
     sums: Floats,
     passing: Floats,
 ) -> tuple[int, int]:
-    """Answer queries from `query` on, for a while. Returns the next one, and the rows measured."""
+    """Answer queries from `query` on, until a checkpoint is due.
+
+    Returns the next query, and the number of rows measured.
+    """
     steps = measured = 0
     while query < len(query_sizes) and steps < _STEPS_BETWEEN_CHECKPOINTS:
         own = _entries(queries, query)
@@ -193,13 +206,13 @@ def _search(
         limit = sparse_overlap.limit(overlap, found.bounds[query])
         for first_row in range(0, len(sums), _LANES):
             totals, sizes = load(sums, first_row, _LANES), load(row_sizes, first_row, _LANES)
-            floors = sparse_overlap.floors(overlap, query_sizes[query], sizes, totals)
+            lower_bounds = sparse_overlap.lower_bounds(overlap, query_sizes[query], sizes, totals)
             store(sums, first_row, zeros(np.float64, _LANES))
-            near = not_above(floors, limit)
+            near = not_above(lower_bounds, limit)
             if near == 0:
                 continue
             store(passing, 0, totals)
-            store(passing, _LANES, floors)
+            store(passing, _LANES, lower_bounds)
             near &= (1 << min(_LANES, len(rows.offsets) - 1 - first_row)) - 1
             while near:
                 slot = lowest_bit(near)

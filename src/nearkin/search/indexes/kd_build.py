@@ -1,9 +1,8 @@
-"""Builds the kd-tree, and sorts queries along its leaves.
+"""Builds the kd-tree, and sorts queries by the leaf that they fall in.
 
-Rows are dealt into leaves of one size, all full but the last. A node is a range of leaves and
-splits in the middle of it, so the tree needs no pointers: the split of leaves [first, stop) is
-stored at (first + stop) // 2. A leaf is stored column by column, so that one load brings a column
-of all its rows.
+All leaves are full but the last. A node is a range of leaves and splits in the middle of it, so the
+tree needs no pointers: the split of leaves [first, stop) is stored at (first + stop) // 2. A leaf
+is stored column by column, so that one load brings a column of all its rows.
 """
 
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 
 LEAF_ROWS = 32
-DEEPEST = 32  # enough for 2 ** 31 rows
+MAX_DEPTH = 32  # enough for 2 ** 31 rows
 _LEAVES_PER_TASK = 1024
 _SPREAD_SAMPLE = 32
 
@@ -24,6 +23,8 @@ SPLIT = np.dtype([("column", np.int64), ("left_max", np.float64), ("right_min", 
 
 
 class Tree(NamedTuple):
+    """The arrays of a kd-tree."""
+
     leaves: Array  # (leaves, columns, rows a leaf)
     positions: Array  # (rows,) int32: the row in each slot of the leaves
     splits: Array  # (leaves,) SPLIT
@@ -43,7 +44,7 @@ def build_tree(rows: Array, threads: int, leaf_rows: int = LEAF_ROWS) -> Tree:
         """Finish a small node; only split a large one, so that its halves become tasks."""
         first, stop = node
         is_small = stop - first <= _LEAVES_PER_TASK
-        _grow(rows, tree, keys, first, stop, is_small, np.empty((DEEPEST, 2), np.int64))
+        _grow(rows, tree, keys, first, stop, is_small, np.empty((MAX_DEPTH, 2), np.int64))
         return [] if is_small else [(first, (first + stop) // 2), ((first + stop) // 2, stop)]
 
     nodes = [(0, n_leaves)]
@@ -56,6 +57,7 @@ def build_tree(rows: Array, threads: int, leaf_rows: int = LEAF_ROWS) -> Tree:
 def _grow(
     rows: Array, tree: Tree, keys: Floats, first: int, stop: int, to_leaves: bool, stack: Array
 ) -> None:
+    """Split the node of leaves [first, stop) once, or with `to_leaves` all the way down."""
     depth, leaf_rows = 0, tree.leaves.shape[2]
     while True:
         start_slot, stop_slot = first * leaf_rows, min(len(rows), stop * leaf_rows)
@@ -142,33 +144,33 @@ def _move_smaller_first(keys: Floats, positions: Array, start: int, stop: int, p
     return int64(boundary)
 
 
-def order_by_home(splits: Array, queries: Array, threads: int) -> Positions:
+def order_by_leaf(splits: Array, queries: Array, threads: int) -> Positions:
     """The queries, sorted by the leaves in which they lie."""
     queries = read_only(queries)
-    homes, order = np.empty(len(queries), np.int32), np.empty(len(queries), np.int64)
+    leaves, order = np.empty(len(queries), np.int32), np.empty(len(queries), np.int64)
     tasks = chunk_slices(len(queries), 1 << 16)
-    run(lambda task: _find_homes(splits, queries[task], homes[task]), tasks, threads)
-    _counting_sort(homes, np.zeros(len(splits) + 1, np.int64), order)
+    run(lambda task: _find_leaves(splits, queries[task], leaves[task]), tasks, threads)
+    _counting_sort(leaves, np.zeros(len(splits) + 1, np.int64), order)
     return order
 
 
 @kernel
-def _find_homes(splits: Array, queries: Array, homes: Array) -> None:
+def _find_leaves(splits: Array, queries: Array, leaves: Array) -> None:
     for query in range(len(queries)):
         first, stop = 0, len(splits)
         while stop - first > 1:
             middle = (first + stop) >> 1
             goes_left = queries[query, splits[middle].column] < splits[middle].right_min
             first, stop = (first, middle) if goes_left else (middle, stop)
-        homes[query] = first
+        leaves[query] = first
 
 
 @kernel
-def _counting_sort(homes: Array, starts: Positions, order: Positions) -> None:
-    for home in homes:
-        starts[home + 1] += 1
+def _counting_sort(leaves: Array, starts: Positions, order: Positions) -> None:
+    for leaf_of_query in leaves:
+        starts[leaf_of_query + 1] += 1
     for leaf in range(1, len(starts)):
         starts[leaf] += starts[leaf - 1]
-    for query in range(len(homes)):
-        order[starts[homes[query]]] = query
-        starts[homes[query]] += 1
+    for query in range(len(leaves)):
+        order[starts[leaves[query]]] = query
+        starts[leaves[query]] += 1

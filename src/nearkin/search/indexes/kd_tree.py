@@ -4,9 +4,10 @@ On the way down, the search keeps the term that each column adds to the distance
 and the current cell. Their total is a lower bound for every row in the cell, and a step to a far
 child changes only one of them.
 
-Rounding keeps order, so the computed gap to a cell is never above the computed gap to a row in it.
-Only the sums differ. The total never shrinks on the way down, so each step rounds it by a relative
-2e-16 at most, which `total_limit` covers along with the rounding of the row's own sum.
+Rounding keeps order, so the computed difference to a cell is never above the computed difference to
+a row in it. Only the sums differ. The total never shrinks on the way down, so each step rounds it
+by a relative 2e-16 at most, which `total_limit` covers along with the rounding of the row's own
+sum.
 """
 
 from functools import cached_property
@@ -30,8 +31,8 @@ from nearkin.metrics.norms import (
 )
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.collector import Collector, offer
-from nearkin.search.indexes.base import Index
-from nearkin.search.indexes.kd_build import DEEPEST, LEAF_ROWS, Tree, build_tree, order_by_home
+from nearkin.search.indexes.base import BaseIndex
+from nearkin.search.indexes.kd_build import LEAF_ROWS, MAX_DEPTH, Tree, build_tree, order_by_leaf
 
 _VALUES_BETWEEN_CHECKPOINTS = 1 << 24
 _MIN_QUERIES_TO_SORT = 1024
@@ -45,10 +46,12 @@ _DEFERRED = np.dtype(
 _TERM_LANES = 4
 
 
-class KdTree(Index):
+class KdTree(BaseIndex):
+    """A kd-tree whose leaves hold 32 rows, which are measured together as one vector."""
+
     name = "kd_tree"
-    queries_a_task = 4096
-    likes_order = True
+    queries_per_task = 4096
+    reorders_queries = True
 
     def __init__(self, rows: Array, norm: Norm, threads: int) -> None:
         self.shape, self._tree, self._norm = rows.shape, build_tree(rows, threads), norm
@@ -64,16 +67,16 @@ class KdTree(Index):
         return np.ascontiguousarray(self._tree.leaves[leaf, :, slot])
 
     def query_order(self, queries: Points, threads: int) -> Positions | None:
-        """By home leaf: queries that follow each other then find their leaves in cache."""
+        """Sort the queries by leaf, so that each finds its leaves in the CPU's cache."""
         if len(queries) < _MIN_QUERIES_TO_SORT or isinstance(queries, SparseRows):
             return None
-        return order_by_home(self._tree.splits, queries, threads)
+        return order_by_leaf(self._tree.splits, queries, threads)
 
     def collect(self, queries: Floats, found: Collector) -> int:
         scratch = (
-            np.zeros((DEEPEST + 1, -(-queries.shape[1] // _TERM_LANES) * _TERM_LANES)),
+            np.zeros((MAX_DEPTH + 1, -(-queries.shape[1] // _TERM_LANES) * _TERM_LANES)),
             np.empty(LEAF_ROWS),
-            np.empty(DEEPEST, _DEFERRED),
+            np.empty(MAX_DEPTH, _DEFERRED),
         )
         done = measured = 0
         while done < len(queries):
@@ -94,7 +97,10 @@ def _search(
     totals: Floats,
     deferred: Array,
 ) -> tuple[int, int]:
-    """Answer queries from `query` on, for a while. Returns the next one, and the leaves read."""
+    """Answer queries from `query` on, until a checkpoint is due.
+
+    Returns the next query, and the number of leaves read.
+    """
     leaves_read = 0
     while query < len(queries) and leaves_read * LEAF_ROWS * terms.shape[1] < (
         _VALUES_BETWEEN_CHECKPOINTS
@@ -102,7 +108,7 @@ def _search(
         point = queries[query]
         limit = total_limit(norm, found.bounds[query])
         first, stop, total = 0, len(tree.splits), 0.0
-        waiting = depth = 0
+        n_deferred = depth = 0
         while True:
             while stop - first > 1:
                 middle = (first + stop) >> 1
@@ -113,23 +119,23 @@ def _search(
                     split.right_min - point[column],
                 )
                 goes_left = past_left < short_of_right
-                far = deferred[np.uint64(waiting)]
+                far = deferred[np.uint64(n_deferred)]
                 far.term = term(norm, max(past_left, short_of_right))
                 far.total = replace_term(norm, total, terms[np.uint64(depth), column], far.term)
                 far.first, far.stop = (middle, stop) if goes_left else (first, middle)
                 far.column, far.depth = column, depth
-                waiting += not far.total > limit  # kept or overwritten, without a branch
+                n_deferred += not far.total > limit  # kept or overwritten, without a branch
                 first, stop = (first, middle) if goes_left else (middle, stop)
 
             limit = _read_leaf(tree, norm, first, point, query, found, limit, totals)
             leaves_read += 1
 
-            while waiting > 0 and deferred[waiting - 1].total > limit:
-                waiting -= 1
-            if waiting == 0:
+            while n_deferred > 0 and deferred[n_deferred - 1].total > limit:
+                n_deferred -= 1
+            if n_deferred == 0:
                 break
-            waiting -= 1
-            far = deferred[np.uint64(waiting)]
+            n_deferred -= 1
+            far = deferred[np.uint64(n_deferred)]
             depth, width = far.depth + 1, terms.shape[1]
             for at in range(far.depth * width, depth * width, _TERM_LANES):
                 store(terms, at + width, load(terms, at, _TERM_LANES))

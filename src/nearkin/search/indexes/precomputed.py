@@ -1,4 +1,4 @@
-"""Reads neighbours straight from distances that the user brings."""
+"""Reads neighbours from a matrix of distances that the user computed."""
 
 from typing import Any
 
@@ -9,14 +9,14 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.collector import Collector, offer_pairs, offer_tile
-from nearkin.search.indexes.base import WalkedIndex
+from nearkin.search.indexes.base import TraversalIndex
 
 
-class PrecomputedIndex(WalkedIndex):
-    """Keeps the distances among the training rows, which are their queries in leave-one-out."""
+class PrecomputedIndex(TraversalIndex):
+    """Holds the distances among the training rows, for leave-one-out queries."""
 
     name = "brute"
-    queries_a_task = 4096
+    queries_per_task = 4096
 
     def __init__(self, rows: Points) -> None:
         self.shape, self._rows = rows.shape, rows
@@ -27,9 +27,9 @@ class PrecomputedIndex(WalkedIndex):
     def prepare_queries(self, queries: Points) -> Any:
         return queries if isinstance(queries, SparseRows) else super().prepare_queries(queries)
 
-    def task_length(self, queries: Points) -> int:
+    def max_task_size(self, queries: Points) -> int:
         is_sparse = isinstance(queries, SparseRows)
-        return self.queries_a_task if is_sparse else super().task_length(queries)
+        return self.queries_per_task if is_sparse else super().max_task_size(queries)
 
     def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
         return super().fill(metric, queries, block) if isinstance(queries, SparseRows) else queries
@@ -40,9 +40,9 @@ class PrecomputedIndex(WalkedIndex):
             return 0
         graph = queries.matrix
         counts = np.diff(graph.indptr)
-        owners = np.repeat(np.arange(len(queries)), counts)
-        offer_pairs(found, owners, graph.data.copy(), graph.indices.astype(np.int64))
-        # Places that are still free go to the first rows that are not stored, at infinity.
+        query_ids = np.repeat(np.arange(len(queries)), counts)
+        offer_pairs(found, query_ids, graph.data.copy(), graph.indices.astype(np.int64))
+        # A query with fewer than k entries gets the first rows that are not stored, at infinity.
         for query in np.flatnonzero(found.bounds == np.inf) if found.k else ():
             stored = graph.indices[graph.indptr[query] : graph.indptr[query + 1]]
             first_rows = np.arange(min(self.shape[0], found.k + len(stored)))

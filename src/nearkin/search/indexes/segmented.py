@@ -1,7 +1,8 @@
-"""An index that grows: new rows get a small index of their own, laid over the older ones.
+"""An index that grows: new rows go into a small index of their own, called a segment.
 
-Each layer is kept several times smaller than the one below, by building the top two again as one.
-So there are few layers, and each row is indexed only a logarithmic number of times.
+Each segment is kept several times smaller than the one before it, by merging the last two. So there
+are few segments, and each row is indexed only a logarithmic number of times. This is the
+logarithmic method of Bentley and Saxe (1980).
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
 from nearkin.search.collector import Collector
-from nearkin.search.indexes.base import Index
+from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.ragged import offsets_of
 
 SHRINKING = 4
@@ -21,22 +22,27 @@ _MIN_ROWS_KEPT_APART = 256
 
 
 class Segment(NamedTuple):
-    rows: Index
+    """The index of a run of consecutive rows."""
+
+    rows: BaseIndex
     metric: Metric  # fitted to these rows, which it may have packed
 
 
-class SegmentedIndex(Index):
+class SegmentedIndex(BaseIndex):
+    """Several segments, searched as one index."""
+
     def __init__(self, layers: Sequence[Segment]) -> None:
-        self.layers, self._base = tuple(layers), layers[0].rows
+        self.layers, self._first = tuple(layers), layers[0].rows
         self._starts = offsets_of(np.array([index.shape[0] for index, _ in layers])).tolist()
-        self.name, self.shape = self._base.name, (self._starts[-1], self._base.shape[1])
+        self.name, self.shape = self._first.name, (self._starts[-1], self._first.shape[1])
+        self.n_appended = self.shape[0] - self._first.shape[0]
 
     @property
     def approximate(self) -> Any:
-        return self._base.approximate
+        return self._first.approximate
 
     def with_rows(self, rows: Points, build: Callable[[Points], Segment]) -> "SegmentedIndex":
-        """These layers, which do not change, and more rows. The lowest is never built again."""
+        """Return an index with more rows. The first segment is never rebuilt."""
         layers, parts = list(self.layers), [rows]
         while len(layers) > 1:
             top = layers[-1].rows
@@ -48,28 +54,29 @@ class SegmentedIndex(Index):
     def take(self, positions: slice | Positions) -> Points:
         if isinstance(positions, slice):
             positions = np.arange(*positions.indices(self.shape[0]))
-        owners = np.searchsorted(self._starts[1:], positions, side="right")
+        segment_ids = np.searchsorted(self._starts[1:], positions, side="right")
         parts = [
-            index.take(positions[owners == number] - self._starts[number])
-            for number, (index, _) in enumerate(self.layers)
+            index.take(positions[segment_ids == segment_id] - self._starts[segment_id])
+            for segment_id, (index, _) in enumerate(self.layers)
         ]
-        if np.all(np.diff(owners) >= 0):
+        if np.all(np.diff(segment_ids) >= 0):
             return stacked(parts)
-        return stacked(parts)[np.argsort(np.argsort(owners, kind="stable"))]
+        return stacked(parts)[np.argsort(np.argsort(segment_ids, kind="stable"))]
 
     def prepare_queries(self, queries: Points) -> Any:
-        return self._base.prepare_queries(queries)
+        return self._first.prepare_queries(queries)
 
-    def task_length(self, queries: Points) -> int:
-        return min(index.task_length(queries) for index, _ in self.layers)
+    def max_task_size(self, queries: Points) -> int:
+        return min(index.max_task_size(queries) for index, _ in self.layers)
 
     def query_order(self, queries: Points, threads: int) -> Positions | None:
-        return self._base.query_order(queries, threads)
+        return self._first.query_order(queries, threads)
 
     def collect(self, queries: Any, found: Collector) -> int:
-        """The layers share the collector, and so its bounds. Each sees its own first row as 0.
+        """Search each segment in turn. Each numbers its own rows from 0.
 
-        Those bounds are measured distances, to which each index adds its own rounding allowance.
+        The segments share the collector, and so its bounds. Those are measured distances, to which
+        each index adds its own allowance for rounding.
         """
         measured = 0
         for (index, _), start in zip(self.layers, self._starts, strict=False):
@@ -88,6 +95,6 @@ class SegmentedIndex(Index):
         ]
 
     def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
-        number = int(np.searchsorted(self._starts[1:], block.start, side="right"))
-        (index, metric), start = self.layers[number], self._starts[number]
+        segment_id = int(np.searchsorted(self._starts[1:], block.start, side="right"))
+        (index, metric), start = self.layers[segment_id], self._starts[segment_id]
         return index.fill(metric, queries, slice(block.start - start, block.stop - start))

@@ -1,4 +1,4 @@
-"""All that speaks to faiss. Its nodes are numbered in the order in which rows were added."""
+"""The only module that calls faiss. Nodes are numbered in the order in which rows were added."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +22,7 @@ _FAISS_METRICS: dict[type, str] = {
 
 _LINKS = 32  # of a node on each level; twice as many on the lowest. Model files depend on it.
 _MAX_LEVELS = 6  # that faiss provides for with so many links
-_BUILDING_BREADTH = 64
+_EF_CONSTRUCTION = 64
 _VALUES_PER_STEP = 1 << 18  # added between two chances to see Ctrl-C
 _MAX_ROWS_PER_STEP = 4096
 _MAX_COORDINATE = 1e15  # so that no sum of squares overflows float32
@@ -36,7 +36,7 @@ class Links(NamedTuple):
     entry: int
 
     def check(self) -> None:
-        """faiss trusts a graph, and would read beyond the arrays of a wrong one."""
+        """Raise if the graph is malformed. faiss would read beyond its arrays."""
         levels, targets = self.levels, self.targets
         if levels.min() < 1 or levels.max() > _MAX_LEVELS or len(targets) != _starts(levels)[-1]:
             raise ValueError("the graph's levels do not match its links")
@@ -60,13 +60,15 @@ def import_faiss() -> Any:
 
 
 class FaissGraph:
+    """A faiss `IndexHNSWFlat` over centred and scaled rows."""
+
     def __init__(self, rows: Rows, norm: Norm) -> None:
         """An empty graph for rows like these."""
         self._faiss = faiss = import_faiss()
         self._center, self._unit = center_and_unit(rows)
         metric = getattr(faiss, _FAISS_METRICS[type(norm)])
         self._index = faiss.IndexHNSWFlat(rows.shape[1], _LINKS, metric)
-        self._index.hnsw.efConstruction = _BUILDING_BREADTH
+        self._index.hnsw.efConstruction = _EF_CONSTRUCTION
 
     def add(self, rows: Rows, threads: int) -> None:
         if sys.platform == "darwin":
@@ -80,10 +82,10 @@ class FaissGraph:
             for block in self._steps(rows):
                 own.submit(self._index.add, self._coordinates(rows[block])).result()
 
-    def search(self, queries: Array, count: int, breadth: int) -> Positions:
+    def search(self, queries: Array, count: int, ef_search: int) -> Positions:
         """On one thread, each query's nearest nodes; -1 where it reaches fewer than `count`."""
         faiss, allowed = self._faiss, self._faiss.omp_get_max_threads()
-        settings = faiss.SearchParametersHNSW(efSearch=max(breadth, count))
+        settings = faiss.SearchParametersHNSW(efSearch=max(ef_search, count))
         faiss.omp_set_num_threads(1)
         try:
             return self._index.search(self._coordinates(queries), count, params=settings)[1]
@@ -91,18 +93,18 @@ class FaissGraph:
             faiss.omp_set_num_threads(allowed)
 
     def links(self) -> Links:
-        inner, as_array = self._index.hnsw, self._faiss.vector_to_array
-        return Links(as_array(inner.levels), as_array(inner.neighbors), int(inner.entry_point))
+        hnsw, as_array = self._index.hnsw, self._faiss.vector_to_array
+        return Links(as_array(hnsw.levels), as_array(hnsw.neighbors), int(hnsw.entry_point))
 
     def restore(self, rows: Rows, links: Links) -> None:
         """Fill an empty graph with its rows, in the order of its nodes, and checked links."""
         for block in self._steps(rows):
             self._index.storage.add(self._coordinates(rows[block]))
-        inner, copy = self._index.hnsw, self._faiss.copy_array_to_vector
-        copy(links.levels.astype(np.int32), inner.levels)
-        copy(_starts(links.levels).astype(np.uint64), inner.offsets)
-        copy(links.targets.astype(np.int32, copy=False), inner.neighbors)
-        inner.entry_point, inner.max_level = links.entry, int(links.levels.max()) - 1
+        hnsw, copy = self._index.hnsw, self._faiss.copy_array_to_vector
+        copy(links.levels.astype(np.int32), hnsw.levels)
+        copy(_starts(links.levels).astype(np.uint64), hnsw.offsets)
+        copy(links.targets.astype(np.int32, copy=False), hnsw.neighbors)
+        hnsw.entry_point, hnsw.max_level = links.entry, int(links.levels.max()) - 1
         self._index.ntotal = len(rows)
 
     def _steps(self, rows: Rows) -> list[slice]:

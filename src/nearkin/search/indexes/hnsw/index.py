@@ -1,7 +1,7 @@
-"""The graph proposes rows, which are then measured as in every index.
+"""The HNSW index. The graph proposes candidates, which are reranked by their exact distances.
 
 So a neighbour may be missed, but each distance is the true one, and the order is the usual one.
-What a graph cannot answer goes to an exact scan, which is built when it is first needed.
+Radius queries and a large k go to an exact scan, which is built when it is first needed.
 """
 
 from dataclasses import dataclass
@@ -15,63 +15,65 @@ from nearkin._jit.simd import GATHERED_ROWS
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Norm, measure_listed
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
-from nearkin.search.indexes.base import Index
+from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.hnsw.faiss_graph import FaissGraph, Links
-from nearkin.search.indexes.scan.index import Scan
+from nearkin.search.indexes.scan.index import ScanIndex
 from nearkin.search.mapped import LazyRows, Rows, unwritable
 
-ROWS_PER_PLACE = 20  # with fewer, a graph search would read most of the table
+MIN_ROWS_PER_NEIGHBOR = 20  # with fewer, a graph search would read most of the table
 _VALUES_PER_TASK = 1 << 22
 
 
 class HnswParams(NamedTuple):
-    """What a trial found."""
+    """The efSearch that `tune_ef` chose, and the recall that it measured among k neighbours."""
 
     k: int
-    breadth: int  # how many candidates a search keeps: faiss's efSearch
+    ef_search: int  # how many candidates a search keeps: faiss's efSearch
     recall: float
     order: Array  # (nodes,) int32: the row of each node
 
 
 @dataclass(frozen=True)
 class HnswSpec:
-    """In place of an algorithm's name: the recall to reach among k, or a graph that reached it."""
+    """A request for an HNSW index: the recall to reach among k, or a stored graph that did."""
 
     k: int
     recall: float
     built: tuple[HnswParams, Links] | None = None
 
 
-class Hnsw(Index):
+class HnswIndex(BaseIndex):
+    """An HNSW graph, with the rows for reranking."""
+
     name = "hnsw"
 
-    def __init__(self, rows: Rows, norm: Norm, graph: FaissGraph, setting: HnswParams) -> None:
+    def __init__(self, rows: Rows, norm: Norm, graph: FaissGraph, params: HnswParams) -> None:
         self.shape, self._rows, self._norm = rows.shape, unwritable(rows), norm
-        self.graph, self.setting = graph, setting
-        self.queries_a_task = min(
-            512, max(1, _VALUES_PER_TASK // (setting.breadth * rows.shape[1]))
+        self.graph, self.params = graph, params
+        self.queries_per_task = min(
+            512, max(1, _VALUES_PER_TASK // (params.ef_search * rows.shape[1]))
         )
 
     @property
-    def approximate(self) -> "Hnsw":
+    def approximate(self) -> "HnswIndex":
         return self
 
     def take(self, positions: slice | Positions) -> Array:
         return self._rows[positions]
 
     def collect(self, queries: Floats, found: Collector) -> int:
-        k, setting = found.k, self.setting
-        if k == 0 or k * ROWS_PER_PLACE > len(setting.order):
+        k, params = found.k, self.params
+        if k == 0 or k * MIN_ROWS_PER_NEIGHBOR > len(params.order):
             return self._exact.collect(queries, found)
         count = -(-k // GATHERED_ROWS) * GATHERED_ROWS
-        # A few more places than were tried, as ties and charts ask for, need no broader search.
-        breadth = setting.breadth * max(setting.k, k - 3) // setting.k
-        nodes = self.graph.search(queries, count, breadth)
-        picks = setting.order[nodes].astype(np.int64)
+        # Ties and transforms ask for a few more neighbours, which need no larger efSearch.
+        ef_search = params.ef_search * max(params.k, k - 3) // params.k
+        nodes = self.graph.search(queries, count, ef_search)
+        picks = params.order[nodes].astype(np.int64)
         distances = self._measure(queries, picks)
         is_short = nodes[:, k - 1] < 0
-        owners, places = np.nonzero((nodes >= 0) & ~is_short[:, None])
-        _offer(found, owners, distances[owners, places], picks[owners, places])
+        query_ids, places = np.nonzero((nodes >= 0) & ~is_short[:, None])
+        _offer(found, query_ids, distances[query_ids, places], picks[query_ids, places])
         if is_short.any():
             exact = nearest_collector(int(is_short.sum()), k)
             self._exact.collect(self.prepare_queries(queries[is_short]), exact)
@@ -86,12 +88,12 @@ class Hnsw(Index):
         return distances
 
     @cached_property
-    def _exact(self) -> Scan:
-        return Scan(self._rows, self._norm, threads=1)
+    def _exact(self) -> ScanIndex:
+        return ScanIndex(self._rows, self._norm, threads=1)
 
 
-def _offer(found: Collector, owners: Positions, distances: Floats, rows: Positions) -> None:
-    offer_pairs(found, owners.flatten(), distances.flatten(), rows.flatten())
+def _offer(found: Collector, query_ids: Positions, distances: Floats, rows: Positions) -> None:
+    offer_pairs(found, query_ids.flatten(), distances.flatten(), rows.flatten())
 
 
 @kernel

@@ -1,14 +1,14 @@
-"""The rows that a screen could not rule out, until they are measured.
+"""The rows that the codes could not rule out, until they are reranked by their exact distances.
 
-Each has a lower and an upper bound on its distance. The k-th smallest upper bound is the query's
-*bound*, and a row whose lower bound is above that can go. For a small k the k smallest are kept in
-order. For a large one that costs too much, and the bound is found by bisection when a list is full.
-Rows are measured at the end, or earlier if a list stays crowded; so nothing can overflow, and a
-query that the codes describe badly degrades to measuring every row.
+Each candidate has a lower and an upper bound on its distance. The k-th smallest upper bound is the
+query's *bound*, and a row whose lower bound is above that is dropped. For a small k, the k smallest
+upper bounds are kept in order. For a large k that costs too much, and the bound is found by
+bisection when a list is full. Candidates are reranked at the end, or earlier if a list stays long
+after pruning. So nothing can overflow, and at worst a query measures every row.
 
 The lists hold float32, so lower bounds are rounded down and upper bounds up. A measured distance
-becomes a bound after it is widened by `ROUNDING_MARGIN`. A row goes only if its lower bound is
-strictly above the bound, so a row that ties with the k-th, or lies exactly on a radius, stays.
+becomes a bound after it is widened by `ROUNDING_MARGIN`. A row is dropped only if its lower bound
+is strictly above the bound, so a row that ties with the k-th, or lies exactly on a radius, stays.
 """
 
 from typing import NamedTuple
@@ -26,98 +26,118 @@ from nearkin.search.indexes.scan.quantizers.base import FLOAT32_SLACK, rounded_u
 
 _MAX_K_IN_ORDER = 128
 _LANES = 16
-_FIRST_STRIDE = 1 << 17  # a hundredth of a float32: the new bound is seldom far below the old
-_FIRST_ROOM = 4 * TILE_ROWS  # and k more: what a list takes in between two thinnings
+_FIRST_STRIDE = 1 << 17  # about 1% of a float32: the new bound is seldom far below the old
+_PRUNE_INTERVAL = 4 * TILE_ROWS  # and k more: what a list takes in before it is pruned again
 
 
 class CandidateLists(NamedTuple):
-    """Distances are in the screen's unit."""
+    """A list of candidates for each query. Distances are in the quantizer's unit."""
 
     k: int
-    crowded: int  # a list that stays longer than this is measured
+    flush_threshold: int  # a list that stays longer than this after pruning is reranked
     bounds: Floats  # (queries,)
     counts: Positions  # (queries,)
-    counts_to_thin: Positions
+    counts_to_prune: Positions
     rows: Array  # (queries, capacity) int32
     lowers: Array  # (queries, capacity) float32
     uppers: Array
-    least: Array  # (queries, a lane's width of zeros, then the smallest uppers); or no columns
+    smallest_uppers: (
+        Array  # (queries, a lane's width of zeros, then the smallest uppers); or no columns
+    )
 
 
 class RerankBatch(NamedTuple):
-    """A range of queries whose lists are to be measured, and where their rows are."""
+    """A range of queries whose candidates are to be reranked, and the rows to measure."""
 
     first: int
     stop: int
     rows: Array
-    places: Array  # like `CandidateLists.rows`, but counted within `rows`
+    fetched_rows: Array  # like `CandidateLists.rows`, but counted within `rows`
 
 
-def empty_lists(k: int, limits: Floats, to_screen_unit: float) -> CandidateLists:
+def empty_lists(k: int, limits: Floats, to_code_unit: float) -> CandidateLists:
     n_queries = len(limits)
     shape = n_queries, TILE_ROWS * (5 + -(-8 * k // TILE_ROWS))
     width = _LANES + k + -k % _LANES if 0 < k <= _MAX_K_IN_ORDER else 0
-    least, bounds = np.zeros((n_queries, width), np.float32), np.empty(n_queries)
-    counts, counts_to_thin = np.zeros(n_queries, np.int64), np.empty(n_queries, np.int64)
-    counts_to_thin.fill(_FIRST_ROOM + k)
-    _start(limits, to_screen_unit, bounds, least)
+    smallest_uppers, bounds = np.zeros((n_queries, width), np.float32), np.empty(n_queries)
+    counts, counts_to_prune = np.zeros(n_queries, np.int64), np.empty(n_queries, np.int64)
+    counts_to_prune.fill(_PRUNE_INTERVAL + k)
+    _initialize(limits, to_code_unit, bounds, smallest_uppers)
     lists = np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty(shape, np.float32)
     return CandidateLists(
-        k, shape[1] - 2 * TILE_ROWS - k, bounds, counts, counts_to_thin, *lists, least
+        k, shape[1] - 2 * TILE_ROWS - k, bounds, counts, counts_to_prune, *lists, smallest_uppers
     )
 
 
 @kernel
-def _start(known_bounds: Floats, to_screen_unit: float, bounds: Floats, least: Array) -> None:
+def _initialize(
+    known_bounds: Floats, to_code_unit: float, bounds: Floats, smallest_uppers: Array
+) -> None:
     for query in range(len(bounds)):
-        bounds[query] = known_bounds[query] * to_screen_unit
-        for place in range(_LANES, least.shape[1]):
-            least[query, place] = np.inf
+        bounds[query] = known_bounds[query] * to_code_unit
+        for slot in range(_LANES, smallest_uppers.shape[1]):
+            smallest_uppers[query, slot] = np.inf
 
 
 @inlined
-def add(waiting: CandidateLists, query: int, row: int, lower: float, upper: float) -> None:
-    owner, ceiling = np.uint64(query), rounded_up(upper)  # unsigned spares checks for negatives
-    place = np.uint64(waiting.counts[owner])
-    waiting.rows[owner, place], waiting.uppers[owner, place] = row, ceiling
-    waiting.lowers[owner, place] = lower * (1 - FLOAT32_SLACK)
-    waiting.counts[owner] += 1
-    least = waiting.least[owner]
-    if len(least) > 0:
-        # Each place takes the middle one of its own value, its predecessor's and the new one.
-        for at in range(len(least) - _LANES, 0, -_LANES):
+def add(candidates: CandidateLists, query: int, row: int, lower: float, upper: float) -> None:
+    at_query, upper32 = np.uint64(query), rounded_up(upper)  # unsigned spares checks for negatives
+    slot = np.uint64(candidates.counts[at_query])
+    candidates.rows[at_query, slot], candidates.uppers[at_query, slot] = row, upper32
+    candidates.lowers[at_query, slot] = lower * (1 - FLOAT32_SLACK)
+    candidates.counts[at_query] += 1
+    smallest_uppers = candidates.smallest_uppers[at_query]
+    if len(smallest_uppers) > 0:
+        # Each slot takes the middle one of its own value, its predecessor's and the new one.
+        for at in range(len(smallest_uppers) - _LANES, 0, -_LANES):
             store(
-                least, at, min(max(load(least, at - 1, _LANES), ceiling), load(least, at, _LANES))
+                smallest_uppers,
+                at,
+                min(
+                    max(load(smallest_uppers, at - 1, _LANES), upper32),
+                    load(smallest_uppers, at, _LANES),
+                ),
             )
-        waiting.bounds[owner] = min(waiting.bounds[owner], least[np.uint64(_LANES + waiting.k - 1)])
+        candidates.bounds[at_query] = min(
+            candidates.bounds[at_query], smallest_uppers[np.uint64(_LANES + candidates.k - 1)]
+        )
 
 
 @inlined
-def is_full(waiting: CandidateLists, query: int) -> bool:
-    return waiting.counts[query] > waiting.counts_to_thin[query]
+def is_full(candidates: CandidateLists, query: int) -> bool:
+    return candidates.counts[query] > candidates.counts_to_prune[query]
 
 
 @routine
-def thin(waiting: CandidateLists, query: int) -> None:
+def prune(candidates: CandidateLists, query: int) -> None:
     """Tighten a query's bound, and drop the rows that lie beyond it."""
-    rows, lowers, uppers = waiting.rows[query], waiting.lowers[query], waiting.uppers[query]
-    count, kept = waiting.counts[query], 0
-    if waiting.k > _MAX_K_IN_ORDER:
-        waiting.bounds[query] = _tightened(waiting.bounds[query], uppers, count, waiting.k)
-    bound = waiting.bounds[query]
-    for place in range(np.uint64(count)):
-        free, lower = np.uint64(kept), lowers[place]
-        rows[free], lowers[free], uppers[free] = rows[place], lower, uppers[place]
+    rows, lowers, uppers = (
+        candidates.rows[query],
+        candidates.lowers[query],
+        candidates.uppers[query],
+    )
+    count, kept = candidates.counts[query], 0
+    if candidates.k > _MAX_K_IN_ORDER:
+        candidates.bounds[query] = _tightened(candidates.bounds[query], uppers, count, candidates.k)
+    bound = candidates.bounds[query]
+    for slot in range(np.uint64(count)):
+        free, lower = np.uint64(kept), lowers[slot]
+        rows[free], lowers[free], uppers[free] = rows[slot], lower, uppers[slot]
         kept += not lower > bound
-    waiting.counts[query] = kept
-    waiting.counts_to_thin[query] = min(kept + _FIRST_ROOM + waiting.k, len(rows) - TILE_ROWS)
+    candidates.counts[query] = kept
+    candidates.counts_to_prune[query] = min(
+        kept + _PRUNE_INTERVAL + candidates.k, len(rows) - TILE_ROWS
+    )
 
 
 @inlined
 def _tightened(bound: float, uppers: Array, count: int, k: int) -> float:
-    """The bound, or less if k uppers are less. Positive floats rank as their bits do."""
-    for place in range(count, count + -count % TILE_ROWS):
-        uppers[place] = np.inf
+    """Return `bound`, or about the k-th smallest of `uppers` if that is less.
+
+    It bisects over the bits of a float32, since positive floats rank as their bits do.
+    """
+    for slot in range(count, count + -count % TILE_ROWS):
+        uppers[slot] = np.inf
     low, high, stride = 0, int64(np.float32(rounded_up(bound)).view(np.int32)), _FIRST_STRIDE
     while low < high:
         middle, below = max((low + high) >> 1, high - stride), 0
@@ -133,53 +153,57 @@ def _tightened(bound: float, uppers: Array, count: int, k: int) -> float:
 
 
 @kernel
-def settle(
+def rerank(
     norm: Norm,
-    due: RerankBatch,
+    batch: RerankBatch,
     queries: Floats,
-    waiting: CandidateLists,
-    fewest: int,
+    candidates: CandidateLists,
+    min_length: int,
     found: Collector,
-    to_screen_unit: float,
+    to_code_unit: float,
     scratch: tuple[Positions, Floats],
 ) -> int:
-    """Empty the lists longer than `fewest`. Returns the number of rows measured."""
+    """Measure and empty the lists longer than `min_length`. Returns the number of rows measured."""
     lists, distances = scratch
     picks, positions, measured = lists[0], lists[1], 0
-    for query in range(due.first, due.stop):
-        count = waiting.counts[query]
-        if count <= fewest:
+    for query in range(batch.first, batch.stop):
+        count = candidates.counts[query]
+        if count <= min_length:
             continue
-        limit, kth_upper = waiting.bounds[query], _kth_upper(waiting, query)
-        lowers, uppers = waiting.lowers[query], waiting.uppers[query]
+        limit, kth_upper = candidates.bounds[query], _kth_upper(candidates, query)
+        lowers, uppers = candidates.lowers[query], candidates.uppers[query]
         # The likeliest rows go first, since their true distances rule out most of the others.
         for is_likely in (True, False):
-            bound, n_picked = min(limit, found.bounds[query] * to_screen_unit), 0
-            for place in range(np.uint64(count)):
+            bound, n_picked = min(limit, found.bounds[query] * to_code_unit), 0
+            for slot in range(np.uint64(count)):
                 free = np.uint64(n_picked)
-                picks[free], positions[free] = due.places[query, place], waiting.rows[query, place]
-                n_picked += (not lowers[place] > bound) & (
-                    (uppers[place] <= kth_upper) == is_likely
+                picks[free], positions[free] = (
+                    batch.fetched_rows[query, slot],
+                    candidates.rows[query, slot],
                 )
+                n_picked += (not lowers[slot] > bound) & ((uppers[slot] <= kth_upper) == is_likely)
             for spare in range(n_picked, n_picked + GATHERED_ROWS):
                 picks[spare] = picks[0]
-            measure_listed(norm, queries[query], due.rows, picks, n_picked, distances)
+            measure_listed(norm, queries[query], batch.rows, picks, n_picked, distances)
             for pick in range(n_picked):
                 offer(found, query, distances[pick], positions[pick])
             measured += n_picked
-        waiting.counts[query], waiting.counts_to_thin[query] = 0, _FIRST_ROOM + waiting.k
-        waiting.bounds[query] = min(limit, found.bounds[query] * to_screen_unit)
+        candidates.counts[query], candidates.counts_to_prune[query] = (
+            0,
+            _PRUNE_INTERVAL + candidates.k,
+        )
+        candidates.bounds[query] = min(limit, found.bounds[query] * to_code_unit)
     return measured
 
 
 @inlined
-def _kth_upper(waiting: CandidateLists, query: int) -> float:
-    """The k-th smallest upper bound. The query's bound is less where it came from a guess."""
-    if waiting.k > _MAX_K_IN_ORDER:
-        return _tightened(np.inf, waiting.uppers[query], waiting.counts[query], waiting.k)
-    return waiting.least[query, _LANES + waiting.k - 1] if waiting.k else np.inf
+def _kth_upper(candidates: CandidateLists, query: int) -> float:
+    """The k-th smallest upper bound. The query's bound may be less, if it was estimated."""
+    if candidates.k > _MAX_K_IN_ORDER:
+        return _tightened(np.inf, candidates.uppers[query], candidates.counts[query], candidates.k)
+    return candidates.smallest_uppers[query, _LANES + candidates.k - 1] if candidates.k else np.inf
 
 
-def scratch_to_settle(waiting: CandidateLists) -> tuple[Positions, Floats]:
-    length = waiting.rows.shape[1] + GATHERED_ROWS
+def rerank_scratch(candidates: CandidateLists) -> tuple[Positions, Floats]:
+    length = candidates.rows.shape[1] + GATHERED_ROWS
     return np.empty((2, length), np.int64), np.empty(length)

@@ -1,10 +1,11 @@
-"""A guess at the k-th distance, which spares a scan for many neighbours most of its list keeping.
+"""An estimate of the k-th distance, which gives a scan for many neighbours a tight bound at once.
 
-A scan that starts with no bound takes in about k ln(n / k) rows before its bound is tight. A sample
-of a share f of the rows holds about f k of the k nearest, and seldom three standard deviations
-more. So the sample's distance at that rank nearly always has k rows within it, and not many more.
+A scan that starts with no bound takes in about k ln(n / k) candidates before its bound is tight. A
+sample of a share f of the rows holds about f k of the k nearest, and seldom three standard
+deviations more. So the sample's distance at that rank nearly always has k rows within it, and not
+many more.
 
-A guess proves nothing. A query that did not find k rows within its guess is searched again without.
+An estimate proves nothing. A query that did not find k rows within it is searched again without it.
 """
 
 import math
@@ -20,19 +21,21 @@ from nearkin.search.collector import Collector, copy_of, nearest_collector, writ
 
 _MIN_K = 64
 _MIN_STRIDE = 16
-_VALUES_PER_NEIGHBOR = 1 << 13  # screening so many costs about as much as listing one row
+_VALUES_PER_NEIGHBOR = 1 << 13  # scanning so many costs about as much as listing one row
 
 # Offers the rows of these panels that lie within each query's limit. Returns the pairs measured.
 ScanPanels = Callable[[Floats, Collector, Positions, Floats], int]
 
 
 class KthSample(NamedTuple):
+    """The panels to sample, and which of their nearest rows gives the estimate."""
+
     stride: int  # between its panels
-    rank: int  # of the distance that is the guess
+    rank: int  # of the distance that is the estimate
 
 
-def sample_for(k: int, n_rows: int, n_columns: int) -> KthSample | None:
-    """None where a guess would cost more than it saves."""
+def kth_sample(k: int, n_rows: int, n_columns: int) -> KthSample | None:
+    """Choose the sample, or return None if an estimate would cost more than it saves."""
     if k < _MIN_K or n_rows < _MIN_STRIDE * max(k, 4 * TILE_ROWS):
         return None
     stride = max(_MIN_STRIDE, n_rows * n_columns // (k * _VALUES_PER_NEIGHBOR))
@@ -44,16 +47,16 @@ def sample_for(k: int, n_rows: int, n_columns: int) -> KthSample | None:
     )
 
 
-def scan_from_guess(
+def scan_with_estimate(
     scan: ScanPanels, queries: Floats, found: Collector, panels: Positions, sample: KthSample
 ) -> int:
-    """Find what a scan of `panels` finds. Returns the pairs measured."""
+    """Scan `panels` from an estimated bound. Returns the number of pairs measured."""
     near = nearest_collector(len(queries), sample.rank)
     measured = scan(queries, near, panels[:: sample.stride].copy(), near.bounds)
-    guesses, before = near.bounds, copy_of(found, np.arange(len(queries)))
-    measured += scan(queries, found, panels, np.minimum(guesses, found.bounds))
+    estimates, before = near.bounds, copy_of(found, np.arange(len(queries)))
+    measured += scan(queries, found, panels, np.minimum(estimates, found.bounds))
 
-    wrong = np.flatnonzero(found.bounds > guesses)
+    wrong = np.flatnonzero(found.bounds > estimates)
     if len(wrong):
         again = copy_of(before, wrong)
         measured += scan(read_only(queries[wrong]), again, panels, again.bounds)

@@ -28,13 +28,13 @@ class PcaProjection:
         # A term of a coordinate is rounded at most columns / 4 + 7 times, by 2**-24 each. By
         # Cauchy-Schwarz the terms' sizes add up to at most the point's distance from the centre.
         # Twice that leaves room for the rounding of that distance itself.
-        self.blur = (len(center) / 4 + 8) * 2.0**-23
+        self.rounding_error = (len(center) / 4 + 8) * 2.0**-23
 
     def centered(self, points: Floats) -> Floats:
         with np.errstate(over="ignore"):
             return ((points - self.center) / self.unit).clip(-_MAX_COORDINATE, _MAX_COORDINATE)
 
-    def place(self, points: Array) -> tuple[Array, Floats]:
+    def project(self, points: Array) -> tuple[Array, Floats]:
         """The coordinates of some points, and their distances from the centre."""
         coordinates, sizes = _projected(points, self.center, self.unit, self._directions)
         return coordinates[:, : self.count], sizes
@@ -42,11 +42,11 @@ class PcaProjection:
     def coordinates(self, points: Array, threads: int) -> Array:
         out = np.empty((len(points), self.count), np.float32)
 
-        def place(task: slice) -> None:
-            out[task] = self.place(points[task])[0]
+        def project(task: slice) -> None:
+            out[task] = self.project(points[task])[0]
 
         run(
-            place,
+            project,
             chunk_slices(len(points), VALUES_PER_TASK // max(points.shape[1], DIRECTIONS)),
             threads,
         )

@@ -1,12 +1,12 @@
-"""What the scan asks of a screen.
+"""The interface between the scan and a quantizer.
 
-A screen has two halves. A `Quantizer` encodes rows and queries, in Python. Its `Codes` are what the
-scan's kernel gets: a NamedTuple with the four methods below. All distances here are in the
-screen's own unit, which keeps them within the range of float32.
+A `Quantizer` encodes rows and queries, in Python. Its `Codes` are what the scan's kernel gets: a
+NamedTuple with the four methods at the end of this module. All distances here are in the
+quantizer's own unit, which keeps them within the range of float32.
 
 The bounds must hold for the distance as float64 computes it, which is off by a relative 5e-10 at
 most, or by 5e-324 where it is subnormal. `FLOAT32_SLACK` covers the first. A unit is at least
-1e-300, so the second is at most 5e-24 units, and each screen adds more than that to every error.
+1e-300, so the second is at most 5e-24 units, and each quantizer adds more than that to every error.
 """
 
 from abc import ABC, abstractmethod
@@ -21,10 +21,10 @@ from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats
 from nearkin.search.mapped import Rows
 
-# Some thirty times the rounding of one float32 operation; a gate has fewer than ten.
+# Some thirty times the rounding of one float32 operation; a threshold has fewer than ten.
 FLOAT32_SLACK = 2e-6
 
-GATE_SIZE = 3
+THRESHOLD_SIZE = 3
 VALUES_PER_TASK = 1 << 18  # of encoding
 
 Codes = Any
@@ -34,10 +34,12 @@ class Packed(NamedTuple):
     """Encoded points, in groups: a panel of rows, or one query."""
 
     words: Array  # (groups, words, points a group)
-    facts: Array  # (groups, facts, points a group), float32: what the bounds need of each point
+    bound_terms: Array  # (groups, terms, points a group) float32: scales, norms and errors
 
 
 class Quantizer(ABC):
+    """Holds the codes of the rows, and encodes queries to match."""
+
     unit: float
     codes: Codes
 
@@ -51,14 +53,14 @@ def encode_rows(rows: Rows, encode: Callable[[Array, int], None], threads: int) 
     run(lambda block: encode(read_only(rows[block]), block.start), blocks, threads)
 
 
-def room_for_rows(n_rows: int, n_words: int, word: type, n_facts: int) -> Packed:
+def empty_row_codes(n_rows: int, n_words: int, word: type, n_terms: int) -> Packed:
     n_panels = -(-n_rows // TILE_ROWS)
     words = aligned_zeros((n_panels, n_words, TILE_ROWS), word)
-    return Packed(words, aligned_zeros((n_panels, n_facts, TILE_ROWS), np.float32))
+    return Packed(words, aligned_zeros((n_panels, n_terms, TILE_ROWS), np.float32))
 
 
-def room_for_queries(count: int, n_words: int, word: type, n_facts: int) -> Packed:
-    return Packed(np.zeros((count, n_words, 1), word), np.zeros((count, n_facts, 1), np.float32))
+def empty_query_codes(count: int, n_words: int, word: type, n_terms: int) -> Packed:
+    return Packed(np.zeros((count, n_words, 1), word), np.zeros((count, n_terms, 1), np.float32))
 
 
 @inlined
@@ -74,18 +76,18 @@ def fill_tile(codes: Codes, queries: Packed, members: Array, panel: int, totals:
 
 
 @dispatch_on_first_arg
-def set_gate(codes: Codes, query: Array, bound: float, gate: Array) -> None:
-    """Prepare what `passing_rows` needs for a query, from its facts and its bound."""
-    codes.set_gate(query, bound, gate)
+def set_threshold(codes: Codes, query: Array, bound: float, threshold: Array) -> None:
+    """Write what `passing_rows` needs to know of a query and its current bound."""
+    codes.set_threshold(query, bound, threshold)
 
 
 @dispatch_on_first_arg
-def passing_rows(codes: Codes, gate: Array, panel: int, totals: Array) -> int:
+def passing_rows(codes: Codes, threshold: Array, panel: int, totals: Array) -> int:
     """A bit for each row of the panel that is not proven to lie beyond the bound."""
-    return codes.passing_rows(gate, panel, totals)
+    return codes.passing_rows(threshold, panel, totals)
 
 
 @dispatch_on_first_arg
 def distance_range(codes: Codes, query: Array, row: Array, total: Any) -> tuple[float, float]:
-    """A lower and an upper bound on the distance of a pair, from their facts and their total."""
+    """Bound a pair's distance from both sides, by their bound terms and their codes' total."""
     return codes.distance_range(query, row, total)

@@ -1,17 +1,18 @@
-"""The Euclidean screen: dot products of 8-bit codes.
+"""The Euclidean quantizer: dot products of 8-bit codes.
 
-Each point x is centred on the column medians and rounded to x' = scale * codes, with a scale of
-its own, so that an outlier coarsens no other point. With e = |x - x'|, the triangle inequality
-gives |d(q, x) - d(q', x')| <= e_q + e_x, and d(q', x') follows from one exact integer dot product.
-A row can lie within the bound b only if d(q', x') <= reach + e_x, where reach = b + e_q. Squared
-and rearranged, that is the gate:
+Each point x is centred on the column medians and rounded to x' = scale * codes, with a scale of its
+own, so that an outlier coarsens no other point. With e = |x - x'|, the triangle inequality gives
+|d(q, x) - d(q', x')| <= e_q + e_x, and d(q', x') follows from one exact integer dot product. A row
+can lie within the bound b only if d(q', x') <= reach + e_x, where reach = b + e_q. Squared and
+rearranged, that is the threshold:
 
     (|q'|^2 - reach^2) / 2  <=  s_q s_x dot + reach e_x + (e_x^2 - |x'|^2) / 2
 
-The gate is computed in float32. Each of its roundings is relative to one of the terms above, and
-s_q s_x |dot| <= (|q'|^2 + |x'|^2) / 2. So it is enough to shrink both squared norms, and to enlarge
-reach and e_x, by `FLOAT32_SLACK`. Centring and scaling move a coordinate by a relative 4e-16, which
-is under 1e-13 of a code; e includes that. The limits on the scale rule out underflow and overflow.
+The threshold is computed in float32. Each of its roundings is relative to one of the terms above,
+and s_q s_x |dot| <= (|q'|^2 + |x'|^2) / 2. So it is enough to shrink both squared norms, and to
+enlarge reach and e_x, by `FLOAT32_SLACK`. Centring and scaling move a coordinate by a relative
+4e-16, which is under 1e-13 of a code; e includes that. The limits on the scale rule out underflow
+and overflow.
 
 The instructions want one side unsigned, so query codes carry an offset of 128, and each row's sum
 starts from -128 times the sum of its codes.
@@ -29,7 +30,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._jit.compile import inlined, kernel
-from nearkin._jit.cpu_dispatch import best_path, dot_tile_is_right
+from nearkin._jit.cpu_dispatch import best_backend, dot_tile_is_right
 from nearkin._jit.int8_tiles import INSTRUCTIONS, TILE_ROWS, SimdBackend, dot_tile
 from nearkin._jit.simd import (
     convert,
@@ -46,27 +47,29 @@ from nearkin.search.indexes.scan.quantizers.base import (
     FLOAT32_SLACK,
     Packed,
     Quantizer,
+    empty_query_codes,
+    empty_row_codes,
     encode_rows,
-    room_for_queries,
-    room_for_rows,
     rounded_up,
 )
 from nearkin.search.mapped import Rows
 
-SCALE, ERROR, SQUARED_NORM, ROW_TERM, _N_FACTS = range(5)
+SCALE, ERROR, SQUARED_NORM, ROW_TERM, _N_TERMS = range(5)
 
 _QUERY_OFFSET = 128
 _NARROW_BLOCK_WORDS = 16
 _NARROW_NORM = 181 - math.sqrt(2 * _NARROW_BLOCK_WORDS) / 2  # rounding can add the rest
 _LANES = 8
 
-# Scales stay in this range, so that the gate's products neither overflow nor underflow. Smaller
+# Scales stay in this range, so that no product in the threshold overflows or underflows. Smaller
 # points round to zero; larger ones get an infinite error, and are always measured.
 _MIN_SCALE, _MAX_SCALE = 2.0**-40, 2.0**36
 
 
 class DotCodes(NamedTuple):
-    path: SimdBackend
+    """The rows' codes for the Euclidean distance. The methods are described in `base`."""
+
+    backend: SimdBackend
     rows: Packed
     block_words: int
 
@@ -77,7 +80,7 @@ class DotCodes(NamedTuple):
         while word < n_words:
             words = min(self.block_words, n_words - word)
             dot_tile(
-                self.path,
+                self.backend,
                 self.rows.words,
                 rows_at,
                 queries.words,
@@ -90,18 +93,20 @@ class DotCodes(NamedTuple):
             rows_at += (words + 1) * TILE_ROWS
             word += words
 
-    def set_gate(self, query: Array, bound: float, gate: Array) -> None:
+    def set_threshold(self, query: Array, bound: float, threshold: Array) -> None:
         reach = (bound + query[ERROR]) * (1 + FLOAT32_SLACK)
-        gate[0], gate[1] = query[SCALE], reach
-        gate[2] = (query[SQUARED_NORM] * (1 - FLOAT32_SLACK) - reach * reach) / 2
+        threshold[0], threshold[1] = query[SCALE], reach
+        threshold[2] = (query[SQUARED_NORM] * (1 - FLOAT32_SLACK) - reach * reach) / 2
 
-    def passing_rows(self, gate: Array, panel: int, totals: Array) -> int:
-        facts = self.rows.facts[panel]
+    def passing_rows(self, threshold: Array, panel: int, totals: Array) -> int:
+        bound_terms = self.rows.bound_terms[panel]
         dots = convert(load(totals, 0, TILE_ROWS), np.float32)
-        errors = load(facts, ERROR * TILE_ROWS, TILE_ROWS)
-        rest = multiply_add(errors, gate[1], load(facts, ROW_TERM * TILE_ROWS, TILE_ROWS))
-        scaled = dots * load(facts, SCALE * TILE_ROWS, TILE_ROWS)
-        return not_above(gate[2], multiply_add(scaled, gate[0], rest))
+        errors = load(bound_terms, ERROR * TILE_ROWS, TILE_ROWS)
+        rest = multiply_add(
+            errors, threshold[1], load(bound_terms, ROW_TERM * TILE_ROWS, TILE_ROWS)
+        )
+        scaled = dots * load(bound_terms, SCALE * TILE_ROWS, TILE_ROWS)
+        return not_above(threshold[2], multiply_add(scaled, threshold[0], rest))
 
     def distance_range(self, query: Array, row: Array, total: Any) -> tuple[float, float]:
         norms = np.float64(query[SQUARED_NORM]) + row[SQUARED_NORM]
@@ -111,6 +116,8 @@ class DotCodes(NamedTuple):
 
 
 class _Format(NamedTuple):
+    """How to encode a row or a query for one SIMD backend."""
+
     center: Floats
     inverse_unit: float
     is_narrow: bool
@@ -120,14 +127,21 @@ class _Format(NamedTuple):
 
 
 class EuclideanQuantizer(Quantizer):
+    """Encodes each point as 8-bit integers, with a scale of its own."""
+
     def __init__(
-        self, rows: Rows, center: Floats, unit: float, threads: int, path: SimdBackend | None = None
+        self,
+        rows: Rows,
+        center: Floats,
+        unit: float,
+        threads: int,
+        backend: SimdBackend | None = None,
     ) -> None:
-        path = best_path(dot_tile_is_right) if path is None else path
+        backend = best_backend(dot_tile_is_right) if backend is None else backend
         self.unit, width = unit, rows.shape[1]
         self._n_words = -(-width // _LANES) * 2
 
-        is_narrow = INSTRUCTIONS[type(path)].dot_of_four is None
+        is_narrow = INSTRUCTIONS[type(backend)].dot_of_four is None
         block_words = _NARROW_BLOCK_WORDS if is_narrow else self._n_words
         largest = float(min(127, math.isqrt((2**31 - 1) // width)))  # the sum must fit in int32
         self._query_format = _Format(center, 1 / self.unit, is_narrow, block_words, largest, True)
@@ -135,12 +149,12 @@ class EuclideanQuantizer(Quantizer):
             is_query=False, largest_code=min(largest, 64.0) if is_narrow else largest
         )
         n_blocks = -(-self._n_words // block_words)
-        packed = room_for_rows(len(rows), self._n_words + n_blocks, np.int32, _N_FACTS)
+        packed = empty_row_codes(len(rows), self._n_words + n_blocks, np.int32, _N_TERMS)
         encode_rows(rows, partial(self._encode, row_format, packed), threads)
-        self.codes = DotCodes(path, packed, block_words)
+        self.codes = DotCodes(backend, packed, block_words)
 
     def encode_queries(self, queries: Floats) -> Packed:
-        packed = room_for_queries(len(queries), self._n_words, np.int32, _N_FACTS)
+        packed = empty_query_codes(len(queries), self._n_words, np.int32, _N_TERMS)
         self._encode(self._query_format, packed, queries, 0)
         return packed
 
@@ -162,13 +176,13 @@ def _encode(
     group_size = packed.words.shape[2]
     for point in range(start, start + len(points)):
         words = packed.words[point // group_size, :, point % group_size]
-        facts = packed.facts[point // group_size, :, point % group_size]
+        bound_terms = packed.bound_terms[point // group_size, :, point % group_size]
         values = points[point - start]
         for column in range(len(values)):
             centered[column] = (values[column] - form.center[column]) * form.inverse_unit
         scale = _scale_for(centered, form)
         if not scale <= _MAX_SCALE:
-            facts[ERROR] = facts[ROW_TERM] = np.inf
+            bound_terms[ERROR] = bound_terms[ROW_TERM] = np.inf
             continue
 
         errors, norms = zeros(np.float64, _LANES), zeros(np.float64, _LANES)
@@ -193,8 +207,12 @@ def _encode(
         # Centring and scaling round too, by far less than a millionth of a code in each column.
         error = scale * (math.sqrt(sum(_halves(errors))) + 1e-6 * math.sqrt(len(centered)))
         squared_norm = scale * scale * sum(_halves(norms))
-        facts[SCALE], facts[ERROR], facts[SQUARED_NORM] = scale, rounded_up(error), squared_norm
-        facts[ROW_TERM] = (rounded_up(error * error) - squared_norm * (1 - FLOAT32_SLACK)) / 2
+        bound_terms[SCALE], bound_terms[ERROR], bound_terms[SQUARED_NORM] = (
+            scale,
+            rounded_up(error),
+            squared_norm,
+        )
+        bound_terms[ROW_TERM] = (rounded_up(error * error) - squared_norm * (1 - FLOAT32_SLACK)) / 2
 
 
 @inlined

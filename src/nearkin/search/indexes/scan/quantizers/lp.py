@@ -1,9 +1,10 @@
-"""The screen for Manhattan, Chebyshev and Minkowski: gaps between codes on a common grid.
+"""The quantizer for Manhattan, Chebyshev and Minkowski: differences between codes on a common grid.
 
 Every column is cut into 255 steps of one size, in a window laid over the bulk of its values. A
-point x is clipped to the windows, giving c, and rounded, giving x'. It keeps two norms: its error
-e = |c - x'| and its excess E = |x - c|. Clipping keeps order, so in each column the gap between two
-points is the gap between their clipped values plus the gap between their excesses. Therefore
+point x is clipped to the windows, giving c, and rounded, giving x'. It keeps two norms: its error e
+= |c - x'| and its excess E = |x - c|. Clipping keeps order, so in each column the difference
+between two points is the difference between their clipped values plus the difference between their
+excesses. Therefore
 
     d(q, x) >= d(q', x') - e_q - e_x       d(q, x) >= |E_q - E_x|
     d(q, x) <= d(q', x') + e_q + e_x + E_q + E_x
@@ -25,8 +26,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._jit.compile import inlined, kernel
-from nearkin._jit.cpu_dispatch import best_path, gap_tiles_are_right
-from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, SimdBackend, gap_max_tile, gap_sum_tile
+from nearkin._jit.cpu_dispatch import abs_diff_tiles_are_right, best_backend
+from nearkin._jit.int8_tiles import (
+    TILE_QUERIES,
+    TILE_ROWS,
+    SimdBackend,
+    abs_diff_max_tile,
+    abs_diff_sum_tile,
+)
 from nearkin._jit.simd import (
     convert,
     lane,
@@ -52,15 +59,15 @@ from nearkin.search.indexes.scan.quantizers.base import (
     FLOAT32_SLACK,
     Packed,
     Quantizer,
+    empty_query_codes,
+    empty_row_codes,
     encode_rows,
-    room_for_queries,
-    room_for_rows,
     rounded_up,
 )
 from nearkin.search.mapped import Rows
 from nearkin.search.sampling import sample_of
 
-ERROR, EXCESS, _N_FACTS = range(3)
+ERROR, EXCESS, _N_TERMS = range(3)
 
 STEPS = 255
 STEP = 1 / STEPS
@@ -72,21 +79,23 @@ _PLACEMENT_ERROR = 1e-8
 
 
 class AbsDiffSums(NamedTuple):
-    """Manhattan."""
+    """The rows' codes for the Manhattan distance. The methods are described in `base`."""
 
-    path: SimdBackend
+    backend: SimdBackend
     rows: Packed
 
     def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
         words = queries.words.shape[1]
-        gap_sum_tile(self.path, self.rows.words[panel], 0, queries.words, members, 0, words, totals)
+        abs_diff_sum_tile(
+            self.backend, self.rows.words[panel], 0, queries.words, members, 0, words, totals
+        )
 
-    def set_gate(self, query: Array, bound: float, gate: Array) -> None:
-        _set_linear_gate(query, bound, gate)
+    def set_threshold(self, query: Array, bound: float, threshold: Array) -> None:
+        _set_linear_threshold(query, bound, threshold)
 
-    def passing_rows(self, gate: Array, panel: int, totals: Array) -> int:
-        inside, outside = _linear_bounds(self.rows.facts[panel], gate, totals)
-        return not_above(inside + outside, gate[0])
+    def passing_rows(self, threshold: Array, panel: int, totals: Array) -> int:
+        inside, outside = _linear_bounds(self.rows.bound_terms[panel], threshold, totals)
+        return not_above(inside + outside, threshold[0])
 
     def distance_range(self, query: Array, row: Array, total: Any) -> tuple[float, float]:
         inside, outside, upper = _bounds(query, row, total * STEP, total * STEP)
@@ -94,21 +103,23 @@ class AbsDiffSums(NamedTuple):
 
 
 class AbsDiffMaxima(NamedTuple):
-    """Chebyshev."""
+    """The rows' codes for the Chebyshev distance."""
 
-    path: SimdBackend
+    backend: SimdBackend
     rows: Packed
 
     def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
         words = queries.words.shape[1]
-        gap_max_tile(self.path, self.rows.words[panel], 0, queries.words, members, 0, words, totals)
+        abs_diff_max_tile(
+            self.backend, self.rows.words[panel], 0, queries.words, members, 0, words, totals
+        )
 
-    def set_gate(self, query: Array, bound: float, gate: Array) -> None:
-        _set_linear_gate(query, bound, gate)
+    def set_threshold(self, query: Array, bound: float, threshold: Array) -> None:
+        _set_linear_threshold(query, bound, threshold)
 
-    def passing_rows(self, gate: Array, panel: int, totals: Array) -> int:
-        inside, outside = _linear_bounds(self.rows.facts[panel], gate, totals)
-        return not_above(max(inside, outside), gate[0])
+    def passing_rows(self, threshold: Array, panel: int, totals: Array) -> int:
+        inside, outside = _linear_bounds(self.rows.bound_terms[panel], threshold, totals)
+        return not_above(max(inside, outside), threshold[0])
 
     def distance_range(self, query: Array, row: Array, total: Any) -> tuple[float, float]:
         inside, outside, upper = _bounds(query, row, total * STEP, total * STEP)
@@ -116,11 +127,14 @@ class AbsDiffMaxima(NamedTuple):
 
 
 class AbsDiffPowers(NamedTuple):
-    """Minkowski. A table gives each gap's term, and totals are float32 that pose as int32."""
+    """The rows' codes for any other Minkowski distance.
+
+    A table gives the term of each difference. The totals are float32, stored in an int32 array.
+    """
 
     norm: Minkowski
     rows: Packed
-    powers: Array  # float32, for each gap from -255 to 255
+    powers: Array  # float32, for each difference from -255 to 255
     largest_error: float
     slack: float  # of a float32 sum over all columns, relative
 
@@ -139,15 +153,15 @@ class AbsDiffPowers(NamedTuple):
                         total += self.powers[np.uint64(shift + code)]
                     sums[query, row] += total
 
-    def set_gate(self, query: Array, bound: float, gate: Array) -> None:
+    def set_threshold(self, query: Array, bound: float, threshold: Array) -> None:
         reach = bound + query[ERROR] + self.largest_error
-        gate[0] = rounded_up(term(self.norm, reach) * (1 + self.slack))
-        gate[1], gate[2] = query[EXCESS], rounded_up(bound + _excess_slack(query))
+        threshold[0] = rounded_up(term(self.norm, reach) * (1 + self.slack))
+        threshold[1], threshold[2] = query[EXCESS], rounded_up(bound + _excess_slack(query))
 
-    def passing_rows(self, gate: Array, panel: int, totals: Array) -> int:
-        excesses = load(self.rows.facts[panel], EXCESS * TILE_ROWS, TILE_ROWS)
-        inside = not_above(load(totals.view(np.float32), 0, TILE_ROWS), gate[0])
-        return inside & not_above(abs(excesses - gate[1]), gate[2])
+    def passing_rows(self, threshold: Array, panel: int, totals: Array) -> int:
+        excesses = load(self.rows.bound_terms[panel], EXCESS * TILE_ROWS, TILE_ROWS)
+        inside = not_above(load(totals.view(np.float32), 0, TILE_ROWS), threshold[0])
+        return inside & not_above(abs(excesses - threshold[1]), threshold[2])
 
     def distance_range(self, query: Array, row: Array, total: Any) -> tuple[float, float]:
         power = np.float64(np.int32(total).view(np.float32))
@@ -168,16 +182,16 @@ def _excess_slack(query: Array) -> float:
 
 
 @inlined
-def _set_linear_gate(query: Array, bound: float, gate: Array) -> None:
-    gate[0] = rounded_up(bound + query[ERROR] + _excess_slack(query))
-    gate[1] = query[EXCESS]
+def _set_linear_threshold(query: Array, bound: float, threshold: Array) -> None:
+    threshold[0] = rounded_up(bound + query[ERROR] + _excess_slack(query))
+    threshold[1] = query[EXCESS]
 
 
 @inlined
-def _linear_bounds(facts: Array, gate: Array, totals: Array) -> tuple[Any, Any]:
-    gaps = convert(load(totals, 0, TILE_ROWS), np.float32) * (STEP * (1 - FLOAT32_SLACK))
-    excesses = load(facts, EXCESS * TILE_ROWS, TILE_ROWS)
-    return gaps - load(facts, ERROR * TILE_ROWS, TILE_ROWS), abs(excesses - gate[1])
+def _linear_bounds(bound_terms: Array, threshold: Array, totals: Array) -> tuple[Any, Any]:
+    diffs = convert(load(totals, 0, TILE_ROWS), np.float32) * (STEP * (1 - FLOAT32_SLACK))
+    excesses = load(bound_terms, EXCESS * TILE_ROWS, TILE_ROWS)
+    return diffs - load(bound_terms, ERROR * TILE_ROWS, TILE_ROWS), abs(excesses - threshold[1])
 
 
 @inlined
@@ -193,28 +207,30 @@ def _bounds(query: Array, row: Array, least: float, most: float) -> tuple[float,
 
 
 class LpQuantizer(Quantizer):
+    """Encodes points as 8-bit steps on a grid that all of them share."""
+
     def __init__(
-        self, rows: Rows, norm: Norm, threads: int, path: SimdBackend | None = None
+        self, rows: Rows, norm: Norm, threads: int, backend: SimdBackend | None = None
     ) -> None:
         self._norm = norm
         self._lows, self.unit = _fit_windows(sample_of(rows), norm)
         self._n_words = -(-rows.shape[1] // _WORD_COLUMNS)
-        packed = room_for_rows(len(rows), self._n_words, np.int64, _N_FACTS)
+        packed = empty_row_codes(len(rows), self._n_words, np.int64, _N_TERMS)
         encode_rows(rows, partial(self._encode, packed), threads)
         if isinstance(norm, Minkowski):
             powers = np.abs(np.arange(-STEPS, STEPS + 1) / STEPS) ** norm.p
             powers = np.where(powers < _MIN_POWER, 0, powers).astype(np.float32)
-            largest_error = float(packed.facts[:, ERROR].max())
+            largest_error = float(packed.bound_terms[:, ERROR].max())
             slack = FLOAT32_SLACK * packed.words.shape[1]
             self.codes = AbsDiffPowers(norm, packed, powers, largest_error, slack)
         else:
-            path = best_path(gap_tiles_are_right) if path is None else path
+            backend = best_backend(abs_diff_tiles_are_right) if backend is None else backend
             self.codes = (AbsDiffSums if isinstance(norm, Manhattan) else AbsDiffMaxima)(
-                path, packed
+                backend, packed
             )
 
     def encode_queries(self, queries: Floats) -> Packed:
-        packed = room_for_queries(len(queries), self._n_words, np.int64, _N_FACTS)
+        packed = empty_query_codes(len(queries), self._n_words, np.int64, _N_TERMS)
         self._encode(packed, queries, 0)
         return packed
 
@@ -242,7 +258,7 @@ def _fit_windows(sample: Floats, norm: Norm) -> tuple[Floats, float]:
         misses = np.abs(places - np.rint(np.clip(places, 0, 1) * STEPS) * STEP)
         if isinstance(norm, Manhattan):
             return float(np.quantile(misses.sum(axis=1), 0.75)) * width
-        # The widest gaps decide these norms, so clipping costs them more.
+        # The widest differences decide these norms, so clipping costs them more.
         return float(np.quantile(misses.max(axis=1), 0.9)) * width
 
     with np.errstate(over="ignore"):
@@ -279,19 +295,19 @@ def _encode(
         for word in range(len(code_words)):
             packed.words[group, word, member] = code_words[word]
         error = _length(norm, errors, origin) + _PLACEMENT_ERROR
-        packed.facts[group, ERROR, member] = rounded_up(error)
-        packed.facts[group, EXCESS, member] = min(_length(norm, places, origin), _MAX_EXCESS)
+        packed.bound_terms[group, ERROR, member] = rounded_up(error)
+        packed.bound_terms[group, EXCESS, member] = min(_length(norm, places, origin), _MAX_EXCESS)
 
 
 @inlined
-def _length(norm: Norm, gaps: Floats, origin: Floats) -> float:
+def _length(norm: Norm, diffs: Floats, origin: Floats) -> float:
     lanes, sizes = zeros(np.float64, _WORD_COLUMNS), zeros(np.float64, _WORD_COLUMNS)
-    for column in range(0, len(gaps), _WORD_COLUMNS):
-        some = load(gaps, column, _WORD_COLUMNS)
+    for column in range(0, len(diffs), _WORD_COLUMNS):
+        some = load(diffs, column, _WORD_COLUMNS)
         lanes, sizes = combine(norm, lanes, term(norm, some)), max(sizes, abs(some))
     if not_above(sizes, 0.0) == (1 << _WORD_COLUMNS) - 1:
         return 0.0
     total = 0.0
     for position in range(_WORD_COLUMNS):
         total = combine(norm, total, lane(lanes, position))
-    return finish(norm, total) if is_safe(total) else rescaled_distance(norm, origin, gaps)
+    return finish(norm, total) if is_safe(total) else rescaled_distance(norm, origin, diffs)

@@ -1,0 +1,69 @@
+"""k-nearest search of an index, with the queries shared among threads."""
+
+import numpy as np
+
+from nearkin._jit.threads import chunk_slices, run
+from nearkin._typing import Array, Floats, Positions
+from nearkin.metrics.points import Points
+from nearkin.search.collector import nearest_collector, sorted_nearest
+from nearkin.search.duplicates import DuplicateGroups
+from nearkin.search.indexes.base import BaseIndex
+
+# These limit the memory that a thread needs beside the answer.
+_NEIGHBORS_PER_TASK = 1 << 17
+_QUERIES_SORTED_TOGETHER = 1 << 20
+
+
+def find_nearest(
+    index: BaseIndex,
+    queries: Points,
+    k: int,
+    threads: int,
+    exclude: Positions | None = None,
+    duplicates: DuplicateGroups | None = None,
+) -> tuple[Floats, Positions]:
+    """Return the distances and positions of each query's k nearest rows.
+
+    Query i leaves out row ``exclude[i]``. With `duplicates`, the index holds one row of each group.
+    """
+    n_wanted = k + (exclude is not None)
+
+    def search(points: Points, excluded: Positions | None) -> tuple[Floats, Positions]:
+        found = nearest_collector(len(points), min(n_wanted, index.shape[0]))
+        index.collect(index.prepare_queries(points), found)
+        best = sorted_nearest(found)
+        if duplicates:
+            best = duplicates.nearest_rows(*best, n_wanted)
+        return best if excluded is None else _without(*best, excluded)
+
+    if len(queries) == 1:
+        return search(queries, exclude)
+    distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+
+    def answer(task: Positions) -> None:
+        best = search(queries.take(task, axis=0), None if exclude is None else exclude[task])
+        for answers, part in zip((distances, rows), best, strict=True):
+            _as_records(answers)[task] = _as_records(part)
+
+    longest = min(index.max_task_size(queries), _NEIGHBORS_PER_TASK // n_wanted)
+    for batch in chunk_slices(len(queries), _QUERIES_SORTED_TOGETHER):
+        order = index.query_order(queries[batch], threads)
+        if order is None:
+            order = np.arange(batch.stop - batch.start)
+        order += batch.start
+        run(answer, [order[task] for task in chunk_slices(len(order), longest, threads)], threads)
+    return distances, rows
+
+
+def _as_records(table: Array) -> Array:
+    """View each row as one item, which NumPy scatters several times faster."""
+    return table.view(f"V{table.shape[1] * table.itemsize}")[:, 0]
+
+
+def _without(distances: Floats, rows: Positions, exclude: Positions) -> tuple[Floats, Positions]:
+    """Drop each query's excluded row, or its last one if that row is not among them."""
+    is_past = np.logical_or.accumulate(rows[:, :-1] == exclude[:, None], axis=1)
+    return (
+        np.where(is_past, distances[:, 1:], distances[:, :-1]),
+        np.where(is_past, rows[:, 1:], rows[:, :-1]),
+    )
