@@ -27,15 +27,15 @@ class LeakageWarning(NearkinWarning):
 class RowWarning(NearkinWarning):
     """A warning about query rows, of which `row` is the first.
 
-    "{row}" in `complaint` is replaced by that row's name.
+    "{row}" in `template` is replaced by that row's name.
     """
 
-    def __init__(self, complaint: str, row: int) -> None:
-        super().__init__(complaint, row)
-        self.complaint, self.row = complaint, row
+    def __init__(self, template: str, row: int) -> None:
+        super().__init__(template, row)
+        self.template, self.row = template, row
 
     def __str__(self) -> str:
-        return self.complaint.replace("{row}", f"row {self.row}")
+        return self.template.replace("{row}", f"row {self.row}")
 
 
 class NoNeighborsWarning(RowWarning):
@@ -45,15 +45,15 @@ class NoNeighborsWarning(RowWarning):
 class RowError(ValueError):
     """An error in one row or cell. A caller that knows the rows' source can name it better.
 
-    "{row}" in `complaint` is replaced by `place`.
+    "{row}" in `template` is replaced by `place`.
     """
 
-    def __init__(self, complaint: str, place: str, row: int, column: int | None = None) -> None:
-        super().__init__(complaint, place, row, column)
-        self.complaint, self.place, self.row, self.column = complaint, place, row, column
+    def __init__(self, template: str, place: str, row: int, column: int | None = None) -> None:
+        super().__init__(template, place, row, column)
+        self.template, self.place, self.row, self.column = template, place, row, column
 
     def __str__(self) -> str:
-        return self.complaint.replace("{row}", self.place)
+        return self.template.replace("{row}", self.place)
 
 
 def warn(message: str | Warning, category: type[Warning] = NearkinWarning) -> None:

@@ -106,7 +106,7 @@ def test_fit_chooses_without_the_rows_it_is_tested_on(run, there, target, other)
 
 
 def test_a_large_folder_is_tuned_on_a_sample(run, there, monkeypatch):
-    monkeypatch.setattr("nearkin.cli.cluster.fit.MAX_LEFT_OUT_IN_TURN", 50)
+    monkeypatch.setattr("nearkin.cli.cluster.fit.MAX_LEAVE_ONE_OUT_ROWS", 50)
     monkeypatch.setattr("nearkin.cli.cluster.fit.SPLIT_ROWS", 20)
     flags = "--target", "amount", "--id", "code", "--metric", "euclidean", "-o", "m.nearkin"
     assert run("fit", "homes", *flags, *there).status == 0

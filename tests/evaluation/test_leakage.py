@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.evaluation.leakage import find_leakage, warn_of_suspicions
+from nearkin.evaluation.leakage import find_leakage, warn_of_leakage
 from nearkin.model_selection.folds import make_folds
 from nearkin.preprocessing import read_table
 
@@ -30,9 +30,7 @@ def with_first(name, values, target="species"):
 
 @pytest.mark.parametrize("target", PENGUINS.columns)
 def test_an_honest_table_is_silent(target):
-    assert (
-        check(PENGUINS.drop(target), PENGUINS[target].to_numpy(), by=warn_of_suspicions) == NOTHING
-    )
+    assert check(PENGUINS.drop(target), PENGUINS[target].to_numpy(), by=warn_of_leakage) == NOTHING
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -77,9 +75,7 @@ def test_identifiers(name, values, identifiers, counters):
 )
 def test_a_column_that_gives_away_the_target(target, values):
     with pytest.warns(NearkinWarning, match="Column 'late' gives away the target.*Leave it out"):
-        assert check(*with_first("late", values, target), by=warn_of_suspicions).target_leaks == (
-            0,
-        )
+        assert check(*with_first("late", values, target), by=warn_of_leakage).target_leaks == (0,)
 
 
 def test_a_column_that_only_names_the_group_gives_nothing_away():
@@ -101,7 +97,7 @@ def test_duplicates_count_only_across_folds(copies):
         fold_of[fold.test] = number
     split = 2 * (fold_of[N:] != fold_of[rows[N:]]).sum()
     with pytest.warns(NearkinWarning, match=f"{split} of {len(rows)} rows have a duplicate"):
-        assert check(X, y, by=warn_of_suspicions) == ((), (), (), split)
+        assert check(X, y, by=warn_of_leakage) == ((), (), (), split)
     assert check(X.with_row_index("id"), y) == ((0,), (), (), split)
     assert check(X, y, cv=None).copied_rows == 2 * copies
     assert check(X, y, groups=rows) == NOTHING

@@ -19,7 +19,7 @@ import pytest
 from nearkin import NearkinWarning
 from nearkin.io import limits
 from nearkin.io.parsing.convert import ParseOptions, parse_columns
-from nearkin.io.parsing.infer import guess_column
+from nearkin.io.parsing.infer import infer_column
 from nearkin.io.read import read_raw_table, stream_raw_table
 
 NAMES = ["town", "zip", "area", "rooms", "sold", "garden"]
@@ -60,7 +60,7 @@ def houses(form):
 
 
 def values_of(table, **given):
-    columns = {at: guess_column(name, table.column(at), ()) for at, name in enumerate(table.names)}
+    columns = {at: infer_column(name, table.column(at), ()) for at, name in enumerate(table.names)}
     return parse_columns(table, columns, ParseOptions(**given)).frame
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from nearkin import NearkinWarning
 from nearkin.io.parsing.convert import ParseOptions, parse_columns
-from nearkin.io.parsing.infer import ColumnSpec, evident_columns, guess_column
+from nearkin.io.parsing.infer import ColumnSpec, infer_column, infer_plain_columns
 from nearkin.io.raw_table import RawTable
 
 
@@ -23,7 +23,7 @@ def at_fit(*columns, favors_point=False, **given):
     """The values of the first column."""
     table, options = table_of(*columns, favors_point=favors_point), ParseOptions(**given)
     kinds = {
-        position: guess_column(name, table.column(position), options.missing)
+        position: infer_column(name, table.column(position), options.missing)
         for position, name in enumerate(table.names)
     }
     return parse_columns(table, kinds, options).frame["a"].to_list()
@@ -255,7 +255,7 @@ def test_integers_that_become_one_number_are_pointed_out():
 @pytest.mark.parametrize("seed", range(5))
 def test_columns_read_together_are_as_when_read_alone(seed):
     rng = random.Random(seed)
-    pools = [
+    shares_weight = [
         ["1.5", "-2", "NA", ""],
         ["1,5", "2", " 3 "],
         ["5%", "7%"],
@@ -266,11 +266,11 @@ def test_columns_read_together_are_as_when_read_alone(seed):
         ["2024-01-31", ""],
         ["", "?"],
     ]
-    columns = [rng.sample(pool * 4, 8) for pool in rng.choices(pools, k=30)]
+    columns = [rng.sample(pool * 4, 8) for pool in rng.choices(shares_weight, k=30)]
     names = [f"c{at}" for at in range(30)]
     table = RawTable("t", names, pl.DataFrame(columns, names, orient="col"), pl.Series(range(8)))
-    kinds = {at: guess_column(name, table.column(at), ()) for at, name in enumerate(names)}
-    evident = evident_columns(table, range(30), ())
+    kinds = {at: infer_column(name, table.column(at), ()) for at, name in enumerate(names)}
+    evident = infer_plain_columns(table, range(30), ())
     assert evident
     assert evident.items() <= kinds.items()
     together = parse_columns(table, kinds, ParseOptions()).frame

@@ -58,7 +58,7 @@ def test_sparse_rows_have_the_distances_of_dense_ones(case):
     searcher = Searcher(sparse.csr_array(rows), case.metric)
     matrix = searcher.distances(sparse.csr_array(queries))
     # What is fitted comes from other sums.
-    tolerance = 1e-13 if searcher.metric.learned else 0
+    tolerance = 1e-13 if searcher.metric.fitted_arrays else 0
     assert_allclose(matrix, matrix_of(case, queries, rows), rtol=tolerance, atol=0)
     assert_searches_agree(searcher, queries, matrix)
     from_dense = Searcher(rows, searcher.metric).nearest(sparse.csr_array(queries), 5)

@@ -136,7 +136,7 @@ def test_the_refit_has_all_rows_their_weights_and_the_parameters():
     refit = model.fit(X, Y > 0, np.arange(1, 13)).model_
     assert (refit.n_samples_fit_, refit.effective_metric_params_) == (12, {"p": 3})
     assert (refit.ties, refit.class_weight) == ("first", "balanced")
-    assert_array_equal(refit._voters[0].sample_weight, np.arange(1, 13))
+    assert_array_equal(refit._training_targets[0].sample_weight, np.arange(1, 13))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from nearkin import NearkinWarning
 from nearkin.preprocessing.extreme_detection import find_extremes
-from nearkin.preprocessing.extremes import already_checked, warn_of_extremes
+from nearkin.preprocessing.extreme_warnings import already_checked, warn_of_extremes
 
 ORDINARY = {
     "normal": lambda random, n: random.normal(size=n),
@@ -49,7 +49,7 @@ def test_fill_values_are_told_from_the_rest(shape, rows, fill):
     values[rows] = fill
     values[3] = np.nan
     (found,) = find_extremes(values[:, None])
-    assert np.flatnonzero(found.marks(values)).tolist() == list(rows)
+    assert np.flatnonzero(found.matches(values)).tolist() == list(rows)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -60,7 +60,7 @@ def test_fill_values_are_told_from_the_rest(shape, rows, fill):
 def test_a_code_is_named_with_its_first_cell(low, high, code, dtype):
     X = np.random.default_rng(0).integers(low, high, (400, 2)).astype(dtype)
     X[11::40, 1] = code
-    (message,) = messages(X, ["a", "b"], codes_only=True)
+    (message,) = messages(X, ["a", "b"], sentinels_only=True)
     assert message.startswith(str(code))
     assert "10 times, first in column 'b', row 11 " in message
     assert "missing" in message
@@ -71,7 +71,7 @@ def test_one_extreme_value_is_named_unless_the_caller_survives_it():
     X[4001, 2] = 1e6
     assert messages(X)[0].startswith("1000000 in column 2, row 4001 ")
     assert messages(X[:, 2])[0].startswith("1000000 in the target, row 4001 ")
-    assert messages(X, codes_only=True) == messages(X, skip=[2]) == []
+    assert messages(X, sentinels_only=True) == messages(X, skip=[2]) == []
     with already_checked():
         assert messages(X) == []
 

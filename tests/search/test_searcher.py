@@ -30,8 +30,8 @@ def test_a_row_leaves_its_own_neighbours_by_position(algorithm, kind):
     np.fill_diagonal(expected, np.inf)
     index, own = Searcher(rows, EUCLIDEAN, algorithm), np.arange(200)
     for k in (1, 5, 199):
-        naive.assert_nearest(index.nearest(rows, k, skip=own), expected)
-    naive.assert_within(index.within(rows, 1.0, skip=own), expected, 1.0)
+        naive.assert_nearest(index.nearest(rows, k, exclude=own), expected)
+    naive.assert_within(index.within(rows, 1.0, exclude=own), expected, 1.0)
 
 
 @every_algorithm
@@ -96,7 +96,7 @@ def test_bad_requests_are_refused():
     index = Searcher(rows, EUCLIDEAN)
     for message, request in {
         "k = 4 neighbours among n = 3": lambda: index.nearest(rows, 4),
-        "k = 3 neighbours among n = 2": lambda: index.nearest(rows, 3, skip=np.arange(3)),
+        "k = 3 neighbours among n = 2": lambda: index.nearest(rows, 3, exclude=np.arange(3)),
         "2 columns, but the training rows have 3": lambda: index.nearest(rows[:, :2], 1),
         "radius must be 0 or more, not nan": lambda: index.within(rows, np.nan),
         "training rows, not 0": lambda: Searcher(rows[:0], EUCLIDEAN),

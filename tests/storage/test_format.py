@@ -6,7 +6,7 @@ import pytest
 
 import nearkin
 from nearkin.auto.members import MEMBER_SPECS
-from nearkin.metric_learning.target_transform import SCALES, SHAPES
+from nearkin.metric_learning.target_transform import FUNCTIONS, STORED_NAMES
 from nearkin.preprocessing import Kind
 from tests.storage.cases import FIXTURES
 from tests.storage.tampering import read_manifest
@@ -45,7 +45,7 @@ def test_the_names_that_files_hold_as_values_are_still_known():
         "local_euclidean": "local",
         "svm_even": "svm",
     }.items()
-    assert SCALES.keys() >= {"linear", "sqrt", "log", "asinh"}
-    assert set(SCALES.values()) == SHAPES.keys()
+    assert STORED_NAMES.keys() >= {"linear", "sqrt", "log", "asinh"}
+    assert set(STORED_NAMES.values()) == FUNCTIONS.keys()
     kinds = {"number", "category", "boolean", "date", "duration", "empty"}
     assert {kind.value for kind in Kind} >= kinds

@@ -25,12 +25,12 @@ from nearkin.auto.cross_fit import OutOfFoldScores, cross_fit
 from nearkin.auto.folds import held_out_rows, validation_folds
 from nearkin.auto.knn_distance import manhattan_searcher
 from nearkin.auto.members import MEMBER_SPECS, REFERENCE_METRIC, FitContext, check_models
-from nearkin.evaluation.leakage import warn_of_suspicions
+from nearkin.evaluation.leakage import warn_of_leakage
 from nearkin.metric_learning.base import MetricLearner
 from nearkin.metric_learning.feature_transform import fit_feature_transform
 from nearkin.metric_learning.training_set import FitInput, TrainingSet, check_fit_input
 from nearkin.model_selection.folds import Fold
-from nearkin.model_selection.metric_inputs import placed_in_table
+from nearkin.model_selection.metric_inputs import errors_in_table_cells
 from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.models.common.validation_y import check_sample_weight
 from nearkin.models.explain import (
@@ -41,7 +41,7 @@ from nearkin.models.explain import (
     RowLabels,
 )
 from nearkin.preprocessing import Table, read_table
-from nearkin.preprocessing.extremes import already_checked
+from nearkin.preprocessing.extreme_warnings import already_checked
 from nearkin.preprocessing.state import restore_table, store_table
 
 
@@ -138,14 +138,14 @@ class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
         seed = int(check_random_state(self.random_state).randint(2**31))
         (given_X,) = indexable(X)
         folds = validation_folds(self.cv, given_X, checked, seed)
-        warn_of_suspicions(training.table, training.y, is_classification, training.groups, folds)
+        warn_of_leakage(training.table, training.y, is_classification, training.groups, folds)
 
         context = FitContext(training, seed, self.n_jobs)
-        with already_checked(), placed_in_table(table.names, kept):
+        with already_checked(), errors_in_table_cells(table.names, kept):
             out_of_fold = cross_fit(context, names, self.models == "auto", folds, deadline)
         rows = held_out_rows(out_of_fold.folds)
         given = ValidationData(given_X, checked.given_y, weights)
-        held_out_scorer = partial(scorer.of, given.among(kept[rows])) if scorer else None
+        held_out_scorer = partial(scorer.of, given.take(kept[rows])) if scorer else None
         validation = Validation(checked, out_of_fold.folds, training.take(rows), held_out_scorer)
         best = self._choose_blend(out_of_fold, validation)
 

@@ -18,7 +18,7 @@ from nearkin.metric_learning.loss import LeaveOneOutLoss
 from nearkin.metric_learning.optimize import learn_metric, sample_rows
 from nearkin.model_selection import progress
 from nearkin.model_selection.folds import Fold
-from nearkin.model_selection.metric_inputs import placed_in_table
+from nearkin.model_selection.metric_inputs import errors_in_table_cells
 
 _REFIT_COST = 1.0  # the time of the final fit, in folds: it has more rows, but learns no metric
 
@@ -65,7 +65,7 @@ def _fit_fold(
     context = context._replace(training=context.training.take(fold.train))
     metric_training = context.training.for_metric_learning()
     transform, rows = fit_feature_transform(metric_training, random)
-    with placed_in_table(test_table.names, fold.test):
+    with errors_in_table_cells(test_table.names, fold.test):
         queries = transform.apply(test_table)
     sample = sample_rows(len(rows), random)
 

@@ -168,7 +168,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         if (is_fill := find_fill_cells(table, self._ranges)).any():
             # In a column that was complete at fit, a fill value makes the query unusual. It stays
             # as it is for the distance, and so widens the interval.
-            is_fill &= self._feature_transform.encoding.marks_missing
+            is_fill &= self._feature_transform.encoding.has_missing_indicator
             queries = self._feature_transform.apply(table.with_missing(is_fill))
         distances = mean_knn_distance(self._searcher, self._weighted(queries), self.n_jobs)
         quantile = conformal_quantile(self._conformity_scores, level)

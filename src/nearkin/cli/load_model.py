@@ -41,7 +41,7 @@ def open_predictor(
         yield model, notes
         return
     with connected(scheduler, threads) as client:
-        from nearkin.cli.cluster.model import check_offer, indexed, open_folder
+        from nearkin.cli.cluster.model import check_predict_options, load_tuned_model, open_folder
 
-        check_offer(model, request)
-        yield indexed(client, open_folder(model), model, notes), notes
+        check_predict_options(model, request)
+        yield load_tuned_model(client, open_folder(model), model, notes), notes

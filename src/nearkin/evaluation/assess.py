@@ -14,7 +14,13 @@ from sklearn.utils import get_tags
 
 from nearkin._typing import Array, Positions
 from nearkin.evaluation import baselines, confidence
-from nearkin.evaluation.measures import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
+from nearkin.evaluation.measures import (
+    LEVEL,
+    HeldOutError,
+    as_one_fold,
+    held_out_error,
+    measure_name,
+)
 from nearkin.evaluation.out_of_fold import OutOfFold, predict_out_of_fold, take_rows
 from nearkin.model_selection import progress
 from nearkin.model_selection.folds import Fold, shuffled_folds
@@ -90,14 +96,17 @@ def assess(
 
     tested = held_out["model"]
     error = HeldOutError(
-        measure_of(is_classification),
-        *error_of(tested, y, is_classification, clusters),
+        measure_name(is_classification),
+        *held_out_error(tested, y, is_classification, clusters),
         level=LEVEL,
         test_rows=len(tested.rows),
         training=_training_error(model, training, used, seed),
         held_out_by="validation" if validation else training.held_out_by,
         folds=n_folds,
-        **{name: error_of(held_out[name], y, is_classification, clusters).error for name in others},
+        **{
+            name: held_out_error(held_out[name], y, is_classification, clusters).error
+            for name in others
+        },
     )
     return Assessment(error, tested.rows, tested.predictions)
 
@@ -116,7 +125,7 @@ def _training_error(model: Any, training: Dataset, used: Positions, seed: int) -
     rows = np.random.default_rng(seed).permutation(used)[:ENOUGH_ROWS]
     with warnings.catch_warnings(action="ignore"):
         predictions = as_one_fold(model.predict(take_rows(training.X, rows)))
-    return error_of(predictions, training.y[rows], is_classifier(model), None).error
+    return held_out_error(predictions, training.y[rows], is_classifier(model), None).error
 
 
 def _cross_predict(

@@ -15,7 +15,7 @@ from sklearn.utils.validation import _num_samples
 from nearkin._typing import Array, Floats, Positions
 from nearkin.evaluation import confidence
 from nearkin.evaluation.out_of_fold import OutOfFold, predict_out_of_fold, take_rows
-from nearkin.model_selection.cached_estimator import replaying
+from nearkin.model_selection.cached_estimator import make_cached_estimator
 from nearkin.model_selection.folds import Fold, check_disjoint_folds, make_folds
 from nearkin.models.common.validation_y import check_targets, regression_targets
 
@@ -211,7 +211,9 @@ def _by_scorer(
         rows = held_out.rows[kept]
         queries = take_rows(X.tocsr() if hasattr(X, "tocsr") else X, rows)
         responses = {method: response[kept] for method, response in held_out.responses.items()}
-        return best - float(scorer(replaying(queries, responses, classes), queries, y[rows]))
+        return best - float(
+            scorer(make_cached_estimator(queries, responses, classes), queries, y[rows])
+        )
 
     whole = error(slice(None))
     parts = (np.random.default_rng(0).permutation(clusters.max() + 1) % _JACKKNIFE_PARTS)[clusters]

@@ -59,7 +59,7 @@ class LeakageFindings(NamedTuple):
         return [(columns, template) for columns, template in kinds if columns]
 
 
-def warn_of_suspicions(
+def warn_of_leakage(
     table: Table,
     y: Array,
     is_classification: bool,
@@ -125,7 +125,7 @@ def find_leakage(
 
 
 def _titles(table: Table, columns: tuple[int, ...]) -> str:
-    titles = ", ".join(map(table.title, columns[:_MAX_NAMED]))
+    titles = ", ".join(map(table.describe_column, columns[:_MAX_NAMED]))
     if len(columns) > _MAX_NAMED:
         titles += f" and {len(columns) - _MAX_NAMED} more"
     return f"Each of {titles}" if len(columns) > 1 else titles[0].upper() + titles[1:]

@@ -46,7 +46,7 @@ class HeldOutError:
         return self.measure != "rmse"
 
 
-def measure_of(is_classification: bool) -> str:
+def measure_name(is_classification: bool) -> str:
     return "misclassification_rate" if is_classification else "rmse"
 
 
@@ -56,7 +56,7 @@ def as_one_fold(predictions: Array) -> OutOfFold:
     return OutOfFold(rows, np.zeros_like(rows), {"predict": predictions})
 
 
-def error_of(
+def held_out_error(
     held_out: OutOfFold, y: Array, is_classification: bool, groups: Positions | None
 ) -> ErrorEstimate:
     """Return the misclassification rate or RMSE. Rows are independent unless they share a group."""
@@ -71,10 +71,10 @@ def error_on_test_set(
     """Return the error of predictions for a test set, beside that of its best constant guess."""
     constant = Counter(y.tolist()).most_common(1)[0][0] if is_classification else y.mean()
     model, baseline = (
-        error_of(as_one_fold(each), y, is_classification, groups)
+        held_out_error(as_one_fold(each), y, is_classification, groups)
         for each in (predictions, np.full(len(y), constant))
     )
-    return HeldOutError(measure_of(is_classification), *model, LEVEL, len(y), baseline.error)
+    return HeldOutError(measure_name(is_classification), *model, LEVEL, len(y), baseline.error)
 
 
 def confusion_counts(y: Array, predictions: Array) -> dict[str, dict[str, int]]:

@@ -16,8 +16,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.model_selection.folds import Fold
-from nearkin.model_selection.metric_inputs import placed_in_table
-from nearkin.preprocessing.extremes import already_checked, in_fold
+from nearkin.model_selection.metric_inputs import errors_in_table_cells
+from nearkin.preprocessing.extreme_warnings import already_checked, in_fold
 
 
 class OutOfFold(NamedTuple):
@@ -56,9 +56,9 @@ def predict_out_of_fold(
         columns = take_rows(X, train, axis=1) if is_pairwise else X
         names = _column_names(columns)
         extras = {} if groups is None else _group_arguments(estimator, groups[train])
-        with placed_in_table(names, train), in_fold(train, reported):
+        with errors_in_table_cells(names, train), in_fold(train, reported):
             fitted = clone(estimator).fit(take_rows(columns, train), y[train], **extras)
-        with placed_in_table(names, test), already_checked():
+        with errors_in_table_cells(names, test), already_checked():
             queries = take_rows(columns, test)
             responses.append([_response(fitted, method, queries, y) for method in methods])
         tested.append(test)

@@ -36,7 +36,7 @@ def warn_of_cause(message: str) -> None:
 
 
 @dataclass
-class Tally:
+class RowCounter:
     """A count of rows, with the numbers of the first few.
 
     It lets a long file get one warning for each kind of problem, in bounded memory.

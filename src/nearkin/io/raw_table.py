@@ -137,7 +137,7 @@ class RawTable:
             n_added=self.n_added + len(added),
         )
 
-    def place(self, position: int, index: int) -> str:
+    def locate(self, position: int, index: int) -> str:
         """Return a cell's file, row and column, for a message."""
         return f"{self.source}, row {self.rows[index]}, column {quote(self.names[position])}"
 

@@ -16,7 +16,7 @@ from nearkin.metric_learning.feature_transform import FeatureTransform
 from nearkin.metric_learning.learned_metric import LearnedMetric
 from nearkin.models.common.stored_rows import restore_names, store_names
 from nearkin.preprocessing import Table
-from nearkin.preprocessing.codebook import note_columns
+from nearkin.preprocessing.codebook import set_feature_names
 from nearkin.preprocessing.value_ranges import ValueRanges
 
 
@@ -42,7 +42,7 @@ class MetricLearner(Estimator):
 
     def _set_columns(self, table: Table, ranges: ValueRanges) -> None:
         """Record the names and ranges of the training table's columns."""
-        note_columns(self, table)
+        set_feature_names(self, table)
         self._column_names, self._ranges = table.names, ranges
 
     def _read_queries(self, X: Any) -> Table:

@@ -5,7 +5,11 @@ import numpy as np
 from nearkin._typing import Array, Floats
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.extreme_detection import find_extremes
-from nearkin.preprocessing.extremes import report_extremes, rows_with_weight, warn_of_far_queries
+from nearkin.preprocessing.extreme_warnings import (
+    report_extremes,
+    rows_with_weight,
+    warn_of_far_queries,
+)
 from nearkin.preprocessing.value_ranges import ValueRanges, fit_ranges
 
 

@@ -17,7 +17,7 @@ from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metric_learning.target_encoding import MAX_TARGET_MEANS, fit_target_means, mean_indices
 from nearkin.metric_learning.training_set import TrainingSet
-from nearkin.model_selection.metric_inputs import placed_in_table
+from nearkin.model_selection.metric_inputs import errors_in_table_cells
 from nearkin.preprocessing import Encoding, Table, fit_encoding
 from nearkin.preprocessing.codebook import Codebook
 from nearkin.preprocessing.columns import NUMERIC_KINDS
@@ -76,7 +76,7 @@ class FeatureTransform:
         medians, units, spreads = self.asinh_params[:, is_numeric]
         for block in chunk_slices(len(table), _VALUES_PER_BLOCK // len(self.sources)):
             checkpoint()
-            with placed_in_table(table.names, np.arange(block.start, block.stop)):
+            with errors_in_table_cells(table.names, np.arange(block.start, block.stop)):
                 encoded = self.encoding.apply(table.take(block))
             with np.errstate(over="ignore"):
                 scaled = np.clip((encoded[:, is_numeric] - medians) / units, -1e300, 1e300)

@@ -15,7 +15,7 @@ _N_SMEARING_RESIDUALS = 32
 _IDENTITY = "prediction"
 
 # Each function and its inverse, under the name that `score_scale_` shows.
-SHAPES: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
+FUNCTIONS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
     _IDENTITY: (lambda values: values, lambda values: values),
     "square root": (
         lambda values: np.sign(values) * np.sqrt(np.abs(values)),
@@ -25,7 +25,7 @@ SHAPES: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]]
     "asinh": (np.arcsinh, np.sinh),
 }
 # The model file's names for those functions. They are kept for good; the shown ones may change.
-SCALES = {"linear": _IDENTITY, "sqrt": "square root", "log": "logarithm", "asinh": "asinh"}
+STORED_NAMES = {"linear": _IDENTITY, "sqrt": "square root", "log": "logarithm", "asinh": "asinh"}
 
 
 class TargetTransform(NamedTuple):
@@ -43,7 +43,7 @@ class TargetTransform(NamedTuple):
     def fit(cls, function: str, y: Floats) -> Self:
         """Return the transform that standardises these targets after the named function."""
         unit = float(np.median(np.abs(y[y != 0]))) if function == "asinh" else 1.0
-        values = SHAPES[function][0](y / unit)
+        values = FUNCTIONS[function][0](y / unit)
         center = float(np.median(values))
         spread = float(np.hypot.reduce(values - center) / np.sqrt(len(values))) or 1.0
         max_score = np.inf if function == _IDENTITY else (float(values.max()) - center) / spread + 1
@@ -58,12 +58,12 @@ class TargetTransform(NamedTuple):
 
     def apply(self, y: Floats) -> Floats:
         """Return the scores of these targets."""
-        return (SHAPES[self.function][0](y / self.unit) - self.center) / self.spread
+        return (FUNCTIONS[self.function][0](y / self.unit) - self.center) / self.spread
 
     def invert(self, scores: Floats) -> Floats:
         """Return the targets that have these scores."""
         with np.errstate(over="ignore"):
-            y = SHAPES[self.function][1](scores * self.spread + self.center) * self.unit
+            y = FUNCTIONS[self.function][1](scores * self.spread + self.center) * self.unit
         return y if self.is_signed else np.maximum(y, 0)
 
     def with_smearing(self, residuals: Floats) -> Self:
@@ -84,7 +84,7 @@ class TargetTransform(NamedTuple):
 
     def store(self) -> State:
         return {
-            "shape": next(name for name, shown in SCALES.items() if shown == self.function),
+            "shape": next(name for name, shown in STORED_NAMES.items() if shown == self.function),
             "unit": self.unit,
             "center": self.center,
             "spread": self.spread,
@@ -95,11 +95,11 @@ class TargetTransform(NamedTuple):
 
     @classmethod
     def restore(cls, state: Fields) -> Self:
-        if (name := state.get("shape", str)) not in SCALES:
+        if (name := state.get("shape", str)) not in STORED_NAMES:
             raise NewerFileError(f"a target on the scale {name!r}")
         require(state.get("ceiling", float) > 0, "'ceiling' is out of range")
         return cls(
-            SCALES[name],
+            STORED_NAMES[name],
             finite_float(state, "unit", above=0),
             finite_float(state, "center"),
             finite_float(state, "spread", above=0),

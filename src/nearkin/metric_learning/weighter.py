@@ -22,7 +22,7 @@ from nearkin.models.common.target_type import holds_classes
 from nearkin.models.common.validation_y import check_targets
 from nearkin.preprocessing import read_table
 from nearkin.preprocessing.codebook import input_feature_names
-from nearkin.preprocessing.extremes import already_checked
+from nearkin.preprocessing.extreme_warnings import already_checked
 from nearkin.preprocessing.state import output_container
 
 

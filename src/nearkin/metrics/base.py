@@ -17,7 +17,7 @@ class InputKind(Enum):
     """How a raw table should be encoded for a distance."""
 
     SCALED = auto()  # numbers on comparable scales
-    SCALED_WITH_GAPS = auto()
+    SCALED_WITH_NAN = auto()
     UNSCALED = auto()  # numbers whose zero, sign or unit has a meaning
     TABLE = auto()  # the table itself, with text and missing values
     DISTANCES = auto()  # a column for each training row
@@ -27,7 +27,7 @@ class InvalidRow(NamedTuple):
     """A row that a distance is not defined for."""
 
     row: int
-    complaint: str  # holds "{row}" where the row is to be named
+    template: str  # holds "{row}" where the row is to be named
     column: int | None = None  # named with the row, if one value is at fault
 
 
@@ -51,7 +51,7 @@ class Metric(ABC):
 
     @property
     def allows_nan(self) -> bool:
-        return self.input_kind in (InputKind.SCALED_WITH_GAPS, InputKind.TABLE)
+        return self.input_kind in (InputKind.SCALED_WITH_NAN, InputKind.TABLE)
 
     @property
     def allows_imputation(self) -> bool:
@@ -117,26 +117,26 @@ class Metric(ABC):
         return self
 
     @property
-    def learned(self) -> dict[str, Array]:
+    def fitted_arrays(self) -> dict[str, Array]:
         """The fitted arrays to save, since another CPU might not compute the same bits."""
         return {}
 
     @property
     def learns_scales(self) -> bool:
         """Whether it has scales that are still to be fitted."""
-        return any(values.size == 0 for values in self.learned.values())
+        return any(values.size == 0 for values in self.fitted_arrays.values())
 
     @property
     def depends_on_rows(self) -> bool:
         """Whether more training rows would change the distance between two points."""
         return self.learns_scales
 
-    def with_learned(self, learned: dict[str, Array]) -> "Metric":
-        """Return this distance with the `learned` arrays of a saved one."""
+    def with_fitted_arrays(self, fitted_arrays: dict[str, Array]) -> "Metric":
+        """Return this distance with the `fitted_arrays` arrays of a saved one."""
         return self
 
     def pack(self, rows: Array) -> Array:
-        """Dense rows in the form that `fill` reads and brute force keeps."""
+        """Dense rows in the form that `pairwise_into` reads and brute force keeps."""
         return rows
 
     def unpack(self, packed: Array) -> Array:
@@ -144,7 +144,7 @@ class Metric(ABC):
         return packed
 
     @abstractmethod
-    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+    def pairwise_into(self, queries: Floats, rows: Array, out: Floats) -> None:
         """Write the distance from each query to each packed row. All three are C-contiguous."""
 
 

@@ -117,7 +117,7 @@ class SetMetric(Metric):
     def unpack(self, packed: Array) -> Array:
         return np.unpackbits(packed.view(np.uint8), axis=1, count=self.width).view(np.bool_)
 
-    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+    def pairwise_into(self, queries: Floats, rows: Array, out: Floats) -> None:
         words = self.pack(queries)
         query_sizes, row_sizes = (
             np.bitwise_count(each.view(np.uint64)).sum(axis=1, dtype=float)

@@ -36,7 +36,7 @@ class _UsersMetric(Metric):
     def params(self) -> dict[str, Any]:
         return dict(self.arguments)
 
-    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+    def pairwise_into(self, queries: Floats, rows: Array, out: Floats) -> None:
         self._call(queries, rows, out)
         _check(out)
 
@@ -55,7 +55,7 @@ class PythonFunction(_UsersMetric):
     def _call(self, queries: Floats, rows: Array, out: Floats) -> None:
         self._call_on_each(list(queries.copy()), list(rows.astype(np.float64)), out)
 
-    def fill_sparse(self, queries: SparseRows, rows: SparseRows, out: Floats) -> None:
+    def sparse_pairwise_into(self, queries: SparseRows, rows: SparseRows, out: Floats) -> None:
         """Call it on sparse matrices of one row, as scikit-learn does."""
         left, right = (list(sparse.csr_matrix(each.matrix)) for each in (queries, rows))
         self._call_on_each(left, right, out)

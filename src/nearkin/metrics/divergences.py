@@ -133,8 +133,8 @@ class DivergenceMetric(PanelMetric):
             return InvalidRow(row, f"{value:g} in {{row}}, is negative. {need}.", column)
         is_empty = np.diff(np.searchsorted(np.flatnonzero(values), offsets)) == 0
         if is_empty.any():
-            complaint = f"All values in {{row}} are zero. {need}, with a sum above 0; drop the row."
-            return InvalidRow(int(is_empty.argmax()), complaint)
+            template = f"All values in {{row}} are zero. {need}, with a sum above 0; drop the row."
+            return InvalidRow(int(is_empty.argmax()), template)
         return None
 
     def prepare(self, points: Array) -> Floats:

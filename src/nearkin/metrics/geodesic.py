@@ -54,21 +54,21 @@ class GeodesicMetric(Metric):
             return replace(self, step=self.step.fitted(rows))
         check_width("unlabeled", self.unlabeled.shape[1], rows)
         if invalid := self.step.invalid_row(self.unlabeled):
-            raise ValueError(invalid.complaint.format(row=f"row {invalid.row} of unlabeled"))
+            raise ValueError(invalid.template.format(row=f"row {invalid.row} of unlabeled"))
         return replace(self, step=self.step.fitted(rows))
 
     @property
-    def learned(self) -> dict[str, Array]:
-        return self.step.learned
+    def fitted_arrays(self) -> dict[str, Array]:
+        return self.step.fitted_arrays
 
     @property
     def depends_on_rows(self) -> bool:
         return True
 
-    def with_learned(self, learned: dict[str, Array]) -> Metric:
-        return replace(self, step=self.step.with_learned(learned))
+    def with_fitted_arrays(self, fitted_arrays: dict[str, Array]) -> Metric:
+        return replace(self, step=self.step.with_fitted_arrays(fitted_arrays))
 
-    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+    def pairwise_into(self, queries: Floats, rows: Array, out: Floats) -> None:
         raise TypeError("Geodesic distances are found by their index, not measured.")
 
 

@@ -48,11 +48,11 @@ class HammingMetric(PanelMetric):
     def unpack(self, packed: Array) -> Array:
         return self._bits.unpack(packed) if self.is_packed else packed
 
-    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+    def pairwise_into(self, queries: Floats, rows: Array, out: Floats) -> None:
         if self.is_packed and _is_binary(queries):
-            self._bits.fill(queries, rows, out)
+            self._bits.pairwise_into(queries, rows, out)
         else:
-            super().fill(queries, self.unpack(rows), out)
+            super().pairwise_into(queries, self.unpack(rows), out)
 
 
 register_metric("hamming")(lambda: HammingMetric())

@@ -84,8 +84,8 @@ class HaversineMetric(TransformedMetric):
             "degrees=True in metric_params."
         )
         angle = f"{('latitude', 'longitude')[column]} {dense(points)[row, column]:g}"
-        complaint = f"The {angle} in {{row}}, is beyond {limits[column]:.4g}. {advice}"
-        return InvalidRow(row, complaint, column)
+        template = f"The {angle} in {{row}}, is beyond {limits[column]:.4g}. {advice}"
+        return InvalidRow(row, template, column)
 
     def fitted(self, rows: Points) -> Metric:
         if 0 < float(np.abs(dense(rows[:])).max()) < 1e-140:

@@ -63,12 +63,12 @@ class MahalanobisMetric(TransformedMetric):
     def formula(self) -> _Whitened:
         return _Whitened(Euclidean(), self.whitening)
 
-    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+    def pairwise_into(self, queries: Floats, rows: Array, out: Floats) -> None:
         # Tiles are sized for a cost that grows with the columns. This grows with their square.
         longest = _PRODUCTS_BETWEEN_CHECKPOINTS // (len(rows) * self.whitening.size)
         for batch in chunk_slices(len(queries), longest):
             checkpoint()
-            super().fill(queries[batch], rows, out[batch])
+            super().pairwise_into(queries[batch], rows, out[batch])
 
     @limit_blas()  # the search has threads of its own
     def transform(self, points: Array, origin: Floats) -> tuple[Floats, Floats]:
@@ -89,11 +89,11 @@ class MahalanobisMetric(TransformedMetric):
         return self
 
     @property
-    def learned(self) -> dict[str, Array]:
+    def fitted_arrays(self) -> dict[str, Array]:
         return {"whitening": self.whitening}
 
-    def with_learned(self, learned: dict[str, Array]) -> Metric:
-        return MahalanobisMetric(checked_numbers("whitening", learned.get("whitening"), 2))
+    def with_fitted_arrays(self, fitted_arrays: dict[str, Array]) -> Metric:
+        return MahalanobisMetric(checked_numbers("whitening", fitted_arrays.get("whitening"), 2))
 
 
 @register_metric("mahalanobis")

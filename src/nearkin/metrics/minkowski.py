@@ -82,7 +82,7 @@ class MinkowskiMetric(Metric):
             )
         return self
 
-    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+    def pairwise_into(self, queries: Floats, rows: Array, out: Floats) -> None:
         fill_distances(self.norm, queries, rows, out)
 
 

@@ -36,5 +36,5 @@ class NanEuclideanMetric(PanelMetric):
     """The distance of scikit-learn's name. With no column in common, it is infinite."""
 
     name = "nan_euclidean"
-    input_kind = InputKind.SCALED_WITH_GAPS
+    input_kind = InputKind.SCALED_WITH_NAN
     formula = _NanEuclidean(Euclidean())

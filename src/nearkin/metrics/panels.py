@@ -71,7 +71,7 @@ class PanelMetric(Metric):
         """Convert points to what the formula reads. Each must depend on itself alone."""
         return points.astype(np.float64, copy=False)
 
-    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+    def pairwise_into(self, queries: Floats, rows: Array, out: Floats) -> None:
         self._measure(self.prepare(queries), _ALL_QUERIES, rows, out)
 
     def measure_pairs(

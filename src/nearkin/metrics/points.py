@@ -14,7 +14,7 @@ class Compressed(NamedTuple):
     """A CSR or CSC matrix for kernels: line i has the entries offsets[i] to offsets[i + 1]."""
 
     offsets: Positions
-    places: Array  # int32, ascending within a line
+    indices: Array  # int32, ascending within a line
     values: Floats
 
     @classmethod
@@ -62,8 +62,8 @@ class SparseRows:
 
     def on_columns(self, columns: Array) -> Floats:
         """As a dense table of these ascending columns, which must include all that are in use."""
-        places = np.searchsorted(columns, self.matrix.indices)
-        parts = self.matrix.data, places, self.matrix.indptr
+        indices = np.searchsorted(columns, self.matrix.indices)
+        parts = self.matrix.data, indices, self.matrix.indptr
         return sparse.csr_array(parts, shape=(len(self), len(columns))).toarray()
 
 

@@ -35,5 +35,5 @@ class PrecomputedMetric(Metric):
             )
         return self
 
-    def fill(self, queries: Floats, rows: Array, out: Floats) -> None:
+    def pairwise_into(self, queries: Floats, rows: Array, out: Floats) -> None:
         raise TypeError("Precomputed distances are read by their index, not measured.")

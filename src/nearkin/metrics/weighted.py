@@ -84,11 +84,11 @@ class WeightedMinkowskiMetric(TransformedMetric):
         return self
 
     @property
-    def learned(self) -> dict[str, Array]:
+    def fitted_arrays(self) -> dict[str, Array]:
         return {"scales": self.scales}
 
-    def with_learned(self, learned: dict[str, Array]) -> Metric:
-        return replace(self, scales=checked_weights("scales", learned.get("scales")))
+    def with_fitted_arrays(self, fitted_arrays: dict[str, Array]) -> Metric:
+        return replace(self, scales=checked_weights("scales", fitted_arrays.get("scales")))
 
 
 def weighted_minkowski(p: float, w: Any) -> Metric:

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 
-def replaying(X: Any, outputs: dict[str, Any], classes: Any) -> BaseEstimator:
+def make_cached_estimator(X: Any, outputs: dict[str, Any], classes: Any) -> BaseEstimator:
     """Return an estimator whose methods return `outputs`, a dict from method name to result.
 
     It is a regressor if `classes` is None, and a classifier otherwise.

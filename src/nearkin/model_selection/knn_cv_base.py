@@ -20,9 +20,9 @@ from nearkin.model_selection.folds import make_folds
 from nearkin.model_selection.grid import as_list
 from nearkin.model_selection.knn_path import FoldScorer
 from nearkin.model_selection.metric_inputs import (
+    errors_in_table_cells,
     fit_and_encode,
     new_encoder,
-    placed_in_table,
     read_data,
 )
 from nearkin.model_selection.scorers import ValidationData
@@ -37,12 +37,12 @@ from nearkin.models.explain import (
 )
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing import Scaler, Table, TableEncoder
-from nearkin.preprocessing.encoder import warn_of_extreme_cells
-from nearkin.preprocessing.extremes import already_checked, warn_of_extremes
+from nearkin.preprocessing.encoder import warn_of_table_extremes
+from nearkin.preprocessing.extreme_warnings import already_checked, warn_of_extremes
 from nearkin.preprocessing.state import restore_table, store_table
 
 
-class TunedKNeighbors(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta):
+class LocalKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta):
     """Scores a grid on a table in memory, then fits an encoder and a kNN model with the best."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -119,7 +119,7 @@ class TunedKNeighbors(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta):
                     warn_of_column_order(table, metric, None)
                 elif self.encoder_:  # otherwise `model_` has checked the names itself
                     warn_of_column_order(table, metric, self.metric_params)
-            warn_of_extreme_cells(table, weights, self._only_scaler(path.settings))
+            warn_of_table_extremes(table, weights, self._only_scaler(path.settings))
         if not classes:
             for output in y.reshape(len(y), -1).T:
                 warn_of_extremes(output, sample_weight=weights)
@@ -145,7 +145,7 @@ class TunedKNeighbors(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta):
         if self.encoder_ is None or X is None:
             return super()._call_model(method, X)
         queries = self.encoder_.transform(X)
-        with placed_in_table(self.encoder_._encoding.names, encoder=self.encoder_):
+        with errors_in_table_cells(self.encoder_._encoding.names, encoder=self.encoder_):
             return super()._call_model(method, queries)
 
     def _get_state(self) -> State:
@@ -190,7 +190,7 @@ class TunedKNeighbors(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta):
             return self.model_._explained_queries(X)
         table = encoder._encoding.read(X, encoder)
         points = encoder._encoding.apply(table, encoder.keep_gaps)
-        with placed_in_table(encoder._encoding.names, encoder=encoder):
+        with errors_in_table_cells(encoder._encoding.names, encoder=encoder):
             self.model_._searcher.checked(points)
         return Queries(points, table)
 

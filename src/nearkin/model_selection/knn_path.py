@@ -29,7 +29,7 @@ from nearkin.models.neighbors.voting.knn import PredictionBatch, VoteSpec, predi
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.categories import MAX_CATEGORIES
-from nearkin.preprocessing.extremes import already_checked
+from nearkin.preprocessing.extreme_warnings import already_checked
 from nearkin.search import Searcher
 
 # A scorer that needs all predictions at once gets as many settings per search as fit in this.
@@ -124,8 +124,8 @@ class FoldScorer:
         raw = split_data(self.table, fold, path.metrics[0].input_kind is InputKind.DISTANCES)
         train, test, test_data = self.targets, self.targets, self.data
         if fold is not None:
-            train, test = ([each.among(rows) for each in self.targets] for rows in fold)
-            test_data = self.data.among(fold.test)
+            train, test = ([each.take(rows) for each in self.targets] for rows in fold)
+            test_data = self.data.take(fold.test)
         check_test_weights(test_data.sample_weight)
         weights = train[0].sample_weight
 

@@ -21,8 +21,8 @@ from nearkin.model_selection.folds import Fold
 from nearkin.models.common.validation_x import read_queries, read_rows
 from nearkin.models.neighbors.pairwise import ColumnRecorder
 from nearkin.preprocessing import Table, TableEncoder, check_scaling, read_table
-from nearkin.preprocessing.extremes import already_checked
-from nearkin.preprocessing.table import name_place
+from nearkin.preprocessing.extreme_warnings import already_checked
+from nearkin.preprocessing.table import describe_cell
 from nearkin.search.validation import checked_points
 
 Data = Table | Points  # a raw table, or else sparse rows or precomputed distances
@@ -50,7 +50,7 @@ def resolve_scaling(scaling: Any, metric: Metric, data: Data) -> str | None:
     """Return the scaling that `metric` gets when the user asks for `scaling`, such as "auto"."""
     is_table = isinstance(data, Table)
     if scaling == "auto":
-        wants_scales = metric.input_kind in (InputKind.SCALED, InputKind.SCALED_WITH_GAPS)
+        wants_scales = metric.input_kind in (InputKind.SCALED, InputKind.SCALED_WITH_NAN)
         has_scales = any(name in metric.params for name in _SCALE_PARAMS)
         return "standard" if is_table and wants_scales and not has_scales else None
     if check_scaling(scaling) != "none" and not is_table:
@@ -116,7 +116,7 @@ def _encoded_weights(given: Any, encoder: TableEncoder) -> Any:
 
 
 @contextmanager
-def placed_in_table(
+def errors_in_table_cells(
     names: Sequence[Any] | None,
     positions: Positions | None = None,
     encoder: TableEncoder | None = None,
@@ -130,14 +130,14 @@ def placed_in_table(
         yield
     except RowError as error:
         row = int(error.row if positions is None else positions[error.row])
-        column, message = error.column, error.complaint
+        column, message = error.column, error.template
         if encoder and column is not None:
             column = int(encoder.sources_[column])
         if encoder and "NaN" in message:
             message = "There is no value in {row}, and this distance needs one. Fill it in."
         elif encoder and check_scaling(encoder.scaling) != "none":
             message += f" That is after scaling={encoder.scaling!r}; try scaling='auto'."
-        raise RowError(message, name_place(names, row, column), row, column) from None
+        raise RowError(message, describe_cell(names, row, column), row, column) from None
 
 
 class Split(NamedTuple):
@@ -157,9 +157,9 @@ class Split(NamedTuple):
         """Fit `encoder` on the training rows, and return the split with both sides encoded."""
         if encoder is None:
             return self
-        with placed_in_table(self.names, self.train):
+        with errors_in_table_cells(self.names, self.train):
             rows = fit_and_encode(encoder, self.rows, sample_weight)
-        with placed_in_table(self.names, self.test):
+        with errors_in_table_cells(self.names, self.test):
             queries = None if self.queries is None else encoder.transform(self.queries)
         return self._replace(rows=rows, queries=queries, encoder=encoder)
 
@@ -173,7 +173,7 @@ class Split(NamedTuple):
             queries = queries and read_queries(columns, queries, metric)
         for points, positions in ((rows, self.train), (queries, self.test)):
             if points is not None:
-                with placed_in_table(self.names, positions, self.encoder):
+                with errors_in_table_cells(self.names, positions, self.encoder):
                     checked_points(points, "rows", metric, threads=1)
         return rows, queries, metric
 

@@ -15,7 +15,7 @@ from sklearn.utils import _safe_indexing
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats, Positions
-from nearkin.model_selection.cached_estimator import replaying
+from nearkin.model_selection.cached_estimator import make_cached_estimator
 from nearkin.model_selection.vectorized_scores import Scores
 from nearkin.models.neighbors.voting.knn import PredictionBatch
 from nearkin.models.neighbors.voting.targets import TrainingTargets
@@ -30,7 +30,7 @@ class ValidationData(NamedTuple):
     y: Array
     sample_weight: Floats | None
 
-    def among(self, rows: Positions) -> "ValidationData":
+    def take(self, rows: Positions) -> "ValidationData":
         """Return the data of these rows only."""
         weights = None if self.sample_weight is None else self.sample_weight[rows]
         return ValidationData(_safe_indexing(self.X, rows), self.y[rows], weights)
@@ -81,14 +81,14 @@ class Scorer:
             for setting in np.ndindex(shape):
                 codes = [each[setting][rows] for each in predictions]
                 probas = [each[setting][rows] for each in probabilities]
-                values[setting] = self.of(part, codes, probas)
+                values[setting] = self.score(part, codes, probas)
             return values
 
         values = scores(data, slice(None))
         kept = _jackknife_rows(truth[0]) if wants_errors else []
         if not kept:
             return Scores(values, np.zeros(shape))
-        partial = np.array([scores(data.among(rows), rows) for rows in kept])
+        partial = np.array([scores(data.take(rows), rows) for rows in kept])
         return Scores(values, np.sqrt(len(kept) - 1) * partial.std(axis=0))
 
     def _collect(
@@ -117,14 +117,18 @@ class Scorer:
         self, part: ValidationData, predictions: list[Array], probas: list[Floats]
     ) -> Any:
         if not self.classes:
-            return replaying(part.X, {"predict": predictions[0].reshape(part.y.shape)}, None)
+            return make_cached_estimator(
+                part.X, {"predict": predictions[0].reshape(part.y.shape)}, None
+            )
         labels = [names[codes] for names, codes in zip(self.classes, predictions, strict=True)]
         outputs: dict[str, Any] = {"predict": np.column_stack(labels).reshape(part.y.shape)}
         if probas:
             outputs["predict_proba"] = probas if len(probas) > 1 else probas[0]
-        return replaying(part.X, outputs, self.classes if len(labels) > 1 else self.classes[0])
+        return make_cached_estimator(
+            part.X, outputs, self.classes if len(labels) > 1 else self.classes[0]
+        )
 
-    def of(self, part: ValidationData, predictions: list[Array], probas: list[Floats]) -> float:
+    def score(self, part: ValidationData, predictions: list[Array], probas: list[Floats]) -> float:
         """Return the score of one setting, from each output's predictions and probabilities.
 
         A predicted class is given as its position in `classes`.
@@ -132,7 +136,7 @@ class Scorer:
         if part.sample_weight is not None and not part.sample_weight.all():
             # A scorer that takes no weights, or that lists the classes, would count these rows.
             kept = np.flatnonzero(part.sample_weight)
-            part = part.among(kept)
+            part = part.take(kept)
             predictions, probas = ([one[kept] for one in each] for each in (predictions, probas))
         estimator = self._cached_estimator(part, predictions, probas)
         if part.sample_weight is None or not self._takes_weights:

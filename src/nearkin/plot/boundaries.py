@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.neighbors.classification import KNeighborsClassifier
-from nearkin.plot.choosing import complete_rows, pick_columns
-from nearkin.plot.data import AxisData, Data
+from nearkin.plot.column_choice import complete_rows, pick_columns
+from nearkin.plot.data import AxisData, PlotData
 from nearkin.plot.model_slice import ModelSlice, model_data
-from nearkin.plot.style import COLORS, GREY, INK, add_legend, add_title, grid_of_axes, one_axes
+from nearkin.plot.style import COLORS, GREY, INK, add_legend, add_title, get_axes, grid_of_axes
 from nearkin.plot.target import Target
 from nearkin.preprocessing import TableEncoder
 
@@ -73,7 +73,7 @@ def decision_boundary(
     target = Target(y, len(data), is_classification=True)
     view = ModelSlice.of(model, data, target, pick_columns(data, target, columns, 2))
     predictions = _predictions(view)
-    ax = one_axes(ax)
+    ax = get_axes(ax)
     _draw(ax, view, predictions, target)
     add_title(ax, view.subtitle)
     add_legend(ax, target.handles(), target.title)
@@ -132,7 +132,7 @@ def boundaries_by_k(
     parameter = f"{model.steps[-1][0]}__n_neighbors" if hasattr(model, "steps") else "n_neighbors"
     if parameter not in model.get_params():
         raise TypeError("model has no parameter n_neighbors. Give a kNN classifier.")
-    data = Data(X)
+    data = PlotData(X)
     target = Target(y, len(data), is_classification=True)
     shown = pick_columns(data, target, columns, 2)
     slices = [
@@ -188,21 +188,21 @@ def _draw(
     predicted, regions = np.unique(predictions, return_inverse=True)
     style_of = dict(zip(target.classes.tolist(), target.style_of_class, strict=True))
     # A model may answer with a class that y lacks, such as its label for outliers.
-    looks = [
-        target.looks[style_of[each]] if each in style_of else None for each in predicted.tolist()
+    styles = [
+        target.styles[style_of[each]] if each in style_of else None for each in predicted.tolist()
     ]
-    tints = to_rgba_array([look.color if look else GREY for look in looks], alpha=_TINT)
+    tints = to_rgba_array([style.color if style else GREY for style in styles], alpha=_TINT)
     placement: dict[str, Any] = {"origin": "lower", "extent": extent}
     ax.imshow(tints[regions], aspect="auto", interpolation="nearest", **placement)
 
-    for region, look in enumerate(looks if len(looks) > 1 else []):
+    for region, style in enumerate(styles if len(styles) > 1 else []):
         inside = regions == region
         # Blurring by under a cell rounds off the steps of the grid.
         blurred = ndimage.gaussian_filter(inside.astype(np.float64), 0.7)
         if blurred.max() > 0.5:
             ax.contour(blurred, [0.5], colors="#555555", linewidths=0.5, zorder=0.5, **placement)
-        if look and look.color != GREY and len(target.looks) > len(COLORS):
-            _name_region(ax, inside, look.name)
+        if style and style.color != GREY and len(target.styles) > len(COLORS):
+            _name_region(ax, inside, style.name)
     rows = target.sample(complete_rows(view.data, view.shown))
     target.scatter(ax, first.jittered(0), second.jittered(1), rows, **dots)
     first.label(ax.xaxis, n_ticks=n_ticks)

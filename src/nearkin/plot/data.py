@@ -78,7 +78,7 @@ class AxisData(NamedTuple):
             axis.set_major_formatter(AmountFormatter())
 
 
-class Data:
+class PlotData:
     """A frame or array, kept both as the user gave it and as a numeric `Table`."""
 
     def __init__(self, X: Any) -> None:
@@ -109,7 +109,7 @@ class Data:
             advice = f"Did you mean {similar[0]!r}?" if similar else "Give a name or a position."
             raise ValueError(f"{argument}: X has no column {wanted!r}. {advice}")
         if np.isnan(self.table.values[:, at]).all():
-            raise ValueError(f"{argument}: {self.table.title(at)} has no values to draw.")
+            raise ValueError(f"{argument}: {self.table.describe_column(at)} has no values to draw.")
         return at
 
     def subset(self, columns: Sequence[int], rows: Positions) -> Any:
@@ -172,7 +172,7 @@ def _as_kind(values: Floats, kind: Kind) -> Array:
     return ticks.astype("datetime64[us]" if kind is Kind.DATE else "timedelta64[us]")
 
 
-def at_most(rows: Positions, count: int) -> Positions:
+def subsample(rows: Positions, count: int) -> Positions:
     """Return all the rows, or a random sample of `count` that is the same on every call."""
     if len(rows) <= count:
         return rows

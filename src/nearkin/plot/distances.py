@@ -54,7 +54,7 @@ def column_weights(model: Any, *, n: int | None = 20, ax: Axes | None = None) ->
     ranked = sorted(weights, key=lambda name: -weights[name])
     shown, rest = ranked[:n], ranked[len(ranked[:n]) :]
 
-    ax = style.one_axes(ax, (6.4, 0.9 + 0.26 * max(len(shown), 3)))
+    ax = style.get_axes(ax, (6.4, 0.9 + 0.26 * max(len(shown), 3)))
     bars = ax.barh(range(len(shown)), [weights[name] for name in shown], 0.7, color=style.BLUE)
     ax.bar_label(bars, fmt=_format_weight, padding=3, fontsize="small")
     is_unnamed = all(name == at for at, name in enumerate(weights))  # an array's positions
@@ -72,7 +72,7 @@ def column_weights(model: Any, *, n: int | None = 20, ax: Axes | None = None) ->
 def _format_weight(weight: float) -> str:
     if weight < 0.01:
         return f"{weight:.1g}"
-    return f"{weight:.2f}" if weight < 100 else style.amount(weight)
+    return f"{weight:.2f}" if weight < 100 else style.format_number(weight)
 
 
 def unit_balls(p: Sequence[float] = (0.5, 1, 2, 4, math.inf), *, ax: Axes | None = None) -> Axes:
@@ -100,7 +100,7 @@ def unit_balls(p: Sequence[float] = (0.5, 1, 2, 4, math.inf), *, ax: Axes | None
     orders = np.ravel(p).tolist()
     if not orders or not all(isinstance(order, int | float) and order > 0 for order in orders):
         raise ValueError(f"p must hold numbers above 0, such as (1, 2, math.inf), not {p!r}.")
-    ax, handles = style.one_axes(ax, (5.6, 4)), []
+    ax, handles = style.get_axes(ax, (5.6, 4)), []
     known = {1: " (Manhattan)", 2: " (Euclidean)", math.inf: " (Chebyshev)"}
     for at, order in enumerate(orders):
         handles += ax.plot(

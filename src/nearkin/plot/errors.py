@@ -10,9 +10,9 @@ from sklearn.base import clone
 from nearkin._typing import Floats
 from nearkin.evaluation import bayes_bounds
 from nearkin.metrics.registry import params_taken_by
-from nearkin.model_selection.knn_cv_base import TunedKNeighbors
+from nearkin.model_selection.knn_cv_base import LocalKNeighborsCV
 from nearkin.plot import style
-from nearkin.plot.data import at_most
+from nearkin.plot.data import subsample
 from nearkin.plot.model_slice import is_fitted
 
 _TRAINING_ROWS_SCORED = 5000
@@ -56,7 +56,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax.get_xticks().tolist()
     [1.0, 5.0, 15.0, 45.0]
     """
-    if not isinstance(model, TunedKNeighbors):
+    if not isinstance(model, LocalKNeighborsCV):
         raise TypeError(
             "model must be a KNeighborsClassifierCV or a KNeighborsRegressorCV, not "
             f"{type(model).__name__}."
@@ -69,7 +69,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         _scores(_scored_on_training_rows(model, X, y), best),
     )
 
-    ax, handles = style.one_axes(ax), []
+    ax, handles = style.get_axes(ax), []
     weightings = sorted(validation, key=lambda weighting: weighting != best["weights"])
     for at, weighting in enumerate(weightings):
         suffix = f", {style.as_label(getattr(weighting, '__name__', weighting))} weights"
@@ -108,7 +108,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _error_scale(model: TunedKNeighbors) -> tuple[str, float]:
+def _error_scale(model: LocalKNeighborsCV) -> tuple[str, float]:
     """Return the error's name, and the score at which the error is 0."""
     scoring = model._default_scoring if model.scoring is None else model.scoring
     if not isinstance(scoring, str):
@@ -118,12 +118,12 @@ def _error_scale(model: TunedKNeighbors) -> tuple[str, float]:
     return _ERROR_NAMES.get(scoring, f"1 - {scoring}"), 1
 
 
-def _scored_on_training_rows(model: TunedKNeighbors, X: Any, y: Any) -> TunedKNeighbors:
+def _scored_on_training_rows(model: LocalKNeighborsCV, X: Any, y: Any) -> LocalKNeighborsCV:
     """Return a clone whose one fold is scored on its training rows, for all K in one search."""
     metric, rows = model.best_params_["metric"], np.arange(len(y))
     tried = [setting["n_neighbors"] for setting in model.cv_results_["params"]]
     rescored = clone(model).set_params(
-        cv=[(rows, at_most(rows, _TRAINING_ROWS_SCORED))],
+        cv=[(rows, subsample(rows, _TRAINING_ROWS_SCORED))],
         n_neighbors=list(dict.fromkeys(tried)),
         metric=[metric],
         metric_params=params_taken_by(metric, model.metric_params or {}),
@@ -133,7 +133,7 @@ def _scored_on_training_rows(model: TunedKNeighbors, X: Any, y: Any) -> TunedKNe
     return rescored.fit(X, y)
 
 
-def _scores(model: TunedKNeighbors, best: dict[str, Any]) -> dict[Any, list[tuple[Any, float]]]:
+def _scores(model: LocalKNeighborsCV, best: dict[str, Any]) -> dict[Any, list[tuple[Any, float]]]:
     """Return for each weighting its pairs of K and score, at the best distance and scaling."""
     curves: dict[Any, list[tuple[Any, float]]] = {}
     results = model.cv_results_
@@ -195,7 +195,7 @@ def bayes_error_bounds(
         [bayes_bounds.bayes_error_bounds(each, n_classes, n_neighbors).low for each in errors]
     )
 
-    ax, method = style.one_axes(ax), f"{n_neighbors}-NN"
+    ax, method = style.get_axes(ax), f"{n_neighbors}-NN"
     ax.fill_betweenx(errors, lowest, errors, color=style.BLUE, alpha=0.15, linewidth=0)
     handles = [
         *ax.plot(lowest, errors, color=style.BLUE, label=f"{method} at its worst"),

@@ -11,7 +11,7 @@ from sklearn.base import is_regressor
 from nearkin._typing import Floats
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.plot import style
-from nearkin.plot.choosing import complete_rows, pick_columns
+from nearkin.plot.column_choice import complete_rows, pick_columns
 from nearkin.plot.data import AxisData
 from nearkin.plot.model_slice import ModelSlice, model_data
 from nearkin.plot.target import Target, dot_size
@@ -77,7 +77,7 @@ def local_fit(
     curve = view.predict(steps)
     band, band_name = _band(view.model, view.rows(steps), curve, level)
 
-    ax = style.one_axes(ax)
+    ax = style.get_axes(ax)
     rows, positions = target.sample(complete_rows(data, shown)), along.to_axis(steps)
     dots = {"s": dot_size(len(rows)) / 1.5, "color": "#777777", "alpha": 0.5, "linewidths": 0}
     handles: list[Any] = [

@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.explain import ExplainingEstimator, RowLabels
 from nearkin.plot import style
-from nearkin.plot.choosing import complete_rows, pick_columns, telling_columns
-from nearkin.plot.data import Data
+from nearkin.plot.column_choice import complete_rows, informative_columns, pick_columns
+from nearkin.plot.data import PlotData
 from nearkin.plot.model_slice import model_data
 from nearkin.plot.target import Target
 from nearkin.preprocessing import read_table
@@ -83,20 +83,21 @@ def neighbors(
     coordinates = _query_coordinates(query, data)
     rows, sizes = _influential(model, query, n, target)
     if columns is None:
-        candidates = telling_columns(data, target, _COLUMNS_CONSIDERED)
+        candidates = informative_columns(data, target, _COLUMNS_CONSIDERED)
         shown = [at for at in candidates if not np.isnan(coordinates[at])][:2]
         shown = shown if len(shown) == 2 else pick_columns(data, target, None, 2)
     else:
         shown = pick_columns(data, target, columns, 2)
     if missing := [at for at in shown if np.isnan(coordinates[at])]:
         raise ValueError(
-            f"query has no known value in {data.table.title(missing[0])}. Choose other columns."
+            f"query has no known value in {data.table.describe_column(missing[0])}. Choose other "
+            f"columns."
         )
 
     first, second = map(data.column, shown)
     across, up, center = first.jittered(0), second.jittered(1), coordinates[shown]
     drawable = complete_rows(data, shown)
-    ax = style.one_axes(ax)
+    ax = style.get_axes(ax)
     target.scatter(ax, across, up, target.sample(drawable), alpha=0.4)
     is_drawn = np.isin(rows, drawable)
     joined, widths = rows[is_drawn], 0.6 + 1.8 * sizes[is_drawn] / (sizes.max() or 1)
@@ -109,7 +110,7 @@ def neighbors(
     second.label(ax.yaxis)
     _name_rows(ax, ends[:_MAX_NAMED], RowLabels.of(X).labels_of(joined[:_MAX_NAMED]))
 
-    to_text = style.as_label if target.is_classification else style.amount
+    to_text = style.as_label if target.is_classification else style.format_number
     title = f"Predicted: {to_text(np.ravel(model.predict(query))[0])}"
     if hidden := len(rows) - len(joined):
         title += f" ({hidden} of {len(rows)} rows have a missing value here)"
@@ -121,7 +122,7 @@ def neighbors(
     return ax
 
 
-def _query_coordinates(query: Any, data: Data) -> Floats:
+def _query_coordinates(query: Any, data: PlotData) -> Floats:
     """Return the query's coordinate in each column: NaN if missing or an unknown category."""
     columns = [data.column(at) for at in range(data.table.shape[1])]
     table = read_table(query, data.table.names and [column.name for column in columns])

@@ -8,8 +8,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._typing import Array, Floats
-from nearkin.plot.choosing import complete_rows
-from nearkin.plot.data import Data
+from nearkin.plot.column_choice import complete_rows
+from nearkin.plot.data import PlotData
 from nearkin.plot.target import Target
 
 
@@ -25,12 +25,12 @@ class ModelSlice(NamedTuple):
     """A fitted model whose `shown` columns vary, while its others hold typical values."""
 
     model: Any
-    data: Data
+    data: PlotData
     inputs: list[int]  # the columns that the model takes
     shown: list[int]
 
     @classmethod
-    def of(cls, model: Any, data: Data, target: Target, shown: list[int]) -> "ModelSlice":
+    def of(cls, model: Any, data: PlotData, target: Target, shown: list[int]) -> "ModelSlice":
         """Return the slice of a model. An unfitted one is cloned and fitted on `shown` alone."""
         if not is_fitted(model):
             rows = complete_rows(data, shown)
@@ -58,7 +58,7 @@ class ModelSlice(NamedTuple):
         return f"With the other {count:,} columns at their typical values" if count else ""
 
 
-def _model_inputs(model: Any, data: Data) -> list[int]:
+def _model_inputs(model: Any, data: PlotData) -> list[int]:
     """Return the positions in the table of the columns that a model takes."""
     names, width = getattr(model, "feature_names_in_", None), data.table.shape[1]
     if names is None or data.table.names is None:
@@ -69,10 +69,10 @@ def _model_inputs(model: Any, data: Data) -> list[int]:
     return [position_of[name] for name in names]
 
 
-def model_data(model: Any, X: Any) -> Data:
+def model_data(model: Any, X: Any) -> PlotData:
     """Return X without the columns that a fitted model ignores, such as the target itself."""
-    data = Data(X)
+    data = PlotData(X)
     inputs = _model_inputs(model, data)
     if len(inputs) == data.table.shape[1]:
         return data
-    return Data(data.subset(inputs, np.arange(len(data))))
+    return PlotData(data.subset(inputs, np.arange(len(data))))

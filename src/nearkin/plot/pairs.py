@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from nearkin._typing import Array
 from nearkin.plot import style
-from nearkin.plot.choosing import find_columns, telling_columns
-from nearkin.plot.data import AxisData, Data
+from nearkin.plot.column_choice import find_columns, informative_columns
+from nearkin.plot.data import AxisData, PlotData
 from nearkin.plot.target import Target, dot_size
 
 _DEFAULT_COLUMNS, _MAX_COLUMNS = 4, 10
@@ -26,8 +26,8 @@ def scatter_pairs(X: Any, y: Any, *, columns: Sequence[Any] | None = None, ax: A
     X : data frame or array-like of shape (n_samples, n_features)
         The rows to draw. They may hold text, dates and missing values.
     y : array-like of shape (n_samples,)
-        The target, which colours the points. Text, booleans and up to 12 distinct integers are
-        drawn as classes. Other numbers get a colour bar.
+        The target, which colours the points. Text, booleans and a few small whole numbers that
+        repeat are drawn as classes. Other numbers get a colour bar.
     columns : sequence of str or int, default=None
         The names or positions of 2 to 10 columns to draw. None takes the four that are most
         informative about ``y``.
@@ -47,10 +47,10 @@ def scatter_pairs(X: Any, y: Any, *, columns: Sequence[Any] | None = None, ax: A
     >>> plot.scatter_pairs(X, y, columns=[0, 2, 3]).shape
     (3, 3)
     """
-    data = Data(X)
+    data = PlotData(X)
     target = Target(y, len(data))
     if columns is None:
-        shown = telling_columns(data, target, _DEFAULT_COLUMNS)
+        shown = informative_columns(data, target, _DEFAULT_COLUMNS)
     else:
         shown = find_columns(data, columns)
     if not 2 <= (count := len(shown)) <= _MAX_COLUMNS:
@@ -61,7 +61,7 @@ def scatter_pairs(X: Any, y: Any, *, columns: Sequence[Any] | None = None, ax: A
     return draw_pairs(data, target, shown, ax)
 
 
-def draw_pairs(data: Data, target: Target, shown: list[int], ax: Any) -> Array:
+def draw_pairs(data: PlotData, target: Target, shown: list[int], ax: Any) -> Array:
     """Draw the scatter matrix of the `shown` columns, and return its axes."""
     count = len(shown)
     side = max(5.0, 1.7 * count + 0.6)
@@ -87,11 +87,11 @@ def draw_pairs(data: Data, target: Target, shown: list[int], ax: Any) -> Array:
         panel.yaxis.label.set(visible=col == 0, fontsize="small")
 
     corner = axes[0, -1]
-    if len(target.looks) > _CLASSES_PER_PANEL * (count - 1):  # too many for the empty corner
+    if len(target.styles) > _CLASSES_PER_PANEL * (count - 1):  # too many for the empty corner
         below = {"loc": "outside lower center", "ncols": 3, "fontsize": "x-small", "frameon": False}
         corner.figure.legend(handles=target.handles(), title=target.title, **below)
     elif target.is_classification:
-        handles, options = target.handles(), style.legend_style(len(target.looks))
+        handles, options = target.handles(), style.legend_style(len(target.styles))
         legend = corner.legend(handles=handles, title=target.title, loc=1, frameon=False, **options)
         legend.set_in_layout(False)  # it may reach over the other empty panels
     else:
@@ -107,7 +107,7 @@ def _histograms(ax: Axes, column: AxisData, target: Target) -> None:
         edges = np.arange(np.ceil(low) - 0.5, high + 1)  # a bin for each whole number
     else:
         edges = np.linspace(low, high, _BINS + 1)
-    parts = [(values[target.codes == at], look.color) for at, look in enumerate(target.looks)]
+    parts = [(values[target.codes == at], each.color) for at, each in enumerate(target.styles)]
     is_stacked, floor = column.levels is not None or len(parts) > _MAX_OVERLAID, 0
     for members, color in parts or [(values, style.GREY)]:
         counts = np.histogram(members[~np.isnan(members)], edges)[0]

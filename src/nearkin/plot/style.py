@@ -23,7 +23,7 @@ _ENTRIES_PER_COLUMN = 16
 _DIRECTION_MARKS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
-def visible(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Return text on one line, with control characters and text-direction marks escaped."""
     return "".join(
         character.encode("unicode_escape").decode()
@@ -36,14 +36,14 @@ def visible(text: str) -> str:
 
 def as_label(name: Any, max_length: int = 32) -> str:
     """Return a user's text as a label: shortened, and never rendered as a formula."""
-    text = visible(str(name))
+    text = escape_controls(str(name))
     if len(text) > max_length:  # names that start alike often differ at the end
         tail = max_length // 3
         text = f"{text[: max_length - tail - 1]}…{text[-tail:]}"
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
-def one_axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+def get_axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     """Return `ax`, or the axes of a new figure of this size, in the common style."""
     if ax is not None and not isinstance(ax, Axes):
         raise TypeError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
@@ -108,6 +108,6 @@ class AmountFormatter(ScalarFormatter):
         return super().__call__(x, pos)
 
 
-def amount(value: float) -> str:
+def format_number(value: float) -> str:
     """Format a number to four significant digits, or in full from a thousand up."""
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"

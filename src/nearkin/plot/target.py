@@ -8,15 +8,15 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
-from nearkin._typing import Array, Floats, Positions
+from nearkin._typing import Floats, Positions
+from nearkin.models.common.target_type import holds_classes
 from nearkin.models.common.validation_y import check_targets
-from nearkin.plot.data import at_most
+from nearkin.plot.data import subsample
 from nearkin.plot.style import COLORS, GREY, AmountFormatter, as_label
 
 # Eight shapes against seven colours, so that no two classes have both alike.
 _MARKERS = "o^sDvPX*"
 _MAX_STYLES = 28
-_MAX_INTEGER_CLASSES = 12
 MAX_POINTS = 3000
 
 
@@ -31,8 +31,8 @@ class ClassStyle(NamedTuple):
 class Target:
     """The target values of a plot, and how each is drawn.
 
-    For classes, `looks` lists the styles and `codes` gives each row's index in it. If there are too
-    many classes, the rarest share the last style. For a numeric target both are empty.
+    For classes, `styles` lists the styles and `codes` gives each row's index in it. If there are
+    too many classes, the rarest share the last style. For a numeric target both are empty.
     """
 
     def __init__(self, y: Any, n_rows: int, is_classification: bool | None = None) -> None:
@@ -43,9 +43,9 @@ class Target:
         name = getattr(y, "name", None)
         self.name = None if name is None or name == "" else str(name)
         self.is_classification = (
-            _reads_as_classes(values) if is_classification is None else is_classification
+            holds_classes(values) if is_classification is None else is_classification
         )
-        self.looks: list[ClassStyle] = []
+        self.styles: list[ClassStyle] = []
         self.classes, self.codes = values[:0], np.empty(0, np.int64)
         if self.is_classification:
             self._style_classes()
@@ -60,12 +60,12 @@ class Target:
         )
         n_styled = len(counts) if len(counts) <= _MAX_STYLES else _MAX_STYLES - 1
         styled = np.sort(np.argsort(-counts, kind="stable")[:n_styled])
-        self.looks = [
+        self.styles = [
             ClassStyle(as_label(name, 24), COLORS[at % len(COLORS)], _MARKERS[at % len(_MARKERS)])
             for at, name in enumerate(self.classes[styled])
         ]
         if n_styled < len(counts):
-            self.looks.append(ClassStyle(f"{len(counts) - n_styled:,} other classes", GREY, "."))
+            self.styles.append(ClassStyle(f"{len(counts) - n_styled:,} other classes", GREY, "."))
         self.style_of_class = np.full(len(counts), n_styled)
         self.style_of_class[styled] = np.arange(n_styled)
         self.codes = self.style_of_class[labels]
@@ -76,10 +76,10 @@ class Target:
 
     def sample(self, rows: Positions) -> Positions:
         """Return few enough rows to tell apart, with some of each class however rare."""
-        kept = at_most(rows, MAX_POINTS)
+        kept = subsample(rows, MAX_POINTS)
         if len(kept) == len(rows) or not self.is_classification:
             return kept
-        of_each = [rows[self.codes[rows] == code][:10] for code in range(len(self.looks))]
+        of_each = [rows[self.codes[rows] == code][:10] for code in range(len(self.styles))]
         return np.unique(np.concatenate([kept, *of_each]))
 
     def scatter(self, ax: Axes, x: Floats, y: Floats, rows: Positions, **style: Any) -> None:
@@ -94,14 +94,14 @@ class Target:
             return
         counts = np.bincount(self.codes[rows])
         for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:  # rare on top
-            members, (_, color, marker) = rows[self.codes[rows] == code], self.looks[code]
+            members, (_, color, marker) = rows[self.codes[rows] == code], self.styles[code]
             ax.scatter(x[members], y[members], color=color, marker=marker, **style)
 
     def handles(self) -> list[Line2D]:
         """Return a legend entry for each class style."""
         return [
             Line2D([], [], color=color, marker=marker, linestyle="", markersize=5, label=name)
-            for name, color, marker in self.looks
+            for name, color, marker in self.styles
         ]
 
     def color_bar(self, ax: Axes, /, **placement: Any) -> None:
@@ -114,11 +114,3 @@ class Target:
 def dot_size(n_points: int) -> float:
     """Return a marker size that shrinks as the number of points grows."""
     return float(np.clip(400 / np.sqrt(max(n_points, 1)), 7, 36))
-
-
-def _reads_as_classes(values: Array) -> bool:
-    """Return whether the values are not numbers, or are only a few distinct integers."""
-    if values.dtype.kind not in "fiu":
-        return True
-    distinct = np.unique(values)
-    return len(distinct) <= _MAX_INTEGER_CLASSES and not (distinct % 1).any()

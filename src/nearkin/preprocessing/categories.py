@@ -56,7 +56,7 @@ def fit_categories(table: Table, column: int) -> Categories:
     kept = np.flatnonzero(counts > cutoff)
     if cutoff > 1 and not len(kept):
         warn(
-            f"{table.title(column)} has more than {MAX_CATEGORIES} equally common values, so it "
-            "adds nothing to distances; group its values into fewer categories"
+            f"{table.describe_column(column)} has more than {MAX_CATEGORIES} equally common "
+            f"values, so it adds nothing to distances; group its values into fewer categories"
         )
     return Categories(tuple(labels.texts[code] for code in kept), bool(cutoff), labels.text_only)

@@ -97,7 +97,7 @@ def _warn_of_shuffled_positions(names: tuple[str, ...]) -> None:
         )
 
 
-def note_columns(estimator: Any, table: Table) -> None:
+def set_feature_names(estimator: Any, table: Table) -> None:
     """Set scikit-learn's ``n_features_in_`` and ``feature_names_in_`` from the training table."""
     estimator.n_features_in_ = len(table.kinds)
     if table.names and all(isinstance(name, str) for name in table.names):
@@ -123,9 +123,9 @@ def input_feature_names(transformer: Any, codebook: Codebook, input_features: An
 def _wrong_kind_error(table: Table, column: int, fitted: Kind) -> ValueError:
     given = _PLURALS[table.kinds[column]]
     if column in table.labels:
-        row = table.odd_row(column)
+        row = table.first_non_numeral_row(column)
         given += f" ({table.text(row, column)!r} is in row {row}, counting from 0)"
     return ValueError(
-        f"{table.title(column)} held {_PLURALS[fitted]} at fit but now holds {given}; "
+        f"{table.describe_column(column)} held {_PLURALS[fitted]} at fit but now holds {given}; "
         f"convert it to {_PLURALS[fitted]}"
     )

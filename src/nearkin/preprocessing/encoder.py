@@ -11,10 +11,10 @@ from nearkin._estimator import Estimator, ModelInfo
 from nearkin._snapshot import atomic_update, on_snapshot
 from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats, Positions
-from nearkin.preprocessing.codebook import input_feature_names, note_columns
+from nearkin.preprocessing.codebook import input_feature_names, set_feature_names
 from nearkin.preprocessing.encoding import fit_encoding
 from nearkin.preprocessing.extreme_detection import is_common_sentinel
-from nearkin.preprocessing.extremes import is_checked, warn_of_extremes, warn_of_far_queries
+from nearkin.preprocessing.extreme_warnings import is_checked, warn_of_extremes, warn_of_far_queries
 from nearkin.preprocessing.scaling import Scaler, check_scaling
 from nearkin.preprocessing.state import output_container, restore_encoding, store_encoding
 from nearkin.preprocessing.table import Table, read_table
@@ -99,9 +99,9 @@ class TableEncoder(TransformerMixin, Estimator):
             The fitted encoder.
         """
         table = read_table(X)
-        self._encoding = fit_encoding(table, self.scaling, marks_missing=not self.keep_gaps)
-        warn_of_extreme_cells(table, None, self._encoding.scaler)
-        note_columns(self, table)
+        self._encoding = fit_encoding(table, self.scaling, has_missing_indicator=not self.keep_gaps)
+        warn_of_table_extremes(table, None, self._encoding.scaler)
+        set_feature_names(self, table)
         return self
 
     @on_snapshot
@@ -211,7 +211,7 @@ class TableEncoder(TransformerMixin, Estimator):
         return tags
 
 
-def warn_of_extreme_cells(table: Table, weights: Floats | None, scaler: Scaler | None) -> None:
+def warn_of_table_extremes(table: Table, weights: Floats | None, scaler: Scaler | None) -> None:
     """Warn of the far values in a table's numeric columns, as `warn_of_extremes` does."""
     skip = table.non_numeric_columns
     warn_of_extremes(table.values, table.names, sample_weight=weights, scaler=scaler, skip=skip)

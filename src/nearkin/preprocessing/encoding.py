@@ -30,13 +30,13 @@ class Encoding(Codebook):
     """A codebook with the fitted scales. Each array has one entry for each source column."""
 
     scaler: Scaler  # sends category and empty columns to 0
-    marks_missing: Array  # whether the column has a missing indicator
+    has_missing_indicator: Array  # whether the column has a missing indicator
     mismatch: float  # the Euclidean distance between two categories
 
     @property
     def widths(self) -> Positions:
         """How many output columns each source column gives."""
-        widths = 1 + self.marks_missing.astype(np.int64)
+        widths = 1 + self.has_missing_indicator.astype(np.int64)
         for column, categories in self.categories.items():
             widths[column] += categories.n_codes - 1
         return widths
@@ -57,7 +57,7 @@ class Encoding(Codebook):
                 derived += [f"{source}_other"] * categories.pooled
             else:
                 names[source] = None
-            for name in derived + [f"{source}_missing"] * bool(self.marks_missing[column]):
+            for name in derived + [f"{source}_missing"] * bool(self.has_missing_indicator[column]):
                 while name in taken or name in names:
                     name += "_"
                 names[name] = None
@@ -76,7 +76,7 @@ class Encoding(Codebook):
         if not np.isfinite(scaled).all():
             _check_no_overflow(scaled, table)
             np.copyto(scaled, self.scaler.typical, where=np.isnan(scaled))
-        if not self.categories and not self.marks_missing.any():
+        if not self.categories and not self.has_missing_indicator.any():
             return scaled
 
         widths = self.widths
@@ -85,7 +85,7 @@ class Encoding(Codebook):
         encoded = np.zeros((len(table), ends[-1]))
         encoded[:, starts] = scaled
         height = self.mismatch / np.sqrt(2)  # two categories differ in two columns
-        for column in np.flatnonzero(self.marks_missing).tolist():
+        for column in np.flatnonzero(self.has_missing_indicator).tolist():
             rows = np.isnan(table.values[:, column])
             encoded[rows, ends[column] - 1] = height if column in self.categories else self.mismatch
         for column, categories in self.categories.items():
@@ -96,7 +96,7 @@ class Encoding(Codebook):
         return encoded
 
 
-def fit_encoding(table: Table, scaling: str | None, marks_missing: bool = True) -> Encoding:
+def fit_encoding(table: Table, scaling: str | None, has_missing_indicator: bool = True) -> Encoding:
     """Learn the scales, imputed values and categories of a table."""
     mismatch = _MISMATCH[check_scaling(scaling)]
     is_missing = np.isnan(table.values)
@@ -112,7 +112,7 @@ def fit_encoding(table: Table, scaling: str | None, marks_missing: bool = True) 
             _set_scale(scaler, column, 0.0)
         elif kind is Kind.BOOLEAN:
             _set_scale(scaler, column, mismatch if scaler.factor[column] else 0.0)
-    has_indicator = (n_missing > 0) & ~is_empty & marks_missing
+    has_indicator = (n_missing > 0) & ~is_empty & has_missing_indicator
     return Encoding(table.text_names, kinds, categories, scaler, has_indicator, mismatch)
 
 

@@ -48,7 +48,7 @@ class Extremes(NamedTuple):
     high: float
     sentinel: float | None  # the far value that repeats most, if one repeats
 
-    def marks(self, values: Array) -> Array:
+    def matches(self, values: Array) -> Array:
         """Return a mask of the column's far values."""
         return (values < self.low) | (values > self.high)
 

@@ -33,14 +33,14 @@ def store_encoding(encoding: Encoding) -> State:
         "center": encoding.scaler.center,
         "spread": encoding.scaler.spread,
         "typical": encoding.scaler.typical,
-        "marks_gaps": encoding.marks_missing,
+        "marks_gaps": encoding.has_missing_indicator,
         "mismatch": encoding.mismatch,
     }
 
 
 def restore_encoding(state: Fields) -> Encoding:
-    marks_missing = state.array("marks_gaps", "b", None)
-    width = len(marks_missing)
+    has_missing_indicator = state.array("marks_gaps", "b", None)
+    width = len(has_missing_indicator)
     codebook = restore_codebook(state, width)
     scaler = Scaler(
         factor=state.array("factor", "f", width),
@@ -50,7 +50,12 @@ def restore_encoding(state: Fields) -> Encoding:
     )
     mismatch = state.get("mismatch", float)
     require((scaler.spread > 0).all() and 0 < mismatch < np.inf, "a scale is not positive")
-    return Encoding(**vars(codebook), scaler=scaler, marks_missing=marks_missing, mismatch=mismatch)
+    return Encoding(
+        **vars(codebook),
+        scaler=scaler,
+        has_missing_indicator=has_missing_indicator,
+        mismatch=mismatch,
+    )
 
 
 def store_codebook(codebook: Codebook) -> State:
@@ -81,10 +86,10 @@ def store_table(table: Table) -> State:
 def restore_table(state: Fields, n_rows: int, width: int) -> Table:
     values = state.array("values", "f", n_rows, width, finite=False)
     require(not np.isinf(values).any(), "a table holds infinity")
-    return as_table(values, state)
+    return table_from_codes(values, state)
 
 
-def as_table(values: Array, state: Fields) -> Table:
+def table_from_codes(values: Array, state: Fields) -> Table:
     """Return `values` as a table. Their categories are codes into the codebook in `state`."""
     codebook, labels = restore_codebook(state, values.shape[1]), {}
     for column, categories in codebook.categories.items():

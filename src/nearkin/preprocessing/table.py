@@ -62,15 +62,15 @@ class Table:
         """Return the table with the cells in `mask` missing; the same object if there are none."""
         return replace(self, values=np.where(mask, np.nan, self.values)) if mask.any() else self
 
-    def title(self, column: int) -> str:
+    def describe_column(self, column: int) -> str:
         """Return the words by which a message names a column."""
         return _title(self.names[column] if self.names else column)
 
     def cell(self, row: int, column: int) -> str:
         """Return the words by which a message names a cell."""
-        return name_place(self.names, row, column)
+        return describe_cell(self.names, row, column)
 
-    def odd_row(self, column: int) -> int:
+    def first_non_numeral_row(self, column: int) -> int:
         """Return the first row of a category column that is no numeral, or else its first row."""
         rows = np.flatnonzero(~np.isnan(self.values[:, column]))
         is_numeral = np.array([_is_numeral(text) for text in self.labels[column].texts])
@@ -119,10 +119,10 @@ def _warn_of_rounding(source: Any, table: Table, columns: list[int]) -> None:
             cells = np.ma.compressed(np.asanyarray(source)[:, column])
         elif (cells := source.get_column(table.names[column])).dtype == nw.Decimal:
             cells = [int(cell) for cell in cells.drop_nulls().to_list()]
-        warn_of_rounded_integers(cells, f"{table.title(column)} of X")
+        warn_of_rounded_integers(cells, f"{table.describe_column(column)} of X")
 
 
-def name_place(names: Sequence[Any] | None, row: int, column: int | None) -> str:
+def describe_cell(names: Sequence[Any] | None, row: int, column: int | None) -> str:
     """Return the words by which a message names a cell, or a whole row if `column` is None."""
     title = "" if column is None else f"{_title(names[column] if names else int(column))}, "
     return f"{title}row {row} (counting from 0)"
@@ -187,9 +187,10 @@ def _join(
             mixed.append(position)
     table = Table(values, tuple(kinds), labels, names)
     for position in mixed:
-        row = table.odd_row(position)
+        row = table.first_non_numeral_row(position)
         warn(
-            f"{table.title(position)} mixes kinds of values ({table.text(row, position)!r} is in "
+            f"{table.describe_column(position)} mixes kinds of values "
+            f"({table.text(row, position)!r} is in "
             f"row {row}, counting from 0), so each value is read as a category; "
             "convert the column to a single type"
         )

@@ -39,7 +39,7 @@ def fit_ranges(values: Floats, found: list[Extremes], skip: list[int]) -> ValueR
     low, high = (np.nan_to_num(end.reduce(values)) for end in (np.fmin, np.fmax))
     for extremes in found:
         column = values[:, extremes.column]
-        far = np.unique(column[extremes.marks(column)])
+        far = np.unique(column[extremes.matches(column)])
         is_fill = ValueRanges(*np.array([[extremes.low], [extremes.high]])).is_fill_value(far)
         if np.count_nonzero(~is_common_sentinel(far[is_fill])) <= _MAX_DISTINCT_FILL_VALUES:
             others = np.r_[extremes.low, extremes.high, far[~is_fill]]

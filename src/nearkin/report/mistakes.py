@@ -7,8 +7,8 @@ import numpy as np
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.explain import Queries, ReferenceSet
 from nearkin.models.explain.differences import differences
-from nearkin.plot.data import at_most
-from nearkin.plot.style import amount
+from nearkin.plot.data import subsample
+from nearkin.plot.style import format_number
 from nearkin.report.findings import Findings
 
 _MAX_CLASSES = 20
@@ -67,7 +67,7 @@ def worst_rows(findings: Findings) -> list[Mistake]:
     if not len(wrong):
         return []
     if findings.is_classification:
-        wrong = at_most(wrong, _CANDIDATES)
+        wrong = subsample(wrong, _CANDIDATES)
         _, _, distances, nearest = _nearest_others(findings, findings.held_out[wrong])
         agreeing = (y[nearest] == truth[wrong, None]).sum(axis=1)
         order = np.lexsort((distances.mean(axis=1), agreeing))
@@ -80,7 +80,7 @@ def worst_rows(findings: Findings) -> list[Mistake]:
     texts = differences(reference, queries, findings.training.X.columns, query_ids, nearest.ravel())
 
     def shown(value: Any) -> str:
-        return str(value) if findings.is_classification else amount(value)
+        return str(value) if findings.is_classification else format_number(value)
 
     return [
         Mistake(

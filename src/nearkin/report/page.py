@@ -4,7 +4,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nearkin.plot.style import visible
+from nearkin.plot.style import escape_controls
 from nearkin.report import mistakes, pictures, verdict
 from nearkin.report.findings import Findings
 
@@ -44,7 +44,7 @@ def _printable(value: Any) -> Any:
     """Make control characters visible in any text that the template inserts."""
     is_markup = hasattr(value, "__html__")
     return (
-        visible(value)
+        escape_controls(value)
         if isinstance(value, str) and not (is_markup or value.isprintable())
         else value
     )

@@ -23,8 +23,8 @@ from sklearn.utils import get_tags
 from nearkin import plot
 from nearkin._exceptions import RowError
 from nearkin.plot import style
-from nearkin.plot.choosing import telling_columns
-from nearkin.plot.data import AxisData, Data, at_most
+from nearkin.plot.column_choice import informative_columns
+from nearkin.plot.data import AxisData, PlotData, subsample
 from nearkin.plot.pairs import draw_pairs
 from nearkin.plot.target import MAX_POINTS, Target, dot_size
 from nearkin.preprocessing import Kind
@@ -48,11 +48,13 @@ def residual_pictures(findings: Findings) -> list[Picture]:
     """Return the plots of a regressor's held-out predictions and residuals."""
     truth, predictions = findings.truth, findings.predictions
     residuals = truth - predictions
-    rows = np.union1d(at_most(np.arange(len(truth)), MAX_POINTS), np.abs(residuals).argsort()[-20:])
+    rows = np.union1d(
+        subsample(np.arange(len(truth)), MAX_POINTS), np.abs(residuals).argsort()[-20:]
+    )
     x_axis = AxisData("predicted", Kind.NUMBER, predictions[rows], None)
 
     def scatter(name: str, values: Any, slope: int, ax: Axes) -> None:
-        ax = style.one_axes(ax)
+        ax = style.get_axes(ax)
         ax.scatter(x_axis.values, values[rows], dot_size(len(rows)), style.BLUE, alpha=0.45, lw=0)
         start = float(x_axis.values[0])
         ax.axline((start, start * slope), slope=slope, color=style.INK, linewidth=0.8)
@@ -97,9 +99,9 @@ def model_pictures(findings: Findings) -> Iterator[Picture]:
     if get_tags(model).input_tags.pairwise:
         return
 
-    data = Data(X)
+    data = PlotData(X)
     target = Target(y, len(data), findings.is_classification)
-    shown = telling_columns(data, target, _PAIRED_COLUMNS)
+    shown = informative_columns(data, target, _PAIRED_COLUMNS)
     if X.width == len(shown) == 1 and not findings.is_classification:
         yield _picture(
             "The fit", "The prediction for each value.", partial(plot.local_fit, model, X, y)
@@ -112,7 +114,7 @@ def model_pictures(findings: Findings) -> Iterator[Picture]:
             "The most informative columns",
             "Each dot is a row. Where the colours separate, those two columns predict well.",
             partial(draw_pairs, data, target, shown),
-            height=_WIDTH + 0.05 * len(target.looks),
+            height=_WIDTH + 0.05 * len(target.styles),
             grid=len(shown),
         )
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.evaluation.verdict import Verdict, most_missed_class
-from nearkin.plot.style import amount
+from nearkin.plot.style import format_number
 from nearkin.report.findings import Findings
 
 _LINEAR_MODEL_IS = {
@@ -58,7 +58,7 @@ def verdict_text(findings: Findings) -> VerdictText:
             f"Always guessing the commonest class gets {guess} wrong.",
         ]
     else:
-        median = amount(float(np.median(np.abs(findings.predictions - findings.truth))))
+        median = format_number(float(np.median(np.abs(findings.predictions - findings.truth))))
         headline = f"The model predicts {target} with a typical error of {error}{_unit(findings)}."
         sentences = [
             f"{tested}, half of its predictions were within {median} of the true value.",
@@ -109,7 +109,7 @@ def _unit(findings: Findings) -> str:
 
 
 def _format_error(findings: Findings, error: float) -> str:
-    return _percent(error) if findings.is_classification else amount(error)
+    return _percent(error) if findings.is_classification else format_number(error)
 
 
 def _percent(share: float) -> str:

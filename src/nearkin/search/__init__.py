@@ -5,8 +5,7 @@ the `planner` picks from `indexes`. `nearest` and `radius` run the two kinds of 
 and an index reports what it finds to a `collector`.
 """
 
-from nearkin.search.indexes.base import TIE_TOLERANCE
 from nearkin.search.ragged import Ragged
 from nearkin.search.searcher import Searcher
 
-__all__ = ["TIE_TOLERANCE", "Ragged", "Searcher"]
+__all__ = ["Ragged", "Searcher"]

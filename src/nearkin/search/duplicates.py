@@ -75,7 +75,7 @@ class DuplicateGroups:
         return rows
 
 
-def copies_are_common(rows: Rows) -> bool:
+def duplicates_are_common(rows: Rows) -> bool:
     """Whether grouping duplicates is worth it, judged from a sample of the rows."""
     if len(rows) <= 4 * _MIN_MEAN_DUPLICATES:
         return False

@@ -11,7 +11,7 @@ from nearkin._jit.threads import thread_count
 from nearkin._typing import Floats, Positions
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
-from nearkin.search.duplicates import DuplicateGroups, copies_are_common
+from nearkin.search.duplicates import DuplicateGroups, duplicates_are_common
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.segmented import SHRINKING
 from nearkin.search.mapped import Rows, UnverifiedMmap, is_on_disk, lazy_subset, mapping_of
@@ -56,7 +56,9 @@ class IndexStore:
         self.n_rows, self.n_columns = rows.shape
         self.size, self.is_sparse = rows.size, isinstance(rows, SparseRows)
         self.metric = _fit_metric(metric, rows, sample_weight, n_jobs)
-        self.copies, rows = self._collapsed(rows) if isinstance(algorithm, str) else (None, rows)
+        self.duplicates, rows = (
+            self._collapsed(rows) if isinstance(algorithm, str) else (None, rows)
+        )
 
         if self._unverified:
             self.algorithm, self._pending = str(algorithm), (rows, threads)
@@ -85,16 +87,16 @@ class IndexStore:
         if (
             self.is_sparse
             or self.metric.input_kind is InputKind.DISTANCES
-            or not copies_are_common(rows)
+            or not duplicates_are_common(rows)
         ):
             return None, rows
         if self._mapped is None:
-            copies = DuplicateGroups(rows)
-            return copies, rows[copies.first_rows()]
+            duplicates = DuplicateGroups(rows)
+            return duplicates, rows[duplicates.first_rows()]
         if not self._mapped.flags.c_contiguous:
             return None, rows
-        copies = DuplicateGroups(self._mapped)
-        return copies, lazy_subset(rows, copies.first_rows())
+        duplicates = DuplicateGroups(self._mapped)
+        return duplicates, lazy_subset(rows, duplicates.first_rows())
 
     @cached_property
     def index(self) -> BaseIndex:
@@ -106,7 +108,9 @@ class IndexStore:
         return build_index(rows, self.metric, self.algorithm, threads)
 
     def take(self, positions: slice | Positions) -> Points:
-        return self.index.take(self.copies.group_of[positions] if self.copies else positions)
+        return self.index.take(
+            self.duplicates.group_of[positions] if self.duplicates else positions
+        )
 
     def all_rows(self) -> Points:
         """Return all the rows. Memory-mapped ones stay on disk, in their own type."""
@@ -132,7 +136,7 @@ class IndexStore:
         more = copy.copy(self)
         threads = _threads(self.metric, n_jobs)
         more.index = extend_index(self.index, rows, self.metric, algorithm, threads)
-        more.copies = self.copies and self.copies.with_singles(len(rows))
+        more.duplicates = self.duplicates and self.duplicates.with_singles(len(rows))
         more.n_rows, more.size = self.n_rows + len(rows), self.size + rows.size
         return more
 

@@ -9,8 +9,9 @@ from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.search.collector import Collector, radius_collector, sorted_hits
-from nearkin.search.indexes.base import TIE_TOLERANCE, BaseIndex
+from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.ragged import Ragged, offsets_of
+from nearkin.search.ties import tie_ceiling, tie_floor
 
 _HITS_PER_TASK = 1 << 19
 
@@ -48,8 +49,8 @@ def ties_with(
     index: BaseIndex, queries: Points, distances: Floats, threads: int
 ) -> Iterator[tuple[slice, Ragged]]:
     """Yield batches of queries, each with the rows that tie with that query's distance."""
-    for task, hits in hits_within(index, queries, distances * (1 + TIE_TOLERANCE), threads):
-        lowest = distances[task] * (1 - TIE_TOLERANCE)
+    for task, hits in hits_within(index, queries, tie_ceiling(distances), threads):
+        lowest = tie_floor(distances[task])
         yield task, hits.only(hits.distances >= lowest[hits.query_ids()])
 
 

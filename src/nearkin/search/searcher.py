@@ -25,7 +25,7 @@ class Searcher:
     """Search among a fixed set of rows. It is exact unless `algorithm` is an `HnswSpec`.
 
     Answers are ordered by (distance, row position), and are the same for every algorithm, thread
-    count and batch size. Where a method takes `skip`, query i leaves out row ``skip[i]``.
+    count and batch size. Where a method takes `exclude`, query i leaves out row ``skip[i]``.
     """
 
     def __init__(
@@ -41,9 +41,9 @@ class Searcher:
         self._adopt(IndexStore(rows, metric, algorithm, n_jobs, copy, sample_weight))
 
     def _adopt(self, store: IndexStore) -> None:
-        self._store, self.copies, self.metric = store, store.copies, store.metric
+        self._store, self.duplicates, self.metric = store, store.duplicates, store.metric
         self.n_rows, self.n_columns, self.is_sparse = store.n_rows, store.n_columns, store.is_sparse
-        self.n_groups = store.copies.n_groups if store.copies else store.n_rows
+        self.n_groups = store.duplicates.n_groups if store.duplicates else store.n_rows
         self.row_size = -(-store.size // store.n_rows)  # the values that a row stores, on average
         self.algorithm = store.algorithm
 
@@ -59,7 +59,7 @@ class Searcher:
     @property
     def group_of(self) -> Array | None:
         """The group of duplicates that each row is in, or None if they are not grouped."""
-        return self.copies.group_of if self.copies else None
+        return self.duplicates.group_of if self.duplicates else None
 
     @property
     def recall(self) -> float:
@@ -102,29 +102,29 @@ class Searcher:
         return more
 
     def nearest(
-        self, queries: Any, k: int, skip: Positions | None = None, n_jobs: int | None = None
+        self, queries: Any, k: int, exclude: Positions | None = None, n_jobs: int | None = None
     ) -> tuple[Floats, Positions]:
         """The distances and positions of each query's k nearest rows."""
-        available = self.n_rows - (skip is not None)
+        available = self.n_rows - (exclude is not None)
         if not 1 <= k <= available:
             raise ValueError(f"Cannot find k = {k} neighbours among n = {available} rows.")
         queries, threads = self._checked(queries, n_jobs)
-        return find_nearest(self._index, queries, k, threads, skip, self.copies)
+        return find_nearest(self._index, queries, k, threads, exclude, self.duplicates)
 
     def within(
         self,
         queries: Any,
         radius: float | Floats,
-        skip: Positions | None = None,
+        exclude: Positions | None = None,
         n_jobs: int | None = None,
     ) -> Ragged:
         """The rows at most `radius` from each query."""
         parts = []
         for task, hits in self.groups_within(queries, radius, n_jobs):
-            if self.copies:
-                hits = self.copies.all_rows(hits)
+            if self.duplicates:
+                hits = self.duplicates.all_rows(hits)
             parts.append(
-                hits if skip is None else hits.only(hits.rows != skip[task][hits.query_ids()])
+                hits if exclude is None else hits.only(hits.rows != exclude[task][hits.query_ids()])
             )
         return join(parts)
 
@@ -142,12 +142,12 @@ class Searcher:
 
         def fill(task: tuple[slice, slice]) -> None:
             batch, block = task
-            out[task] = self._index.fill(
+            out[task] = self._index.distance_tile(
                 self.metric, self._index.prepare_queries(queries[batch]), block
             )
 
         run(fill, self._index.tiles(queries), threads)
-        return out.take(self.copies.group_of, axis=1) if self.copies else out
+        return out.take(self.duplicates.group_of, axis=1) if self.duplicates else out
 
     def tiles(self, queries: Points, max_rows: int) -> Iterator[tuple[slice, Positions, Floats]]:
         """Yield all distances of checked queries as (queries, rows, distances), on one thread.
@@ -158,18 +158,18 @@ class Searcher:
         for batch, block in self._index.tiles(queries):
             if batch != prepared_batch:
                 prepared_batch, points = batch, self._index.prepare_queries(queries[batch])
-            tile = self._index.fill(self.metric, points, block)
+            tile = self._index.distance_tile(self.metric, points, block)
             longest = min(max_rows, PAIRS_PER_TILE // len(tile))
-            if not (copies := self.copies):
+            if not (duplicates := self.duplicates):
                 for span in chunk_slices(tile.shape[1], longest):
                     checkpoint()
                     yield batch, block.start + np.arange(span.start, span.stop), tile[:, span]
                 continue
-            members = copies.members(block)
+            members = duplicates.members(block)
             for span in chunk_slices(len(members), longest):
                 checkpoint()
                 rows = members[span].astype(np.int64)
-                yield batch, rows, tile.take(copies.group_of[rows] - block.start, axis=1)
+                yield batch, rows, tile.take(duplicates.group_of[rows] - block.start, axis=1)
 
     def checked(self, queries: Any, threads: int = 1, first_row: int = 0) -> Points:
         """Check the queries and convert them. Errors number them from `first_row`."""

@@ -119,7 +119,7 @@ def _check_values(
     if invalid := metric.invalid_row(points):
         row = first_row + int(invalid.row)
         within = "" if invalid.column is None else f", column {invalid.column}"
-        raise RowError(invalid.complaint, f"row {row} of the {what}{within}", row, invalid.column)
+        raise RowError(invalid.template, f"row {row} of the {what}{within}", row, invalid.column)
 
 
 def _are_bad(values: Array, metric: Metric) -> Array:

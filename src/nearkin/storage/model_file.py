@@ -11,8 +11,7 @@ from nearkin._state.estimators import restore_model, store_model
 from nearkin._state.fields import Fields, require
 from nearkin._state.json_values import decode, encode
 from nearkin._typing import Array
-from nearkin.preprocessing.extremes import already_checked
-from nearkin.storage import forms  # noqa: F401
+from nearkin.preprocessing.extreme_warnings import already_checked
 from nearkin.storage.archive import ArchiveReader, is_archive, write_archive
 
 FORMAT_VERSION = 1

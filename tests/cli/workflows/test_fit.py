@@ -60,7 +60,7 @@ def test_labels_by_coin_flip_get_an_error_near_one_half(run):
 
 def test_a_big_table_is_measured_on_one_fold_and_tuned_on_one_split(run, write, monkeypatch):
     monkeypatch.setattr(assess, "ENOUGH_ROWS", 20)
-    monkeypatch.setattr(estimator_from_flags, "MAX_LEFT_OUT_IN_TURN", 100)
+    monkeypatch.setattr(estimator_from_flags, "MAX_LEAVE_ONE_OUT_ROWS", 100)
     monkeypatch.setattr(estimator_from_flags, "SPLIT_ROWS", 20)
     table = write("t.csv", "x,y", *(f"{x},{x / 2}" for x in range(150)))
     error = run("fit", table, "--target", "y", "-k", 5, "--json", "-o", "m").json["error"]

@@ -252,10 +252,10 @@ def test_only_voting_models_explain_their_own_rows():
         (nearkin.KNeighborsRegressorCV(3), "table", {"values": X[1:]}, "wrong shape"),
     ],
 )
-def test_stored_cases_are_checked(model, field, value, complaint):
+def test_stored_cases_are_checked(model, field, value, template):
     stored = store_model(fit(model))
     stored["state"][field] = value
-    with pytest.raises(ValueError, match=complaint):
+    with pytest.raises(ValueError, match=template):
         restore_model(Fields(stored))
 
 

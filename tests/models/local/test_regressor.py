@@ -84,8 +84,8 @@ def test_auto_is_sound_on_weighted_one_hot_columns(alpha):
         ({"kernel": lambda u: 1.0}, "one weight for each distance"),
     ],
 )
-def test_bad_settings_are_refused(settings, complaint):
-    with pytest.raises(ValueError, match=complaint):
+def test_bad_settings_are_refused(settings, template):
+    with pytest.raises(ValueError, match=template):
         LocalRegressor(**settings).fit(X, Y).predict(X)
 
 
@@ -100,8 +100,8 @@ def test_bad_settings_are_refused(settings, complaint):
         ({"robust_iterations": 1}, X, 2, "one model for each"),
     ],
 )
-def test_what_cannot_be_fitted_is_refused(settings, rows, outputs, complaint):
-    with pytest.raises(ValueError, match=complaint):
+def test_what_cannot_be_fitted_is_refused(settings, rows, outputs, template):
+    with pytest.raises(ValueError, match=template):
         LocalRegressor(**settings).fit(rows, np.zeros((rows.shape[0], outputs)))
 
 

@@ -180,8 +180,8 @@ def test_clusters_of_sets_are_stood_for_by_rows(form):
         ({"alpha": -1}, "'alpha' parameter"),
     ],
 )
-def test_bad_settings_are_refused(settings, complaint):
-    with pytest.raises(ValueError, match=complaint):
+def test_bad_settings_are_refused(settings, template):
+    with pytest.raises(ValueError, match=template):
         RBFNetworkRegressor(**settings).fit(X, Y)
 
 

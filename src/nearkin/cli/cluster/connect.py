@@ -28,7 +28,7 @@ def is_folder(table: Path, scheduler: str | None) -> bool:
     return True
 
 
-def refuse_flags(context: typer.Context, names: Iterable[str], subject: str) -> None:
+def check_flags_absent(context: typer.Context, names: Iterable[str], subject: str) -> None:
     """Raise an error if the user gave one of these flags, which do not apply to `subject`.
 
     `names` are the names of the command function's parameters.

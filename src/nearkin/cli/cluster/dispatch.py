@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from nearkin.cli.cluster.connect import connected, refuse_flags
-from nearkin.cli.output.progress import working
+from nearkin.cli.cluster.connect import check_flags_absent, connected
+from nearkin.cli.output.progress import progress_bar
 from nearkin.cli.output.terminal import send_json, show
 
 if TYPE_CHECKING:
-    from nearkin.cli.inputs.column_roles import Roles
+    from nearkin.cli.inputs.column_roles import ColumnRoles
     from nearkin.cli.workflows.estimator_from_flags import ModelOptions
 
 _FOLDER = "a folder of Parquet files"
@@ -28,15 +28,15 @@ def fit(
     context: typer.Context,
     folder: Path,
     output: Path | None,
-    roles: "Roles",
+    roles: "ColumnRoles",
     options: "ModelOptions",
 ) -> None:
     """Run ``nearkin fit`` on `folder`, and print its summary."""
-    refuse_flags(context, (*_EVALUATION_FLAGS, *_READING_FLAGS, *_TEXT_FLAGS), _FOLDER)
+    check_flags_absent(context, (*_EVALUATION_FLAGS, *_READING_FLAGS, *_TEXT_FLAGS), _FOLDER)
     if options.model not in (None, "knn"):
         raise ValueError(f"--model {options.model} does not apply to {_FOLDER}; only knn does.")
     params = context.params
-    with working("Fitting"), connected(params["scheduler"], options.threads) as client:
+    with progress_bar("Fitting"), connected(params["scheduler"], options.threads) as client:
         from nearkin.cli.cluster.fit import FitRequest, fit_folder
         from nearkin.cli.cluster.parquet_folder import Folder
         from nearkin.cli.output import fit_summary
@@ -51,9 +51,9 @@ def fit(
 
 
 @contextmanager
-def search_in(context: typer.Context, folder: Path, *arguments: Any) -> Iterator[Any]:
+def open_folder_search(context: typer.Context, folder: Path, *arguments: Any) -> Iterator[Any]:
     """Yield a `FolderSearch` of `folder`, made with the further `arguments`, while connected."""
-    refuse_flags(context, _READING_FLAGS, _FOLDER)
+    check_flags_absent(context, _READING_FLAGS, _FOLDER)
     with connected(context.params["scheduler"], context.params["threads"]) as client:
         from nearkin.cli.cluster.neighbors import FolderSearch
         from nearkin.cli.cluster.parquet_folder import Folder

@@ -13,19 +13,19 @@ from nearkin._exceptions import warn
 from nearkin._typing import Array
 from nearkin.cli.cluster.model import labeled_rows
 from nearkin.cli.cluster.parquet_folder import Folder
-from nearkin.cli.inputs.column_roles import Roles
-from nearkin.cli.inputs.model_metadata import notes_of
+from nearkin.cli.inputs.column_roles import ColumnRoles
+from nearkin.cli.inputs.model_metadata import model_notes
 from nearkin.cli.inputs.training_table import (
     MIN_ROWS,
+    check_classes_repeat,
+    check_target_count,
+    check_target_varies,
     guess_task,
-    refuse_a_class_a_row,
-    refuse_one_value,
-    require_targets,
 )
 from nearkin.cli.output.fit_summary import TableFacts, summarize
 from nearkin.cli.output.terminal import Summary
 from nearkin.cli.workflows.estimator_from_flags import (
-    MAX_LEFT_OUT_IN_TURN,
+    MAX_LEAVE_ONE_OUT_ROWS,
     SPLIT_ROWS,
     ModelOptions,
 )
@@ -34,7 +34,13 @@ from nearkin.distributed.data.blocks import Blocks
 from nearkin.distributed.data.targets import scatter_targets
 from nearkin.distributed.from_blocks import new_tuned_model, tune_with_holdout
 from nearkin.evaluation.assess import ENOUGH_ROWS, FOLDS
-from nearkin.evaluation.measures import LEVEL, HeldOutError, as_one_fold, error_of, measure_of
+from nearkin.evaluation.measures import (
+    LEVEL,
+    HeldOutError,
+    as_one_fold,
+    held_out_error,
+    measure_name,
+)
 from nearkin.io.messages import pluralize, quote
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.infer import ColumnSpec
@@ -49,7 +55,7 @@ class FitRequest:
 
     target: str
     task: str | None
-    roles: Roles
+    roles: ColumnRoles
     options: ModelOptions
     output: Path | None
 
@@ -58,7 +64,7 @@ def fit_folder(client: Any, folder: Folder, request: FitRequest) -> Summary:
     """Fit a tuned kNN model on `folder`, save it if asked to, and return the summary to print."""
     header, options = folder.header, request.options
     (target_at,) = header.find([request.target], "for --target")
-    roles = request.roles.spelled_as_in(header)
+    roles = request.roles.with_header_names(header)
     features, left_out = folder.features(roles, target_at, options.distances)
     target = folder.column(target_at, roles.by_position(header, target_at).get(target_at))
     with folder.errors_by_file(list(features.values())):
@@ -74,7 +80,7 @@ def fit_folder(client: Any, folder: Folder, request: FitRequest) -> Summary:
         error = _fit_and_measure(tuned, rows, y, target.name, len(features), options.seed)
 
     model = FolderModel.from_tuned(tuned, str(folder.path.absolute()), target.name)
-    notes = notes_of([target, *features.values()], ParseOptions(), roles.id, error)
+    notes = model_notes([target, *features.values()], ParseOptions(), roles.id, error)
     if request.output and digests:
         model.files_ = list(map(FolderFile, folder.names, digests))
         write_model(model, request.output, notes)
@@ -102,7 +108,7 @@ def _resolve_task(
     column = folder.read(client, {position: replace(target, kind="category")})
     found = gather_in_order(client, column.map(_distinct_values))
     values = sorted({value for some, _ in found for value in some})
-    refuse_one_value(target.name, len(values))
+    check_target_varies(target.name, len(values))
     if given or not values:
         return given or "regression", None
     length = max(len(values), min(sum(count for _, count in found), MAX_CODES * ROWS_PER_CODE))
@@ -112,7 +118,7 @@ def _resolve_task(
 def _check_labeled_count(folder: Folder, target: ColumnSpec, n_labeled: int, n_rows: int) -> None:
     """Raise an error if too few rows have a target, and warn of the rows that have none."""
     name = quote(target.name)
-    require_targets(str(folder.path), target.name, n_labeled, MIN_ROWS)
+    check_target_count(str(folder.path), target.name, n_labeled, MIN_ROWS)
     if n_labeled < n_rows:
         warn(
             f"{folder.path}: dropped {pluralize(n_rows - n_labeled, 'row')} "
@@ -128,20 +134,20 @@ def _fit_and_measure(
     targets = scatter_targets(rows, y, None, is_classification)
     targets.warn_of_extremes()
     if is_classification:
-        refuse_a_class_a_row(name, len(targets.summary.classes[0]), rows.n_rows)
+        check_classes_repeat(name, len(targets.summary.classes[0]), rows.n_rows)
     size = min(ENOUGH_ROWS, -(-rows.n_rows // FOLDS))
     test = np.sort(np.random.default_rng(seed).choice(rows.n_rows, size, replace=False))
-    if rows.n_rows - size > MAX_LEFT_OUT_IN_TURN:
+    if rows.n_rows - size > MAX_LEAVE_ONE_OUT_ROWS:
         tuned.set_params(cv=ShuffleSplit(1, test_size=SPLIT_ROWS, random_state=seed))
 
     dtype = str if is_classification else np.float64
     truth = y.fetch(test).to_numpy().astype(dtype)
     (error, low, high), training, constant = (
-        error_of(as_one_fold(predictions.astype(dtype)), truth, is_classification, None)
+        held_out_error(as_one_fold(predictions.astype(dtype)), truth, is_classification, None)
         for predictions in tune_with_holdout(tuned, rows, width, targets, test)
     )
     return HeldOutError(
-        measure_of(is_classification),
+        measure_name(is_classification),
         error,
         low,
         high,

@@ -26,7 +26,7 @@ def labeled_rows(table: Blocks, target: ColumnSpec) -> tuple[Blocks, Blocks]:
     return table.with_futures(rows), table.with_futures(y)
 
 
-def check_offer(model: FolderModel, wanted: PredictOptions) -> None:
+def check_predict_options(model: FolderModel, wanted: PredictOptions) -> None:
     """Raise an error if the user asked for an output that this model cannot give."""
     if wanted.explain or wanted.interval:
         flag = "--explain" if wanted.explain else "--interval"
@@ -54,7 +54,7 @@ def open_folder(model: FolderModel) -> Folder:
         return Folder(path, names)
 
 
-def indexed(client: Any, folder: Folder, model: FolderModel, notes: dict[str, Any]) -> Any:
+def load_tuned_model(client: Any, folder: Folder, model: FolderModel, notes: dict[str, Any]) -> Any:
     """Read and index the folder, and return the tuned estimator as ``nearkin fit`` left it."""
     features = fitted_columns(model, notes)
     is_verbatim = model.target in notes.get("verbatim", ())

@@ -8,15 +8,15 @@ import polars as pl
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.cli.cluster.parquet_folder import Folder
-from nearkin.cli.inputs.column_roles import Roles
-from nearkin.cli.inputs.metric_flags import Distances
+from nearkin.cli.inputs.column_roles import ColumnRoles
+from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.cli.inputs.model_metadata import reading_notes
 from nearkin.cli.workflows.neighbors import (
-    TO_COMPARE,
+    COMPARISON_PURPOSE,
     NeighborLookup,
     check_k,
-    lines_of,
-    one_distance,
+    neighbor_table,
+    single_metric,
 )
 from nearkin.cli.workflows.predict import QueryReader
 from nearkin.distributed.data.block_reader import check_metric
@@ -34,16 +34,16 @@ class FolderSearch(NeighborLookup):
         self,
         client: Any,
         folder: Folder,
-        roles: Roles,
+        roles: ColumnRoles,
         given: ParseOptions,
-        distances: Distances,
+        distances: MetricFlags,
         scaling: str,
     ) -> None:
-        roles = roles.spelled_as_in(folder.header)
+        roles = roles.with_header_names(folder.header)
         features = folder.features(roles, None, distances)[0]
         self.source, self.id = folder.header.source, roles.id
         with folder.errors_by_file(list(features.values())):
-            name, p, metric = one_distance(distances)
+            name, p, metric = single_metric(distances)
             check_metric(metric)
             rows = folder.read(client, features)
             self.encoder = EncoderCache(rows, len(features)).get(metric, scaling)
@@ -55,14 +55,14 @@ class FolderSearch(NeighborLookup):
                 client, {position: ColumnSpec(roles.id, "category", verbatim=True)}
             )
         notes = reading_notes(list(features.values()), ParseOptions())
-        self.reader = QueryReader(self.encoder, notes, given, TO_COMPARE)
+        self.reader = QueryReader(self.encoder, notes, given, COMPARISON_PURPOSE)
 
     def within_table(self, k: int) -> Iterator[RawTable]:
         check_k(k, self.n_rows - 1, "other row", self.source)
         start = 0
         for distances, rows in training_neighbors(self.sharded, k):
             names = self._names_at(np.arange(start, start := start + len(rows)))
-            yield lines_of(self.source, names, distances, self._names_at(rows))
+            yield neighbor_table(self.source, names, distances, self._names_at(rows))
 
     def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]:
         return self.sharded.kneighbors(X, k)

@@ -16,19 +16,19 @@ import polars as pl
 
 from nearkin._exceptions import RowError, warn
 from nearkin.cli.cluster.folder_listing import misnamed_parquet_files, parquet_files, partition_keys
-from nearkin.cli.inputs.column_roles import Roles
+from nearkin.cli.inputs.column_roles import ColumnRoles
 from nearkin.cli.inputs.metric_columns import latitude_first
-from nearkin.cli.inputs.metric_flags import Distances
-from nearkin.cli.output.messages import in_flags, placed
+from nearkin.cli.inputs.metric_flags import MetricFlags
+from nearkin.cli.output.messages import in_flags, with_location
 from nearkin.distributed.cluster import gather_in_order, submit
 from nearkin.distributed.data.blocks import Blocks
 from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.io.formats.parquet import (
     ROW_LABELS,
+    column_to_text,
     in_seconds,
     open_parquet,
     read_columns,
-    spell_column,
 )
 from nearkin.io.messages import format_list, pluralize, quote, warn_of_cause
 from nearkin.io.parsing.infer import ColumnSpec, Kind
@@ -64,7 +64,7 @@ class Folder:
         return ColumnSpec(name, "category" if role else kind, verbatim=role == "verbatim")
 
     def features(
-        self, roles: Roles, target_at: int | None, distances: Distances
+        self, roles: ColumnRoles, target_at: int | None, distances: MetricFlags
     ) -> tuple[dict[int, ColumnSpec], dict[str, str]]:
         """Return the feature columns by position, and the reason for leaving out each other one."""
         role_at = roles.by_position(self.header, target_at)
@@ -78,7 +78,7 @@ class Folder:
                 features[position] = self.column(position, role_at.get(position))
         if not features:
             raise ValueError(f"{self.path} has no column to compare rows by.")
-        if distances.are_on_the_globe:
+        if distances.use_haversine:
             features = latitude_first(self.header, features)
         return features, left_out
 
@@ -111,7 +111,7 @@ class Folder:
             location = f"{self.path / self.names[at]}, row {error.row - self._starts[at] + 1}"
             if error.column is not None:
                 location += f", column {quote(columns[error.column].name)}"
-            raise ValueError(placed(error, location)) from None
+            raise ValueError(with_location(error, location)) from None
         except ValueError as error:
             raise ValueError(in_flags(str(error))) from None
 
@@ -204,14 +204,14 @@ def _values(stored: pl.Series, column: ColumnSpec, path: Path) -> pl.Series:
     A row is then at distance 0 from its own copy among the queries.
     """
     if column.kind == "category":
-        return column.text(spell_column(stored), ())
+        return column.text(column_to_text(stored), ())
     if column.kind == "boolean":
         return stored.cast(pl.Boolean)
     values = stored if column.kind == "date" else _numbers(stored, f"column {quote(column.name)}")
     if len(infinite := _is_infinite(values).arg_true()):
         raise ValueError(
             f"{path}, row {infinite[0] + 1}, column {quote(column.name)}: "
-            f"{spell_column(stored[infinite[:1]]).item()} is not a finite {column.kind}. "
+            f"{column_to_text(stored[infinite[:1]]).item()} is not a finite {column.kind}. "
             "Correct it, or store a missing value."
         )
     # Dates with a time zone are converted to UTC.

@@ -30,9 +30,9 @@ def evaluate(
 
     Example: nearkin evaluate penguins.nearkin next-season.csv
     """
-    from nearkin.cli.output.progress import working
+    from nearkin.cli.output.progress import progress_bar
 
-    with working("Evaluating"):
+    with progress_bar("Evaluating"):
         from nearkin.cli.load_model import open_predictor
         from nearkin.cli.output import evaluate_summary
         from nearkin.cli.workflows.evaluate import evaluate_model

@@ -146,11 +146,11 @@ def fit(
     Example: nearkin fit penguins.csv --target species -o penguins.nearkin
     """
     from nearkin.cli.cluster import connect, dispatch
-    from nearkin.cli.inputs.column_roles import Roles
+    from nearkin.cli.inputs.column_roles import ColumnRoles
     from nearkin.cli.inputs.labeled_table import read_validation
-    from nearkin.cli.inputs.metric_flags import Distances
+    from nearkin.cli.inputs.metric_flags import MetricFlags
     from nearkin.cli.inputs.training_table import read_training
-    from nearkin.cli.output.progress import noting_compiles, working
+    from nearkin.cli.output.progress import noting_compiles, progress_bar
     from nearkin.cli.workflows.estimator_from_flags import ModelOptions
     from nearkin.io.read import TABLE_SUFFIXES
 
@@ -159,17 +159,17 @@ def fit(
     options.check_one_pipe(table, validation)
     if report:
         options.check_report(report, output, [table, validation or table], TABLE_SUFFIXES)
-    distances = Distances.from_flags(metric or [], p, metric_param or [])
+    distances = MetricFlags.from_flags(metric or [], p, metric_param or [])
     scalings = [choice.value for choice in scaling or ()]
     name = model and model.value
     settings = ModelOptions(name, neighbors or [], distances, scalings, time_budget, seed, threads)
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
-    roles = Roles(kinds, id_column, groups, time)
+    roles = ColumnRoles(kinds, id_column, groups, time)
     if connect.is_folder(table, scheduler):
         dispatch.fit(context, table, output, roles, settings)
         return
 
-    with working("Reading", may_compile=False):
+    with progress_bar("Reading", may_compile=False):
         raw, parsing = reading.read(table), reading.parsing
         training = read_training(raw, target, task and task.value, roles, parsing, distances)
         validation_table = None
@@ -177,8 +177,8 @@ def fit(
             raw = reading.read(validation, is_second=True)
             validation_table = read_validation(raw, training, parsing)
 
-    with working("Fitting") as bar, noting_compiles():
-        from nearkin.cli.inputs.model_metadata import notes_of
+    with progress_bar("Fitting") as bar, noting_compiles():
+        from nearkin.cli.inputs.model_metadata import model_notes
         from nearkin.cli.output import fit_summary
         from nearkin.cli.workflows.fit import fit_and_assess
         from nearkin.model_selection import progress
@@ -187,14 +187,14 @@ def fit(
         with progress.callback(bar.show_share):
             fitted, assessment = fit_and_assess(training, settings, validation_table)
         columns = [training.target, *training.features]
-        notes = notes_of(columns, training.values.spelling, training.roles.id, assessment.error)
+        notes = model_notes(columns, training.values.options, training.roles.id, assessment.error)
         if output:
             write_model(fitted, output, notes)
 
     facts = fit_summary.TableFacts.of(training)
     summary = fit_summary.summarize(facts, settings.name, fitted, notes, output)
     if report:
-        with working("Drawing the report"):
+        with progress_bar("Drawing the report"):
             from nearkin.cli.output.html_report import write_report
 
             warnings = [str(warning.message) for warning in context.obj]

@@ -9,9 +9,9 @@ def info(model: options.ModelPath, as_json: options.JsonReport = False) -> None:
 
     Example: nearkin info penguins.nearkin
     """
-    from nearkin.cli.output.progress import working
+    from nearkin.cli.output.progress import progress_bar
 
-    with working("Loading"):
+    with progress_bar("Loading"):
         from nearkin.cli.load_model import load_model
         from nearkin.cli.output import info_summary
 

@@ -68,9 +68,9 @@ def neighbors(
     Example: nearkin neighbors penguins.csv new-penguins.csv -k 3 --ignore species
     """
     from nearkin.cli.cluster import connect, dispatch
-    from nearkin.cli.inputs.column_roles import Roles
-    from nearkin.cli.inputs.metric_flags import Distances
-    from nearkin.cli.output.progress import working
+    from nearkin.cli.inputs.column_roles import ColumnRoles
+    from nearkin.cli.inputs.metric_flags import MetricFlags
+    from nearkin.cli.output.progress import progress_bar
     from nearkin.io.read import STANDARD_STREAM
     from nearkin.io.write import encoder_for
 
@@ -79,18 +79,18 @@ def neighbors(
         options.check_output(output, [table, queries or table], {".nearkin", ".npy"})
     options.check_one_pipe(table, queries)
     encode = encoder_for(output, as_json)
-    distances = Distances.from_flags([] if metric is None else [metric], p, metric_param or [])
+    distances = MetricFlags.from_flags([] if metric is None else [metric], p, metric_param or [])
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
-    roles, scaling_name = Roles(kinds, id_column), scaling.value if scaling else "auto"
+    roles, scaling_name = ColumnRoles(kinds, id_column), scaling.value if scaling else "auto"
     parsing = reading.parsing
     is_folder, raw = connect.is_folder(table, scheduler), None
     if are_arrays := _are_arrays(table, queries):
-        connect.refuse_flags(context, (*_COLUMN_FLAGS, *vars(reading)), "a .npy array")
+        connect.check_flags_absent(context, (*_COLUMN_FLAGS, *vars(reading)), "a .npy array")
     elif not is_folder:
-        with working("Reading", may_compile=False):
+        with progress_bar("Reading", may_compile=False):
             raw = reading.read(table)
 
-    with working("Searching") as bar, ExitStack() as stack:
+    with progress_bar("Searching") as bar, ExitStack() as stack:
         from nearkin.cli.output.write_rows import write_rows
         from nearkin.cli.workflows.neighbors import TableSearch
         from nearkin.cli.workflows.npy_neighbors import neighbor_lines
@@ -102,7 +102,9 @@ def neighbors(
                 TableSearch(raw, roles, parsing, distances, scaling_name, threads)
                 if raw
                 else stack.enter_context(
-                    dispatch.search_in(context, table, roles, parsing, distances, scaling_name)
+                    dispatch.open_folder_search(
+                        context, table, roles, parsing, distances, scaling_name
+                    )
                 )
             )
             batches = queries and bar.counting(reading.stream(queries, is_second=True))

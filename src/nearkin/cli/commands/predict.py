@@ -50,7 +50,7 @@ def predict(
 
     Example: nearkin predict penguins.nearkin new-penguins.csv --explain 3 -o answers.csv
     """
-    from nearkin.cli.output.progress import working
+    from nearkin.cli.output.progress import progress_bar
     from nearkin.io.read import STANDARD_STREAM
     from nearkin.io.write import encoder_for
 
@@ -59,7 +59,7 @@ def predict(
         options.check_output(output, [model, table], {".nearkin"})
     encode = encoder_for(output, as_json)
 
-    with working("Predicting") as bar:
+    with progress_bar("Predicting") as bar:
         from nearkin.cli.load_model import open_predictor
         from nearkin.cli.output.write_rows import write_rows
         from nearkin.cli.workflows.predict import with_predictions

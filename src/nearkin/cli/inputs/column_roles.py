@@ -6,12 +6,12 @@ from typing import Self
 
 from nearkin.io.messages import quote
 from nearkin.io.parsing.convert import ParseOptions
-from nearkin.io.parsing.infer import ColumnSpec, guess_column, number_column
+from nearkin.io.parsing.infer import ColumnSpec, infer_column, number_column
 from nearkin.io.raw_table import RawTable
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnRoles:
     """The names given to --ignore, --categorical, --numeric, --verbatim, --id, --groups, --time."""
 
     kinds: Mapping[str, Sequence[str] | None]  # by flag: ignore, categorical, numeric, verbatim
@@ -26,7 +26,7 @@ class Roles:
                 "one that fits the rows you will predict."
             )
 
-    def spelled_as_in(self, table: RawTable) -> Self:
+    def with_header_names(self, table: RawTable) -> Self:
         """Return these roles with --id, --groups and --time named exactly as in the header."""
 
         def in_header(name: str | None, flag: str) -> str | None:
@@ -79,7 +79,7 @@ def column_spec(
     """Return how to read a column: as its role says, or else as its cells suggest."""
     name, cells = table.names[position], table.column(position)
     if role is None:
-        return guess_column(name, cells, parsing.missing)
+        return infer_column(name, cells, parsing.missing)
     if role == "numeric":
         return number_column(name, cells, parsing.missing)
     return ColumnSpec(name, "category", verbatim=role == "verbatim")

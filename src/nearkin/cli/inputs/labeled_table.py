@@ -33,7 +33,7 @@ def read_validation(
         [training.target, *training.features],
         unnamed_columns(training.values.frame),
     )
-    fit_time_options = training.values.spelling
+    fit_time_options = training.values.options
     table, targets = read_targets(table, target, parsing, fit_time_options)
     positions = table.find([column.name for column in features], "that the model needs")
     X = parse_columns(

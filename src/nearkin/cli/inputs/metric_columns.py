@@ -55,14 +55,14 @@ def check_distances(table: RawTable, positions: list[int], X: pl.DataFrame) -> N
     for position, values in zip(positions, columns, strict=True):
         if values.has_nulls():
             raise ValueError(
-                f"{table.place(position, values.is_null().arg_true()[0])} has no value. "
+                f"{table.locate(position, values.is_null().arg_true()[0])} has no value. "
                 "--metric precomputed needs every distance, on both sides of the diagonal."
             )
     for row, (position, values) in enumerate(zip(positions, columns, strict=True)):
         if values[row] > 0 and values[row] > values.min():
             warn(
-                f"{table.place(position, row)} should be the distance from a row to itself, but is "
-                f"{values[row]:g}. The columns must be distances, in the order of the rows."
+                f"{table.locate(position, row)} should be the distance from a row to itself, but "
+                f"is {values[row]:g}. The columns must be distances, in the order of the rows."
             )
             return
 

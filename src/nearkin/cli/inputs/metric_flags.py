@@ -18,7 +18,7 @@ _ALWAYS_LISTS = ("w", "V")
 
 
 @dataclass(frozen=True)
-class Distances:
+class MetricFlags:
     """The distances to try. If there are no names, the model's defaults are tried."""
 
     names: list[str]
@@ -52,7 +52,7 @@ class Distances:
         return "precomputed" in self.names
 
     @property
-    def are_on_the_globe(self) -> bool:
+    def use_haversine(self) -> bool:
         return "haversine" in (*self.names, self.params.get("step"))
 
     def arguments(self) -> dict[str, Any]:

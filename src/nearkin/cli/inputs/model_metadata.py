@@ -34,7 +34,7 @@ def has_intervals(model: Any) -> bool:
     return hasattr(model, "predict_interval") or hasattr(model, "predict_set")
 
 
-def notes_of(
+def model_notes(
     columns: list[ColumnSpec], parsing: ParseOptions, id_column: str | None, error: "HeldOutError"
 ) -> dict[str, Any]:
     """Return the notes that `fit` saves with a model. The first of the columns is the target."""

@@ -8,17 +8,22 @@ import polars as pl
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Positions
-from nearkin.cli.inputs.column_roles import Roles, column_spec
+from nearkin.cli.inputs.column_roles import ColumnRoles, column_spec
 from nearkin.cli.inputs.metric_columns import (
     check_distances,
     drop_unlabeled,
     latitude_first,
 )
-from nearkin.cli.inputs.metric_flags import Distances
+from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.io.messages import format_list, pluralize, quote
-from nearkin.io.parsing.convert import ParseOptions, Values, check_no_missing_cells, parse_columns
-from nearkin.io.parsing.infer import ColumnSpec, evident_columns, first_code, number_column
-from nearkin.io.parsing.misread_warnings import point_out_figures
+from nearkin.io.parsing.convert import (
+    ParsedColumns,
+    ParseOptions,
+    check_no_missing_cells,
+    parse_columns,
+)
+from nearkin.io.parsing.infer import ColumnSpec, first_code, infer_plain_columns, number_column
+from nearkin.io.parsing.misread_warnings import warn_of_misread_categories
 from nearkin.io.raw_table import RawTable, unnamed_columns
 from nearkin.models.common.target_type import holds_classes
 
@@ -37,12 +42,12 @@ class TrainingTable:
     target_position: int
     features: list[ColumnSpec]
     positions: list[int]  # where the features are in the table
-    values: Values  # the target, and then the features
+    values: ParsedColumns  # the target, and then the features
     task: str
     task_reason: str | None  # why this task was guessed; None if the user gave it
     left_out: dict[str, str]  # the reason for each unused column
     n_unlabeled: int
-    roles: Roles  # with --id, --groups and --time spelled as the table does
+    roles: ColumnRoles  # with --id, --groups and --time spelled as the table does
     row_names: Array  # the ids, or else the rows' numbers in the file
     groups: Positions | None
     times: Positions | None  # ranks, which rows at the same time share
@@ -68,13 +73,13 @@ def read_training(
     table: RawTable,
     target: str,
     task: str | None,
-    roles: Roles,
+    roles: ColumnRoles,
     parsing: ParseOptions,
-    distances: Distances,
+    distances: MetricFlags,
 ) -> TrainingTable:
     """Choose and parse the target and the features. A `task` of None is guessed."""
     (target_at,) = table.find([target], "for --target")
-    roles = roles.spelled_as_in(table)
+    roles = roles.with_header_names(table)
     role_at = roles.by_position(table, target_at)
 
     target_spec = column_spec(table, target_at, role_at.get(target_at), parsing)
@@ -85,7 +90,7 @@ def read_training(
     if task is None:
         task, task_reason = guess_task(target_spec, text.drop_nulls(), role_at.get(target_at))
         if target_spec.kind == "category" and target_at not in role_at:
-            point_out_figures(table, target_at, text, parsing.missing)
+            warn_of_misread_categories(table, target_at, text, parsing.missing)
     if task == "regression":
         target_spec = number_column(target_spec.name, labeled.column(target_at), parsing.missing)
     else:
@@ -96,7 +101,7 @@ def read_training(
         features = drop_unlabeled(table, features, text.is_not_null(), left_out)
     else:
         features, left_out = choose_features(labeled, target_at, role_at, parsing)
-    if distances.are_on_the_globe:
+    if distances.use_haversine:
         features = latitude_first(table, features)
     values = parse_columns(labeled, {target_at: target_spec, **features}, parsing)
     training = TrainingTable(
@@ -124,7 +129,7 @@ def read_training(
 def rows_with_target(table: RawTable, name: str, text: pl.Series, min_count: int) -> RawTable:
     """Drop, with a warning, the rows in which `text`, the target, is missing."""
     labeled = table.filter(text.is_not_null())
-    require_targets(table.source, name, len(labeled.rows), min_count)
+    check_target_count(table.source, name, len(labeled.rows), min_count)
     if dropped := table.rows.filter(text.is_null()).to_list():
         warn(
             f"{table.source}: dropped {pluralize(len(dropped), 'row')} with no value of "
@@ -133,7 +138,7 @@ def rows_with_target(table: RawTable, name: str, text: pl.Series, min_count: int
     return labeled
 
 
-def require_targets(source: str, name: str, n_labeled: int, min_count: int) -> None:
+def check_target_count(source: str, name: str, n_labeled: int, min_count: int) -> None:
     if n_labeled < min_count:
         raise ValueError(
             f"{source} has {pluralize(n_labeled, 'row')} with a value of {quote(name)}; at least "
@@ -149,7 +154,7 @@ def row_names(table: RawTable, id_column: str | None) -> Array:
     ids = table.column(position).str.strip_chars()
     if len(unclear := ((ids == "") | ~ids.is_first_distinct()).arg_true()):
         warn(
-            f"{table.place(position, unclear[0])} is empty or repeats an earlier id, so --id does "
+            f"{table.locate(position, unclear[0])} is empty or repeats an earlier id, so --id does "
             f"not tell all rows apart ({pluralize(len(unclear), 'such row')}). If several rows "
             "come from one source, give the column to --groups."
         )
@@ -208,7 +213,7 @@ def choose_features(
     """Return the features by position, and for each unused column the reason."""
     features, left_out = {}, {}
     undeclared = [at for at in range(len(table.names)) if at != target_at and at not in role_at]
-    evident = evident_columns(table, undeclared, parsing.missing)
+    evident = infer_plain_columns(table, undeclared, parsing.missing)
     for position, name in enumerate(table.names):
         if position == target_at:
             continue
@@ -226,7 +231,7 @@ def choose_features(
             else:
                 features[position] = column
                 if position not in role_at and column.kind == "category":
-                    point_out_figures(table, position, text, parsing.missing)
+                    warn_of_misread_categories(table, position, text, parsing.missing)
     if not features:
         purpose = "compare rows by" if target_at is None else "predict from, beside the target"
         raise ValueError(f"{table.source} has no column to {purpose}.")
@@ -253,14 +258,14 @@ def guess_task(target_spec: ColumnSpec, text: pl.Series, role: str | None) -> tu
     return "regression", "the target holds numbers"
 
 
-def refuse_one_value(name: str, n_values: int) -> None:
+def check_target_varies(name: str, n_values: int) -> None:
     if n_values == 1:
         raise ValueError(
             f"The target {quote(name)} has one value in every row: there is nothing to learn."
         )
 
 
-def refuse_a_class_a_row(name: str, n_classes: int, n_rows: int) -> None:
+def check_classes_repeat(name: str, n_classes: int, n_rows: int) -> None:
     if n_classes == n_rows:
         raise ValueError(
             f"The target {quote(name)} differs in every row, so it has no classes to learn. Choose "
@@ -270,9 +275,9 @@ def refuse_a_class_a_row(name: str, n_classes: int, n_rows: int) -> None:
 
 def _check_target(training: TrainingTable) -> None:
     name, y = training.target.name, training.y.alias("")
-    refuse_one_value(name, y.n_unique())
+    check_target_varies(name, y.n_unique())
     if training.is_classification:
-        refuse_a_class_a_row(name, y.n_unique(), len(y))
+        check_classes_repeat(name, y.n_unique(), len(y))
         if lone := y.filter(y.is_unique()).to_list():
             warn(
                 f"Only one row has the class {format_list(lone)}, which is too few to "

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from nearkin.io.messages import Tally, format_list, pluralize, quote
+from nearkin.io.messages import RowCounter, format_list, pluralize, quote
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns
 from nearkin.preprocessing.codebook import Codebook
@@ -25,7 +25,7 @@ class UnseenValueCounter:
         self.source = ""
         self.first_unseen: dict[int, str] = {}
         self.n_unseen: Counter[int] = Counter()
-        self.blank = Tally()
+        self.blank = RowCounter()
         self.n_rows = 0
         self.n_present: Counter[str] = Counter()
 
@@ -43,7 +43,7 @@ class UnseenValueCounter:
                 unseen = (~values.is_in(list(column.known or ()))).arg_true()
                 self.n_unseen[at] += len(unseen)
                 if len(unseen) and at not in self.first_unseen:
-                    cell, value = table.place(position, unseen[0]), quote(values[unseen[0]])
+                    cell, value = table.locate(position, unseen[0]), quote(values[unseen[0]])
                     self.first_unseen[at] = f"{cell}: the model has never seen {value}"
         self.blank.add(table.rows.filter(is_blank))
 

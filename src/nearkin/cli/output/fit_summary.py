@@ -8,7 +8,7 @@ from typing import Any, Self
 from rich.console import RenderableType
 from rich.table import Table
 
-from nearkin.cli.inputs.column_roles import Roles
+from nearkin.cli.inputs.column_roles import ColumnRoles
 from nearkin.cli.inputs.training_table import TrainingTable
 from nearkin.cli.output.error_summary import error_facts
 from nearkin.cli.output.model_summary import describe_model, describe_target, model_facts
@@ -33,7 +33,7 @@ class TableFacts:
     left_out: dict[str, str]
     missing_counts: dict[str, int]
     detected_formats: dict[str, str]  # the decimal mark or date order, by column
-    roles: Roles
+    roles: ColumnRoles
 
     @classmethod
     def of(cls, training: TrainingTable) -> Self:
@@ -43,7 +43,7 @@ class TableFacts:
             training.task_reason,
             training.left_out,
             {values.name: values.null_count() for values in training.X},
-            training.values.ways,
+            training.values.detected_formats,
             training.roles,
         )
 

@@ -5,7 +5,7 @@ import shlex
 import polars as pl
 
 from nearkin._exceptions import warn
-from nearkin.cli.inputs.column_roles import Roles
+from nearkin.cli.inputs.column_roles import ColumnRoles
 from nearkin.evaluation import leakage
 from nearkin.io.messages import format_list
 from nearkin.io.raw_table import RawTable
@@ -13,7 +13,7 @@ from nearkin.io.raw_table import RawTable
 _MAX_NAMED = 5
 
 
-def warn_of_findings(found: leakage.LeakageFindings, X: pl.DataFrame, roles: Roles) -> None:
+def warn_of_findings(found: leakage.LeakageFindings, X: pl.DataFrame, roles: ColumnRoles) -> None:
     """Give one warning for each kind of finding in the features X."""
     counters = tuple(at for at in found.counters if X.columns[at] != roles.time)
     for positions, template in found._replace(counters=counters).column_messages():

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 
 from nearkin._exceptions import NoNeighborsWarning, RowError, RowWarning, warn
 from nearkin.io.raw_table import RawTable
-from nearkin.preprocessing.extremes import ExtremeValueWarning
+from nearkin.preprocessing.extreme_warnings import ExtremeValueWarning
 
 FLAGS = {
     "metric": "--metric",
@@ -42,10 +42,10 @@ def in_flags(message: str) -> str:
     return _ARGUMENT.sub(lambda at: FLAGS[at[1]] + " " + shlex.quote(at[2].strip("'")), message)
 
 
-def placed(problem: RowError | RowWarning | ExtremeValueWarning, location: str) -> str:
+def with_location(problem: RowError | RowWarning | ExtremeValueWarning, location: str) -> str:
     """Return the message of an error or warning about a row, naming the row as `location`."""
     # The comma sets off the library's own way of naming a row, which is longer.
-    message = problem.complaint.replace(", in {row}", " in {row}")
+    message = problem.template.replace(", in {row}", " in {row}")
     return in_flags(message).replace("{row}", location)
 
 
@@ -63,15 +63,15 @@ def in_terms_of(
     except RowError as error:
         location = _row_of(table, error.row)
         if error.column is not None:
-            location = table.place(positions[error.column], int(error.row))
-        raise ValueError(placed(error, location)) from None
+            location = table.locate(positions[error.column], int(error.row))
+        raise ValueError(with_location(error, location)) from None
     except ValueError as error:
         raise ValueError(in_flags(str(error))) from None
     for warning in (each.message for each in caught):
         if isinstance(warning, ExtremeValueWarning):
             position = target_position if warning.column is None else positions[warning.column]
             if position is not None:
-                warn(placed(warning, table.place(position, warning.row)))
+                warn(with_location(warning, table.locate(position, warning.row)))
                 continue
         warn(_reworded(warning, table, is_fitting))
 
@@ -82,7 +82,7 @@ def _reworded(warning: Warning | str, table: RawTable, is_fitting: bool) -> str:
     # During fitting, the row's number is one within a fold, which would mislead.
     location = "a row held out in tuning" if is_fitting else _row_of(table, warning.row)
     if not isinstance(warning, NoNeighborsWarning):
-        return placed(warning, location)
+        return with_location(warning, location)
     if is_fitting:
         return "In tuning, some rows had no other in reach, and got the average of all rows."
     return (

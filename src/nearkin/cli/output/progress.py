@@ -54,7 +54,7 @@ class ProgressBar:
 
 
 @contextmanager
-def working(activity: str, may_compile: bool = True) -> Iterator[ProgressBar]:
+def progress_bar(activity: str, may_compile: bool = True) -> Iterator[ProgressBar]:
     """Show a bar during an activity. `may_compile` adds one for Numba, which it must import."""
     bar = ProgressBar(activity)
     if not sys.stderr.isatty():

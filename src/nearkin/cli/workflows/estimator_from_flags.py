@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from nearkin.cli.inputs.metric_flags import Distances
+from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.cli.inputs.training_table import TrainingTable
 from nearkin.cli.output.messages import in_flags
 
 _ENOUGH_TO_TUNE = 2500  # test rows, when tuning by time
 # With more rows, leave-one-out would be slower than one split, and hardly more precise.
-MAX_LEFT_OUT_IN_TURN, SPLIT_ROWS = 50_000, 10_000
+MAX_LEAVE_ONE_OUT_ROWS, SPLIT_ROWS = 50_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class ModelOptions:
 
     model: str | None  # as given to --model
     neighbors: list[int]
-    distances: Distances
+    distances: MetricFlags
     scaling: list[str]
     time_budget: float | None
     seed: int
@@ -99,6 +99,6 @@ class ModelOptions:
         """Return one split to tune a large table on, or None for the default cross-validation."""
         from sklearn.model_selection import ShuffleSplit
 
-        if len(training.y) <= MAX_LEFT_OUT_IN_TURN or training.groups is not None:
+        if len(training.y) <= MAX_LEAVE_ONE_OUT_ROWS or training.groups is not None:
             return None
         return ShuffleSplit(1, test_size=SPLIT_ROWS, random_state=self.seed)

@@ -9,9 +9,9 @@ import polars as pl
 
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
-from nearkin.cli.inputs.column_roles import Roles
+from nearkin.cli.inputs.column_roles import ColumnRoles
 from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabeled, latitude_first
-from nearkin.cli.inputs.metric_flags import Distances
+from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.cli.inputs.model_metadata import reading_notes
 from nearkin.cli.inputs.training_table import choose_features, row_names
 from nearkin.cli.output.leakage_warnings import warn_of_findings
@@ -27,7 +27,7 @@ from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.preprocessing import TableEncoder, read_table
 
 LINES_PER_BATCH = 100_000
-TO_COMPARE = "to compare rows by (--ignore leaves a column out)"
+COMPARISON_PURPOSE = "to compare rows by (--ignore leaves a column out)"
 
 
 class NeighborLookup(ABC):
@@ -65,7 +65,7 @@ class NeighborLookup(ABC):
         column_at, X = self.reader.read(queries)
         with in_terms_of(queries, list(column_at), is_fitting=False):
             distances, rows = self._nearest(X, k)
-        return lines_of(self.source, self._names_of(queries), distances, self._names_at(rows))
+        return neighbor_table(self.source, self._names_of(queries), distances, self._names_at(rows))
 
     def _names_of(self, queries: RawTable) -> Array:
         if self.id:
@@ -81,17 +81,17 @@ class TableSearch(NeighborLookup):
     def __init__(
         self,
         table: RawTable,
-        roles: Roles,
+        roles: ColumnRoles,
         parsing: ParseOptions,
-        distances: Distances,
+        distances: MetricFlags,
         scaling: str,
         threads: int | None,
     ) -> None:
-        roles = roles.spelled_as_in(table)
+        roles = roles.with_header_names(table)
         features, left_out = choose_features(table, None, roles.by_position(table), parsing)
         if distances.are_precomputed:
             drop_unlabeled(table, features, table.rows.is_not_null(), left_out)
-        if distances.are_on_the_globe:
+        if distances.use_haversine:
             features = latitude_first(table, features)
         values = parse_columns(table, features, parsing)
         self.table, self.positions, self.id = table, list(features), roles.id
@@ -103,13 +103,13 @@ class TableSearch(NeighborLookup):
             warn_of_findings(find_identifiers(read_table(values.frame)), values.frame, roles)
         with in_terms_of(table, self.positions, is_fitting=True):
             self._fit(values.frame, distances, scaling, threads)
-        notes = reading_notes(list(features.values()), values.spelling)
-        self.reader = QueryReader(self.encoder or self.index, notes, parsing, TO_COMPARE)
+        notes = reading_notes(list(features.values()), values.options)
+        self.reader = QueryReader(self.encoder or self.index, notes, parsing, COMPARISON_PURPOSE)
 
     def _fit(
-        self, X: pl.DataFrame, distances: Distances, scaling: str, threads: int | None
+        self, X: pl.DataFrame, distances: MetricFlags, scaling: str, threads: int | None
     ) -> None:
-        name, p, metric = one_distance(distances)
+        name, p, metric = single_metric(distances)
         data = metric_inputs.read_data(X, [metric])
         self.encoder = metric_inputs.new_encoder(
             data, metric, metric_inputs.resolve_scaling(scaling, metric, data)
@@ -117,7 +117,7 @@ class TableSearch(NeighborLookup):
         rows = self.encoder.fit_transform(X) if self.encoder else X
         params = metric_inputs.encoded_params(name, distances.params, self.encoder)
         self.index = NearestNeighbors(metric=name, p=p, metric_params=params, n_jobs=threads)
-        with metric_inputs.placed_in_table(X.columns, encoder=self.encoder):
+        with metric_inputs.errors_in_table_cells(X.columns, encoder=self.encoder):
             self.index.fit(rows)
 
     def within_table(self, k: int) -> Iterator[RawTable]:
@@ -126,17 +126,17 @@ class TableSearch(NeighborLookup):
             distances, rows = self.index.kneighbors(None, k)
         for span in chunk_slices(len(rows), LINES_PER_BATCH // k):
             names = self._names_at(rows[span])
-            yield lines_of(self.source, self.row_names[span], distances[span], names)
+            yield neighbor_table(self.source, self.row_names[span], distances[span], names)
 
     def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]:
-        with metric_inputs.placed_in_table(X.columns, encoder=self.encoder):
+        with metric_inputs.errors_in_table_cells(X.columns, encoder=self.encoder):
             return self.index.kneighbors(self.encoder.transform(X) if self.encoder else X, k)
 
     def _names_at(self, rows: Positions) -> Array:
         return self.row_names[rows]
 
 
-def one_distance(distances: Distances) -> tuple[str, float, Metric]:
+def single_metric(distances: MetricFlags) -> tuple[str, float, Metric]:
     """Return the name, the order p and the metric that the flags give. The default is Euclidean."""
     name = distances.names[0] if distances.names else "euclidean"
     p = distances.arguments()["p"]
@@ -149,7 +149,9 @@ def check_k(k: int, available: int, noun: str, source: str) -> None:
         raise ValueError(f"-k {k} is too large: {source} has only {pluralize(available, noun)}.")
 
 
-def lines_of(source: str, query_names: Array, distances: Floats, row_names: Array) -> RawTable:
+def neighbor_table(
+    source: str, query_names: Array, distances: Floats, row_names: Array
+) -> RawTable:
     """Return the output lines, with the columns query, rank, row and distance."""
     n_queries, k = distances.shape
     queries = pl.Series("query", np.repeat(query_names, k))

@@ -9,9 +9,9 @@ import numpy as np
 from nearkin._exceptions import RowError
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array
-from nearkin.cli.inputs.metric_flags import Distances
-from nearkin.cli.output.messages import in_flags, placed
-from nearkin.cli.workflows.neighbors import LINES_PER_BATCH, check_k, lines_of, one_distance
+from nearkin.cli.inputs.metric_flags import MetricFlags
+from nearkin.cli.output.messages import in_flags, with_location
+from nearkin.cli.workflows.neighbors import LINES_PER_BATCH, check_k, neighbor_table, single_metric
 from nearkin.io.messages import pluralize
 from nearkin.io.raw_table import RawTable
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
@@ -24,7 +24,7 @@ def neighbor_lines(
     table: Path,
     queries: Path | None,
     k: int,
-    distances: Distances,
+    distances: MetricFlags,
     scaling: str,
     threads: int | None,
 ) -> Iterator[RawTable]:
@@ -40,7 +40,7 @@ def neighbor_lines(
 
     encoder = None
     with _naming_rows(table, rows):
-        name, p, _ = one_distance(distances)
+        name, p, _ = single_metric(distances)
         if scaling not in ("auto", "none"):
             encoder = TableEncoder(scaling, keep_gaps=True)
             rows = encoder.fit_transform(rows)
@@ -55,7 +55,7 @@ def neighbor_lines(
         with _naming_rows(queries or table, query_rows, span.start):
             batch = encoder.transform(query_rows[span]) if encoder else query_rows[span]
             found = searcher.nearest(batch, k, None if queries else positions, threads)
-        yield lines_of(str(table), positions, *found)
+        yield neighbor_table(str(table), positions, *found)
 
 
 def _open_mapped(path: Path, may_be_one_row: bool) -> Array:
@@ -86,6 +86,6 @@ def _naming_rows(path: Path, rows: Array, first: int = 0) -> Iterator[None]:
         if error.column is not None and np.isnan(rows[first + error.row, error.column]):
             advice = "Drop the row, or use --metric nan_euclidean."
             raise ValueError(f"There is NaN in {location}. {advice}") from None
-        raise ValueError(placed(error, location)) from None
+        raise ValueError(with_location(error, location)) from None
     except ValueError as error:
         raise ValueError(in_flags(str(error))) from None

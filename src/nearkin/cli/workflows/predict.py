@@ -110,11 +110,11 @@ class QueryReader:
         values = parse_columns(
             table, column_at, self.parsing, self.fit_time_options, self.detected_formats
         )
-        self.detected_formats = values.ways
+        self.detected_formats = values.detected_formats
         self.fit_time_options = replace(
             self.fit_time_options,
-            decimal=values.spelling.decimal or self.fit_time_options.decimal,
-            date_order=values.spelling.date_order or self.fit_time_options.date_order,
+            decimal=values.options.decimal or self.fit_time_options.decimal,
+            date_order=values.options.date_order or self.fit_time_options.date_order,
         )
         if not self.allows_missing:
             check_no_missing_cells(table, list(column_at), values.frame, "this model")

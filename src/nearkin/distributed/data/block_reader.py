@@ -9,7 +9,7 @@ from nearkin.distributed.data.blocks import RowIds, errors_in_table_rows, take_r
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points
-from nearkin.model_selection.metric_inputs import placed_in_table
+from nearkin.model_selection.metric_inputs import errors_in_table_cells
 from nearkin.models.common.validation_x import read_queries, read_rows
 from nearkin.preprocessing import TableEncoder
 from nearkin.search.validation import checked_points
@@ -33,7 +33,7 @@ class BlockReader:
         if not isinstance(encoder := self.columns, TableEncoder):
             return checked_points(read_queries(encoder, table, self.metric), what, self.metric, 1)
         encoded = encoder.transform(table)
-        with placed_in_table(encoder._encoding.names, encoder=encoder):
+        with errors_in_table_cells(encoder._encoding.names, encoder=encoder):
             return checked_points(encoded, what, self.metric, 1)
 
     def block(self, block: Any, row_ids: RowIds, what: str) -> Points:

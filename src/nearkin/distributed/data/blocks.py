@@ -196,7 +196,7 @@ def errors_in_table_rows(row_ids: RowIds) -> Iterator[None]:
         yield
     except RowError as error:
         row = int(row_ids[error.row])
-        raise RowError(error.complaint, renamed(error.place), row, error.column) from None
+        raise RowError(error.template, renamed(error.place), row, error.column) from None
     except (TypeError, ValueError) as error:
         if (message := renamed(str(error))) == str(error):
             raise

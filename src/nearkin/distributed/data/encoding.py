@@ -18,9 +18,9 @@ from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.metrics import Metric
 from nearkin.model_selection.metric_inputs import new_encoder, resolve_scaling
 from nearkin.preprocessing import Table, TableEncoder, read_table
-from nearkin.preprocessing.encoder import warn_of_extreme_cells
+from nearkin.preprocessing.encoder import warn_of_table_extremes
 from nearkin.preprocessing.encoding import Encoding
-from nearkin.preprocessing.extremes import already_checked, in_fold
+from nearkin.preprocessing.extreme_warnings import already_checked, in_fold
 from nearkin.preprocessing.scaling import Scaler
 
 _VALUES_PER_TASK = 1 << 24
@@ -90,7 +90,7 @@ def _fit_columns(
     if row_ids is not None:
         table = replace(table, names=table.names or tuple(range(columns.start, columns.stop)))
         with in_fold(row_ids, set()):
-            warn_of_extreme_cells(table, weights, encoder._encoding.scaler)
+            warn_of_table_extremes(table, weights, encoder._encoding.scaler)
     return encoder
 
 
@@ -109,7 +109,7 @@ def _join_encoders(encoders: list[TableEncoder]) -> TableEncoder:
             for column, categories in part.categories.items()
         },
         Scaler(*map(np.concatenate, scales)),
-        np.concatenate([part.marks_missing for part in parts]),
+        np.concatenate([part.has_missing_indicator for part in parts]),
         parts[0].mismatch,
     )
     whole.n_features_in_ = starts[-1]

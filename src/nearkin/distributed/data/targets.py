@@ -17,9 +17,9 @@ from nearkin.distributed.data.blocks import Blocks, RowIds, count_rows, errors_i
 from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.models.common import validation_y
 from nearkin.models.common.validation_y import ClassWeight
-from nearkin.models.neighbors.voting.grouped import Sums, row_blocks
+from nearkin.models.neighbors.voting.grouped import LeaveOneOutSums, row_blocks
 from nearkin.models.neighbors.voting.targets import TrainingTargets
-from nearkin.preprocessing.extremes import in_fold, warn_of_extremes
+from nearkin.preprocessing.extreme_warnings import in_fold, warn_of_extremes
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class _SubsetTargets(TrainingTargets):
     totals: Any = field(default=None, repr=False)
 
     @property
-    def _class_sums(self) -> Sums:
+    def _class_sums(self) -> LeaveOneOutSums:
         return self.totals
 
 
@@ -225,7 +225,7 @@ def _read_block(
 def _add_to_totals(summary: TargetSummary, encoded: Floats) -> TargetSummary:
     outputs = []
     for output, targets in zip(summary.outputs, summary.decode(encoded), strict=True):
-        totals = copy.deepcopy(output.totals) or Sums(targets.n_classes, targets.width)
+        totals = copy.deepcopy(output.totals) or LeaveOneOutSums(targets.n_classes, targets.width)
         for rows in row_blocks(len(encoded), targets.width):
             totals.add(targets.labels_of(rows), targets.amounts_of(rows))
         outputs.append(replace(output, totals=totals))

@@ -16,8 +16,8 @@ from nearkin.distributed.data.targets import ShardedTargets
 from nearkin.distributed.search.shards import Shard, merge, without_own_rows
 from nearkin.distributed.task_graph import TaskGraph
 from nearkin.models.neighbors.voting.neighborhoods import BATCH_SIZE
-from nearkin.preprocessing.extremes import already_checked
-from nearkin.search.duplicates import copies_are_common
+from nearkin.preprocessing.extreme_warnings import already_checked
+from nearkin.search.duplicates import duplicates_are_common
 
 _LISTS_PER_MERGE = 8
 # Dask spends a millisecond or two on each task. These sizes make a task last a few hundred
@@ -69,7 +69,7 @@ class ShardedIndex:
         That changes how a shared tie is rounded, so the shards must do the same.
         """
         digests: Any = _RowDigests(self)
-        return not self.is_sparse and copies_are_common(digests)
+        return not self.is_sparse and duplicates_are_common(digests)
 
 
 class SearchPlan:

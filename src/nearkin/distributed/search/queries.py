@@ -24,8 +24,8 @@ from nearkin.distributed.search.shards import QueryBatch, Shard
 from nearkin.distributed.task_graph import TaskGraph, run_in_order
 from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.metrics.points import Points
-from nearkin.models.neighbors.voting.knn import unanswered_warning
-from nearkin.preprocessing.extremes import already_checked, in_fold
+from nearkin.models.neighbors.voting.knn import no_neighbors_warning
+from nearkin.preprocessing.extreme_warnings import already_checked, in_fold
 
 _BATCHES_PER_UNSIZED_BLOCK = 4
 _UNMATCHED = "the answers may not line up with its rows"
@@ -76,7 +76,7 @@ def stream_batches(
 def warn_of_no_votes(firsts: Iterable[int | None]) -> None:
     """Warn once if the neighbours of any query had no vote. `firsts` has an item for each batch."""
     if rows := [row for row in firsts if row is not None]:
-        warn(unanswered_warning(min(rows)))
+        warn(no_neighbors_warning(min(rows)))
 
 
 def _batches(

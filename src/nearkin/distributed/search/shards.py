@@ -12,9 +12,9 @@ import numpy as np
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
-from nearkin.models.common.ties import tie_ceiling
 from nearkin.search import Searcher
 from nearkin.search.ragged import join
+from nearkin.search.ties import tie_ceiling
 
 
 class QueryBatch(NamedTuple):

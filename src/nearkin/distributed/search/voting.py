@@ -17,13 +17,13 @@ from nearkin.distributed.search.index import SearchPlan, ShardedIndex
 from nearkin.distributed.search.shards import NeighborLists, QueryBatch, Shard, TiedRows
 from nearkin.distributed.task_graph import TaskGraph
 from nearkin.metrics.points import Points
-from nearkin.models.common.ties import may_tie
 from nearkin.models.neighbors.voting import knn
 from nearkin.models.neighbors.voting.knn import PredictionBatch, VoteSpec
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.search import Ragged
 from nearkin.search.ragged import offsets_of
+from nearkin.search.ties import may_tie
 
 _OpenTies = tuple[Positions, Points, Floats]  # some queries of a batch, and their last distances
 
@@ -108,7 +108,7 @@ class _VoteCounter:
             at = np.searchsorted(queries, piece.queries)
             results = knn.count_piece(all_targets, self.spec, piece)
             for out, (_, output, _, result) in zip(predictions, results, strict=True):
-                knn.answer_from_all_rows(all_targets[output], piece, result)
+                knn.fill_with_overall_average(all_targets[output], piece, result)
                 out.predictions[:, at] = result.predictions
                 if out.probabilities is not None:
                     out.probabilities[:, at] = result.probabilities

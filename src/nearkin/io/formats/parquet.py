@@ -46,7 +46,9 @@ def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[RawTa
             yield RawTable(
                 source,
                 headings,
-                pl.DataFrame({str(at): spell_column(values) for at, values in enumerate(columns)}),
+                pl.DataFrame(
+                    {str(at): column_to_text(values) for at, values in enumerate(columns)}
+                ),
                 pl.int_range(start, start + height, eager=True),
                 types=pl.repeat(type_codes, height, eager=True),
                 stored={} if is_held_whole else dict(enumerate(columns)),
@@ -164,7 +166,7 @@ def _type_code(dtype: pl.DataType) -> str:
     return typed_cells.BOOLEAN if dtype == pl.Boolean else typed_cells.TEXT
 
 
-def spell_column(values: pl.Series) -> pl.Series:
+def column_to_text(values: pl.Series) -> pl.Series:
     """Return the text of each cell, which is empty where the value is missing."""
     dtype, values = values.dtype, values.alias("")
     if dtype.is_nested():

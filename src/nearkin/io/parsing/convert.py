@@ -50,12 +50,12 @@ class ParseOptions:
 
 
 @dataclass(frozen=True)
-class Values:
+class ParsedColumns:
     """Parsed columns, and the formats that were detected in them."""
 
     frame: pl.DataFrame
-    ways: dict[str, str]  # for each column in which it mattered, the decimal mark or date order
-    spelling: ParseOptions  # the formats on which all columns agree
+    detected_formats: dict[str, str]  # each column's decimal mark or date order, if it mattered
+    options: ParseOptions  # the formats on which all columns agree
 
 
 @dataclass
@@ -99,7 +99,7 @@ def parse_columns(
     options: ParseOptions,
     fit_options: ParseOptions | None = None,
     earlier_formats: Mapping[str, str] | None = None,
-) -> Values:
+) -> ParsedColumns:
     """Parse the columns at these positions.
 
     `options` is what the user said of this table. `fit_options` holds the formats of the model's
@@ -145,7 +145,7 @@ def parse_columns(
 
     frame = pl.DataFrame({column.name: values[at] for at, column in columns.items()})
     shared = replace(options, decimal=agreed["number"], date_order=agreed["date"])
-    return Values(frame, formats, shared)
+    return ParsedColumns(frame, formats, shared)
 
 
 def _category_texts(
@@ -184,7 +184,7 @@ def check_no_missing_cells(
         if values.has_nulls():
             row = values.is_null().arg_true()[0]
             raise ValueError(
-                f"{table.place(position, row)} has no value, and {needed_by} needs one. Fill it "
+                f"{table.locate(position, row)} has no value, and {needed_by} needs one. Fill it "
                 f"in, or use --skip-row {table.rows[row]}."
             )
 
@@ -208,7 +208,7 @@ class _ColumnParser:
             index = text.is_in(list(renames)).arg_true()[0]
             others = len(renames) - 1
             warn(
-                f"{self.table.place(position, index)}: {quote(text[index])} is read as "
+                f"{self.table.locate(position, index)}: {quote(text[index])} is read as "
                 f"{quote(renames[text[index]])}"
                 + (f", and likewise {pluralize(others, 'other spelling')}" if others else "")
                 + f". Keep them apart with --verbatim {quote(column.name)}."
@@ -273,7 +273,7 @@ class _ColumnParser:
             for name, values in both.values.items()
         ]
         raise ValueError(
-            f"{self.table.place(position, index)}: {quote(both.text[index])} may mean "
+            f"{self.table.locate(position, index)}: {quote(both.text[index])} may mean "
             f"{' or '.join(meanings)}. Say which."
         )
 
@@ -287,7 +287,7 @@ class _ColumnParser:
             index = invalid.arg_true()[0]
             if self.fit_options is None and column.kind == "number" and both.has_no_values:
                 raise ValueError(
-                    f"{self.table.place(position, index)}: {quote(both.text[index])} is not a "
+                    f"{self.table.locate(position, index)}: {quote(both.text[index])} is not a "
                     "number, nor is any other value in the column. --numeric and --task "
                     "regression are for columns of numbers."
                 )
@@ -311,7 +311,7 @@ class _ColumnParser:
                 "as in Excel" if self.first_year == FIRST_YEAR else "as when the model was fitted"
             )
             warn(
-                f"{self.table.place(position, index)}: {quote(text[index])} is read as "
+                f"{self.table.locate(position, index)}: {quote(text[index])} is read as "
                 f"{_format_value(dates[index])}. A year of two digits lies from "
                 f"{self.first_year} to {self.first_year + 99}, {rule}. Write four digits for any "
                 "other year."
@@ -325,7 +325,7 @@ class _ColumnParser:
             if (other := seen.setdefault(values[index], text[index])) != text[index]:
                 name = quote(column.name)
                 warn(
-                    f"{self.table.place(position, index)}: {text[index]} and {other} are read as "
+                    f"{self.table.locate(position, index)}: {text[index]} and {other} are read as "
                     "the same number, since integers beyond 2^53 are rounded. If they are codes or "
                     f"identifiers, read the table with --categorical {name} or --ignore {name}."
                 )
@@ -344,7 +344,7 @@ class _ColumnParser:
             remedies.append(f"--categorical {quote(column.name)}")
         rest = "most of the column" if 2 * invalid.sum() < len(invalid) else "others in the column"
         raise ValueError(
-            f"{self.table.place(position, index)}: {cell} is not {expected}, unlike "
+            f"{self.table.locate(position, index)}: {cell} is not {expected}, unlike "
             + ("the values that the model was fitted on" if self.fit_options else rest)
             + (f" ({pluralize(others, 'more cell')} like it)" if others else "")
             + f". Correct it, or use {', '.join(remedies[:-1])} or {remedies[-1]}."

@@ -52,12 +52,12 @@ class ColumnSpec:
         return clean_numeric(cells, missing)
 
 
-def evident_columns(
+def infer_plain_columns(
     table: RawTable, positions: Sequence[int], missing: Sequence[str]
 ) -> dict[int, ColumnSpec]:
     """Return the specs of the columns that hold only bare numbers or only words, by position.
 
-    This is a fast path for wide tables. Each spec is what `guess_column` would give, and its column
+    This is a fast path for wide tables. Each spec is what `infer_column` would give, and its column
     has values and needs no warning.
     """
     found = {}
@@ -80,7 +80,7 @@ def evident_columns(
     return found
 
 
-def guess_column(name: str, cells: pl.Series, missing: Sequence[str]) -> ColumnSpec:
+def infer_column(name: str, cells: pl.Series, missing: Sequence[str]) -> ColumnSpec:
     """Infer a column's kind, and the unit of its numbers, from a sample of its cells."""
     filled = clean_numeric(cells, missing).drop_nulls()
     if filled.is_empty() or first_code(filled) is not None:

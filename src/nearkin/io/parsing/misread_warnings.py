@@ -10,14 +10,14 @@ from nearkin.io.parsing.infer import first_code, first_unparsed_date, numbers_am
 from nearkin.io.raw_table import RawTable
 
 
-def point_out_figures(
+def warn_of_misread_categories(
     table: RawTable, position: int, text: pl.Series, missing: Sequence[str]
 ) -> None:
     """Warn if a column of categories may hold numbers or dates. `text` is its cleaned cells."""
     name, cells = quote(table.names[position]), table.column(position)
 
     def cell(index: int) -> str:
-        return f"{table.place(position, index)}: {quote(cells[index].strip())}"
+        return f"{table.locate(position, index)}: {quote(cells[index].strip())}"
 
     if (index := first_code(text)) is not None:
         warn(

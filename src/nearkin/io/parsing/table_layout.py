@@ -8,7 +8,7 @@ import polars as pl
 
 from nearkin._exceptions import warn
 from nearkin.io import limits
-from nearkin.io.messages import Tally, pluralize
+from nearkin.io.messages import RowCounter, pluralize
 from nearkin.io.parsing.header import find_header
 from nearkin.io.raw_table import ColumnStack, RawTable
 
@@ -104,8 +104,8 @@ class _Body:
         self.source, self.headings = source, headings
         self.n_named = max(at for at, heading in enumerate(headings) if heading.strip()) + 1
         self.n_rows = 0
-        self.left_out = {"comments": Tally(), "repeats of the header": Tally()}
-        self.short, self.ragged = Tally(), Tally()
+        self.left_out = {"comments": RowCounter(), "repeats of the header": RowCounter()}
+        self.short, self.ragged = RowCounter(), RowCounter()
 
     def table(self, records: pl.DataFrame) -> RawTable:
         records = self._without_comments(records)

@@ -77,8 +77,9 @@ def _warn_of_subtotals(table: RawTable) -> None:
         if sums := _summed_columns(table, labeled[0], labeled[0] + 1):
             rows = table.rows.gather(labeled).to_list()
             warn(
-                f"{table.place(position, labeled[0])}: {quote(cells[labeled[0]])} holds the sum of "
-                f"{format_list(sums)} above it, but is read as data. Leave out each such row (row "
+                f"{table.locate(position, labeled[0])}: {quote(cells[labeled[0]])} holds the sum "
+                f"of {format_list(sums)} above it, but is read as data. Leave out each such row "
+                "(row "
                 f"{format_list(rows)}) with --skip-row."
             )
             return

@@ -7,17 +7,21 @@ import numpy as np
 from nearkin._typing import Floats, Positions
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.preprocessing.extremes import is_checked, warn_of_extremes
+from nearkin.preprocessing.extreme_warnings import is_checked, warn_of_extremes
 
 _MAX_SPARSE_COLUMNS = 16
 
 
-def warn_of_far_values(
-    estimator: Any, rows: Points, metric: Metric, weights: Floats | None, codes_only: bool = False
+def warn_of_extreme_values(
+    estimator: Any,
+    rows: Points,
+    metric: Metric,
+    weights: Floats | None,
+    sentinels_only: bool = False,
 ) -> None:
     """Warn of extreme values and of codes for missing values, in the rows of weight above 0.
 
-    With `codes_only`, only the usual codes for a missing value are reported.
+    With `sentinels_only`, only the usual codes for a missing value are reported.
     """
     if is_checked() or metric.input_kind is InputKind.DISTANCES:
         return
@@ -26,13 +30,17 @@ def warn_of_far_values(
         columns, rows = largest_columns(rows)
         names = [names[column] if names else column for column in columns.tolist()]
     categories = list(metric.codebook.categories) if metric.codebook else []
-    warn_of_extremes(rows, names, sample_weight=weights, codes_only=codes_only, skip=categories)
+    warn_of_extremes(
+        rows, names, sample_weight=weights, sentinels_only=sentinels_only, skip=categories
+    )
 
 
-def warn_of_far_targets(targets: Floats, weights: Floats | None, codes_only: bool = False) -> None:
+def warn_of_extreme_targets(
+    targets: Floats, weights: Floats | None, sentinels_only: bool = False
+) -> None:
     """Warn of extreme values and of codes for missing values in `targets` (rows, outputs)."""
     for output in targets.T:
-        warn_of_extremes(output, sample_weight=weights, codes_only=codes_only)
+        warn_of_extremes(output, sample_weight=weights, sentinels_only=sentinels_only)
 
 
 def largest_columns(rows: SparseRows) -> tuple[Positions, Floats]:

@@ -19,7 +19,7 @@ from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import REGISTRY
 from nearkin.models.common.validation_x import are_same_distance
 from nearkin.preprocessing import Table
-from nearkin.preprocessing.state import as_table, store_codebook
+from nearkin.preprocessing.state import store_codebook, table_from_codes
 from nearkin.search.indexes.hnsw.state import restore_graph, store_graph
 from nearkin.search.mapped import UnverifiedMmap, mapping_of
 
@@ -27,17 +27,19 @@ from nearkin.search.mapped import UnverifiedMmap, mapping_of
 def store_rows(model: Any, rows: Points) -> State:
     """Return the rows, column names, fitted distance and any HNSW graph of a model as a state."""
     require_same_distance(model)
-    metric = store_learned(model._searcher.metric)
+    metric = store_metric_state(model._searcher.metric)
     return {**store_points(rows), **store_names(model), **metric, **store_graph(model._searcher)}
 
 
 def require_same_distance(model: Any) -> None:
     """Refuse to save a model whose distance arguments were changed after `fit`."""
     asked = make_metric(model.metric, model.p, model.metric_params)
-    require_unchanged("metric, p or metric_params", are_same_distance(asked, model._asked_metric))
+    require_unchanged(
+        "metric, p or metric_params", are_same_distance(asked, model._unfitted_metric)
+    )
 
 
-def asked_metric(model: Any) -> Metric:
+def unfitted_metric(model: Any) -> Metric:
     """Return the unfitted distance that a loaded model's arguments name."""
     if isinstance(model.metric, str) and model.metric not in REGISTRY:
         raise NewerFileError(f"the distance {model.metric!r}")
@@ -53,10 +55,10 @@ def fit_on_stored_rows(
     """
     overridden = model.get_params().keys() & {"metric", "metric_params", "copy", "algorithm"}
     given = {name: getattr(model, name) for name in overridden}
-    asked, rows = asked_metric(model), restore_points(state)
+    asked, rows = unfitted_metric(model), restore_points(state)
     table = table_of_codes(rows, state.part("codebook")) if isinstance(asked, GowerMetric) else rows
     # The rows need no copy, and the distance must keep its stored statistics.
-    model.set_params(metric=restore_learned(asked, state), metric_params=None, copy=False)
+    model.set_params(metric=restore_metric_state(asked, state), metric_params=None, copy=False)
     if state.has("graph"):
         model.algorithm = restore_graph(state.part("graph"), rows.shape[0])
     elif given.get("algorithm") == "hnsw":  # the table was too small for a graph, or too hard
@@ -64,7 +66,7 @@ def fit_on_stored_rows(
     if isinstance(mapping := mapping_of(rows), UnverifiedMmap):
         mapping.may_wait = defers_checks
     model.fit(table, *fit_args).set_params(**given)
-    model._asked_metric = asked
+    model._unfitted_metric = asked
     restore_names(model, state)
 
 
@@ -105,20 +107,20 @@ def restore_names(model: Any, state: Fields) -> None:
         model.__dict__.pop("feature_names_in_", None)
 
 
-def store_learned(metric: Metric) -> State:
+def store_metric_state(metric: Metric) -> State:
     """Return the statistics and the codebook of a fitted distance as a state."""
-    state: State = {"learned": metric.learned} if metric.learned else {}
+    state: State = {"learned": metric.fitted_arrays} if metric.fitted_arrays else {}
     if isinstance(metric, GowerMetric) and metric.codebook:
         state["codebook"] = store_codebook(metric.codebook)
     return state
 
 
-def restore_learned(asked: Metric, state: Fields) -> Metric:
+def restore_metric_state(asked: Metric, state: Fields) -> Metric:
     """Return the unfitted distance with its stored statistics."""
-    return asked.with_learned(state.get("learned", dict | None) or {})
+    return asked.with_fitted_arrays(state.get("learned", dict | None) or {})
 
 
 def table_of_codes(rows: Any, state: Fields) -> Table:
     """Return stored rows as a table, whose categories the codebook in `state` names."""
     require(isinstance(rows, np.ndarray), "the rows of a table are sparse")
-    return as_table(rows, state)
+    return table_from_codes(rows, state)

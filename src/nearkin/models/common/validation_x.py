@@ -22,7 +22,7 @@ from nearkin.models.common.column_order import (
     warn_of_other_order,
 )
 from nearkin.preprocessing import Kind, read_table
-from nearkin.preprocessing.codebook import note_columns
+from nearkin.preprocessing.codebook import set_feature_names
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 from nearkin.search.mapped import UnverifiedMmap, mapping_of
 
@@ -47,7 +47,7 @@ def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
             _check_same_columns(estimator, metric.unlabeled_names)
         return rows, metric
     table = read_table(X)
-    note_columns(estimator, table)
+    set_feature_names(estimator, table)
     metric = metric.for_table(table)
     assert metric.codebook is not None
     return metric.codebook.codes(table), metric
@@ -149,9 +149,9 @@ def _check_no_text(estimator: Any, X: Any) -> None:
         column = table.kinds.index(Kind.CATEGORY)
         other_way = ", or use metric='gower'" if hasattr(estimator, "metric") else ""
         raise ValueError(
-            f"could not convert string to float: {table.title(column)} holds "
-            f"{table.text(table.odd_row(column), column)!r}. Put a TableEncoder in front of this "
-            f"estimator{other_way}."
+            f"could not convert string to float: {table.describe_column(column)} holds "
+            f"{table.text(table.first_non_numeral_row(column), column)!r}. "
+            f"Put a TableEncoder in front of this estimator{other_way}."
         ) from None
 
 

@@ -18,7 +18,9 @@ from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
-Coded = tuple[Array, Array]  # an output's sorted classes, and each row's position among them
+EncodedLabels = tuple[
+    Array, Array
+]  # an output's sorted classes, and each row's position among them
 
 
 def check_targets(y: ArrayLike | None, n_rows: int) -> Array:
@@ -162,7 +164,7 @@ def class_targets(
 
 
 def encoded_class_targets(
-    outputs: list[Coded], sample_weight: Floats | None, class_weight: ClassWeight
+    outputs: list[EncodedLabels], sample_weight: Floats | None, class_weight: ClassWeight
 ) -> tuple[list[Array], list[TrainingTargets]]:
     """Return each output's classes and training targets, from labels that are already encoded."""
     all_targets = []
@@ -196,7 +198,7 @@ def class_multipliers(targets: TrainingTargets) -> Floats:
     return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
 
 
-def encode_labels(column: Array) -> Coded:
+def encode_labels(column: Array) -> EncodedLabels:
     """Return the sorted classes of one output, and each row's position among them."""
     if column.dtype == object and all(isinstance(label, Real | np.bool_) for label in column):
         column = _converted_if_exact(column, np.array(column.tolist()))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nearkin._typing import Floats
-from nearkin.models.common.ties import tie_floor
+from nearkin.search.ties import tie_floor
 
 
 def _gaussian(scaled: Floats) -> Floats:

@@ -19,12 +19,12 @@ from nearkin._state.fields import LABEL_KINDS, Fields, State, require
 from nearkin._state.json_values import encode
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.common.row_labels import RowLabels
-from nearkin.models.common.ties import tie_floor
 from nearkin.models.explain.differences import differences
 from nearkin.models.explain.novelty import unusualness
 from nearkin.models.explain.types import Attributions, Queries, ReferenceSet
 from nearkin.search import Ragged
 from nearkin.search.ragged import offsets_of
+from nearkin.search.ties import tie_floor
 
 _PAIRS_PER_BATCH = 1 << 22
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.common.ties import tie_floor
 from nearkin.models.neighbors.voting.neighborhoods import query_batches
 from nearkin.search import Searcher
 from nearkin.search.sampling import fair_sample
+from nearkin.search.ties import tie_floor
 
 _N_NEIGHBORS = 5
 _SAMPLE_SIZE = 2000  # enough to fix a share to within about two points in a hundred
@@ -38,13 +38,13 @@ def unusualness(searcher: Searcher, queries: Points | None, n_jobs: int | None =
 
 
 def _mean_knn_distance(
-    searcher: Searcher, points: Points, skip: Positions | None, n_jobs: int | None
+    searcher: Searcher, points: Points, exclude: Positions | None, n_jobs: int | None
 ) -> Floats:
-    """Return each point's mean distance to its nearest rows, leaving out its row in `skip`."""
-    if searcher.n_rows == 1 and skip is not None:
+    """Return each point's mean distance to its nearest rows, leaving out its row in `exclude`."""
+    if searcher.n_rows == 1 and exclude is not None:
         return np.zeros(len(points))
     k = max(1, min(_N_NEIGHBORS, searcher.n_rows - 1))
-    distances = searcher.nearest(points, k, skip, n_jobs)[0]
+    distances = searcher.nearest(points, k, exclude, n_jobs)[0]
     # A sparse graph of distances may hold fewer than k for a row.
     counts = np.count_nonzero(distances < np.inf, axis=1)
     totals = distances.sum(axis=1, where=distances < np.inf)

@@ -117,7 +117,7 @@ def _distances(metric: Metric, queries: Floats, values: Array) -> Floats:
     for block in chunk_slices(len(values), _VALUES_PER_FILL // queries.size):
         checkpoint()
         parts.append(np.empty((len(queries), block.stop - block.start)))
-        metric.fill(read_only(queries), read_only(metric.pack(values[block])), parts[-1])
+        metric.pairwise_into(read_only(queries), read_only(metric.pack(values[block])), parts[-1])
     return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 

@@ -23,7 +23,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.common import validation_y
-from nearkin.models.common.extreme_values import warn_of_far_targets, warn_of_far_values
+from nearkin.models.common.extreme_values import warn_of_extreme_targets, warn_of_extreme_values
 from nearkin.models.common.stored_rows import fit_on_stored_rows, store_rows
 from nearkin.models.common.stored_targets import restore_sample_weight
 from nearkin.models.common.validation_x import (
@@ -209,9 +209,9 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         """
         self._validate_params()
         self.__dict__.pop("_smoother", None)  # a fit that fails leaves no model
-        self._asked_metric = make_metric(self.metric, self.p, self.metric_params)
+        self._unfitted_metric = make_metric(self.metric, self.p, self.metric_params)
         self._row_labels = RowLabels.of(X)
-        rows, metric = read_rows(self, X, self._asked_metric)
+        rows, metric = read_rows(self, X, self._unfitted_metric)
         given = validation_y.check_targets(y, len(rows))
         if self.robust_iterations:
             given = validation_y.flatten_single_output(given)
@@ -225,8 +225,8 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         if weights is not None and not self._counts_weight_zero:
             kept = np.flatnonzero(weights)
         training, rows = ScaledRows.of(rows, kept, metric, self.scaling, self.n_jobs, self.copy)
-        warn_of_far_values(self, training.rows, metric, weights)
-        warn_of_far_targets(values, weights, codes_only=bool(self.robust_iterations))
+        warn_of_extreme_values(self, training.rows, metric, weights)
+        warn_of_extreme_targets(values, weights, sentinels_only=bool(self.robust_iterations))
         design = DesignMatrix.of(rows, values[kept], self.degree, metric)
         self._searcher = Searcher(rows, metric, n_jobs=self.n_jobs, copy=False)
         self._training, self._sample_weight = training, weights

@@ -47,7 +47,7 @@ class ScaledRows:
                 f"scaling={scaling!r} would make the sparse rows dense. Use scaling=None, or give "
                 "X.toarray()."
             )
-        elif metric.input_kind not in (InputKind.SCALED, InputKind.SCALED_WITH_GAPS):
+        elif metric.input_kind not in (InputKind.SCALED, InputKind.SCALED_WITH_NAN):
             raise ValueError(
                 f"metric={metric.name!r} needs its input as it is, not shifted and scaled. Use "
                 "scaling=None."

@@ -15,8 +15,9 @@ from nearkin.models.local.candidates import Tile
 from nearkin.models.local.least_squares.design_matrix import DesignMatrix
 from nearkin.models.local.least_squares.fits import LocalFits, fit_tile
 from nearkin.models.local.window import Window
-from nearkin.search import TIE_TOLERANCE, Searcher
-from nearkin.search.duplicates import DuplicateGroups, copies_are_common
+from nearkin.search import Searcher
+from nearkin.search.duplicates import DuplicateGroups, duplicates_are_common
+from nearkin.search.ties import tie_ceiling
 
 # The searcher sorts its results, so it is faster only for a few neighbours among many rows.
 _MAX_SORTED, _MIN_ROWS_PER_SORTED = 256, 32
@@ -79,7 +80,7 @@ class Smoother:
     ) -> SmootherResult:
         """Return the fits at checked queries. Query i leaves out the row ``exclude[i]``."""
         group_of: slice | Positions = slice(None)  # from distinct queries back to all of them
-        if exclude is None and isinstance(points, np.ndarray) and copies_are_common(points):
+        if exclude is None and isinstance(points, np.ndarray) and duplicates_are_common(points):
             duplicates = DuplicateGroups(points)
             points, group_of = points[duplicates.first_rows()], duplicates.group_of
         n_targets = len(self.design.target_scales)
@@ -172,11 +173,11 @@ class _Pass:
             is_done = weights.max(axis=1) > 0
             is_complete = np.full(len(radii), True)
             if farthest is not None:
-                is_complete = farthest > radii[:, 0] * (1 + TIE_TOLERANCE)
+                is_complete = farthest > tie_ceiling(radii[:, 0])
                 is_done &= is_complete | window.is_zero_at_radius
             if (is_empty := is_complete & ~is_done).any():
                 # The width is 0, or the nearest rows lie on or beyond it, so they weigh alike.
-                is_nearest = tile.distances <= radii * (1 + TIE_TOLERANCE)
+                is_nearest = tile.distances <= tie_ceiling(radii)
                 weights[is_empty] = self._weighted(tile, is_nearest.astype(np.float64))[is_empty]
                 is_done[is_empty] = weights[is_empty].max(axis=1) > 0
             if not is_done.all():
@@ -201,7 +202,7 @@ class _Pass:
         radii = window.radii(distances)
         weights = self._weighted(tile, window.weights(distances, radii))
         is_unreachable = distances.min(axis=1) == np.inf
-        is_nearest = distances <= radii * (1 + TIE_TOLERANCE)
+        is_nearest = distances <= tie_ceiling(radii)
         is_nearest |= is_unreachable[:, None] & is_usable
         is_empty = weights.max(axis=1) == 0
         weights[is_empty] = self._weighted(tile, is_nearest.astype(np.float64))[is_empty]

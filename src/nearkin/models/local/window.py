@@ -16,7 +16,7 @@ from nearkin._jit.compile import kernel, read_only
 from nearkin._typing import Floats
 from nearkin.models.common.window_kernels import KERNELS, kernel_weights
 from nearkin.models.local.kth_smallest import kth_smallest
-from nearkin.search import TIE_TOLERANCE
+from nearkin.search.ties import tie_ceiling, tie_floor
 
 WeightKernel = str | Callable[[Floats], ArrayLike]
 KERNEL_NAMES = ("uniform", *KERNELS)
@@ -91,7 +91,7 @@ class Window:
             _tricube(read_only(np.ascontiguousarray(distances)), widths.flatten(), out)
             return out
 
-        is_inside = distances <= widths * (1 + TIE_TOLERANCE)
+        is_inside = distances <= tie_ceiling(widths)
         if callable(self.kernel):
             is_inside = is_inside if self.bandwidth is None else distances < np.inf
             scaled = np.zeros(distances.shape)
@@ -131,7 +131,7 @@ def _tricube(distances: Floats, widths: Floats, out: Floats) -> None:
     """Compute the default kernel in one pass, where `kernel_weights` takes nine."""
     for query in range(len(distances)):
         to_rows, weights, width = distances[query], out[query], widths[query]
-        inner = width * (1 - TIE_TOLERANCE)
+        inner = tie_floor(width)
         for at in range(len(to_rows)):
             scaled = to_rows[at] / width
             root = 1 - scaled * scaled * scaled

@@ -13,7 +13,7 @@ _SERVED_BY = {"ball_tree": "auto", "brute": "flat"}
 _TREES = ("kd_tree", "ball_tree")
 
 
-def resolve_algorithm(algorithm: str, asked_metric: Any, metric: Metric) -> str:
+def resolve_algorithm(algorithm: str, unfitted_metric: Any, metric: Metric) -> str:
     """Return the search planner's name for `algorithm`.
 
     The messages open with scikit-learn's words, since callers match on those.
@@ -29,7 +29,7 @@ def resolve_algorithm(algorithm: str, asked_metric: Any, metric: Metric) -> str:
             "execution with `algorithm='brute'`. The metric 'lp' takes no root there, and so is a "
             "true distance with the same neighbours."
         )
-    if algorithm == "kd_tree" and hasattr(asked_metric, "pairwise"):
+    if algorithm == "kd_tree" and hasattr(unfitted_metric, "pairwise"):
         return "auto"  # scikit-learn's tree takes its DistanceMetric objects; ours cannot
     return _SERVED_BY.get(algorithm, algorithm)
 

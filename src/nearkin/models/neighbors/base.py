@@ -14,7 +14,7 @@ from nearkin._state.fields import Fields, State
 from nearkin._typing import Floats
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
-from nearkin.models.common.extreme_values import warn_of_far_values
+from nearkin.models.common.extreme_values import warn_of_extreme_values
 from nearkin.models.common.stored_rows import fit_on_stored_rows, store_rows
 from nearkin.models.common.validation_x import (
     METRIC_CONSTRAINTS,
@@ -87,8 +87,8 @@ class NeighborsBase(MultiOutputMixin, Estimator):
                 "Parameter p is found in metric_params, which overrides the argument p.",
                 SyntaxWarning,
             )
-        self._asked_metric = make_metric(self.metric, self.p, self.metric_params)
-        rows, self._metric = read_training_rows(self, X, self._asked_metric)
+        self._unfitted_metric = make_metric(self.metric, self.p, self.metric_params)
+        rows, self._metric = read_training_rows(self, X, self._unfitted_metric)
         return rows
 
     def _resolve_algorithm(self) -> Algorithm:
@@ -104,12 +104,12 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         algorithm = self._resolve_algorithm()
         searcher = Searcher(rows, self._metric, algorithm, self.n_jobs, self.copy, sample_weight)
         if self._metric.learns_scales and not is_on_disk(rows):
-            warn_of_far_values(self, rows, self._metric, sample_weight)
+            warn_of_extreme_values(self, rows, self._metric, sample_weight)
         self._set_searcher(searcher)
 
     def _extend_index(self, rows: Points, sample_weight: Floats | None = None) -> None:
         """Add validated rows to the index. `sample_weight` covers the old rows and the new."""
-        metric, algorithm = self._asked_metric, self._resolve_algorithm()
+        metric, algorithm = self._unfitted_metric, self._resolve_algorithm()
         self._set_searcher(
             self._searcher.with_rows(rows, metric, algorithm, self.n_jobs, sample_weight)
         )

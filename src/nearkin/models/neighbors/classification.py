@@ -13,7 +13,7 @@ from nearkin._typing import Array, Floats
 from nearkin.metrics.points import Points
 from nearkin.models.common import validation_y
 from nearkin.models.common.validation_x import read_queries
-from nearkin.models.common.validation_y import ClassWeight, Coded
+from nearkin.models.common.validation_y import ClassWeight, EncodedLabels
 from nearkin.models.neighbors import partial_fit
 from nearkin.models.neighbors.base import RADIUS_CONSTRAINT
 from nearkin.models.neighbors.outlier_label import outlier_labels, report_outliers, with_outlier
@@ -176,20 +176,22 @@ class KNeighborsClassifier(KNeighborsMixin, NeighborsClassifier):
             return self._fit(X, y, sample_weight, classes)
         rows = read_queries(self, X, self._metric)
         labels = validation_y.flatten_single_output(validation_y.check_targets(y, len(rows)))
-        columns = partial_fit.check_same_outputs(labels, len(self._voters)).T
+        columns = partial_fit.check_same_outputs(labels, len(self._training_targets)).T
         new = map(validation_y.encode_labels, columns)
         encoded = list(map(partial_fit.join_labels, self._encoded_labels(), new))
-        weights = partial_fit.join_weights(self._voters[0], sample_weight, len(rows))
+        weights = partial_fit.join_weights(self._training_targets[0], sample_weight, len(rows))
         self._add_rows(X, y, rows, self._fit_classes(encoded, weights, classes))
         return self
 
     def _vote(self, queries: Points | None, wants_probabilities: bool = False) -> Batches:
         spec = knn_spec(self, queries, wants_probabilities)
-        return predict_batches(self._searcher, self._voters, queries, spec, self.n_jobs)
+        return predict_batches(self._searcher, self._training_targets, queries, spec, self.n_jobs)
 
     def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
         spec = knn_spec(self, queries)
-        return contributions.knn_weights(self._searcher, self._voters, queries, spec, self.n_jobs)
+        return contributions.knn_weights(
+            self._searcher, self._training_targets, queries, spec, self.n_jobs
+        )
 
 
 class RadiusNeighborsClassifier(RadiusNeighborsMixin, NeighborsClassifier):
@@ -304,7 +306,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, NeighborsClassifier):
         self.copy = copy
 
     def _fit_classes(
-        self, encoded: list[Coded], sample_weight: Floats | None, declared: Any = None
+        self, encoded: list[EncodedLabels], sample_weight: Floats | None, declared: Any = None
     ) -> list[TrainingTargets]:
         all_targets = super()._fit_classes(encoded, sample_weight, declared)
         self.outlier_label_ = outlier_labels(self.outlier_label, self._all_classes(), all_targets)
@@ -321,7 +323,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, NeighborsClassifier):
         all_classes, labels = self._all_classes(), self.outlier_label_
         spec = VoteSpec(None, [self.weights], self.ties == "share", wants_probabilities)
         for batch, has_no_votes in predict_within(
-            self._searcher, self._voters, queries, self.radius, spec, self.n_jobs
+            self._searcher, self._training_targets, queries, self.radius, spec, self.n_jobs
         ):
             is_outlier[batch.queries] |= has_no_votes
             if labels is not None and batch.probabilities is not None:
@@ -333,10 +335,10 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, NeighborsClassifier):
 
     def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
         return contributions.radius_weights(
-            self._searcher, self._voters, queries, self.radius, self.weights, self.n_jobs
+            self._searcher, self._training_targets, queries, self.radius, self.weights, self.n_jobs
         )
 
     def _get_state(self) -> State:
-        labels = outlier_labels(self.outlier_label, self._all_classes(), self._voters)
+        labels = outlier_labels(self.outlier_label, self._all_classes(), self._training_targets)
         require_unchanged("outlier_label", labels == self.outlier_label_)
         return super()._get_state()

@@ -18,14 +18,14 @@ from nearkin.search import Searcher
 
 def _read_estimator(estimator: Any, fitted_source: Any, metric: Metric) -> tuple[Points, Metric]:
     """Return the rows and the fitted distance of one of nearkin's estimators."""
-    if not hasattr(fitted_source, "_asked_metric") and hasattr(fitted_source, "n_samples_fit_"):
+    if not hasattr(fitted_source, "_unfitted_metric") and hasattr(fitted_source, "n_samples_fit_"):
         raise TypeError(
             f"X is a {type(fitted_source).__name__} of another library, whose training rows "
             "cannot be read. Pass the rows."
         )
     fitted_source = snapshot(fitted_source)
     check_is_fitted(fitted_source)
-    theirs = fitted_source._asked_metric
+    theirs = fitted_source._unfitted_metric
     if not are_same_distance(theirs, metric):
         raise ValueError(
             f"X is an estimator with another distance ({theirs.name!r}) than this one's "

@@ -7,8 +7,8 @@ import numpy as np
 
 from nearkin._exceptions import RowError, RowWarning, warn
 from nearkin._typing import Array
-from nearkin.models.common.ties import tie_floor
 from nearkin.models.neighbors.voting.targets import TrainingTargets
+from nearkin.search.ties import tie_floor
 
 
 def outlier_labels(

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from nearkin._typing import Array, Floats
 from nearkin.metrics import InputKind, make_metric
 from nearkin.models.common.validation_x import are_same_distance
-from nearkin.models.common.validation_y import Coded, check_sample_weight, encode_labels
+from nearkin.models.common.validation_y import EncodedLabels, check_sample_weight, encode_labels
 from nearkin.models.neighbors.base import NeighborsBase
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 
@@ -22,7 +22,7 @@ def check_can_add_rows(model: NeighborsBase) -> None:
             f"partial_fit does not take metric={metric.name!r}, since new rows would change the "
             "columns or the encoding of the earlier ones. Call fit on all rows."
         )
-    if model.__sklearn_is_fitted__() and not are_same_distance(metric, model._asked_metric):
+    if model.__sklearn_is_fitted__() and not are_same_distance(metric, model._unfitted_metric):
         raise ValueError(
             "metric, p or metric_params changed after this model was fitted. Call fit on all rows."
         )
@@ -48,7 +48,7 @@ def join_weights(
     return check_sample_weight(np.concatenate(parts), earlier.n_rows + count)
 
 
-def join_labels(earlier: Coded, new: Coded) -> Coded:
+def join_labels(earlier: EncodedLabels, new: EncodedLabels) -> EncodedLabels:
     """Return the classes and the encoded labels of the earlier rows followed by the new ones."""
     both = [earlier[0], new[0]]
     if len({_label_kind(classes) for classes in both}) > 1:
@@ -65,7 +65,7 @@ def join_labels(earlier: Coded, new: Coded) -> Coded:
     )
 
 
-def add_declared_classes(outputs: list[Coded], declared: Any) -> list[Coded]:
+def add_declared_classes(outputs: list[EncodedLabels], declared: Any) -> list[EncodedLabels]:
     """Return the labels encoded among the classes that the user has declared for each output."""
     lists = [declared] if len(outputs) == 1 else list(declared)
     if len(lists) != len(outputs) or any(np.ndim(each) != 1 or not len(each) for each in lists):

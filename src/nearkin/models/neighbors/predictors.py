@@ -17,12 +17,12 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.common import validation_y
 from nearkin.models.common.column_order import Names, column_names, warn_of_other_order
-from nearkin.models.common.extreme_values import warn_of_far_targets, warn_of_far_values
+from nearkin.models.common.extreme_values import warn_of_extreme_targets, warn_of_extreme_values
 from nearkin.models.common.row_labels import RowLabels
 from nearkin.models.common.stored_rows import fit_on_stored_rows
 from nearkin.models.common.stored_targets import restore_labels, restore_sample_weight
 from nearkin.models.common.validation_x import are_equal
-from nearkin.models.common.validation_y import ClassWeight, Coded
+from nearkin.models.common.validation_y import ClassWeight, EncodedLabels
 from nearkin.models.explain import Attributions, ExplainingEstimator, Queries, ReferenceSet
 from nearkin.models.neighbors.base import HNSW_CONSTRAINTS, NeighborsBase
 from nearkin.models.neighbors.partial_fit import add_declared_classes
@@ -73,9 +73,9 @@ class NeighborsPredictor(NeighborsBase, ExplainingEstimator):
         # missing value is still worth a warning.
         is_table = isinstance(rows, np.ndarray) and rows.shape[1] <= _MAX_TABLE_COLUMNS
         if is_table and not metric.learns_scales and not is_on_disk(rows):
-            warn_of_far_values(self, rows, metric, weights, codes_only=True)
+            warn_of_extreme_values(self, rows, metric, weights, sentinels_only=True)
         if all_targets[0].targets is not None:
-            warn_of_far_targets(all_targets[0].targets, weights, codes_only=True)
+            warn_of_extreme_targets(all_targets[0].targets, weights, sentinels_only=True)
         self._set_targets(all_targets)
 
     def _add_rows(
@@ -91,10 +91,12 @@ class NeighborsPredictor(NeighborsBase, ExplainingEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():  # the rebuilt index may group duplicates differently
-            self._set_targets(self._voters)
+            self._set_targets(self._training_targets)
 
     def _set_targets(self, all_targets: Sequence[TrainingTargets]) -> None:
-        self._voters = [replace(each, group_of=self._searcher.group_of) for each in all_targets]
+        self._training_targets = [
+            replace(each, group_of=self._searcher.group_of) for each in all_targets
+        ]
 
     def _check_voting(self) -> None:
         """Validate the parameters that take effect without a new fit."""
@@ -112,9 +114,9 @@ class NeighborsPredictor(NeighborsBase, ExplainingEstimator):
         weights, ties, searcher = self.weights, self.ties, self._searcher
         if not (type(weights) is type(ties) is str and weights == "uniform" and ties == "first"):
             return None
-        if len(self._voters) > 1 or not 0 < k <= searcher.n_rows or searcher.is_sparse:
+        if len(self._training_targets) > 1 or not 0 < k <= searcher.n_rows or searcher.is_sparse:
             return None
-        return predict_single(searcher, self._voters[0], queries, k, self.n_jobs)
+        return predict_single(searcher, self._training_targets[0], queries, k, self.n_jobs)
 
     def _vote(self, queries: Points | None, wants_probabilities: bool = False) -> Batches:
         """Search for the neighbours of the queries, and yield their predictions in batches."""
@@ -138,10 +140,12 @@ class NeighborsPredictor(NeighborsBase, ExplainingEstimator):
         points = queries.points if queries else None
         scores, winners = self._scores(points)
         weights = self._neighbor_weights(points)
-        return vote_attributions(self._searcher, self._voters, points, weights, scores, winners)
+        return vote_attributions(
+            self._searcher, self._training_targets, points, weights, scores, winners
+        )
 
     def _get_state(self) -> State:
-        weights = self._voters[0].sample_weight
+        weights = self._training_targets[0].sample_weight
         return {**super()._get_state(), "sample_weight": weights, **self._get_row_labels_state()}
 
     def _refit(self, state: Fields, y: Array) -> None:
@@ -196,7 +200,7 @@ class NeighborsClassifier(ClassifierMixin, NeighborsPredictor):
         return self
 
     def _fit_classes(
-        self, encoded: list[Coded], sample_weight: Floats | None, declared: Any = None
+        self, encoded: list[EncodedLabels], sample_weight: Floats | None, declared: Any = None
     ) -> list[TrainingTargets]:
         """Set `classes_`, with any `declared` ones, and return each output's training targets."""
         if declared is not None:
@@ -225,7 +229,7 @@ class NeighborsClassifier(ClassifierMixin, NeighborsPredictor):
         if (winner := self._predict_single(queries)) is not None:
             return self.classes_.take(winner)
         self._check_voting()
-        winners = np.empty((len(self._voters), self._n_queries(queries)), np.int32)
+        winners = np.empty((len(self._training_targets), self._n_queries(queries)), np.int32)
         for batch in self._vote(queries):
             winners[batch.output, batch.queries] = batch.predictions[0]
         return self._decode_labels(winners, self._possible_labels())
@@ -247,7 +251,8 @@ class NeighborsClassifier(ClassifierMixin, NeighborsPredictor):
         queries = self._check_queries(X)
         self._check_voting()
         probabilities = [
-            np.empty((self._n_queries(queries), targets.n_classes)) for targets in self._voters
+            np.empty((self._n_queries(queries), targets.n_classes))
+            for targets in self._training_targets
         ]
         for batch in self._vote(queries, wants_probabilities=True):
             assert batch.probabilities is not None
@@ -255,7 +260,7 @@ class NeighborsClassifier(ClassifierMixin, NeighborsPredictor):
         return probabilities if self.outputs_2d_ else probabilities[0]
 
     def _scores(self, queries: Points | None) -> tuple[Floats, Positions | None]:
-        shape = self._n_queries(queries), len(self._voters)
+        shape = self._n_queries(queries), len(self._training_targets)
         scores, winners = np.empty(shape), np.empty(shape, np.int64)
         for batch in self._vote(queries, wants_probabilities=True):
             assert batch.probabilities is not None
@@ -264,12 +269,14 @@ class NeighborsClassifier(ClassifierMixin, NeighborsPredictor):
         return scores, winners
 
     def _reference_set(self) -> ReferenceSet:
-        codes = [targets.labels for targets in self._voters]
+        codes = [targets.labels for targets in self._training_targets]
         return ReferenceSet(self._searcher, self._decode_labels(codes, self._all_classes()))
 
     def _encoded_labels(self) -> list[Any]:
         """Return for each output its classes, and each training row's position among them."""
-        return list(zip(self._all_classes(), (each.labels for each in self._voters), strict=True))
+        return list(
+            zip(self._all_classes(), (each.labels for each in self._training_targets), strict=True)
+        )
 
     def _possible_labels(self) -> list[Array]:
         """Return for each output the labels that the winners of a vote index into."""
@@ -281,9 +288,9 @@ class NeighborsClassifier(ClassifierMixin, NeighborsPredictor):
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
     def _get_state(self) -> State:
-        encoded, weights = self._encoded_labels(), self._voters[0].sample_weight
+        encoded, weights = self._encoded_labels(), self._training_targets[0].sample_weight
         _, all_targets = validation_y.encoded_class_targets(encoded, weights, self.class_weight)
-        for now, fitted in zip(all_targets, self._voters, strict=True):
+        for now, fitted in zip(all_targets, self._training_targets, strict=True):
             is_same = are_equal(now.class_weight, fitted.class_weight)
             require_unchanged("class_weight", is_same and now.is_balanced == fitted.is_balanced)
         outputs = [{"classes": classes, "codes": codes} for classes, codes in encoded]
@@ -301,7 +308,7 @@ class NeighborsClassifier(ClassifierMixin, NeighborsPredictor):
         classes = [output.get("classes", np.ndarray) for output in outputs]
         declared, weights = (
             classes if self.outputs_2d_ else classes[0],
-            self._voters[0].sample_weight,
+            self._training_targets[0].sample_weight,
         )
         self._set_targets(self._fit_classes(self._encoded_labels(), weights, declared))
 
@@ -363,14 +370,14 @@ class NeighborsRegressor(RegressorMixin, NeighborsPredictor):
         return means.reshape(-1, *self._target_shape)
 
     def _scores(self, queries: Points | None) -> tuple[Floats, Positions | None]:
-        means = np.empty((self._n_queries(queries), self._voters[0].width - 1))
+        means = np.empty((self._n_queries(queries), self._training_targets[0].width - 1))
         for batch in self._vote(queries):
             means[batch.queries] = batch.predictions[0]
         return means, None
 
     def _reference_set(self) -> ReferenceSet:
-        assert self._voters[0].targets is not None
-        return ReferenceSet(self._searcher, self._voters[0].targets)
+        assert self._training_targets[0].targets is not None
+        return ReferenceSet(self._searcher, self._training_targets[0].targets)
 
     def _get_state(self) -> State:
         values = self._reference_set().targets.reshape(-1, *self._target_shape)

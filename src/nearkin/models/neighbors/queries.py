@@ -262,7 +262,7 @@ class RadiusNeighborsMixin(_SearchMixin):
         if queries is not None:
             return searcher.within(queries, radii, n_jobs=self.n_jobs)
         parts = [
-            searcher.within(values, radii[positions], skip=positions, n_jobs=self.n_jobs)
+            searcher.within(values, radii[positions], exclude=positions, n_jobs=self.n_jobs)
             for positions, values in query_batches(searcher, None, 8)
         ]
         return join(parts)

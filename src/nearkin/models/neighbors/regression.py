@@ -151,7 +151,7 @@ class KNeighborsRegressor(KNeighborsMixin, NeighborsRegressor):
         partial_fit.check_can_add_rows(self)
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
-        rows, (earlier,) = read_queries(self, X, self._metric), self._voters
+        rows, (earlier,) = read_queries(self, X, self._metric), self._training_targets
         values = validation_y.check_targets(y, len(rows))
         values = partial_fit.check_same_outputs(values, earlier.width - 1)
         both: Any = earlier.targets, validation_y.regression_targets(values, None).targets
@@ -161,11 +161,13 @@ class KNeighborsRegressor(KNeighborsMixin, NeighborsRegressor):
 
     def _vote(self, queries: Points | None, wants_probabilities: bool = False) -> Batches:
         spec = knn_spec(self, queries, wants_probabilities)
-        return predict_batches(self._searcher, self._voters, queries, spec, self.n_jobs)
+        return predict_batches(self._searcher, self._training_targets, queries, spec, self.n_jobs)
 
     def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
         spec = knn_spec(self, queries)
-        return contributions.knn_weights(self._searcher, self._voters, queries, spec, self.n_jobs)
+        return contributions.knn_weights(
+            self._searcher, self._training_targets, queries, spec, self.n_jobs
+        )
 
 
 class RadiusNeighborsRegressor(RadiusNeighborsMixin, NeighborsRegressor):
@@ -261,7 +263,7 @@ class RadiusNeighborsRegressor(RadiusNeighborsMixin, NeighborsRegressor):
         is_outlier = np.zeros(self._n_queries(queries), dtype=bool)
         spec = VoteSpec(None, [self.weights], share_ties=False)
         for batch, has_no_votes in predict_within(
-            self._searcher, self._voters, queries, self.radius, spec, self.n_jobs
+            self._searcher, self._training_targets, queries, self.radius, spec, self.n_jobs
         ):
             is_outlier[batch.queries] = has_no_votes
             batch.predictions[0, has_no_votes] = np.nan
@@ -277,5 +279,5 @@ class RadiusNeighborsRegressor(RadiusNeighborsMixin, NeighborsRegressor):
 
     def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
         return contributions.radius_weights(
-            self._searcher, self._voters, queries, self.radius, self.weights, self.n_jobs
+            self._searcher, self._training_targets, queries, self.radius, self.weights, self.n_jobs
         )

@@ -23,7 +23,7 @@ from nearkin.metrics import InputKind, Metric, make_metric
 from nearkin.metrics.gower import GowerMetric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.common import stored_rows
-from nearkin.models.common.extreme_values import warn_of_far_values
+from nearkin.models.common.extreme_values import warn_of_extreme_values
 from nearkin.models.common.validation_x import (
     METRIC_CONSTRAINTS,
     read_queries,
@@ -126,8 +126,8 @@ class RBFNetwork(MultiOutputMixin, ExplainingEstimator):
         """
         self._validate_params()
         self.__dict__.pop("_fit", None)
-        self._asked_metric = make_metric(self.metric, self.p, self.metric_params)
-        metric = metric or self._asked_metric
+        self._unfitted_metric = make_metric(self.metric, self.p, self.metric_params)
+        metric = metric or self._unfitted_metric
         if metric.roundness is not None:
             check_kernel_is_valid(KERNELS[self.kernel], metric, metric.roundness)
         self._row_labels = RowLabels.of(X)
@@ -172,7 +172,7 @@ class RBFNetwork(MultiOutputMixin, ExplainingEstimator):
 
     def _train(self, rows: Points, targets: Floats) -> FittedNetwork:
         random = check_random_state(self.random_state)
-        warn_of_far_values(self, rows, self._metric, self._sample_weight)
+        warn_of_extreme_values(self, rows, self._metric, self._sample_weight)
         self._fit_metric(rows, self._sample_weight)
         problem, scaler = self._make_problem(rows, targets)
         if self._metric.roundness is None:
@@ -310,7 +310,7 @@ class RBFNetwork(MultiOutputMixin, ExplainingEstimator):
         return {
             **stored_rows.store_points(fit.problem.rows),
             **stored_rows.store_names(self),
-            **stored_rows.store_learned(self._metric),
+            **stored_rows.store_metric_state(self._metric),
             "sample_weight": self._sample_weight,
             **({"skips_weight_zero": True} if self._skips_weight_zero else {}),
             **fit.network.store(),
@@ -323,10 +323,10 @@ class RBFNetwork(MultiOutputMixin, ExplainingEstimator):
         """Begin `_set_state`: return the stored rows, after the checks that a user's get."""
         if isinstance(self.kernel, str) and self.kernel not in KERNELS:
             raise NewerFileError(f"the kernel {self.kernel!r}")
-        asked, rows = stored_rows.asked_metric(self), stored_rows.restore_points(state)
+        asked, rows = stored_rows.unfitted_metric(self), stored_rows.restore_points(state)
         if isinstance(asked, GowerMetric):
             rows = stored_rows.table_of_codes(rows, state.part("codebook"))
-        rows = self._check_rows(rows, stored_rows.restore_learned(asked, state), copy=False)
+        rows = self._check_rows(rows, stored_rows.restore_metric_state(asked, state), copy=False)
         stored_rows.restore_names(self, state)
         return rows
 

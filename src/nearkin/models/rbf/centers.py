@@ -128,7 +128,7 @@ def _kmeans_centers(problem: RBFProblem, count: int, random: np.random.RandomSta
     if isinstance(rows, SparseRows):
         coordinates = sparse.csr_matrix((values.data, values.indices, values.indptr), values.shape)
     elif isinstance(metric, TransformedMetric):
-        coordinates = metric.place(rows, values[0])[0]
+        coordinates = metric.transform(rows, values[0])[0]
     else:
         coordinates = values - values[0]
     coordinates = coordinates / (abs(coordinates).max() or 1.0)  # so that no square overflows

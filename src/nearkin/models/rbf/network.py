@@ -102,8 +102,10 @@ class PolynomialTail(NamedTuple):
         """
         origin, axes = rows.mean(axis=0, dtype=np.float64), np.eye(rows.shape[1])
         if isinstance(metric, TransformedMetric):
-            axes = metric.place(axes, np.zeros(len(axes)))[0]
-        whitening = make_metric("mahalanobis").fitted((rows - origin) @ axes).learned["whitening"]
+            axes = metric.transform(axes, np.zeros(len(axes)))[0]
+        whitening = (
+            make_metric("mahalanobis").fitted((rows - origin) @ axes).fitted_arrays["whitening"]
+        )
         return cls(origin, whitening @ axes.T)
 
     def terms(self, points: Points) -> Floats:

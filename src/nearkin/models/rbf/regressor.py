@@ -11,7 +11,7 @@ from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._state.fields import Fields, State
 from nearkin._typing import Floats
 from nearkin.models.common import validation_y
-from nearkin.models.common.extreme_values import warn_of_far_targets
+from nearkin.models.common.extreme_values import warn_of_extreme_targets
 from nearkin.models.common.stored_targets import restore_sample_weight
 from nearkin.models.explain import ReferenceSet
 from nearkin.models.rbf.base import RBFNetwork
@@ -124,7 +124,7 @@ class RBFNetworkRegressor(RegressorMixin, RBFNetwork):
         """
         rows = self._check_rows(X)
         numbers = self._read_targets(y, sample_weight, len(rows))
-        warn_of_far_targets(numbers, self._sample_weight)
+        warn_of_extreme_targets(numbers, self._sample_weight)
         fit = self._train(rows, numbers)
         self._set_fitted(fit, self._targets.ndim == 1)
         warn_of_overshoot(fit)

@@ -17,7 +17,7 @@ from nearkin.metrics import InputKind
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.rbf.network import Centers
 from nearkin.models.rbf.training import FittedNetwork
-from nearkin.preprocessing.extremes import is_checked
+from nearkin.preprocessing.extreme_warnings import is_checked
 from nearkin.search import Searcher
 from nearkin.search.sampling import fair_sample
 

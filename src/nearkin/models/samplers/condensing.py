@@ -21,7 +21,8 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.search import TIE_TOLERANCE, Searcher
+from nearkin.search import Searcher
+from nearkin.search.ties import tie_ceiling
 
 _MAX_ROWS_IN_TURN = 512  # a run this short is decided row by row, from its distances
 _VALUES_PER_BATCH = 1 << 21
@@ -54,7 +55,7 @@ def condense(
 
 
 def _are_misclassified(to_same: Floats, to_other: Floats) -> Array:
-    return to_other <= to_same * (1 + TIE_TOLERANCE)
+    return to_other <= tie_ceiling(to_same)
 
 
 class _Condensing:

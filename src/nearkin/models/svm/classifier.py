@@ -33,7 +33,7 @@ from nearkin._state.estimators import require_unchanged
 from nearkin._state.fields import LABEL_KINDS, Fields, State, require
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.models.common.extreme_values import warn_of_far_values
+from nearkin.models.common.extreme_values import warn_of_extreme_values
 from nearkin.models.common.stored_rows import (
     restore_names,
     restore_points,
@@ -259,7 +259,7 @@ class SVC(ClassifierMixin, ExplainingEstimator):
         kept, shape, gamma = np.flatnonzero(C_per_sample), rows.shape, 0.0
         is_builtin = self.kernel != "precomputed" and not callable(self.kernel)
         if is_builtin:
-            warn_of_far_values(self, rows, inputs.NUMBERS, C_per_sample)
+            warn_of_extreme_values(self, rows, inputs.NUMBERS, C_per_sample)
         if len(kept) < len(rows):
             rows = rows[np.ix_(kept, kept)] if self.kernel == "precomputed" else rows[kept]
             labels, weights, C_per_sample = labels[kept], weights[kept], C_per_sample[kept]

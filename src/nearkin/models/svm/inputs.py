@@ -11,7 +11,7 @@ from nearkin.metrics.points import Points, SparseRows, flat
 from nearkin.models.common import validation_y
 from nearkin.models.common.extreme_values import largest_columns
 from nearkin.models.common.validation_x import read_queries, read_rows
-from nearkin.preprocessing.extremes import find_extremes
+from nearkin.preprocessing.extreme_warnings import find_extremes
 from nearkin.search.validation import checked_points
 
 # Rows are read as for this distance: finite numbers, dense or sparse.
@@ -79,11 +79,11 @@ def _are_far_values(rows: Points) -> Array:
     if isinstance(rows, SparseRows):
         (columns, table), is_far = largest_columns(rows), np.zeros(rows.size, bool)
         for each in find_extremes(table):
-            is_far |= (rows.matrix.indices == columns[each.column]) & each.marks(rows.matrix.data)
+            is_far |= (rows.matrix.indices == columns[each.column]) & each.matches(rows.matrix.data)
         return is_far
     cells = np.zeros(rows.shape, bool)
     for each in find_extremes(rows):
-        cells[:, each.column] = each.marks(rows[:, each.column])
+        cells[:, each.column] = each.matches(rows[:, each.column])
     return cells.ravel()
 
 

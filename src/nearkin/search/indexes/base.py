@@ -12,7 +12,6 @@ from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, dense
 from nearkin.search.collector import Collector, radius_collector
 
-TIE_TOLERANCE = 1e-12  # relative: distances or votes this close count as equal
 PAIRS_PER_TILE = 1 << 16
 _VALUES_PER_TILE = 1 << 23  # pairs x columns: a fraction of a second for the slowest distances
 _QUERY_VALUES_PER_TASK = 1 << 20
@@ -37,7 +36,7 @@ class BaseIndex(ABC):
         """The rows at these positions."""
 
     def prepare_queries(self, queries: Points) -> Any:
-        """Convert a task's queries to the form that `collect` and `fill` read."""
+        """Convert a task's queries to the form that `collect` and `distance_tile` read."""
         return read_only(dense(queries).astype(np.float64, copy=False))
 
     def max_task_size(self, queries: Points) -> int:
@@ -68,10 +67,10 @@ class BaseIndex(ABC):
         pairs = min(PAIRS_PER_TILE, _VALUES_PER_TILE // self.shape[1])
         return chunk_slices(self.shape[0], min(pairs // n_queries, pairs // 8), multiple=16)
 
-    def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
+    def distance_tile(self, metric: Metric, queries: Any, block: slice) -> Floats:
         """The distance from each query to each row of a block."""
         tile = np.empty((len(queries), block.stop - block.start))
-        metric.fill(queries, read_only(metric.pack(dense(self.take(block)))), tile)
+        metric.pairwise_into(queries, read_only(metric.pack(dense(self.take(block)))), tile)
         return tile
 
 
@@ -82,7 +81,7 @@ class TraversalIndex(BaseIndex):
         longest = min(self.max_task_size(queries), 4 * PAIRS_PER_TILE // self.shape[0])
         return [(batch, slice(0, self.shape[0])) for batch in chunk_slices(len(queries), longest)]
 
-    def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
+    def distance_tile(self, metric: Metric, queries: Any, block: slice) -> Floats:
         tile = np.full((len(queries), self.shape[0]), np.inf)
         found = radius_collector(np.full(len(queries), np.inf), tile.size)
         self.collect(queries, found)

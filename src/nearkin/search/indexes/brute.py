@@ -27,7 +27,9 @@ class _TiledIndex(BaseIndex):
     def collect(self, queries: Any, found: Collector) -> int:
         for block in self.row_blocks(len(queries)):
             checkpoint()
-            offer_tile(found, read_only(self.fill(self._metric, queries, block)), block.start)
+            offer_tile(
+                found, read_only(self.distance_tile(self._metric, queries, block)), block.start
+            )
         return len(queries) * self.shape[0]
 
 
@@ -50,9 +52,9 @@ class BruteForceIndex(_TiledIndex):
             return chunk_slices(self.shape[0], 2 * PAIRS_PER_TILE // max(8, n_queries), multiple=16)
         return super().row_blocks(n_queries)
 
-    def fill(self, metric: Metric, queries: Floats, block: slice) -> Floats:
+    def distance_tile(self, metric: Metric, queries: Floats, block: slice) -> Floats:
         tile = np.empty((len(queries), block.stop - block.start))
-        metric.fill(queries, self._packed[block], tile)
+        metric.pairwise_into(queries, self._packed[block], tile)
         return tile
 
 
@@ -82,16 +84,16 @@ class SparseBruteForceIndex(_TiledIndex):
     def row_blocks(self, n_queries: int) -> list[slice]:
         return chunk_slices(self.shape[0], self.queries_per_task, multiple=16)
 
-    def fill(self, metric: Metric, queries: SparseRows, block: slice) -> Floats:
+    def distance_tile(self, metric: Metric, queries: SparseRows, block: slice) -> Floats:
         rows = self._rows[block]
         tile = np.empty((len(queries), len(rows)))
         if isinstance(metric, PythonFunction):
-            metric.fill_sparse(queries, rows, tile)
+            metric.sparse_pairwise_into(queries, rows, tile)
             return tile
         used = np.unique(np.concatenate([[0], queries.matrix.indices, rows.matrix.indices]))
         if (narrowed := metric.on_columns(used)) is None:
             left, right = dense(queries), dense(rows)
         else:
             metric, left, right = narrowed, queries.on_columns(used), rows.on_columns(used)
-        metric.fill(read_only(left), read_only(metric.pack(right)), tile)
+        metric.pairwise_into(read_only(left), read_only(metric.pack(right)), tile)
         return tile

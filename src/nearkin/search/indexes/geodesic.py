@@ -23,10 +23,11 @@ from nearkin.metrics import Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Compressed, Points, SparseRows
 from nearkin.search.collector import Collector, offer, sift_down
-from nearkin.search.indexes.base import TIE_TOLERANCE, BaseIndex, TraversalIndex
+from nearkin.search.indexes.base import BaseIndex, TraversalIndex
 from nearkin.search.nearest import find_nearest
 from nearkin.search.radius import ties_with
 from nearkin.search.ragged import Ragged, offsets_of
+from nearkin.search.ties import tie_ceiling
 from nearkin.search.validation import checked_points
 
 _NODES_BETWEEN_CHECKPOINTS = 1 << 19
@@ -83,7 +84,7 @@ class GeodesicIndex(TraversalIndex):
     def collect(self, queries: Points, found: Collector) -> int:
         lengths, ends, ties = _nearest_and_ties(self._nodes, queries, self._steps, None, threads=1)
         n_nodes = self._nodes.shape[0]
-        room = len(self._graph.edges.places) + n_nodes
+        room = len(self._graph.edges.indices) + n_nodes
         scratch = _DijkstraScratch(
             np.full(n_nodes, np.inf),
             np.empty(n_nodes, np.int64),
@@ -130,7 +131,7 @@ def _nearest_and_ties(
     lengths, ends = find_nearest(index, points, k + has_spare, threads, exclude)
     last = np.where(lengths[:, k - 1] < np.inf, lengths[:, k - 1], 0.0)  # no path takes such a step
     ties: Iterable[tuple[slice, Ragged]]
-    if has_spare and (lengths[:, k] <= last * (1 + TIE_TOLERANCE)).any():
+    if has_spare and (lengths[:, k] <= tie_ceiling(last)).any():
         ties = ties_with(index, points, last, threads)
     else:
         none = Ragged(np.zeros(len(points) + 1, np.int64), np.empty(0), np.empty(0, np.int64))
@@ -219,7 +220,7 @@ def _search(
                     break
             for edge in range(edges.offsets[node], edges.offsets[node + 1]):
                 counts = _relax(
-                    scratch, counts, np.int64(edges.places[edge]), length + edges.values[edge]
+                    scratch, counts, np.int64(edges.indices[edge]), length + edges.values[edge]
                 )
 
         if found.bounds[query] == np.inf:

@@ -75,12 +75,12 @@ class InvertedIndex(TraversalIndex):
             measured += count
         return measured
 
-    def fill(self, metric: Metric, queries: SparseRows, block: slice) -> Floats:
+    def distance_tile(self, metric: Metric, queries: SparseRows, block: slice) -> Floats:
         if metric.norm is None:
-            return super().fill(metric, queries, block)
+            return super().distance_tile(metric, queries, block)
         compressed, tile = Compressed.of(queries.matrix), np.zeros((len(queries), self.shape[0]))
         starts, stops = (
-            self._lists.offsets[np.searchsorted(self._used, compressed.places, side)]
+            self._lists.offsets[np.searchsorted(self._used, compressed.indices, side)]
             for side in ("left", "right")
         )
         held = np.empty(self.shape[0])
@@ -101,9 +101,9 @@ class InvertedIndex(TraversalIndex):
     def _lists_of(self, points: Compressed) -> Any:
         """Each entry's list. The last list is empty, for columns that no row uses."""
         if len(self._used) == self.shape[1]:
-            return points.places
-        lists = np.searchsorted(self._used, points.places).astype(np.int32)
-        lists[np.append(self._used, -1)[lists] != points.places] = len(self._used)
+            return points.indices
+        lists = np.searchsorted(self._used, points.indices).astype(np.int32)
+        lists[np.append(self._used, -1)[lists] != points.indices] = len(self._used)
         return read_only(lists)
 
 
@@ -133,9 +133,9 @@ def _sum_all_terms(
         totals, done = tile[query], 0
         for entry in range(queries.offsets[query], queries.offsets[query + 1]):
             start, stop, value = starts[entry], stops[entry], queries.values[entry]
-            _add_lone_terms(norm, lists.places[done:start], lists.values[done:start], totals)
+            _add_lone_terms(norm, lists.indices[done:start], lists.values[done:start], totals)
             # All rows get the term for a zero. Those with a value are then put right.
-            rows, values = lists.places[start:stop], lists.values[start:stop]
+            rows, values = lists.indices[start:stop], lists.values[start:stop]
             for at in range(len(rows)):
                 held[at] = combine(norm, totals[rows[at]], term(norm, values[at] - value))
             against_zero = term(norm, value)
@@ -144,7 +144,7 @@ def _sum_all_terms(
             for at in range(len(rows)):
                 totals[rows[at]] = held[at]
             done = stop
-        _add_lone_terms(norm, lists.places[done:], lists.values[done:], totals)
+        _add_lone_terms(norm, lists.indices[done:], lists.values[done:], totals)
 
 
 @inlined
@@ -170,7 +170,7 @@ def _finish_totals(
 @inlined
 def _entries(table: Compressed, line: int) -> sparse_overlap.Entries:
     start, stop = table.offsets[line], table.offsets[line + 1]
-    return table.places[start:stop], table.values[start:stop]
+    return table.indices[start:stop], table.values[start:stop]
 
 
 @kernel
@@ -199,7 +199,7 @@ def _search(
             # Unsigned indices spare the check for negative ones.
             first, last = np.uint64(lists.offsets[column]), np.uint64(lists.offsets[column + 1])
             for listed in range(first, last):
-                row = np.uint32(lists.places[listed])
+                row = np.uint32(lists.indices[listed])
                 sums[row] += sparse_overlap.shared(overlap, value, lists.values[listed])
             steps += lists.offsets[column + 1] - lists.offsets[column]
 

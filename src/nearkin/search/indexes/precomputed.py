@@ -31,8 +31,12 @@ class PrecomputedIndex(TraversalIndex):
         is_sparse = isinstance(queries, SparseRows)
         return self.queries_per_task if is_sparse else super().max_task_size(queries)
 
-    def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
-        return super().fill(metric, queries, block) if isinstance(queries, SparseRows) else queries
+    def distance_tile(self, metric: Metric, queries: Any, block: slice) -> Floats:
+        return (
+            super().distance_tile(metric, queries, block)
+            if isinstance(queries, SparseRows)
+            else queries
+        )
 
     def collect(self, queries: Any, found: Collector) -> int:
         if not isinstance(queries, SparseRows):

@@ -31,9 +31,9 @@ class Segment(NamedTuple):
 class SegmentedIndex(BaseIndex):
     """Several segments, searched as one index."""
 
-    def __init__(self, layers: Sequence[Segment]) -> None:
-        self.layers, self._first = tuple(layers), layers[0].rows
-        self._starts = offsets_of(np.array([index.shape[0] for index, _ in layers])).tolist()
+    def __init__(self, segments: Sequence[Segment]) -> None:
+        self.segments, self._first = tuple(segments), segments[0].rows
+        self._starts = offsets_of(np.array([index.shape[0] for index, _ in segments])).tolist()
         self.name, self.shape = self._first.name, (self._starts[-1], self._first.shape[1])
         self.n_appended = self.shape[0] - self._first.shape[0]
 
@@ -43,13 +43,13 @@ class SegmentedIndex(BaseIndex):
 
     def with_rows(self, rows: Points, build: Callable[[Points], Segment]) -> "SegmentedIndex":
         """Return an index with more rows. The first segment is never rebuilt."""
-        layers, parts = list(self.layers), [rows]
-        while len(layers) > 1:
-            top = layers[-1].rows
+        segments, parts = list(self.segments), [rows]
+        while len(segments) > 1:
+            top = segments[-1].rows
             if top.shape[0] >= max(SHRINKING * sum(map(len, parts)), _MIN_ROWS_KEPT_APART):
                 break
-            parts.insert(0, layers.pop().rows.take(slice(None)))
-        return SegmentedIndex([*layers, build(stacked(parts))])
+            parts.insert(0, segments.pop().rows.take(slice(None)))
+        return SegmentedIndex([*segments, build(stacked(parts))])
 
     def take(self, positions: slice | Positions) -> Points:
         if isinstance(positions, slice):
@@ -57,7 +57,7 @@ class SegmentedIndex(BaseIndex):
         segment_ids = np.searchsorted(self._starts[1:], positions, side="right")
         parts = [
             index.take(positions[segment_ids == segment_id] - self._starts[segment_id])
-            for segment_id, (index, _) in enumerate(self.layers)
+            for segment_id, (index, _) in enumerate(self.segments)
         ]
         if np.all(np.diff(segment_ids) >= 0):
             return stacked(parts)
@@ -67,7 +67,7 @@ class SegmentedIndex(BaseIndex):
         return self._first.prepare_queries(queries)
 
     def max_task_size(self, queries: Points) -> int:
-        return min(index.max_task_size(queries) for index, _ in self.layers)
+        return min(index.max_task_size(queries) for index, _ in self.segments)
 
     def query_order(self, queries: Points, threads: int) -> Positions | None:
         return self._first.query_order(queries, threads)
@@ -79,7 +79,7 @@ class SegmentedIndex(BaseIndex):
         each index adds its own allowance for rounding.
         """
         measured = 0
-        for (index, _), start in zip(self.layers, self._starts, strict=False):
+        for (index, _), start in zip(self.segments, self._starts, strict=False):
             logged = found.hit_counts[-1]
             found.rows[:] -= start
             measured += index.collect(queries, found)
@@ -90,11 +90,11 @@ class SegmentedIndex(BaseIndex):
     def tiles(self, queries: Points) -> list[tuple[slice, slice]]:
         return [
             (batch, slice(start + block.start, start + block.stop))
-            for (index, _), start in zip(self.layers, self._starts, strict=False)
+            for (index, _), start in zip(self.segments, self._starts, strict=False)
             for batch, block in index.tiles(queries)
         ]
 
-    def fill(self, metric: Metric, queries: Any, block: slice) -> Floats:
+    def distance_tile(self, metric: Metric, queries: Any, block: slice) -> Floats:
         segment_id = int(np.searchsorted(self._starts[1:], block.start, side="right"))
-        (index, metric), start = self.layers[segment_id], self._starts[segment_id]
-        return index.fill(metric, queries, slice(block.start - start, block.stop - start))
+        (index, metric), start = self.segments[segment_id], self._starts[segment_id]
+        return index.distance_tile(metric, queries, slice(block.start - start, block.stop - start))

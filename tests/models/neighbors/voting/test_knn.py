@@ -254,14 +254,14 @@ def test_duplicates_cast_one_vote_for_each_class(monkeypatch):
     random = np.random.default_rng(9)
     X, y = random.integers(0, 3, (50_000, 2)), random.integers(0, 2, 50_000)
     model = KNeighborsClassifier(3, ties="share").fit(X, y)
-    sizes, original = [], type(model._voters[0]).ballots
+    sizes, original = [], type(model._training_targets[0]).neighbor_votes
 
     def counted(targets, found):
         result = original(targets, found)
         sizes.append(len(result[0].counts))
         return result
 
-    monkeypatch.setattr(type(model._voters[0]), "ballots", counted)
+    monkeypatch.setattr(type(model._training_targets[0]), "neighbor_votes", counted)
     shares = model.predict_proba(None)[:, 1]
     assert sum(sizes) == len(X) * (4 + 2)  # k + 1 listed rows, and a bundle for each class
     group = X @ [3, 1]

@@ -3,12 +3,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin import KNeighborsRegressor
-from nearkin.models.neighbors.voting.weights import WEIGHTINGS, place_weights
+from nearkin.models.neighbors.voting.weights import WEIGHTINGS, rank_weights
 
 
 def weigh(weighting, distances, k):
     distances = np.array([distances], dtype=float)
-    return place_weights(weighting, distances, np.ones(distances.shape, bool), k, share=False)[0]
+    return rank_weights(weighting, distances, np.ones(distances.shape, bool), k, share=False)[0]
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ class _SheetWriter:
         for index, (value, text, type_code) in enumerate(column):
             if len(_escaped(text)) > _MAX_CHARACTERS:
                 raise ValueError(
-                    f"{batch.place(position, index)} has more than the {_MAX_CHARACTERS:,} "
+                    f"{batch.locate(position, index)} has more than the {_MAX_CHARACTERS:,} "
                     f"characters that a workbook's cell holds. {_ADVICE}"
                 )
             if type_code == typed_cells.PERCENT:

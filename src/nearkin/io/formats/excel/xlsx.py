@@ -21,7 +21,7 @@ from openpyxl.xml.functions import iterparse
 
 from nearkin.io.formats import typed_cells
 from nearkin.io.formats.excel.sheets import EMPTY, Cell, Range, Sheet
-from nearkin.io.messages import Tally, warn_of_cause
+from nearkin.io.messages import RowCounter, warn_of_cause
 
 # The built-in date formats for Chinese, Japanese, Korean and Thai, which openpyxl does not know.
 _LOCAL_DATE_FORMATS = {*range(27, 37), *range(50, 59), *range(71, 82)}
@@ -111,7 +111,7 @@ class _Sheet:
         }
         for found, value in ((self._valueless, "missing"), (zeros, "0")):
             if found:
-                (rows := Tally()).add(pl.Series(found[min(found)]))
+                (rows := RowCounter()).add(pl.Series(found[min(found)]))
                 letters = ", ".join(map(get_column_letter, sorted(found)))
                 warn_of_cause(
                     f"{source}: formulas in column {letters} ({rows}) were never computed, and "

@@ -3,5 +3,5 @@
 `knn` and `radius` are the entry points. They fetch `neighborhoods`, turn the rows into votes
 (`targets`, `grouped`), weight these by distance (`weights`) and add them up (`accumulate`).
 `all_rows` serves ``n_neighbors="all"``, and `contributions` serves `explain`. The rule for ties is
-stated in `nearkin.models.common.ties`.
+stated in `nearkin.search.ties`.
 """

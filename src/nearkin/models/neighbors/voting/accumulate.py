@@ -1,7 +1,7 @@
 """Kernels that add up votes, for many values of k in one pass over each query's neighbours.
 
 With a weight w[j] for each rank and a vote v[j] from each row, a query's total is the sum of
-w[j] v[j] over the first k ranks. When ties are shared (see `nearkin.models.common.ties`), it is
+w[j] v[j] over the first k ranks. When ties are shared (see `nearkin.search.ties`), it is
 
     total = (sum of w[j] v[j] over the ranks before the tie group)
             + tied_weight * (sum of v over the tie group),
@@ -18,7 +18,7 @@ import numpy as np
 
 from nearkin._jit.compile import inlined, kernel, routine
 from nearkin._typing import Array, Floats, Positions
-from nearkin.models.common.ties import tie_ceiling, tie_floor
+from nearkin.search.ties import tie_ceiling, tie_floor
 
 NO_WINNER = -1
 ALL_VOTES = 0  # in place of k: every vote counts in full, whatever its rank
@@ -37,7 +37,7 @@ class NeighborVotes(NamedTuple):
 class TieRule(NamedTuple):
     """Which parts of ``ties="share"`` apply. A radius vote has no k-th neighbour."""
 
-    pools: bool  # the rows that tie with the k-th neighbour share their weight
+    shares_weight: bool  # the rows that tie with the k-th neighbour share their weight
     nearest_wins: bool  # a tied vote goes to the class with the nearest row
 
 
@@ -114,13 +114,13 @@ class ClassScratch(NamedTuple):
 
 
 def class_scratch(n_classes: int) -> ClassScratch:
-    """Return working space for `tally_classes`."""
+    """Return working space for `accumulate_classes`."""
     slot_of, label_in = np.full(n_classes, -1, np.int64), np.empty(n_classes, np.int64)
     return ClassScratch(slot_of, label_in, *np.empty((3, n_classes)))
 
 
 @kernel
-def tally_classes(
+def accumulate_classes(
     votes: NeighborVotes,
     weights: Floats,
     ks: Positions,
@@ -139,7 +139,7 @@ def tally_classes(
         n_slots, running_total = 0, 0.0
         for step in range(len(ks)):
             start, stop, tied_weight = _find_tie_group(
-                votes, weights, query, ks[step], done, rule.pools
+                votes, weights, query, ks[step], done, rule.shares_weight
             )
             for vote in range(seen, stop):
                 label = votes.labels[vote]

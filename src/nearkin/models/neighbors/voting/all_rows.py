@@ -17,7 +17,7 @@ from nearkin.models.neighbors.voting import neighborhoods
 from nearkin.models.neighbors.voting.accumulate import NeighborVotes
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import TrainingTargets
-from nearkin.models.neighbors.voting.weights import Weighting, is_uniform, place_weights
+from nearkin.models.neighbors.voting.weights import Weighting, is_uniform, rank_weights
 from nearkin.search import Searcher
 
 
@@ -56,7 +56,7 @@ def sum_votes_by_class(
             has_vote = np.concatenate([[True], targets.have_vote(rows), [False]])[None]
             votes = targets.labels_of(rows), targets.amounts_of(rows)
             for weighting, total in zip(weightings, sums[output], strict=True):
-                weights = place_weights(weighting, padded, has_vote, len(rows) + 1, share=False)
+                weights = rank_weights(weighting, padded, has_vote, len(rows) + 1, share=False)
                 _add_tile(padded, weights, *votes, total[batch], class_distances[output][batch])
 
     return [

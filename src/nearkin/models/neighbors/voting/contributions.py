@@ -13,16 +13,16 @@ import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.common.ties import tie_ceiling, tie_floor
 from nearkin.models.explain.types import Attributions
 from nearkin.models.neighbors.voting import neighborhoods
 from nearkin.models.neighbors.voting.knn import VoteSpec, find_neighbors
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.radius import distance_weights, rows_within
 from nearkin.models.neighbors.voting.targets import TrainingTargets
-from nearkin.models.neighbors.voting.weights import Weighting, is_uniform, place_weights
+from nearkin.models.neighbors.voting.weights import Weighting, is_uniform, rank_weights
 from nearkin.search import Ragged, Searcher
 from nearkin.search.ragged import offsets_of
+from nearkin.search.ties import tie_ceiling, tie_floor
 
 
 class NeighborWeights(NamedTuple):
@@ -48,7 +48,7 @@ def knn_weights(
     for found, listed in _single_rows(searcher, batches):
         for position, targets in enumerate(all_targets):
             has_vote = targets.have_vote(found.rows.ravel()).reshape(found.rows.shape)
-            by_rank = place_weights(weighting, found.distances, has_vote, k, share_ties)
+            by_rank = rank_weights(weighting, found.distances, has_vote, k, share_ties)
             weights = _row_weights(by_rank, listed, found.distances[:, k - 1], share_ties)
             own = targets.row_votes(found, *listed).amounts[:, 0]
             yield NeighborWeights(found.queries, position, listed, weights * own)
@@ -77,7 +77,7 @@ def _single_rows(
     searcher: Searcher, batches: Iterator[Neighborhoods]
 ) -> Iterator[tuple[Neighborhoods, Ragged]]:
     """Yield pieces of each batch, with their lists and extra ties as one list of single rows."""
-    copies, group_of = searcher.copies, searcher.group_of
+    duplicates, group_of = searcher.duplicates, searcher.group_of
     sizes = None if group_of is None else np.bincount(group_of)
     for batch in batches:
         ties = batch.extra_ties
@@ -86,7 +86,7 @@ def _single_rows(
             offsets = np.arange(len(found.queries) + 1) * found.rows.shape[1]
             listed = Ragged(offsets, found.distances.ravel(), found.rows.ravel())
             if found.extra_ties is not None:
-                extra = copies.all_rows(found.extra_ties) if copies else found.extra_ties
+                extra = duplicates.all_rows(found.extra_ties) if duplicates else found.extra_ties
                 if found.leave_one_out:
                     extra = extra.only(extra.rows != found.queries[extra.query_ids()])
                 is_before_last = found.distances < found.distances[:, -1:]

@@ -22,7 +22,7 @@ def row_blocks(n_rows: int, width: int) -> Iterator[Positions]:
         yield np.arange(span.start, span.stop)
 
 
-class Sums:
+class LeaveOneOutSums:
     """A sum of vectors for each of several parts, with its largest term kept apart.
 
     Subtracting a term from a total that it dominates would leave only rounding error.
@@ -80,7 +80,7 @@ class DuplicateVoteSums:
 
         # A bundle's position among the sums or, if it has only one row, among the rows.
         self._source = np.cumsum(self.counts > 1, dtype=np.int32)
-        self._sums = Sums(int(self._source[-1]), width)
+        self._sums = LeaveOneOutSums(int(self._source[-1]), width)
         self._source -= 1
         for rows in row_blocks(len(group_of), width):
             bundles = np.searchsorted(keys, keys_of(rows))

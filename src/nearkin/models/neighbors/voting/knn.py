@@ -10,22 +10,22 @@ from nearkin._exceptions import NoNeighborsWarning, warn
 from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.common.ties import tie_floor
 from nearkin.models.neighbors.voting import neighborhoods
 from nearkin.models.neighbors.voting.accumulate import (
     ALL_VOTES,
     NO_WINNER,
     NeighborVotes,
     TieRule,
+    accumulate_classes,
     accumulate_means,
     class_scratch,
-    tally_classes,
 )
 from nearkin.models.neighbors.voting.all_rows import sum_votes_by_class
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods, nearest_rows
 from nearkin.models.neighbors.voting.targets import TrainingTargets
-from nearkin.models.neighbors.voting.weights import Weighting, is_kernel, place_weights
+from nearkin.models.neighbors.voting.weights import Weighting, is_kernel, rank_weights
 from nearkin.search import Searcher
+from nearkin.search.ties import tie_floor
 
 _QUERIES_PER_TILE = 64  # enough to pay for fetching a block of rows
 
@@ -86,11 +86,11 @@ def predict_batches(
     unanswered: list[int] = []
     for found, output, weighting, result in count(searcher, all_targets, queries, spec, n_jobs):
         if np.count_nonzero(result.has_no_votes):
-            answer_from_all_rows(all_targets[output], found, result)
+            fill_with_overall_average(all_targets[output], found, result)
             unanswered.append(found.queries[result.has_no_votes.any(axis=0)][0])
         yield PredictionBatch(found.queries, output, weighting, *result[:2])
     if unanswered:
-        warn(unanswered_warning(min(unanswered)))
+        warn(no_neighbors_warning(min(unanswered)))
 
 
 def predict_single(
@@ -113,7 +113,7 @@ def predict_single(
     return targets.targets.take(rows, axis=0).cumsum(axis=1)[:, -1] / k  # in the kernel's order
 
 
-def unanswered_warning(first_row: int) -> NoNeighborsWarning:
+def no_neighbors_warning(first_row: int) -> NoNeighborsWarning:
     """Return the warning for queries whose neighbours all have weight 0."""
     return NoNeighborsWarning(
         "No neighbour of some queries can vote (the first is {row}): each has a weight of 0 or is "
@@ -145,10 +145,10 @@ def count_piece(
     ks, rule = np.array(spec.ks, np.int64), TieRule(spec.share_ties, spec.share_ties)
     results = []
     for output, targets in enumerate(all_targets):
-        votes, has_vote = targets.ballots(found)
+        votes, has_vote = targets.neighbor_votes(found)
         for position, weighting in enumerate(spec.weightings):
-            runs = weigh(weighting, found, has_vote, ks, rule)
-            result = count_ballots(targets, votes, runs, ks, rule, spec.wants_probabilities)
+            runs = weights_for_each_k(weighting, found, has_vote, ks, rule)
+            result = count_votes(targets, votes, runs, ks, rule, spec.wants_probabilities)
             results.append((found, output, position, result))
     return results
 
@@ -212,17 +212,17 @@ def _count_all_rows(
             yield from results
 
 
-def weigh(
+def weights_for_each_k(
     weighting: Weighting, found: Neighborhoods, has_vote: Array, ks: Positions, rule: TieRule
 ) -> _WeightRuns:
     """Yield slices of `ks`, each with the weights by rank that serve all of its values of k."""
     depends_on_k = len(ks) > 1 and (callable(weighting) or is_kernel(weighting))
     for steps in chunk_slices(len(ks), 1) if depends_on_k else [slice(0, len(ks))]:
         k = ks.item(steps.stop - 1)
-        yield steps, place_weights(weighting, found.distances, has_vote, k, rule.pools)
+        yield steps, rank_weights(weighting, found.distances, has_vote, k, rule.shares_weight)
 
 
-def count_ballots(
+def count_votes(
     targets: TrainingTargets,
     votes: NeighborVotes,
     runs: _WeightRuns,
@@ -236,12 +236,16 @@ def count_ballots(
         winners, scratch = np.empty(shape, np.int32), class_scratch(targets.n_classes)
         shares = np.zeros((*shape, targets.n_classes) if wants_probabilities else (0, 0, 0))
         for steps, weights in runs:
-            tally_classes(votes, weights, ks[steps], rule, scratch, winners[steps], shares[steps])
+            accumulate_classes(
+                votes, weights, ks[steps], rule, scratch, winners[steps], shares[steps]
+            )
         return VoteResult(winners, shares if wants_probabilities else None, winners == NO_WINNER)
     means, has_no_votes = np.empty((*shape, targets.width - 1)), np.empty(shape, bool)
     for steps, weights in runs:
         outputs = means[steps], has_no_votes[steps]
-        accumulate_means(votes, weights, ks[steps], rule.pools, np.empty(targets.width), *outputs)
+        accumulate_means(
+            votes, weights, ks[steps], rule.shares_weight, np.empty(targets.width), *outputs
+        )
     return VoteResult(means, None, has_no_votes)
 
 
@@ -251,10 +255,10 @@ def count_weighted_votes(
     """Return the result of votes that are already weighted by their distance."""
     no_ranks = [(slice(None), np.empty((len(votes.offsets) - 1, 0)))]
     ks, rule = np.array([ALL_VOTES], np.int64), TieRule(False, spec.share_ties)
-    return count_ballots(targets, votes, no_ranks, ks, rule, spec.wants_probabilities)
+    return count_votes(targets, votes, no_ranks, ks, rule, spec.wants_probabilities)
 
 
-def answer_from_all_rows(
+def fill_with_overall_average(
     targets: TrainingTargets, found: Neighborhoods, result: VoteResult
 ) -> None:
     """Give each query without votes the weighted average of all training rows, in place."""

@@ -16,8 +16,8 @@ import numpy as np
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.common.ties import may_tie
 from nearkin.search import Ragged, Searcher
+from nearkin.search.ties import may_tie
 
 # Sizes are in neighbours, which take 16 bytes each when found and some 80 while they are counted.
 BATCH_SIZE = 1 << 19  # searched in one call
@@ -69,22 +69,22 @@ def nearest_rows(
     n_listed: int,
     size_per_query: int,
     n_jobs: int | None,
-    shared_place: int | None = None,
+    shared_rank: int | None = None,
 ) -> Iterator[Neighborhoods]:
     """Yield each query's `n_listed` nearest rows. With None, each training row is left out in turn.
 
-    If `shared_place` is given, that rank (from 0) shares its ties, and extra ties are fetched where
+    If `shared_rank` is given, that rank (from 0) shares its ties, and extra ties are fetched where
     its tie group may go on past the list.
     """
     leave_one_out = queries is None
     for positions, values in query_batches(searcher, queries, size_per_query):
-        skip = positions if leave_one_out else None
-        distances, rows = searcher.nearest(values, n_listed, skip=skip, n_jobs=n_jobs)
+        exclude = positions if leave_one_out else None
+        distances, rows = searcher.nearest(values, n_listed, exclude=exclude, n_jobs=n_jobs)
         found = Neighborhoods(positions, distances, rows, leave_one_out)
-        if shared_place is None or n_listed == searcher.n_rows - leave_one_out:
+        if shared_rank is None or n_listed == searcher.n_rows - leave_one_out:
             yield found
         else:
-            yield from _with_extra_ties(searcher, values, found, shared_place, n_jobs)
+            yield from _with_extra_ties(searcher, values, found, shared_rank, n_jobs)
 
 
 def tie_may_continue(distances: Floats, rank: int) -> Array:
@@ -94,10 +94,10 @@ def tie_may_continue(distances: Floats, rank: int) -> Array:
 
 
 def _with_extra_ties(
-    searcher: Searcher, values: Points, found: Neighborhoods, shared_place: int, n_jobs: int | None
+    searcher: Searcher, values: Points, found: Neighborhoods, shared_rank: int, n_jobs: int | None
 ) -> Iterator[Neighborhoods]:
     """Yield the queries that need no extra ties, and then the others with theirs."""
-    may_continue = tie_may_continue(found.distances, shared_place)
+    may_continue = tie_may_continue(found.distances, shared_rank)
     if not np.count_nonzero(may_continue):
         yield found
         return

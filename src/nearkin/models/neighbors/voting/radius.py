@@ -20,7 +20,7 @@ from nearkin.models.neighbors.voting.accumulate import NeighborVotes
 from nearkin.models.neighbors.voting.knn import PredictionBatch, VoteSpec
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import TrainingTargets
-from nearkin.models.neighbors.voting.weights import Weighting, is_uniform, place_weights
+from nearkin.models.neighbors.voting.weights import Weighting, is_uniform, rank_weights
 from nearkin.search import Searcher
 from nearkin.search.ragged import offsets_of
 
@@ -69,7 +69,7 @@ def rows_within(
 
 
 def distance_weights(weighting: Weighting, votes: NeighborVotes, radius: float) -> Floats:
-    """Return each vote's weight by distance, under the rules of `place_weights`."""
+    """Return each vote's weight by distance, under the rules of `rank_weights`."""
     distances, has_vote = votes.distances, votes.amounts[:, 0] > 0
     if callable(weighting):
         return _call_weights_function(weighting, votes, has_vote)
@@ -101,7 +101,7 @@ def _call_weights_function(
         for span in chunk_slices(len(first_rows), neighborhoods.PIECE_SIZE // length):
             rows = first_rows[span, None] + np.arange(length)
             vote = np.searchsorted(rows_before, rows, side="right") - 1
-            weights[vote] = place_weights(
+            weights[vote] = rank_weights(
                 function, votes.distances[vote], has_vote[vote], length, share=True
             )
     return weights

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.neighbors.voting.accumulate import NeighborVotes
-from nearkin.models.neighbors.voting.grouped import DuplicateVoteSums, Sums, row_blocks
+from nearkin.models.neighbors.voting.grouped import DuplicateVoteSums, LeaveOneOutSums, row_blocks
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 
 
@@ -38,13 +38,13 @@ class TrainingTargets:
         """Whether the rows vote for classes, and not with numbers."""
         return self.targets is None
 
-    def among(self, rows: Positions) -> "TrainingTargets":
+    def take(self, rows: Positions) -> "TrainingTargets":
         """Return the targets of a model that is trained on `rows` alone."""
         arrays = {name: getattr(self, name) for name in ("labels", "targets", "sample_weight")}
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, n_rows=len(rows), group_of=None, **taken)
 
-    def ballots(self, found: Neighborhoods) -> tuple[NeighborVotes, Array]:
+    def neighbor_votes(self, found: Neighborhoods) -> tuple[NeighborVotes, Array]:
         """Return the votes of a batch, and a mask (m, n_listed) of the rows that have weight."""
         shape, rows = found.rows.shape, found.rows.ravel()
         offsets = np.arange(0, len(rows) + 1, shape[1])
@@ -157,8 +157,8 @@ class TrainingTargets:
         )
 
     @cached_property
-    def _class_sums(self) -> Sums:
-        sums = Sums(self.n_classes, self.width)
+    def _class_sums(self) -> LeaveOneOutSums:
+        sums = LeaveOneOutSums(self.n_classes, self.width)
         for rows in row_blocks(self.n_rows, self.width):
             sums.add(self.labels_of(rows), self.amounts_of(rows))
         return sums

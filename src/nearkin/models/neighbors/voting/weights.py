@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearkin._typing import Array, Floats
-from nearkin.models.common.ties import tie_floor
 from nearkin.models.common.window_kernels import KERNELS, kernel_weights
+from nearkin.search.ties import tie_floor
 
 Weighting = str | Callable[[Floats], ArrayLike] | None
 
@@ -30,7 +30,7 @@ def is_kernel(weighting: Weighting) -> bool:
     return isinstance(weighting, str) and weighting in KERNELS
 
 
-def place_weights(
+def rank_weights(
     weighting: Weighting, distances: Floats, has_vote: Array, k: int, share: bool
 ) -> Floats:
     """Return the weights (m, k) of the first `k` ranks of `distances` (m, k or more).

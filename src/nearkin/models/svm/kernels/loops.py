@@ -183,11 +183,11 @@ def fill_sparse(
         for row in range(len(row_totals)):
             sums[row] = row_totals[row] + query_totals[query]
         for entry in range(queries.offsets[query], queries.offsets[query + 1]):
-            column = _first_not_below(used_columns, queries.places[entry])
-            if column < len(used_columns) and used_columns[column] == queries.places[entry]:
+            column = _first_not_below(used_columns, queries.indices[entry])
+            if column < len(used_columns) and used_columns[column] == queries.indices[entry]:
                 value = queries.values[entry]
                 for at in range(columns.offsets[column], columns.offsets[column + 1]):
-                    sums[columns.places[at]] += shared_term(terms, columns.values[at], value)
+                    sums[columns.indices[at]] += shared_term(terms, columns.values[at], value)
         start = slots[k] * out.shape[1]
         _apply_outer(outer, out, start, start + len(row_totals))
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearkin.models.common.ties import may_tie, tie_ceiling, tie_floor
+from nearkin.search.ties import may_tie, tie_ceiling, tie_floor
 
 
 def test_the_tolerance_is_relative():

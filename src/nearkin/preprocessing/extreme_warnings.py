@@ -15,7 +15,7 @@ from nearkin._exceptions import NearkinWarning, RowWarning, warn
 from nearkin._typing import Array, Floats, Positions
 from nearkin.preprocessing.extreme_detection import Extremes, find_extremes
 from nearkin.preprocessing.scaling import Scaler
-from nearkin.preprocessing.table import Table, name_place
+from nearkin.preprocessing.table import Table, describe_cell
 
 _MAX_WARNINGS = 5
 
@@ -34,15 +34,15 @@ _fold: ContextVar[_Fold | None] = ContextVar("fold", default=None)
 class ExtremeValueWarning(NearkinWarning):
     """A warning about one cell, whose `column` is None if it is in the target.
 
-    `complaint` is the message, in which "{row}" is replaced by `place`, the name of the cell.
+    `template` is the message, in which "{row}" is replaced by `place`, the name of the cell.
     """
 
-    def __init__(self, complaint: str, place: str, row: int, column: int | None) -> None:
-        super().__init__(complaint, place, row, column)
-        self.complaint, self.place, self.row, self.column = complaint, place, row, column
+    def __init__(self, template: str, place: str, row: int, column: int | None) -> None:
+        super().__init__(template, place, row, column)
+        self.template, self.place, self.row, self.column = template, place, row, column
 
     def __str__(self) -> str:
-        return self.complaint.replace("{row}", self.place)
+        return self.template.replace("{row}", self.place)
 
 
 @contextmanager
@@ -78,20 +78,20 @@ def warn_of_extremes(
     names: Sequence[Any] | None = None,
     *,
     sample_weight: Array | None = None,
-    codes_only: bool = False,
+    sentinels_only: bool = False,
     scaler: Scaler | None = None,
     skip: Sequence[int] = (),
 ) -> None:
     """Warn of the far values in a dense matrix, or in the target if `values` is 1-D.
 
     NaN, rows of weight 0 and the columns in `skip` are left out. Sentinels always warn. With a
-    `scaler`, other far values warn only if they dominate it. With `codes_only` they never do, which
-    suits a caller that learns no scale, or one that a far value cannot dominate.
+    `scaler`, other far values warn only if they dominate it. With `sentinels_only` they never do,
+    which suits a caller that learns no scale, or one that a far value cannot dominate.
     """
     if is_checked():
         return
     matrix, rows = rows_with_weight(values.reshape(len(values), -1), sample_weight)
-    found = [each for each in find_extremes(matrix, skip) if each.sentinel or not codes_only]
+    found = [each for each in find_extremes(matrix, skip) if each.sentinel or not sentinels_only]
     if scaler is not None:
         found = [each for each in found if each.sentinel or _dominates_scale(scaler, each, matrix)]
     report_extremes(found, matrix, rows, names, is_target=values.ndim == 1)
@@ -136,12 +136,12 @@ def report_extremes(
             message += f" Further columns with such values: {len(found) - number:,}."
         row, column = int(rows[position]), None if is_target else extremes.column
         if fold := _fold.get():
-            title = name_place(names, 0, column)
+            title = describe_cell(names, 0, column)
             if title in fold.reported or row >= len(fold.rows):  # a pipeline may add rows
                 continue
             fold.reported.add(title)
             row = int(fold.rows[row])
-        place = "the target, " * is_target + name_place(names, row, column)
+        place = "the target, " * is_target + describe_cell(names, row, column)
         warn(ExtremeValueWarning(message, place, row, column))
 
 
@@ -153,7 +153,8 @@ def warn_of_far_queries(table: Table, is_far: Array, consequence: str) -> None:
     row, column = cells[0].tolist()
     more = f" Further such cells: {len(cells) - 1:,}." if len(cells) > 1 else ""
     message = (
-        f"{table.values[row, column]:.10g} in {table.title(column)} of {{row}} is extremely far "
+        f"{table.values[row, column]:.10g} in {table.describe_column(column)} of {{row}} is "
+        f"extremely far "
         f"from the training values, {consequence}.{more} Correct it, or if it stands for a missing "
         "value, make such cells empty (NaN)."
     )
@@ -181,7 +182,7 @@ def _message(
         ), int(rows[0])
     else:
         rows, problem = (
-            np.flatnonzero(extremes.marks(values)),
+            np.flatnonzero(extremes.matches(values)),
             f"that {others} look alike beside it",
         )
         advice = f"Correct it, or if it stands for a missing value, {remedy}."

@@ -23,7 +23,8 @@ from typing import Any
 
 from nearkin._jit.compile import inlined
 from nearkin._typing import Array, Floats
-from nearkin.search import TIE_TOLERANCE
+
+TIE_TOLERANCE = 1e-12
 
 
 @inlined

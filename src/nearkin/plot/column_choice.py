@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import mutual_info_score
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.plot.data import Data, at_most
+from nearkin.plot.data import PlotData, subsample
 from nearkin.plot.target import Target
 
 _MAX_SAMPLE_ROWS = 5000
@@ -19,10 +19,10 @@ _PENALTY_FACTOR = 0.4
 _MAX_LEVELS = 30
 
 
-def pick_columns(data: Data, target: Target, columns: Any, count: int) -> list[int]:
+def pick_columns(data: PlotData, target: Target, columns: Any, count: int) -> list[int]:
     """Return `count` positions: of `columns`, or else the most informative, numeric first."""
     if columns is None:
-        picked = telling_columns(data, target, count, numeric_first=True)
+        picked = informative_columns(data, target, count, numeric_first=True)
         if len(picked) < count:
             raise ValueError(
                 f"This picture needs {count} column{'s' * (count > 1)} whose values vary, but X "
@@ -35,7 +35,7 @@ def pick_columns(data: Data, target: Target, columns: Any, count: int) -> list[i
     return picked
 
 
-def find_columns(data: Data, columns: Any) -> list[int]:
+def find_columns(data: PlotData, columns: Any) -> list[int]:
     """Return the positions of columns that are given by name or position."""
     listed = [columns] if isinstance(columns, str | int) else list(columns)
     picked = [data.find(wanted, "columns") for wanted in listed]
@@ -44,8 +44,8 @@ def find_columns(data: Data, columns: Any) -> list[int]:
     return picked
 
 
-def telling_columns(
-    data: Data, target: Target, count: int, numeric_first: bool = False
+def informative_columns(
+    data: PlotData, target: Target, count: int, numeric_first: bool = False
 ) -> list[int]:
     """Return up to `count` columns with high mutual information with the target, best first.
 
@@ -53,7 +53,7 @@ def telling_columns(
     it. The gain is discounted for categories, and for columns with few distinct or many missing
     values.
     """
-    rows = at_most(np.arange(len(data)), _MAX_SAMPLE_ROWS)
+    rows = subsample(np.arange(len(data)), _MAX_SAMPLE_ROWS)
     labels = target.codes[rows] if target.is_classification else _binned(target.values[rows])
     bins, penalties = {}, {}
     for at in range(data.table.shape[1]):
@@ -95,10 +95,10 @@ def _mutual_information(bins: Array, labels: Array) -> float:
     return float(mutual_info_score(bins, labels)) - by_chance
 
 
-def complete_rows(data: Data, columns: Sequence[int]) -> Positions:
+def complete_rows(data: PlotData, columns: Sequence[int]) -> Positions:
     """Return the rows that have a value in all these columns, and so can be drawn."""
     rows = np.flatnonzero(~np.isnan(data.table.values[:, columns]).any(axis=1))
     if not len(rows):
-        names = " and ".join(data.table.title(at) for at in columns)
+        names = " and ".join(data.table.describe_column(at) for at in columns)
         raise ValueError(f"No row has a value in both {names}. Choose other columns.")
     return rows

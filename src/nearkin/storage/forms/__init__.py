@@ -1,7 +1,0 @@
-"""The stored forms of the classes that do not define their own yet."""
-
-from importlib import import_module
-from pkgutil import iter_modules
-
-for _module in iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")
