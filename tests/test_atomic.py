@@ -43,22 +43,22 @@ def test_an_interruption_leaves_the_old_file_and_no_draft(old):
 
 @posix_only
 @pytest.mark.parametrize(
-    ("mishap", "complaint"),
+    ("mishap", "message"),
     [
         ("file.flush(); os.kill(os.getpid(), 9)", ""),
         ("resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))", "File too large"),
     ],
     ids=["killed", "no room"],
 )
-def test_a_mishap_in_mid_write_leaves_the_old_file(old, mishap, template):
+def test_a_mishap_in_mid_write_leaves_the_old_file(old, mishap, message):
     script = (
         "import os, resource, sys\n"
         "from nearkin._atomic import atomic_write\n"
         f"with atomic_write(sys.argv[1]) as file: file.write(bytes(100)); {mishap}"
     )
     done = subprocess.run([sys.executable, "-c", script, old], capture_output=True, text=True)
-    assert done.returncode == (1 if template else -9)
-    assert template in done.stderr
+    assert done.returncode == (1 if message else -9)
+    assert message in done.stderr
     assert old.read_bytes() == b"old"
 
 

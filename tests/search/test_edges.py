@@ -171,7 +171,7 @@ def test_the_boxes_of_the_euclidean_scan(dtype, monkeypatch):
     monkeypatch.setattr(index, "_MIN_CODES_FOR_BOXES", 0)
     monkeypatch.setattr(
         index,
-        "cells_for",
+        "fit_pca_blocks",
         lambda rows, center, unit, threads: pca_blocks.PcaBlocks(
             rows, pca_blocks.PcaProjection(rows[:200].astype(np.float64), center, unit), threads
         ),

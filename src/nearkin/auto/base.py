@@ -145,7 +145,7 @@ class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
             out_of_fold = cross_fit(context, names, self.models == "auto", folds, deadline)
         rows = held_out_rows(out_of_fold.folds)
         given = ValidationData(given_X, checked.given_y, weights)
-        held_out_scorer = partial(scorer.of, given.take(kept[rows])) if scorer else None
+        held_out_scorer = partial(scorer.score, given.take(kept[rows])) if scorer else None
         validation = Validation(checked, out_of_fold.folds, training.take(rows), held_out_scorer)
         best = self._choose_blend(out_of_fold, validation)
 

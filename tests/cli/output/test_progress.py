@@ -17,12 +17,12 @@ pty = pytest.importorskip("pty")
 SCRIPT = """
 import numba
 from numba.core import event
-from nearkin.cli.output.progress import working
+from nearkin.cli.output.progress import progress_bar
 
 class Redraw(event.Listener):
     on_start = on_end = lambda *_: bar.display.refresh()
 
-with working("Fitting [x]") as bar, event.install_listener("numba:compile", Redraw()):
+with progress_bar("Fitting [x]") as bar, event.install_listener("numba:compile", Redraw()):
     bar.show_share(0.4)
     print(numba.njit(lambda: 7)())
 """

@@ -244,7 +244,7 @@ def test_only_voting_models_explain_their_own_rows():
 
 
 @pytest.mark.parametrize(
-    ("model", "field", "value", "complaint"),
+    ("model", "field", "value", "message"),
     [
         (nearkin.KNeighborsRegressor(), "row_labels", np.arange(59), "differ in number"),
         (nearkin.SVC(), "row_labels", np.arange(2), "no label"),
@@ -252,10 +252,10 @@ def test_only_voting_models_explain_their_own_rows():
         (nearkin.KNeighborsRegressorCV(3), "table", {"values": X[1:]}, "wrong shape"),
     ],
 )
-def test_stored_cases_are_checked(model, field, value, template):
+def test_stored_cases_are_checked(model, field, value, message):
     stored = store_model(fit(model))
     stored["state"][field] = value
-    with pytest.raises(ValueError, match=template):
+    with pytest.raises(ValueError, match=message):
         restore_model(Fields(stored))
 
 

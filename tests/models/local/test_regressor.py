@@ -67,7 +67,7 @@ def test_auto_is_sound_on_weighted_one_hot_columns(alpha):
 
 
 @pytest.mark.parametrize(
-    ("settings", "complaint"),
+    ("settings", "message"),
     [
         ({"span": 0}, "'span' parameter"),
         ({"span": np.nan}, "'span' parameter"),
@@ -84,13 +84,13 @@ def test_auto_is_sound_on_weighted_one_hot_columns(alpha):
         ({"kernel": lambda u: 1.0}, "one weight for each distance"),
     ],
 )
-def test_bad_settings_are_refused(settings, template):
-    with pytest.raises(ValueError, match=template):
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
         LocalRegressor(**settings).fit(X, Y).predict(X)
 
 
 @pytest.mark.parametrize(
-    ("settings", "rows", "outputs", "complaint"),
+    ("settings", "rows", "outputs", "message"),
     [
         ({"degree": 2}, np.zeros((9, 784)), 1, "308,505 coefficients .* degree=1"),
         ({}, sparse.csr_array((9, 10**6)), 1, "Use degree=0"),
@@ -100,8 +100,8 @@ def test_bad_settings_are_refused(settings, template):
         ({"robust_iterations": 1}, X, 2, "one model for each"),
     ],
 )
-def test_what_cannot_be_fitted_is_refused(settings, rows, outputs, template):
-    with pytest.raises(ValueError, match=template):
+def test_what_cannot_be_fitted_is_refused(settings, rows, outputs, message):
+    with pytest.raises(ValueError, match=message):
         LocalRegressor(**settings).fit(rows, np.zeros((rows.shape[0], outputs)))
 
 

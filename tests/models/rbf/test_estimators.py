@@ -161,7 +161,7 @@ def test_clusters_of_sets_are_stood_for_by_rows(form):
 
 
 @pytest.mark.parametrize(
-    ("settings", "complaint"),
+    ("settings", "message"),
     [
         ({"metric": "manhattan"}, "Use kernel='laplace'"),
         ({"metric": lambda a, b: np.abs(a - b).sum()}, "Use kernel='laplace'"),
@@ -180,8 +180,8 @@ def test_clusters_of_sets_are_stood_for_by_rows(form):
         ({"alpha": -1}, "'alpha' parameter"),
     ],
 )
-def test_bad_settings_are_refused(settings, template):
-    with pytest.raises(ValueError, match=template):
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
         RBFNetworkRegressor(**settings).fit(X, Y)
 
 
