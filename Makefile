@@ -25,7 +25,7 @@ lint: .venv/installed-lint
 # The API pages are generated anew, so that none is left over from a name that has gone.
 docs: .venv/installed-docs
 	rm -rf build/docs docs/reference/api/generated
-	$(BIN)/python -m sphinx --quiet docs build/docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning docs build/docs
 	@echo "The manual is at build/docs/index.html"
 
 published: .venv/installed-core

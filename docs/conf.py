@@ -42,5 +42,11 @@ def simplify_scikit_learn(app, what, name, member, options, lines):
         lines[:] = re.sub(r":ref:`[^`]+`", "scikit-learn's documentation", text).split("\n")
 
 
+def escape_shapes(app, what, name, member, options, lines):
+    """Keep a shape such as `(n_features_in_,)` from being read as a link, for its underscore."""
+    lines[:] = [re.sub(r"(?<=of shape \()(\w+)_\b", r"\1\\_", line) for line in lines]
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", escape_shapes)
     app.connect("autodoc-process-docstring", simplify_scikit_learn)

@@ -1,6 +1,8 @@
-"""The manual is true: its examples run, and its reference matches the code."""
+"""The manual is true: its examples run, and its docstrings match the signatures."""
 
 import doctest
+import inspect
+import math
 import re
 import shlex
 import shutil
@@ -9,6 +11,7 @@ from pathlib import Path
 import pytest
 import typer
 from matplotlib import pyplot as plt
+from numpydoc.docscrape import NumpyDocString
 
 import nearkin
 import nearkin.distributed
@@ -28,6 +31,20 @@ PUBLIC = {
     module.__name__: {name: getattr(module, name) for name in module.__all__}
     for module in (nearkin, nearkin.plot, nearkin.distributed)
 }
+CLASSES_AND_FUNCTIONS = {
+    f"{module}.{name}": member
+    for module, members in PUBLIC.items()
+    for name, member in members.items()
+}
+# Inherited methods count, unless they come from scikit-learn, which documents its own.
+METHODS = {
+    f"{owner}.{name}": method
+    for owner, member in CLASSES_AND_FUNCTIONS.items()
+    if inspect.isclass(member)
+    for name, method in inspect.getmembers(member, inspect.isfunction)
+    if not name.startswith("_") and method.__module__.startswith("nearkin")
+}
+DOCUMENTED = CLASSES_AND_FUNCTIONS | METHODS
 
 
 def blocks(text, language):
@@ -43,6 +60,21 @@ def commands(text):
         for line in block.splitlines()
         if line.startswith("nearkin ")
     ]
+
+
+def docstring(name):
+    return NumpyDocString(inspect.getdoc(DOCUMENTED[name]) or "")
+
+
+def parameters(name):
+    """The real parameters, by the names that numpydoc gives them, as in `**params`."""
+    if DOCUMENTED[name] is nearkin.NearkinWarning:  # its constructor is the built-in one
+        return {}
+    return {
+        str(each.replace(annotation=each.empty, default=each.empty)): each
+        for each in inspect.signature(DOCUMENTED[name]).parameters.values()
+        if each.name != "self"
+    }
 
 
 @pytest.fixture
@@ -80,6 +112,44 @@ def test_the_commands_run_without_a_warning(page, capsys):
 )
 def test_the_docstring_examples_print_what_they_say(example):
     assert not doctest.DocTestRunner().run(example).failed
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_the_docstring_describes_each_parameter_in_order(name):
+    doc = docstring(name)
+    described = [
+        each for entry in doc["Parameters"] if entry.desc for each in entry.name.split(", ")
+    ]
+    assert doc["Summary"]
+    assert described == list(parameters(name))
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_the_docstring_gives_the_real_defaults(name):
+    stated = {
+        each: eval(entry.type.partition("default=")[2], {"inf": math.inf})
+        for entry in docstring(name)["Parameters"]
+        if "default=" in entry.type
+        for each in entry.name.split(", ")
+    }
+    real = {
+        key: each.default
+        for key, each in parameters(name).items()
+        if each.default is not each.empty
+    }
+    assert dict.fromkeys(real) | stated == real  # a default of None may go unstated
+
+
+@pytest.mark.parametrize("name", [key for key in DOCUMENTED if inspect.isfunction(DOCUMENTED[key])])
+def test_the_docstring_says_what_is_returned(name):
+    returns_something = inspect.signature(DOCUMENTED[name]).return_annotation not in (None, "None")
+    assert bool(docstring(name)["Returns"]) == returns_something
+
+
+@pytest.mark.parametrize("name", CLASSES_AND_FUNCTIONS)
+def test_the_docstring_has_an_example(name):
+    own_docstring = DOCUMENTED[name].__doc__ or ""
+    assert doctest.DocTestParser().get_examples(own_docstring)
 
 
 def test_every_flag_is_in_the_manual():
