@@ -17,6 +17,7 @@ import nearkin
 import nearkin.distributed
 from nearkin.cli import main
 from nearkin.cli.app import app
+from tests.cli.conftest import COMPILE_NOTE
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
@@ -96,7 +97,8 @@ def test_the_python_examples_run_as_one_script(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(PAGES[page])])
 def test_the_commands_run_without_a_warning(page, capsys):
     for arguments in commands(PAGES[page]):
-        assert (main(arguments), capsys.readouterr().err) == (0, ""), arguments
+        status = main(arguments)
+        assert (status, COMPILE_NOTE.sub("", capsys.readouterr().err)) == (0, ""), arguments
 
 
 @pytest.mark.usefixtures("beside_the_examples")

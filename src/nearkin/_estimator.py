@@ -33,12 +33,34 @@ class Estimator(BaseEstimator):
 
     @on_snapshot
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the constructor's arguments, by name."""
+        """Return the constructor's arguments.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Also return the arguments of any argument that is itself an estimator.
+
+        Returns
+        -------
+        params : dict
+            Each argument's value, by its name.
+        """
         return super().get_params(deep)
 
     @atomic_update
     def set_params(self, **params: Any) -> Self:
-        """Change some of the constructor's arguments, all at once, and return the estimator."""
+        """Change some of the constructor's arguments. Other threads see all change at once.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values, by the arguments' names.
+
+        Returns
+        -------
+        self : estimator
+            This estimator.
+        """
         return super().set_params(**params)
 
     def _get_state(self) -> State:
