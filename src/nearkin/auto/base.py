@@ -1,5 +1,7 @@
 """What `AutoClassifier` and `AutoRegressor` share: the steps of a fit, `explain` and the state."""
 
+from __future__ import annotations  # keeps the signatures in help() short
+
 import math
 import time
 from abc import ABCMeta, abstractmethod
@@ -32,14 +34,9 @@ from nearkin.metric_learning.training_set import FitInput, TrainingSet, check_fi
 from nearkin.model_selection.folds import Fold
 from nearkin.model_selection.metric_inputs import errors_in_table_cells
 from nearkin.model_selection.scorers import Scorer, ValidationData
+from nearkin.models.common.row_labels import RowLabels
 from nearkin.models.common.validation_y import check_sample_weight
-from nearkin.models.explain import (
-    Attributions,
-    ExplainingEstimator,
-    Queries,
-    ReferenceSet,
-    RowLabels,
-)
+from nearkin.models.explain import Attributions, ExplainingEstimator, Queries, ReferenceSet
 from nearkin.preprocessing import Table, read_table
 from nearkin.preprocessing.extreme_warnings import already_checked
 from nearkin.preprocessing.state import restore_table, store_table
@@ -48,7 +45,7 @@ from nearkin.preprocessing.state import restore_table, store_table
 class Validation(NamedTuple):
     """The held-out rows, on which a blend is chosen and calibrated."""
 
-    checked: FitInput  # of the whole fit
+    fit_input: FitInput  # all rows of the fit, held out or not
     folds: list[Fold]
     held_out: TrainingSet  # the folds' test rows, one fold after another
     # The user's scorer on those rows. It takes their predictions and their probabilities.
@@ -84,11 +81,11 @@ class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
     _positions: Positions | None  # of the training rows in X, if some rows were left out
 
     @abstractmethod
-    def _validation_score(self, blend: Candidate, validation: Validation) -> float:
+    def _validation_score(self, candidate: Candidate, validation: Validation) -> float:
         """Return how good a candidate's out-of-fold scores are. Higher is better."""
 
     @abstractmethod
-    def _calibrate(self, blend: Candidate, validation: Validation) -> None:
+    def _calibrate(self, candidate: Candidate, validation: Validation) -> None:
         """Fit the map from scores to predictions, and the conformity scores, on held-out rows."""
 
     @atomic_fit
@@ -144,8 +141,8 @@ class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
         with already_checked(), errors_in_table_cells(table.names, kept):
             out_of_fold = cross_fit(context, names, self.models == "auto", folds, deadline)
         rows = held_out_rows(out_of_fold.folds)
-        given = ValidationData(given_X, checked.given_y, weights)
-        held_out_scorer = partial(scorer.score, given.take(kept[rows])) if scorer else None
+        given_data = ValidationData(given_X, checked.given_y, weights)
+        held_out_scorer = partial(scorer.score, given_data.take(kept[rows])) if scorer else None
         validation = Validation(checked, out_of_fold.folds, training.take(rows), held_out_scorer)
         best = self._choose_blend(out_of_fold, validation)
 
@@ -174,17 +171,17 @@ class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
             warn(f"scoring={self.scoring!r} was not used. It fails on held-out rows: {reason}")
         return candidates[int(np.nan_to_num(scores, nan=-np.inf).argmax())]
 
-    def _refit(self, blend: Candidate, context: FitContext, out_of_fold: OutOfFoldScores) -> None:
+    def _refit(self, best: Candidate, context: FitContext, out_of_fold: OutOfFoldScores) -> None:
         """Fit the chosen members on all training rows, under the mean of the folds' metrics."""
         training, random = context.training, np.random.RandomState(context.seed)
         transform, rows = fit_feature_transform(training.for_metric_learning(), random)
-        context = context._replace(training=training.with_transform(blend.transform_index))
+        context = context._replace(training=training.with_transform(best.transform_index))
         members = {}
-        for name in blend.shares:
+        for name in best.shares:
             member_class, spec, _ = MEMBER_SPECS[name]
             member = member_class(out_of_fold.metrics[spec], transform.sources)
             members[name] = member.fit(rows, context)
-        self._blend, self._feature_transform = Blend(members, blend.shares), transform
+        self._blend, self._feature_transform = Blend(members, best.shares), transform
         self._metric = out_of_fold.metrics[REFERENCE_METRIC].with_unit_sum()
         self._searcher = manhattan_searcher(self._weighted(rows), self.n_jobs)
 

@@ -15,7 +15,7 @@ from nearkin.preprocessing.state import finite_float
 
 Shares = dict[str, float]  # each member's weight in a blend, by name; they sum to 1
 
-_PRIOR_PRECISION = 10.0  # of each share, before any row is seen
+_PRIOR_PRECISION = 10.0  # how strongly each share is pulled towards its member's prior
 _MIN_SHARE = 0.03  # a member with less is not worth its time in every prediction
 _CONSTRAINT_WEIGHT = 1e4  # of the equation that makes the shares sum to 1
 
@@ -31,7 +31,7 @@ class Blend(NamedTuple):
         return _average({name: m.scores(queries) for name, m in self.members.items()}, self.shares)
 
     def contributions(self, queries: Array, outputs: Positions) -> tuple[Floats, Floats]:
-        """Return the training rows' contributions to query i's score ``outputs[i]``, and bases."""
+        """Split query i's score ``outputs[i]`` into each training row's part and a constant."""
         total, total_base = np.zeros(()), np.zeros(len(queries))
         for name, member in self.members.items():
             contributions, base = member.contributions(queries, outputs)

@@ -1,5 +1,7 @@
 """`AutoClassifier`: classification of a raw table, with everything chosen from the data."""
 
+from __future__ import annotations  # keeps the signatures in help() short
+
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -191,29 +193,27 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         is_predicted = probabilities == probabilities.max(axis=1, keepdims=True)
         return is_predicted | (-probabilities <= conformal_quantile(self._conformity_scores, level))
 
-    def _validation_score(self, blend: Candidate, validation: Validation) -> float:
+    def _validation_score(self, candidate: Candidate, validation: Validation) -> float:
         assert validation.scorer is not None  # without one there is a single candidate
-        # The link has no class biases, which would be fitted on the very rows that are scored.
-        link = fit_link(
-            blend.scores, validation.held_out.class_indices, validation.held_out.weights
-        )
-        probabilities = link.probabilities(blend.scores)
+        labels, weights = validation.held_out.class_indices, validation.held_out.weights
+        # Class biases are left out, since they would be fitted on the very rows that are scored.
+        probabilities = fit_link(candidate.scores, labels, weights).probabilities(candidate.scores)
         return validation.scorer([probabilities.argmax(axis=1)], [probabilities])
 
-    def _calibrate(self, blend: Candidate, validation: Validation) -> None:
-        assert validation.checked.classes is not None
+    def _calibrate(self, candidate: Candidate, validation: Validation) -> None:
+        assert validation.fit_input.classes is not None
         labels, weights = validation.held_out.class_indices, validation.held_out.weights
-        softness = fit_link(blend.scores, labels, weights).softness
-        logits = np.arcsinh(blend.scores / softness)
+        softness = fit_link(candidate.scores, labels, weights).softness
+        logits = np.arcsinh(candidate.scores / softness)
         softmax = fit_calibration(logits, labels, weights)
 
         def fit_and_score(train: Array, test: Array) -> Floats:
             fitted = softmax
             if not train.all():
                 fitted = fit_calibration(logits[train], labels[train], weights[train])
-            return -fitted.probabilities(logits[test])[blend.targets[test] > 0]
+            return -fitted.probabilities(logits[test])[candidate.targets[test] > 0]
 
-        self.classes_ = validation.checked.classes
+        self.classes_ = validation.fit_input.classes
         self._calibrator = ProbabilityCalibrator(softness, softmax)
         self._conformity_scores = cross_fit_conformity_scores(
             fit_and_score, len(self.classes_), validation.groups
@@ -243,11 +243,11 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 class ProbabilityCalibrator(NamedTuple):
     """The map from class scores to probabilities: a softmax of ``asinh(score / softness)``.
 
-    This is the link of an RBF network with a bias added for each class, since smoothing favours the
-    common classes.
+    This is the link function of an RBF classifier. A bias is added for each class, since averaging
+    over neighbours favours the common classes.
     """
 
-    softness: float
+    softness: float  # the size of score at which asinh turns from linear to logarithmic
     softmax: Calibration
 
     def probabilities(self, scores: Floats) -> Floats:

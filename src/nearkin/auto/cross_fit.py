@@ -20,7 +20,7 @@ from nearkin.model_selection import progress
 from nearkin.model_selection.folds import Fold
 from nearkin.model_selection.metric_inputs import errors_in_table_cells
 
-_REFIT_COST = 1.0  # the time of the final fit, in folds: it has more rows, but learns no metric
+_REFIT_COST = 1.0  # the final fit's time over a fold's: it has more rows, but learns no metric
 
 
 class OutOfFoldScores(NamedTuple):
@@ -37,7 +37,7 @@ def cross_fit(
     """Fit the named members in each fold, and return their scores for its test rows.
 
     With `skip_slow`, members that are too slow for this table are left out. To meet the deadline,
-    folds and members are dropped too, but one of each always runs.
+    folds and members are dropped too, but at least one fold and one member always run.
     """
     results: list[OutOfFoldScores] = []
     for fold in folds:

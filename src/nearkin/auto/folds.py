@@ -11,7 +11,7 @@ from nearkin.model_selection.folds import Fold, check_disjoint_folds, make_folds
 
 _DEFAULT_N_FOLDS = 5
 _ENOUGH_HELD_OUT_ROWS, _MAX_ROWS_PER_FOLD = 2500, 10_000
-_ENOUGH_EFFECTIVE_GROUPS = 20
+_ENOUGH_EFFECTIVE_GROUPS = 20  # by Kish's effective sample size of the groups' shares
 
 
 def validation_folds(cv: Any, X: Any, checked: FitInput, seed: int) -> list[Fold]:

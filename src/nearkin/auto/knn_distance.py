@@ -15,7 +15,7 @@ from nearkin.model_selection.folds import Fold
 from nearkin.search import Searcher
 
 _N_NEIGHBORS = 5
-_MAX_SKIPPED_ROWS = 200  # a larger group is left out of the index, and not skipped in a search
+_MAX_SKIPPED_ROWS = 200  # a larger group gets an index without it, instead of a longer search
 # A fold is separated if its test rows lie this many times farther out than in a shuffled fold.
 _MIN_SEPARATION = 1.2
 
@@ -43,29 +43,24 @@ def held_out_knn_distance(
     in time or in space, as new rows will be separated. The test rows are then measured against
     their own fold's training rows.
     """
-    rows = held_out_rows(folds)
-    # The searcher's own rows are cross-fitted, so that no target mean includes the row's target.
-    queries = np.asarray(searcher.take(rows))
     if groups is None or not np.ptp(groups):
         groups = np.arange(searcher.n_rows)
-    left_out = _to_other_groups(searcher, queries, groups[rows], groups, n_jobs)
+    left_out = _distance_to_other_groups(searcher, held_out_rows(folds), groups, n_jobs)
     if are_shuffled:
         return left_out
-    in_folds = np.concatenate(
-        [
-            _to_rows(searcher, train, np.asarray(searcher.take(test)), n_jobs)
-            for train, test in folds
-        ]
-    )
-    # Removing rows at random lengthens distances most in one dimension: by the ratio of the counts.
+    by_fold = [_distance_between(searcher, test, train, n_jobs) for train, test in folds]
+    in_folds = np.concatenate(by_fold)
+    # Fewer rows alone lengthen distances by at most the ratio of the counts, as in one dimension.
     thinning = np.mean([searcher.n_rows / len(fold.train) for fold in folds])
     return in_folds if in_folds.mean() > _MIN_SEPARATION * thinning * left_out.mean() else left_out
 
 
-def _to_other_groups(
-    searcher: Searcher, queries: Array, own_groups: Positions, groups: Positions, n_jobs: int | None
+def _distance_to_other_groups(
+    searcher: Searcher, rows: Positions, groups: Positions, n_jobs: int | None
 ) -> Floats:
-    """Return each query's mean kNN distance to the rows outside its own group."""
+    """Return the mean kNN distance of each of `rows` to the rows outside its own group."""
+    # The searcher's own rows are cross-fitted, so that no target mean includes the row's target.
+    queries, own_groups = np.asarray(searcher.take(rows)), groups[rows]
     means, sizes = np.empty(len(queries)), np.bincount(groups)[own_groups]
     is_small = sizes <= _MAX_SKIPPED_ROWS
     if is_small.any():
@@ -76,11 +71,13 @@ def _to_other_groups(
         means[is_small] = distances.mean(axis=1, where=is_counted)
     for group in np.unique(own_groups[~is_small]):
         in_group, others = own_groups == group, np.flatnonzero(groups != group)
-        means[in_group] = _to_rows(searcher, others, queries[in_group], n_jobs)
+        means[in_group] = _distance_between(searcher, rows[in_group], others, n_jobs)
     return means
 
 
-def _to_rows(searcher: Searcher, rows: Positions, queries: Array, n_jobs: int | None) -> Floats:
-    """Return each query's mean kNN distance to only these rows of the searcher."""
-    subset = manhattan_searcher(np.asarray(searcher.take(rows)), n_jobs)
-    return mean_knn_distance(subset, queries, n_jobs)
+def _distance_between(
+    searcher: Searcher, test: Positions, train: Positions, n_jobs: int | None
+) -> Floats:
+    """Return the mean kNN distance of each of the searcher's `test` rows to its `train` rows."""
+    subset = manhattan_searcher(np.asarray(searcher.take(train)), n_jobs)
+    return mean_knn_distance(subset, np.asarray(searcher.take(test)), n_jobs)

@@ -1,8 +1,8 @@
 """The models that a blend can hold.
 
-Every member fits numeric targets, with classes one-hot encoded, and its score is a base plus a
-contribution from each training row. Both the scores and the explanations of members can therefore
-be averaged. To add a member, write a subclass of `Member` and list it in `MEMBER_SPECS`.
+Every member fits numeric targets, with classes one-hot encoded, and its score is a constant (the
+*base*) plus a contribution from each training row. Both the scores and the explanations of members
+can therefore be averaged. To add a member, subclass `Member` and list it in `MEMBER_SPECS`.
 """
 
 import warnings
@@ -28,7 +28,7 @@ from nearkin.models.svm.classifier import SVC
 _MAX_TUNING_QUERIES = 4000
 _LOCAL_NEIGHBORS, _LOCAL_ALPHA = 500, 0.03
 _MAX_LOCAL_COORDINATES = 120
-_MAX_SVM_WORK = 20_000  # rows x machines
+_MAX_SVM_WORK = 20_000  # rows x one-vs-rest SVMs
 _SVM_C = 3.0
 
 
@@ -43,8 +43,9 @@ class FitContext(NamedTuple):
 class Member(ABC):
     """One model of a blend, with the learned metric under which it works.
 
-    The public methods take unweighted coordinates, whose columns in the table are `sources`. The
-    private ones, which a subclass overrides, take the coordinates weighted by the metric.
+    *Coordinates* are the table's encoded columns, and `sources` gives the table's column behind
+    each. The public methods take them unweighted. The private ones, which a subclass overrides,
+    take them weighted by the metric.
     """
 
     family: ClassVar[str]  # its name in the argument `models`
@@ -71,7 +72,7 @@ class Member(ABC):
         return self._scores(self.metric.apply(queries, self.sources))
 
     def contributions(self, queries: Array, outputs: Positions) -> tuple[Floats, Floats]:
-        """Return the training rows' contributions to query i's score ``outputs[i]``, and bases."""
+        """Split query i's score ``outputs[i]`` into each training row's part and a constant."""
         return self._contributions(self.metric.apply(queries, self.sources), outputs)
 
     def set_n_jobs(self, n_jobs: int | None) -> None:
@@ -213,7 +214,7 @@ class SVMMember(Member):
         n_rows = next(filter(None, machines)).shape_fit_[0]
         contributions, base = np.zeros((len(points), n_rows)), np.full(len(points), -1.0)
         for output in np.unique(outputs):
-            # A lone machine scores both classes. One of several has its own class as its second.
+            # A lone machine scores both classes. Among several, each has its class as label 1.
             machine, side = (machines[0], output) if len(machines) == 1 else (machines[output], 1)
             if machine:
                 ids = np.flatnonzero(outputs == output)
@@ -254,7 +255,7 @@ class MemberSpec(NamedTuple):
 
 
 # The most useful come first, since a time budget drops the last. The keys are those of `blend_` and
-# of the model file, and so are kept for good.
+# of the model file, and so must never change.
 MEMBER_SPECS = {
     "rbf_manhattan": MemberSpec(RBFMember, _MANHATTAN, prior=3.0),
     "knn_manhattan": MemberSpec(KNeighborsMember, REFERENCE_METRIC, prior=0.5),

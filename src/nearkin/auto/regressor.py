@@ -1,5 +1,7 @@
 """`AutoRegressor`: regression on a raw table, with everything chosen from the data."""
 
+from __future__ import annotations  # keeps the signatures in help() short
+
 from numbers import Integral
 from typing import Any
 
@@ -166,8 +168,8 @@ class AutoRegressor(RegressorMixin, AutoModel):
         queries = self._coordinates(table)
         scores = self._blend.scores(queries)[:, 0]
         if (is_fill := find_fill_cells(table, self._ranges)).any():
-            # In a column that was complete at fit, a fill value makes the query unusual. It stays
-            # as it is for the distance, and so widens the interval.
+            # A fill value, such as -999, in a column that had no missing values at fit makes the
+            # query unusual. So the distance keeps it as a number, which widens the interval.
             is_fill &= self._feature_transform.encoding.has_missing_indicator
             queries = self._feature_transform.apply(table.with_missing(is_fill))
         distances = mean_knn_distance(self._searcher, self._weighted(queries), self.n_jobs)
@@ -184,24 +186,25 @@ class AutoRegressor(RegressorMixin, AutoModel):
     def _score_scale(self) -> str:
         return self._target_transform.title
 
-    def _validation_score(self, blend: Candidate, validation: Validation) -> float:
-        predictions = _target_transform(blend, validation).expected_targets(blend.scores[:, 0])
+    def _validation_score(self, candidate: Candidate, validation: Validation) -> float:
+        transform = _target_transform(candidate, validation)
+        predictions = transform.expected_targets(candidate.scores[:, 0])
         if validation.scorer:
             return validation.scorer([predictions], [])
         held_out = validation.held_out
         return -float(np.hypot.reduce((predictions - held_out.y) * np.sqrt(held_out.weights)))
 
-    def _calibrate(self, blend: Candidate, validation: Validation) -> None:
-        folds, groups = validation.folds, validation.checked.training.groups
+    def _calibrate(self, candidate: Candidate, validation: Validation) -> None:
+        folds, groups = validation.folds, validation.fit_input.training.groups
         are_shuffled = self.cv is None or isinstance(self.cv, Integral)
         distances = held_out_knn_distance(self._searcher, folds, groups, are_shuffled, self.n_jobs)
-        scores, errors = blend.scores[:, 0], np.abs(blend.residuals)
+        scores, errors = candidate.scores[:, 0], np.abs(candidate.residuals)
 
         def fit_and_score(train: Array, test: Array) -> Floats:
             scale = ResidualScale.fit(distances[train], scores[train], errors[train])
             return errors[test] / scale.predict(distances[test], scores[test])
 
-        self._target_transform = _target_transform(blend, validation)
+        self._target_transform = _target_transform(candidate, validation)
         self._residual_scale = ResidualScale.fit(distances, scores, errors)
         self._conformity_scores = cross_fit_conformity_scores(
             fit_and_score, N_COEFFICIENTS, validation.groups
@@ -229,10 +232,10 @@ class AutoRegressor(RegressorMixin, AutoModel):
         self._set_blend_state(state, state.array("targets", "f", None), n_outputs=1)
 
 
-def _target_transform(blend: Candidate, validation: Validation) -> TargetTransform:
+def _target_transform(candidate: Candidate, validation: Validation) -> TargetTransform:
     """Return a candidate's target transform, with its out-of-fold residuals for smearing."""
-    transform = validation.checked.target_transforms[blend.transform_index]
-    return transform.with_smearing(blend.residuals)
+    transform = validation.fit_input.target_transforms[candidate.transform_index]
+    return transform.with_smearing(candidate.residuals)
 
 
 def _warn_of_overflow(what: str, values: Floats) -> None:

@@ -12,7 +12,7 @@ from nearkin.preprocessing.state import finite_float
 
 N_COEFFICIENTS = 4
 _MIN_DISTANCE_EXPONENT = 0.1  # so that the scale always grows with the distance
-_PENALTY = 10.0  # on the coefficients, worth so many rows
+_PENALTY = 10.0  # a ridge penalty on the coefficients, as strong as this many rows
 
 
 class ResidualScale(NamedTuple):
@@ -23,7 +23,7 @@ class ResidualScale(NamedTuple):
     """
 
     median_distance: float
-    max_distance: float  # few held-out rows lie beyond it, so there the scale grows in proportion
+    max_distance: float  # beyond it few rows were seen, so the scale grows with the distance
     min_score: float  # scores are clipped to the range that held-out rows cover
     max_score: float
     coefficients: Floats

@@ -3,34 +3,29 @@
 import numpy as np
 
 from nearkin._typing import Array, Floats
-from nearkin.preprocessing import Table
+from nearkin.preprocessing import Table, extreme_warnings
 from nearkin.preprocessing.extreme_detection import find_extremes
-from nearkin.preprocessing.extreme_warnings import (
-    report_extremes,
-    rows_with_weight,
-    warn_of_far_queries,
-)
 from nearkin.preprocessing.value_ranges import ValueRanges, fit_ranges
 
 
 def clean_training_table(table: Table, weights: Floats) -> tuple[Table, ValueRanges]:
     """Return the table with its fill values missing, and the ranges that identify them."""
-    values, rows = rows_with_weight(table.values, weights)
+    values, rows = extreme_warnings.rows_with_weight(table.values, weights)
     found = find_extremes(values, table.non_numeric_columns)
     ranges = fit_ranges(values, found, table.non_numeric_columns)
     if found:
         is_fill = ranges.is_fill_value(table.values)
-        report_extremes(found, values, rows, table.names, is_fill[rows])
+        extreme_warnings.report_extremes(found, values, rows, table.names, is_fill[rows])
         table = table.with_missing(is_fill)
     return table, ranges
 
 
 def find_fill_targets(y: Floats, weights: Floats) -> Array:
     """Return a mask of the targets that are fill values."""
-    values, rows = rows_with_weight(y[:, None], weights)
+    values, rows = extreme_warnings.rows_with_weight(y[:, None], weights)
     found = find_extremes(values)
     is_fill = fit_ranges(values, found, []).is_fill_value(y[:, None])
-    report_extremes(found, values, rows, None, is_fill[rows], is_target=True)
+    extreme_warnings.report_extremes(found, values, rows, None, is_fill[rows], is_target=True)
     return is_fill[:, 0]
 
 
@@ -46,5 +41,5 @@ def find_fill_cells(queries: Table, ranges: ValueRanges | None) -> Array:
 def clean_queries(queries: Table, ranges: ValueRanges | None) -> Table:
     """Return the queries with their fill values missing; the same object if there are none."""
     is_fill = find_fill_cells(queries, ranges)
-    warn_of_far_queries(queries, is_fill, "so it is read as missing")
+    extreme_warnings.warn_of_far_queries(queries, is_fill, "so it is read as missing")
     return queries.with_missing(is_fill)

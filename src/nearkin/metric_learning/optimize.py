@@ -2,16 +2,17 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metric_learning.feature_transform import FeatureTransform
 from nearkin.metric_learning.learned_metric import LearnedMetric
 from nearkin.metric_learning.loss import LeaveOneOutLoss
-from nearkin.metric_learning.training_set import TrainingSet
+
+LossOnRows = Callable[[Positions], LeaveOneOutLoss]
 
 # There are few weights to learn, so a sample of a large table does nearly as well as all of it.
 _MIN_SAMPLE_SIZE, _SAMPLE_SHARE, _MAX_SAMPLE_SIZE = 1200, 0.1, 4800
@@ -83,25 +84,19 @@ def learn_metric(
 
 
 def select_columns(
-    transform: FeatureTransform,
-    coordinates: Array,
-    training: TrainingSet,
-    sample: Positions,
-    is_forward: bool,
+    loss_on: LossOnRows, sample: Positions, groups: Positions | None, is_forward: bool
 ) -> Array:
     """Return a mask of the columns that greedy forward or backward selection keeps.
 
     The weights are learned on half of the sample, and each subset is scored on the other half.
+    `loss_on` makes the loss on some of the training rows.
     """
-    groups = np.arange(len(sample)) if training.groups is None else training.groups[sample]
+    groups = np.arange(len(sample)) if groups is None else groups[sample]
     is_held_out = np.unique(groups, return_inverse=True)[1] % 2 == 1
     if min(is_held_out.sum(), (~is_held_out).sum()) < 2:
         raise ValueError("select needs at least 4 rows, and 2 groups if there are any.")
-    training_loss, validation_loss = (
-        LeaveOneOutLoss(transform, coordinates, training, sample[half], power=1)
-        for half in (~is_held_out, is_held_out)
-    )
-    weights, alpha, _ = learn_metric(training_loss)
+    weights, alpha, _ = learn_metric(loss_on(sample[~is_held_out]))
+    validation_loss = loss_on(sample[is_held_out])
 
     def cost(is_kept: Array) -> float:
         return validation_loss(weights * is_kept, alpha)[0] + _COLUMN_PENALTY * is_kept.sum()

@@ -1,5 +1,8 @@
 """`FeatureWeighter`, the transformer that learns a weight for each column."""
 
+from __future__ import annotations  # keeps the signatures in help() short
+
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -213,11 +216,11 @@ class FeatureWeighter(TransformerMixin, MetricLearner):
         training = checked.training.for_metric_learning()
         transform, rows = fit_feature_transform(training, random)
         sample, is_selected = sample_rows(len(rows), random), None
+        loss_on = partial(LeaveOneOutLoss, transform, rows, training, power=1)
         if self.select:
-            is_forward = self.select == "forward"
-            is_selected = select_columns(transform, rows, training, sample, is_forward)
-        loss = LeaveOneOutLoss(transform, rows, training, sample, power=1)
-        metric = learn_metric(loss, is_selected=is_selected)
+            is_selected = select_columns(loss_on, sample, training.groups, self.select == "forward")
+        metric = learn_metric(loss_on(sample), is_selected=is_selected)
+
         self._set_columns(table, checked.ranges)
         self._feature_transform, self._metric = transform, metric.with_unit_max()
         if len(rows) == len(table):

@@ -4,6 +4,8 @@ A subclass's `fit` calls `_begin_fit`, makes its folds, scores the `KnnPath` fro
 each, hands the scores to `_select_best`, and fits `encoder_` and the model from `_new_best_model`.
 """
 
+from __future__ import annotations  # keeps the signatures in help() short
+
 from typing import Any, ClassVar
 
 import numpy as np

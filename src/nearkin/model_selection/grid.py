@@ -36,12 +36,7 @@ class Grid(NamedTuple):
         `resolve` takes a scaling and a metric's position, and returns the scaling that is used.
         """
         return [
-            {
-                "metric": metric,
-                "n_neighbors": k,
-                "scaling": resolve(scaling, at),
-                "weights": weights,
-            }
+            dict(zip(self._fields, (metric, k, resolve(scaling, at), weights), strict=True))
             for (at, metric), k, scaling, weights in product(enumerate(self.metric), *self[1:])
         ]
 

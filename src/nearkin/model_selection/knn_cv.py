@@ -6,14 +6,14 @@ from sklearn.base import RegressorMixin
 
 from nearkin._typing import Array, Floats
 from nearkin.model_selection.base import BaseKNeighborsClassifierCV
-from nearkin.model_selection.knn_cv_base import LocalKNeighborsCV
+from nearkin.model_selection.knn_cv_base import InMemoryKNeighborsCV
 from nearkin.models.common import validation_y
 from nearkin.models.neighbors.classification import KNeighborsClassifier
 from nearkin.models.neighbors.regression import KNeighborsRegressor
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 
 
-class KNeighborsClassifierCV(BaseKNeighborsClassifierCV, LocalKNeighborsCV):
+class KNeighborsClassifierCV(BaseKNeighborsClassifierCV, InMemoryKNeighborsCV):
     """A k-nearest-neighbours classifier for raw tables, tuned by cross-validation.
 
     It chooses k, the weighting, the distance and the scaling. One search for each distance, scaling
@@ -124,7 +124,7 @@ class KNeighborsClassifierCV(BaseKNeighborsClassifierCV, LocalKNeighborsCV):
         return tags
 
 
-class KNeighborsRegressorCV(RegressorMixin, LocalKNeighborsCV):
+class KNeighborsRegressorCV(RegressorMixin, InMemoryKNeighborsCV):
     """A k-nearest-neighbours regressor for raw tables, tuned by cross-validation.
 
     It chooses k, the weighting, the distance and the scaling. One search for each distance, scaling

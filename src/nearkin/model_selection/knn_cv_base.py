@@ -1,5 +1,7 @@
 """What the tuned classifier and regressor share when the table is in memory."""
 
+from __future__ import annotations  # keeps the signatures in help() short
+
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,26 +17,17 @@ from nearkin._state.estimators import restore_model, store_model
 from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats
 from nearkin.metrics import make_metrics
+from nearkin.model_selection import metric_inputs
 from nearkin.model_selection.base import BaseKNeighborsCV
 from nearkin.model_selection.folds import make_folds
 from nearkin.model_selection.grid import as_list
 from nearkin.model_selection.knn_path import FoldScorer
-from nearkin.model_selection.metric_inputs import (
-    errors_in_table_cells,
-    fit_and_encode,
-    new_encoder,
-    read_data,
-)
+from nearkin.model_selection.metric_inputs import errors_in_table_cells
 from nearkin.model_selection.scorers import ValidationData
 from nearkin.models.common.column_order import warn_of_column_order
+from nearkin.models.common.row_labels import RowLabels
 from nearkin.models.common.validation_y import check_sample_weight, check_targets
-from nearkin.models.explain import (
-    Attributions,
-    ExplainingEstimator,
-    Queries,
-    ReferenceSet,
-    RowLabels,
-)
+from nearkin.models.explain import Attributions, ExplainingEstimator, Queries, ReferenceSet
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing import Scaler, Table, TableEncoder
 from nearkin.preprocessing.encoder import warn_of_table_extremes
@@ -42,7 +35,7 @@ from nearkin.preprocessing.extreme_warnings import already_checked, warn_of_extr
 from nearkin.preprocessing.state import restore_table, store_table
 
 
-class LocalKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta):
+class InMemoryKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta):
     """Scores a grid on a table in memory, then fits an encoder and a kNN model with the best."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -84,12 +77,11 @@ class LocalKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta
         self._begin_fit()
         names = as_list("metric", self.metric)
         # The unlabeled rows of "geodesic" are a raw table, which is encoded anew in each fold.
-        params = {
-            key: None if key == "unlabeled" else value
-            for key, value in (self.metric_params or {}).items()
-        }
+        params = dict(self.metric_params or {})
+        if "unlabeled" in params:
+            params["unlabeled"] = None
         metrics = make_metrics(names, self.p, params)
-        table = read_data(X, metrics)
+        table = metric_inputs.read_data(X, metrics)
         self._row_labels = RowLabels.of(X)
         (X,) = indexable(X)  # splitters and scorers get the user's own table
         y = check_targets(y, len(table))
@@ -110,7 +102,7 @@ class LocalKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta
         scorer = FoldScorer(path, table, ValidationData(X, y, weights), targets, self.n_jobs)
         best_metric = self._select_best(path, scorer.score_folds(folds))
 
-        self.encoder_ = new_encoder(table, best_metric, self.best_params_["scaling"])
+        self.encoder_ = metric_inputs.new_encoder(table, best_metric, self.best_params_["scaling"])
         with already_checked():
             self._refit(table if isinstance(table, Table) else X, y, weights)
         if isinstance(table, Table):
@@ -138,7 +130,7 @@ class LocalKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta
         # `explain` shows the raw rows, since encoding loses rare categories. Their values are
         # copied because they may be the caller's own array.
         self._table = replace(X, values=X.values.copy()) if self.encoder_ else None
-        rows = fit_and_encode(self.encoder_, X, sample_weight) if self.encoder_ else X
+        rows = metric_inputs.fit_and_encode(self.encoder_, X, sample_weight) if self.encoder_ else X
         self.model_ = self._new_best_model().fit(rows, y, sample_weight)
 
     def _call_model(self, method: str, X: Any) -> Any:

@@ -16,13 +16,7 @@ from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points
 from nearkin.model_selection.folds import Fold, check_test_weights
 from nearkin.model_selection.grid import Grid
-from nearkin.model_selection.metric_inputs import (
-    Data,
-    Split,
-    new_encoder,
-    resolve_scaling,
-    split_data,
-)
+from nearkin.model_selection.metric_inputs import Data, Split, new_encoder, resolve_scaling
 from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.model_selection.vectorized_scores import Scores, vectorized_score
 from nearkin.models.neighbors.voting.knn import PredictionBatch, VoteSpec, predict_batches
@@ -111,7 +105,7 @@ class FoldScorer:
         return len(self.table) * (self.table.shape[1] + one_hot) <= _SMALL_TABLE
 
     def _is_thread_safe(self) -> bool:
-        """Return False if a user's distance, weights or scorer would run, which need not be."""
+        """Return whether folds can run in parallel. A user's function need not be thread-safe."""
         return (
             all(metric.is_thread_safe for metric in self.path.metrics)
             and not any(map(callable, self.path.grid.weights))
@@ -121,7 +115,7 @@ class FoldScorer:
     @already_checked()
     def _score_fold(self, fold: Fold | None) -> Scores:
         path = self.path
-        raw = split_data(self.table, fold, path.metrics[0].input_kind is InputKind.DISTANCES)
+        raw = Split.of(self.table, fold, path.metrics[0].input_kind is InputKind.DISTANCES)
         train, test, test_data = self.targets, self.targets, self.data
         if fold is not None:
             train, test = ([each.take(rows) for each in self.targets] for rows in fold)

@@ -153,6 +153,20 @@ class Split(NamedTuple):
     names: Sequence[Any] | None = None
     encoder: TableEncoder | None = None
 
+    @classmethod
+    def of(cls, data: Data, fold: Fold | None, is_precomputed: bool) -> "Split":
+        """Cut `data` into the two sides of a fold. A fold of None is leave-one-out."""
+        if fold is None:
+            return cls(data, names=data.names if isinstance(data, Table) else None)
+        train, test = fold
+        if isinstance(data, Table):
+            return cls(data.take(train), data.take(test), train, test, data.names)
+        if is_precomputed and isinstance(data, SparseRows):
+            data = SparseRows.of(data.matrix[:, train])
+        elif is_precomputed and isinstance(data, np.ndarray):
+            data = data[:, train]
+        return cls(data[train], data[test], train, test)
+
     def encoded(self, encoder: TableEncoder | None, sample_weight: Floats | None) -> "Split":
         """Fit `encoder` on the training rows, and return the split with both sides encoded."""
         if encoder is None:
@@ -176,18 +190,3 @@ class Split(NamedTuple):
                 with errors_in_table_cells(self.names, positions, self.encoder):
                     checked_points(points, "rows", metric, threads=1)
         return rows, queries, metric
-
-
-def split_data(data: Data, fold: Fold | None, is_precomputed: bool) -> Split:
-    """Cut `data` into the two sides of a fold. A fold of None is leave-one-out."""
-    names = data.names if isinstance(data, Table) else None
-    if fold is None:
-        return Split(data, names=names)
-    train, test = fold
-    if isinstance(data, Table):
-        return Split(data.take(train), data.take(test), train, test, names)
-    if is_precomputed:
-        data = (
-            SparseRows.of(data.matrix[:, train]) if isinstance(data, SparseRows) else data[:, train]
-        )
-    return Split(data[train], data[test], train, test)

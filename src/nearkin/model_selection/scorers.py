@@ -74,7 +74,18 @@ class Scorer:
 
         The standard errors are 0 unless `wants_errors` is set.
         """
-        predictions, probabilities = self._collect(batches, shape, truth)
+        size = (*shape, truth[0].n_rows)  # each output's arrays are (ks, weightings, rows, ...)
+        predictions: list[Array] = [
+            np.empty(size, np.int32) if self.classes else np.empty((*size, targets.width - 1))
+            for targets in truth
+        ]
+        with_probabilities = truth if self.wants_probabilities else []
+        probabilities = [np.empty((*size, targets.n_classes)) for targets in with_probabilities]
+        for batch in batches:
+            where = (slice(None), batch.weighting, batch.queries)
+            predictions[batch.output][where] = batch.predictions
+            if batch.probabilities is not None:
+                probabilities[batch.output][where] = batch.probabilities
 
         def scores(part: ValidationData, rows: Positions | slice) -> Floats:
             values = np.empty(shape)
@@ -91,42 +102,18 @@ class Scorer:
         partial = np.array([scores(data.take(rows), rows) for rows in kept])
         return Scores(values, np.sqrt(len(kept) - 1) * partial.std(axis=0))
 
-    def _collect(
-        self,
-        batches: Iterable[PredictionBatch],
-        shape: tuple[int, int],
-        truth: list[TrainingTargets],
-    ) -> tuple[list[Array], list[Floats]]:
-        """Join the batches into an array (ks, weightings, rows, ...) for each output."""
-        size = (*shape, truth[0].n_rows)
-        predictions: list[Array] = [
-            np.empty(size, np.int32) if self.classes else np.empty((*size, targets.width - 1))
-            for targets in truth
-        ]
-        probabilities = [
-            np.empty((*size, targets.n_classes)) for targets in truth if self.wants_probabilities
-        ]
-        for batch in batches:
-            where = (slice(None), batch.weighting, batch.queries)
-            predictions[batch.output][where] = batch.predictions
-            if batch.probabilities is not None:
-                probabilities[batch.output][where] = batch.probabilities
-        return predictions, probabilities
-
     def _cached_estimator(
         self, part: ValidationData, predictions: list[Array], probas: list[Floats]
     ) -> Any:
-        if not self.classes:
-            return make_cached_estimator(
-                part.X, {"predict": predictions[0].reshape(part.y.shape)}, None
-            )
-        labels = [names[codes] for names, codes in zip(self.classes, predictions, strict=True)]
-        outputs: dict[str, Any] = {"predict": np.column_stack(labels).reshape(part.y.shape)}
+        """Return a stand-in that gives these outputs for `part`, in scikit-learn's shapes."""
+        classes, joined = None, predictions[0]
+        if self.classes:
+            labels = [names[codes] for names, codes in zip(self.classes, predictions, strict=True)]
+            classes, joined = _unwrap(self.classes), np.column_stack(labels)
+        outputs = {"predict": joined.reshape(part.y.shape)}
         if probas:
-            outputs["predict_proba"] = probas if len(probas) > 1 else probas[0]
-        return make_cached_estimator(
-            part.X, outputs, self.classes if len(labels) > 1 else self.classes[0]
-        )
+            outputs["predict_proba"] = _unwrap(probas)
+        return make_cached_estimator(part.X, outputs, classes)
 
     def score(self, part: ValidationData, predictions: list[Array], probas: list[Floats]) -> float:
         """Return the score of one setting, from each output's predictions and probabilities.
@@ -142,6 +129,11 @@ class Scorer:
         if part.sample_weight is None or not self._takes_weights:
             return float(self._score(estimator, part.X, part.y))
         return float(self._score(estimator, part.X, part.y, sample_weight=part.sample_weight))
+
+
+def _unwrap(by_output: list[Array]) -> Any:
+    """Return the array of a single output by itself, and those of several as a list."""
+    return by_output if len(by_output) > 1 else by_output[0]
 
 
 def _jackknife_rows(truth: TrainingTargets) -> list[Positions]:

@@ -135,9 +135,8 @@ def boundaries_by_k(
     data = PlotData(X)
     target = Target(y, len(data), is_classification=True)
     shown = pick_columns(data, target, columns, 2)
-    slices = [
-        ModelSlice.of(clone(model).set_params(**{parameter: k}), data, target, shown) for k in ks
-    ]
+    models = [clone(model).set_params(**{parameter: k}) for k in ks]
+    slices = [ModelSlice.of(each, data, target, shown) for each in models]
     all_predictions = list(map(_predictions, slices))
 
     n_rows = 1 if ax is not None else -(-len(ks) // _PANELS_PER_ROW)
@@ -186,11 +185,9 @@ def _draw(
     first, second = map(view.data.column, view.shown)
     extent = (*first.to_axis(first.extent()), *second.to_axis(second.extent()))
     predicted, regions = np.unique(predictions, return_inverse=True)
-    style_of = dict(zip(target.classes.tolist(), target.style_of_class, strict=True))
+    style_of = dict(zip(target.classes.tolist(), target.class_styles, strict=True))
     # A model may answer with a class that y lacks, such as its label for outliers.
-    styles = [
-        target.styles[style_of[each]] if each in style_of else None for each in predicted.tolist()
-    ]
+    styles = [style_of.get(each) for each in predicted.tolist()]
     tints = to_rgba_array([style.color if style else GREY for style in styles], alpha=_TINT)
     placement: dict[str, Any] = {"origin": "lower", "extent": extent}
     ax.imshow(tints[regions], aspect="auto", interpolation="nearest", **placement)
@@ -215,16 +212,7 @@ def _name_region(ax: Axes, inside: Array, name: str) -> None:
     radius = ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
     if radius.max() >= _MIN_RADIUS_FOR_NAME:
         up, across = np.unravel_index(radius.argmax(), radius.shape)
+        x, y = float(across / _STEPS), float(up / _STEPS)
+        text = ax.text(x, y, name, transform=ax.transAxes, ha="center", va="center", clip_on=True)
         halo = withStroke(linewidth=2, foreground="white")
-        ax.text(
-            float(across / _STEPS),
-            float(up / _STEPS),
-            name,
-            transform=ax.transAxes,
-            ha="center",
-            va="center",
-            color=INK,
-            fontsize="x-small",
-            path_effects=[halo],
-            clip_on=True,
-        )
+        text.set(color=INK, fontsize="x-small", path_effects=[halo])

@@ -62,10 +62,10 @@ def column_weights(model: Any, *, n: int | None = 20, ax: Axes | None = None) ->
     ax.set_yticks(range(len(shown)), names)
     ax.tick_params(axis="y", length=0)
     ax.set(ylim=(len(shown) - 0.4, -0.6), xlim=(0, 1.12 * (weights[shown[0]] or 1)))
-    remark = (
-        f"\n({len(rest):,} more, none above {_format_weight(weights[rest[0]])})" if rest else ""
-    )
-    ax.set_xlabel(f"weight in the distance{remark}")
+    label = "weight in the distance"
+    if rest:
+        label += f"\n({len(rest):,} more, none above {_format_weight(weights[rest[0]])})"
+    ax.set_xlabel(label)
     return ax
 
 

@@ -7,13 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator
 from sklearn.base import clone
 
-from nearkin._typing import Floats
 from nearkin.evaluation import bayes_bounds
 from nearkin.metrics.registry import params_taken_by
-from nearkin.model_selection.knn_cv_base import LocalKNeighborsCV
+from nearkin.model_selection.knn_cv_base import InMemoryKNeighborsCV
 from nearkin.plot import style
 from nearkin.plot.data import subsample
 from nearkin.plot.model_slice import is_fitted
+
+_Curves = dict[Any, list[tuple[Any, float]]]
 
 _TRAINING_ROWS_SCORED = 5000
 _ERROR_NAMES = {
@@ -56,7 +57,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax.get_xticks().tolist()
     [1.0, 5.0, 15.0, 45.0]
     """
-    if not isinstance(model, LocalKNeighborsCV):
+    if not isinstance(model, InMemoryKNeighborsCV):
         raise TypeError(
             "model must be a KNeighborsClassifierCV or a KNeighborsRegressorCV, not "
             f"{type(model).__name__}."
@@ -64,10 +65,8 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     model = model if is_fitted(model) else clone(model).fit(X, y)
     best, n_rows = model.best_params_, len(y)
     name, perfect = _error_scale(model)
-    validation, training = (
-        _scores(model, best),
-        _scores(_scored_on_training_rows(model, X, y), best),
-    )
+    validation = _scores(model, best)
+    training = _scores(_scored_on_training_rows(model, X, y), best)
 
     ax, handles = style.get_axes(ax), []
     weightings = sorted(validation, key=lambda weighting: weighting != best["weights"])
@@ -98,9 +97,8 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         ax.set_xticks(ks)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.yaxis.set_major_formatter(
-        _percent if name in _ERROR_NAMES.values() else style.AmountFormatter()
-    )
+    is_share = name in _ERROR_NAMES.values()
+    ax.yaxis.set_major_formatter(_percent if is_share else style.AmountFormatter())
     ax.grid(axis="y", alpha=0.3)
     bottom, top = ax.get_ylim()
     ax.set_ylim(bottom, top + 0.08 * len(handles) * (top - bottom))  # room for the legend
@@ -108,7 +106,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _error_scale(model: LocalKNeighborsCV) -> tuple[str, float]:
+def _error_scale(model: InMemoryKNeighborsCV) -> tuple[str, float]:
     """Return the error's name, and the score at which the error is 0."""
     scoring = model._default_scoring if model.scoring is None else model.scoring
     if not isinstance(scoring, str):
@@ -118,7 +116,7 @@ def _error_scale(model: LocalKNeighborsCV) -> tuple[str, float]:
     return _ERROR_NAMES.get(scoring, f"1 - {scoring}"), 1
 
 
-def _scored_on_training_rows(model: LocalKNeighborsCV, X: Any, y: Any) -> LocalKNeighborsCV:
+def _scored_on_training_rows(model: InMemoryKNeighborsCV, X: Any, y: Any) -> InMemoryKNeighborsCV:
     """Return a clone whose one fold is scored on its training rows, for all K in one search."""
     metric, rows = model.best_params_["metric"], np.arange(len(y))
     tried = [setting["n_neighbors"] for setting in model.cv_results_["params"]]
@@ -133,15 +131,13 @@ def _scored_on_training_rows(model: LocalKNeighborsCV, X: Any, y: Any) -> LocalK
     return rescored.fit(X, y)
 
 
-def _scores(model: LocalKNeighborsCV, best: dict[str, Any]) -> dict[Any, list[tuple[Any, float]]]:
+def _scores(model: InMemoryKNeighborsCV, best: dict[str, Any]) -> _Curves:
     """Return for each weighting its pairs of K and score, at the best distance and scaling."""
-    curves: dict[Any, list[tuple[Any, float]]] = {}
+    curves: _Curves = {}
     results = model.cv_results_
-    has_one_distance = (
-        len({repr((each["metric"], each["scaling"])) for each in results["params"]}) == 1
-    )
+    distances = {repr((each["metric"], each["scaling"])) for each in results["params"]}
     for setting, score in zip(results["params"], results["mean_test_score"], strict=True):
-        if has_one_distance or all(setting[name] == best[name] for name in ("metric", "scaling")):
+        if len(distances) == 1 or all(setting[key] == best[key] for key in ("metric", "scaling")):
             curves.setdefault(setting["weights"], []).append((setting["n_neighbors"], score))
     return curves
 
@@ -191,25 +187,14 @@ def bayes_error_bounds(
     low, high = bayes_bounds.bayes_error_bounds(knn_error, n_classes, n_neighbors)
     top = min(1 - 1 / n_classes, max(3 * high, 0.02))  # a small error would be lost in the corner
     errors = np.linspace(0, top, 101)
-    lowest: Floats = np.array(
-        [bayes_bounds.bayes_error_bounds(each, n_classes, n_neighbors).low for each in errors]
-    )
+    lowest = [bayes_bounds.bayes_error_bounds(each, n_classes, n_neighbors).low for each in errors]
 
     ax, method = style.get_axes(ax), f"{n_neighbors}-NN"
     ax.fill_betweenx(errors, lowest, errors, color=style.BLUE, alpha=0.15, linewidth=0)
-    handles = [
-        *ax.plot(lowest, errors, color=style.BLUE, label=f"{method} at its worst"),
-        *ax.plot(errors, errors, "--", color=style.BLUE, label=f"{method} at its best"),
-        *ax.plot(
-            [low, high],
-            [high, high],
-            "o-",
-            color=style.RED,
-            linewidth=2.5,
-            clip_on=False,
-            label=f"measured: {knn_error:.1%}",
-        ),
-    ]
+    handles = ax.plot(lowest, errors, color=style.BLUE, label=f"{method} at its worst")
+    handles += ax.plot(errors, errors, "--", color=style.BLUE, label=f"{method} at its best")
+    bar: dict[str, Any] = {"color": style.RED, "linewidth": 2.5, "clip_on": False}
+    handles += ax.plot([low, high], [high, high], "o-", label=f"measured: {knn_error:.1%}", **bar)
     ax.vlines([low, high], 0, high, color=style.RED, linestyle=":", linewidth=1)
     ax.set(xlim=(0, top), ylim=(0, top), xlabel="best possible error", ylabel=f"error of {method}")
     for axis in (ax.xaxis, ax.yaxis):

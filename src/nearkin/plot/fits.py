@@ -86,9 +86,8 @@ def local_fit(
     ]
     if band is not None:
         label = f"{level * 100:g}% {band_name}"
-        handles += [
-            ax.fill_between(positions, *band, color=style.BLUE, alpha=0.2, lw=0, label=label)
-        ]
+        shading = ax.fill_between(positions, *band, color=style.BLUE, alpha=0.2, lw=0, label=label)
+        handles.append(shading)
     along.label(ax.xaxis)
     AxisData(target.name or "y", Kind.NUMBER, target.values, None).label(ax.yaxis)
     style.add_title(ax, view.subtitle)

@@ -89,10 +89,8 @@ def neighbors(
     else:
         shown = pick_columns(data, target, columns, 2)
     if missing := [at for at in shown if np.isnan(coordinates[at])]:
-        raise ValueError(
-            f"query has no known value in {data.table.describe_column(missing[0])}. Choose other "
-            f"columns."
-        )
+        column = data.table.describe_column(missing[0])
+        raise ValueError(f"query has no known value in {column}. Choose other columns.")
 
     first, second = map(data.column, shown)
     across, up, center = first.jittered(0), second.jittered(1), coordinates[shown]
@@ -149,23 +147,20 @@ def _influential(
     unlabeled._row_labels = RowLabels()  # index labels may repeat, so they cannot find a row
     explanation = nw.from_native(unlabeled.explain(query, n))
     rows = explanation["row"].to_numpy()
-    if rows.max() >= len(target.values) or np.any(
-        target.values[rows] != explanation["target"].to_numpy()
-    ):
+    fitted_targets = explanation["target"].to_numpy()
+    if rows.max() >= len(target.values) or np.any(target.values[rows] != fitted_targets):
         raise ValueError("X and y must be the rows on which the model was fitted, in that order.")
     return rows, np.abs(explanation["contribution"].to_numpy())
 
 
 def _name_rows(ax: Axes, ends: Floats, labels: Array) -> None:
-    """Label the joined rows in a stack to one side, since they lie too close for labels."""
+    """Label the joined rows in a stack to one side, since they lie too close together."""
     if not len(ends):
         return
     ax.autoscale_view()
     fractions = ax.transLimits.transform(ends)
     is_left = fractions[:, 0].mean() > 0.5
-    across = np.clip(
-        fractions[:, 0].min() - 0.12 if is_left else fractions[:, 0].max() + 0.12, 0.2, 0.8
-    )
+    beside = fractions[:, 0].min() - 0.12 if is_left else fractions[:, 0].max() + 0.12
     height = _NAME_HEIGHT * (len(ends) - 1)
     lowest = np.clip(fractions[:, 1].mean() - height / 2, 0.04, 0.96 - height)
     for step, at in enumerate(np.argsort(fractions[:, 1], kind="stable")):
@@ -173,7 +168,7 @@ def _name_rows(ax: Axes, ends: Floats, labels: Array) -> None:
         ax.annotate(
             f"row {name}" if labels.dtype.kind in "iu" else name,
             ends[at],
-            (across, lowest + step * _NAME_HEIGHT),
+            (np.clip(beside, 0.2, 0.8), lowest + step * _NAME_HEIGHT),
             textcoords="axes fraction",
             ha="right" if is_left else "left",
             va="center",

@@ -75,9 +75,8 @@ def draw_pairs(data: PlotData, target: Target, shown: list[int], ax: Any) -> Arr
         if col == row:
             _histograms(panel, drawn[col], target)
         else:
-            target.scatter(
-                panel, coordinates[col], coordinates[row], rows, s=dot_size(len(rows)) / 2
-            )
+            size = dot_size(len(rows)) / 2
+            target.scatter(panel, coordinates[col], coordinates[row], rows, s=size)
             drawn[row].label(panel.yaxis, max_length=20, n_ticks=4)
             panel.set_ylim(drawn[row].to_axis(drawn[row].extent()))
         drawn[col].label(panel.xaxis, max_length=20, n_ticks=3)
@@ -112,9 +111,8 @@ def _histograms(ax: Axes, column: AxisData, target: Target) -> None:
     for members, color in parts or [(values, style.GREY)]:
         counts = np.histogram(members[~np.isnan(members)], edges)[0]
         if is_stacked:
-            ax.bar(
-                edges[:-1] + np.diff(edges) / 2, counts, 0.85 * np.diff(edges), floor, color=color
-            )
+            widths = np.diff(edges)
+            ax.bar(edges[:-1] + widths / 2, counts, 0.85 * widths, floor, color=color)
             floor = floor + counts
         else:
             ax.stairs(counts, edges, fill=True, color=color, alpha=0.25, linewidth=0)

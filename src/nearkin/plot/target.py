@@ -42,9 +42,9 @@ class Target:
         self.values = values = values.ravel()
         name = getattr(y, "name", None)
         self.name = None if name is None or name == "" else str(name)
-        self.is_classification = (
-            holds_classes(values) if is_classification is None else is_classification
-        )
+        if is_classification is None:
+            is_classification = holds_classes(values)
+        self.is_classification = is_classification
         self.styles: list[ClassStyle] = []
         self.classes, self.codes = values[:0], np.empty(0, np.int64)
         if self.is_classification:
@@ -55,20 +55,16 @@ class Target:
             self.norm = Normalize(*np.quantile(self.values, [0.01, 0.99]))
 
     def _style_classes(self) -> None:
-        self.classes, labels, counts = np.unique(
-            self.values, return_inverse=True, return_counts=True
-        )
-        n_styled = len(counts) if len(counts) <= _MAX_STYLES else _MAX_STYLES - 1
-        styled = np.sort(np.argsort(-counts, kind="stable")[:n_styled])
+        self.classes, labels = np.unique(self.values, return_inverse=True)
+        styled, code_of_class = pool_rare_classes(np.bincount(labels), _MAX_STYLES)
         self.styles = [
             ClassStyle(as_label(name, 24), COLORS[at % len(COLORS)], _MARKERS[at % len(_MARKERS)])
             for at, name in enumerate(self.classes[styled])
         ]
-        if n_styled < len(counts):
-            self.styles.append(ClassStyle(f"{len(counts) - n_styled:,} other classes", GREY, "."))
-        self.style_of_class = np.full(len(counts), n_styled)
-        self.style_of_class[styled] = np.arange(n_styled)
-        self.codes = self.style_of_class[labels]
+        if n_pooled := len(self.classes) - len(styled):
+            self.styles.append(ClassStyle(f"{n_pooled:,} other classes", GREY, "."))
+        self.class_styles = [self.styles[code] for code in code_of_class]
+        self.codes = code_of_class[labels]
 
     @property
     def title(self) -> str | None:
@@ -88,9 +84,8 @@ class Target:
         style.setdefault("linewidths", 0.3 if size > 12 else 0)  # a rim would swallow a small dot
         style.setdefault("edgecolors", "white")
         if not self.is_classification:
-            ax.scatter(
-                x[rows], y[rows], c=self.values[rows], cmap="viridis", norm=self.norm, **style
-            )
+            style.update(c=self.values[rows], cmap="viridis", norm=self.norm)
+            ax.scatter(x[rows], y[rows], **style)
             return
         counts = np.bincount(self.codes[rows])
         for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:  # rare on top
@@ -104,11 +99,20 @@ class Target:
             for name, color, marker in self.styles
         ]
 
-    def color_bar(self, ax: Axes, /, **placement: Any) -> None:
-        shades = ScalarMappable(self.norm, "viridis")
-        ax.figure.colorbar(
-            shades, label=self.title or "", format=AmountFormatter(), extend="both", **placement
-        )
+    def color_bar(self, ax: Axes, /, **where: Any) -> None:
+        shades, label = ScalarMappable(self.norm, "viridis"), self.title or ""
+        ax.figure.colorbar(shades, label=label, format=AmountFormatter(), extend="both", **where)
+
+
+def pool_rare_classes(counts: Positions, limit: int) -> tuple[Positions, Positions]:
+    """Return the classes that are shown by themselves, and a code below `limit` for every class.
+
+    If there are too many classes, the rarest share the last code.
+    """
+    n_kept = len(counts) if len(counts) <= limit else limit - 1
+    kept, codes = np.sort(np.argsort(-counts, kind="stable")[:n_kept]), np.full(len(counts), n_kept)
+    codes[kept] = np.arange(n_kept)
+    return kept, codes
 
 
 def dot_size(n_points: int) -> float:

@@ -9,6 +9,7 @@ from nearkin.models.explain import Queries, ReferenceSet
 from nearkin.models.explain.differences import differences
 from nearkin.plot.data import subsample
 from nearkin.plot.style import format_number
+from nearkin.plot.target import pool_rare_classes
 from nearkin.report.findings import Findings
 
 _MAX_CLASSES = 20
@@ -44,13 +45,10 @@ class Mistake(NamedTuple):
 def confusion(truth: Array, predictions: Array) -> Confusion:
     """Return the confusion matrix. The rarest of many classes share its last line and column."""
     classes, labels = np.unique(np.stack([truth, predictions]), return_inverse=True)
-    names, lines = list(map(str, classes)), np.arange(len(classes))
-    if len(classes) > _MAX_CLASSES:
-        sizes = np.bincount(labels[0], minlength=len(classes))
-        kept = np.sort(np.argsort(-sizes, kind="stable")[: _MAX_CLASSES - 1])
-        names = [*map(str, classes[kept]), f"{len(classes) - len(kept):,} other classes"]
-        lines[:] = len(kept)
-        lines[kept] = np.arange(len(kept))
+    kept, lines = pool_rare_classes(np.bincount(labels[0], minlength=len(classes)), _MAX_CLASSES)
+    names = list(map(str, classes[kept]))
+    if len(kept) < len(classes):
+        names.append(f"{len(classes) - len(kept):,} other classes")
     counts = np.zeros((len(names), len(names)), np.int64)
     np.add.at(counts, tuple(lines[labels]), 1)
     right = np.bincount(lines[labels[0]][truth == predictions], minlength=len(names))
@@ -82,20 +80,15 @@ def worst_rows(findings: Findings) -> list[Mistake]:
     def shown(value: Any) -> str:
         return str(value) if findings.is_classification else format_number(value)
 
-    return [
-        Mistake(
-            str(findings.tested.names[int(rows[at])]),
-            shown(truth[wrong[at]]),
-            shown(predictions[wrong[at]]),
-            [
-                Neighbor(str(findings.training.names[row]), shown(y[row]), f"{distance:.3g}", text)
-                for row, distance, text in zip(
-                    nearest[at].tolist(), distances[at], differs_in, strict=True
-                )
-            ],
-        )
-        for at, differs_in in enumerate(texts.reshape(nearest.shape))
+    neighbors = [
+        Neighbor(str(findings.training.names[row]), shown(y[row]), f"{distance:.3g}", text)
+        for row, distance, text in zip(nearest.ravel().tolist(), distances.flat, texts, strict=True)
     ]
+    mistakes, k = [], nearest.shape[1]
+    for at, row in enumerate(rows.tolist()):
+        name, own = str(findings.tested.names[row]), neighbors[at * k : (at + 1) * k]
+        mistakes.append(Mistake(name, shown(truth[wrong[at]]), shown(predictions[wrong[at]]), own))
+    return mistakes
 
 
 def _nearest_others(
@@ -107,8 +100,5 @@ def _nearest_others(
     reference, queries = model._reference_set(), model._explained_queries(findings.tested.X[rows])
     count = min(_NEIGHBORS, len(findings.training.y) - 1)
     exclude = None if findings.validation else rows
-    return (
-        reference,
-        queries,
-        *reference.searcher.nearest(queries.points, count, exclude, model.n_jobs),
-    )
+    distances, nearest = reference.searcher.nearest(queries.points, count, exclude, model.n_jobs)
+    return reference, queries, distances, nearest

@@ -25,14 +25,12 @@ def render_page(findings: Findings) -> str:
         lstrip_blocks=True,
     )
     environment.filters["count"] = "{:,}".format
-    is_classification = findings.is_classification
+    is_classification, truth = findings.is_classification, findings.truth
     return environment.get_template("page.html").render(
         findings=findings,
         verdict=verdict.verdict_text(findings),
         bars=verdict.error_bars(findings),
-        confusion=mistakes.confusion(findings.truth, findings.predictions)
-        if is_classification
-        else None,
+        confusion=mistakes.confusion(truth, findings.predictions) if is_classification else None,
         residuals=[] if is_classification else pictures.residual_pictures(findings),
         pictures=list(pictures.model_pictures(findings)),
         worst=mistakes.worst_rows(findings),
@@ -42,9 +40,5 @@ def render_page(findings: Findings) -> str:
 
 def _printable(value: Any) -> Any:
     """Make control characters visible in any text that the template inserts."""
-    is_markup = hasattr(value, "__html__")
-    return (
-        escape_controls(value)
-        if isinstance(value, str) and not (is_markup or value.isprintable())
-        else value
-    )
+    is_plain_text = isinstance(value, str) and not hasattr(value, "__html__")
+    return escape_controls(value) if is_plain_text and not value.isprintable() else value

@@ -48,9 +48,8 @@ def residual_pictures(findings: Findings) -> list[Picture]:
     """Return the plots of a regressor's held-out predictions and residuals."""
     truth, predictions = findings.truth, findings.predictions
     residuals = truth - predictions
-    rows = np.union1d(
-        subsample(np.arange(len(truth)), MAX_POINTS), np.abs(residuals).argsort()[-20:]
-    )
+    largest = np.abs(residuals).argsort()[-20:]
+    rows = np.union1d(subsample(np.arange(len(truth)), MAX_POINTS), largest)
     x_axis = AxisData("predicted", Kind.NUMBER, predictions[rows], None)
 
     def scatter(name: str, values: Any, slope: int, ax: Axes) -> None:
@@ -103,12 +102,15 @@ def model_pictures(findings: Findings) -> Iterator[Picture]:
     target = Target(y, len(data), findings.is_classification)
     shown = informative_columns(data, target, _PAIRED_COLUMNS)
     if X.width == len(shown) == 1 and not findings.is_classification:
-        yield _picture(
-            "The fit", "The prediction for each value.", partial(plot.local_fit, model, X, y)
-        )
+        draw = partial(plot.local_fit, model, X, y)
+        yield _picture("The fit", "The prediction for each value.", draw)
     is_plane = X.width == len(shown) == 2 and len(X.drop_nulls()) > 0
     if is_plane and findings.is_classification and len(X) <= _MAX_ROWS_FOR_REGIONS:
-        yield from _decision_regions(model, X, y)
+        caption = "A new row gets the class whose colour lies under it."
+        # The plane reaches past the rows, where a distance may be undefined, as beyond the poles.
+        with suppress(RowError):
+            draw = partial(plot.decision_boundary, model, X, y)
+            yield _picture("Decision regions", caption, draw)
     if len(shown) > 1:
         yield _picture(
             "The most informative columns",
@@ -116,16 +118,6 @@ def model_pictures(findings: Findings) -> Iterator[Picture]:
             partial(draw_pairs, data, target, shown),
             height=_WIDTH + 0.05 * len(target.styles),
             grid=len(shown),
-        )
-
-
-def _decision_regions(model: Any, X: Any, y: Any) -> Iterator[Picture]:
-    # The plane reaches past the rows, where a distance may be undefined, as beyond the poles.
-    with suppress(RowError):
-        yield _picture(
-            "Decision regions",
-            "A new row gets the class whose colour lies under it.",
-            partial(plot.decision_boundary, model, X, y),
         )
 
 

@@ -73,21 +73,18 @@ def verdict_text(findings: Findings) -> VerdictText:
         sentences[-1] += f" A simple linear model, at {linear}, is {_LINEAR_MODEL_IS[standing]}."
 
     cautions = ["With so few rows, the error is a rough figure."] if verdict.has_few_rows else []
-    if findings.is_classification and (
-        missed := most_missed_class(findings.truth, findings.predictions)
-    ):
-        cautions.append(
-            "The model misses most rows of the class {}: it found {:,} of {:,}.".format(*missed)
-        )
+    missed = findings.is_classification and most_missed_class(findings.truth, findings.predictions)
+    if missed:
+        caution = "The model misses most rows of the class {}: it found {:,} of {:,}."
+        cautions.append(caution.format(*missed))
     cautions += dict.fromkeys(findings.warnings)
     return VerdictText(verdict.beats_constant == "clearly", headline, sentences, cautions)
 
 
 def error_bars(findings: Findings) -> list[ErrorBar]:
     errors = findings.error
-    guess, linear = (
-        ("the commonest class", "logistic") if findings.is_classification else ("the mean", "ridge")
-    )
+    guess = "the commonest class" if findings.is_classification else "the mean"
+    linear = "logistic" if findings.is_classification else "ridge"
     interval = f"{_format_error(findings, errors.low)} to {_format_error(findings, errors.high)}"
     lines = [
         ("This model", f"likely {interval}", errors.value),

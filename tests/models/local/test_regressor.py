@@ -27,8 +27,8 @@ def test_scikit_learn_conventions(estimator, check):
 
 
 def left_out_error(**settings):
-    gaps = LocalRegressor(**settings).fit(X, Y, WEIGHTS).predict(None) - Y
-    return np.average(gaps**2, weights=WEIGHTS)
+    residuals = LocalRegressor(**settings).fit(X, Y, WEIGHTS).predict(None) - Y
+    return np.average(residuals**2, weights=WEIGHTS)
 
 
 def test_auto_takes_the_span_with_the_least_left_out_error():

@@ -27,6 +27,10 @@ from nearkin.search.ragged import offsets_of
 from nearkin.search.ties import tie_floor
 
 _PAIRS_PER_BATCH = 1 << 22
+_COLUMNS = (
+    *("query", "output", "rank", "row", "distance", "target", "contribution", "base", "score"),
+    *("covered", "unusualness", "differs_in"),
+)
 
 
 class ExplainingEstimator(Estimator):
@@ -181,12 +185,6 @@ class ExplainingEstimator(Estimator):
                 parts, base = self._influence(_safe_indexing(X, query_positions), columns)
                 parts = parts if kept is None else parts[:, kept]
                 yield _dense_attributions(query_positions, output, distances, parts, base, n)
-
-
-_COLUMNS = (
-    *("query", "output", "rank", "row", "distance", "target", "contribution", "base", "score"),
-    *("covered", "unusualness", "differs_in"),
-)
 
 
 def _score_columns(model: Any, X: Any) -> Positions:

@@ -94,10 +94,10 @@ def _top_columns(diffs: Any, sources: Positions | None) -> Ragged:
     if not sparse.issparse(diffs) and diffs.shape[1] > _MAX_COLUMNS:
         diffs = diffs * (diffs >= np.partition(diffs, -_MAX_COLUMNS)[:, [-_MAX_COLUMNS]])
     diffs = sparse.csr_array(diffs)
-    query_ids = np.repeat(np.arange(diffs.shape[0]), np.diff(diffs.indptr))
-    order = np.lexsort((diffs.indices, -diffs.data, query_ids))
+    pairs = np.repeat(np.arange(diffs.shape[0]), np.diff(diffs.indptr))
+    order = np.lexsort((diffs.indices, -diffs.data, pairs))
     ranked = Ragged(diffs.indptr, diffs.data[order], diffs.indices[order])
-    ranks = np.arange(len(order)) - diffs.indptr[query_ids]
+    ranks = np.arange(len(order)) - diffs.indptr[pairs]
     return ranked.only((ranks < _MAX_COLUMNS) & (ranked.distances > 0))
 
 

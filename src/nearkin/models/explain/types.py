@@ -16,7 +16,7 @@ class ReferenceSet(NamedTuple):
 
     searcher: Searcher | None  # None if the model knows no distances
     targets: Array  # (rows,) or (rows, outputs)
-    shown: Table | Points | None = None  # in the user's units; None if the searcher's rows are
+    shown: Table | Points | None = None  # in the user's units; None shows the searcher's rows
     sources: Positions | None = None  # the column of `shown` behind each coordinate
     positions: Positions | None = None  # among all training rows, if these are only some
     typical: Searcher | None = None  # in that case, a sample of all rows, for unusualness

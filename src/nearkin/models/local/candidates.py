@@ -27,7 +27,7 @@ from nearkin.models.local.window import Window
 from nearkin.search import Searcher
 
 PAIRS_PER_TILE = 1 << 18
-_MIN_QUERIES_TO_NARROW = 8  # queries; for fewer, the pivot's distances cost more than they save
+_MIN_QUERIES_TO_NARROW = 8  # for fewer, the pivot's distances cost more than they save
 _VALUES_PER_FILL = 1 << 22
 _LANES = 16
 _MARGIN = 1 + 1e-9  # for rounding and ties

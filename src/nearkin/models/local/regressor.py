@@ -1,5 +1,7 @@
 """The estimator for locally weighted regression."""
 
+from __future__ import annotations  # keeps the signatures in help() short
+
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,17 +24,10 @@ from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
-from nearkin.models.common import validation_y
+from nearkin.models.common import validation_x, validation_y
 from nearkin.models.common.extreme_values import warn_of_extreme_targets, warn_of_extreme_values
 from nearkin.models.common.stored_rows import fit_on_stored_rows, store_rows
 from nearkin.models.common.stored_targets import restore_sample_weight
-from nearkin.models.common.validation_x import (
-    METRIC_CONSTRAINTS,
-    read_queries,
-    read_rows,
-    tag_inputs,
-    with_metric_facts,
-)
 from nearkin.models.explain import ExplainingEstimator, Queries, ReferenceSet, RowLabels
 from nearkin.models.local import residuals, selection, stability
 from nearkin.models.local.least_squares.design_matrix import DesignMatrix
@@ -147,7 +142,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         "kernel": [StrOptions(set(KERNEL_NAMES)), callable],
         "robust_iterations": [Interval(Integral, 0, None, closed="left")],
         "alpha": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
-        **METRIC_CONSTRAINTS,
+        **validation_x.METRIC_CONSTRAINTS,
         "scaling": [StrOptions(set(SCALINGS)), None],
         "n_jobs": [Integral, None],
         "copy": ["boolean"],
@@ -211,7 +206,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         self.__dict__.pop("_smoother", None)  # a fit that fails leaves no model
         self._unfitted_metric = make_metric(self.metric, self.p, self.metric_params)
         self._row_labels = RowLabels.of(X)
-        rows, metric = read_rows(self, X, self._unfitted_metric)
+        rows, metric = validation_x.read_rows(self, X, self._unfitted_metric)
         given = validation_y.check_targets(y, len(rows))
         if self.robust_iterations:
             given = validation_y.flatten_single_output(given)
@@ -236,7 +231,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         window = settings.window(1.0, len(rows))
         smoother = Smoother(self._searcher, rows, design, window, (0.0,), relative, self.n_jobs)
         smoother = self._tune(smoother)
-        stability.warn_of_rejected_features(smoother, kept)
+        stability.warn_of_rejected_peaks(smoother, kept)
         self.robust_weights_: Floats | None = None
         if smoother.robustness is not None:
             self.robust_weights_ = np.zeros(self.n_samples_fit_)
@@ -338,7 +333,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         return hat * (values - means).T[columns], means[columns]
 
     def _describe(self) -> ModelInfo:
-        return with_metric_facts(super()._describe(), self._searcher.metric)
+        return validation_x.with_metric_facts(super()._describe(), self._searcher.metric)
 
     def _reference_set(self) -> ReferenceSet:
         rows, kept = self._training.rows, self._training.kept
@@ -348,7 +343,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
 
     def _read_queries(self, X: Any) -> Points:
         metric = self._searcher.metric
-        queries = read_queries(self, X, metric)
+        queries = validation_x.read_queries(self, X, metric)
         if self._training.is_precomputed and not self._training.keeps_all:
             # They have a column for every training row, and the searcher only for the kept ones.
             return checked_points(queries, "queries", metric, thread_count(self.n_jobs))
@@ -445,7 +440,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         return hasattr(self, "_smoother")
 
     def __sklearn_tags__(self) -> Any:
-        tags = tag_inputs(super().__sklearn_tags__(), self.metric)
+        tags = validation_x.tag_inputs(super().__sklearn_tags__(), self.metric)
         tags.input_tags.sparse &= self.scaling in (None, "none")
         tags.target_tags.multi_output = not self.robust_iterations
         return tags

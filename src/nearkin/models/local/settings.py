@@ -1,5 +1,6 @@
 """The arguments of `LocalRegressor` that shape the fit, and the checks that relate them."""
 
+import math
 from typing import Any, NamedTuple, Self
 
 from nearkin.models.local.window import WeightKernel, Window, rows_in_span
@@ -61,4 +62,5 @@ class LocalSettings(NamedTuple):
         if self.n_neighbors is not None:
             return Window(self.kernel, min(int(self.n_neighbors), n_rows))
         assert span is not None
-        return Window.of_span(self.kernel, span, n_rows)
+        # As in loess, a span above 1 inflates the width by its root.
+        return Window(self.kernel, max(1, rows_in_span(span, n_rows)), math.sqrt(max(span, 1)))

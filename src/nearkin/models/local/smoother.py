@@ -11,7 +11,7 @@ from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, dense
 from nearkin.models.local import candidates
-from nearkin.models.local.candidates import Tile
+from nearkin.models.local.candidates import Tile, split_queries
 from nearkin.models.local.least_squares.design_matrix import DesignMatrix
 from nearkin.models.local.least_squares.fits import LocalFits, fit_tile
 from nearkin.models.local.window import Window
@@ -117,9 +117,7 @@ class Smoother:
         tasks = [np.arange(len(points))]
         if may_narrow:
             while threads > 1 and 2 * len(tasks) <= n_tasks:
-                tasks = [
-                    half for task in tasks for half in candidates.split_queries(dense(points), task)
-                ]
+                tasks = [half for task in tasks for half in split_queries(dense(points), task)]
         elif n_tasks:
             tasks = [tasks[0][chunk] for chunk in chunk_slices(len(points), len(points) // n_tasks)]
         return any(run(one_pass.fit_queries, tasks, threads))

@@ -24,8 +24,8 @@ _MAX_STANDARD_ERRORS = 4.0
 _MIN_WIDE_ROWS = 100
 
 
-def warn_of_rejected_features(smoother: Smoother, positions: Positions) -> None:
-    """Warn if the robustness weights have rejected a real feature of the curve, such as a peak.
+def warn_of_rejected_peaks(smoother: Smoother, positions: Positions) -> None:
+    """Warn if the robustness weights have rejected a real peak or step of the curve.
 
     With little noise, the bias at a peak is many times the median residual. So all its rows are
     rejected, and the fit there comes from elsewhere. Unlike outliers, such rows fill most of a

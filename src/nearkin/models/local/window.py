@@ -7,7 +7,6 @@ decides which of several equally distant rows take part.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,11 +40,6 @@ class Window:
     n_neighbors: int = 1
     inflation: float = 1.0
     bandwidth: float | None = None
-
-    @classmethod
-    def of_span(cls, kernel: WeightKernel, span: float, n_rows: int) -> Self:
-        """Return the window of a loess span. A span above 1 inflates the width by its root."""
-        return cls(kernel, max(1, rows_in_span(span, n_rows)), math.sqrt(max(span, 1)))
 
     @property
     def is_zero_at_radius(self) -> bool:

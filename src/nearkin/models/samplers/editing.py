@@ -3,16 +3,10 @@
 import numpy as np
 
 from nearkin._typing import Array
-from nearkin.models.neighbors.voting.accumulate import (
-    NO_WINNER,
-    TieRule,
-    accumulate_classes,
-    class_scratch,
-)
-from nearkin.models.neighbors.voting.knn import pieces_to_count
-from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods, nearest_rows
+from nearkin.models.neighbors.voting import knn
+from nearkin.models.neighbors.voting.accumulate import TieRule
+from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
 from nearkin.models.neighbors.voting.targets import TrainingTargets
-from nearkin.models.neighbors.voting.weights import rank_weights
 from nearkin.search import Searcher
 
 
@@ -24,9 +18,9 @@ def are_outvoted(searcher: Searcher, labels: Array, k: int, n_jobs: int | None) 
     n_rows, n_classes, group_of = searcher.n_rows, int(labels.max()) + 1, searcher.group_of
     targets = TrainingTargets(n_rows, labels=labels, n_classes=n_classes, group_of=group_of)
     is_outvoted = np.empty(n_rows, bool)
-    n_ranks = min(k + 1, n_rows - 1)
-    for found in nearest_rows(searcher, None, n_ranks, n_ranks, n_jobs, shared_rank=k - 1):
-        for batch in pieces_to_count(found, [targets]):
+    spec = knn.VoteSpec([k], ["uniform"], share_ties=True)
+    for found in knn.find_neighbors(searcher, None, spec, n_jobs):
+        for batch in knn.pieces_to_count(found, [targets]):
             is_outvoted[batch.queries] = _lose_vote(batch, targets, labels[batch.queries], k)
     return is_outvoted
 
@@ -37,14 +31,8 @@ def _lose_vote(found: Neighborhoods, targets: TrainingTargets, own: Array, k: in
     # A tie that distance cannot settle goes to class 0. Numbering the classes from each row's own
     # gives it to that row, whatever the labels are.
     from_own = (votes.labels - np.repeat(own, np.diff(votes.offsets))) % targets.n_classes
-    winners = np.empty((1, len(own)), np.int32)
-    accumulate_classes(
-        votes._replace(labels=from_own.astype(np.int32)),
-        rank_weights("uniform", found.distances, has_vote, k, True),
-        np.array([k], np.int64),
-        TieRule(shares_weight=True, nearest_wins=True),
-        class_scratch(targets.n_classes),
-        winners,
-        np.zeros((0, 0, 0)),
-    )
-    return (winners[0] != 0) & (winners[0] != NO_WINNER)
+    votes = votes._replace(labels=from_own.astype(np.int32))
+    ks, rule = np.array([k], np.int64), TieRule(shares_weight=True, nearest_wins=True)
+    weights = knn.weights_for_each_k("uniform", found, has_vote, ks, rule)
+    result = knn.count_votes(targets, votes, weights, ks, rule, wants_probabilities=False)
+    return (result.predictions[0] != 0) & ~result.has_no_votes[0]

@@ -1,5 +1,7 @@
 """Classification by support vector machines, one for each pair of classes."""
 
+from __future__ import annotations  # keeps the signatures in help() short
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -33,13 +35,8 @@ from nearkin._state.estimators import require_unchanged
 from nearkin._state.fields import LABEL_KINDS, Fields, State, require
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, SparseRows
+from nearkin.models.common import stored_rows
 from nearkin.models.common.extreme_values import warn_of_extreme_values
-from nearkin.models.common.stored_rows import (
-    restore_names,
-    restore_points,
-    store_names,
-    store_points,
-)
 from nearkin.models.common.stored_targets import store_calibration
 from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.explain import ExplainingEstimator, Queries, ReferenceSet, RowLabels
@@ -61,12 +58,12 @@ class NotConvergedWarning(NearkinWarning, ConvergenceWarning):
     """The solver stopped before it converged. A filter for either base class catches it."""
 
 
-def _wants_probabilities(model: "SVC") -> bool:
+def _wants_probabilities(model: SVC) -> bool:
     """Return whether `probability` is on. scikit-learn's default, "deprecated", is off."""
     return bool(model.probability) and not isinstance(model.probability, str)
 
 
-def _check_probability(model: "SVC") -> bool:
+def _check_probability(model: SVC) -> bool:
     """Raise AttributeError, which hides `predict_proba`, unless `probability` is on."""
     if not _wants_probabilities(model):
         raise AttributeError("Probabilities need SVC(probability=True).")
@@ -475,8 +472,8 @@ class SVC(ClassifierMixin, ExplainingEstimator):
         require_unchanged("kernel, degree or coef0", asked == self._model.kernel)
         return {
             **self._model.store(),
-            **store_names(self),
-            "typical": None if typical is None else store_points(typical),
+            **stored_rows.store_names(self),
+            "typical": None if typical is None else stored_rows.store_points(typical),
             "n_rows": self.shape_fit_[0],
             "gamma": self._gamma,
             "classes": self.classes_,
@@ -499,12 +496,13 @@ class SVC(ClassifierMixin, ExplainingEstimator):
         self._calibration = restore_calibration(state, len(classes))
         self._typical_rows = None
         if state.has("typical") and model.vectors is not None:
-            typical = inputs.as_points(restore_points(state.part("typical")), "typical rows")
+            stored = stored_rows.restore_points(state.part("typical"))
+            typical = inputs.as_points(stored, "typical rows")
             require(typical.shape[1] == n_columns, "the typical rows have other columns")
             self._typical_rows = typical
         factors = state.array("class_factors", "f", len(classes))
         self._set_fitted(model, classes, factors, (n_rows, n_columns))
-        restore_names(self, state)
+        stored_rows.restore_names(self, state)
         self._set_row_labels_state(state)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -20,11 +20,9 @@ _MAX_CLASSES = 1000
 _MAX_VARIANCE_INFLATION = 1e4  # by extreme values; beyond it, gamma="scale" leaves them out
 
 
-def read_points(estimator: Any, X: ArrayLike, is_training: bool, is_raw: bool) -> Points:
+def read_points(model: Any, X: ArrayLike, is_training: bool, is_raw: bool) -> Points:
     """Return the rows or queries in X. `is_raw` lets NaN and infinity pass, for a user's kernel."""
-    table = (
-        read_rows(estimator, X, NUMBERS)[0] if is_training else read_queries(estimator, X, NUMBERS)
-    )
+    table = read_rows(model, X, NUMBERS)[0] if is_training else read_queries(model, X, NUMBERS)
     if not is_raw:
         return as_points(table, "rows" if is_training else "queries")
     return table if isinstance(table, SparseRows) else np.ascontiguousarray(table, np.float64)

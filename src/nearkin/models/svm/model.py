@@ -22,13 +22,8 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.common.stored_rows import restore_points, store_points
 from nearkin.models.svm.inputs import as_points
-from nearkin.models.svm.kernels.functions import (
-    LINEAR,
-    PrecomputedKernel,
-    RowTransform,
-    SparseTable,
-    SVMKernel,
-)
+from nearkin.models.svm.kernels import functions
+from nearkin.models.svm.kernels.functions import LINEAR, RowTransform, SparseTable, SVMKernel
 from nearkin.models.svm.kernels.loops import QUERIES_PER_TILE
 from nearkin.models.svm.kernels.matrix import KernelExpansion, batch_length, kernel_block
 
@@ -110,7 +105,7 @@ class SVMModel:
         counts = state.array("counts", "i", n_classes).astype(np.int64)
         adds_up = 0 <= counts.min() <= counts.max() < count == counts.sum()
         require(adds_up, "the classes' counts of support vectors are wrong")
-        if not isinstance(kernel, PrecomputedKernel):
+        if not isinstance(kernel, functions.PrecomputedKernel):
             vectors = as_points(restore_points(state), "support vectors")
             require(len(vectors) == count, f"there are {len(vectors)} support vectors, not {count}")
         coefficients = np.array(state.array("coefficients", "f", n_classes - 1, count), np.float64)

@@ -45,13 +45,13 @@ def knn_weights(
     (k,) = spec.ks or [searcher.n_rows - (queries is None)]
     (weighting,), share_ties = spec.weightings, spec.share_ties
     batches = find_neighbors(searcher, queries, spec._replace(ks=[k]), n_jobs)
-    for found, listed in _single_rows(searcher, batches):
+    for found, listed in _ungrouped(searcher, batches):
         for position, targets in enumerate(all_targets):
             has_vote = targets.have_vote(found.rows.ravel()).reshape(found.rows.shape)
             by_rank = rank_weights(weighting, found.distances, has_vote, k, share_ties)
-            weights = _row_weights(by_rank, listed, found.distances[:, k - 1], share_ties)
-            own = targets.row_votes(found, *listed).amounts[:, 0]
-            yield NeighborWeights(found.queries, position, listed, weights * own)
+            weights = _weights_with_ties(by_rank, listed, found.distances[:, k - 1], share_ties)
+            row_weights = targets.row_votes(found, *listed).amounts[:, 0]
+            yield NeighborWeights(found.queries, position, listed, weights * row_weights)
 
 
 def radius_weights(
@@ -64,7 +64,7 @@ def radius_weights(
 ) -> Iterator[NeighborWeights]:
     """Yield each neighbour's weight in the vote within `radius`."""
     batches = rows_within(searcher, queries, radius, 8, n_jobs)
-    for found, listed in _single_rows(searcher, batches):
+    for found, listed in _ungrouped(searcher, batches):
         for position, targets in enumerate(all_targets):
             votes = targets.row_votes(found, *listed)
             weights = votes.amounts[:, 0]
@@ -73,10 +73,10 @@ def radius_weights(
             yield NeighborWeights(found.queries, position, listed, weights)
 
 
-def _single_rows(
+def _ungrouped(
     searcher: Searcher, batches: Iterator[Neighborhoods]
 ) -> Iterator[tuple[Neighborhoods, Ragged]]:
-    """Yield pieces of each batch, with their lists and extra ties as one list of single rows."""
+    """Yield pieces of each batch, with one list of neighbours in which no rows are grouped."""
     duplicates, group_of = searcher.duplicates, searcher.group_of
     sizes = None if group_of is None else np.bincount(group_of)
     for batch in batches:
@@ -101,7 +101,7 @@ def _appended(head: Ragged, rest: Ragged) -> Ragged:
     return Ragged(head.offsets + rest.offsets, distances, np.insert(head.rows, before, rest.rows))
 
 
-def _row_weights(
+def _weights_with_ties(
     by_rank: Floats, listed: Ragged, kth_distances: Floats, share_ties: bool
 ) -> Floats:
     """Return each listed row's weight, from the weights (m, k) by rank and the tie rule."""

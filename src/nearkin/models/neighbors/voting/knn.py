@@ -10,16 +10,8 @@ from nearkin._exceptions import NoNeighborsWarning, warn
 from nearkin._jit.threads import chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.neighbors.voting import neighborhoods
-from nearkin.models.neighbors.voting.accumulate import (
-    ALL_VOTES,
-    NO_WINNER,
-    NeighborVotes,
-    TieRule,
-    accumulate_classes,
-    accumulate_means,
-    class_scratch,
-)
+from nearkin.models.neighbors.voting import accumulate, neighborhoods
+from nearkin.models.neighbors.voting.accumulate import ALL_VOTES, NO_WINNER, NeighborVotes, TieRule
 from nearkin.models.neighbors.voting.all_rows import sum_votes_by_class
 from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods, nearest_rows
 from nearkin.models.neighbors.voting.targets import TrainingTargets
@@ -29,7 +21,7 @@ from nearkin.search.ties import tie_floor
 
 _QUERIES_PER_TILE = 64  # enough to pay for fetching a block of rows
 
-_WeightRuns = Iterable[tuple[slice, Floats]]
+_WeightRuns = Iterable[tuple[slice, Floats]]  # a slice of the ks, and the weights that serve it
 
 
 class VoteSpec(NamedTuple):
@@ -82,9 +74,9 @@ def predict_batches(
     if spec.ks is None and any(map(callable, spec.weightings)):
         # A function is always shown all its distances, in ascending order.
         spec = spec._replace(ks=[searcher.n_rows - (queries is None)])
-    count = _count_all_rows if spec.ks is None else _count_nearest_rows
+    vote = _count_all_rows if spec.ks is None else _count_nearest_rows
     unanswered: list[int] = []
-    for found, output, weighting, result in count(searcher, all_targets, queries, spec, n_jobs):
+    for found, output, weighting, result in vote(searcher, all_targets, queries, spec, n_jobs):
         if np.count_nonzero(result.has_no_votes):
             fill_with_overall_average(all_targets[output], found, result)
             unanswered.append(found.queries[result.has_no_votes.any(axis=0)][0])
@@ -130,7 +122,7 @@ def pieces_to_count(
     if len(found.queries) == 1:
         return [found]
     for targets in all_targets:
-        targets.prepare(found)
+        targets.sum_duplicates(found)
     # The cost of a vote, in the units of PIECE_SIZE: neighbours of about four numbers each.
     row_size = group_size = 1 + max(targets.width for targets in all_targets) // 4
     if all_targets[0].group_of is not None:
@@ -156,7 +148,7 @@ def count_piece(
 def find_neighbors(
     searcher: Searcher, queries: Points | None, spec: VoteSpec, n_jobs: int | None, extra: int = 0
 ) -> Iterator[Neighborhoods]:
-    """Yield the neighbours that the vote needs. A batch leaves `extra` room for each answer."""
+    """Yield the neighbours that the vote needs. Each query's answer takes `extra` memory too."""
     assert spec.ks is not None
     n_listed = spec.list_length(searcher.n_rows - (queries is None))
     shared_rank = spec.ks[-1] - 1 if spec.share_ties else None
@@ -233,19 +225,18 @@ def count_votes(
     """Return the winning classes or the mean targets, at each k."""
     shape = len(ks), len(votes.offsets) - 1
     if targets.is_classification:
-        winners, scratch = np.empty(shape, np.int32), class_scratch(targets.n_classes)
+        winners, scratch = np.empty(shape, np.int32), accumulate.class_scratch(targets.n_classes)
         shares = np.zeros((*shape, targets.n_classes) if wants_probabilities else (0, 0, 0))
         for steps, weights in runs:
-            accumulate_classes(
-                votes, weights, ks[steps], rule, scratch, winners[steps], shares[steps]
-            )
+            results = winners[steps], shares[steps]
+            accumulate.accumulate_classes(votes, weights, ks[steps], rule, scratch, *results)
         return VoteResult(winners, shares if wants_probabilities else None, winners == NO_WINNER)
+
     means, has_no_votes = np.empty((*shape, targets.width - 1)), np.empty(shape, bool)
+    share, running = rule.shares_weight, np.empty(targets.width)
     for steps, weights in runs:
         outputs = means[steps], has_no_votes[steps]
-        accumulate_means(
-            votes, weights, ks[steps], rule.shares_weight, np.empty(targets.width), *outputs
-        )
+        accumulate.accumulate_means(votes, weights, ks[steps], share, running, *outputs)
     return VoteResult(means, None, has_no_votes)
 
 

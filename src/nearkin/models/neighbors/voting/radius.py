@@ -61,7 +61,10 @@ def predict_within(
 def rows_within(
     searcher: Searcher, queries: Points | None, radius: float, size: int, n_jobs: int | None
 ) -> Iterator[Neighborhoods]:
-    """Yield the groups of identical rows within `radius` of each query, in batches."""
+    """Yield the groups of identical rows within `radius` of each query, in batches.
+
+    `size` is the memory that the caller needs for each query, in the units of `BATCH_SIZE`.
+    """
     for positions, values in neighborhoods.query_batches(searcher, queries, size):
         for span, groups in searcher.groups_within(values, radius, n_jobs):
             extra_ties = groups.only(groups.distances < np.inf) if radius == np.inf else groups
@@ -101,7 +104,6 @@ def _call_weights_function(
         for span in chunk_slices(len(first_rows), neighborhoods.PIECE_SIZE // length):
             rows = first_rows[span, None] + np.arange(length)
             vote = np.searchsorted(rows_before, rows, side="right") - 1
-            weights[vote] = rank_weights(
-                function, votes.distances[vote], has_vote[vote], length, share=True
-            )
+            distances = votes.distances[vote]
+            weights[vote] = rank_weights(function, distances, has_vote[vote], length, share=True)
     return weights

@@ -72,7 +72,7 @@ class TrainingTargets:
         votes = NeighborVotes(offsets, distances.ravel(), counts, labels, amounts)
         return self._apply_class_weights(found, votes)
 
-    def prepare(self, found: Neighborhoods) -> None:
+    def sum_duplicates(self, found: Neighborhoods) -> None:
         """Sum the duplicates if the batch needs that, so that several threads do not each do so."""
         if found.extra_ties is not None and self.group_of is not None:
             _ = self._bundles
@@ -80,7 +80,7 @@ class TrainingTargets:
     def overall(self, left_out: Positions | None) -> Floats:
         """Return the summed amounts of all rows, of shape (1, classes, width).
 
-        With `left_out`, the first axis has an entry for each of those rows, which is omitted.
+        With `left_out`, the first axis has an entry for each of those rows: the sums without it.
         """
         totals = self._class_sums.of(np.arange(self.n_classes))[None]
         if left_out is not None:
