@@ -157,6 +157,73 @@ def test_arrays_with_different_plans_are_pointed_out(client, parquet, step):
         KNeighborsRegressor(1).fit(table[FEATURES].values, table["y"].values)
 
 
+@pytest.fixture
+def with_ties(tmp_path):
+    """Nine files, which Dask joins in one way for a single column and in another for most."""
+    rng = np.random.default_rng(0)
+    x = rng.permutation(1800).astype(float)
+    rows = pd.DataFrame({"x": x, "y": 2 * x, "shop": x % 40, "unique": -x})
+    rows[["a", "b", "c"]] = rng.random((len(x), 3))
+    rows["month"] = np.arange(len(x)) // 200 * 3 + x % 3  # only the files are in its order
+    rows["name"] = rows["shop"].astype(str)
+    dd.from_pandas(rows, npartitions=9).to_parquet(tmp_path)
+    return dd.read_parquet(tmp_path)
+
+
+def assert_targets_are_right(model, table):
+    rows = table.compute()
+    queries = rows[FEATURES] if hasattr(model, "feature_names_in_") else rows[FEATURES].values
+    assert (model.predict(queries) == 2 * rows["x"]).all()
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
+@pytest.mark.parametrize("sort", ["sort_values", "set_index"])
+def test_arrays_whose_ties_a_sort_has_parted_are_refused(client, with_ties, sort, method):
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        table, model = getattr(with_ties, sort)("shop"), KNeighborsRegressor(1)
+        for X in (table[FEATURES], table[FEATURES].values.astype("f4")):
+            with pytest.raises(ValueError, match="X and y do not line up.*'shop'.*its column"):
+                model.fit(X, table["y"].values + 0)
+        assert_targets_are_right(model.fit(table[FEATURES], table["y"]), with_ties)
+
+
+def test_sorted_weights_groups_and_scores_are_checked_too(client, with_ties):
+    table = with_ties.sort_values("shop", ascending=False)
+    X, y, array = table[FEATURES], table["y"], table["y"].values
+    with pytest.raises(ValueError, match="X and groups do not line up"):
+        KNeighborsRegressorCV().fit(X, y, groups=array)
+    with pytest.raises(ValueError, match="X and sample_weight do not line up"):
+        KNeighborsRegressor(1).fit(X, y, array)
+    table = table.persist()
+    model = KNeighborsRegressor(1).fit(table[FEATURES].values, table["y"].values)
+    assert_targets_are_right(model, with_ties)
+    with pytest.raises(ValueError, match="X and y do not line up"):
+        model.score(X.values, array)
+
+
+def test_sorts_that_differ_only_in_their_divisions_are_told_apart(client, with_ties):
+    table = dd.from_pandas(with_ties.compute(), npartitions=2)
+    ours, theirs = (table.set_index("shop", divisions=[0, middle, 39]) for middle in (10, 30))
+    with pytest.raises(ValueError, match="X and y do not line up"):
+        KNeighborsRegressor(1).fit(ours[FEATURES].values, theirs["y"].values)
+
+
+@pytest.mark.parametrize("by", ["unique", ["shop", "name"]])
+def test_arrays_of_a_sort_that_keeps_its_order_are_accepted(client, with_ties, by):
+    table = with_ties.sort_values(by)
+    with pytest.warns(NearkinWarning, match="X and y may not line up"):
+        model = KNeighborsRegressor(1).fit(table[FEATURES].values, table["y"].values)
+    assert_targets_are_right(model, with_ties)
+
+
+@pytest.mark.parametrize("sort", ["sort_values", "set_index"])
+def test_a_sort_that_needs_no_shuffle_is_checked(client, with_ties, sort):
+    table = getattr(with_ties, sort)("month")
+    assert_targets_are_right(KNeighborsRegressor(1).fit(table[FEATURES], table["y"]), with_ties)
+    with pytest.warns(NearkinWarning, match="X and y may not line up"):
+        KNeighborsRegressor(1).fit(table[FEATURES].values, table["y"].values)
+
+
 def test_arrays_that_each_repeat_a_random_step_are_pointed_out(client):
     table = sales(permuted_anew)
     with pytest.warns(NearkinWarning, match="y gives other rows each time"):

@@ -103,6 +103,6 @@ def gather_in_order(client: Client, futures: Iterable[Future]) -> list[Any]:
     return client.gather([wait_for(future) for future in futures])
 
 
-def gather_map(client: Client, work: Any, futures: list[Future]) -> list[Any]:
+def gather_map(client: Client, work: Any, futures: list[Future], **shared: Any) -> list[Any]:
     """Call `work` on the result of each future, on the workers, and return what it returns."""
-    return gather_in_order(client, client.map(work, futures, pure=False))
+    return gather_in_order(client, client.map(work, futures, pure=False, **shared))

@@ -1,6 +1,5 @@
 """Computes a table together with its targets, weights and groups, so that their rows line up."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +11,11 @@ from dask.task_spec import TaskRef
 from distributed import Client, Future
 
 from nearkin._exceptions import warn
+from nearkin._typing import Array
 from nearkin.distributed.cluster import gather_in_order, gather_map, last_worker_loss, submit
 from nearkin.distributed.data.blocks import Blocks, length_and_checksum
 from nearkin.distributed.data.checksums import with_checksum
-from nearkin.distributed.data.row_order import RowOrder, joint_graph
+from nearkin.distributed.data.row_order import RowOrder, Source, joint_graph
 from nearkin.distributed.task_graph import TaskGraph
 
 _MAX_ATTEMPTS = 2
@@ -24,28 +24,38 @@ _MAX_ATTEMPTS = 2
 def compute_together(client: Client, **inputs: Any) -> list[Any]:
     """Return the inputs, with each Dask collection computed as `Blocks`.
 
-    It warns of any input whose rows may not line up with those of the first.
+    It warns of any input whose rows may not line up with those of the first, and raises an
+    error if a sort is known to have parted them.
     """
     lazy = {name: each for name, each in inputs.items() if dask.is_dask_collection(each)}
     if not lazy:
         return list(inputs.values())
-    inputs |= zip(lazy, _blocks_of(client, lazy), strict=True)
+    layers, sources = joint_graph(lazy)
+    inputs |= zip(lazy, _blocks_of(client, layers, sources), strict=True)
     (first, rows), *others = inputs.items()
     others = [(name, each) for name, each in others if _depends_on_order(each)]
     labels = _index_checksums(rows) if others else None
     for name, values in others:
-        _order_of(rows).warn_if_unlike(_order_of(values), first, name)
-        if labels and (theirs := _index_checksums(values)):
-            _warn_of_permuted_labels(labels, theirs, first, name)
+        ours, theirs = (sources[at].order if at in lazy else RowOrder() for at in (first, name))
+        if ours.shuffle_plan != theirs.shuffle_plan and ours.sort_inputs and theirs.sort_inputs:
+            _check_ties(client, layers, {first: ours, name: theirs})
+        ours.warn_if_unlike(theirs, first, name)
+        if labels is not None and _is_permutation(labels, _index_checksums(values)):
+            warn(
+                f"{first} and {name} have the same index labels in a different order, but their "
+                "rows are matched by position. Take both from one Dask table, after any sort, "
+                "shuffle or persist(). Note that from_pandas sorts by the index unless it is given "
+                "sort=False."
+            )
     return list(inputs.values())
 
 
-def _blocks_of(client: Client, collections: dict[str, Any]) -> list[Blocks]:
+def _blocks_of(client: Client, layers: HighLevelGraph, named: dict[str, Source]) -> list[Blocks]:
     """Compute the collections in one graph, and once more if a worker was lost meanwhile.
 
     After such a loss, X and y may come from different runs of a step that they share.
     """
-    layers, sources = joint_graph(list(collections.values()))
+    sources = list(named.values())
     for attempts_left in reversed(range(_MAX_ATTEMPTS)):
         graph, loss = TaskGraph(layers), last_worker_loss(client)
         tasks = [[graph.add(with_checksum, TaskRef(key)) for key in each.keys] for each in sources]
@@ -57,11 +67,11 @@ def _blocks_of(client: Client, collections: dict[str, Any]) -> list[Blocks]:
             client.cancel([future for each in futures for future in each])
         else:
             warn(
-                f"Workers were lost while {' and '.join(collections)} were computed. If the table "
+                f"Workers were lost while {' and '.join(named)} were computed. If the table "
                 "has a random step without a seed, they may not line up. Give each step a seed."
             )
     if len(sources) > 1 and any(source.order.is_planned_alone for source in sources):
-        _warn_if_random(client, layers, list(collections), sources[1].keys, futures[1])
+        _warn_if_random(client, layers, list(named), sources[1].keys, futures[1])
     return [replace(each, order=source.order) for each, source in zip(tables, sources, strict=True)]
 
 
@@ -92,38 +102,53 @@ def _depends_on_order(values: Any) -> bool:
     return values is not None and not np.isscalar(values)
 
 
-def _order_of(values: Any) -> RowOrder:
-    return values.order if isinstance(values, Blocks) else RowOrder()
+def _check_ties(client: Client, layers: HighLevelGraph, orders: dict[str, RowOrder]) -> None:
+    """Raise an error if two plans of one sort put rows with equal keys in different orders.
+
+    An array has no index, so the shuffled blocks, which still have one, are sorted here as Dask
+    sorts them. The keys are taken to be the columns that both plans kept.
+    """
+    keys = [list(order.sort_inputs) for order in orders.values()]
+    sides = client.get(layers.cull({*keys[0], *keys[1]}), keys, sync=False)
+    ours, theirs = gather_map(client, list, [blocks[0] for blocks in sides])
+    if by := [column for column in ours if column in theirs and column != "_partitions"]:
+        sums = [sum(gather_map(client, _tie_checksums, blocks, by=by)) for blocks in sides]
+        if all(each[2] for each in sums) and _is_permutation(*sums):
+            raise ValueError(
+                f"{' and '.join(orders)} do not line up: Dask sorts the table separately for each "
+                f"array from values or to_dask_array, and rows that tie in {by[0]!r} come out in "
+                "different orders. Pass the data frame and its column, as in table[features] and "
+                "table[target], or call persist() on the sorted table before taking arrays from it."
+            )
 
 
-def _index_checksums(values: Any) -> tuple[int, int] | None:
-    """Return two checksums of a pandas index: one that ignores its order and one that does not."""
-    if not isinstance(values, Blocks):
-        return _block_index_checksums(values, 0)
-    starts = [each.start for each in values.ranges]
-    sums = gather_in_order(values.client, values.map(_block_index_checksums, starts))
-    return _add_checksums(sums) if sums and all(sums) else None
+def _tie_checksums(block: pd.DataFrame, by: list[Any]) -> Array:
+    """Return checksums of the order within ties, and how many tied rows differ in some column."""
+    ranks = block.sort_values(by).groupby(by, dropna=False, observed=True).cumcount()
+    n_unlike = block.duplicated(by).sum() - block.duplicated().sum()
+    return np.append(_label_checksums(ranks, 0, ranks), np.uint64(n_unlike))
 
 
-def _block_index_checksums(block: Any, start: int) -> tuple[int, int] | None:
+def _index_checksums(values: Any) -> Array | None:
+    """Return the `_label_checksums` of a whole table, or None if it has no pandas index."""
+    if isinstance(values, Blocks):
+        starts = [each.start for each in values.ranges]
+        sums = gather_in_order(values.client, values.map(_label_checksums, starts))
+        return sum(sums) if sums and sums[0] is not None else None
+    return _label_checksums(values, 0)
+
+
+def _label_checksums(block: Any, start: int, ranks: Any = None) -> Any:
+    """Return two checksums of a pandas index: one that ignores its order and one that does not.
+
+    The order is that of the rows, counted from `start`, unless their `ranks` are given.
+    """
     if not isinstance(block, pd.DataFrame | pd.Series):
         return None
     hashes = pd.util.hash_pandas_object(block.index).to_numpy()
-    positions = np.arange(start, start + len(hashes), dtype=np.uint64)
-    return int(hashes.sum()), int((hashes * positions).sum())
+    positions = start + np.arange(len(block)) if ranks is None else ranks
+    return np.array([hashes.sum(), hashes @ np.asarray(positions, np.uint64)])
 
 
-def _add_checksums(sums: Iterable[tuple[int, int]]) -> tuple[int, int]:
-    unordered, ordered = (sum(each) % 2**64 for each in zip(*sums, strict=True))
-    return unordered, ordered
-
-
-def _warn_of_permuted_labels(
-    ours: Sequence[int], theirs: Sequence[int], name: str, other_name: str
-) -> None:
-    if ours[0] == theirs[0] and ours[1] != theirs[1]:
-        warn(
-            f"{name} and {other_name} have the same index labels in a different order, but their "
-            "rows are matched by position. Take both from one Dask table, after any sort, shuffle "
-            "or persist(). Note that from_pandas sorts by the index unless it is given sort=False."
-        )
+def _is_permutation(ours: Array, theirs: Array | None) -> bool:
+    return theirs is not None and ours[0] == theirs[0] and ours[1] != theirs[1]

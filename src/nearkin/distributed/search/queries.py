@@ -136,7 +136,8 @@ def _lazy_batches(search: SearchPlan, X: Any) -> tuple[TaskGraph, list[list[Task
     reader, is_array = search.index.reader, isinstance(X, da.Array)
     if is_array and X.shape[1] != (width := reader.columns.n_features_in_) and X.shape[1] >= 0:
         raise ValueError(f"X has {X.shape[1]} columns, but the training rows have {width}.")
-    layers, (source,) = joint_graph([X])
+    layers, sources = joint_graph({"X": X})
+    source = sources["X"]
     source.order.warn_if_unrepeatable("X", _UNMATCHED)
     lengths: list[Any] = list(X.chunks[0]) if is_array else [np.nan] * len(source.keys)
     graph, blocks = TaskGraph(layers), []
