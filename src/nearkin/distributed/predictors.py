@@ -97,6 +97,7 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
         class_weight = getattr(self, "class_weight", None)
         targets = scatter_targets(rows, y, sample_weight, is_classifier(self), class_weight)
         self._build(rows, self._reader(rows, metric), targets)
+        targets.warn_of_extremes(sentinels_only=True)
         return self
 
     @on_snapshot

@@ -98,11 +98,13 @@ class ShardedTargets:
             return None
         return submit(self.encoded.client, _last_column, *self.encoded.futures)
 
-    def warn_of_extremes(self) -> None:
-        """Warn of extreme values among the targets of a regression."""
+    def warn_of_extremes(self, sentinels_only: bool = False) -> None:
+        """Warn of a regression's extreme targets, or only of codes for a missing value."""
         if not self.summary.classes:
-            client, row_ids = self.encoded.client, self.encoded.all_row_ids()
-            submit(client, _warn_of_extremes, self.summary, row_ids, *self.encoded.futures).result()
+            arguments = self.summary, sentinels_only, self.encoded.all_row_ids()
+            submit(
+                self.encoded.client, _warn_of_extremes, *arguments, *self.encoded.futures
+            ).result()
 
 
 def scatter_targets(
@@ -236,10 +238,14 @@ def _last_column(*blocks: Floats) -> Floats:
     return np.concatenate([block[:, -1] for block in blocks])
 
 
-def _warn_of_extremes(summary: TargetSummary, row_ids: Positions, *encoded: Floats) -> None:
+def _warn_of_extremes(
+    summary: TargetSummary, sentinels_only: bool, row_ids: Positions, *encoded: Floats
+) -> None:
     forward_warnings()
     (rows,) = summary.decode(np.concatenate(encoded))
     assert rows.targets is not None
     for output in rows.targets.T:
         with in_fold(row_ids, set()):
-            warn_of_extremes(output, sample_weight=rows.sample_weight)
+            warn_of_extremes(
+                output, sample_weight=rows.sample_weight, sentinels_only=sentinels_only
+            )
