@@ -182,14 +182,14 @@ def test_arrays_whose_ties_a_sort_has_parted_are_refused(client, with_ties, sort
     with dask.config.set({"dataframe.shuffle.method": method}):
         table, model = getattr(with_ties, sort)("shop"), KNeighborsRegressor(1)
         for X in (table[FEATURES], table[FEATURES].values.astype("f4")):
-            with pytest.raises(ValueError, match="X and y do not line up.*'shop'.*its column"):
+            with pytest.raises(ValueError, match=r"X and y do not line up.*'shop'.*its column"):
                 model.fit(X, table["y"].values + 0)
         assert_targets_are_right(model.fit(table[FEATURES], table["y"]), with_ties)
 
 
 def test_sorted_weights_groups_and_scores_are_checked_too(client, with_ties):
     table = with_ties.sort_values("shop", ascending=False)
-    X, y, array = table[FEATURES], table["y"], table["y"].values
+    X, y, array = table[FEATURES], table["y"], (-table["unique"].values) * 2
     with pytest.raises(ValueError, match="X and groups do not line up"):
         KNeighborsRegressorCV().fit(X, y, groups=array)
     with pytest.raises(ValueError, match="X and sample_weight do not line up"):

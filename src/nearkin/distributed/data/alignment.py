@@ -105,18 +105,19 @@ def _depends_on_order(values: Any) -> bool:
 def _check_ties(client: Client, layers: HighLevelGraph, orders: dict[str, RowOrder]) -> None:
     """Raise an error if two plans of one sort put rows with equal keys in different orders.
 
-    An array has no index, so the shuffled blocks, which still have one, are sorted here as Dask
-    sorts them. The keys are taken to be the columns that both plans kept.
+    The arrays no longer hold the keys, so the shuffled blocks are sorted here as Dask sorts them.
+    The keys are taken to be the columns that both plans kept. If those include others, ties are
+    missed and the caller only warns.
     """
     keys = [list(order.sort_inputs) for order in orders.values()]
     sides = client.get(layers.cull({*keys[0], *keys[1]}), keys, sync=False)
     ours, theirs = gather_map(client, list, [blocks[0] for blocks in sides])
     if by := [column for column in ours if column in theirs and column != "_partitions"]:
-        sums = [sum(gather_map(client, _tie_checksums, blocks, by=by)) for blocks in sides]
+        sums = [np.sum(gather_map(client, _tie_checksums, each, by=by), axis=0) for each in sides]
         if all(each[2] for each in sums) and _is_permutation(*sums):
             raise ValueError(
                 f"{' and '.join(orders)} do not line up: Dask sorts the table separately for each "
-                f"array from values or to_dask_array, and rows that tie in {by[0]!r} come out in "
+                f"array from values or to_dask_array, and rows that tie in {by} come out in "
                 "different orders. Pass the data frame and its column, as in table[features] and "
                 "table[target], or call persist() on the sorted table before taking arrays from it."
             )
@@ -124,7 +125,10 @@ def _check_ties(client: Client, layers: HighLevelGraph, orders: dict[str, RowOrd
 
 def _tie_checksums(block: pd.DataFrame, by: list[Any]) -> Array:
     """Return checksums of the order within ties, and how many tied rows differ in some column."""
-    ranks = block.sort_values(by).groupby(by, dropna=False, observed=True).cumcount()
+    # Some shuffles drop the index, so a row is labelled by its keys and its turn among its ties.
+    turns = block.groupby(by, dropna=False, observed=True).cumcount()
+    labeled = block.set_axis(pd.util.hash_pandas_object(block[by].set_axis(turns)).to_numpy())
+    ranks = labeled.sort_values(by).groupby(by, dropna=False, observed=True).cumcount()
     n_unlike = block.duplicated(by).sum() - block.duplicated().sum()
     return np.append(_label_checksums(ranks, 0, ranks), np.uint64(n_unlike))
 
@@ -134,7 +138,7 @@ def _index_checksums(values: Any) -> Array | None:
     if isinstance(values, Blocks):
         starts = [each.start for each in values.ranges]
         sums = gather_in_order(values.client, values.map(_label_checksums, starts))
-        return sum(sums) if sums and sums[0] is not None else None
+        return np.sum(sums, axis=0) if sums and sums[0] is not None else None
     return _label_checksums(values, 0)
 
 
