@@ -109,8 +109,8 @@ def test_extreme_values_are_placed_in_the_whole_table(monkeypatch):
 def test_the_plain_regressor_names_a_missing_value_code_as_one_machine_does():
     X, y = np.split(np.random.default_rng(3).normal(size=(200, 3)), [2], axis=1)
     y[[50, 150]] = -99999
-    with pytest.warns(nearkin.NearkinWarning, match="-99999 occurs 2 times") as caught:
+    with pytest.warns(nearkin.NearkinWarning, match="-99999 occurs 2 times") as local:
         nearkin.KNeighborsRegressor().fit(X, y[:, 0])
+    with pytest.warns(nearkin.NearkinWarning) as remote:
         distributed.KNeighborsRegressor().fit(sharded(X, [100]), y[:, 0])
-    local, remote = (str(each.message) for each in caught)
-    assert local == remote
+    assert [str(each.message) for each in remote] == [str(each.message) for each in local]

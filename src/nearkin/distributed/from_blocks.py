@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from nearkin._typing import Array, Positions
 from nearkin.distributed.cluster import submit
@@ -72,7 +71,7 @@ def restore_tuned_model(saved: FolderModel, rows: Blocks, y: Blocks) -> ShardedK
         metric=saved.best_params_["metric"], p=saved.p, metric_params=saved.metric_params
     )
     model.best_params_ = saved.best_params_
-    model._refit(saved.encoder_, rows, scatter_targets(rows, y, None, is_classifier(model)))
+    model._refit(saved.encoder_, rows, scatter_targets(model, rows, y))
     return model
 
 

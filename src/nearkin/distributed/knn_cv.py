@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from distributed import Client, Future
-from sklearn.base import RegressorMixin, is_classifier
+from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._snapshot import atomic_fit
@@ -55,8 +55,7 @@ class ShardedKNeighborsCV(BaseKNeighborsCV):
         rows, y, sample_weight, groups = training_blocks(
             X, y=y, sample_weight=sample_weight, groups=groups
         )
-        class_weight = getattr(self, "class_weight", None)
-        targets = scatter_targets(rows, y, sample_weight, is_classifier(self), class_weight)
+        targets = scatter_targets(self, rows, y, sample_weight)
         encoders = EncoderCache(rows, check_blocks(rows), targets)
         targets.warn_of_extremes()
         self._tune(encoders, targets, None if groups is None else rows.align("groups", groups))

@@ -94,8 +94,7 @@ class ShardedPredictor(MultiOutputMixin, ShardedNeighbors):
         """
         metric = self._begin_fit()
         rows, y, sample_weight = training_blocks(X, y=y, sample_weight=sample_weight)
-        class_weight = getattr(self, "class_weight", None)
-        targets = scatter_targets(rows, y, sample_weight, is_classifier(self), class_weight)
+        targets = scatter_targets(self, rows, y, sample_weight)
         self._build(rows, self._reader(rows, metric), targets)
         targets.warn_of_extremes(sentinels_only=True)
         return self

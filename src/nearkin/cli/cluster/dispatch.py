@@ -12,7 +12,7 @@ import typer
 
 from nearkin.cli.cluster.connect import check_flags_absent, connected
 from nearkin.cli.output.progress import progress_bar
-from nearkin.cli.output.terminal import send_json, show
+from nearkin.cli.output.terminal import print_summary
 
 if TYPE_CHECKING:
     from nearkin.cli.inputs.column_roles import ColumnRoles
@@ -37,17 +37,12 @@ def fit(
         raise ValueError(f"--model {options.model} does not apply to {_FOLDER}; only knn does.")
     params = context.params
     with progress_bar("Fitting"), connected(params["scheduler"], options.threads) as client:
-        from nearkin.cli.cluster.fit import FitRequest, fit_folder
+        from nearkin.cli.cluster.fit import fit_folder
         from nearkin.cli.cluster.parquet_folder import Folder
         from nearkin.cli.output import fit_summary
 
-        task = params["task"] and str(params["task"])
-        request = FitRequest(params["target"], task, roles, options, output)
-        summary = fit_folder(client, Folder(folder), request)
-    if params["as_json"]:
-        send_json(summary)
-    else:
-        show(fit_summary.render(summary))
+        summary = fit_folder(client, Folder(folder), params, output, roles, options)
+    print_summary(summary, fit_summary.render, params["as_json"])
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """``nearkin fit`` on a folder of Parquet files, with its error measured on held-out rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,30 +49,28 @@ from nearkin.storage import write_model
 from nearkin.storage.folder_model import FolderFile, FolderModel
 
 
-@dataclass(frozen=True)
-class FitRequest:
-    """The flags of ``nearkin fit`` that apply to a folder."""
-
-    target: str
-    task: str | None
-    roles: ColumnRoles
-    options: ModelOptions
-    output: Path | None
-
-
-def fit_folder(client: Any, folder: Folder, request: FitRequest) -> Summary:
+def fit_folder(
+    client: Any,
+    folder: Folder,
+    flags: dict[str, Any],
+    output: Path | None,
+    roles: ColumnRoles,
+    options: ModelOptions,
+) -> Summary:
     """Fit a tuned kNN model on `folder`, save it if asked to, and return the summary to print."""
-    header, options = folder.header, request.options
-    (target_at,) = header.find([request.target], "for --target")
-    roles = request.roles.with_header_names(header)
+    header = folder.header
+    (target_at,) = header.find([flags["target"]], "for --target")
+    roles = roles.with_header_names(header)
     features, left_out = folder.features(roles, target_at, options.distances)
     target = folder.column(target_at, roles.by_position(header, target_at).get(target_at))
     with folder.errors_by_file(list(features.values())):
         # The task is not known yet, but a bad flag should be reported before any row is read.
         new_tuned_model("regression", **options.knn_arguments())
-        task, clue = _resolve_task(client, folder, target_at, target, request.task)
+        task, clue = _resolve_task(
+            client, folder, target_at, target, flags["task"] and str(flags["task"])
+        )
         target = replace(target, kind="category") if task == "classification" else target
-        digests = folder.digests(client) if request.output else None
+        digests = folder.digests(client) if output else None
         table = folder.read(client, {target_at: target, **features}, digests)
         rows, y = labeled_rows(table, target)
         _check_labeled_count(folder, target, rows.n_rows, table.n_rows)
@@ -81,16 +79,16 @@ def fit_folder(client: Any, folder: Folder, request: FitRequest) -> Summary:
 
     model = FolderModel.from_tuned(tuned, str(folder.path.absolute()), target.name)
     notes = model_notes([target, *features.values()], ParseOptions(), roles.id, error)
-    if request.output and digests:
+    if output and digests:
         model.files_ = list(map(FolderFile, folder.names, digests))
-        write_model(model, request.output, notes)
+        write_model(model, output, notes)
 
     names = [column.name for column in features.values()]
     _warn_of_rare_values(names, model._describe().codebook)
     n_missing = np.sum(gather_in_order(client, rows.map(_count_missing)), axis=0).tolist()
     missing, n_unlabeled = dict(zip(names, n_missing, strict=True)), table.n_rows - rows.n_rows
     read = TableFacts(header.source, n_unlabeled, clue, left_out, missing, {}, roles)
-    return summarize(read, "knn", model, notes, request.output)
+    return summarize(read, "knn", model, notes, output)
 
 
 def _resolve_task(
@@ -131,7 +129,7 @@ def _fit_and_measure(
 ) -> HeldOutError:
     """Fit `tuned` on all rows, and return its error on a random sample that tuning did not see."""
     is_classification = is_classifier(tuned)
-    targets = scatter_targets(rows, y, None, is_classification)
+    targets = scatter_targets(tuned, rows, y)
     targets.warn_of_extremes()
     if is_classification:
         check_classes_repeat(name, len(targets.summary.classes[0]), rows.n_rows)

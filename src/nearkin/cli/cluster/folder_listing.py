@@ -3,39 +3,21 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _PARQUET_MAGIC = b"PAR1"
 
-
-class _LoggedFormat(NamedTuple):
-    """A table format whose log, and not its list of files, says which rows are current."""
-
-    name: str
-    marker: str  # a pattern that matches something in the table's top folder
-    export: str
-
-
 _SPARK_EXPORT = 'spark.read.format("{}").load(TABLE).write.parquet(NEW)'
-_LOGGED_FORMATS = (
-    _LoggedFormat(
-        "a Delta Lake table", "_delta_log", "polars.read_delta(TABLE).write_parquet(NEW)"
-    ),
-    _LoggedFormat(
-        "an Apache Iceberg table",
-        "metadata/[v0-9]*.metadata.json*",
-        _SPARK_EXPORT.format("iceberg"),
-    ),
-    _LoggedFormat("an Apache Hudi table", ".hoodie", _SPARK_EXPORT.format("hudi")),
-    _LoggedFormat(
-        "an Apache Paimon table", "snapshot/snapshot-[0-9]*", _SPARK_EXPORT.format("paimon")
-    ),
-    _LoggedFormat(
-        "the output of a Spark stream", "_spark_metadata", _SPARK_EXPORT.format("parquet")
-    ),
-    _LoggedFormat("a DuckLake table", "ducklake-*-*-*.parquet", "DuckDB's COPY ... TO"),
-)
+# Table formats whose log, and not their list of files, says which rows are current. Each has a
+# pattern that matches something in the table's top folder, and a way to export its rows.
+_LOGGED_FORMATS = {
+    "a Delta Lake table": ("_delta_log", "polars.read_delta(TABLE).write_parquet(NEW)"),
+    "an Apache Iceberg table": ("metadata/[v0-9]*.metadata.json*", _SPARK_EXPORT.format("iceberg")),
+    "an Apache Hudi table": (".hoodie", _SPARK_EXPORT.format("hudi")),
+    "an Apache Paimon table": ("snapshot/snapshot-[0-9]*", _SPARK_EXPORT.format("paimon")),
+    "the output of a Spark stream": ("_spark_metadata", _SPARK_EXPORT.format("parquet")),
+    "a DuckLake table": ("ducklake-*-*-*.parquet", "DuckDB's COPY ... TO"),
+}
 
 
 def parquet_files(folder: Path) -> list[str]:
@@ -64,13 +46,12 @@ def describe_log(folder: Path, names: Sequence[str]) -> str | None:
     top = folder.resolve()
     above_files = {parent for name in names for parent in (top / name).parents}
     for directory in sorted({top, *top.parents, *above_files}):
-        for table in _LOGGED_FORMATS:
-            if any(directory.glob(table.marker)):
+        for kind, (marker, export) in _LOGGED_FORMATS.items():
+            if any(directory.glob(marker)):
                 return (
-                    f"{_subject(folder, directory)} {table.name}. Its Parquet files may hold "
+                    f"{_subject(folder, directory)} {kind}. Its Parquet files may hold "
                     "deleted, replaced or unfinished rows, which only its log tells apart. Export "
-                    f"the current rows as plain Parquet, for example with {table.export}, and use "
-                    "that."
+                    f"the current rows as plain Parquet, for example with {export}, and use that."
                 )
     return None
 
@@ -92,7 +73,7 @@ def _files(folder: Path) -> Iterator[Path]:
 
 def _is_parquet(path: Path) -> bool:
     try:
-        with path.open("rb") as stream_batches:
-            return stream_batches.read(len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
+        with path.open("rb") as stream:
+            return stream.read(len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
     except PermissionError:
         return False

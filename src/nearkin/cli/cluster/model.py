@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nearkin._exceptions import warn
 from nearkin.cli.cluster.folder_listing import describe_log, parquet_files
@@ -22,8 +23,8 @@ from nearkin.storage.folder_model import FolderModel
 def labeled_rows(table: Blocks, target: ColumnSpec) -> tuple[Blocks, Blocks]:
     """Return the features and the target of the rows whose target is not missing."""
     table = table.take_per_block(table.map(_rows_with_value, name=target.name))
-    rows, y = (table.map(work, name=target.name) for work in (_drop_column, _get_column))
-    return table.with_futures(rows), table.with_futures(y)
+    rows = table.map(pd.DataFrame.drop, columns=target.name)
+    return table.with_futures(rows), table.with_futures(table.map(_get_column, name=target.name))
 
 
 def check_predict_options(model: FolderModel, wanted: PredictOptions) -> None:
@@ -90,10 +91,6 @@ def _errors_as_changes() -> Iterator[None]:
 
 def _rows_with_value(frame: Any, name: str) -> Any:
     return np.flatnonzero(frame[name].notna())
-
-
-def _drop_column(frame: Any, name: str) -> Any:
-    return frame.drop(columns=name)
 
 
 def _get_column(frame: Any, name: str) -> Any:

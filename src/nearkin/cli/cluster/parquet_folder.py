@@ -22,6 +22,7 @@ from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.cli.output.messages import in_flags, with_location
 from nearkin.distributed.cluster import gather_in_order, submit
 from nearkin.distributed.data.blocks import Blocks
+from nearkin.distributed.data.checksums import Checksummed, with_checksum
 from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.io.formats.parquet import (
     ROW_LABELS,
@@ -99,7 +100,7 @@ class Folder:
             submit(client, _read, path, wanted, digest)
             for path, digest in zip(self._paths(), expected, strict=True)
         ]
-        return Blocks.of(client, futures)
+        return Blocks.from_checksummed(client, futures)
 
     @contextmanager
     def errors_by_file(self, columns: Sequence[ColumnSpec]) -> Iterator[None]:
@@ -187,15 +188,14 @@ def _digest(path: Path) -> str:
     return hashlib.sha256(_contents(path)).hexdigest()
 
 
-def _read(path: Path, columns: dict[str, ColumnSpec], digest: str | None) -> Any:
+def _read(path: Path, columns: dict[str, ColumnSpec], digest: str | None) -> Checksummed:
     contents = _contents(path)
     if digest is not None and hashlib.sha256(contents).hexdigest() != digest:
         raise changed_file_error(path)
     forward_warnings()
     stored = read_columns(io.BytesIO(contents), list(columns), str(path))
-    return pd.DataFrame(
-        {each.name: _values(stored[name], each, path).to_pandas() for name, each in columns.items()}
-    )
+    values = {each.name: _values(stored[name], each, path) for name, each in columns.items()}
+    return with_checksum(pd.DataFrame({name: each.to_pandas() for name, each in values.items()}))
 
 
 def _values(stored: pl.Series, column: ColumnSpec, path: Path) -> pl.Series:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import dask
@@ -15,7 +15,7 @@ from distributed import Client, Future
 from nearkin._exceptions import RowError
 from nearkin._typing import Positions
 from nearkin.distributed.cluster import gather_in_order, gather_map, submit
-from nearkin.distributed.data.checksums import Checksummed, checked_block, with_checksum
+from nearkin.distributed.data.checksums import Checksummed, checked_block
 from nearkin.distributed.data.row_order import RowOrder
 from nearkin.distributed.worker_warnings import forward_warnings
 
@@ -35,13 +35,6 @@ class Blocks:
     order: RowOrder = field(default_factory=RowOrder)
 
     @classmethod
-    def of(cls, client: Client, futures: list[Future]) -> "Blocks":
-        """Return the blocks that `futures` compute, guarded by checksums."""
-        return cls.from_checksummed(
-            client, [submit(client, with_checksum, each) for each in futures]
-        )
-
-    @classmethod
     def from_checksummed(cls, client: Client, futures: list[Future]) -> "Blocks":
         """Return blocks that raise an error if they are computed again with another checksum."""
         summaries = gather_map(client, length_and_checksum, futures)
@@ -50,17 +43,12 @@ class Blocks:
             submit(client, checked_block, future, checksum)
             for future, (_, checksum) in zip(futures, summaries, strict=True)
         ]
-        return cls._without_empty(client, checked, lengths, _ranges(lengths))
+        return cls(client, checked, lengths, _ranges(lengths))._without_empty()
 
-    @classmethod
-    def _without_empty(
-        cls, client: Client, futures: list[Future], lengths: list[int], row_ids: Sequence[Any]
-    ) -> "Blocks":
-        kept = np.flatnonzero(lengths).tolist()
-        futures, lengths, row_ids = (
-            [each[at] for at in kept] for each in (futures, lengths, row_ids)
-        )
-        return cls(client, futures, lengths, row_ids)
+    def _without_empty(self) -> "Blocks":
+        columns: list[Any] = [self.futures, self.lengths, self.row_ids]
+        futures, lengths, row_ids = (list(compress(each, self.lengths)) for each in columns)
+        return Blocks(self.client, futures, lengths, row_ids)
 
     @property
     def n_rows(self) -> int:
@@ -117,27 +105,19 @@ class Blocks:
 
     def fetch(self, ascending: Positions) -> Any:
         """Bring the rows at a few positions to the client."""
-        parts = zip(
-            self.futures,
-            (_positions_in_block(ascending, each) for each in self.ranges),
-            strict=True,
-        )
-        futures = [
-            submit(self.client, take_rows, block, rows) for block, rows in parts if len(rows)
-        ]
+        parts = [_positions_in_block(ascending, each) for each in self.ranges]
+        wanted = zip(self.futures, parts, strict=True)
+        futures = [submit(self.client, take_rows, block, at) for block, at in wanted if len(at)]
         return concat_blocks(*gather_in_order(self.client, futures))
 
     def all_row_ids(self) -> Future:
         """Return a future of every row's position in the user's table."""
-        return submit(self.client, _concatenated, *self.row_ids)
+        return submit(self.client, np.concatenate, list(self.row_ids))
 
     def gather(self) -> Any:
         """Bring all rows to the client."""
-        return (
-            concat_blocks(*gather_in_order(self.client, self.futures))
-            if self.futures
-            else np.empty(0)
-        )
+        blocks = gather_in_order(self.client, self.futures)
+        return concat_blocks(*blocks) if blocks else np.empty(0)
 
     def take_per_block(self, chosen: list[Future]) -> "Blocks":
         """Return some rows as blocks. `chosen` has the positions within each block."""
@@ -146,7 +126,7 @@ class Blocks:
             submit(self.client, _take_row_ids, *each)
             for each in zip(self.row_ids, chosen, strict=True)
         ]
-        return Blocks._without_empty(self.client, self.map(take_rows, chosen), lengths, row_ids)
+        return Blocks(self.client, self.map(take_rows, chosen), lengths, row_ids)._without_empty()
 
 
 def check_table(X: Any) -> None:
@@ -206,10 +186,6 @@ def errors_in_table_rows(row_ids: RowIds) -> Iterator[None]:
 def length_and_checksum(block: Checksummed) -> tuple[int, int]:
     """Return a block's number of rows and its checksum."""
     return count_rows(block.value), block.checksum
-
-
-def _concatenated(*row_ids: RowIds) -> Positions:
-    return np.concatenate([np.asarray(each) for each in row_ids])
 
 
 def _ranges(lengths: list[int]) -> list[range]:

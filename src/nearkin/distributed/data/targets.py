@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 from distributed import Future
+from sklearn.base import is_classifier
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.distributed.cluster import gather_map, submit
 from nearkin.distributed.data.blocks import Blocks, RowIds, count_rows, errors_in_table_rows
 from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.models.common import validation_y
-from nearkin.models.common.validation_y import ClassWeight
 from nearkin.models.neighbors.voting.grouped import LeaveOneOutSums, row_blocks
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing.extreme_warnings import in_fold, warn_of_extremes
@@ -107,16 +107,8 @@ class ShardedTargets:
             ).result()
 
 
-def scatter_targets(
-    rows: Blocks,
-    y: Any,
-    sample_weight: Any,
-    is_classification: bool,
-    class_weight: ClassWeight = None,
-) -> ShardedTargets:
-    """Check and encode `y` and `sample_weight` on the workers, in blocks like those of `rows`."""
-    if y is None:
-        validation_y.check_targets(y, rows.n_rows)
+def scatter_targets(model: Any, rows: Blocks, y: Any, sample_weight: Any = None) -> ShardedTargets:
+    """Check and encode the targets for `model` on the workers, in blocks like those of `rows`."""
     if not hasattr(y, "shape") and not isinstance(y, Blocks):
         y = validation_y.check_targets(y, rows.n_rows)
     if np.isscalar(sample_weight):
@@ -127,15 +119,15 @@ def scatter_targets(
         _read_block,
         weights.futures if weights else [None] * count,
         rows.row_ids,
-        is_classification=is_classification,
+        is_classification=is_classifier(model),
     )
     summaries = gather_map(client, _BlockTargets.summary, read)
     shape, outputs = summaries[0].shape, [_SubsetTargets(0)]
     classes: list[Array] = []
-    if is_classification:
+    if is_classifier(model):
         seen = np.concatenate([summary.classes for summary in summaries])
         shape = validation_y.flatten_single_output(seen.reshape(-1, *shape)).shape[1:]
-        classes, templates = validation_y.class_targets(seen, None, class_weight)
+        classes, templates = validation_y.class_targets(seen, None, model.class_weight)
         outputs = [
             _SubsetTargets(
                 0,
