@@ -24,36 +24,36 @@ class LeakageWarning(NearkinWarning):
     """The data may leak the target, so the measured error is too low."""
 
 
-class RowWarning(NearkinWarning):
-    """A warning about query rows, of which `row` is the first.
+class RowProblem(Exception):
+    """An error or warning about a row or cell. A caller that knows the source can name it better.
 
-    "{row}" in `template` is replaced by that row's name.
-    """
-
-    def __init__(self, template: str, row: int) -> None:
-        super().__init__(template, row)
-        self.template, self.row = template, row
-
-    def __str__(self) -> str:
-        return self.template.replace("{row}", f"row {self.row}")
-
-
-class NoNeighborsWarning(RowWarning):
-    """Some queries have no neighbour that votes."""
-
-
-class RowError(ValueError):
-    """An error in one row or cell. A caller that knows the rows' source can name it better.
-
-    "{row}" in `template` is replaced by `place`.
+    The message is `template`, with "{row}" replaced by `place`.
     """
 
     def __init__(self, template: str, place: str, row: int, column: int | None = None) -> None:
-        super().__init__(template, place, row, column)
         self.template, self.place, self.row, self.column = template, place, row, column
 
     def __str__(self) -> str:
         return self.template.replace("{row}", self.place)
+
+
+class RowError(RowProblem, ValueError):
+    """An error in one row or cell."""
+
+
+class ExtremeValueWarning(RowProblem, NearkinWarning):
+    """A warning about one cell, whose `column` is None if it is in the target."""
+
+
+class RowWarning(RowProblem, NearkinWarning):
+    """A warning about query rows, of which `row` is the first."""
+
+    def __init__(self, template: str, row: int) -> None:
+        super().__init__(template, f"row {row}", row)
+
+
+class NoNeighborsWarning(RowWarning):
+    """Some queries have no neighbour that votes."""
 
 
 def warn(message: str | Warning, category: type[Warning] = NearkinWarning) -> None:

@@ -140,3 +140,28 @@ def test_other_zipped_documents_are_refused_by_name(path):
         archive.writestr("Index/Document.iwa", "")
     with pytest.raises(ValueError, match="Apple Numbers"):
         read_raw_table(path)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "shown"),
+    [
+        ("$0.00", "[$€-2]0.00", "'$ in row 2', '€ in row 3'"),
+        ('0 "kg"', r"0\ \g", "'kg in row 2', 'g in row 3'"),
+        ("[$USD] 0", "£0;[Red]-£0", "'USD in row 2', '£ in row 3'"),
+        ('_("$"* #,##0_);_("$"* (#,##0)', "[$$-409]0.00", None),
+        ("$0", "[Blue]0.0", None),
+    ],
+)
+def test_a_column_that_shows_several_currencies_or_units_is_named(path, one, other, shown):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["n", 1, 2])
+        sheet.write(0, 1, "v")
+        for row, form in enumerate([one, other], 1):
+            sheet.write(row, 1, 10, book.add_format({"num_format": form}))
+    if shown is None:
+        read_raw_table(path)
+        return
+    with pytest.warns(NearkinWarning, match="column B shows different") as caught:
+        read_raw_table(path)
+    assert shown in str(caught[0].message)

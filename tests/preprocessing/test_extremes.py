@@ -90,3 +90,13 @@ def test_a_wide_table_gives_few_warnings():
     told = messages(X)
     assert len(told) == 5
     assert told[-1].endswith("Further columns with such values: 25.")
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "code"), [(1, 6, -9999), (1, 6, 99), (0, 2, -99), (0, 200_000, -999)]
+)
+def test_a_usual_code_counts_even_once(low, high, code):
+    X = np.random.default_rng(0).integers(low, high, (400, 2)).astype(float)
+    X[11, 1] = code
+    (message,) = messages(X, sentinels_only=True)
+    assert message.startswith(f"{code} occurs once in column 1, row 11 ")

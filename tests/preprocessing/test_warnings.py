@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+import nearkin
 from nearkin import NearkinWarning, TableEncoder
 
 BIG = 2**60
@@ -91,3 +92,27 @@ def test_numbered_columns_in_another_order_warn_after_a_fit_on_an_array(names):
     encoder.transform(X)
     with pytest.warns(NearkinWarning, match="another order"):
         encoder.transform(X.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("scaling", ["standard", "robust", None])
+@pytest.mark.parametrize("code", [-99, -9999])
+def test_a_negative_code_in_a_query_is_named_if_amounts_are_never_negative(scaling, code, tmp_path):
+    X = 50_000 * normal_frame().assign(b=lambda frame: frame["b"].abs())
+    nearkin.save(TableEncoder(scaling).fit(X), tmp_path / "model")
+    encoder = nearkin.load(tmp_path / "model")
+    X.loc[2, "a"], X.loc[3, "b"] = code, -5
+    encoder.transform(X)
+    X.loc[4, "b"] = code
+    with pytest.warns(NearkinWarning, match=f"{code} in column 'b' of row 4 .* never negative"):
+        encoder.transform(X)
+
+
+@pytest.mark.parametrize("rows", [[5], [5, 9]])
+def test_an_extreme_date_is_shown_as_a_date(rows):
+    days = np.datetime64("2024-01-01", "s") + np.arange(40) * np.timedelta64(1, "D")
+    encoder = TableEncoder().fit(days[:, None])
+    days[rows] = np.datetime64("9999-12-31")
+    with pytest.warns(NearkinWarning, match=r"^9999-12-31 .*\(2024-01-01 to 2024-02-09\)"):
+        TableEncoder().fit(days[:, None])
+    with pytest.warns(NearkinWarning, match="^9999-12-31 in column 0 of row 5 "):
+        encoder.transform(days[:, None])

@@ -83,7 +83,7 @@ def assess(
         held_out = {"model": as_one_fold(model.predict(validation.X))}
         with warnings.catch_warnings(action="ignore"):
             for name, baseline in others.items():
-                baseline.fit(training.X, training.y)
+                baseline.fit(take_rows(training.X, used), training.y[used])
                 held_out[name] = as_one_fold(baseline.predict(validation.X))
     else:
         folds = outer_folds(training, is_classification, seed)

@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from nearkin._jit.blas import limit_blas
-from nearkin.preprocessing import TableEncoder
+from nearkin.metric_learning.cleaning import clean_queries, clean_training_table
+from nearkin.preprocessing import Table, TableEncoder, read_table
 
 _RIDGE_PENALTIES = np.logspace(-3, 4, 15)
 
@@ -22,7 +24,18 @@ def constant_guess(is_classification: bool) -> Any:
 def linear_model(is_classification: bool) -> Any:
     """Return logistic or ridge regression, in a pipeline that takes a raw table."""
     linear = _OneThreadLogistic(max_iter=300) if is_classification else RidgeCV(_RIDGE_PENALTIES)
-    return make_pipeline(TableEncoder(), linear)
+    return make_pipeline(_FillValueRemover(), TableEncoder(), linear)
+
+
+class _FillValueRemover(TransformerMixin, BaseEstimator):
+    """Reads fill values as missing, as the automatic models do. A line would follow 1e20."""
+
+    def fit(self, X: Any, y: Any = None) -> Any:
+        self.ranges_ = clean_training_table(read_table(X), np.ones(len(X)))[1]
+        return self
+
+    def transform(self, X: Any) -> Table:
+        return clean_queries(read_table(X), self.ranges_)
 
 
 class _OneThreadLogistic(LogisticRegression):

@@ -12,6 +12,7 @@ from nearkin._snapshot import atomic_update, on_snapshot
 from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats, Positions
 from nearkin.preprocessing.codebook import input_feature_names, set_feature_names
+from nearkin.preprocessing.columns import Kind
 from nearkin.preprocessing.encoding import fit_encoding
 from nearkin.preprocessing.extreme_detection import is_common_sentinel
 from nearkin.preprocessing.extreme_warnings import is_checked, warn_of_extremes, warn_of_far_queries
@@ -77,6 +78,8 @@ class TableEncoder(TransformerMixin, Estimator):
            [0.  , 0.  , 0.  ]])
     """
 
+    _never_negative: Array | None = None  # a mask of the columns; a model file may have none
+
     def __init__(self, scaling: str | None = "standard", *, keep_gaps: bool = False) -> None:
         self.scaling = scaling
         self.keep_gaps = keep_gaps
@@ -101,6 +104,7 @@ class TableEncoder(TransformerMixin, Estimator):
         table = read_table(X)
         self._encoding = fit_encoding(table, self.scaling, has_missing_indicator=not self.keep_gaps)
         warn_of_table_extremes(table, None, self._encoding.scaler)
+        self._never_negative = _never_negative(table)
         set_feature_names(self, table)
         return self
 
@@ -126,16 +130,21 @@ class TableEncoder(TransformerMixin, Estimator):
         return encoded
 
     def _warn_of_far_queries(self, table: Table, encoded: Floats) -> None:
-        scaling = check_scaling(self.scaling)
-        if scaling == "none" or is_checked():
+        if is_checked():
             return
+        scaling, is_far = check_scaling(self.scaling), np.zeros(table.shape, bool)
         ends = (end.reduce(encoded, axis=None) for end in (np.fmin, np.fmax))
-        if max(map(abs, ends)) > _MAX_SCALED_SENTINEL:
+        if scaling != "none" and max(map(abs, ends)) > _MAX_SCALED_SENTINEL:
             sizes = np.abs(self._encoding.scaler.apply(table.values))
             is_far = sizes > _MAX_SCALED_VALUE
             if scaling != "robust":  # a long tail reaches hundreds of interquartile ranges
                 is_far |= (sizes > _MAX_SCALED_SENTINEL) & is_common_sentinel(table.values)
             warn_of_far_queries(table, is_far, "so all training rows are about equally far away")
+        if self._never_negative is not None:
+            is_code = (table.values < 0) & self._never_negative & ~is_far
+            if is_code.any():
+                is_code[is_code] = is_common_sentinel(table.values[is_code])
+                warn_of_far_queries(table, is_code, "which are never negative, but it is used")
 
     @atomic_update
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
@@ -192,12 +201,15 @@ class TableEncoder(TransformerMixin, Estimator):
         return {
             **store_encoding(self._encoding),
             "names_are_text": hasattr(self, "feature_names_in_"),
+            "never_negative": self._never_negative,
             "output": output_container(self),
         }
 
     def _set_state(self, state: Fields) -> None:
         self._encoding = restore_encoding(state)
         self.n_features_in_ = len(self._encoding.kinds)
+        if state.has("never_negative"):
+            self._never_negative = state.array("never_negative", "b", self.n_features_in_)
         if state.get("names_are_text", bool):
             self.feature_names_in_ = np.array(state.items("names", str), dtype=object)
         self.set_output(transform=state.get("output", str | None))
@@ -211,7 +223,17 @@ class TableEncoder(TransformerMixin, Estimator):
         return tags
 
 
+def _never_negative(table: Table) -> Array:
+    """Return a mask of the numeric columns with no negative value, other than one usual code."""
+    low = np.fmin.reduce(table.values)
+    codes = np.where(is_common_sentinel(low), low, np.nan)
+    has_negative = ((table.values < 0) & (table.values != codes)).any(axis=0)
+    return ~has_negative & ~np.isnan(low) & [kind is Kind.NUMBER for kind in table.kinds]
+
+
 def warn_of_table_extremes(table: Table, weights: Floats | None, scaler: Scaler | None) -> None:
     """Warn of the far values in a table's numeric columns, as `warn_of_extremes` does."""
-    skip = table.non_numeric_columns
-    warn_of_extremes(table.values, table.names, sample_weight=weights, scaler=scaler, skip=skip)
+    skip, kinds = table.non_numeric_columns, table.kinds
+    warn_of_extremes(
+        table.values, table.names, sample_weight=weights, scaler=scaler, skip=skip, kinds=kinds
+    )

@@ -7,7 +7,7 @@ distinct value once lets zero-inflated columns pass too.
 
 There are two kinds of far value:
 
-- A *sentinel* repeats, as -999 does where it stands for a missing value. It misleads any model.
+- A *sentinel* repeats, or is a usual code for a missing value such as -999. It misleads any model.
 - Any other far value dominates a mean, a standard deviation or a range.
 """
 
@@ -46,7 +46,7 @@ class Extremes(NamedTuple):
     column: int
     low: float  # the range of the other values
     high: float
-    sentinel: float | None  # the far value that repeats most, if one repeats
+    sentinel: float | None  # the far value that repeats most, or else a usual code
 
     def matches(self, values: Array) -> Array:
         """Return a mask of the column's far values."""
@@ -100,14 +100,14 @@ def _find_in_column(values: Array, column: int) -> Extremes | None:
 
     # Beside amounts that are never negative, -999 is a sentinel however wide their range is.
     is_negative = is_near & (distinct < 0)
-    is_sentinel = is_common & (counts > 1)
-    if is_sentinel[is_negative].all() and np.count_nonzero(is_near & ~is_negative) >= _MIN_DISTINCT:
+    if is_common[is_negative].all() and np.count_nonzero(is_near & ~is_negative) >= _MIN_DISTINCT:
         is_near &= ~is_negative
     # Most values of a column are not far. In one of mostly zeros, they seem so beside a tiny one.
     if is_near.all() or 2 * np.count_nonzero(is_near) < len(distinct):
         return None
-    commonest = np.argmax(counts * ~is_near)
-    sentinel = float(distinct[commonest]) if counts[commonest] > 1 else None
+    # A single huge fill value is no sentinel: it is so far away that a robust model survives it.
+    evidence = ~is_near * (counts + (is_common & (np.abs(distinct) < _MIN_FILL_VALUE)))
+    sentinel = float(distinct[evidence.argmax()]) if evidence.max() > 1 else None
     low, high = distinct[is_near][[0, -1]].tolist()
     return Extremes(column, low, high, sentinel or None)
 
@@ -148,13 +148,13 @@ def _count_near(distinct: Floats, deviations: Floats, counts: Array, is_common: 
     to_sentinel = np.where(following < low, _MIN_JUMP_TO_LOW_SENTINEL, _MIN_JUMP_TO_HIGH_SENTINEL)
     min_jumps = np.select(
         [
-            all_from_here(is_common) & repeats[1:],
+            all_from_here(is_common),
             is_isolated & repeats[1:],
             is_isolated & is_rare,
-            is_rare | all_from_here(is_common),
+            is_rare,
         ],
         [
-            to_sentinel,
+            to_sentinel * np.where(repeats[1:], 1, tails),
             _MIN_JUMP_TO_REPEATED_VALUE * tails,
             _MIN_JUMP_TO_SINGLE_VALUES * tails,
             _MIN_JUMP_ON_LITTLE_EVIDENCE * tails,

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._exceptions import NearkinWarning, RowWarning, warn
+from nearkin._exceptions import ExtremeValueWarning, RowWarning, warn
 from nearkin._typing import Array, Floats, Positions
+from nearkin.preprocessing.columns import Kind
 from nearkin.preprocessing.extreme_detection import Extremes, find_extremes
 from nearkin.preprocessing.scaling import Scaler
 from nearkin.preprocessing.table import Table, describe_cell
@@ -29,20 +30,6 @@ class _Fold(NamedTuple):
 
 _is_checked: ContextVar[bool] = ContextVar("is_checked", default=False)
 _fold: ContextVar[_Fold | None] = ContextVar("fold", default=None)
-
-
-class ExtremeValueWarning(NearkinWarning):
-    """A warning about one cell, whose `column` is None if it is in the target.
-
-    `template` is the message, in which "{row}" is replaced by `place`, the name of the cell.
-    """
-
-    def __init__(self, template: str, place: str, row: int, column: int | None) -> None:
-        super().__init__(template, place, row, column)
-        self.template, self.place, self.row, self.column = template, place, row, column
-
-    def __str__(self) -> str:
-        return self.template.replace("{row}", self.place)
 
 
 @contextmanager
@@ -81,6 +68,7 @@ def warn_of_extremes(
     sentinels_only: bool = False,
     scaler: Scaler | None = None,
     skip: Sequence[int] = (),
+    kinds: Sequence[Kind] = (),
 ) -> None:
     """Warn of the far values in a dense matrix, or in the target if `values` is 1-D.
 
@@ -94,7 +82,7 @@ def warn_of_extremes(
     found = [each for each in find_extremes(matrix, skip) if each.sentinel or not sentinels_only]
     if scaler is not None:
         found = [each for each in found if each.sentinel or _dominates_scale(scaler, each, matrix)]
-    report_extremes(found, matrix, rows, names, is_target=values.ndim == 1)
+    report_extremes(found, matrix, rows, names, is_target=values.ndim == 1, kinds=kinds)
 
 
 def _dominates_scale(scaler: Scaler, extremes: Extremes, values: Floats) -> bool:
@@ -122,16 +110,19 @@ def report_extremes(
     names: Sequence[Any] | None,
     is_dropped: Array | None = None,
     is_target: bool = False,
+    kinds: Sequence[Kind] = (),
 ) -> None:
     """Warn of the extremes `found` in `values`, which are these `rows` of the user's table.
 
-    `is_dropped` is a mask of the cells that the caller reads as missing.
+    `is_dropped` is a mask of the cells that the caller reads as missing. With the columns' `kinds`,
+    dates are shown as dates.
     """
     if is_checked():
         return
     for number, extremes in enumerate(found[:_MAX_WARNINGS], 1):
         dropped = None if is_dropped is None else is_dropped[:, extremes.column]
-        message, position = _message(extremes, values[:, extremes.column], dropped, is_target)
+        kind = kinds[extremes.column] if kinds else Kind.NUMBER
+        message, position = _message(extremes, values[:, extremes.column], kind, dropped, is_target)
         if number == _MAX_WARNINGS < len(found):
             message += f" Further columns with such values: {len(found) - number:,}."
         row, column = int(rows[position]), None if is_target else extremes.column
@@ -153,20 +144,28 @@ def warn_of_far_queries(table: Table, is_far: Array, consequence: str) -> None:
     row, column = cells[0].tolist()
     more = f" Further such cells: {len(cells) - 1:,}." if len(cells) > 1 else ""
     message = (
-        f"{table.values[row, column]:.10g} in {table.describe_column(column)} of {{row}} is "
-        f"extremely far "
-        f"from the training values, {consequence}.{more} Correct it, or if it stands for a missing "
-        "value, make such cells empty (NaN)."
+        f"{_shown(table.values[row, column], table.kinds[column])} in "
+        f"{table.describe_column(column)} of {{row}} is implausible beside the training values, "
+        f"{consequence}.{more} Correct it, or if it stands for a missing value, make such cells "
+        "empty (NaN)."
     )
     fold = _fold.get()
     warn(RowWarning(message, int(fold.rows[row]) if fold else row))
 
 
+def _shown(value: float, kind: Kind, digits: int = 10) -> str:
+    """Return a cell's value as text. A date is held as seconds since 1970."""
+    if kind is Kind.DATE and abs(value) < 2**63:
+        return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00")
+    return f"{value:.{digits}g}"
+
+
 def _message(
-    extremes: Extremes, values: Array, is_dropped: Array | None, is_target: bool
+    extremes: Extremes, values: Array, kind: Kind, is_dropped: Array | None, is_target: bool
 ) -> tuple[str, int]:
     """Return the warning for one column's far values, and the row of the cell that it names."""
-    others = f"the other values ({extremes.low:g} to {extremes.high:g})"
+    low, high = _shown(extremes.low, kind, 6), _shown(extremes.high, kind, 6)
+    others = f"the other values ({low} to {high})"
     remedy = "drop such rows" if is_target else "make such cells empty (NaN)"
     if is_dropped is not None and is_dropped.any():
         rows = np.flatnonzero(is_dropped)
@@ -175,17 +174,16 @@ def _message(
         advice = "If it is a true value, correct its units or take logarithms."
     elif extremes.sentinel:
         rows = np.flatnonzero(values == extremes.sentinel)
+        often = f"{len(rows):,} times, first" if len(rows) > 1 else "once"
         return (
-            f"{extremes.sentinel:.10g} occurs {len(rows):,} times, first in {{row}}, and lies far "
-            f"from {others}. It looks like a code for a missing value, but is used as a number. "
-            f"If it is a code, {remedy}."
+            f"{_shown(extremes.sentinel, kind)} occurs {often} in {{row}}, and lies far from "
+            f"{others}. It looks like a code for a missing value, but is used as a {kind}. If it "
+            f"is a code, {remedy}."
         ), int(rows[0])
     else:
-        rows, problem = (
-            np.flatnonzero(extremes.matches(values)),
-            f"that {others} look alike beside it",
-        )
+        rows = np.flatnonzero(extremes.matches(values))
+        problem = f"that {others} look alike beside it"
         advice = f"Correct it, or if it stands for a missing value, {remedy}."
     more = f" Further such cells there: {len(rows) - 1:,}." if len(rows) > 1 else ""
-    first = int(rows[0])
-    return f"{values[first]:.10g} in {{row}} is so extreme {problem}.{more} {advice}", first
+    value = _shown(values[rows[0]], kind)
+    return f"{value} in {{row}} is so extreme {problem}.{more} {advice}", int(rows[0])

@@ -3,6 +3,7 @@
 A fill value is a number that can only stand for a missing value, as 1e20 does among temperatures.
 The test is stricter than that of `extreme_detection`, which finds what is worth a warning. A fill
 value lies absurdly far outside the range of the others, or far outside it and is a common sentinel.
+A negative sentinel is one at any distance from values that are never negative.
 """
 
 from typing import NamedTuple
@@ -27,7 +28,8 @@ class ValueRanges(NamedTuple):
         """Return a mask of the fill values in a matrix."""
         with np.errstate(all="ignore"):
             jumps = np.maximum(self.low - values, values - self.high) / (self.high - self.low)
-        is_fill = (jumps >= _MIN_JUMP_TO_SENTINEL) & (self.high > self.low)
+        is_fill = (jumps >= _MIN_JUMP_TO_SENTINEL) | ((self.low >= 0) & (values < 0))
+        is_fill &= self.high > self.low
         if is_fill.any():
             is_absurd = jumps[is_fill] >= _MIN_JUMP_TO_ANY_VALUE
             is_fill[is_fill] = is_absurd | is_common_sentinel(values[is_fill])

@@ -202,3 +202,31 @@ def test_a_fill_value_is_named_once_as_the_file_has_it(run, write, model):
     assert "t.csv, row 23, column 'b'" in column
     assert "t.csv, row 33, column 'y'" in target
     assert (outcome.json["error"]["value"] < 1) == (model == "rbf")
+
+
+def write_prices(write, name, seed, changes=()):
+    """Write a table whose price follows its size. `changes` maps (row, column) to a value."""
+    random = np.random.default_rng(seed)
+    cells = random.uniform(500, 5000, (60, 3)).round(1)
+    cells[:, 2] = (100 * cells[:, 0] + cells[:, 2]).round(1)
+    for cell, value in dict(changes).items():
+        cells[cell] = value
+    return write(name, "size,plot,price", *(",".join(map(str, row)) for row in cells))
+
+
+@pytest.mark.parametrize("model", ["knn", "rbf"])
+def test_codes_in_a_test_table_are_named(run, write, model):
+    train = write_prices(write, "train.csv", 0)
+    test = write_prices(write, "test.csv", 1, {(5, 2): 99999999, (8, 0): -9999})
+    fit = run("fit", train, "--target", "price", "--model", model, "--validation", test, "-o", "m")
+    for outcome in fit, run("evaluate", "m", test):
+        assert "99999999 occurs once in test.csv, row 7, column 'price'" in outcome.err
+        assert "-9999 in column 'size' of test.csv, row 10 " in outcome.err
+
+
+@pytest.mark.parametrize("flags", [[], ["--validation", "test.csv"]])
+def test_the_linear_baseline_sets_fill_values_aside_as_the_model_does(run, write, flags):
+    train = write_prices(write, "train.csv", 0, {(3, 0): 1e20, (9, 2): 1e20})
+    write_prices(write, "test.csv", 1, {(4, 1): 1e20})
+    error = run("fit", train, "--target", "price", "--model", "rbf", "--json", *flags).json["error"]
+    assert error["linear_model"] < error["constant_guess"] / 2

@@ -161,3 +161,22 @@ def test_a_code_for_missing_is_named_in_a_plain_predictor(model, column, place):
     table[[3, 40, 41], column] = -999
     with pytest.warns(NearkinWarning, match=f"-999 occurs 3 times, first in {place}"):
         model.fit(table[:, :2], table[:, 2])
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "gower"])
+def test_pairwise_distances_name_a_fill_value_that_takes_over_a_scale(metric):
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    X[17, 1] = 1e20
+    nearkin.pairwise_distances(X)
+    with pytest.warns(NearkinWarning, match="column 1, row 17"):
+        nearkin.pairwise_distances(X[:2], X, metric=metric)
+
+
+@pytest.mark.parametrize(
+    "model", [nearkin.KNeighborsRegressor(), nearkin.RadiusNeighborsRegressor()]
+)
+def test_one_extreme_target_is_named_in_a_plain_regressor(model):
+    table = np.random.default_rng(0).normal(size=(80, 3))
+    table[3, 2] = 1e20
+    with pytest.warns(NearkinWarning, match="1e.20 in the target, row 3 "):
+        model.fit(table[:, :2], table[:, 2])

@@ -129,3 +129,15 @@ def test_a_fill_value_does_not_set_gamma(fill, form):
     with pytest.warns(NearkinWarning, match="column 18, row 3"):
         model = SVC().fit(form(spoiled), y)
     assert np.mean(model.predict(queries) == SVC().fit(X, y).predict(queries)) > 0.97
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-3])
+@pytest.mark.parametrize(("repeats", "alpha"), [(40, 0.01), (300, 0.1)])
+def test_a_swing_is_found_among_repeated_rows(repeats, alpha, jitter):
+    random = np.random.default_rng(0)
+    x = np.repeat([56.0, 90, 91, 120], repeats)
+    y = 40 + 30 * (x == 91) + random.normal(0, 8, len(x))
+    X = (x + random.normal(0, jitter, len(x)))[:, None]
+    with pytest.warns(NearkinWarning, match="swings"):
+        model = RBFNetworkRegressor(width=5, alpha=alpha).fit(X, y)
+    assert model.predict([[85]]) < y.min() - np.ptp(y) / 2

@@ -11,6 +11,7 @@ from nearkin.cli.cluster.parquet_folder import Folder
 from nearkin.cli.inputs.column_roles import ColumnRoles
 from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.cli.inputs.model_metadata import reading_notes
+from nearkin.cli.inputs.query_table import QueryReader
 from nearkin.cli.workflows.neighbors import (
     COMPARISON_PURPOSE,
     NeighborLookup,
@@ -18,7 +19,6 @@ from nearkin.cli.workflows.neighbors import (
     neighbor_table,
     single_metric,
 )
-from nearkin.cli.workflows.predict import QueryReader
 from nearkin.distributed.data.block_reader import check_metric
 from nearkin.distributed.data.encoding import EncoderCache
 from nearkin.distributed.from_blocks import index_table, training_neighbors

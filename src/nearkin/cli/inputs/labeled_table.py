@@ -1,9 +1,7 @@
 """A validation or test table: one with known targets, read as the training table was."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
 from nearkin._typing import Array, Positions
@@ -21,6 +19,7 @@ class LabeledTable:
     positions: list[int]  # where the columns of X are in the table
     X: pl.DataFrame
     targets: Array
+    target_position: int
     groups: Positions | None
 
 
@@ -34,28 +33,23 @@ def read_validation(
         unnamed_columns(training.values.frame),
     )
     fit_time_options = training.values.options
-    table, targets = read_targets(table, target, parsing, fit_time_options)
+    table, target_at, targets = read_targets(table, target, parsing, fit_time_options)
     positions = table.find([column.name for column in features], "that the model needs")
-    X = parse_columns(
-        table, dict(zip(positions, features, strict=True)), parsing, fit_time_options
-    ).frame
-    groups = training.roles.groups
-    return LabeledTable(table, positions, X, targets, read_groups(table, groups, parsing))
+    column_at = dict(zip(positions, features, strict=True))
+    X = parse_columns(table, column_at, parsing, fit_time_options).frame
+    groups = read_groups(table, training.roles.groups, parsing)
+    return LabeledTable(table, positions, X, targets, target_at, groups)
 
 
 def read_targets(
     table: RawTable, target: ColumnSpec, parsing: ParseOptions, fit_time_options: ParseOptions
-) -> tuple[RawTable, Array]:
-    """Return the rows that have a target, and those targets."""
+) -> tuple[RawTable, int, Array]:
+    """Return the rows that have a target, the position of its column, and those targets."""
     (position,) = table.find([target.name], "to check the predictions against")
-    missing: Sequence[str] = [*parsing.missing, *fit_time_options.missing]
+    missing = [*parsing.missing, *fit_time_options.missing]
     table = rows_with_target(table, target.name, target.text(table.column(position), missing), 2)
-    values = (
-        parse_columns(table, {position: target}, parsing, fit_time_options)
-        .frame.to_series()
-        .to_numpy()
-    )
-    return table, values.astype(str if target.kind == "category" else np.float64)
+    values = parse_columns(table, {position: target}, parsing, fit_time_options).frame.to_series()
+    return table, position, values.to_numpy().astype(str if target.kind == "category" else float)
 
 
 def _with_known_categories(column: ColumnSpec, values: pl.Series) -> ColumnSpec:

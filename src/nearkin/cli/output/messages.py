@@ -12,9 +12,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nearkin._exceptions import NoNeighborsWarning, RowError, RowWarning, warn
+from nearkin._exceptions import ExtremeValueWarning, NoNeighborsWarning, RowError, RowWarning, warn
 from nearkin.io.raw_table import RawTable
-from nearkin.preprocessing.extreme_warnings import ExtremeValueWarning
 
 FLAGS = {
     "metric": "--metric",

@@ -8,16 +8,17 @@ import numpy as np
 from nearkin._exceptions import warn
 from nearkin.cli.inputs.labeled_table import read_targets
 from nearkin.cli.inputs.model_metadata import fitted_parse_options, fitted_target, has_intervals
+from nearkin.cli.inputs.query_table import QueryReader
 from nearkin.cli.inputs.training_table import read_groups
 from nearkin.cli.output.leakage_warnings import warn_of_training_rows
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.output.terminal import Summary
-from nearkin.cli.workflows.predict import QueryReader
 from nearkin.evaluation.measures import confusion_counts, coverage, error_on_test_set
 from nearkin.evaluation.overlap import share_of_training_rows
 from nearkin.io.messages import format_list
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.raw_table import RawTable
+from nearkin.preprocessing.extreme_warnings import warn_of_extremes
 
 _INTERVAL_LEVEL = 0.9
 _ROWS_TO_COMPARE = 500  # with the training rows
@@ -37,7 +38,7 @@ def evaluate_model(
         raise ValueError("evaluate needs a model with one output. Score this one from Python.")
     is_classification = info.task == "classification"
     target = fitted_target(model, notes, target_name)
-    table, y = read_targets(raw, target, parsing, fitted_parse_options(notes))
+    table, target_at, y = read_targets(raw, target, parsing, fitted_parse_options(notes))
     groups = read_groups(table, groups_name, parsing)
     reader = QueryReader(model, notes, parsing)
     unused = table.find([name for name in (target.name, groups_name) if name], "")
@@ -45,7 +46,9 @@ def evaluate_model(
     queries, sample = reader.queries(X), X.gather_every(max(1, len(X) // _ROWS_TO_COMPARE))
 
     intervals = None
-    with in_terms_of(table, list(column_at), is_fitting=False):
+    with in_terms_of(table, list(column_at), is_fitting=False, target_position=target_at):
+        if not is_classification:
+            warn_of_extremes(y)
         predictions = np.ravel(model.predict(queries)).astype(str if is_classification else float)
         if has_intervals(model):
             covered = coverage(model, queries, y, _INTERVAL_LEVEL)

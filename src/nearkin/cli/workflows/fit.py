@@ -16,6 +16,7 @@ from nearkin.evaluation.overlap import count_shared_rows
 from nearkin.model_selection import progress
 from nearkin.models.explain import RowLabels
 from nearkin.preprocessing import read_table
+from nearkin.preprocessing.extreme_warnings import warn_of_extremes
 
 
 def fit_and_assess(
@@ -48,7 +49,9 @@ def fit_and_assess(
     tested, test_set = validation or training, None
     if validation:
         test_set = Dataset(validation.X, validation.targets, validation.groups)
-    with in_terms_of(tested.table, tested.positions, is_fitting=not validation):
+    with in_terms_of(tested.table, tested.positions, not validation, tested.target_position):
+        if validation and not training.is_classification:
+            warn_of_extremes(validation.targets)
         return model, assess(model, data, test_set, settings.seed)
 
 

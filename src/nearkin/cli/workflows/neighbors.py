@@ -13,10 +13,11 @@ from nearkin.cli.inputs.column_roles import ColumnRoles
 from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabeled, latitude_first
 from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.cli.inputs.model_metadata import reading_notes
+from nearkin.cli.inputs.query_table import QueryReader
 from nearkin.cli.inputs.training_table import choose_features, row_names
 from nearkin.cli.output.leakage_warnings import warn_of_findings
 from nearkin.cli.output.messages import in_terms_of
-from nearkin.cli.workflows.predict import QueryReader, map_batches
+from nearkin.cli.workflows.predict import map_batches
 from nearkin.evaluation.leakage import find_identifiers
 from nearkin.io.messages import pluralize
 from nearkin.io.parsing.convert import ParseOptions, parse_columns

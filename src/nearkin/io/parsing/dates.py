@@ -53,6 +53,12 @@ def read_dates(text: pl.Series, first_year: int = FIRST_YEAR) -> dict[str, pl.Se
     return {values.name: values.gather(positions) for values in readings}
 
 
+def is_date(text: pl.Series) -> pl.Series:
+    """Return a mask of the normalised cells that are dates in either order."""
+    day_first, month_first = read_dates(text).values()
+    return day_first.is_not_null() | month_first.is_not_null()
+
+
 def first_short_year(text: pl.Series) -> int | None:
     """Return the index of the first date with a two-digit year. All cells must be dates."""
     has_long_year = text.str.contains(r"^[^:]*\d{4}")  # digits after a colon are of the time

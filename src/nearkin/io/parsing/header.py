@@ -7,13 +7,13 @@ import polars as pl
 
 from nearkin._exceptions import warn
 from nearkin.io.messages import format_list, warn_of_cause
-from nearkin.io.parsing.cells import MISSING_WORDS
+from nearkin.io.parsing.cells import MISSING_WORDS, normalize
+from nearkin.io.parsing.dates import is_date
 from nearkin.io.parsing.numbers import NUMERAL
 
 _TOP_ROWS = 100
 _MAX_COMPARED_COLUMNS = 100
 _COMMENT = r"^#[#\s]"
-_DATE = re.compile(r"\d{1,4}([/.-]\d\d?[/.-]\d{1,4})([T ]\d\d?:\d\d.*)?")
 _MISSING = {"", "?", "-", ".", *MISSING_WORDS}
 
 
@@ -79,14 +79,14 @@ def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
     rows = [row for row in rows if row != header and len(row) >= len(header)]
     numbers: list[tuple[float, list[float]]] = []  # a heading, and the numbers below it
     words: list[bool] = []  # whether each other heading comes again in its column
-    has_date = False
+    has_date, dates = False, _dates_among([header, *rows])
     for at, heading in enumerate(map(str.strip, header[:_MAX_COMPARED_COLUMNS])):
         cells = [cell for row in rows if (cell := row[at].strip()) not in _MISSING]
         if heading in _MISSING or not cells:
             continue
         values = [value for value in map(_rough_number, cells) if value is not None]
-        if 2 * sum(bool(_DATE.fullmatch(cell)) for cell in cells) > len(cells):
-            if not _DATE.fullmatch(heading):
+        if 2 * sum(cell in dates for cell in cells) > len(cells):
+            if heading not in dates:
                 return False
             has_date = True
         elif 2 * len(values) > len(cells):
@@ -101,9 +101,17 @@ def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
     return has_date or 2 * sum(words) > len(words) > 1
 
 
+def _dates_among(rows: list[list[str]]) -> set[str]:
+    """Return the cells of the compared columns that are dates, without their padding."""
+    distinct = {cell.strip() for row in rows for cell in row[:_MAX_COMPARED_COLUMNS]}
+    cells = pl.Series(list(distinct), dtype=pl.String)
+    cells = cells.filter(cells.str.contains(r"\d\D+\d+\D|\d{4}-|[\p{L}.,][ -]\d\d"))  # for speed
+    return set(cells.filter(is_date(normalize(cells)))) if len(cells) else set()
+
+
 def _rough_number(cell: str) -> float | None:
     """Return a cell's value, or None. It is rough, since the decimal mark is not known yet."""
-    bare = cell.strip("$€£¥% ")
+    bare = re.sub(r"[\s'\u2019](?=\d{3})", "", cell).strip("$€£¥% \xa0")
     if not NUMERAL.fullmatch(bare):
         return None
     return float(re.sub(r"[.,](?=.*[.,])", "", bare).replace(",", "."))

@@ -19,7 +19,7 @@ from nearkin.io.parsing.cells import (
     normalize,
     trim,
 )
-from nearkin.io.parsing.dates import NEARLY_A_DATE, read_dates
+from nearkin.io.parsing.dates import NEARLY_A_DATE, is_date
 from nearkin.io.parsing.numbers import ParsedNumbers
 from nearkin.io.raw_table import RawTable
 
@@ -96,7 +96,7 @@ def infer_column(name: str, cells: pl.Series, missing: Sequence[str]) -> ColumnS
     amounts = sample.filter(numbers.is_number & (numbers.units == unit)).n_unique()
     if _is_majority(numbers.is_amount) or amounts >= max(_MIN_AMOUNTS, sample.n_unique() / 2):
         return ColumnSpec(name, "number", unit)
-    if _is_majority(_is_date(sample)):
+    if _is_majority(is_date(sample)):
         return ColumnSpec(name, "date")
     return ColumnSpec(name, "category")
 
@@ -136,18 +136,13 @@ def numbers_among_words(cells: pl.Series, missing: Sequence[str]) -> tuple[Kind,
     in_one_unit = numbers.is_number & (numbers.units == _usual_unit(numbers))
     if sample.filter(in_one_unit).n_unique() >= _MIN_AMOUNTS:
         is_number = is_number | in_one_unit
-    tests: dict[Kind, pl.Series] = {"number": is_number, "date": _is_date(sample)}
+    tests: dict[Kind, pl.Series] = {"number": is_number, "date": is_date(sample)}
     for kind, fits in tests.items():
         share = max(fits.sum() / len(fits), sample.filter(fits).n_unique() / sample.n_unique())
         if share >= _NOTABLE_SHARE and not fits.all():
             index = text.is_in(filled.filter(fits).to_list()).arg_true()[0]
             return kind, index, str(filled.filter(~fits).mode().min())
     return None
-
-
-def _is_date(text: pl.Series) -> pl.Series:
-    day_first, month_first = read_dates(text).values()
-    return day_first.is_not_null() | month_first.is_not_null()
 
 
 def _sample(filled: pl.Series) -> pl.Series:

@@ -26,6 +26,13 @@ class Calibration(NamedTuple):
         return softmax(self.slope * scores + self.biases, axis=1)
 
 
+def smoothed_targets(labels: Array, n_classes: int, n_rows: float) -> Floats:
+    """Return one-hot targets that stop short of 0 and 1, by less the more rows there are."""
+    smoothing = 1 / (n_rows + 2) if n_classes > 1 else 0.0
+    is_own = labels[:, None] == np.arange(n_classes)
+    return np.where(is_own, 1 - smoothing, smoothing / max(1, n_classes - 1))
+
+
 def fit_calibration(scores: Floats, labels: Array, weights: Floats | None = None) -> Calibration:
     """Fit a calibration to held-out `scores` (n, classes) and each row's encoded class."""
     count, n_classes = scores.shape
@@ -33,22 +40,16 @@ def fit_calibration(scores: Floats, labels: Array, weights: Floats | None = None
     centered = scores - scores.mean(axis=1, keepdims=True)
     scale = float(np.abs(centered).mean()) or 1.0
     centered /= scale
-
-    smoothing = 1 / (weights.sum() + 2)
-    targets = np.full(scores.shape, smoothing / max(1, n_classes - 1))
-    targets[np.arange(count), labels] = 1 - smoothing if n_classes > 1 else 1
+    targets = smoothed_targets(labels, n_classes, weights.sum())
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
         slope, biases = parameters[0], parameters[1:]
         log_probabilities = log_softmax(slope * centered + biases, axis=1)
         residuals = (np.exp(log_probabilities) - targets) * weights[:, None]
-        value = _BIAS_PENALTY * (biases @ biases) / 2 - weights @ (targets * log_probabilities).sum(
-            axis=1
-        )
-        gradient = np.r_[
-            np.vdot(residuals, centered), residuals.sum(axis=0) + _BIAS_PENALTY * biases
-        ]
-        return value / count, gradient / count
+        log_likelihood = weights @ (targets * log_probabilities).sum(axis=1)
+        value = _BIAS_PENALTY * (biases @ biases) / 2 - log_likelihood
+        bias_gradient = residuals.sum(axis=0) + _BIAS_PENALTY * biases
+        return value / count, np.r_[np.vdot(residuals, centered), bias_gradient] / count
 
     bounds = [(0, None)] + [(None, None)] * n_classes
     best = minimize(loss, np.eye(1 + n_classes)[0], jac=True, method="L-BFGS-B", bounds=bounds).x

@@ -29,9 +29,9 @@ def warn_of_extreme_values(
     if isinstance(rows, SparseRows):
         columns, rows = largest_columns(rows)
         names = [names[column] if names else column for column in columns.tolist()]
-    categories = list(metric.codebook.categories) if metric.codebook else []
+    skip, kinds = ([*book.categories], book.kinds) if (book := metric.codebook) else ([], ())
     warn_of_extremes(
-        rows, names, sample_weight=weights, sentinels_only=sentinels_only, skip=categories
+        rows, names, sample_weight=weights, sentinels_only=sentinels_only, skip=skip, kinds=kinds
     )
 
 

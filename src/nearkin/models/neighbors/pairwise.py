@@ -8,6 +8,7 @@ from nearkin._typing import Floats
 from nearkin.metrics import InputKind, make_metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import SparseRows
+from nearkin.models.common.extreme_values import warn_of_extreme_values
 from nearkin.models.common.validation_x import read_queries, read_rows
 from nearkin.search import Searcher
 
@@ -49,6 +50,8 @@ def pairwise_distances(
     rows, distance = read_rows(columns, X if Y is None else Y, distance)
     if distance.input_kind is InputKind.DISTANCES and Y is not None:
         raise ValueError("With metric='precomputed', X holds the distances; leave Y out.")
+    if distance.learns_scales:
+        warn_of_extreme_values(columns, rows, distance, None)
     queries = rows if Y is None else read_queries(columns, X, distance)
     gains_from_index = isinstance(distance, GeodesicMetric) or isinstance(rows, SparseRows)
     algorithm = "auto" if gains_from_index else "brute"

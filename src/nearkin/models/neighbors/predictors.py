@@ -75,7 +75,7 @@ class NeighborsPredictor(NeighborsBase, ExplainingEstimator):
         if is_table and not metric.learns_scales and not is_on_disk(rows):
             warn_of_extreme_values(self, rows, metric, weights, sentinels_only=True)
         if all_targets[0].targets is not None:
-            warn_of_extreme_targets(all_targets[0].targets, weights, sentinels_only=True)
+            warn_of_extreme_targets(all_targets[0].targets, weights)
         self._set_targets(all_targets)
 
     def _add_rows(
@@ -274,9 +274,8 @@ class NeighborsClassifier(ClassifierMixin, NeighborsPredictor):
 
     def _encoded_labels(self) -> list[Any]:
         """Return for each output its classes, and each training row's position among them."""
-        return list(
-            zip(self._all_classes(), (each.labels for each in self._training_targets), strict=True)
-        )
+        codes = [each.labels for each in self._training_targets]
+        return list(zip(self._all_classes(), codes, strict=True))
 
     def _possible_labels(self) -> list[Array]:
         """Return for each output the labels that the winners of a vote index into."""
@@ -306,10 +305,8 @@ class NeighborsClassifier(ClassifierMixin, NeighborsPredictor):
         self.class_weight = class_weight
         self._validate_params()
         classes = [output.get("classes", np.ndarray) for output in outputs]
-        declared, weights = (
-            classes if self.outputs_2d_ else classes[0],
-            self._training_targets[0].sample_weight,
-        )
+        declared = classes if self.outputs_2d_ else classes[0]
+        weights = self._training_targets[0].sample_weight
         self._set_targets(self._fit_classes(self._encoded_labels(), weights, declared))
 
     def __sklearn_tags__(self) -> Any:

@@ -14,6 +14,7 @@ from scipy.special import log_softmax, softmax
 
 from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats
+from nearkin.models.common.calibration import smoothed_targets
 
 _LOG_BOUNDS = np.log([(1e-2, 1e3), (1e-3, 10)])
 _LOG_START = np.log([1.5, 0.1])
@@ -58,12 +59,8 @@ def fit_link(
     """
     is_present = np.ones(scores.shape[1], bool) if is_present is None else is_present
     scores, labels = scores[:, is_present], (np.cumsum(is_present) - 1)[labels]
-    n_rows, n_classes = scores.shape
     weight_shares = (weights / weights.sum())[:, None]
-    # Labels are smoothed as in Platt's method, so that perfect separation gives no certainty.
-    smoothing = 1 / (n_rows + 2) if n_classes > 1 else 0.0
-    targets = np.full(scores.shape, smoothing / max(1, n_classes - 1))
-    targets[np.arange(n_rows), labels] = 1 - smoothing
+    targets = smoothed_targets(labels, scores.shape[1], len(scores))
 
     def loss(logs: Floats) -> tuple[float, Floats]:
         power, softness = np.exp(logs)

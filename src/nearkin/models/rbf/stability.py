@@ -4,7 +4,8 @@ A fit that is forced through noise needs steep slopes between rows that lie clos
 smooth kernel carries those slopes far. So the network is probed along segments between rows, for
 values far beyond the targets around them. Such a value could also be a true peak between exact
 targets. So it counts only if the rows' leave-one-out errors, magnified as the probe magnifies the
-targets, can account for it.
+targets, can account for it. Their sizes are added, not their squares: rows that repeat, or nearly
+do, share the error of their point, so their errors do not average out.
 """
 
 import numpy as np
@@ -26,18 +27,16 @@ _FRACTIONS = np.array([0.08, 0.25, 0.5, 0.75, 0.92])
 _N_NEIGHBORS = 6
 _N_CONFIRMED = 16
 _MIN_OVERSHOOT = 0.5  # in ranges of the target
-_MAX_STANDARD_ERRORS = 4.0
+_MAX_ERRORS = 3.0  # the most magnified errors that noise accounts for
 _MIN_MAGNIFICATION = 2.0
-_MIN_SAFE_ALPHA = 1 / (4 * _MIN_MAGNIFICATION**2)  # from here on, ridge magnifies no more than that
 
 
 def warn_of_overshoot(fit: FittedNetwork) -> None:
     """Warn if the network overshoots, unless it is part of a model that chose its settings."""
     problem, kernel = fit.problem, fit.problem.kernel
-    is_damped = kernel.is_definite and fit.alpha / fit.scaler.weight >= _MIN_SAFE_ALPHA
     # The Laplace kernel has a corner at each centre, so it carries no slope beyond a row.
     has_corners = kernel.name == "laplace" and fit.left_out is not None
-    if is_damped or has_corners or len(problem) < 4 or is_checked():
+    if has_corners or len(problem) < 4 or is_checked():
         return
     can_probe = problem.metric.input_kind is InputKind.SCALED
     overshoot = _largest_probed_overshoot(fit) if can_probe else _largest_left_out_overshoot(fit)
@@ -45,8 +44,8 @@ def warn_of_overshoot(fit: FittedNetwork) -> None:
         warn(
             f"Between the training rows, the network swings beyond the nearby targets by "
             f"{overshoot:.2g} times their whole range. At alpha={fit.alpha:.3g} it magnifies their "
-            "noise, most where rows nearly coincide or are far apart. Raise alpha (alpha='auto' "
-            "suits noisy targets), or use kernel='laplace' with a centre at each row."
+            "noise, most where rows nearly coincide or are far apart. Raise alpha, or use "
+            "kernel='laplace' with a centre at each row."
         )
 
 
@@ -72,10 +71,10 @@ def _largest_probed_overshoot(fit: FittedNetwork) -> float:
     worst = np.argsort(-sizes.max(axis=1))[:_N_CONFIRMED]
     if sizes.max() <= _MIN_OVERSHOOT:
         return 0.0
-    squares = np.square(fit.hat_matrix(probes[suspects[worst]], n_jobs))
-    errors = np.sqrt(squares @ np.square(_left_out(fit) - problem.targets)) / ranges
-    is_magnified = squares.sum(axis=1, keepdims=True) > _MIN_MAGNIFICATION**2
-    is_noise = is_magnified & (sizes[worst] < _MAX_STANDARD_ERRORS * errors)
+    factors = np.abs(fit.hat_matrix(probes[suspects[worst]], n_jobs))
+    errors = factors @ np.abs(_left_out(fit) - problem.targets) / ranges
+    is_magnified = factors.sum(axis=1, keepdims=True) > _MIN_MAGNIFICATION
+    is_noise = is_magnified & (sizes[worst] < _MAX_ERRORS * errors)
     return float(sizes[worst].max(where=is_noise, initial=0))
 
 

@@ -7,6 +7,7 @@ module uses the parser behind them, which is internal to openpyxl 3.1.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import IO, Any
 
 import polars as pl
@@ -19,14 +20,17 @@ from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
+from nearkin._exceptions import warn
 from nearkin.io.formats import typed_cells
 from nearkin.io.formats.excel.sheets import EMPTY, Cell, Range, Sheet
-from nearkin.io.messages import RowCounter, warn_of_cause
+from nearkin.io.messages import RowCounter, format_list, warn_of_cause
 
 # The built-in date formats for Chinese, Japanese, Korean and Thai, which openpyxl does not know.
 _LOCAL_DATE_FORMATS = {*range(27, 37), *range(50, 59), *range(71, 82)}
 # What a number format prints as it stands: a quoted % does not multiply by 100.
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]')
+# The parts of a number format that show a currency or unit: [$€-2], "kg", \m, or a bare sign.
+_UNIT = re.compile(r'\[\$([^]-]*)[^]]*]|"([^"]*)"|\\(.)|[_*].|\[[^]]*]|([$\x80-\uffff])')
 # Excel escapes control characters, and an underscore that would start an escape. Other codes are
 # left alone: they come from programs that escape nothing, and are the user's own text.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005[Ff])_")
@@ -40,6 +44,13 @@ def open_sheets(file: IO[bytes]) -> list[Sheet]:
     settings = reader.archive.read(reader.parser.workbook_part_name)
     is_uncomputed = bool(_RECALCULATE_ON_LOAD.search(settings))
     return [_Sheet(sheet, is_uncomputed) for sheet in reader.wb.worksheets]
+
+
+@lru_cache
+def _unit_of(number_format: str) -> str:
+    """Return the currency or unit that a number format shows beside a positive number, if any."""
+    parts = _UNIT.findall(number_format.partition(";")[0])
+    return "".join(map("".join, parts)).strip(" \xa0()+-.")
 
 
 class _BookReader(ExcelReader):
@@ -76,6 +87,7 @@ class _Sheet:
         self._valueless: dict[int, list[int]] = {}  # by column, the rows of formulas with no value
         self._zeros: dict[int, list[int]] = {}  # and of those whose value is 0
         self._computed: set[int] = set()  # the columns in which a formula has another value
+        self._units: dict[int, dict[str, int]] = defaultdict(dict)  # by column, their first rows
 
     def rows(self) -> Iterator[list[Cell]]:
         book = self._sheet.parent
@@ -103,6 +115,13 @@ class _Sheet:
         ]
 
     def warn(self, source: str) -> None:
+        for column, units in self._units.items():
+            if len(units) > 1:
+                shown = format_list([f"{unit} in row {row}" for unit, row in units.items()])
+                warn(
+                    f"{source}: column {get_column_letter(column)} shows different currencies or "
+                    f"units ({shown}), but only the numbers are read. Convert them to one."
+                )
         # XlsxWriter saves 0 for every formula, and asks the spreadsheet to compute them on opening.
         zeros = {
             column: rows
@@ -145,6 +164,8 @@ class _Sheet:
             number_format = ReadOnlyCell(self._sheet, **cell).number_format
             if number_format != "General" and "%" in _LITERALS.sub("", number_format):
                 return f"{100 * value:.15g}%", typed_cells.PERCENT
+            if unit := _unit_of(number_format):
+                self._units[cell["column"]].setdefault(unit, cell["row"])
             is_padded = re.fullmatch("00+", number_format)
             if is_padded and value % 1 == 0 and len(f"{value:.0f}") < len(number_format):
                 return f"{value:0{len(number_format)}.0f}", typed_cells.TEXT
