@@ -31,8 +31,7 @@ def _show_version(is_given: bool) -> None:
 @app.callback()
 def _nearkin(
     version: Annotated[
-        bool,
-        switch("--version", "Show the version.", callback=_show_version, is_eager=True),
+        bool, switch("--version", "Show the version.", callback=_show_version, is_eager=True)
     ] = False,
 ) -> None:
     """Predict a column of a table from the most similar rows."""

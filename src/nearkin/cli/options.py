@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import wraps
+from functools import partial, wraps
 from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -15,29 +15,7 @@ if TYPE_CHECKING:
     from nearkin.io.raw_table import RawTable
 
 
-class DecimalMark(StrEnum):
-    """The values of --decimal."""
-
-    point = "point"
-    comma = "comma"
-
-
-class DayAndMonth(StrEnum):
-    """The values of --date-order."""
-
-    day_first = "day-first"
-    month_first = "month-first"
-
-
-class Scaling(StrEnum):
-    """The values of --scaling."""
-
-    auto = "auto"
-    standard = "standard"
-    minmax = "minmax"
-    robust = "robust"
-    none = "none"
-
+Scaling = StrEnum("Scaling", ["auto", "standard", "minmax", "robust", "none"])
 
 P_HELP = "The order of --metric lp or minkowski. Alone, it implies minkowski."
 METRIC_PARAM_HELP = "A parameter of the distance, such as degrees=true or w=1,2,3. Repeatable."
@@ -60,24 +38,27 @@ def not_empty(given: Any) -> Any:
     return given
 
 
-def column(*flags: str, help: str, **more: Any) -> Any:
+def column(help: str, *flags: str, **more: Any) -> Any:
     """Declare a flag that names a column."""
     return typer.Option(*flags, metavar="COL", help=help, callback=not_empty, **more)
 
 
-def switch(flag: str, help: str, **more: Any) -> Any:
+def switch(name: str, help: str, **more: Any) -> Any:
     """Declare a flag without a value. By default the help would show ``--json <bool>``."""
-    return typer.Option(flag, metavar="", help=help, **more)
+    return typer.Option(name, metavar="", help=help, **more)
 
 
-def _reading(metavar: str, help: str, **more: Any) -> Any:
-    panel = "Reading the table (detected from the file unless given)"
-    return typer.Option(metavar=metavar, help=help, rich_help_panel=panel, **more)
+def flag(metavar: str, help: str, *flags: str, **more: Any) -> Any:
+    """Declare a flag with a value. Without `flags`, it is named after its parameter."""
+    return typer.Option(*flags, metavar=metavar, help=help, **more)
 
 
-def _columns(help: str) -> Any:
-    panel = "Columns (repeat a flag, or put commas between names)"
-    return column(help=help, rich_help_panel=panel)
+_reading = partial(flag, rich_help_panel="Reading the table (detected from the file unless given)")
+_columns = partial(column, rich_help_panel="Columns (repeat a flag, or put commas between names)")
+
+
+def _none_for_stdout(path: Path | None) -> Path | None:
+    return None if path == Path("-") else path
 
 
 def not_a_pipe(path: Path | None) -> Path | None:
@@ -89,19 +70,12 @@ def not_a_pipe(path: Path | None) -> Path | None:
 ModelPath = Annotated[
     Path,
     typer.Argument(
-        metavar="MODEL",
-        help="A file written by nearkin fit or nearkin.save.",
-        callback=not_a_pipe,
+        metavar="MODEL", help="A file written by nearkin fit or nearkin.save.", callback=not_a_pipe
     ),
 ]
+_OUTPUT_HELP = "Write a .csv, .tsv, .xlsx, .parquet or .jsonl file instead of CSV on stdout."
 OutputTable = Annotated[
-    Path | None,
-    typer.Option(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="Write a .csv, .tsv, .xlsx, .parquet or .jsonl file instead of CSV on stdout.",
-    ),
+    Path | None, flag("FILE", _OUTPUT_HELP, "-o", "--output", callback=_none_for_stdout)
 ]
 JsonLines = Annotated[bool, switch("--json", "Write JSON Lines.")]
 JsonReport = Annotated[bool, switch("--json", "Print the report as JSON.")]
@@ -118,17 +92,9 @@ TablePath = Annotated[
         metavar="TABLE", help="A CSV, TSV, Excel, ODS, Parquet or JSON Lines file, or - for stdin."
     ),
 ]
-Threads = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="The number of threads. Default: all cores.")
-]
-Scheduler = Annotated[
-    str | None,
-    typer.Option(
-        metavar="ADDRESS",
-        help="The Dask scheduler for a folder of Parquet files. Default: this machine.",
-        callback=not_empty,
-    ),
-]
+Threads = Annotated[int | None, flag("N", "The number of threads. Default: all cores.", min=1)]
+_SCHEDULER_HELP = "The Dask scheduler for a folder of Parquet files. Default: this machine."
+Scheduler = Annotated[str | None, flag("ADDRESS", _SCHEDULER_HELP, callback=not_empty)]
 
 
 @dataclass(frozen=True)
@@ -156,10 +122,11 @@ class ReadFlags:
         list[int] | None, _reading("ROW", "Leave out a row, such as a total. Repeatable.", min=1)
     ] = None
     decimal: Annotated[
-        DecimalMark | None, _reading("MARK", "point (1,234.5) or comma (1.234,5).")
+        Literal["point", "comma"] | None, _reading("MARK", "point (1,234.5) or comma (1.234,5).")
     ] = None
     date_order: Annotated[
-        DayAndMonth | None, _reading("ORDER", "day-first or month-first, for 01/02/2024.")
+        Literal["day-first", "month-first"] | None,
+        _reading("ORDER", "day-first or month-first, for 01/02/2024."),
     ] = None
     missing: Annotated[
         list[str] | None, _reading("TEXT", "Also read this text as a missing value. Repeatable.")
@@ -169,22 +136,27 @@ class ReadFlags:
     def parsing(self) -> "ParseOptions":
         from nearkin.io.parsing.convert import ParseOptions
 
-        mark, order = self.decimal, self.date_order
-        return ParseOptions(mark and mark.value, order and order.value, self.missing or ())
+        return ParseOptions(self.decimal, self.date_order, self.missing or ())
 
     def read(self, path: Path, is_second: bool = False) -> "RawTable":
         from nearkin.io.read import read_raw_table
 
-        return read_raw_table(path, *self._layout(is_second))
+        return read_raw_table(path, **self._layout(is_second))
 
     def stream(self, path: Path, is_second: bool = False) -> "Iterator[RawTable]":
         from nearkin.io.read import stream_raw_table
 
-        return stream_raw_table(path, *self._layout(is_second))
+        return stream_raw_table(path, **self._layout(is_second))
 
-    def _layout(self, is_second: bool) -> tuple[Any, ...]:
-        rows = () if is_second else (self.header_row, self.skip_row or (), self.sheet)
-        return self.encoding, self.separator, *rows
+    def _layout(self, is_second: bool) -> dict[str, Any]:
+        rows = {
+            "header_row": self.header_row,
+            "skip_rows": self.skip_row or (),
+            "sheet": self.sheet,
+        }
+        return {"encoding": self.encoding, "separator": self.separator} | (
+            {} if is_second else rows
+        )
 
 
 def with_read_flags(command: Callable[..., None]) -> Callable[..., None]:

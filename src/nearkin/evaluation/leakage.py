@@ -189,10 +189,8 @@ def _leaks_target(
             by_chance = len(one) * (1 - shares @ shares)
             borders = 0 if by_ties else np.count_nonzero(shares) - 1
             unexplained = np.count_nonzero(target[one] != target[other]) - borders
-            if (
-                by_chance >= _MIN_ROWS / 2 + 2 * borders
-                and unexplained <= _MAX_UNEXPLAINED_CLASSES * by_chance
-            ):
+            has_evidence = by_chance >= _MIN_ROWS / 2 + 2 * borders
+            if has_evidence and unexplained <= _MAX_UNEXPLAINED_CLASSES * by_chance:
                 return True
         else:
             steps = np.square(target[one] - target[other])

@@ -81,9 +81,7 @@ class RawTable:
         """Return a mask of the cells that have one of these types, with a row for each column."""
         if self.types is None:
             return np.zeros((len(positions), len(self.rows)), dtype=bool)
-        return np.isin(
-            self._type_codes[:, positions].T, [type_code.encode() for type_code in type_codes]
-        )
+        return np.isin(self._type_codes[:, positions].T, np.array(list(type_codes), "S1"))
 
     @cached_property
     def _type_codes(self) -> Array:

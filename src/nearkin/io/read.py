@@ -48,30 +48,25 @@ class _ReadRequest:
     """The user's options for reading a file, and whether all its rows will be held in memory."""
 
     path: Path
-    encoding: str | None
-    separator: str | None
-    header_row: int | None
-    skip_rows: Sequence[int]
-    sheet: str | None
     is_held_whole: bool
+    encoding: str | None = None
+    separator: str | None = None
+    header_row: int | None = None
+    skip_rows: Sequence[int] = ()
+    sheet: str | None = None
 
     @property
     def source(self) -> str:
         return "stdin" if self.path == STANDARD_STREAM else str(self.path)
 
 
-def read_raw_table(
-    path: Path,
-    encoding: str | None = None,
-    separator: str | None = None,
-    header_row: int | None = None,
-    skip_rows: Sequence[int] = (),
-    sheet: str | None = None,
-) -> RawTable:
-    """Read a whole table as text; `-` is stdin. Options left as None are inferred."""
-    request = _ReadRequest(
-        path, encoding, separator, header_row, skip_rows, sheet, is_held_whole=True
-    )
+def read_raw_table(path: Path, **options: Any) -> RawTable:
+    """Read a whole table as text; `-` is stdin.
+
+    The `options` are `encoding`, `separator`, `header_row`, `skip_rows` and `sheet`. Those that are
+    absent or None are inferred.
+    """
+    request = _ReadRequest(path, is_held_whole=True, **options)
     batches, n_cells, n_bytes = [], 0, 0
     for batch in _batches(request):
         n_cells += batch.cells.height * batch.cells.width
@@ -82,22 +77,13 @@ def read_raw_table(
     return without_total(without_blank_columns(join(batches)))
 
 
-def stream_raw_table(
-    path: Path,
-    encoding: str | None = None,
-    separator: str | None = None,
-    header_row: int | None = None,
-    skip_rows: Sequence[int] = (),
-    sheet: str | None = None,
-) -> Iterator[RawTable]:
+def stream_raw_table(path: Path, **options: Any) -> Iterator[RawTable]:
     """Read as `read_raw_table` does, in batches of rows that all have the same columns.
 
     A table of several batches keeps its blank columns and its row of totals, since it is never seen
     whole.
     """
-    request = _ReadRequest(
-        path, encoding, separator, header_row, skip_rows, sheet, is_held_whole=False
-    )
+    request = _ReadRequest(path, is_held_whole=False, **options)
     for index, (batch, following) in enumerate(pairwise(chain(_batches(request), [None]))):
         assert batch is not None
         if following is None and index == 0:

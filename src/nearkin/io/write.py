@@ -23,7 +23,7 @@ from nearkin.io.messages import pluralize
 from nearkin.io.parsing.cells import CONTROL_ESCAPES
 from nearkin.io.parsing.numbers import NUMBER
 from nearkin.io.raw_table import RawTable
-from nearkin.io.read import STANDARD_STREAM, TABLE_SUFFIXES
+from nearkin.io.read import TABLE_SUFFIXES
 
 Encoder = Callable[[Iterable[RawTable]], Iterator[bytes]]
 
@@ -33,8 +33,8 @@ _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
 def encoder_for(path: Path | None, as_json: bool = False) -> Encoder:
-    """Return the function that turns batches into this file's bytes. None or `-` is stdout."""
-    if path is None or path == STANDARD_STREAM:
+    """Return the function that turns batches into this file's bytes. None is stdout."""
+    if path is None:
         return encode_json_lines if as_json else partial(encode_delimited, separator=",")
     suffix = path.suffix.lower()
     if suffix == ".gz":

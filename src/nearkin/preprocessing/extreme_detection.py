@@ -147,12 +147,7 @@ def _count_near(distinct: Floats, deviations: Floats, counts: Array, is_common: 
     repeats = (counts > 1) & (distinct != 0)
     to_sentinel = np.where(following < low, _MIN_JUMP_TO_LOW_SENTINEL, _MIN_JUMP_TO_HIGH_SENTINEL)
     min_jumps = np.select(
-        [
-            all_from_here(is_common),
-            is_isolated & repeats[1:],
-            is_isolated & is_rare,
-            is_rare,
-        ],
+        [all_from_here(is_common), is_isolated & repeats[1:], is_isolated & is_rare, is_rare],
         [
             to_sentinel * np.where(repeats[1:], 1, tails),
             _MIN_JUMP_TO_REPEATED_VALUE * tails,

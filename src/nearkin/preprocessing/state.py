@@ -13,6 +13,8 @@ from nearkin.preprocessing.encoding import Encoding
 from nearkin.preprocessing.scaling import Scaler
 from nearkin.preprocessing.table import Table
 
+_SCALER_KEYS = ("factor", "center", "spread", "typical")  # in the order of `Scaler`'s fields
+
 
 def finite_float(state: Fields, name: str, above: float = -math.inf) -> float:
     """Return a stored float, which must be finite and greater than `above`."""
@@ -29,10 +31,7 @@ def output_container(transformer: object) -> str | None:
 def store_encoding(encoding: Encoding) -> State:
     return {
         **store_codebook(encoding),
-        "factor": encoding.scaler.factor,
-        "center": encoding.scaler.center,
-        "spread": encoding.scaler.spread,
-        "typical": encoding.scaler.typical,
+        **dict(zip(_SCALER_KEYS, vars(encoding.scaler).values(), strict=True)),
         "marks_gaps": encoding.has_missing_indicator,
         "mismatch": encoding.mismatch,
     }
@@ -42,20 +41,11 @@ def restore_encoding(state: Fields) -> Encoding:
     has_missing_indicator = state.array("marks_gaps", "b", None)
     width = len(has_missing_indicator)
     codebook = restore_codebook(state, width)
-    scaler = Scaler(
-        factor=state.array("factor", "f", width),
-        center=state.array("center", "f", width),
-        spread=state.array("spread", "f", width),
-        typical=state.array("typical", "f", width),
-    )
+    scaler = Scaler(*(state.array(key, "f", width) for key in _SCALER_KEYS))
     mismatch = state.get("mismatch", float)
     require((scaler.spread > 0).all() and 0 < mismatch < np.inf, "a scale is not positive")
-    return Encoding(
-        **vars(codebook),
-        scaler=scaler,
-        has_missing_indicator=has_missing_indicator,
-        mismatch=mismatch,
-    )
+    fields = codebook.names, codebook.kinds, codebook.categories
+    return Encoding(*fields, scaler, has_missing_indicator, mismatch)
 
 
 def store_codebook(codebook: Codebook) -> State:

@@ -11,14 +11,11 @@ def evaluate(
     model: options.ModelPath,
     table: options.TablePath,
     target: Annotated[
-        str | None,
-        options.column(help="The column of true values. Default: the one given to fit."),
+        str | None, options.column("The column of true values. Default: the one given to fit.")
     ] = None,
     groups: Annotated[
         str | None,
-        options.column(
-            help="Groups of related rows, such as patients. Widens the confidence interval."
-        ),
+        options.column("Groups of related rows, such as patients. Widens the confidence interval."),
     ] = None,
     as_json: options.JsonReport = False,
     threads: options.Threads = None,

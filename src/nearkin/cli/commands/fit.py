@@ -1,71 +1,39 @@
 """The command ``nearkin fit``."""
 
-from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 import typer
 
 from nearkin.cli import options
+from nearkin.cli.options import flag
 from nearkin.cli.output.terminal import print_summary
 
-
-class Task(StrEnum):
-    """The values of --task."""
-
-    classification = "classification"
-    regression = "regression"
-
-
-class Model(StrEnum):
-    """The values of --model."""
-
-    auto = "auto"
-    knn = "knn"
-    local = "local"
-    rbf = "rbf"
-    svm = "svm"
-
-
-def _column(flag: str, help: str) -> Any:
-    return options.column(flag, help=help, rich_help_panel="Rows")
-
-
-def _model(*flags: str, metavar: str, help: str, **more: Any) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Model", **more)
-
-
-def _knn(*flags: str, metavar: str, help: str, **more: Any) -> Any:
-    panel = "These imply --model knn (repeat -k, --metric, --scaling to try several)"
-    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, **more)
+_KNN_PANEL = "These imply --model knn (repeat -k, --metric, --scaling to try several)"
+_knn = partial(flag, rich_help_panel=_KNN_PANEL)
+_model = partial(flag, rich_help_panel="Model")
+_rows = partial(flag, rich_help_panel="Rows")
+_column = partial(options.column, rich_help_panel="Rows")
 
 
 @options.with_read_flags
 def fit(
     context: typer.Context,  # its obj lists the warnings so far
     table: options.TablePath,
-    target: Annotated[str, options.column(help="The column to predict.")],
+    target: Annotated[str, options.column("The column to predict.")],
     output: Annotated[
         Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="MODEL",
-            help="Save the model to this file.",
-            callback=options.not_a_pipe,
+        flag(
+            "MODEL", "Save the model to this file.", "-o", "--output", callback=options.not_a_pipe
         ),
     ] = None,
     report: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write an HTML report on the model, with plots."),
+        Path | None, flag("FILE", "Write an HTML report on the model, with plots.")
     ] = None,
     task: Annotated[
-        Task | None,
-        typer.Option(
-            "--task",
-            metavar="TASK",
-            help="classification or regression. Default: guessed from the target.",
-        ),
+        Literal["classification", "regression"] | None,
+        flag("TASK", "classification or regression. Default: guessed from the target.", "--task"),
     ] = None,
     as_json: options.JsonReport = False,
     ignore: options.Ignore = None,
@@ -74,68 +42,38 @@ def fit(
     verbatim: options.Verbatim = None,
     id_column: Annotated[
         str | None,
-        _column("--id", "Name rows by this column in explanations. It is not a feature."),
+        _column("Name rows by this column in explanations. It is not a feature.", "--id"),
     ] = None,
     groups: Annotated[
-        str | None, _column("--groups", "Hold out whole groups, such as all of a patient's rows.")
+        str | None, _column("Hold out whole groups, such as all of a patient's rows.")
     ] = None,
     time: Annotated[
-        str | None, _column("--time", "Hold out later rows, by this column of dates or numbers.")
+        str | None, _column("Hold out later rows, by this column of dates or numbers.")
     ] = None,
     validation: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="TABLE",
-            help="Measure the error on this table, not by cross-validation.",
-            rich_help_panel="Rows",
-        ),
+        Path | None, _rows("TABLE", "Measure the error on this table, not by cross-validation.")
     ] = None,
     model: Annotated[
-        Model | None,
-        _model(
-            "--model",
-            metavar="NAME",
-            help="auto (the default, a blend), knn, local, rbf, or svm (for classes only).",
-        ),
+        Literal["auto", "knn", "local", "rbf", "svm"] | None,
+        _model("NAME", "auto (the default, a blend), knn, local, rbf, or svm (for classes only)."),
     ] = None,
     time_budget: Annotated[
-        float | None,
-        _model(metavar="SECONDS", help="Try fewer models, to finish in about this time."),
+        float | None, _model("SECONDS", "Try fewer models, to finish in about this time.")
     ] = None,
-    seed: Annotated[
-        int, _model(metavar="N", help="The seed of every random choice.", min=0, max=2**32 - 1)
-    ] = 0,
+    seed: Annotated[int, _model("N", "The seed of every random choice.", min=0, max=2**32 - 1)] = 0,
     threads: options.Threads = None,
     scheduler: options.Scheduler = None,
     neighbors: Annotated[
         list[int] | None,
-        _knn(
-            "-k",
-            "--neighbors",
-            metavar="K",
-            help="The number of neighbours. Default: try 1 to 51.",
-            min=1,
-        ),
+        _knn("K", "The number of neighbours. Default: try 1 to 51.", "-k", "--neighbors", min=1),
     ] = None,
     metric: Annotated[
         list[str] | None,
-        _knn(
-            metavar="NAME",
-            help="The distance, such as gower. Default: try euclidean and manhattan.",
-        ),
+        _knn("NAME", "The distance, such as gower. Default: try euclidean and manhattan."),
     ] = None,
-    p: Annotated[
-        float | None,
-        _knn("-p", metavar="P", help=options.P_HELP),
-    ] = None,
-    metric_param: Annotated[
-        list[str] | None,
-        _knn(metavar="NAME=VALUE", help=options.METRIC_PARAM_HELP),
-    ] = None,
-    scaling: Annotated[
-        list[options.Scaling] | None,
-        _knn(metavar="NAME", help=options.SCALING_HELP),
-    ] = None,
+    p: Annotated[float | None, _knn("P", options.P_HELP, "-p")] = None,
+    metric_param: Annotated[list[str] | None, _knn("NAME=VALUE", options.METRIC_PARAM_HELP)] = None,
+    scaling: Annotated[list[options.Scaling] | None, _knn("NAME", options.SCALING_HELP)] = None,
     *,
     reading: options.ReadFlags,
 ) -> None:
@@ -161,8 +99,7 @@ def fit(
         options.check_report(report, output, [table, validation or table], TABLE_SUFFIXES)
     distances = MetricFlags.from_flags(metric or [], p, metric_param or [])
     scalings = [choice.value for choice in scaling or ()]
-    name = model and model.value
-    settings = ModelOptions(name, neighbors or [], distances, scalings, time_budget, seed, threads)
+    settings = ModelOptions(model, neighbors or [], distances, scalings, time_budget, seed, threads)
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
     roles = ColumnRoles(kinds, id_column, groups, time)
     if connect.is_folder(table, scheduler):
@@ -171,7 +108,7 @@ def fit(
 
     with progress_bar("Reading", may_compile=False):
         raw, parsing = reading.read(table), reading.parsing
-        training = read_training(raw, target, task and task.value, roles, parsing, distances)
+        training = read_training(raw, target, task, roles, parsing, distances)
         validation_table = None
         if validation:
             raw = reading.read(validation, is_second=True)

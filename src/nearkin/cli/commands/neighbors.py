@@ -1,18 +1,16 @@
 """The command ``nearkin neighbors``."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from nearkin.cli import options
 
 _COLUMN_FLAGS = ("id_column", "ignore", "categorical", "numeric", "verbatim")
-
-
-def _distance(*flags: str, metavar: str, help: str) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Distance")
+_distance = partial(options.flag, rich_help_panel="Distance")
 
 
 @options.with_read_flags
@@ -32,14 +30,10 @@ def neighbors(
         ),
     ] = None,
     k: Annotated[
-        int,
-        typer.Option(
-            "-k", "--neighbors", metavar="K", min=1, help="The number of neighbours to list."
-        ),
+        int, options.flag("K", "The number of neighbours to list.", "-k", "--neighbors", min=1)
     ] = 5,
     id_column: Annotated[
-        str | None,
-        options.column("--id", help="Name rows by this column, not by number."),
+        str | None, options.column("Name rows by this column, not by number.", "--id")
     ] = None,
     output: options.OutputTable = None,
     as_json: options.JsonLines = False,
@@ -50,16 +44,13 @@ def neighbors(
     numeric: options.Numeric = None,
     verbatim: options.Verbatim = None,
     metric: Annotated[
-        str | None,
-        _distance(metavar="NAME", help="The distance, such as gower. Default: euclidean."),
+        str | None, _distance("NAME", "The distance, such as gower. Default: euclidean.")
     ] = None,
-    p: Annotated[float | None, _distance("-p", metavar="P", help=options.P_HELP)] = None,
+    p: Annotated[float | None, _distance("P", options.P_HELP, "-p")] = None,
     metric_param: Annotated[
-        list[str] | None, _distance(metavar="NAME=VALUE", help=options.METRIC_PARAM_HELP)
+        list[str] | None, _distance("NAME=VALUE", options.METRIC_PARAM_HELP)
     ] = None,
-    scaling: Annotated[
-        options.Scaling | None, _distance(metavar="NAME", help=options.SCALING_HELP)
-    ] = None,
+    scaling: Annotated[options.Scaling | None, _distance("NAME", options.SCALING_HELP)] = None,
     *,
     reading: options.ReadFlags,
 ) -> None:
@@ -71,10 +62,8 @@ def neighbors(
     from nearkin.cli.inputs.column_roles import ColumnRoles
     from nearkin.cli.inputs.metric_flags import MetricFlags
     from nearkin.cli.output.progress import progress_bar
-    from nearkin.io.read import STANDARD_STREAM
     from nearkin.io.write import encoder_for
 
-    output = None if output == STANDARD_STREAM else output
     if output:
         options.check_output(output, [table, queries or table], {".nearkin", ".npy"})
     options.check_one_pipe(table, queries)
@@ -98,15 +87,11 @@ def neighbors(
         if are_arrays:
             lines = neighbor_lines(table, queries, k, distances, scaling_name, threads)
         else:
-            search = (
-                TableSearch(raw, roles, parsing, distances, scaling_name, threads)
-                if raw
-                else stack.enter_context(
-                    dispatch.open_folder_search(
-                        context, table, roles, parsing, distances, scaling_name
-                    )
-                )
-            )
+            settings = roles, parsing, distances, scaling_name
+            if raw:
+                search = TableSearch(raw, *settings, threads)
+            else:
+                search = stack.enter_context(dispatch.open_folder_search(context, table, *settings))
             batches = queries and bar.counting(reading.stream(queries, is_second=True))
             lines = search.for_queries(batches, k) if batches else search.within_table(k)
         write_rows(encode(lines), output, bar)

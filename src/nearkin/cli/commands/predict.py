@@ -7,6 +7,7 @@ import typer
 from nearkin.cli import options
 
 _MAX_EXPLAINED = 100
+_INTERVAL_HELP = "Add a prediction interval, or a set of classes, with this coverage, such as 0.9."
 
 
 def _check_level(level: float | None) -> float | None:
@@ -22,20 +23,12 @@ def predict(
     output: options.OutputTable = None,
     explain: Annotated[
         int | None,
-        typer.Option(
-            metavar="N",
-            min=1,
-            max=_MAX_EXPLAINED,
-            help="Add the N training rows that contribute most.",
+        options.flag(
+            "N", "Add the N training rows that contribute most.", min=1, max=_MAX_EXPLAINED
         ),
     ] = None,
     interval: Annotated[
-        float | None,
-        typer.Option(
-            metavar="LEVEL",
-            help="Add a prediction interval, or a set of classes, with this coverage, such as 0.9.",
-            callback=_check_level,
-        ),
+        float | None, options.flag("LEVEL", _INTERVAL_HELP, callback=_check_level)
     ] = None,
     probabilities: Annotated[
         bool, options.switch("--probabilities", "Add each class's probability.")
@@ -51,10 +44,8 @@ def predict(
     Example: nearkin predict penguins.nearkin new-penguins.csv --explain 3 -o answers.csv
     """
     from nearkin.cli.output.progress import progress_bar
-    from nearkin.io.read import STANDARD_STREAM
     from nearkin.io.write import encoder_for
 
-    output = None if output == STANDARD_STREAM else output
     if output:
         options.check_output(output, [model, table], {".nearkin"})
     encode = encoder_for(output, as_json)

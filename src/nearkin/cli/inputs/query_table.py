@@ -7,17 +7,10 @@ from typing import Any
 import polars as pl
 
 from nearkin._exceptions import warn
-from nearkin.cli.inputs.model_metadata import (
-    fitted_columns,
-    fitted_parse_options,
-)
+from nearkin.cli.inputs.model_metadata import fitted_columns, fitted_parse_options
 from nearkin.cli.inputs.unseen_values import UnseenValueCounter
 from nearkin.io.messages import pluralize
-from nearkin.io.parsing.convert import (
-    ParseOptions,
-    check_no_missing_cells,
-    parse_columns,
-)
+from nearkin.io.parsing.convert import ParseOptions, check_no_missing_cells, parse_columns
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns
 

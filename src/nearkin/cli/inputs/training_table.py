@@ -9,11 +9,7 @@ import polars as pl
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Positions
 from nearkin.cli.inputs.column_roles import ColumnRoles, column_spec
-from nearkin.cli.inputs.metric_columns import (
-    check_distances,
-    drop_unlabeled,
-    latitude_first,
-)
+from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabeled, latitude_first
 from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.io.messages import format_list, pluralize, quote
 from nearkin.io.parsing.convert import (

@@ -10,10 +10,7 @@ from nearkin._exceptions import warn
 from nearkin.cli.inputs.query_table import QueryReader
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.workflows.prediction_columns import PredictOptions, new_columns
-from nearkin.io.parsing.convert import (
-    ParseOptions,
-    has_long_integers,
-)
+from nearkin.io.parsing.convert import ParseOptions, has_long_integers
 from nearkin.io.raw_table import RawTable, unnamed_columns
 
 
@@ -32,11 +29,10 @@ def with_predictions(
         with in_terms_of(table, list(column_at), is_fitting=False):
             added = new_columns(model, reader.queries(X), request, table)
         # A typed output format gets these columns as numbers, however the input wrote them.
+        columns = zip(column_at.items(), unnamed_columns(X), strict=True)
         numbers = {
             position: values
-            for (position, column), values in zip(
-                column_at.items(), unnamed_columns(X), strict=True
-            )
+            for (position, column), values in columns
             if column.kind == "number" and not column.unit and not has_long_integers(values)
         }
         return replace(table, stored={**numbers, **table.stored}).with_columns(added)

@@ -63,13 +63,10 @@ def warn_of_total(table: RawTable) -> None:
 
 def _warn_of_subtotals(table: RawTable) -> None:
     """Warn if the first row that is labelled as a subtotal sums the rows above it."""
-    has_label = (
-        position
-        for stack in table.stacks(range(table.cells.width))
-        for position in compress(
-            stack.positions, stack.any_by_column(stack.cells.str.contains(_SUM_LABEL))
-        )
-    )
+    has_label: list[int] = []
+    for stack in table.stacks(range(table.cells.width)):
+        is_label = stack.cells.str.contains(_SUM_LABEL)
+        has_label += compress(stack.positions, stack.any_by_column(is_label))
     for position in has_label:
         cells = table.column(position)
         labeled = cells.str.contains(_SUM_LABEL).arg_true()
@@ -79,8 +76,7 @@ def _warn_of_subtotals(table: RawTable) -> None:
             warn(
                 f"{table.locate(position, labeled[0])}: {quote(cells[labeled[0]])} holds the sum "
                 f"of {format_list(sums)} above it, but is read as data. Leave out each such row "
-                "(row "
-                f"{format_list(rows)}) with --skip-row."
+                f"(row {format_list(rows)}) with --skip-row."
             )
             return
 

@@ -46,9 +46,7 @@ def warn_of_other_order(
 ) -> None:
     """Warn if `name` has the same names as `source`, but in another order."""
     if given and expected and given != expected and sorted(given) == sorted(expected):
-        found, wanted = next(
-            pair for pair in zip(given, expected, strict=True) if len(set(pair)) > 1
-        )
+        found, wanted = next((a, b) for a, b in zip(given, expected, strict=True) if a != b)
         warn(
             f"The names of {name} are in another order than those of {source}: {found!r} stands "
             f"in the place of {wanted!r}. Columns are matched by position, so put them in the same "

@@ -105,11 +105,8 @@ def tag_inputs(tags: Any, metric: Any) -> Any:
 
 
 def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points:
-    if (
-        metric.input_kind is InputKind.DISTANCES
-        and sparse.issparse(X)
-        and X.format in ("bsr", "dia", "dok")
-    ):
+    is_distances = metric.input_kind is InputKind.DISTANCES
+    if is_distances and sparse.issparse(X) and X.format in ("bsr", "dia", "dok"):
         raise TypeError(
             f"Sparse matrix in {X.format!r} format is not supported due to its handling of "
             "explicit zeros. Build the distances as a CSR matrix."

@@ -18,9 +18,8 @@ from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
-EncodedLabels = tuple[
-    Array, Array
-]  # an output's sorted classes, and each row's position among them
+# An output's sorted classes, and each row's position among them.
+EncodedLabels = tuple[Array, Array]
 
 
 def check_targets(y: ArrayLike | None, n_rows: int) -> Array:
