@@ -79,19 +79,21 @@ def _suspect_columns(values: Array) -> Array:
     return np.flatnonzero(is_suspect)
 
 
-def is_common_sentinel(values: Floats) -> Array:
+def is_common_sentinel(values: Floats, max_error: float | Floats = np.inf) -> Array:
     """Return a mask of the values, of either sign, that commonly stand for a missing value."""
-    sizes, tolerance = np.abs(values), 1e-7  # float32 holds -999.9 no better
-    above = np.searchsorted(_COMMON_SENTINELS, sizes * (1 - tolerance))
+    sizes = np.abs(values)
+    errors = np.minimum(1e-7 * sizes, max_error)  # float32 holds -999.9 no better
+    above = np.searchsorted(_COMMON_SENTINELS, sizes - errors)
     nearest = _COMMON_SENTINELS.take(above, mode="clip")
-    return (np.abs(nearest - sizes) <= tolerance * sizes) | (sizes >= _MIN_FILL_VALUE)
+    return (np.abs(nearest - sizes) <= errors) | (sizes >= _MIN_FILL_VALUE)
 
 
 def _find_in_column(values: Array, column: int) -> Extremes | None:
     distinct, counts = np.unique(values[np.isfinite(values)].astype(np.float64), return_counts=True)
     if len(distinct) < 3 or (len(distinct) > _SAMPLE_ROWS and _has_no_wide_jump(distinct)):
         return None
-    is_common = is_common_sentinel(distinct)
+    # A value that occurs once must match closely: 1,000,000 is not 999,999.99.
+    is_common = is_common_sentinel(distinct, np.where(counts > 1, np.inf, 0.005))
     deviations = np.abs(distinct - _middle(distinct, counts, is_common))
     order = np.argsort(deviations, kind="stable")
     ordered = distinct[order], deviations[order], counts[order], is_common[order]
