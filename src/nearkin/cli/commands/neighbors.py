@@ -10,25 +10,16 @@ import typer
 from nearkin.cli import options
 
 _COLUMN_FLAGS = ("id_column", "ignore", "categorical", "numeric", "verbatim")
+_TABLE_HELP = "The rows to search: a table file, a .npy array, or a folder of Parquet files."
+_QUERIES_HELP = "The rows to look up, or - for stdin. Default: TABLE's own."
 _distance = partial(options.flag, rich_help_panel="Distance")
 
 
 @options.with_read_flags
 def neighbors(
     context: typer.Context,
-    table: Annotated[
-        Path,
-        typer.Argument(
-            metavar="TABLE",
-            help="The rows to search: a table file, a .npy array, or a folder of Parquet files.",
-        ),
-    ],
-    queries: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="QUERIES", help="The rows to look up, or - for stdin. Default: TABLE's own."
-        ),
-    ] = None,
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help=_TABLE_HELP)],
+    queries: Annotated[Path | None, typer.Argument(metavar="QUERIES", help=_QUERIES_HELP)] = None,
     k: Annotated[
         int, options.flag("K", "The number of neighbours to list.", "-k", "--neighbors", min=1)
     ] = 5,

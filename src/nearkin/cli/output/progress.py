@@ -45,9 +45,8 @@ class ProgressBar:
         for batch in batches:
             yield batch
             n_rows += len(batch.rows)
-            self.display.update(
-                self.task, description=f"{self.activity}: {pluralize(n_rows, 'row')}"
-            )
+            done = pluralize(n_rows, "row")
+            self.display.update(self.task, description=f"{self.activity}: {done}")
 
     def close(self) -> None:
         self.display.live.stop()

@@ -43,12 +43,11 @@ def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[RawTa
         for columns in file.batches(max(1, BATCH_CELLS // max(1, len(headings)))):
             height = len(columns[0]) if columns else 0
             type_codes = "".join(_type_code(values.dtype) for values in columns)
+            texts = {str(at): column_to_text(values) for at, values in enumerate(columns)}
             yield RawTable(
                 source,
                 headings,
-                pl.DataFrame(
-                    {str(at): column_to_text(values) for at, values in enumerate(columns)}
-                ),
+                pl.DataFrame(texts),
                 pl.int_range(start, start + height, eager=True),
                 types=pl.repeat(type_codes, height, eager=True),
                 stored={} if is_held_whole else dict(enumerate(columns)),
