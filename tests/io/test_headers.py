@@ -40,7 +40,7 @@ def read(tmp_path):
         "1/2/24,rain / 1/3/24,sun",
         "2023-01,rain / 2023-02,sun",
         "Jan 2023,rain / Feb 2023,sun",
-        "2023年1月,rain / 2023年2月,sun",
+        "2023年01月,rain / 2023年02月,sun",
         "Ayr;59 222 € / Ely;68 212 € / Rye;48 880 €",
         "p,x,s / e,x,y / p,b,s / e,b,s",
         "12.5 / 13.5 / 11",

@@ -10,8 +10,9 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from nearkin._jit.blas import limit_blas
-from nearkin.metric_learning.cleaning import clean_queries, clean_training_table
 from nearkin.preprocessing import Table, TableEncoder, read_table
+from nearkin.preprocessing.extreme_detection import find_extremes
+from nearkin.preprocessing.value_ranges import fit_ranges
 
 _RIDGE_PENALTIES = np.logspace(-3, 4, 15)
 
@@ -31,11 +32,14 @@ class _FillValueRemover(TransformerMixin, BaseEstimator):
     """Reads fill values as missing, as the automatic models do. A line would follow 1e20."""
 
     def fit(self, X: Any, y: Any = None) -> Any:
-        self.ranges_ = clean_training_table(read_table(X), np.ones(len(X)))[1]
+        table = read_table(X)
+        skip = table.non_numeric_columns
+        self.ranges_ = fit_ranges(table.values, find_extremes(table.values, skip), skip)
         return self
 
     def transform(self, X: Any) -> Table:
-        return clean_queries(read_table(X), self.ranges_)
+        table = read_table(X)
+        return table.with_missing(self.ranges_.is_fill_value(table.values))
 
 
 class _OneThreadLogistic(LogisticRegression):
