@@ -23,7 +23,7 @@ from nearkin.search import Searcher
 from nearkin.search.sampling import fair_sample
 
 _N_ENDS = 120  # this many random rows, and this many centres with the largest weights
-_FRACTIONS = np.array([0.08, 0.25, 0.5, 0.75, 0.92])
+_FRACTIONS = np.array([0.08, 0.15, 0.25, 0.5, 0.75, 0.85, 0.92])
 _N_NEIGHBORS = 6
 _N_CONFIRMED = 16
 _MIN_OVERSHOOT = 0.5  # in ranges of the target
