@@ -15,7 +15,9 @@ def clean_training_table(table: Table, weights: Floats) -> tuple[Table, ValueRan
     ranges = fit_ranges(values, found, table.non_numeric_columns)
     if found:
         is_fill = ranges.is_fill_value(table.values)
-        extreme_warnings.report_extremes(found, values, rows, table.names, is_fill[rows])
+        extreme_warnings.report_extremes(
+            found, values, rows, table.names, is_fill[rows], kinds=table.kinds
+        )
         table = table.with_missing(is_fill)
     return table, ranges
 
