@@ -55,7 +55,7 @@ def test_extreme_magnitudes_scale_like_ordinary_ones(scaling, unit):
 def test_no_scaling_keeps_extreme_values_and_finds_their_mean():
     values = np.array([[1.7e308], [1.5e308], [np.nan]])
     assert_array_equal(scale(values, None), values)
-    assert_allclose(fit_scaler(values, None).typical, [1.6e308])
+    assert_allclose(fit_scaler(values, None).imputed, [1.6e308])
 
 
 @pytest.mark.parametrize("scaling", SCALED)

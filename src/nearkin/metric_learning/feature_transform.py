@@ -143,7 +143,7 @@ def fit_feature_transform(
             scaler.center[column] = np.median(present)
             scaled = (present - scaler.center[column]) / scaler.spread[column]
             params[:, starts[column]] = _fit_asinh(scaled)
-            scaler.typical[column] = params[0, starts[column]]  # impute the median
+            scaler.imputed[column] = params[0, starts[column]]  # impute the median
 
     fits = {column: fit_target_means(training, column, random) for column in target_encoded}
     target_means = {column: means for column, (means, _) in fits.items()}

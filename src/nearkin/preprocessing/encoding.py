@@ -75,7 +75,7 @@ class Encoding(Codebook):
         scaled = self.scaler.apply(table.values)
         if not np.isfinite(scaled).all():
             _check_no_overflow(scaled, table)
-            np.copyto(scaled, self.scaler.typical, where=np.isnan(scaled))
+            np.copyto(scaled, self.scaler.imputed, where=np.isnan(scaled))
         if not self.categories and not self.has_missing_indicator.any():
             return scaled
 
@@ -118,7 +118,7 @@ def fit_encoding(table: Table, scaling: str | None, has_missing_indicator: bool 
 
 def _set_scale(scaler: Scaler, column: int, true_at: float) -> None:
     """Make the scaler send 0 to 0, 1 to `true_at`, and a missing value halfway between."""
-    scaler.factor[column], scaler.typical[column] = true_at, true_at / 2
+    scaler.factor[column], scaler.imputed[column] = true_at, true_at / 2
     scaler.center[column], scaler.spread[column] = 0.0, 1.0
 
 

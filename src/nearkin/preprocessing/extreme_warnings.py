@@ -87,12 +87,12 @@ def warn_of_extremes(
 
 def _dominates_scale(scaler: Scaler, extremes: Extremes, values: Floats) -> bool:
     """Return whether the other values are squeezed together, or the imputed one is outside them."""
-    fields = scaler.factor, scaler.center, scaler.spread, scaler.typical
-    factor, center, spread, typical = (each[extremes.column] for each in fields)
+    fields = scaler.factor, scaler.center, scaler.spread, scaler.imputed
+    factor, center, spread, imputed = (each[extremes.column] for each in fields)
     low, high = (np.array([extremes.low, extremes.high]) * factor - center) / spread
     if (factor, center, spread) == (1, 0, 1):  # unscaled
-        return not low <= typical <= high and bool(np.isnan(values[:, extremes.column]).any())
-    return not low <= typical <= high or high - low < 1
+        return not low <= imputed <= high and bool(np.isnan(values[:, extremes.column]).any())
+    return not low <= imputed <= high or high - low < 1
 
 
 def rows_with_weight(values: Array, sample_weight: Array | None) -> tuple[Array, Positions]:

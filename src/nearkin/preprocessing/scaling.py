@@ -29,7 +29,7 @@ class Scaler:
     factor: Floats
     center: Floats
     spread: Floats
-    typical: Floats  # the imputed value, scaled: the mean, or under robust scaling the median
+    imputed: Floats  # scaled: the mean, or under robust scaling the median
 
     def apply(self, values: Floats) -> Floats:
         """Return a scaled, C-contiguous copy. NaN stays NaN, and an overflow gives infinity."""
@@ -88,17 +88,17 @@ def _fit_columns(columns: Floats, scaling: str) -> Floats:
 
     if scaling == "robust":
         center, spread = _median_and_spread(columns, low)
-        typical = center
+        imputed = center
     else:
-        typical = _subtract_mean(columns, low)
+        imputed = _subtract_mean(columns, low)
         if scaling == "none":
             ones = np.ones_like(low)
-            return np.array([ones, np.zeros_like(low), ones, typical / factor])
-        center, spread = (low, high - low) if scaling == "minmax" else (typical, _std(columns))
+            return np.array([ones, np.zeros_like(low), ones, imputed / factor])
+        center, spread = (low, high - low) if scaling == "minmax" else (imputed, _std(columns))
 
     constant = _is_constant(low, high)
     spread[constant] = 1
-    return np.where(constant, _IGNORED, [factor, center, spread, (typical - center) / spread])
+    return np.where(constant, _IGNORED, [factor, center, spread, (imputed - center) / spread])
 
 
 def _is_constant(low: Floats, high: Floats) -> Array:
