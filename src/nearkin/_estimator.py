@@ -22,6 +22,7 @@ class ModelInfo(NamedTuple):
     holds_rows: bool = False  # whether it keeps training rows, and so its file does
     codebook: "Codebook | None" = None  # the kinds of its columns; None if it takes only numbers
     skips_missing: bool = False  # whether its distance leaves missing values out
+    has_rows_in_folder: bool = False  # whether its rows are in Parquet files, and not in itself
 
 
 class Estimator(BaseEstimator):

@@ -8,7 +8,6 @@ from typing import Any
 
 from nearkin._exceptions import warn
 from nearkin.cli.cluster.connect import connected
-from nearkin.cli.inputs.model_metadata import is_folder_model
 from nearkin.cli.output.messages import in_flags
 from nearkin.cli.workflows.prediction_columns import PredictOptions
 from nearkin.storage import read_model
@@ -29,7 +28,7 @@ def open_predictor(
 ) -> Iterator[tuple[Any, dict[str, Any]]]:
     """Yield a file's model, checked against `request` and ready to predict, and its notes."""
     model, notes = load_model(path)
-    if not is_folder_model(model):
+    if not model._describe().has_rows_in_folder:
         if scheduler:
             raise ValueError(
                 f"--scheduler is for a model fitted on a folder; {path} holds its rows."

@@ -1,5 +1,7 @@
 """The error that an estimator will make on new rows, with a confidence interval."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any, NamedTuple

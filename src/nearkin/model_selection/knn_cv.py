@@ -93,6 +93,8 @@ class KNeighborsClassifierCV(BaseKNeighborsClassifierCV, InMemoryKNeighborsCV):
         The number of columns that `fit` was given.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if they are all strings.
+    score_scale_ : str
+        The scale of the scores and contributions that ``explain`` gives.
 
     References
     ----------
@@ -198,6 +200,8 @@ class KNeighborsRegressorCV(RegressorMixin, InMemoryKNeighborsCV):
         The number of columns that `fit` was given.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if they are all strings.
+    score_scale_ : str
+        The scale of the scores and contributions that ``explain`` gives.
 
     References
     ----------

@@ -123,4 +123,5 @@ class FolderModel(Estimator):
 
     def _describe(self) -> ModelInfo:
         task: Task = "classification" if self.task == "classification" else "regression"
-        return self.encoder_._describe()._replace(task=task, n_rows=self.n_samples_fit_)
+        info = self.encoder_._describe()
+        return info._replace(task=task, n_rows=self.n_samples_fit_, has_rows_in_folder=True)

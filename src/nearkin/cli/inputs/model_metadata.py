@@ -24,12 +24,6 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-def is_folder_model(model: Any) -> bool:
-    """Return whether the model predicts from rows that are in a folder, and not in its file."""
-    info = model._describe()
-    return info.task is not None and not info.holds_rows
-
-
 def has_intervals(model: Any) -> bool:
     return hasattr(model, "predict_interval") or hasattr(model, "predict_set")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from nearkin.cli.inputs.model_metadata import has_intervals, is_folder_model
+from nearkin.cli.inputs.model_metadata import has_intervals
 from nearkin.cli.output.error_summary import error_facts
 from nearkin.cli.output.model_summary import describe_model, describe_target, model_facts
 from nearkin.cli.output.terminal import Summary, facts
@@ -31,7 +31,7 @@ def summarize(path: Path, model: Any, notes: dict[str, Any]) -> Summary:
 def _predict_flags(model: Any) -> list[str]:
     """Return the flags of `predict` that this model can serve."""
     info = model._describe()
-    if is_folder_model(model):
+    if model._describe().has_rows_in_folder:
         return ["--probabilities"] if info.task == "classification" else []
     has_one_output = info.task is not None and info.n_outputs == 1
     offers = {

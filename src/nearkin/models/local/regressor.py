@@ -118,6 +118,8 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The names of those columns. It is set only if they all have names that are strings.
+    score_scale_ : str
+        The scale of the scores and contributions that ``explain`` gives.
 
     References
     ----------

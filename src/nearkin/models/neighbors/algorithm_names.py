@@ -8,7 +8,7 @@ from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.indexes.hnsw import HnswSpec
 
-# Every index gives the same answers, so these names get the fastest that fits them.
+# Every index gives the same answers, so these names get the fastest index of their kind.
 _SERVED_BY = {"ball_tree": "auto", "brute": "flat"}
 _TREES = ("kd_tree", "ball_tree")
 
@@ -44,7 +44,7 @@ def hnsw_spec(n_neighbors: Any, recall: float) -> HnswSpec:
     return HnswSpec(int(n_neighbors), recall)
 
 
-def check_query_form(algorithm: str, has_sparse_rows: bool, queries: Points) -> None:
+def check_sparse_queries(algorithm: str, has_sparse_rows: bool, queries: Points) -> None:
     """Reject sparse queries if a tree was asked for and the training rows are dense."""
     if isinstance(queries, SparseRows) and algorithm in _TREES and not has_sparse_rows:
         raise ValueError(

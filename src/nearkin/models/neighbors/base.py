@@ -22,7 +22,11 @@ from nearkin.models.common.validation_x import (
     tag_inputs,
     with_metric_facts,
 )
-from nearkin.models.neighbors.algorithm_names import check_query_form, hnsw_spec, resolve_algorithm
+from nearkin.models.neighbors.algorithm_names import (
+    check_sparse_queries,
+    hnsw_spec,
+    resolve_algorithm,
+)
 from nearkin.models.neighbors.from_estimator import read_training_rows
 from nearkin.search import Searcher
 from nearkin.search.indexes.hnsw import HnswSpec
@@ -130,7 +134,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         if X is None:
             return None
         queries = read_queries(self, X, self._metric)
-        check_query_form(self.algorithm, self._searcher.is_sparse, queries)
+        check_sparse_queries(self.algorithm, self._searcher.is_sparse, queries)
         return queries
 
     def _n_queries(self, queries: Points | None) -> int:

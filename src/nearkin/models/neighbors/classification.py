@@ -1,5 +1,7 @@
 """Classification by a vote of the k nearest rows, or of all rows within a radius."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -45,7 +47,7 @@ class KNeighborsClassifier(KNeighborsMixin, NeighborsClassifier):
         The index. All but "hnsw" are exact and give the same answers. "auto" picks an exact one
         from the data and the distance, and so does "ball_tree". "brute" visits every row, through
         the scan's quantized filter if the table is large. "kd_tree" and "scan" reject a distance
-        that they cannot search exactly. "hnsw" is approximate, and needs the extra of that name.
+        that they cannot search exactly. "hnsw" is approximate, and needs ``nearkin[hnsw]``.
     leaf_size : int, default=30
         Ignored, and accepted for compatibility with scikit-learn. The tree sizes its own leaves.
     p : float, default=2
@@ -95,6 +97,8 @@ class KNeighborsClassifier(KNeighborsMixin, NeighborsClassifier):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names. Only set after fitting on a data frame whose names are all strings.
+    score_scale_ : str
+        The scale of the scores and contributions that ``explain`` gives.
 
     References
     ----------
@@ -261,6 +265,8 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, NeighborsClassifier):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names. Only set after fitting on a data frame whose names are all strings.
+    score_scale_ : str
+        The scale of the scores and contributions that ``explain`` gives.
 
     Examples
     --------

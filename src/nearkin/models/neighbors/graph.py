@@ -3,6 +3,8 @@
 The transformers feed estimators that take ``metric="precomputed"``.
 """
 
+from __future__ import annotations
+
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -207,7 +209,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
         The index. All but "hnsw" are exact and give the same answers. "auto" picks an exact one
         from the data and the distance, and so does "ball_tree". "brute" visits every row, through
         the scan's quantized filter if the table is large. "kd_tree" and "scan" reject a distance
-        that they cannot search exactly. "hnsw" is approximate, and needs the extra of that name.
+        that they cannot search exactly. "hnsw" is approximate, and needs ``nearkin[hnsw]``.
     leaf_size : int, default=30
         Ignored, and accepted for compatibility with scikit-learn. The tree sizes its own leaves.
     metric : str or callable, default="minkowski"

@@ -1,5 +1,7 @@
 """`fit` and `predict` of the neighbour classifiers and regressors, for kNN and radius alike."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -42,7 +44,7 @@ KNN_CONSTRAINTS: dict[str, Any] = {
 # Parameters that take effect without a new fit, with values that need no slow validation.
 # `n_neighbors` and `n_jobs` do so too, and are checked where they are read.
 _VOTING_PARAMS = {"weights": WEIGHTINGS, "ties": TIES_CONSTRAINT.options, "radius": ()}
-# Wider rows are images or embeddings, in which a search for codes would take longer than the fit.
+# Wider rows are images or embeddings, where looking for values like -999 would double the fit.
 _MAX_TABLE_COLUMNS = 100
 
 
@@ -107,7 +109,7 @@ class NeighborsPredictor(NeighborsBase, ExplainingEstimator):
                 validate_parameter_constraints(constraints, {name: value}, type(self).__name__)
 
     def _predict_single(self, queries: Points | None) -> Array | None:
-        """Return the result of `predict_single` if this request is one for it, and else None."""
+        """Return the result of the fast path for one query, or None if it does not apply."""
         k = getattr(self, "n_neighbors", None)
         if type(k) is not int or not isinstance(queries, np.ndarray) or len(queries) != 1:
             return None

@@ -1,5 +1,7 @@
 """The public search methods, `kneighbors` and `radius_neighbors`, as mixins for `NeighborsBase`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from itertools import pairwise
 from numbers import Integral

@@ -1,5 +1,7 @@
 """Regression by a mean over the k nearest rows, or over all rows within a radius."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -38,7 +40,7 @@ class KNeighborsRegressor(KNeighborsMixin, NeighborsRegressor):
         The index. All but "hnsw" are exact and give the same answers. "auto" picks an exact one
         from the data and the distance, and so does "ball_tree". "brute" visits every row, through
         the scan's quantized filter if the table is large. "kd_tree" and "scan" reject a distance
-        that they cannot search exactly. "hnsw" is approximate, and needs the extra of that name.
+        that they cannot search exactly. "hnsw" is approximate, and needs ``nearkin[hnsw]``.
     leaf_size : int, default=30
         Ignored, and accepted for compatibility with scikit-learn. The tree sizes its own leaves.
     p : float, default=2
@@ -80,6 +82,8 @@ class KNeighborsRegressor(KNeighborsMixin, NeighborsRegressor):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names. Only set after fitting on a data frame whose names are all strings.
+    score_scale_ : str
+        The scale of the scores and contributions that ``explain`` gives.
 
     References
     ----------
@@ -223,6 +227,8 @@ class RadiusNeighborsRegressor(RadiusNeighborsMixin, NeighborsRegressor):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names. Only set after fitting on a data frame whose names are all strings.
+    score_scale_ : str
+        The scale of the scores and contributions that ``explain`` gives.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """What the RBF regressor and classifier share: parameters, checks, fitting and stored state."""
 
+from __future__ import annotations
+
 import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar

@@ -1,5 +1,7 @@
 """Classification by an RBF network with an output for each class."""
 
+from __future__ import annotations
+
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -96,6 +98,8 @@ class RBFNetworkClassifier(ClassifierMixin, RBFNetwork):
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The names of those columns. It is set only if they all have names that are strings.
+    score_scale_ : str
+        The scale of the scores and contributions that ``explain`` gives.
 
     References
     ----------

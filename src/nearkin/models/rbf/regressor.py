@@ -1,5 +1,7 @@
 """Regression and interpolation by an RBF network."""
 
+from __future__ import annotations
+
 from typing import Self
 
 import numpy as np
@@ -84,6 +86,8 @@ class RBFNetworkRegressor(RegressorMixin, RBFNetwork):
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The names of those columns. It is set only if they all have names that are strings.
+    score_scale_ : str
+        The scale of the scores and contributions that ``explain`` gives.
 
     References
     ----------

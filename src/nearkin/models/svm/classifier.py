@@ -153,6 +153,10 @@ class SVC(ClassifierMixin, ExplainingEstimator):
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The names of those columns. It is set only if they all have names that are strings.
+    coef_ : ndarray of shape (n_pairs, n_features)
+        The weights of the columns, for each pair of classes. Only for the linear kernel.
+    score_scale_ : str
+        The scale of the scores and contributions that ``explain`` gives.
 
     References
     ----------
