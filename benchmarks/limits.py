@@ -27,7 +27,7 @@ def products(backend, rows, queries, members, totals):
 @numba.njit(nogil=True)
 def diffs(backend, rows, queries, members, totals):
     for repeat in range(REPEATS):
-        abs_diff_sum_tile(backend, rows, 0, queries, members, 0, queries.shape[1], totals)
+        abs_diff_sum_tile(backend, rows, 0, queries, members, 0, queries.shape[1], totals, False)
         queries[0, 0] = totals[repeat % TILE_QUERIES, repeat % TILE_ROWS]
 
 

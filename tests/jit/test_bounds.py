@@ -6,8 +6,9 @@ import pytest
 
 from nearkin._jit import int8_tiles
 from nearkin._jit.compile import inlined, routine, users_kernel
+from nearkin._jit.gather import gather_columns
 from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS
-from nearkin._jit.simd import gather_columns, lane, load, store, zeros
+from nearkin._jit.simd import lane, load, store, zeros
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +58,7 @@ def test_a_kernel_may_touch_the_end_of_an_array_but_not_cross_it(function):
 def test_a_tile_checks_each_of_its_arrays():
     @users_kernel
     def fill(path, rows, queries, members, totals):
-        int8_tiles.abs_diff_sum_tile(path, rows, 0, queries, members, 0, 2, totals)
+        int8_tiles.abs_diff_sum_tile(path, rows, 0, queries, members, 0, 2, totals, False)
 
     arrays = [
         np.zeros(2 * TILE_ROWS, np.int64),

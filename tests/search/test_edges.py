@@ -15,8 +15,8 @@ from nearkin import NearkinWarning
 from nearkin._jit import cpu_dispatch
 from nearkin.metrics import make_metric
 from nearkin.search import Searcher
-from nearkin.search.indexes.scan import index, pca_blocks
-from nearkin.search.indexes.scan.quantizers import euclidean, lp
+from nearkin.search.indexes.scan import by_panel, index, pca_blocks
+from nearkin.search.indexes.scan.quantizers import dot, lp
 from tests import naive_search as naive
 from tests.search.edge_tables import edge_places, edge_table
 
@@ -146,7 +146,7 @@ def generators():
 @pytest.mark.parametrize("case", CASES)
 def test_the_tree_and_the_scan_on_every_vector_path(case, dtype, monkeypatch):
     for random, backend in zip(generators(), cycle(cpu_dispatch.available_backends())):
-        for screen in (euclidean, lp):
+        for screen in (dot, lp):
             monkeypatch.setattr(screen, "best_backend", lambda _, backend=backend: backend)
         metric, rows, queries, matrix = CASES[case](random, dtype)
         for algorithm in ("kd_tree", "scan"):
@@ -168,7 +168,7 @@ def test_rows_added_in_layers_and_rows_on_disk(case, dtype, tmp_path):
 
 @every_dtype
 def test_the_boxes_of_the_euclidean_scan(dtype, monkeypatch):
-    monkeypatch.setattr(index, "_MIN_CODES_FOR_BOXES", 0)
+    monkeypatch.setattr(by_panel, "_MIN_CODES_FOR_BOXES", 0)
     monkeypatch.setattr(
         index,
         "fit_pca_blocks",

@@ -21,6 +21,8 @@ from nearkin._jit.int8_tiles import (
     abs_diff_max_tile,
     abs_diff_sum_tile,
     dot_tile,
+    nibble_tile,
+    nibble_tile_of_one,
 )
 from nearkin._typing import Array
 
@@ -58,6 +60,18 @@ def dot_tile_is_right(backend: SimdBackend) -> bool:
     return np.array_equal(totals, 2 * (queries[_MEMBERS].astype(int) @ rows.T + starts))
 
 
+def nibble_tiles_are_right(backend: SimdBackend) -> bool:
+    random = np.random.default_rng(0)
+    queries = random.integers(-127, 128, (TILE_QUERIES, 24), dtype=np.int8)
+    rows = random.integers(0, 16, (TILE_ROWS, 3, 2, 4), dtype=np.uint8)
+    words = _words((rows[:, :, 0] + 16 * rows[:, :, 1]).reshape(TILE_ROWS, -1), np.int32)
+    totals = np.empty((TILE_QUERIES, TILE_ROWS), np.int32)
+    dot_nibbles(backend, words, queries.view(np.int32), _MEMBERS, totals)
+    expected = queries[_MEMBERS].astype(int) @ rows.reshape(TILE_ROWS, -1).T
+    expected[0] *= 2
+    return np.array_equal(totals, expected)
+
+
 def abs_diff_tiles_are_right(backend: SimdBackend) -> bool:
     random = np.random.default_rng(0)
     queries = random.integers(0, 256, (TILE_QUERIES, 24), dtype=np.uint8)
@@ -83,8 +97,16 @@ def dot_twice(
 
 
 @kernel
+def dot_nibbles(
+    backend: SimdBackend, rows: Array, queries: Array, members: Array, totals: Array
+) -> None:
+    nibble_tile(backend, rows, 0, queries, members, 0, len(rows), totals, False)
+    nibble_tile_of_one(backend, rows, 0, queries, members, 0, len(rows), totals, True)
+
+
+@kernel
 def sum_and_max_diffs(
     backend: SimdBackend, rows: Array, queries: Array, members: Array, sums: Array, largest: Array
 ) -> None:
-    abs_diff_sum_tile(backend, rows, 0, queries, members, 0, queries.shape[1], sums)
-    abs_diff_max_tile(backend, rows, 0, queries, members, 0, queries.shape[1], largest)
+    abs_diff_sum_tile(backend, rows, 0, queries, members, 0, queries.shape[1], sums, False)
+    abs_diff_max_tile(backend, rows, 0, queries, members, 0, queries.shape[1], largest, False)

@@ -121,6 +121,14 @@ class _Registers:
         larger = call_lanewise(self.builder, "umax", query, rows)
         return self.builder.sub(larger, call_lanewise(self.builder, "umin", query, rows))
 
+    def nibbles(self, value: Any, half: int) -> Any:
+        """The low (0) or high (1) four bits of each byte."""
+        shifted = self.builder.lshr(self.view(value, 16), self.constant(4 * half, 16))
+        return self.view(self.builder.and_(shifted, self.constant(0x0F0F, 16)), 8)
+
+    def add_nibble_products(self, total: Any, query: Any, rows: Any) -> Any:
+        return self.add_products(total, rows, query)  # here the rows are the unsigned side
+
     def add_products(self, total: Any, query: Any, rows: Any) -> Any:
         if self.uses.dot_of_four:
             # Older LLVM declares these bytes as 32-bit lanes. Newer LLVM upgrades such a call.
@@ -168,22 +176,27 @@ class _Registers:
         return self.builder.trunc(total, ir.VectorType(INT32, total.type.count))
 
 
-def _emit_tile(
-    step: Callable[..., Any],
-    finish: Callable[..., Any],
-    has_start: bool,
-    context: Any,
-    builder: Any,
-    signature: Any,
-    values: Any,
-) -> Any:
-    """Emit the loops of one tile. `step` adds a word to a total, and `finish` widens it."""
+class _TileKind(NamedTuple):
+    """What a tile computes."""
+
+    step: Callable[..., Any]  # adds one word to a total
+    finish: Callable[..., Any]  # widens a total to int32
+    has_start: bool = False  # whether each row opens with a word from which its total starts
+    has_nibbles: bool = False  # whether a row's byte holds two codes
+    n_queries: int = TILE_QUERIES
+
+
+def _emit_tile(kind: _TileKind, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    step, finish, has_start, has_nibbles, n_queries = kind
+    codes_per_byte = 1 + has_nibbles
     backend, rows_type, _, queries_type, members_type, _, _, totals_type = signature.args[:8]
     _, rows, rows_at, queries, members, first_word, words, totals = values[:8]
     registers = _Registers(builder, INSTRUCTIONS[backend.instance_class])
     queries_held, row_registers = registers.uses.queries_held, registers.uses.registers_per_query
     register = registers.kind(8)
     lanes = registers.kind(rows_type.dtype.bitwidth).count
+    if n_queries == 1:
+        queries_held, row_registers = 1, min(8, TILE_ROWS // lanes)
 
     def times(value: Any, factor: int) -> Any:
         return builder.mul(value, INT64(factor))
@@ -195,24 +208,27 @@ def _emit_tile(
 
     row_extent = times(builder.add(words, INT64(int(has_start))), TILE_ROWS)
     rows = address(context, builder, rows_type, rows, rows_at, row_extent)
-    members = address(context, builder, members_type, members, INT64(0), INT64(TILE_QUERIES))
+    members = address(context, builder, members_type, members, INT64(0), INT64(n_queries))
     query_shape = context.make_array(queries_type)(context, builder, queries).shape
 
     def words_of(member: Any) -> Any:
         start = builder.mul(builder.load(member), builder.extract_value(query_shape, 1))
         return address(
-            context, builder, queries_type, queries, builder.add(start, first_word), words
+            context,
+            builder,
+            queries_type,
+            queries,
+            builder.add(start, first_word),
+            times(words, codes_per_byte),
         )
 
-    totals = address(
-        context, builder, totals_type, totals, INT64(0), INT64(TILE_QUERIES * TILE_ROWS)
-    )
+    totals = address(context, builder, totals_type, totals, INT64(0), INT64(n_queries * TILE_ROWS))
     cells = [(query, part) for query in range(queries_held) for part in range(row_registers)]
     held = {cell: cgutils.alloca_once(builder, register) for cell in cells}
 
     with (
         cgutils.for_range(builder, INT64(TILE_ROWS // (row_registers * lanes))) as row_loop,
-        cgutils.for_range(builder, INT64(TILE_QUERIES // queries_held)) as query_loop,
+        cgutils.for_range(builder, INT64(n_queries // queries_held)) as query_loop,
     ):
         first_row = times(row_loop.index, row_registers * lanes)
         first_query = times(query_loop.index, queries_held)
@@ -225,16 +241,20 @@ def _emit_tile(
 
         with cgutils.for_range(builder, words) as word_loop:
             row_words = ahead(rows, first_row, times(word_loop.index, TILE_ROWS))
-            row_codes = [
-                load_at(builder, ahead(row_words, has_start * TILE_ROWS + part * lanes), register)
-                for part in range(row_registers)
-            ]
-            for (query, part), cell in held.items():
-                word = repeat(builder, builder.load(ahead(starts[query], word_loop.index)), lanes)
-                total = step(
-                    registers, builder.load(cell), registers.view(word, 8), row_codes[part]
-                )
-                builder.store(registers.view(total, 8), cell)
+            for half in range(codes_per_byte):
+                row_codes = [
+                    load_at(
+                        builder, ahead(row_words, has_start * TILE_ROWS + part * lanes), register
+                    )
+                    for part in range(row_registers)
+                ]
+                if has_nibbles:
+                    row_codes = [registers.nibbles(each, half) for each in row_codes]
+                for (query, part), cell in held.items():
+                    word = ahead(starts[query], times(word_loop.index, codes_per_byte), half)
+                    repeated = registers.view(repeat(builder, builder.load(word), lanes), 8)
+                    total = step(registers, builder.load(cell), repeated, row_codes[part])
+                    builder.store(registers.view(total, 8), cell)
 
         def write_out(adds: bool) -> None:
             corner = ahead(totals, first_row, times(first_query, TILE_ROWS))
@@ -245,50 +265,17 @@ def _emit_tile(
                     total = builder.add(total, load_at(builder, target, total.type))
                 store_at(builder, target, total)
 
-        if has_start:
-            with builder.if_else(values[8]) as (adding, replacing):
-                with adding:
-                    write_out(True)
-                with replacing:
-                    write_out(False)
-        else:
-            write_out(False)
+        with builder.if_else(values[8]) as (adding, replacing):
+            with adding:
+                write_out(True)
+            with replacing:
+                write_out(False)
     return context.get_dummy_value()
 
 
-def _tile_signature(backend: Any, rows: Any, queries: Any, members: Any, *more: Any) -> Any:
-    return types.void(backend, rows, types.int64, queries, members, types.int64, types.int64, *more)
-
-
-@operation
-def dot_tile(
-    _: Any,
-    backend: Any,
-    rows: Any,
-    rows_at: Any,
-    queries: Any,
-    members: Any,
-    first_word: Any,
-    words: Any,
-    totals: Any,
-    adds: Any,
-) -> Any:
-    """Dot products of unsigned query bytes and signed row bytes, in int32 words of four columns.
-
-    Each row opens with one more word, from which its sum starts. With `adds`, the result is added
-    to totals[query, row]; otherwise it replaces it.
-
-    VNNI sums in 32 bits. The other backends keep two 16-bit sums a row, for columns 0, 1 and
-    columns 2, 3 of each word, and the start word holds both starts. These sums may wrap around on
-    the way, but each must end within 16 bits, and so must every sum of two neighbouring products.
-    """
-    emit = partial(_emit_tile, _Registers.add_products, _Registers.products, True)
-    return _tile_signature(backend, rows, queries, members, totals, types.boolean), emit
-
-
-def _abs_diff_tile(step: Callable[..., Any], finish: Callable[..., Any]) -> Any:
+def _tile(kind: _TileKind) -> Any:
     @operation
-    def abs_diff_tile(
+    def tile(
         _: Any,
         backend: Any,
         rows: Any,
@@ -298,14 +285,32 @@ def _abs_diff_tile(step: Callable[..., Any], finish: Callable[..., Any]) -> Any:
         first_word: Any,
         words: Any,
         totals: Any,
+        adds: Any,
     ) -> Any:
-        return _tile_signature(backend, rows, queries, members, totals), partial(
-            _emit_tile, step, finish, False
-        )
+        """Compare `words` words of a panel with those of the `members`, into totals[query, row].
 
-    return abs_diff_tile
+        With `adds`, the result is added to the totals. Otherwise it replaces them.
+        """
+        index = types.int64
+        arguments = backend, rows, index, queries, members, index, index, totals, types.boolean
+        return types.void(*arguments), partial(_emit_tile, kind)
 
+    return tile
+
+
+# Dot products of unsigned query bytes and signed row bytes, in int32 words of four columns. Each
+# row opens with one more word, from which its sum starts.
+#
+# VNNI sums in 32 bits. The other backends keep two 16-bit sums for a row, for columns 0, 1 and
+# columns 2, 3 of each word, and the start word holds both starts. These sums may wrap around on the
+# way, but each must end within 16 bits, and so must every sum of two neighbouring products.
+dot_tile = _tile(_TileKind(_Registers.add_products, _Registers.products, has_start=True))
+
+# Dot products of signed query bytes and unsigned 4-bit row codes, with the same 16-bit sums. The
+# low halves of a row word's bytes meet one query word, and the high halves meet the next.
+_NIBBLES = _TileKind(_Registers.add_nibble_products, _Registers.products, has_nibbles=True)
+nibble_tile, nibble_tile_of_one = _tile(_NIBBLES), _tile(_NIBBLES._replace(n_queries=1))
 
 # The sum, and the largest, of |query byte - row byte|, in int64 words of eight unsigned columns.
-abs_diff_sum_tile = _abs_diff_tile(_Registers.add_abs_diffs, _Registers.summed_abs_diffs)
-abs_diff_max_tile = _abs_diff_tile(_Registers.keep_max_abs_diff, _Registers.max_abs_diff)
+abs_diff_sum_tile = _tile(_TileKind(_Registers.add_abs_diffs, _Registers.summed_abs_diffs))
+abs_diff_max_tile = _tile(_TileKind(_Registers.keep_max_abs_diff, _Registers.max_abs_diff))

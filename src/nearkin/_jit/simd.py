@@ -24,7 +24,6 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
-GATHERED_ROWS, GATHERED_COLUMNS = 8, 4
 SORTED_LANES = 8
 
 
@@ -92,7 +91,7 @@ def store_at(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
-def _converted(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
+def converted(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
     if not isinstance(source, Vector):
         return repeat(builder, context.cast(builder, value, source, target.dtype), target.lanes)
     if source == target:
@@ -116,7 +115,7 @@ def _lanewise(emit: Callable[..., Any], operands: tuple[Any, ...], result: Any =
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_converted(context, builder, *pair, vector) for pair in pairs))
+        return emit(builder, *(converted(context, builder, *pair, vector) for pair in pairs))
 
     return (result or vector)(*map(types.unliteral, operands)), generate
 
@@ -142,7 +141,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         start = address(context, builder, array, values[0], values[1], INT64(vector.lanes))
         target = Vector(array.dtype, vector.lanes)
-        store_at(builder, start, _converted(context, builder, values[2], vector, target))
+        store_at(builder, start, converted(context, builder, values[2], vector, target))
         return context.get_dummy_value()
 
     return types.void(array, types.int64, vector), generate
@@ -176,7 +175,7 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
     target = Vector(dtype.instance_type, vector.lanes)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return _converted(context, builder, values[0], vector, target)
+        return converted(context, builder, values[0], vector, target)
 
     return target(vector, dtype), generate
 
@@ -223,7 +222,7 @@ def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values[1:], signature.args[1:], strict=True)
-        return builder.select(values[0], *(_converted(context, builder, *p, result) for p in pairs))
+        return builder.select(values[0], *(converted(context, builder, *p, result) for p in pairs))
 
     return result(condition, types.unliteral(chosen), types.unliteral(otherwise)), generate
 
@@ -261,46 +260,6 @@ def lowest_bit(_: Any, word: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)
 
     return types.int64(types.int64), generate
-
-
-@operation
-def gather_columns(_: Any, rows: Any, picks: Any, column: Any) -> Any:
-    """Four float64 vectors: lane i of vector j is rows[picks[i], column + j], for eight picks.
-
-    Short loads and a transpose in registers are several times faster than a gather instruction.
-    """
-    vector = Vector(types.float64, GATHERED_ROWS)
-    result = types.UniTuple(vector, GATHERED_COLUMNS)
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        def both(pair: list[Any], *orders: list[int]) -> list[Any]:
-            return [shuffle(builder, pair[0], pair[1], order) for order in orders]
-
-        shape = context.make_array(rows)(context, builder, values[0]).shape
-        width = builder.extract_value(shape, 1)
-        first_pick = address(context, builder, picks, values[1], INT64(0), INT64(GATHERED_ROWS))
-        piece = context.get_value_type(Vector(rows.dtype, GATHERED_COLUMNS))
-        pieces = []
-        for position in range(GATHERED_ROWS):
-            row = builder.load(builder.gep(first_pick, [INT64(position)]))
-            offset = builder.add(builder.mul(row, width), values[2])
-            start = address(context, builder, rows, values[0], offset, INT64(GATHERED_COLUMNS))
-            pieces.append(load_at(builder, start, piece))
-        # Rows i and i + 4 side by side, then a 4 x 4 transpose within each half.
-        joined = [shuffle(builder, pieces[i], pieces[i + 4], list(range(8))) for i in range(4)]
-        singles = [0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15]
-        doubles = [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]
-        top, bottom = both(joined[:2], *singles), both(joined[2:], *singles)
-        even, odd = both([top[0], bottom[0]], *doubles), both([top[1], bottom[1]], *doubles)
-        source = Vector(rows.dtype, GATHERED_ROWS)
-        columns = [even[0], odd[0], even[1], odd[1]]
-        return context.make_tuple(
-            builder,
-            result,
-            [_converted(context, builder, each, source, vector) for each in columns],
-        )
-
-    return result(rows, picks, types.int64), generate
 
 
 @operation

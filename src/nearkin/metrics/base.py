@@ -9,6 +9,7 @@ import numpy as np
 from nearkin._typing import Array, Floats
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.points import Points
+from nearkin.metrics.rerankers import NormReranker
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.codebook import Codebook
 
@@ -92,6 +93,10 @@ class Metric(ABC):
     def overlap(self) -> Any:
         """How an inverted index can search this distance, if it can: see `sparse_overlap`."""
         return None
+
+    def reranker(self, rows: Any, threads: int) -> Any:
+        """How a kernel measures these dense rows, if one can: see `rerankers`."""
+        return None if self.norm is None else NormReranker(self.norm)
 
     def on_columns(self, columns: Array) -> "Metric | None":
         """This distance on a subset of the columns, or None if all of them matter.

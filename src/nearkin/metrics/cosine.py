@@ -17,9 +17,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._jit.compile import inlined, kernel
-from nearkin._jit.simd import where
-from nearkin._jit.threads import checkpoint, chunk_slices
+from nearkin._jit.compile import inlined, kernel, read_only
+from nearkin._jit.gather import (
+    GATHERED_COLUMNS,
+    GATHERED_ROWS,
+    gather_column,
+    gather_columns,
+    kernel_rows,
+)
+from nearkin._jit.simd import load, store, where, zeros
+from nearkin._jit.threads import checkpoint, chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import Metric
 from nearkin.metrics.norms import ROUNDING_MARGIN
@@ -30,21 +37,86 @@ from nearkin.metrics.transformed import TransformedMetric
 
 _NEAR = 0.5  # the dot product from which a pair counts as near
 _ROUNDED_ZERO = 1e-28  # rounding leaves parallel rows up to this far apart, yet they must tie
+# The scan bounds Euclidean distances between rows of length 1. The first error covers the rounding
+# of that scaling, and the pairs that tie at 0. The second is for a point left at the origin.
+_SCANNED_ERROR, _UNKNOWN_DIRECTION_ERROR = 3e-14, 1.5
 _TILE_GAIN = 16  # a pair in a tile costs this many times less than one whose row is scaled for it
 _VALUES_PER_BLOCK = 1 << 16
+
+
+@inlined
+def _add_column(sums: tuple[Any, Any], query: Any, row: Any) -> tuple[Any, Any]:
+    """Add one column to the dot products and to the squared differences."""
+    return sums[0] + query * row, sums[1] + (row - query) * (row - query)
+
+
+@inlined
+def _distances(sums: tuple[Any, Any]) -> Any:
+    dots, squares = sums
+    near = where(squares < 2 * _ROUNDED_ZERO, 0.0, squares * 0.5)
+    return where(dots < _NEAR, min(1.0 - dots, 2.0), near)
 
 
 class _Cosine(NamedTuple):
     """The formula, for rows of length 1."""
 
     def measure(self, queries: Floats, rows: Floats) -> Any:
-        dots, squares = zero_lanes(), zero_lanes()
+        sums = zero_lanes(), zero_lanes()
         for column in range(len(rows)):
-            query, row = lanes(queries, column), lanes(rows, column)
-            dots += query * row
-            squares += (row - query) * (row - query)
-        near = where(squares < 2 * _ROUNDED_ZERO, 0.0, squares * 0.5)
-        return where(dots < _NEAR, min(1.0 - dots, 2.0), near)
+            sums = _add_column(sums, lanes(queries, column), lanes(rows, column))
+        return _distances(sums)
+
+
+class CosineReranker(NamedTuple):
+    """Scales each picked row to length 1 as it is read, with the same steps as `prepare`."""
+
+    scales: Floats  # (rows, 2): each row's `_unit_scales`, or 1 and 0 for a row of zeros
+
+    @classmethod
+    def of(cls, rows: Any, threads: int) -> "CosineReranker":
+        scales = np.empty((len(rows), 2))
+
+        def fill(block: slice) -> None:
+            scratch = np.empty(GATHERED_ROWS, np.int64), np.empty((2, GATHERED_ROWS))
+            _fill_unit_scales(kernel_rows(rows[block]), scales[block], *scratch)
+
+        run(fill, chunk_slices(len(rows), 4 * _VALUES_PER_BLOCK // rows.shape[1]), threads)
+        return cls(read_only(scales))
+
+    def row_factors(self) -> tuple[Floats, Floats]:
+        """Each row's factor to about length 1, and the error that its bounds allow for."""
+        largest, shrink = self.scales.T
+        is_usual = (shrink > 0) & (largest > 1e-300)
+        factors = np.divide(shrink, largest, out=np.zeros(len(shrink)), where=is_usual)
+        return factors, np.where(is_usual, _SCANNED_ERROR, _UNKNOWN_DIRECTION_ERROR)
+
+    def prepare_query(self, query: Floats) -> float:
+        return _SCANNED_ERROR if _scale_to_unit_length(query) else _UNKNOWN_DIRECTION_ERROR
+
+    def measure_eight(
+        self, query: Floats, rows: Array, picks: Positions, positions: Positions, out: Floats
+    ) -> None:
+        for pick in range(GATHERED_ROWS):
+            out[pick] = self.scales[positions[pick], 0]
+        largest = load(out, 0, GATHERED_ROWS)
+        for pick in range(GATHERED_ROWS):
+            out[pick] = self.scales[positions[pick], 1]
+        shrink = load(out, 0, GATHERED_ROWS)
+        sums = zeros(np.float64, GATHERED_ROWS), zeros(np.float64, GATHERED_ROWS)
+        in_blocks = len(query) - len(query) % GATHERED_COLUMNS
+        for column in range(0, in_blocks, GATHERED_COLUMNS):
+            first, second, third, fourth = gather_columns(rows, picks, column)
+            sums = _add_column(sums, query[column], first / largest * shrink)
+            sums = _add_column(sums, query[column + 1], second / largest * shrink)
+            sums = _add_column(sums, query[column + 2], third / largest * shrink)
+            sums = _add_column(sums, query[column + 3], fourth / largest * shrink)
+        for column in range(in_blocks, len(query)):
+            values = gather_column(rows, picks, column)
+            sums = _add_column(sums, query[column], values / largest * shrink)
+        store(out, 0, _distances(sums))
+
+    def scanned_distance(self, distance: float) -> float:
+        return math.sqrt(2 * distance) + _SCANNED_ERROR
 
 
 class _CosineOverlap(NamedTuple):
@@ -94,6 +166,9 @@ class CosineMetric(TransformedMetric):
 
     def on_columns(self, columns: Array) -> Metric | None:
         return None if self.centers_rows else self
+
+    def reranker(self, rows: Any, threads: int) -> Any:
+        return None if self.centers_rows else CosineReranker.of(rows, threads)
 
     def prepare(self, points: Array) -> Floats:
         prepared = points.astype(np.float64)
@@ -150,6 +225,33 @@ def _prepare(points: Floats, width: int, centers_rows: bool) -> None:
         has_direction = _scale_to_unit_length(values)
         if width < points.shape[1]:
             points[point, width] = not has_direction
+
+
+@kernel
+def _fill_unit_scales(rows: Array, scales: Floats, picks: Positions, results: Floats) -> None:
+    """Compute `_unit_scales` for eight rows at a time."""
+    width = rows.shape[1]
+    in_blocks = width - width % GATHERED_COLUMNS
+    for first in range(0, len(rows), GATHERED_ROWS):
+        for pick in range(GATHERED_ROWS):
+            picks[pick] = min(first + pick, len(rows) - 1)
+        largest = squares = zeros(np.float64, GATHERED_ROWS)
+        for column in range(0, in_blocks, GATHERED_COLUMNS):
+            for values in gather_columns(rows, picks, column):
+                largest = max(largest, abs(values))
+        for column in range(in_blocks, width):
+            largest = max(largest, abs(gather_column(rows, picks, column)))
+        largest = where(largest > 0.0, largest, 1.0)
+        for column in range(0, in_blocks, GATHERED_COLUMNS):
+            for values in gather_columns(rows, picks, column):
+                squares += (values / largest) * (values / largest)
+        for column in range(in_blocks, width):
+            values = gather_column(rows, picks, column)
+            squares += (values / largest) * (values / largest)
+        store(results, 0, largest)
+        store(results, GATHERED_ROWS, where(squares > 0.0, 1 / math.sqrt(squares), 0.0))
+        for pick in range(GATHERED_ROWS):
+            scales[picks[pick], 0], scales[picks[pick], 1] = results[0, pick], results[1, pick]
 
 
 @inlined

@@ -15,17 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._jit.compile import aligned_zeros, dispatch_on_first_arg, inlined, kernel, routine
-from nearkin._jit.simd import (
-    GATHERED_COLUMNS,
-    GATHERED_ROWS,
-    gather_columns,
-    load,
-    lowest_bit,
-    not_above,
-    prefetch,
-    store,
-    zeros,
-)
+from nearkin._jit.gather import GATHERED_COLUMNS, GATHERED_ROWS, gather_columns, stored_value
+from nearkin._jit.simd import load, lowest_bit, not_above, store, zeros
 from nearkin._typing import Array, Floats, Positions
 
 # Terms that underflowed cannot move a total above this.
@@ -39,8 +30,6 @@ ROUNDING_MARGIN = 1 + 1e-9
 UNDERFLOW_MARGIN = 2.0**-1022
 
 _PANEL_ROWS, _MIN_QUERIES_FOR_PANELS = 32, 6
-_BYTES_PREFETCHED, _BYTES_PER_LINE = 1024, 64
-_ROWS_AHEAD = 2 * GATHERED_ROWS
 
 
 @inlined
@@ -160,12 +149,14 @@ def rescaled_distance(norm: Norm, query: Floats, row: Array) -> float:
     """The distance of a pair whose total overflowed or underflowed."""
     largest = 0.0
     for column in range(len(query)):
-        largest = max(largest, abs(row[column] - query[column]))
+        largest = max(largest, abs(stored_value(row[column]) - query[column]))
     if largest == 0:
         return 0.0
     total = 0.0
     for column in range(len(query)):
-        total = combine(norm, total, term(norm, (row[column] - query[column]) / largest))
+        total = combine(
+            norm, total, term(norm, (stored_value(row[column]) - query[column]) / largest)
+        )
     return largest * finish(norm, total)
 
 
@@ -188,26 +179,8 @@ def measure_picked(norm: Norm, query: Floats, rows: Array, picks: Positions, out
     for pick in range(GATHERED_ROWS):
         row, total = rows[picks[pick]], out[pick]
         for column in range(in_blocks, width):
-            total = combine(norm, total, term(norm, row[column] - query[column]))
+            total = combine(norm, total, term(norm, stored_value(row[column]) - query[column]))
         out[pick] = finish(norm, total) if is_safe(total) else rescaled_distance(norm, query, row)
-
-
-@inlined
-def measure_listed(
-    norm: Norm, query: Floats, rows: Array, picks: Positions, count: int, out: Floats
-) -> None:
-    """Write the distances to `count` picked rows. `picks` is padded to a multiple of eight.
-
-    The rows lie anywhere in memory, so some are prefetched while others are measured.
-    """
-    width, requested = rows.shape[1], 0
-    for first in range(0, count, GATHERED_ROWS):
-        while requested < min(count, first + _ROWS_AHEAD):
-            start = picks[requested] * width
-            for at in range(0, min(width * rows.itemsize, _BYTES_PREFETCHED), _BYTES_PER_LINE):
-                prefetch(rows, start + at // rows.itemsize)
-            requested += 1
-        measure_picked(norm, query, rows, picks[first:], out[first:])
 
 
 def fill_distances(norm: Norm, queries: Floats, rows: Array, out: Floats) -> None:

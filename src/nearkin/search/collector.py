@@ -17,10 +17,12 @@ from nearkin._jit.compile import inlined, kernel, routine
 from nearkin._jit.simd import SORTED_LANES, insert_in_order, load, not_above
 from nearkin._typing import Array, Floats, Positions
 from nearkin.search.ragged import Ragged, offsets_of
+from nearkin.search.row_filter import ALL_ROWS, RowFilter, allows
 
 MAX_SORTED_K = 64
 _RUN = 32  # distances that are held against the bound at once
 NO_ROW = np.iinfo(np.int64).max
+_NO_LOG = np.empty((0, 3))
 
 
 class Collector(NamedTuple):
@@ -32,9 +34,11 @@ class Collector(NamedTuple):
     rows: Positions  # (queries, k)
     hit_counts: Positions  # (queries + 1,): rows taken into a heap or the log; last, all logged
     log: Floats  # (capacity, 3): query, row, distance
+    row_filter: RowFilter
+    first_row: int  # the position of the index's row 0, if the index is one segment of several
 
 
-def nearest_collector(n_queries: int, k: int) -> Collector:
+def nearest_collector(n_queries: int, k: int, row_filter: RowFilter = ALL_ROWS) -> Collector:
     width = -(-k // SORTED_LANES) * SORTED_LANES if k <= MAX_SORTED_K else k
     return Collector(
         k,
@@ -42,7 +46,9 @@ def nearest_collector(n_queries: int, k: int) -> Collector:
         _filled((n_queries, width), np.inf, np.float64),
         _filled((n_queries, width), NO_ROW, np.int64),
         np.zeros(n_queries + 1, np.int64),
-        np.empty((0, 3)),
+        _NO_LOG,
+        row_filter,
+        0,
     )
 
 
@@ -53,15 +59,27 @@ def _filled(shape: int | tuple[int, int], value: float, dtype: type) -> Array:
     return array
 
 
-def radius_collector(radii: Floats, capacity: int) -> Collector:
-    empty = nearest_collector(len(radii), 0)
+def radius_collector(radii: Floats, capacity: int, row_filter: RowFilter = ALL_ROWS) -> Collector:
+    empty = nearest_collector(len(radii), 0, row_filter)
     return empty._replace(bounds=np.array(radii, np.float64), log=np.empty((capacity, 3)))
 
 
 def copy_of(found: Collector, queries: Positions) -> Collector:
     """Copy the results so far for some queries of a k-nearest search."""
     lists = found.bounds[queries], found.distances[queries], found.rows[queries]
-    return Collector(found.k, *lists, np.append(found.hit_counts[queries], 0), found.log)
+    counts, row_filter = (
+        np.append(found.hit_counts[queries], 0),
+        found.row_filter.for_queries(queries),
+    )
+    return Collector(found.k, *lists, counts, found.log, row_filter, found.first_row)
+
+
+def part_of(found: Collector, queries: slice) -> Collector:
+    """A view of a k-nearest search, for a range of its queries."""
+    lists = found.bounds[queries], found.distances[queries], found.rows[queries]
+    counts = found.hit_counts[queries.start : queries.stop + 1]
+    row_filter = found.row_filter.for_queries(queries)
+    return Collector(found.k, *lists, counts, found.log, row_filter, found.first_row)
 
 
 def write_back(found: Collector, queries: Positions, part: Collector) -> None:
@@ -95,8 +113,17 @@ def sorted_hits(found: Collector) -> Ragged:
 
 
 @inlined
+def is_allowed(found: Collector, query: int, row: int) -> bool:
+    """Whether the query may return this row. One that it may not must never tighten a bound."""
+    return allows(found.row_filter, query, found.first_row + row)
+
+
+@inlined
 def offer(found: Collector, query: int, distance: float, row: int) -> bool:
     """Keep the row if it belongs in the answer so far, and return whether it does."""
+    if not is_allowed(found, query, row):
+        return False
+    row += found.first_row
     slot = np.uint64(query)  # spares the checks for a negative index
     distances, rows = found.distances[slot], found.rows[slot]
     if found.k == 0:

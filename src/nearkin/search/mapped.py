@@ -60,5 +60,12 @@ def lazy_subset(rows: Rows, positions: Array) -> LazyRows:
     return LazyRows(len(positions), lambda wanted: rows[positions[wanted]])
 
 
+def as_floats(rows: Rows) -> Rows:
+    """Rows of float16 or bytes as float32, converted only when they are asked for."""
+    if rows.dtype.itemsize >= 4:
+        return rows
+    return LazyRows(len(rows), lambda wanted: rows[wanted].astype(np.float32))
+
+
 def unwritable(rows: Rows) -> Rows:
     return rows if isinstance(rows, LazyRows) else read_only(rows)

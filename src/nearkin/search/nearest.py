@@ -8,6 +8,7 @@ from nearkin.metrics.points import Points
 from nearkin.search.collector import nearest_collector, sorted_nearest
 from nearkin.search.duplicates import DuplicateGroups
 from nearkin.search.indexes.base import BaseIndex
+from nearkin.search.row_filter import ALL_ROWS, RowFilter
 
 # These limit the memory that a thread needs beside the answer.
 _NEIGHBORS_PER_TASK = 1 << 17
@@ -21,15 +22,19 @@ def find_nearest(
     threads: int,
     exclude: Positions | None = None,
     duplicates: DuplicateGroups | None = None,
+    row_filter: RowFilter = ALL_ROWS,
 ) -> tuple[Floats, Positions]:
     """Return the distances and positions of each query's k nearest rows.
 
     Query i leaves out row ``exclude[i]``. With `duplicates`, the index holds one row of each group.
+    A query whose filter allows fewer than k rows ends in `NO_ROW`, at an infinite distance.
     """
     n_wanted = k + (exclude is not None)
 
-    def search(points: Points, excluded: Positions | None) -> tuple[Floats, Positions]:
-        found = nearest_collector(len(points), min(n_wanted, index.shape[0]))
+    def search(
+        points: Points, excluded: Positions | None, allowed: RowFilter
+    ) -> tuple[Floats, Positions]:
+        found = nearest_collector(len(points), min(n_wanted, index.shape[0]), allowed)
         index.collect(index.prepare_queries(points), found)
         best = sorted_nearest(found)
         if duplicates:
@@ -37,11 +42,12 @@ def find_nearest(
         return best if excluded is None else _without(*best, excluded)
 
     if len(queries) == 1:
-        return search(queries, exclude)
+        return search(queries, exclude, row_filter)
     distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
     def answer(task: Positions) -> None:
-        best = search(queries.take(task, axis=0), None if exclude is None else exclude[task])
+        excluded = None if exclude is None else exclude[task]
+        best = search(queries.take(task, axis=0), excluded, row_filter.for_queries(task))
         for answers, part in zip((distances, rows), best, strict=True):
             _as_records(answers)[task] = _as_records(part)
 

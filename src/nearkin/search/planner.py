@@ -10,17 +10,23 @@ is repeatable.
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import TypeGuard
 
 import numpy as np
 
 from nearkin._exceptions import warn
 from nearkin._jit.compile import read_only
+from nearkin._state.fields import Fields
+from nearkin._typing import Array
 from nearkin.metrics import InputKind, Metric
+from nearkin.metrics.cosine import CosineMetric
 from nearkin.metrics.geodesic import GeodesicMetric
+from nearkin.metrics.inner_product import InnerProductMetric
 from nearkin.metrics.norms import Euclidean, Minkowski, Norm, is_multiplied_out
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.transformed import TransformedMetric
 from nearkin.search.collector import nearest_collector
+from nearkin.search.indexes import small
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.brute import BruteForceIndex, SparseBruteForceIndex
 from nearkin.search.indexes.geodesic import GeodesicIndex
@@ -29,14 +35,15 @@ from nearkin.search.indexes.inverted import InvertedIndex
 from nearkin.search.indexes.kd_build import LEAF_ROWS
 from nearkin.search.indexes.kd_tree import KdTree
 from nearkin.search.indexes.precomputed import PrecomputedIndex
-from nearkin.search.indexes.scan.index import MAX_COLUMNS, ScanIndex
+from nearkin.search.indexes.scan.index import MAX_COLUMNS, ScanIndex, can_scan_by_row
 from nearkin.search.indexes.scan.pca_blocks import MIN_ROWS_FOR_BLOCKS
 from nearkin.search.indexes.segmented import Segment, SegmentedIndex
 from nearkin.search.indexes.transformed import TransformedIndex
 from nearkin.search.mapped import LazyRows, Rows
 
 # "flat" reads every row as fast as it can: by a scan, if the table is large enough to gain from it.
-ALGORITHMS = ("auto", "kd_tree", "scan", "flat", "brute")
+# "served" is like "auto", but takes longer to build an index that answers single queries sooner.
+ALGORITHMS = ("auto", "served", "kd_tree", "scan", "flat", "brute")
 
 _MIN_VALUES_TO_QUANTIZE = 1 << 18
 _ALWAYS_TREE_COLUMNS, _NEVER_TREE_COLUMNS = 6, 100
@@ -78,9 +85,19 @@ def _pruning_norm(metric: Metric) -> Norm | None:
 
 
 def build_index(
-    rows: Points | Rows, metric: Metric, algorithm: Algorithm, threads: int
+    rows: Points | Rows,
+    metric: Metric,
+    algorithm: Algorithm,
+    threads: int,
+    codes: Fields | None = None,
 ) -> BaseIndex:
-    """Build the index that `algorithm` names, or the fastest exact one for "auto"."""
+    """Build the index that `algorithm` names, or the fastest exact one for "auto".
+
+    `codes` are those of an earlier "served" index over the same rows, from its `get_codes`.
+    """
+    if algorithm == "served":
+        assert isinstance(rows, np.ndarray)
+        return _build_served(rows, metric, threads, codes)
     if isinstance(algorithm, HnswSpec):
         return _build_approximate(rows, metric, algorithm, threads)
     if isinstance(metric, GeodesicMetric):
@@ -110,12 +127,35 @@ def build_index(
         if algorithm == "brute" or metric.overlap is None:
             return SparseBruteForceIndex(rows, metric)
         return InvertedIndex(rows, metric)
+    if isinstance(metric, InnerProductMetric) and algorithm != "brute":
+        return ScanIndex(rows, metric, threads)
     if norm is None or algorithm == "brute" or (algorithm == "auto" and len(rows) < LEAF_ROWS):
         return BruteForceIndex(rows, metric, threads)
 
     if not can_scan and algorithm == "auto":
         algorithm = "kd_tree"
+    if _is_cosine(metric) and algorithm != "kd_tree":
+        # The scan measures the rows themselves, while a tree holds a copy of length 1.
+        scaled = LazyRows(len(rows), lambda wanted: metric.prepare(rows[wanted]))
+        if algorithm == "scan" or not _tree_wins(scaled, norm):
+            return ScanIndex(rows, metric, threads)
+        algorithm = "kd_tree"
     return _over_transform(rows, metric, partial(_build_exact, norm, algorithm, threads), threads)
+
+
+def _is_cosine(metric: Metric) -> TypeGuard[CosineMetric]:
+    return isinstance(metric, CosineMetric) and not metric.centers_rows
+
+
+def _build_served(rows: Array, metric: Metric, threads: int, codes: Fields | None) -> BaseIndex:
+    if len(rows) <= small.MAX_ROWS and (reranker := metric.reranker(rows, 1)) is not None:
+        return small.SmallIndex(rows, reranker)
+    if can_scan_by_row(rows):
+        if isinstance(metric, InnerProductMetric) or _is_cosine(metric):
+            return ScanIndex(rows, metric, threads, is_served=True, stored=codes)
+        if isinstance(metric.norm, Euclidean):
+            return ScanIndex(rows, metric.norm, threads, is_served=True, stored=codes)
+    return build_index(rows, metric, "auto", threads)
 
 
 def extend_index(

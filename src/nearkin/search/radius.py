@@ -11,13 +11,14 @@ from nearkin.metrics.points import Points
 from nearkin.search.collector import Collector, radius_collector, sorted_hits
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.ragged import Ragged, offsets_of
+from nearkin.search.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.ties import tie_ceiling, tie_floor
 
 _HITS_PER_TASK = 1 << 19
 
 
 def hits_within(
-    index: BaseIndex, queries: Points, radii: Floats, threads: int
+    index: BaseIndex, queries: Points, radii: Floats, threads: int, row_filter: RowFilter = ALL_ROWS
 ) -> Iterator[tuple[slice, Ragged]]:
     """Yield batches of queries in order, each with its hits.
 
@@ -28,7 +29,7 @@ def hits_within(
 
     def search(task: slice) -> Ragged | Collector:
         room = min(capacity, (task.stop - task.start) * n_rows)
-        found = radius_collector(radii[task], room)
+        found = radius_collector(radii[task], room, row_filter.for_queries(task))
         index.collect(index.prepare_queries(queries[task]), found)
         return sorted_hits(found) if found.hit_counts[-1] <= room else found
 

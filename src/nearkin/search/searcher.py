@@ -25,7 +25,7 @@ class Searcher:
     """Search among a fixed set of rows. It is exact unless `algorithm` is an `HnswSpec`.
 
     Answers are ordered by (distance, row position), and are the same for every algorithm, thread
-    count and batch size. Where a method takes `exclude`, query i leaves out row ``skip[i]``.
+    count and batch size. Where a method takes `exclude`, query i leaves out row ``exclude[i]``.
     """
 
     def __init__(

@@ -20,7 +20,7 @@ EUCLIDEAN = make_metric("euclidean")
 def _always_blocks(monkeypatch):
     monkeypatch.setattr(pca_blocks, "MIN_ROWS_FOR_BLOCKS", 8)
     monkeypatch.setattr(pca_blocks, "_MAX_SHARE_IN_RANGE", 1)
-    monkeypatch.setattr("nearkin.search.indexes.scan.index._MIN_CODES_FOR_BOXES", 1500 * 20)
+    monkeypatch.setattr("nearkin.search.indexes.scan.by_panel._MIN_CODES_FOR_BOXES", 1500 * 20)
 
 
 def flat_table(n_rows, n_columns, rank=3):
@@ -70,7 +70,11 @@ def test_few_boxes_are_in_reach_of_a_flat_table():
         query_coordinates - query_coordinates.clip(boxes.corners[:, 0], boxes.corners[:, 1]), axis=2
     )
     assert (
-        np.mean(diffs <= found.bounds[:, None] / index._quantizer.unit + boxes.margins[:, None])
+        np.mean(
+            diffs
+            <= found.bounds[:, None] / (1 / index._panel_scan.quantizer.codes.bound.inverse_unit)
+            + boxes.margins[:, None]
+        )
         < 0.05
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin._jit.compile import read_only
 from nearkin._jit.threads import chunk_slices
+from nearkin._state.fields import State
 from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, dense
@@ -29,6 +30,10 @@ class BaseIndex(ABC):
     @property
     def approximate(self) -> Any:
         """The HNSW index inside this one, or None if it is exact."""
+        return None
+
+    def get_codes(self) -> State | None:
+        """What a file can keep of this index, so that `build_index` need not compute it again."""
         return None
 
     @abstractmethod

@@ -80,11 +80,7 @@ class SegmentedIndex(BaseIndex):
         """
         measured = 0
         for (index, _), start in zip(self.segments, self._starts, strict=False):
-            logged = found.hit_counts[-1]
-            found.rows[:] -= start
-            measured += index.collect(queries, found)
-            found.rows[:] += start
-            found.log[logged : found.hit_counts[-1], 1] += start
+            measured += index.collect(queries, found._replace(first_row=start))
         return measured
 
     def tiles(self, queries: Points) -> list[tuple[slice, slice]]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from nearkin._jit import simd
 from nearkin._jit.compile import inlined, routine
+from nearkin._jit.gather import GATHERED_COLUMNS, GATHERED_ROWS, gather_columns
 from nearkin._jit.simd import lane, load, store, zeros
 from nearkin._typing import Floats
 from nearkin.models.local.least_squares.design_matrix import LANES, Layout

@@ -15,15 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._jit.compile import dispatch_on_first_arg, inlined, kernel, routine
-from nearkin._jit.simd import (
-    GATHERED_COLUMNS,
-    gather_columns,
-    load,
-    multiply_add,
-    prefetch,
-    store,
-    zeros,
-)
+from nearkin._jit.gather import GATHERED_COLUMNS, gather_columns
+from nearkin._jit.simd import load, multiply_add, prefetch, store, zeros
 from nearkin._jit.simd_exp import exponential
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Compressed

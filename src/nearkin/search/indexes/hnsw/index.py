@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._jit.compile import kernel
-from nearkin._jit.simd import GATHERED_ROWS
+from nearkin._jit.gather import GATHERED_ROWS
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metrics.norms import Norm, measure_listed
+from nearkin.metrics.norms import Norm
+from nearkin.metrics.rerankers import NormReranker, measure_listed
 from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.hnsw.faiss_graph import FaissGraph, Links
@@ -84,7 +85,7 @@ class HnswIndex(BaseIndex):
         rows, distances = self._rows, np.empty(picks.shape)
         if isinstance(rows, LazyRows):
             rows, picks = rows[picks.ravel()], np.arange(picks.size).reshape(picks.shape)
-        _measure_lists(self._norm, queries, rows, picks, distances)
+        _measure_lists(NormReranker(self._norm), queries, rows, picks, distances)
         return distances
 
     @cached_property
@@ -97,6 +98,9 @@ def _offer(found: Collector, query_ids: Positions, distances: Floats, rows: Posi
 
 
 @kernel
-def _measure_lists(norm: Norm, queries: Floats, rows: Array, picks: Positions, out: Floats) -> None:
+def _measure_lists(
+    reranker: NormReranker, queries: Floats, rows: Array, picks: Positions, out: Floats
+) -> None:
     for query in range(len(queries)):
-        measure_listed(norm, queries[query], rows, picks[query], picks.shape[1], out[query])
+        own = picks[query]
+        measure_listed(reranker, queries[query], rows, own, own, len(own), out[query])

@@ -1,93 +1,128 @@
-"""The scan's main loop, for tables with many columns.
+"""The scan, for tables with many columns: what it builds, and which way it searches.
 
 A quantizer gives every pair a lower and an upper bound on its distance, from 8-bit codes. The rows
-that the bounds do not rule out become candidates, and are reranked in float64. The codes are stored
-in panels of 64 rows, and each panel is read once for all queries of a task. Where the panels have
-bounding boxes, a query skips those that are beyond its bound.
+that the bounds do not rule out become candidates, and are reranked in float64.
 """
 
-from collections.abc import Iterator
+from typing import TypeGuard
 
 import numpy as np
-from numba import uint64
 
-from nearkin._jit.compile import aligned_zeros, inlined, kernel
-from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS, SimdBackend
-from nearkin._jit.simd import lowest_bit
+from nearkin._jit.gather import kernel_rows
+from nearkin._jit.int8_tiles import TILE_QUERIES, SimdBackend
 from nearkin._jit.threads import checkpoint, chunk_slices
+from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metrics.norms import ROUNDING_MARGIN, Euclidean, Norm
+from nearkin.metrics.cosine import CosineMetric, CosineReranker
+from nearkin.metrics.inner_product import InnerProductMetric
+from nearkin.metrics.norms import Euclidean, Norm
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.search.collector import Collector
+from nearkin.metrics.rerankers import NormReranker, Reranker
+from nearkin.search.collector import Collector, part_of
 from nearkin.search.indexes.base import BaseIndex
-from nearkin.search.indexes.scan.candidates import (
-    CandidateLists,
-    RerankBatch,
-    add,
-    empty_lists,
-    is_full,
-    prune,
-    rerank,
-    rerank_scratch,
-)
-from nearkin.search.indexes.scan.kth_estimate import kth_sample, scan_with_estimate
-from nearkin.search.indexes.scan.pca_blocks import (
-    NO_BOXES,
-    Boxes,
-    fit_pca_blocks,
-    queries_in_range,
-    set_limit,
-)
-from nearkin.search.indexes.scan.quantizers.base import (
-    THRESHOLD_SIZE,
-    Codes,
-    Packed,
-    Quantizer,
-    distance_range,
-    fill_tile,
-    passing_rows,
-    set_threshold,
-)
-from nearkin.search.indexes.scan.quantizers.euclidean import EuclideanQuantizer
+from nearkin.search.indexes.scan.by_panel import PanelScan
+from nearkin.search.indexes.scan.by_row import LISTING_COST, RowScan
+from nearkin.search.indexes.scan.first_pass import NO_FIRST_PASS, FirstPass, fit_first_pass
+from nearkin.search.indexes.scan.pca_blocks import PcaBlocks, fit_pca_blocks
+from nearkin.search.indexes.scan.quantizers.dot import DotQuantizer
+from nearkin.search.indexes.scan.quantizers.dot_bounds import EuclideanBound
 from nearkin.search.indexes.scan.quantizers.lp import LpQuantizer
-from nearkin.search.mapped import LazyRows, Rows, is_on_disk, lazy_subset, unwritable
-from nearkin.search.sampling import center_and_unit
+from nearkin.search.indexes.scan.state import DotDistance, bound_class, restore_codes, store_codes
+from nearkin.search.mapped import LazyRows, Rows, as_floats, is_on_disk, lazy_subset, unwritable
+
+# What a scan can search: a norm, the cosine distance or the inner product.
+ScannedDistance = Norm | CosineMetric | InnerProductMetric
 
 MAX_COLUMNS = 1 << 22  # the quantizers sum codes in int32
-_CODES_BETWEEN_CHECKPOINTS = 1 << 30
 _QUERY_CODES_IN_CACHE = 1 << 18
-_MIN_CODES_FOR_BOXES = 1 << 20  # with fewer, projecting the queries costs more than it saves
-_VALUES_PER_FETCH = 1 << 20
+_MIN_COLUMNS_BY_ROW, _MAX_COLUMNS_BY_ROW = 64, 1 << 16
+_MAX_VALUES_BY_ROW = 1 << 32  # one query then takes under a second, and Ctrl-C is seen in time
+_CODES_BETWEEN_CHECKPOINTS = 1 << 29
+_MAX_QUERIES_BY_ROW, _MAX_FIRST_PASS_K = 2, 32
+_MAX_CHECKED_SHARE = 0.06  # of the rows; with more, a batch gains nothing from the first pass
+
+
+def can_scan_by_row(rows: Rows) -> TypeGuard[Array]:
+    """Whether a single query gains from codes that are stored row by row."""
+    is_wide = _MIN_COLUMNS_BY_ROW <= rows.shape[1] <= _MAX_COLUMNS_BY_ROW
+    return isinstance(rows, np.ndarray) and is_wide and rows.size <= _MAX_VALUES_BY_ROW
 
 
 class ScanIndex(BaseIndex):
-    """The rows, their 8-bit codes and, if they help, bounding boxes around the panels."""
+    """The rows and their codes.
+
+    An index that `is_served` takes longer to build, and answers single queries sooner. It can start
+    from the `stored` codes of an earlier one.
+    """
 
     name = "scan"
 
     def __init__(
-        self, rows: Rows, norm: Norm, threads: int, backend: SimdBackend | None = None
+        self,
+        rows: Rows,
+        distance: ScannedDistance,
+        threads: int,
+        backend: SimdBackend | None = None,
+        is_served: bool = False,
+        stored: Fields | None = None,
     ) -> None:
-        self.shape, self._rows, self._norm = rows.shape, unwritable(rows), norm
-        self._blocks, self._positions = None, np.empty(0, np.int32)
-        self._quantizer: Quantizer
-        if isinstance(norm, Euclidean):
-            center, unit = center_and_unit(rows)
-            # Ordering takes more memory than the codes of narrow rows, and reads rows at random.
-            if isinstance(rows, np.ndarray) and not is_on_disk(rows):
-                self._blocks = fit_pca_blocks(rows, center, unit, threads)
-            if self._blocks:
-                self._positions = self._blocks.positions
-                rows = lazy_subset(rows, self._positions)
-            self._quantizer = EuclideanQuantizer(rows, center, unit, threads, backend)
-        else:
-            self._quantizer = LpQuantizer(rows, norm, threads, backend)
-        self.reorders_queries = self._blocks is not None
-        self._all_panels = np.arange(-(-len(rows) // TILE_ROWS))
-        if self._blocks:  # in their order, each row might be nearer than all before it
-            np.random.default_rng(0).shuffle(self._all_panels)
+        self.shape, self._rows = rows.shape, unwritable(rows)
+        self._row_scan: RowScan | None = None
         tiles = _QUERY_CODES_IN_CACHE // (rows.shape[1] * TILE_QUERIES)
         self.queries_per_task = TILE_QUERIES * min(max(tiles, 4), 42)
+        if not isinstance(distance, Euclidean | CosineMetric | InnerProductMetric):
+            quantizer = LpQuantizer(as_floats(rows), distance, threads, backend)
+            self._panel_scan = PanelScan(self._rows, NormReranker(distance), quantizer, None)
+        elif stored and (parts := restore_codes(stored, rows.shape, distance, backend)):
+            self._adopt(*parts)
+        else:
+            self._encode_for_dots(distance, threads, backend, is_served)
+        self.reorders_queries = self._blocks is not None
+
+    def _encode_for_dots(
+        self, distance: DotDistance, threads: int, backend: SimdBackend | None, is_served: bool
+    ) -> None:
+        rows, points, errors = self._rows, as_floats(self._rows), np.empty(0)
+        reranker = (
+            NormReranker(distance)
+            if isinstance(distance, Euclidean)
+            else distance.reranker(rows, threads)
+        )
+        if isinstance(reranker, CosineReranker):
+            factors, errors = reranker.row_factors()
+            points = _scaled(points, factors)
+        bound = bound_class(distance).of(points)
+
+        blocks, is_by_row = None, can_scan_by_row(rows)
+        # Ordering takes more memory than the codes of narrow rows, and reads rows at random.
+        may_order = not is_served and not is_on_disk(rows) and errors.max(initial=0) < 1
+        if may_order and isinstance(bound, EuclideanBound):
+            blocks = fit_pca_blocks(points, bound.center, 1 / bound.inverse_unit, threads)
+        if blocks:  # the errors are all alike, so they need no new order
+            points, is_by_row = lazy_subset(points, blocks.positions), False
+        quantizer = DotQuantizer(bound, backend)
+        quantizer.encode(points, errors, is_by_row, threads)
+        first_pass = fit_first_pass(points, errors, bound, threads) if is_served else NO_FIRST_PASS
+        self._adopt(reranker, quantizer, first_pass, blocks)
+
+    def _adopt(
+        self,
+        reranker: Reranker,
+        quantizer: DotQuantizer,
+        first_pass: FirstPass,
+        blocks: PcaBlocks | None = None,
+    ) -> None:
+        self._panel_scan = PanelScan(self._rows, reranker, quantizer, blocks)
+        if quantizer.is_by_row and can_scan_by_row(self._rows):
+            self._row_scan = RowScan(kernel_rows(self._rows), reranker, quantizer, first_pass)
+
+    def get_codes(self) -> State | None:
+        scan = self._row_scan
+        return store_codes(scan.reranker, scan.quantizer, scan.first_pass) if scan else None
+
+    @property
+    def _blocks(self) -> PcaBlocks | None:
+        return self._panel_scan.blocks
 
     def take(self, positions: slice | Positions) -> Array:
         return self._rows[positions]
@@ -95,159 +130,32 @@ class ScanIndex(BaseIndex):
     def query_order(self, queries: Points, threads: int) -> Positions | None:
         if not self._blocks or len(queries) <= TILE_QUERIES or isinstance(queries, SparseRows):
             return None
-        return self._blocks.query_order(queries, threads)
+        return self._blocks.query_order(self._panel_scan.scanned_points(queries), threads)
 
     def collect(self, queries: Floats, found: Collector) -> int:
-        # Boxes bring the nearest panels first, which makes the bound tight without an estimate.
-        if self._blocks and queries.size * self.shape[0] >= _MIN_CODES_FOR_BOXES:
-            boxes, visits = self._blocks.boxes_and_panel_order(queries)
-            return self._scan(queries, found, visits, found.bounds, boxes)
-        if not self._blocks and (sample := kth_sample(found.k, *self.shape)):
-            return scan_with_estimate(self._scan, queries, found, self._all_panels, sample)
-        return self._scan(queries, found, self._all_panels, found.bounds)
+        scan, (n_rows, width) = self._row_scan, self.shape
+        if scan and len(queries) <= _MAX_QUERIES_BY_ROW:
+            return scan.collect(queries, found)[1]
+        if not scan or found.k == 0:
+            return self._panel_scan.collect(queries, found)
 
-    def _scan(
-        self,
-        queries: Floats,
-        found: Collector,
-        visits: Positions,
-        limits: Floats,
-        boxes: Boxes = NO_BOXES,
-    ) -> int:
-        """Offer the rows of the panels in `visits` that are within each query's limit."""
-        n_queries, quantizer = len(queries), self._quantizer
-        to_code_unit = ROUNDING_MARGIN / quantizer.unit
-        candidates = empty_lists(found.k, limits, to_code_unit)
-        rows, encoded = (self.shape[0], self._positions), quantizer.encode_queries(queries)
-        scratch = (
-            np.empty((n_queries, THRESHOLD_SIZE), np.float32),
-            (aligned_zeros if n_queries > 1 else np.empty)((TILE_QUERIES, TILE_ROWS), np.int32),
-            np.zeros(n_queries + TILE_QUERIES, np.int64),
+        row_filter, measured, done = found.row_filter, 0, 0
+        is_narrow = len(row_filter.rows_by_key) > 0 and (
+            np.diff(row_filter.ranges).mean() * LISTING_COST < n_rows
         )
-        rerank_space = rerank_scratch(candidates)
-        panels_per_call = max(1, _CODES_BETWEEN_CHECKPOINTS // (queries.size * TILE_ROWS))
-
-        measured = 0
-        while len(visits):
-            checkpoint()
-            now, is_last = visits[:panels_per_call], len(visits) <= panels_per_call
-            done = _scan_panels(
-                quantizer.codes, rows, encoded, boxes, now, is_last, candidates, *scratch
-            )
-            visits = visits[done:]
-            min_length = candidates.flush_threshold if len(visits) else 0
-            for batch in self._rerank_batches(candidates, min_length):
-                measured += rerank(
-                    self._norm,
-                    batch,
-                    queries,
-                    candidates,
-                    min_length,
-                    found,
-                    to_code_unit,
-                    rerank_space,
-                )
+        if is_narrow or (scan.first_pass is not NO_FIRST_PASS and found.k <= _MAX_FIRST_PASS_K):
+            longest = min(8 * TILE_QUERIES, _CODES_BETWEEN_CHECKPOINTS // (n_rows * width))
+            for span in chunk_slices(len(queries), longest, multiple=TILE_QUERIES):
+                checkpoint()
+                n_checked, n_measured = scan.collect(queries[span], part_of(found, span))
+                measured, done = measured + n_measured, span.stop
+                if not is_narrow and n_checked > _MAX_CHECKED_SHARE * n_rows * len(queries[span]):
+                    break
+        if done < len(queries):
+            rest = slice(done, len(queries))
+            measured += self._panel_scan.collect(queries[rest], part_of(found, rest))
         return measured
 
-    def _rerank_batches(self, candidates: CandidateLists, min_length: int) -> Iterator[RerankBatch]:
-        """Yield the queries to rerank, with their candidates' rows in memory."""
-        n_queries, capacity = candidates.rows.shape
-        if not isinstance(self._rows, LazyRows):
-            longest = max(1, _CODES_BETWEEN_CHECKPOINTS // (16 * capacity * self.shape[1]))
-            for first in range(0, n_queries, longest):
-                checkpoint()
-                yield RerankBatch(
-                    first, min(n_queries, first + longest), self._rows, candidates.rows
-                )
-            return
-        is_wanted = (
-            np.arange(capacity) < (candidates.counts * (candidates.counts > min_length))[:, None]
-        )
-        is_wanted &= ~(candidates.lowers > candidates.bounds[:, None])
-        fetched_rows, longest_list = (
-            np.zeros_like(candidates.rows),
-            max(1, is_wanted.sum(axis=1).max()),
-        )
-        for span in chunk_slices(
-            n_queries, _VALUES_PER_FETCH // (int(longest_list) * self.shape[1])
-        ):
-            checkpoint()
-            positions = candidates.rows[span][is_wanted[span]]
-            fetched_rows[span][is_wanted[span]] = np.arange(len(positions))
-            yield RerankBatch(span.start, span.stop, self._rows[positions], fetched_rows)
 
-
-@kernel
-def _scan_panels(
-    codes: Codes,
-    rows: tuple[int, Array],
-    queries: Packed,
-    boxes: Boxes,
-    panels: Positions,
-    is_last: bool,
-    candidates: CandidateLists,
-    thresholds: Array,
-    totals: Array,
-    members: Positions,
-) -> int:
-    """Scan panels until a candidate list must be reranked. Returns how many were scanned."""
-    (n_rows, positions), n_queries = rows, len(thresholds)
-    for query in range(n_queries):
-        members[query] = query
-        _apply_bound(codes, queries, boxes, candidates, query, thresholds)
-
-    for visit, panel in enumerate(panels):
-        rows_here = n_rows - panel * TILE_ROWS
-        real_rows = -1 if rows_here >= TILE_ROWS else (1 << rows_here) - 1
-        n_members = queries_in_range(boxes, panel, members) if len(boxes.limits) else n_queries
-        must_flush = False
-        for first in range(0, n_members, TILE_QUERIES):
-            fill_tile(codes, queries, members[first:], panel, totals)
-            for member in range(np.uint64(min(TILE_QUERIES, n_members - first))):
-                query = uint64(members[np.uint64(first) + member])
-                passing = passing_rows(codes, thresholds[query], panel, totals[member]) & real_rows
-                if passing == 0:
-                    continue
-                bound_terms = queries.bound_terms[query, :, 0]
-                while passing:
-                    slot = np.uint64(lowest_bit(passing))
-                    passing &= passing - 1
-                    row_terms = codes.rows.bound_terms[np.uint64(panel), :, slot]
-                    lower, upper = distance_range(
-                        codes, bound_terms, row_terms, totals[member, slot]
-                    )
-                    if not lower > candidates.bounds[query]:
-                        row = panel * TILE_ROWS + np.int64(slot)
-                        add(
-                            candidates,
-                            query,
-                            positions[row] if len(positions) else row,
-                            lower,
-                            upper,
-                        )
-                if is_full(candidates, query):
-                    prune(candidates, query)
-                    must_flush |= candidates.counts[query] > candidates.flush_threshold
-                _apply_bound(codes, queries, boxes, candidates, query, thresholds)
-        if must_flush and visit + 1 < len(panels):
-            return visit + 1
-    if is_last:
-        for query in range(n_queries):
-            prune(candidates, uint64(query))
-    return len(panels)
-
-
-@inlined
-def _apply_bound(
-    codes: Codes,
-    queries: Packed,
-    boxes: Boxes,
-    candidates: CandidateLists,
-    query: int,
-    thresholds: Array,
-) -> None:
-    set_threshold(
-        codes, queries.bound_terms[query, :, 0], candidates.bounds[query], thresholds[query]
-    )
-    if len(boxes.limits) > 0:
-        set_limit(boxes, query, candidates.bounds[query])
+def _scaled(rows: Rows, factors: Floats) -> LazyRows:
+    return LazyRows(len(rows), lambda wanted: rows[wanted] * factors[wanted, None])

@@ -51,7 +51,8 @@ def scan_with_estimate(
     scan: ScanPanels, queries: Floats, found: Collector, panels: Positions, sample: KthSample
 ) -> int:
     """Scan `panels` from an estimated bound. Returns the number of pairs measured."""
-    near = nearest_collector(len(queries), sample.rank)
+    near = nearest_collector(len(queries), sample.rank, found.row_filter)
+    near = near._replace(first_row=found.first_row)
     measured = scan(queries, near, panels[:: sample.stride].copy(), near.bounds)
     estimates, before = near.bounds, copy_of(found, np.arange(len(queries)))
     measured += scan(queries, found, panels, np.minimum(estimates, found.bounds))

@@ -28,6 +28,7 @@ from nearkin.metrics.norms import Euclidean, fill_distances
 from nearkin.search.indexes.kd_build import build_tree, order_by_leaf
 from nearkin.search.indexes.scan.projection import DIRECTIONS, PcaProjection
 from nearkin.search.indexes.scan.quantizers.base import FLOAT32_SLACK, rounded_up
+from nearkin.search.mapped import Rows
 from nearkin.search.sampling import sample_of
 
 QUERIES_PER_TEST = 32
@@ -55,16 +56,18 @@ NO_BOXES = Boxes(_NOTHING.reshape(0, 2, 1), _NOTHING.reshape(1, 0), np.empty(0),
 class PcaBlocks:
     """An order of the rows that puts near ones in one panel, and each panel's bounding box."""
 
-    def __init__(self, rows: Array, projection: PcaProjection, threads: int) -> None:
+    def __init__(self, rows: Rows, projection: PcaProjection, threads: int) -> None:
         self._projection = projection
         tree = build_tree(projection.coordinates(rows, threads), threads, TILE_ROWS)
         self.positions, self._splits = tree.positions, tree.splits
+        # In their own order, each row might be nearer to a query than all before it.
+        self.shuffled_panels = np.random.default_rng(0).permutation(len(tree.leaves))
         last = (len(rows) - 1) % TILE_ROWS
         tree.leaves[-1, :, last + 1 :] = tree.leaves[-1, :, last, None]
         self._corners = np.empty((len(tree.leaves), 2, projection.count), np.float32)
         _find_corners(tree.leaves, self._corners)
 
-    def query_order(self, queries: Array, threads: int) -> Positions:
+    def query_order(self, queries: Rows, threads: int) -> Positions:
         return order_by_leaf(self._splits, self._projection.coordinates(queries, threads), threads)
 
     def boxes_and_panel_order(self, queries: Floats) -> tuple[Boxes, Positions]:
@@ -94,7 +97,7 @@ class PcaBlocks:
         return boxes, np.argsort(anchor_distances)
 
 
-def fit_pca_blocks(rows: Array, center: Floats, unit: float, threads: int) -> PcaBlocks | None:
+def fit_pca_blocks(rows: Rows, center: Floats, unit: float, threads: int) -> PcaBlocks | None:
     """Order the rows, or return None if a trial shows that boxes would rule out too little."""
     if len(rows) < MIN_ROWS_FOR_BLOCKS or rows.shape[1] > _MAX_COLUMNS:
         return None

@@ -9,6 +9,7 @@ from nearkin._jit.simd import lane, load, multiply_add, store, zeros
 from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats
 from nearkin.search.indexes.scan.quantizers.base import VALUES_PER_TASK
+from nearkin.search.mapped import Rows
 
 DIRECTIONS = 16
 
@@ -39,7 +40,7 @@ class PcaProjection:
         coordinates, sizes = _projected(points, self.center, self.unit, self._directions)
         return coordinates[:, : self.count], sizes
 
-    def coordinates(self, points: Array, threads: int) -> Array:
+    def coordinates(self, points: Rows, threads: int) -> Array:
         out = np.empty((len(points), self.count), np.float32)
 
         def project(task: slice) -> None:

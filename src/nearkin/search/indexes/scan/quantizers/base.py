@@ -1,7 +1,7 @@
 """The interface between the scan and a quantizer.
 
 A `Quantizer` encodes rows and queries, in Python. Its `Codes` are what the scan's kernel gets: a
-NamedTuple with the four methods at the end of this module. All distances here are in the
+NamedTuple with the five methods at the end of this module. All distances here are in the
 quantizer's own unit, which keeps them within the range of float32.
 
 The bounds must hold for the distance as float64 computes it, which is off by a relative 5e-10 at
@@ -24,7 +24,7 @@ from nearkin.search.mapped import Rows
 # Some thirty times the rounding of one float32 operation; a threshold has fewer than ten.
 FLOAT32_SLACK = 2e-6
 
-THRESHOLD_SIZE = 3
+THRESHOLD_SIZE = 4
 VALUES_PER_TASK = 1 << 18  # of encoding
 
 Codes = Any
@@ -40,11 +40,18 @@ class Packed(NamedTuple):
 class Quantizer(ABC):
     """Holds the codes of the rows, and encodes queries to match."""
 
-    unit: float
     codes: Codes
 
     @abstractmethod
-    def encode_queries(self, queries: Floats) -> Packed: ...
+    def encode_queries(self, queries: Floats, errors: Floats, scalings: Floats) -> Packed:
+        """Encode queries, whose bounds must allow for further Euclidean `errors`.
+
+        It writes each query's factor and shift, from a distance to its own unit, into `scalings`.
+        """
+
+    def codes_for_task(self) -> Codes:
+        """The codes, with any scratch arrays that one thread needs."""
+        return self.codes
 
 
 def encode_rows(rows: Rows, encode: Callable[[Array, int], None], threads: int) -> None:
@@ -65,8 +72,19 @@ def empty_query_codes(count: int, n_words: int, word: type, n_terms: int) -> Pac
 
 @inlined
 def rounded_up(value: float) -> np.float32:
-    """A float32 that is no less than a value of 0 or more."""
-    return np.float32(value * (1 + FLOAT32_SLACK) + 1e-30)
+    """A float32 that is no less than the value."""
+    return np.float32(max(value * (1 + FLOAT32_SLACK), value * (1 - FLOAT32_SLACK)) + 1e-30)
+
+
+@inlined
+def rounded_down(value: float) -> np.float32:
+    return -rounded_up(-value)
+
+
+@dispatch_on_first_arg
+def load_panel(codes: Codes, panel: int) -> int:
+    """Make a panel ready for the other methods, and return its number within ``codes.rows``."""
+    return codes.load_panel(panel)
 
 
 @dispatch_on_first_arg

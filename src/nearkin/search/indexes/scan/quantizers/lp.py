@@ -46,6 +46,7 @@ from nearkin._jit.simd import (
 )
 from nearkin._typing import Array, Floats
 from nearkin.metrics.norms import (
+    ROUNDING_MARGIN,
     Manhattan,
     Minkowski,
     Norm,
@@ -84,10 +85,13 @@ class AbsDiffSums(NamedTuple):
     backend: SimdBackend
     rows: Packed
 
+    def load_panel(self, panel: int) -> int:
+        return panel
+
     def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
         words = queries.words.shape[1]
         abs_diff_sum_tile(
-            self.backend, self.rows.words[panel], 0, queries.words, members, 0, words, totals
+            self.backend, self.rows.words[panel], 0, queries.words, members, 0, words, totals, False
         )
 
     def set_threshold(self, query: Array, bound: float, threshold: Array) -> None:
@@ -108,10 +112,13 @@ class AbsDiffMaxima(NamedTuple):
     backend: SimdBackend
     rows: Packed
 
+    def load_panel(self, panel: int) -> int:
+        return panel
+
     def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
         words = queries.words.shape[1]
         abs_diff_max_tile(
-            self.backend, self.rows.words[panel], 0, queries.words, members, 0, words, totals
+            self.backend, self.rows.words[panel], 0, queries.words, members, 0, words, totals, False
         )
 
     def set_threshold(self, query: Array, bound: float, threshold: Array) -> None:
@@ -137,6 +144,9 @@ class AbsDiffPowers(NamedTuple):
     powers: Array  # float32, for each difference from -255 to 255
     largest_error: float
     slack: float  # of a float32 sum over all columns, relative
+
+    def load_panel(self, panel: int) -> int:
+        return panel
 
     def fill_tile(self, queries: Packed, members: Array, panel: int, totals: Array) -> None:
         row_codes = self.rows.words[panel].view(np.uint8)
@@ -213,7 +223,7 @@ class LpQuantizer(Quantizer):
         self, rows: Rows, norm: Norm, threads: int, backend: SimdBackend | None = None
     ) -> None:
         self._norm = norm
-        self._lows, self.unit = _fit_windows(sample_of(rows), norm)
+        self._lows, self._unit = _fit_windows(sample_of(rows), norm)
         self._n_words = -(-rows.shape[1] // _WORD_COLUMNS)
         packed = empty_row_codes(len(rows), self._n_words, np.int64, _N_TERMS)
         encode_rows(rows, partial(self._encode, packed), threads)
@@ -229,14 +239,15 @@ class LpQuantizer(Quantizer):
                 backend, packed
             )
 
-    def encode_queries(self, queries: Floats) -> Packed:
+    def encode_queries(self, queries: Floats, errors: Floats, scalings: Floats) -> Packed:
+        scalings[:] = ROUNDING_MARGIN / self._unit, 0
         packed = empty_query_codes(len(queries), self._n_words, np.int64, _N_TERMS)
         self._encode(packed, queries, 0)
         return packed
 
     def _encode(self, packed: Packed, points: Array, start: int) -> None:
         scratch = np.zeros((3, self._n_words * _WORD_COLUMNS))
-        codes, window = np.empty(self._n_words, np.int64), (self._lows, 1 / self.unit)
+        codes, window = np.empty(self._n_words, np.int64), (self._lows, 1 / self._unit)
         _encode(self._norm, points, start, window, packed, scratch, codes.view(np.uint8), codes)
 
 
