@@ -14,7 +14,16 @@ from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.search.duplicates import DuplicateGroups, duplicates_are_common
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.segmented import SHRINKING
-from nearkin.search.mapped import Rows, UnverifiedMmap, is_on_disk, lazy_subset, mapping_of
+from nearkin.search.mapped import (
+    COMPACT_TYPES,
+    Rows,
+    UnverifiedMmap,
+    as_floats,
+    is_compact,
+    is_on_disk,
+    lazy_subset,
+    mapping_of,
+)
 from nearkin.search.planner import (
     Algorithm,
     algorithm_on_disk,
@@ -49,13 +58,14 @@ class IndexStore:
         self._unverified: UnverifiedMmap | None = None
         rows: Any
         if self._mapped is None:
-            rows = checked_points(given, "training rows", metric, threads, must_copy)
+            rows = checked_points(given, "training rows", metric, threads, must_copy, compact=True)
         else:
             rows, algorithm = self._left_on_disk(metric, algorithm, threads)
 
         self.n_rows, self.n_columns = rows.shape
+        self._dtype = getattr(rows, "dtype", np.float64)  # one that holds every row exactly
         self.size, self.is_sparse = rows.size, isinstance(rows, SparseRows)
-        self.metric = _fit_metric(metric, rows, sample_weight, n_jobs)
+        self.metric = _fit_metric(metric, as_floats(rows), sample_weight, n_jobs)
         self.duplicates, rows = (
             self._collapsed(rows) if isinstance(algorithm, str) else (None, rows)
         )
@@ -108,21 +118,27 @@ class IndexStore:
         return build_index(rows, self.metric, self.algorithm, threads)
 
     def take(self, positions: slice | Positions) -> Points:
+        rows = self._stored(positions)
+        return rows.astype(np.float32) if is_compact(rows) else rows
+
+    def _stored(self, positions: slice | Positions) -> Points:
         return self.index.take(
             self.duplicates.group_of[positions] if self.duplicates else positions
         )
 
     def all_rows(self) -> Points:
-        """Return all the rows. Memory-mapped ones stay on disk, in their own type."""
+        """Return all the rows. Compact ones keep their type, and mapped ones stay on disk."""
         _ = self.index  # checks them, if that is still to do
         if self._mapped is not None and len(self._mapped) == self.n_rows:
             return self._mapped
-        return self.take(slice(None))
+        rows = self._stored(slice(None))
+        return np.asarray(rows, self._dtype) if self._dtype in COMPACT_TYPES else rows
 
     def checked_rows(self, rows: Any, n_jobs: int | None) -> Points:
         """Check new rows, and return a copy that is dense or sparse like the others."""
         _check_count(self.n_rows + rows.shape[0])
-        rows = checked_points(rows, "new rows", self.metric, _threads(self.metric, n_jobs), True)
+        threads = _threads(self.metric, n_jobs)
+        rows = checked_points(rows, "new rows", self.metric, threads, copy=True, compact=True)
         return SparseRows.of(rows) if self.is_sparse else dense(rows)
 
     def is_outgrown_by(self, count: int) -> bool:
@@ -137,6 +153,7 @@ class IndexStore:
         threads = _threads(self.metric, n_jobs)
         more.index = extend_index(self.index, rows, self.metric, algorithm, threads)
         more.duplicates = self.duplicates and self.duplicates.with_singles(len(rows))
+        more._dtype = np.result_type(self._dtype, getattr(rows, "dtype", np.float64))
         more.n_rows, more.size = self.n_rows + len(rows), self.size + rows.size
         return more
 

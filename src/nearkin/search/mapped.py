@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -40,7 +40,9 @@ class LazyRows:
         return self[rows]
 
 
-# Dense training rows. Both kinds give C-contiguous float32 or float64 for a slice or positions.
+# Dense training rows. Both kinds give C-contiguous float32 or float64 for a slice or positions,
+# except that an array may be of one of the compact types, which the scan reads as they are.
+COMPACT_TYPES = (np.dtype(np.float16), np.dtype(np.int8), np.dtype(np.uint8))
 Rows = Array | LazyRows
 
 
@@ -60,9 +62,14 @@ def lazy_subset(rows: Rows, positions: Array) -> LazyRows:
     return LazyRows(len(positions), lambda wanted: rows[positions[wanted]])
 
 
-def as_floats(rows: Rows) -> Rows:
-    """Rows of float16 or bytes as float32, converted only when they are asked for."""
-    if rows.dtype.itemsize >= 4:
+def is_compact(rows: Any) -> TypeGuard[Array]:
+    """Whether these are numbers of one or two bytes each."""
+    return isinstance(rows, np.ndarray) and rows.itemsize < 4 and rows.dtype != bool
+
+
+def as_floats(rows: Any) -> Any:
+    """Rows of a compact type as float32, converted only when they are asked for. Others as is."""
+    if not is_compact(rows):
         return rows
     return LazyRows(len(rows), lambda wanted: rows[wanted].astype(np.float32))
 

@@ -8,9 +8,8 @@ is repeatable.
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -39,7 +38,7 @@ from nearkin.search.indexes.scan.index import MAX_COLUMNS, ScanIndex, can_scan_b
 from nearkin.search.indexes.scan.pca_blocks import MIN_ROWS_FOR_BLOCKS
 from nearkin.search.indexes.segmented import Segment, SegmentedIndex
 from nearkin.search.indexes.transformed import TransformedIndex
-from nearkin.search.mapped import LazyRows, Rows
+from nearkin.search.mapped import LazyRows, Rows, as_floats
 
 # "flat" reads every row as fast as it can: by a scan, if the table is large enough to gain from it.
 # "served" is like "auto", but takes longer to build an index that answers single queries sooner.
@@ -98,12 +97,13 @@ def build_index(
     if algorithm == "served":
         assert isinstance(rows, np.ndarray)
         return _build_served(rows, metric, threads, codes)
+    given: Any = rows
+    rows = as_floats(rows)  # only the scan reads compact rows as they are
     if isinstance(algorithm, HnswSpec):
         return _build_approximate(rows, metric, algorithm, threads)
     if isinstance(metric, GeodesicMetric):
-        assert not isinstance(rows, LazyRows)
         build_steps = partial(build_index, algorithm=algorithm, threads=threads)
-        return GeodesicIndex(rows, metric, build_steps, threads)
+        return GeodesicIndex(rows[:], metric, build_steps, threads)
     norm = _pruning_norm(metric)
     can_scan = norm is not None and rows.shape[1] < MAX_COLUMNS
     if (algorithm == "kd_tree" and norm is None) or (algorithm == "scan" and not can_scan):
@@ -119,8 +119,7 @@ def build_index(
         )
 
     if metric.input_kind is InputKind.DISTANCES:
-        assert not isinstance(rows, LazyRows)
-        return PrecomputedIndex(rows)
+        return PrecomputedIndex(given if given is rows else rows[:])
     if isinstance(rows, SparseRows):
         if algorithm == "kd_tree":
             warn("cannot use tree with sparse input: using brute force")
@@ -128,7 +127,7 @@ def build_index(
             return SparseBruteForceIndex(rows, metric)
         return InvertedIndex(rows, metric)
     if isinstance(metric, InnerProductMetric) and algorithm != "brute":
-        return ScanIndex(rows, metric, threads)
+        return ScanIndex(given, metric, threads)
     if norm is None or algorithm == "brute" or (algorithm == "auto" and len(rows) < LEAF_ROWS):
         return BruteForceIndex(rows, metric, threads)
 
@@ -138,9 +137,13 @@ def build_index(
         # The scan measures the rows themselves, while a tree holds a copy of length 1.
         scaled = LazyRows(len(rows), lambda wanted: metric.prepare(rows[wanted]))
         if algorithm == "scan" or not _tree_wins(scaled, norm):
-            return ScanIndex(rows, metric, threads)
+            return ScanIndex(given, metric, threads)
         algorithm = "kd_tree"
-    return _over_transform(rows, metric, partial(_build_exact, norm, algorithm, threads), threads)
+    if isinstance(metric, TransformedMetric):
+        return TransformedIndex(
+            rows, metric, partial(_build_exact, norm, algorithm, threads), threads
+        )
+    return _build_exact(norm, algorithm, threads, given)
 
 
 def _is_cosine(metric: Metric) -> TypeGuard[CosineMetric]:
@@ -164,7 +167,10 @@ def extend_index(
     """Return an index that also has these rows, in an exact segment. `index` does not change."""
 
     def build(rows: Points) -> Segment:
-        fitted, exact = metric.fitted(rows), algorithm if isinstance(algorithm, str) else "auto"
+        fitted, exact = (
+            metric.fitted(as_floats(rows)),
+            algorithm if isinstance(algorithm, str) else "auto",
+        )
         return Segment(build_index(rows, fitted, exact, threads), fitted)
 
     if not isinstance(index, SegmentedIndex):
@@ -173,9 +179,9 @@ def extend_index(
 
 
 def _build_exact(norm: Norm, algorithm: str, threads: int, points: Rows) -> BaseIndex:
-    if algorithm == "scan" or (algorithm == "auto" and not _tree_wins(points, norm)):
+    if algorithm == "scan" or (algorithm == "auto" and not _tree_wins(as_floats(points), norm)):
         return ScanIndex(points, norm, threads)
-    return KdTree(points[:], norm, threads)
+    return KdTree(as_floats(points)[:], norm, threads)
 
 
 def _build_approximate(
@@ -200,12 +206,6 @@ def _build_approximate(
             norm, "auto", threads, points
         )
 
-    return _over_transform(rows, metric, build, threads)
-
-
-def _over_transform(
-    rows: Rows, metric: Metric, build: Callable[[Rows], BaseIndex], threads: int
-) -> BaseIndex:
     if isinstance(metric, TransformedMetric):
         return TransformedIndex(rows, metric, build, threads)
     return build(rows)

@@ -12,7 +12,7 @@ from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, first_flagged, flat
-from nearkin.search.mapped import LazyRows, Rows
+from nearkin.search.mapped import COMPACT_TYPES, LazyRows, Rows, is_compact
 
 MAX_ROWS = MAX_SPARSE_COLUMNS = 2**31 - 1
 MAX_VALUE = 1e300  # so that no difference, nor a sum of millions of them, overflows
@@ -27,12 +27,13 @@ def checked_points(
     copy: bool = False,
     first_row: int = 0,
     offers_metrics: bool = True,
+    compact: bool = False,
 ) -> Points:
     """Check points, and return them as sparse rows or as a C-contiguous array.
 
-    The array is of float32 if that loses nothing, and otherwise of float64. Errors call the points
-    `what`, and number them from `first_row`. With `offers_metrics`, they may suggest another
-    distance.
+    The array is of float32 if that loses nothing, and otherwise of float64. With `compact`, it may
+    also stay in one of `COMPACT_TYPES`. Errors call the points `what`, and number them from
+    `first_row`. With `offers_metrics`, they may suggest another distance.
     """
     if not isinstance(points, np.ndarray) and (
         isinstance(points, SparseRows) or sparse.issparse(points)
@@ -42,8 +43,10 @@ def checked_points(
         return rows
 
     points = np.asarray(points)
-    dtype = _kernel_type(points, what)
-    if 0 < points.size <= _FEW_VALUES and not copy:  # where threads and blocks cost the most
+    dtype = _kernel_type(points, what, compact)
+    if (
+        0 < points.size <= _FEW_VALUES and not copy and not compact
+    ):  # where threads and blocks cost the most
         points = np.require(points, dtype, ["C", "A"]) if not _is_ready(points, dtype) else points
         if math.isfinite(np.vdot(points, points)) and not metric.invalid_row(points):
             return points
@@ -60,7 +63,7 @@ def checked_points(
 
 def rows_in_place(rows: Array) -> Rows:
     """Return training rows in the form that kernels read, without copying or checking them."""
-    dtype = _kernel_type(rows, "training rows")
+    dtype = _kernel_type(rows, "training rows", rows.flags.c_contiguous)
     if _is_ready(rows, dtype):
         return rows
     return LazyRows(len(rows), lambda wanted: np.require(rows[wanted], dtype, ["C", "A", "E"]))
@@ -73,12 +76,14 @@ def check_in_place(rows: Rows, metric: Metric, threads: int) -> None:
     _check_blocks(check, rows.shape, threads)
 
 
-def _kernel_type(points: Array, what: str) -> type:
+def _kernel_type(points: Array, what: str, compact: bool) -> type:
     if points.ndim != 2 or points.shape[1] == 0 or points.dtype.kind not in "biuf":
         raise ValueError(
             f"The {what} must be a table of real numbers with at least one column, not an array "
             f"of shape {points.shape} and type {points.dtype}."
         )
+    if compact and points.dtype in COMPACT_TYPES:
+        return points.dtype.type
     fits_float32 = points.itemsize <= (4 if points.dtype.kind == "f" else 2)
     return np.float32 if fits_float32 else np.float64
 
@@ -104,6 +109,8 @@ def _sparse_rows(points: Any, metric: Metric, copy: bool) -> SparseRows:
 def _check_values(
     points: Points, what: str, metric: Metric, first_row: int, offers_metrics: bool
 ) -> None:
+    if is_compact(points):
+        points = points.astype(np.float32)
     values = points.matrix.data if isinstance(points, SparseRows) else points
     if not -MAX_VALUE <= float(values.min(initial=0)) <= float(values.max(initial=0)) <= MAX_VALUE:
         is_bad = _are_bad(flat(points)[1].astype(np.float64), metric)

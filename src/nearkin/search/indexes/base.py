@@ -12,6 +12,7 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, dense
 from nearkin.search.collector import Collector, radius_collector
+from nearkin.search.mapped import as_floats
 
 PAIRS_PER_TILE = 1 << 16
 _VALUES_PER_TILE = 1 << 23  # pairs x columns: a fraction of a second for the slowest distances
@@ -38,7 +39,7 @@ class BaseIndex(ABC):
 
     @abstractmethod
     def take(self, positions: slice | Positions) -> Points:
-        """The rows at these positions."""
+        """The rows at these positions. Those of a compact type may come back as float32."""
 
     def prepare_queries(self, queries: Points) -> Any:
         """Convert a task's queries to the form that `collect` and `distance_tile` read."""
@@ -74,8 +75,8 @@ class BaseIndex(ABC):
 
     def distance_tile(self, metric: Metric, queries: Any, block: slice) -> Floats:
         """The distance from each query to each row of a block."""
-        tile = np.empty((len(queries), block.stop - block.start))
-        metric.pairwise_into(queries, read_only(metric.pack(dense(self.take(block)))), tile)
+        tile, rows = np.empty((len(queries), block.stop - block.start)), dense(self.take(block))
+        metric.pairwise_into(queries, read_only(metric.pack(as_floats(rows)[:])), tile)
         return tile
 
 
