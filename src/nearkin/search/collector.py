@@ -12,6 +12,7 @@ size.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from nearkin._jit.compile import inlined, kernel, routine
 from nearkin._jit.simd import SORTED_LANES, insert_in_order, load, not_above
@@ -120,7 +121,7 @@ def is_allowed(found: Collector, query: int, row: int) -> bool:
 
 @inlined
 def offer(found: Collector, query: int, distance: float, row: int) -> bool:
-    """Keep the row if it belongs in the answer so far, and return whether it does."""
+    """Keep the row if it is allowed and belongs in the answer so far, and return whether so."""
     if not is_allowed(found, query, row):
         return False
     row += found.first_row
@@ -145,6 +146,14 @@ def offer(found: Collector, query: int, distance: float, row: int) -> bool:
             )
             found.bounds[slot] = distances[0]
     return belongs
+
+
+@inlined
+def offer_tied(found: Collector, query: int, distance: float, rows: Array) -> None:
+    """Offer ascending rows that share a distance, until one is allowed but ranks too low."""
+    for row in rows:
+        if is_allowed(found, query, row) and not offer(found, query, distance, int64(row)):
+            break
 
 
 @kernel

@@ -8,20 +8,23 @@ number) then hold the k nearest rows by (distance, position).
 import copy
 
 import numpy as np
-from numba import int64
 
 from nearkin._jit.compile import kernel, read_only, routine
 from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.search.collector import (
+    NO_ROW,
     Collector,
     nearest_collector,
-    offer,
+    offer_tied,
+    radius_collector,
     sort_parts,
+    sorted_hits,
     sorted_nearest,
 )
 from nearkin.search.mapped import Rows
 from nearkin.search.ragged import Ragged, offsets_of
+from nearkin.search.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.sampling import fair_sample
 
 _SAMPLE = 2048
@@ -54,13 +57,30 @@ class DuplicateGroups:
         return self._members[self._starts[groups.start] : self._starts[groups.stop]]
 
     def nearest_rows(
-        self, distances: Floats, groups: Positions, k: int
+        self, distances: Floats, groups: Positions, k: int, row_filter: RowFilter = ALL_ROWS
     ) -> tuple[Floats, Positions]:
-        """Turn the nearest groups into the k nearest rows."""
-        found = nearest_collector(len(groups), k)
+        """Turn the nearest groups into the k nearest of their rows that are allowed."""
+        found = nearest_collector(len(groups), k, row_filter)
         nearest = np.ascontiguousarray(distances), np.ascontiguousarray(groups)
         _offer_members(*nearest, self._starts, self._members, found)
         return sorted_nearest(found)
+
+    def group_filter(self, row_filter: RowFilter) -> RowFilter:
+        """The filter that allows every query each group in which any query may return a row."""
+        has_row = np.zeros(self.n_groups, bool)
+        has_row[self.group_of[row_filter.rows_in_reach()]] = True
+        return RowFilter.of_conditions(self.n_groups, len(row_filter.ranges), has_row)
+
+    def allowed_rows(self, groups: Ragged, row_filter: RowFilter) -> Ragged:
+        """Turn groups into their allowed rows. The others never take up memory."""
+        radii = np.full(len(groups.offsets) - 1, np.inf)
+
+        def logged(capacity: int) -> Collector:
+            found = radius_collector(radii, capacity, row_filter)
+            _offer_all_members(groups, self._starts, self._members, found)
+            return found
+
+        return sorted_hits(logged(logged(0).hit_counts[-1]))
 
     def all_rows(self, groups: Ragged) -> Ragged:
         """Turn groups into all their rows."""
@@ -134,6 +154,16 @@ def _offer_members(
     for query in range(len(groups)):
         for slot in range(groups.shape[1]):
             group = groups[query, slot]
-            for member in members[starts[group] : starts[group + 1]]:
-                if not offer(found, query, distances[query, slot], int64(member)):
-                    break
+            if group != NO_ROW:
+                rows = members[starts[group] : starts[group + 1]]
+                offer_tied(found, query, distances[query, slot], rows)
+
+
+@kernel
+def _offer_all_members(groups: Ragged, starts: Array, members: Array, found: Collector) -> None:
+    for query in range(len(groups.offsets) - 1):
+        for hit in range(groups.offsets[query], groups.offsets[query + 1]):
+            group = groups.rows[hit]
+            offer_tied(
+                found, query, groups.distances[hit], members[starts[group] : starts[group + 1]]
+            )

@@ -6,6 +6,7 @@ bound. So a search reads only the nodes around its answer, and no n x n matrix e
 This needs no allowance for rounding, since adding an edge never shortens a path in float64 either.
 
 All nodes that tie for the last place count as nearest, since any choice among them is arbitrary.
+A filter limits the rows that are returned. Paths still lead through the others.
 """
 
 from collections.abc import Callable, Iterable
@@ -22,7 +23,7 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.geodesic import GeodesicMetric
 from nearkin.metrics.points import Compressed, Points, SparseRows
-from nearkin.search.collector import Collector, offer, sift_down
+from nearkin.search.collector import Collector, is_allowed, offer, offer_tied, sift_down
 from nearkin.search.indexes.base import BaseIndex, TraversalIndex
 from nearkin.search.nearest import find_nearest
 from nearkin.search.radius import ties_with
@@ -213,11 +214,8 @@ def _search(
             counts = last, counts[1]
             if length > shortest[node]:  # a shorter path got here first
                 continue
-            for member in graph.members[
-                graph.member_offsets[node] : graph.member_offsets[node + 1]
-            ]:
-                if not offer(found, query, length, member):
-                    break
+            members = graph.members[graph.member_offsets[node] : graph.member_offsets[node + 1]]
+            offer_tied(found, query, length, members)
             for edge in range(edges.offsets[node], edges.offsets[node + 1]):
                 counts = _relax(
                     scratch, counts, np.int64(edges.indices[edge]), length + edges.values[edge]
@@ -225,7 +223,8 @@ def _search(
 
         if found.bounds[query] == np.inf:
             for row in range(len(graph.node_of)):
-                if shortest[graph.node_of[row]] == np.inf and not offer(found, query, np.inf, row):
+                is_due = shortest[graph.node_of[row]] == np.inf and is_allowed(found, query, row)
+                if is_due and not offer(found, query, np.inf, row):
                     break
         for node in scratch.reached[: counts[1]]:
             shortest[node] = np.inf

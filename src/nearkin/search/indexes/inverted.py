@@ -21,7 +21,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric, sparse_overlap
 from nearkin.metrics.norms import Norm, combine, finish, is_safe, term
 from nearkin.metrics.points import Compressed, Points, SparseRows
-from nearkin.search.collector import Collector, offer
+from nearkin.search.collector import Collector, is_allowed, offer
 from nearkin.search.indexes.base import TraversalIndex
 
 _LANES = 32
@@ -217,7 +217,7 @@ def _search(
             while near:
                 slot = lowest_bit(near)
                 near &= near - 1
-                if passing[1, slot] > limit:
+                if passing[1, slot] > limit or not is_allowed(found, query, first_row + slot):
                     continue
                 other = _entries(rows, first_row + slot)
                 distance = sparse_overlap.measure(

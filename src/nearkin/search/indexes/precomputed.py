@@ -46,10 +46,14 @@ class PrecomputedIndex(TraversalIndex):
         counts = np.diff(graph.indptr)
         query_ids = np.repeat(np.arange(len(queries)), counts)
         offer_pairs(found, query_ids, graph.data.copy(), graph.indices.astype(np.int64))
+        row_filter = found.row_filter.from_row(found.first_row)
         # A query with fewer than k entries gets the first rows that are not stored, at infinity.
         for query in np.flatnonzero(found.bounds == np.inf) if found.k else ():
             stored = graph.indices[graph.indptr[query] : graph.indptr[query + 1]]
-            first_rows = np.arange(min(self.shape[0], found.k + len(stored)))
-            others = np.setdiff1d(first_rows, stored, assume_unique=True)
+            if row_filter.is_active:
+                rows = np.flatnonzero(row_filter.allowed(int(query), np.arange(self.shape[0])))
+            else:
+                rows = np.arange(min(self.shape[0], found.k + len(stored)))
+            others = np.setdiff1d(rows[: found.k + len(stored)], stored, assume_unique=True)
             offer_pairs(found, np.full(len(others), query), np.full(len(others), np.inf), others)
         return 0

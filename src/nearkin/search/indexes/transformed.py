@@ -35,7 +35,13 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import ROUNDING_MARGIN, UNDERFLOW_MARGIN
 from nearkin.metrics.points import Points, dense
 from nearkin.metrics.transformed import TransformedMetric
-from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
+from nearkin.search.collector import (
+    NO_ROW,
+    Collector,
+    nearest_collector,
+    offer_pairs,
+    sorted_nearest,
+)
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.mapped import LazyRows, Rows, is_on_disk, unwritable
 from nearkin.search.radius import hits_within
@@ -118,20 +124,27 @@ class TransformedIndex(BaseIndex):
         coordinates, unproven = read_only(transformed.coordinates), np.arange(len(queries))
         n_wanted = min(found.k + _SPARE_NEIGHBORS, self.shape[0]) if found.k else 0
         measured, offered = 0, np.empty(0, np.int64)
+        row_filter = found.row_filter.from_row(found.first_row)
         if n_wanted:
-            near = nearest_collector(len(queries), n_wanted)
+            near = nearest_collector(len(queries), n_wanted, row_filter)
             self._inner.collect(coordinates, near)
             inner_distances, picks = sorted_nearest(near)
-            measured += self._offer(queries, np.repeat(unproven, n_wanted), picks.ravel(), found)
+            query_ids, rows = np.repeat(unproven, n_wanted), picks.ravel()
+            if row_filter.is_active:
+                query_ids, rows = query_ids[rows != NO_ROW], rows[rows != NO_ROW]
+            measured += self._offer(queries, query_ids, rows, found)
             if n_wanted == self.shape[0]:
                 return measured
             unproven = np.flatnonzero(
                 inner_distances[:, -1] <= self._search_radius(transformed, found.bounds)
             )
+            if row_filter.is_active:  # a short list holds every allowed row
+                unproven = unproven[picks[unproven, -1] != NO_ROW]
             offered = unproven[:, None] * self.shape[0] + picks[unproven]
 
         radii = self._search_radius(transformed, found.bounds)[unproven]
-        for task, hits in hits_within(self._inner, coordinates[unproven], radii, threads=1):
+        row_filter = row_filter.for_queries(unproven)
+        for task, hits in hits_within(self._inner, coordinates[unproven], radii, 1, row_filter):
             query_ids = unproven[task][hits.query_ids()]
             is_new = ~np.isin(query_ids * self.shape[0] + hits.rows, offered[task])
             measured += self._offer(queries, query_ids[is_new], hits.rows[is_new], found)

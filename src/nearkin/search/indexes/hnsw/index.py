@@ -2,8 +2,14 @@
 
 So a neighbour may be missed, but each distance is the true one, and the order is the usual one.
 Radius queries and a large k go to an exact scan, which is built when it is first needed.
+
+Under a filter, the graph is asked for more neighbours, enough that k of them should be allowed. A
+query that gets fewer goes to the scan, as all do if the filter is narrow. faiss's selector would
+instead fill the list from the fringe of its search, and lose recall wherever the rows around a
+query are excluded.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,13 +21,16 @@ from nearkin._jit.gather import GATHERED_ROWS
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.rerankers import NormReranker, measure_listed
-from nearkin.search.collector import Collector, nearest_collector, offer_pairs, sorted_nearest
+from nearkin.search.collector import Collector, copy_of, offer_pairs, write_back
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.hnsw.faiss_graph import FaissGraph, Links
 from nearkin.search.indexes.scan.index import ScanIndex
 from nearkin.search.mapped import LazyRows, Rows, unwritable
+from nearkin.search.row_filter import RowFilter
 
 MIN_ROWS_PER_NEIGHBOR = 20  # with fewer, a graph search would read most of the table
+MIN_ALLOWED_SHARE = 0.1  # of the rows; under a narrower filter, the scan is faster
+_ROWS_SAMPLED = 512
 _VALUES_PER_TASK = 1 << 22
 
 
@@ -64,22 +73,37 @@ class HnswIndex(BaseIndex):
 
     def collect(self, queries: Floats, found: Collector) -> int:
         k, params = found.k, self.params
-        if k == 0 or k * MIN_ROWS_PER_NEIGHBOR > len(params.order):
+        row_filter = found.row_filter.from_row(found.first_row)
+        n_asked = self._n_to_ask(k, row_filter) if row_filter.is_active else k
+        if k == 0 or n_asked * MIN_ROWS_PER_NEIGHBOR > len(params.order):
             return self._exact.collect(queries, found)
         count = -(-k // GATHERED_ROWS) * GATHERED_ROWS
         # Ties and transforms ask for a few more neighbours, which need no larger efSearch.
-        ef_search = params.ef_search * max(params.k, k - 3) // params.k
-        nodes = self.graph.search(queries, count, ef_search)
+        ef_search = params.ef_search * max(params.k, n_asked - 3) // params.k
+        nodes = self.graph.search(queries, max(count, n_asked), ef_search)
+        if row_filter.is_active:
+            nodes[~row_filter.allowed(np.arange(len(nodes))[:, None], params.order[nodes])] = -1
+            first = np.argsort(nodes < 0, axis=1, kind="stable")[:, :count]
+            nodes = np.take_along_axis(nodes, first, axis=1)
         picks = params.order[nodes].astype(np.int64)
         distances = self._measure(queries, picks)
         is_short = nodes[:, k - 1] < 0
         query_ids, places = np.nonzero((nodes >= 0) & ~is_short[:, None])
-        _offer(found, query_ids, distances[query_ids, places], picks[query_ids, places])
-        if is_short.any():
-            exact = nearest_collector(int(is_short.sum()), k)
-            self._exact.collect(self.prepare_queries(queries[is_short]), exact)
-            _offer(found, np.flatnonzero(is_short).repeat(k), *sorted_nearest(exact))
+        offer_pairs(found, query_ids.copy(), distances[query_ids, places], picks[query_ids, places])
+        if len(short := np.flatnonzero(is_short)):
+            exact = copy_of(found, short)
+            self._exact.collect(self.prepare_queries(queries[short]), exact)
+            write_back(found, short, exact)
         return picks.size
+
+    def _n_to_ask(self, k: int, row_filter: RowFilter) -> int:
+        """How many neighbours nearly always hold k allowed ones. It is all, for a narrow filter."""
+        queries = np.arange(len(row_filter.ranges))[:, None]
+        # The nodes are in random order.
+        share = row_filter.allowed(queries, self.params.order[:_ROWS_SAMPLED]).mean()
+        if share < MIN_ALLOWED_SHARE:
+            return self.shape[0]
+        return math.ceil((k + 3 * math.sqrt(k * (1 - share))) / share)
 
     def _measure(self, queries: Floats, picks: Positions) -> Floats:
         rows, distances = self._rows, np.empty(picks.shape)
@@ -91,10 +115,6 @@ class HnswIndex(BaseIndex):
     @cached_property
     def _exact(self) -> ScanIndex:
         return ScanIndex(self._rows, self._norm, threads=1)
-
-
-def _offer(found: Collector, query_ids: Positions, distances: Floats, rows: Positions) -> None:
-    offer_pairs(found, query_ids.flatten(), distances.flatten(), rows.flatten())
 
 
 @kernel
