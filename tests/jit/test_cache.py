@@ -48,8 +48,23 @@ def test_a_damaged_entry_is_replaced(folder, damage):
 
 
 def test_kernels_run_when_no_folder_is_writable(monkeypatch):
-    monkeypatch.setattr(cache.CompileResultCacheImpl, "_locator_classes", [])
+    monkeypatch.setattr(cache, "_is_writable", lambda folder: False)
     assert [compiles_again(), compiles_again()] == [True, True]
+
+
+def test_a_read_only_folder_is_read_and_the_next_one_takes_what_it_lacks(folder, monkeypatch):
+    first, second = folder / "first", folder / "second"
+    monkeypatch.setattr(cache, "_folders", lambda source: [first, second])
+    compiles_again()
+    is_writable = cache._is_writable
+    monkeypatch.setattr(
+        cache, "_is_writable", lambda folder: folder != first and is_writable(folder)
+    )
+    assert not compiles_again()
+    assert not second.exists()
+    monkeypatch.setattr(cache, "sources_digest", lambda: b"edited")
+    assert [compiles_again(), compiles_again()] == [True, False]
+    assert len(list(second.iterdir())) == 1
 
 
 def test_kernels_run_when_an_entry_can_be_neither_read_nor_replaced(folder):

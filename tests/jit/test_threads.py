@@ -1,5 +1,6 @@
 import threading
 
+import joblib
 import pytest
 
 from nearkin._jit import threads
@@ -71,3 +72,29 @@ def test_spans_cover_the_range_once(count, longest, multiple):
     assert [item for piece in pieces for item in range(count)[piece]] == list(range(count))
     assert all(piece.start % multiple == 0 for piece in pieces)
     assert all(piece.stop - piece.start < max(1, longest) + multiple for piece in pieces)
+
+
+def test_the_usable_cores_are_those_that_joblib_counts():
+    assert threads._usable_cores() == joblib.cpu_count()
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "5000 100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
+    ],
+)
+def test_the_usable_cores_heed_affinity_and_a_containers_quota(files, cores, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(threads.os, "cpu_count", lambda: 16)
+    monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
+    assert threads._usable_cores.__wrapped__() == cores

@@ -7,14 +7,12 @@ The number of BLAS threads is usually one setting for the whole process. So only
 changes it at a time, and that thread puts it back.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any, NamedTuple, TypeVar, cast
-
-import scipy.linalg  # noqa: F401  # SciPy has a BLAS of its own, which must be loaded to be found
-from threadpoolctl import ThreadpoolController
 
 from nearkin._jit.threads import thread_count
 
@@ -33,8 +31,15 @@ class _Budget(NamedTuple):
     users_limit: int  # the setting before any change of ours
 
 
-@cache
 def _libraries() -> Any:
+    # SciPy has a BLAS of its own, which can be found only once it is loaded.
+    return _loaded_libraries("scipy.linalg" in sys.modules)
+
+
+@cache
+def _loaded_libraries(has_scipy: bool) -> Any:
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -5,6 +5,9 @@ callee; it also shares one index file among all signatures, which processes that
 can mix up. Here each (kernel, signature, CPU) has a file of its own, written by an atomic rename.
 The file opens with a checksum over its content and the source of every kernel, so one comparison
 rejects both stale and damaged entries.
+
+The folders are Numba's. But Numba passes over one that it cannot write to, whereas here that is
+still read, so that a cache filled while building a container serves any user of it.
 """
 
 import contextlib
@@ -12,16 +15,22 @@ import hashlib
 import os
 import pickle
 import secrets
-from collections.abc import Callable
-from functools import cache, cached_property
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
-from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.caching import InTreeCacheLocator, NullCache
+from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
+from numba.misc.appdirs import user_cache_dir
+
+import nearkin
 
 _PACKAGE = Path(__file__).parent.parent
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -32,11 +41,15 @@ _COMPILED_PACKAGES = ("_jit", "metrics")
 @cache
 def sources_digest() -> bytes:
     """Hash every module that can reach compiled code, and the tools that compile it."""
-    digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__} {np.__version__}".encode())
-    for path in sorted(_PACKAGE.rglob("*.py")):
-        source = path.read_bytes()
-        if path.parent.name in _COMPILED_PACKAGES or b"nearkin._jit.compile" in source:
-            digest.update(source)
+    versions = (module.__version__ for module in (nearkin, numba, llvmlite, np))
+    digest = hashlib.sha256(" ".join(versions).encode())
+    for folder, subfolders, names in os.walk(_PACKAGE):
+        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+        is_compiled = Path(folder).name in _COMPILED_PACKAGES
+        for name in sorted(name for name in names if name.endswith(".py")):
+            source = Path(folder, name).read_bytes()
+            if is_compiled or b"nearkin._jit.compile" in source:
+                digest.update(source)
     return digest.digest()
 
 
@@ -44,42 +57,62 @@ def _checksum(payload: bytes) -> bytes:
     return hashlib.sha256(sources_digest() + payload).digest()
 
 
+def _folders(source: str) -> Iterator[Path]:
+    """Where the kernels of a source file may be kept, in order of preference."""
+    subfolder = InTreeCacheLocator.get_suitable_cache_subpath(source)
+    if numba.config.CACHE_DIR:
+        yield Path(numba.config.CACHE_DIR, subfolder)
+    if Path(source).is_file():
+        yield Path(source).with_name("__pycache__")
+    yield Path(user_cache_dir("numba", appauthor=False), subfolder)
+
+
+def _is_writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+def writable_folder(source: str = __file__) -> Path | None:
+    """The folder that new kernels of a source file are saved in, if there is one."""
+    return next(filter(_is_writable, _folders(source)), None)
+
+
 class KernelCache(NullCache):
-    """The cache of one kernel, in the folder that Numba would choose for it."""
+    """The cache of one kernel."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self._function, self._source = function, function.__code__.co_filename
 
-    @cached_property
-    def _store(self) -> Any:
-        try:
-            return CompileResultCacheImpl(self._function)
-        except RuntimeError:  # no folder is writable
-            return None
-
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        key = repr((signature, codegen.magic_tuple(), numba.config.BOUNDSCHECK))
-        name = f"{self._store.filename_base}.{hashlib.sha256(key.encode()).hexdigest()[:16]}.nbk"
-        return Path(self._store.locator.get_cache_path()) / name
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        function = self._function
+        python = sys.implementation.cache_tag, getattr(sys, "abiflags", "")
+        place = function.__qualname__, function.__code__.co_firstlineno
+        key = repr((place, signature, python, codegen.magic_tuple(), numba.config.BOUNDSCHECK))
+        digest = hashlib.sha256(key.encode()).hexdigest()[:16]
+        return f"{Path(self._source).stem}.{function.__name__.strip('<>')}.{digest}.nbk"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if self._store is None:
-            return None
-        try:
-            entry = self._path(signature, context.codegen()).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
-        if checksum != _checksum(payload):
-            return None
-        context.refresh()
-        return self._store.rebuild(context, pickle.loads(payload))
+        name = self._file_name(signature, context.codegen())
+        for folder in _folders(self._source):
+            if payload := _read(folder / name):
+                # Numba would load all its typing rules first, which takes longer than importing
+                # it. Machine code needs none of them, but may need the runtime that comes along.
+                if b"NRT_" in payload:
+                    context.refresh()
+                return CompileResult._rebuild(context, *pickle.loads(payload))
+            if _is_writable(folder):  # it would have been saved here
+                break
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if self._store is None or compiled.library.has_dynamic_globals:
+        if compiled.library.has_dynamic_globals or not (folder := writable_folder(self._source)):
             return
-        payload = dumps(self._store.reduce(compiled))
-        path = self._path(signature, compiled.codegen)
+        payload = dumps(compiled._reduce())
+        path = folder / self._file_name(signature, compiled.codegen)
         draft = path.with_suffix(f".{os.getpid()}-{secrets.token_hex(4)}")
         with contextlib.suppress(OSError):
             try:
@@ -87,3 +120,13 @@ class KernelCache(NullCache):
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> bytes | None:
+    """The content of an entry, unless it is absent, stale or damaged."""
+    try:
+        entry = path.read_bytes()
+    except OSError:
+        return None
+    checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+    return payload if checksum == _checksum(payload) else None

@@ -5,20 +5,22 @@ for one call only and the calling thread works too, so there is no state to go w
 seen as soon as a task ends or reaches a `checkpoint`.
 """
 
+import math
 import numbers
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
-
-import joblib
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _worker = threading.local()
 _BEFORE_ALL_TASKS = -1  # the position of an interruption
+_CGROUP = Path("/sys/fs/cgroup")
 
 
 class _Abandoned(Exception):
@@ -27,7 +29,20 @@ class _Abandoned(Exception):
 
 @cache
 def _usable_cores() -> int:
-    return int(joblib.cpu_count())  # heeds affinity and container quotas, but reads files to do so
+    """What `joblib.cpu_count` gives, without the time that importing joblib takes."""
+    limits = [os.cpu_count() or 1]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    if (asked := os.environ.get("LOKY_MAX_CPU_COUNT", "").strip()).isdecimal():
+        limits.append(int(asked))
+    # A container's quota, in cgroups 2 and 1. Where there is none, they say "max" and -1.
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            text = " ".join((_CGROUP / name).read_text() for name in names)
+            quota, period = map(int, text.split())
+            if quota > 0 and period > 0:
+                limits.append(math.ceil(quota / period))
+    return max(1, min(limits))
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -1,6 +1,8 @@
 """The distances. Each is a small immutable `Metric`, which says what inputs and indexes it allows.
 
 A module here names its distances with `registry.register_metric`. Nothing else needs to know of it.
+Every search imports them all, so they import `preprocessing`, SciPy and scikit-learn only inside
+the functions that need those.
 """
 
 from importlib import import_module

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from nearkin._typing import Array, Floats
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.points import Points
 from nearkin.metrics.rerankers import NormReranker
-from nearkin.preprocessing import Table
-from nearkin.preprocessing.codebook import Codebook
+
+if TYPE_CHECKING:
+    from nearkin.preprocessing import Table
+    from nearkin.preprocessing.codebook import Codebook
 
 
 class InputKind(Enum):
@@ -35,7 +37,7 @@ class InvalidRow(NamedTuple):
 class Metric(ABC):
     """A distance with its settings. It is immutable: `fitted` returns a new one."""
 
-    codebook: Codebook | None = None  # how it reads a table, if it takes one: see `for_table`
+    codebook: "Codebook | None" = None  # how it reads a table, if it takes one: see `for_table`
 
     @property
     @abstractmethod
@@ -109,7 +111,7 @@ class Metric(ABC):
         """Scale absolute differences in these columns as the distance weighs them."""
         return diffs
 
-    def for_table(self, table: Table) -> "Metric":
+    def for_table(self, table: "Table") -> "Metric":
         """This distance with a `codebook` for the training table, if it takes `InputKind.TABLE`."""
         return self
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 from numba.np.numpy_support import as_dtype
-from scipy import sparse
 
+from nearkin import _sparse as sparse
 from nearkin._jit.compile import users_kernel
 from nearkin._jit.threads import checkpoint
 from nearkin._typing import Array, Floats

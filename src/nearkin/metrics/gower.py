@@ -7,7 +7,7 @@ be more than 1 away. Rows with no column in common are infinitely far apart.
 
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from nearkin.metrics.base import InputKind, Metric, check_width, checked_weights
 from nearkin.metrics.panels import PanelMetric, lanes, zero_lanes
 from nearkin.metrics.points import Points, dense
 from nearkin.metrics.registry import register_metric
-from nearkin.preprocessing import Kind, Table
-from nearkin.preprocessing.codebook import Codebook
-from nearkin.preprocessing.table import name_text
+
+if TYPE_CHECKING:
+    from nearkin.preprocessing import Table
+    from nearkin.preprocessing.codebook import Codebook
 
 
 class _Gower(NamedTuple):
@@ -49,7 +50,7 @@ class GowerMetric(PanelMetric):
     categorical: tuple[Any, ...]
     weights: Floats | None
     mask_length: int | None = None  # if `categorical` was given as a flag for each column
-    codebook: Codebook | None = None
+    codebook: "Codebook | None" = None
     fitted_formula: _Gower | None = field(default=None, repr=False)
 
     name = "gower"
@@ -73,10 +74,14 @@ class GowerMetric(PanelMetric):
         is_category, ranges, weights = (each[columns] for each in self.formula)
         return np.where(is_category, diffs > 0, diffs / ranges) * weights
 
-    def for_table(self, table: Table) -> Metric:
+    def for_table(self, table: "Table") -> Metric:
+        from nearkin.preprocessing.codebook import Codebook
+
         return replace(self, codebook=Codebook.of(table), fitted_formula=None)
 
     def fitted(self, rows: Points) -> Metric:
+        from nearkin.preprocessing import Kind
+
         if self.fitted_formula is not None:
             return self
         width = rows.shape[1]
@@ -92,6 +97,8 @@ class GowerMetric(PanelMetric):
         return replace(self, fitted_formula=_Gower(is_category, ranges, weights / weights.max()))
 
     def _position(self, column: Any, width: int) -> int:
+        from nearkin.preprocessing.table import name_text
+
         names = self.codebook.names if self.codebook else None
         if names and name_text(column) in names:
             return names.index(name_text(column))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from nearkin import _sparse as sparse
 from nearkin._jit.compile import read_only
 from nearkin._typing import Array, Floats, Positions
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats
@@ -14,7 +13,6 @@ from nearkin.metrics.panels import lanes, norm_of_diffs
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import register_metric
 from nearkin.metrics.transformed import TransformedMetric
-from nearkin.preprocessing import fit_scaler
 
 _VALUES_PER_BLOCK = 1 << 18
 
@@ -114,6 +112,8 @@ def _seuclidean(V: Any = None) -> Metric:
 
 def inverse_deviations(rows: Points) -> Floats:
     """One over each column's standard deviation (divisor N - 1), and 0 for a constant column."""
+    from sklearn.utils.sparsefuncs import mean_variance_axis
+
     if not isinstance(rows, SparseRows):
         return _dense_inverse_deviations(rows)
     least, most = (ends.toarray().ravel() for ends in (rows.matrix.min(0), rows.matrix.max(0)))
@@ -126,6 +126,8 @@ def inverse_deviations(rows: Points) -> Floats:
 
 def _dense_inverse_deviations(rows: Array) -> Floats:
     """Block by block, since the rows may be on disk, and between 0 and 1, so nothing overflows."""
+    from nearkin.preprocessing import fit_scaler
+
     blocks = chunk_slices(len(rows), _VALUES_PER_BLOCK // rows.shape[1])
     ends = np.zeros((2, rows.shape[1])) + rows[:1]
     for block in blocks:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearkin import _sparse as sparse
 from nearkin._exceptions import RowError
 from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array

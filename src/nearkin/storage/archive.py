@@ -10,11 +10,11 @@ import mmap
 import struct
 import sys
 import zipfile
-import zlib
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
+from zlib_ng.zlib_ng import crc32  # several times as fast as zlib's
 
 from nearkin._jit.threads import chunk_slices
 from nearkin._state.errors import damaged
@@ -27,7 +27,7 @@ MANIFEST = "nearkin.json"
 _ALIGNMENT = 64
 _PADDING_FIELD = 0x4B4E  # any id that zip tools do not know, and so skip
 _HEADER_SIZE, _ZIP64_FIELD_SIZE = 30, 20
-_BYTES_PER_STEP = 1 << 24  # of a checksum, so that Ctrl-C is seen between steps
+_BYTES_PER_STEP = 1 << 18  # what was just read is still in the CPU's cache for its checksum
 
 
 def write_archive(file: BinaryIO, manifest: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -86,14 +86,14 @@ class ArchiveReader:
             shape, is_fortran_order, dtype = npy.read_array_header_1_0(stream)
             if not is_plain(dtype) or not dtype.itemsize:
                 raise ValueError(f"{name} holds values of type {dtype}")
-            # Checked before anything is allocated. Reading to the very end verifies the checksum.
-            if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
-                raise ValueError(f"{name} is not the size that its shape {shape} needs")
-            is_matrix = len(shape) == 2 and min(shape) > 0 and dtype.kind in "iuf"
-            if self._map_matrices and is_matrix and dtype.isnative and not is_fortran_order:
-                return self._mapped(member, shape, dtype)
-            stream.seek(0)
-            array = npy.read_array(stream, allow_pickle=False)
+            size = member.file_size - stream.tell()
+        if math.prod(shape) * dtype.itemsize != size:  # checked before anything is allocated
+            raise ValueError(f"{name} is not the size that its shape {shape} needs")
+        is_matrix = len(shape) == 2 and min(shape) > 0 and dtype.kind in "iuf"
+        if self._map_matrices and is_matrix and dtype.isnative and not is_fortran_order:
+            return self._mapped(member, shape, dtype)
+        values = self._read_values(member, size)
+        array = np.ndarray(shape, dtype, values, order="F" if is_fortran_order else "C")
         array = np.asarray(array, dtype.newbyteorder("="), order="C")
         if dtype.kind in "bU" and array.size:
             code, largest = (np.uint8, 1) if dtype.kind == "b" else (np.uint32, sys.maxunicode)
@@ -107,17 +107,36 @@ class ArchiveReader:
             if not mapping.is_awaited:
                 mapping.verify()
 
+    def _start(self, member: zipfile.ZipInfo) -> int:
+        """Return where a member's content starts in the file."""
+        self._file.seek(member.header_offset + _HEADER_SIZE - 4)
+        return member.header_offset + _HEADER_SIZE + sum(struct.unpack("<HH", self._file.read(4)))
+
+    def _read_values(self, member: zipfile.ZipInfo, size: int) -> Array:
+        """Read a member's last `size` bytes straight into aligned memory, and verify all of it."""
+        self._file.seek(self._start(member))
+        crc = crc32(self._file.read(member.file_size - size))
+        room = np.empty(size + _ALIGNMENT, np.uint8)
+        values = room[-room.ctypes.data % _ALIGNMENT :][:size]
+        for block in chunk_slices(size, _BYTES_PER_STEP):
+            part = values[block].data
+            if self._file.readinto(part) != len(part):  # type: ignore[attr-defined]
+                raise ValueError(f"{member.filename} ends early")
+            crc = crc32(part, crc)
+        if crc != member.CRC:
+            raise ValueError(f"{member.filename} fails its CRC checksum")
+        return values
+
     def _mapped(self, member: zipfile.ZipInfo, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         """Return a member as a memory-mapped array, whose checksum is verified later."""
         mapping = UnverifiedMmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        lengths = struct.unpack_from("<HH", mapping, member.header_offset + _HEADER_SIZE - 4)
-        start = member.header_offset + _HEADER_SIZE + sum(lengths)
+        start = self._start(member)
         stop, name = start + member.file_size, self._file.name
 
         def checksum(mapping: UnverifiedMmap) -> None:
             content, crc = memoryview(mapping)[start:stop], 0
             for block in chunk_slices(len(content), _BYTES_PER_STEP):
-                crc = zlib.crc32(content[block], crc)
+                crc = crc32(content[block], crc)
             if crc != member.CRC:
                 raise damaged(name, f"{member.filename} fails its checksum")
 
@@ -130,7 +149,7 @@ class ArchiveReader:
         if name not in self._archive.NameToInfo:
             raise ValueError(f"{name} is missing")
         member = self._archive.getinfo(name)
-        if member.compress_type != zipfile.ZIP_STORED:
+        if member.compress_type != zipfile.ZIP_STORED or member.compress_size != member.file_size:
             raise ValueError(f"{name} is compressed")
         self._bytes_left -= member.file_size
         if self._bytes_left < 0:

@@ -13,9 +13,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
+from nearkin import _sparse as sparse
 from nearkin._exceptions import warn
 from nearkin._jit.compile import kernel, routine
 from nearkin._jit.threads import checkpoint
@@ -162,6 +161,8 @@ def _edges(index: BaseIndex, nodes: Points, k: int, threads: int) -> Compressed:
 
 
 def _warn_of_components(graph: _NeighborGraph) -> None:
+    from scipy.sparse.csgraph import connected_components
+
     offsets, ends, lengths = graph.edges
     links = sparse.csr_array((lengths < np.inf, ends, offsets), (len(offsets) - 1,) * 2, copy=True)
     links.eliminate_zeros()

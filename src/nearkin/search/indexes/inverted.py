@@ -12,8 +12,8 @@ in the order of their columns, which adds each pair's terms in the same order as
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearkin import _sparse as sparse
 from nearkin._jit.compile import inlined, kernel, read_only
 from nearkin._jit.simd import load, lowest_bit, not_above, store, zeros
 from nearkin._jit.threads import checkpoint, chunk_slices
