@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from nearkin.models.samplers.estimators import EditedNeighbors as EditedNeighbors
     from nearkin.models.svm.classifier import SVC as SVC
     from nearkin.preprocessing import TableEncoder as TableEncoder
+    from nearkin.serving.index import Index as Index
     from nearkin.storage import load as load
     from nearkin.storage import save as save
 
@@ -52,6 +53,7 @@ _HOMES = {
     "CondensedNeighbors": "models.samplers.estimators",
     "EditedNeighbors": "models.samplers.estimators",
     "FeatureWeighter": "metric_learning.weighter",
+    "Index": "serving.index",
     "KNeighborsClassifier": "models.neighbors.classification",
     "KNeighborsClassifierCV": "model_selection.knn_cv",
     "KNeighborsRegressor": "models.neighbors.regression",

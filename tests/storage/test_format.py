@@ -16,14 +16,17 @@ PAGE = (FIXTURES.parents[2] / "docs/reference/model-file.md").read_text(encoding
 
 
 def fields(node, place=()):
-    """The path of each field. What scikit-learn or the user names has no fields of ours."""
+    """The path of each field. What scikit-learn or the user names has no fields of ours.
+
+    An index's codes have a version of their own, and may differ from CPU to CPU.
+    """
     if isinstance(node, list):
         for item in node:
             yield from fields(item, place)
     elif isinstance(node, dict) and "$" not in node:
         for name, item in node.items():
             yield (*place, name)
-            if name not in ("arguments", "results"):
+            if name not in ("arguments", "results", "codes"):
                 yield from fields(item, (*place, name))
 
 

@@ -53,8 +53,10 @@ def test_every_public_estimator_has_a_form_a_case_and_a_fixture():
     estimators = {name for name in classes if issubclass(public[name], BaseEstimator)}
     savable = {name: savable_class(name) for name in public if savable_class(name)}
     with_state = {name for name in savable if savable[name]._set_state is not Estimator._set_state}
-    assert estimators == with_state == set(CASES)  # FolderModel is in tests/distributed
-    assert {*CASES, *SHAPES} == {file.stem for file in FIXTURES.iterdir()}
+    # The cases of FolderModel and Index are in tests/distributed and tests/serving.
+    assert estimators == set(CASES)
+    assert with_state == {*CASES, "Index"}
+    assert {*CASES, *SHAPES, "Index"} == {file.stem for file in FIXTURES.iterdir()}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,4 +1,4 @@
-"""An estimator as plain values: its class's name, its constructor's arguments and its state.
+"""An estimator or index as plain values: its class's name, its arguments and its state.
 
 A file can name only the classes in the package's export list, so loading one runs no other code.
 """
@@ -6,9 +6,6 @@ A file can name only the classes in the package's export list, so loading one ru
 from importlib import import_module
 from inspect import signature
 from typing import Any
-
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 import nearkin
 from nearkin._snapshot import snapshot
@@ -38,14 +35,13 @@ def store_model(model: Any) -> State:
     if savable_class(name) is not model_class:
         raise UnsavableModelError(
             f"Cannot save a {model_class.__module__}.{name}: save(model, path) takes nearkin's "
-            "own estimators, not their subclasses or pipelines; pickle those"
+            "own estimators and Index, not their subclasses or pipelines; pickle those"
         )
     model = snapshot(model)
-    try:
-        check_is_fitted(model)
-    except NotFittedError:
-        raise UnsavableModelError(f"Cannot save this {name}: it is not fitted; call fit") from None
-    arguments = {key: _as_data(key, value) for key, value in model.get_params(deep=False).items()}
+    if hasattr(model, "fit"):
+        _require_fitted(model)
+    keys = sorted(signature(model_class).parameters)
+    arguments = {key: _as_data(key, getattr(model, key)) for key in keys}
     return {"class": name, "arguments": arguments, "state": model._get_state()}
 
 
@@ -57,6 +53,8 @@ def restore_model(stored: Fields, expected: type | None = None) -> Any:
     require(expected in (None, model_class), f"a {name} is out of place")
     if unknown := arguments.keys() - signature(model_class).parameters:
         raise NewerFileError(f"a {name} with the argument {min(unknown)!r}")
+    if hasattr(model_class, "_check_stored_arguments"):  # if its constructor would refuse them
+        model_class._check_stored_arguments(arguments)
     model = model_class(**arguments)
     model._set_state(stored.part("state"))
     return model
@@ -68,6 +66,18 @@ def require_unchanged(arguments: str, is_unchanged: bool) -> None:
         raise UnsavableModelError(
             f"Cannot save this model: its {arguments} changed after it was fitted; call fit again"
         )
+
+
+def _require_fitted(estimator: Any) -> None:
+    # Saving an `Index` must not wait for scikit-learn.
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        name = type(estimator).__name__
+        raise UnsavableModelError(f"Cannot save this {name}: it is not fitted; call fit") from None
 
 
 def _as_data(argument: str, value: Any) -> Any:

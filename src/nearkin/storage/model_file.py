@@ -7,26 +7,26 @@ from typing import Any, BinaryIO
 import nearkin
 from nearkin._atomic import AnyPath, atomic_write
 from nearkin._state.errors import ModelFileError, NewerFileError, damaged
-from nearkin._state.estimators import restore_model, store_model
+from nearkin._state.estimators import restore_model, savable_class, store_model
 from nearkin._state.fields import Fields, require
 from nearkin._state.json_values import decode, encode
 from nearkin._typing import Array
-from nearkin.preprocessing.extreme_warnings import already_checked
 from nearkin.storage.archive import ArchiveReader, is_archive, write_archive
 
 FORMAT_VERSION = 1
 
 
 def save(model: Any, path: AnyPath) -> None:
-    """Write a fitted model to one file of arrays and JSON, which all later releases can load.
+    """Write a fitted model or an index to one file of arrays and JSON, for any later release.
 
     The file contains the model's training rows. An old file at ``path`` stays whole until the new
     one is complete. A splitter or scorer is stored as a description: predictions need neither.
 
     Parameters
     ----------
-    model : estimator
-        A fitted nearkin estimator. Subclasses and pipelines cannot be saved; pickle those.
+    model : estimator or Index
+        A fitted nearkin estimator, or an index. Subclasses and pipelines cannot be saved; pickle
+        those. The file of an index holds none of the vectors that were removed from it.
     path : str or path-like
         Where to write. By convention the name ends in ``.nearkin``.
 
@@ -56,11 +56,12 @@ def load(path: AnyPath, mmap: bool = False) -> Any:
     mmap : bool, default=False
         Whether to memory-map the training rows of a neighbour estimator instead of reading them.
         The file must then stay unchanged. The first search reads the rows once, to verify their
-        checksum and to quantize them to 8 bits.
+        checksum and to quantize them to 8 bits. An `Index` maps its vectors and their codes, and
+        verifies them as it opens.
 
     Returns
     -------
-    model : estimator
+    model : estimator or Index
         The fitted model, which gives the same answers as the one that was saved. A model from
         ``nearkin fit FOLDER`` holds its settings but no rows; only the command line runs it.
 
@@ -124,7 +125,16 @@ def _read(file: BinaryIO, mmap: bool) -> tuple[Any, dict[str, Any]]:
         raise NewerFileError(f"format version {version}")
     notes = decode(manifest.get("notes", dict), archive.array)
     require(isinstance(notes, dict), "its notes are malformed")
-    with already_checked():  # the first fit has warned of these rows
-        model = restore_model(Fields(decode(manifest.get("model", dict), archive.array)))
+    model = _restore(Fields(decode(manifest.get("model", dict), archive.array)))
     archive.verify_mappings()
     return model, notes
+
+
+def _restore(stored: Fields) -> Any:
+    if not hasattr(savable_class(stored.get("class", str)), "fit"):
+        return restore_model(stored)
+    # Opening an `Index` must not wait for what this imports.
+    from nearkin.preprocessing.extreme_warnings import already_checked
+
+    with already_checked():  # the first fit has warned of these rows
+        return restore_model(stored)

@@ -28,6 +28,15 @@ class Segment(NamedTuple):
     metric: Metric  # fitted to these rows, which it may have packed
 
 
+def first_to_merge(sizes: Sequence[int], n_new: int) -> int:
+    """The first of the segments of these sizes that new rows should be merged with."""
+    first = len(sizes)
+    while first and sizes[first - 1] < max(SHRINKING * n_new, _MIN_ROWS_KEPT_APART):
+        first -= 1
+        n_new += sizes[first]
+    return first
+
+
 class SegmentedIndex(BaseIndex):
     """Several segments, searched as one index."""
 
@@ -43,13 +52,9 @@ class SegmentedIndex(BaseIndex):
 
     def with_rows(self, rows: Points, build: Callable[[Points], Segment]) -> "SegmentedIndex":
         """Return an index with more rows. The first segment is never rebuilt."""
-        segments, parts = list(self.segments), [rows]
-        while len(segments) > 1:
-            top = segments[-1].rows
-            if top.shape[0] >= max(SHRINKING * sum(map(len, parts)), _MIN_ROWS_KEPT_APART):
-                break
-            parts.insert(0, segments.pop().rows.take(slice(None)))
-        return SegmentedIndex([*segments, build(stacked(parts))])
+        first = max(1, first_to_merge([index.shape[0] for index, _ in self.segments], len(rows)))
+        parts = [index.take(slice(None)) for index, _ in self.segments[first:]]
+        return SegmentedIndex([*self.segments[:first], build(stacked([*parts, rows]))])
 
     def take(self, positions: slice | Positions) -> Points:
         if isinstance(positions, slice):
