@@ -38,6 +38,16 @@ def test_neighbours_are_those_of_a_full_sort(kind):
     assert_same(ours.kneighbors(queries, 300, False), local.kneighbors(queries, 300, False))
 
 
+def test_a_mask_gives_the_neighbours_of_one_machine():
+    X, queries = rows_of_kind("ties", 300), rows_of_kind("ties", 40, seed=1)
+    ours, local = both("NearestNeighbors", X)
+    where = (np.arange(300) % 9 == 0) & (np.arange(300) > 170)
+    assert_same(ours.kneighbors(queries, where=where), local.kneighbors(queries, where=where))
+    assert_same(dask.compute(*ours.kneighbors(where=where)), local.kneighbors(where=where))
+    with pytest.raises(ValueError, match="where allows only 15"):
+        ours.kneighbors(queries, 16, where=where)
+
+
 @pytest.mark.parametrize("name", distributed.__all__)
 def test_arguments_and_defaults_are_those_of_one_machine(name):
     local = getattr(nearkin, name)().get_params()

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 import nearkin
 from nearkin._estimator import Estimator
 from nearkin._snapshot import atomic_fit, on_snapshot
+from nearkin._typing import Array
 from nearkin.distributed.cluster import current_client, submit
 from nearkin.distributed.data.alignment import compute_together
 from nearkin.distributed.data.block_reader import BlockReader, check_metric, make_reader
@@ -22,6 +23,7 @@ from nearkin.distributed.search.shards import NeighborLists
 from nearkin.metrics import Metric, make_metric
 from nearkin.models.neighbors.algorithm_names import resolve_algorithm
 from nearkin.models.neighbors.base import NeighborsBase
+from nearkin.models.neighbors.row_mask import check_enough_allowed, check_where
 
 
 def training_blocks(X: Any, **per_row: Any) -> list[Any]:
@@ -62,7 +64,12 @@ class ShardedNeighbors(Estimator):
 
     @on_snapshot
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        where: Any = None,
     ) -> Any:
         """Find each query's nearest training rows, ordered by distance and then by position.
 
@@ -74,6 +81,8 @@ class ShardedNeighbors(Estimator):
             The number of neighbours to find. None takes the estimator's ``n_neighbors``.
         return_distance : bool, default=True
             Whether to return the distances too.
+        where : array-like of bool of shape (n_samples_fit,), default=None
+            A mask of the training rows that may be returned. None allows all of them.
 
         Returns
         -------
@@ -84,16 +93,21 @@ class ShardedNeighbors(Estimator):
             arrays if ``X`` is a Dask collection or None.
         """
         k = self._check_k(n_neighbors, leave_one_out=X is None)
+        if where is not None:
+            where = check_where(where, self._index.n_rows)
+            check_enough_allowed(k, int(where.sum()), leave_one_out=X is None)
         if X is not None:  # otherwise `run_queries` warns
             consequence = "the positions that kneighbors gives may not be those of your rows"
             self._index.order.warn_if_unrepeatable("The training table", consequence)
-        search, add_tasks = self._search_tasks(k, leave_one_out=X is None)
+        search, add_tasks = self._search_tasks(k, X is None, where)
         metas = [np.empty((0, k)), np.empty((0, k), np.int64)]
         distances, rows = run_queries(search, X, add_tasks, metas)
         return (distances, rows) if return_distance else rows
 
-    def _search_tasks(self, k: int, leave_one_out: bool) -> tuple[SearchPlan, AddTasks]:
-        search = SearchPlan(self._index, k, leave_one_out)
+    def _search_tasks(
+        self, k: int, leave_one_out: bool, where: Array | None = None
+    ) -> tuple[SearchPlan, AddTasks]:
+        search = SearchPlan(self._index, k, leave_one_out, where=where)
         return search, lambda graph, batch: graph.add(_as_result, search.nearest(graph, batch))
 
     def __sklearn_is_fitted__(self) -> bool:

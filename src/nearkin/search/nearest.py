@@ -28,6 +28,7 @@ def find_nearest(
 
     Query i leaves out row ``exclude[i]``. With `duplicates`, the index holds one row of each group.
     A query whose filter allows fewer than k rows ends in `NO_ROW`, at an infinite distance.
+    `filtered.nearest_allowed` is faster under a narrow filter, and takes one with `duplicates`.
     """
     n_wanted = k + (exclude is not None)
 
@@ -39,7 +40,7 @@ def find_nearest(
         best = sorted_nearest(found)
         if duplicates:
             best = duplicates.nearest_rows(*best, n_wanted)
-        return best if excluded is None else _without(*best, excluded)
+        return best if excluded is None else without_excluded(*best, excluded)
 
     if len(queries) == 1:
         return search(queries, exclude, row_filter)
@@ -66,7 +67,9 @@ def _as_records(table: Array) -> Array:
     return table.view(f"V{table.shape[1] * table.itemsize}")[:, 0]
 
 
-def _without(distances: Floats, rows: Positions, exclude: Positions) -> tuple[Floats, Positions]:
+def without_excluded(
+    distances: Floats, rows: Positions, exclude: Positions
+) -> tuple[Floats, Positions]:
     """Drop each query's excluded row, or its last one if that row is not among them."""
     is_past = np.logical_or.accumulate(rows[:, :-1] == exclude[:, None], axis=1)
     return (

@@ -9,13 +9,15 @@ from nearkin._jit.threads import checkpoint, chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
+from nearkin.search.filtered import nearest_allowed, within_allowed
 from nearkin.search.index_store import IndexStore
 from nearkin.search.indexes.base import PAIRS_PER_TILE, BaseIndex
 from nearkin.search.indexes.hnsw import HnswSpec
 from nearkin.search.nearest import find_nearest
 from nearkin.search.planner import ALGORITHMS, Algorithm
 from nearkin.search.radius import hits_within, ties_with
-from nearkin.search.ragged import Ragged, join
+from nearkin.search.ragged import Ragged
+from nearkin.search.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.validation import checked_points
 
 _MIN_SHARED_SEARCH = 1 << 18  # queries x rows x columns; below it, a thread costs more
@@ -26,6 +28,7 @@ class Searcher:
 
     Answers are ordered by (distance, row position), and are the same for every algorithm, thread
     count and batch size. Where a method takes `exclude`, query i leaves out row ``exclude[i]``.
+    Where it takes a `row_filter`, each query gets only the rows that the filter allows it.
     """
 
     def __init__(
@@ -102,14 +105,27 @@ class Searcher:
         return more
 
     def nearest(
-        self, queries: Any, k: int, exclude: Positions | None = None, n_jobs: int | None = None
+        self,
+        queries: Any,
+        k: int,
+        exclude: Positions | None = None,
+        n_jobs: int | None = None,
+        row_filter: RowFilter = ALL_ROWS,
     ) -> tuple[Floats, Positions]:
-        """The distances and positions of each query's k nearest rows."""
+        """The distances and positions of each query's k nearest rows.
+
+        If a query's filter allows fewer, its list ends in `NO_ROW`, at an infinite distance.
+        """
         available = self.n_rows - (exclude is not None)
         if not 1 <= k <= available:
             raise ValueError(f"Cannot find k = {k} neighbours among n = {available} rows.")
         queries, threads = self._checked(queries, n_jobs)
-        return find_nearest(self._index, queries, k, threads, exclude, self.duplicates)
+        if row_filter is ALL_ROWS:
+            return find_nearest(self._index, queries, k, threads, exclude, self.duplicates)
+        self._check_filter(row_filter, len(queries))
+        return nearest_allowed(
+            self._index, self.metric, queries, k, threads, row_filter, exclude, self.duplicates
+        )
 
     def within(
         self,
@@ -117,16 +133,15 @@ class Searcher:
         radius: float | Floats,
         exclude: Positions | None = None,
         n_jobs: int | None = None,
+        row_filter: RowFilter = ALL_ROWS,
     ) -> Ragged:
         """The rows at most `radius` from each query."""
-        parts = []
-        for task, hits in self.groups_within(queries, radius, n_jobs):
-            if self.duplicates:
-                hits = self.duplicates.all_rows(hits)
-            parts.append(
-                hits if exclude is None else hits.only(hits.rows != exclude[task][hits.query_ids()])
-            )
-        return join(parts)
+        queries, threads = self._checked(queries, n_jobs)
+        radii = _checked_radii(radius, len(queries))
+        self._check_filter(row_filter, len(queries))
+        return within_allowed(
+            self._index, self.metric, queries, radii, threads, row_filter, exclude, self.duplicates
+        )
 
     def tied(
         self, queries: Any, distances: Floats, n_jobs: int | None = None
@@ -186,12 +201,25 @@ class Searcher:
         is_large = len(queries) * self.row_size * self.n_groups >= _MIN_SHARED_SEARCH
         return queries, threads if is_large and self.metric.is_thread_safe else 1
 
+    def _check_filter(self, row_filter: RowFilter, n_queries: int) -> None:
+        """Kernels read a filter without checking its bounds."""
+        n_keys, n_ranges = len(row_filter.keys), len(row_filter.ranges)
+        if n_keys and (n_keys, n_ranges) != (self.n_rows, n_queries):
+            raise ValueError(
+                f"The filter is for {n_keys} rows and {n_ranges} queries, but there are "
+                f"{self.n_rows} and {n_queries}."
+            )
+
     def groups_within(
         self, queries: Any, radius: float | Floats, n_jobs: int | None
     ) -> Iterator[tuple[slice, Ragged]]:
         """Yield batches of queries, with the groups of duplicates within the radius."""
         queries, threads = self._checked(queries, n_jobs)
-        radii = np.broadcast_to(np.asarray(radius, np.float64), len(queries))
-        if not np.all(radii >= 0):
-            raise ValueError(f"A radius must be 0 or more, not {radii.min()}.")
-        return hits_within(self._index, queries, radii, threads)
+        return hits_within(self._index, queries, _checked_radii(radius, len(queries)), threads)
+
+
+def _checked_radii(radius: float | Floats, n_queries: int) -> Floats:
+    radii = np.broadcast_to(np.asarray(radius, np.float64), n_queries)
+    if not np.all(radii >= 0):
+        raise ValueError(f"A radius must be 0 or more, not {radii.min()}.")
+    return radii

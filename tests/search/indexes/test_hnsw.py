@@ -183,3 +183,21 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
 def test_what_a_graph_cannot_do_is_refused(model, rows, message):
     with pytest.raises(ValueError, match=message):
         model.set_params(algorithm="hnsw").fit(rows, np.arange(9))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_the_recall_holds_under_a_mask(metric, monkeypatch):
+    # A table this small would otherwise be copied and searched exactly.
+    monkeypatch.setattr("nearkin.search.filtered.needs_plan", lambda *_: False)
+    model = NearestNeighbors(n_neighbors=10, algorithm="hnsw", recall=0.9, metric=metric)
+    model.fit(ROWS[:3800]).partial_fit(ROWS[3800:])
+    matrix, draws = cdist(QUERIES, ROWS, metric), np.random.default_rng(0).random(len(ROWS))
+    for where, least in (
+        (draws < 0.5, 0.88),
+        (ROWS[:, :9].sum(axis=1) > 2, 0.88),
+        (draws < 0.03, 1),
+    ):
+        distances, found = model.kneighbors(QUERIES, where=where)
+        assert where[found].all()
+        assert recall_of(found, np.where(where, matrix, np.inf)) >= least
+        assert_allclose(distances, np.take_along_axis(matrix, found, axis=1), rtol=1e-12)

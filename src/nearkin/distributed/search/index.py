@@ -76,13 +76,21 @@ class SearchPlan:
     """Lays out the tasks of a search for k neighbours, on the workers that hold the shards.
 
     Batches are kept small enough for memory. `output_size` is what the predictions for one query
-    add to it, in units of one listed neighbour.
+    add to it, in units of one listed neighbour. `where` is a mask of the rows that may be found.
     """
 
     def __init__(
-        self, index: ShardedIndex, k: int, leave_one_out: bool, output_size: int = 0
+        self,
+        index: ShardedIndex,
+        k: int,
+        leave_one_out: bool,
+        output_size: int = 0,
+        where: Array | None = None,
     ) -> None:
         self.index, self.k, self.leave_one_out = index, k, leave_one_out
+        self._masks = [
+            None if where is None else where[each.start : each.stop] for each in index.ranges
+        ]
         per_task = _QUERIES_PER_TREE_SEARCH if index.algorithm == "kd_tree" else _QUERIES_PER_SCAN
         max_batch = min(per_task, BATCH_SIZE // (k + output_size))
         if not index.is_sparse:
@@ -113,7 +121,10 @@ class SearchPlan:
     def nearest(self, graph: TaskGraph, batch: TaskRef) -> TaskRef:
         """Add the tasks that search every shard and merge the lists, and return the last one."""
         k = self.k + self.leave_one_out
-        lists = self.on_all(graph, Shard.nearest, batch, k)
+        lists = [
+            self.on_shard(graph, shard, Shard.nearest, batch, k, mask)
+            for shard, mask in enumerate(self._masks)
+        ]
         while len(lists) > 1:
             groups = chunk_slices(len(lists), _LISTS_PER_MERGE)
             lists = [graph.add(merge, k, *lists[group]) for group in groups]

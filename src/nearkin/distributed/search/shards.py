@@ -14,6 +14,7 @@ from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
 from nearkin.search import Searcher
 from nearkin.search.ragged import join
+from nearkin.search.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.ties import tie_ceiling
 
 
@@ -91,10 +92,15 @@ class Shard:
         """Return some of the shard's own rows as queries, for leave-one-out."""
         return QueryBatch(self.rows[span], self.first + span.start, self.targets[span])
 
-    def nearest(self, batch: QueryBatch, k: int) -> NeighborLists:
-        """Return each query's k nearest rows in this shard, or all rows if it has fewer."""
-        k = min(k, len(self.rows))
-        distances, rows = self.searcher.nearest(batch.points, k, n_jobs=1)
+    def nearest(self, batch: QueryBatch, k: int, where: Array | None = None) -> NeighborLists:
+        """Return each query's k nearest allowed rows in this shard, or all if it has fewer."""
+        n_queries, row_filter = len(batch.points), ALL_ROWS
+        if where is not None:
+            row_filter = RowFilter.of_conditions(len(where), n_queries, where)
+        if k := min(k, len(self.rows if where is None else row_filter.rows_by_key)):
+            distances, rows = self.searcher.nearest(batch.points, k, None, 1, row_filter)
+        else:
+            distances, rows = np.empty((n_queries, 0)), np.empty((n_queries, 0), np.int64)
         return NeighborLists(distances, self.first + rows, self.targets[rows])
 
     def tied(

@@ -16,9 +16,11 @@ from nearkin._snapshot import on_snapshot
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import InputKind
 from nearkin.metrics.points import Points, SparseRows
-from nearkin.models.neighbors.voting.neighborhoods import nearest_rows, query_batches
+from nearkin.models.neighbors.row_mask import check_enough_allowed, check_where
+from nearkin.models.neighbors.voting.neighborhoods import query_batches
 from nearkin.search import Ragged, Searcher
 from nearkin.search.ragged import join
+from nearkin.search.row_filter import ALL_ROWS, RowFilter
 
 
 class _SearchMixin:
@@ -28,6 +30,12 @@ class _SearchMixin:
     _check_queries: Callable[[ArrayLike | None], Points | None]
     _n_queries: Callable[[Points | None], int]
     n_jobs: int | None
+
+    def _row_filter(self, where: ArrayLike, queries: Points | None) -> RowFilter:
+        mask = check_where(where, self._searcher.n_rows)
+        if mask.all():
+            return ALL_ROWS
+        return RowFilter.of_conditions(len(mask), self._n_queries(queries), mask)
 
     def _graph(self, offsets: Positions, distances: Floats, rows: Positions, mode: str) -> Any:
         values = distances if mode == "distance" else np.ones(len(rows))
@@ -57,6 +65,8 @@ class KNeighborsMixin(_SearchMixin):
         X: ArrayLike | None = None,
         n_neighbors: int | str | None = None,
         return_distance: bool = True,
+        *,
+        where: ArrayLike | None = None,
     ) -> Any:
         """Find each query's nearest training rows, ordered by distance and then by position.
 
@@ -68,6 +78,8 @@ class KNeighborsMixin(_SearchMixin):
             How many neighbours to find. None takes the estimator's ``n_neighbors``.
         return_distance : bool, default=True
             Whether to return the distances too.
+        where : array-like of bool of shape (n_samples_fit,), default=None
+            A mask of the training rows that may be returned. None allows all of them.
 
         Returns
         -------
@@ -82,16 +94,21 @@ class KNeighborsMixin(_SearchMixin):
         >>> search = NearestNeighbors().fit([[0], [1], [3]])
         >>> search.kneighbors([[4]], n_neighbors=2)
         (array([[1., 3.]]), array([[2, 1]]))
+        >>> search.kneighbors([[4]], n_neighbors=2, where=[True, False, True])
+        (array([[1., 4.]]), array([[2, 0]]))
         """
         queries = self._check_queries(X)
-        searcher, k = self._searcher, self._check_k(n_neighbors, queries)
+        row_filter = ALL_ROWS if where is None else self._row_filter(where, queries)
+        searcher, k = self._searcher, self._check_k(n_neighbors, queries, row_filter)
         if queries is not None:
-            distances, rows = searcher.nearest(queries, k, n_jobs=self.n_jobs)
+            distances, rows = searcher.nearest(queries, k, None, self.n_jobs, row_filter)
         else:
             shape = (searcher.n_rows, k)
             distances, rows = np.empty(shape), np.empty(shape, np.int64)
-            for found in nearest_rows(searcher, None, k, 1 + k // 4, self.n_jobs):
-                distances[found.queries], rows[found.queries] = found.distances, found.rows
+            for positions, values in query_batches(searcher, None, 1 + k // 4):
+                distances[positions], rows[positions] = searcher.nearest(
+                    values, k, positions, self.n_jobs, row_filter.for_queries(positions)
+                )
         return (distances, rows) if return_distance else rows
 
     @on_snapshot
@@ -129,11 +146,14 @@ class KNeighborsMixin(_SearchMixin):
         offsets = np.arange(0, rows.size + 1, rows.shape[1])
         return self._graph(offsets, distances.ravel(), rows.ravel(), mode)
 
-    def _check_k(self, n_neighbors: Any, queries: Points | None) -> int:
+    def _check_k(
+        self, n_neighbors: Any, queries: Points | None, row_filter: RowFilter = ALL_ROWS
+    ) -> int:
         """Return the number of neighbours to find, after checking that there are enough rows."""
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         n_rows = self._searcher.n_rows
-        available = n_rows - (queries is None)
+        n_allowed = n_rows if row_filter is ALL_ROWS else len(row_filter.rows_by_key)
+        available = n_allowed - (queries is None)
         if wants_all := isinstance(k, str) and k == "all":
             k = max(1, available)
         if not isinstance(k, (int, Integral)):
@@ -141,7 +161,9 @@ class KNeighborsMixin(_SearchMixin):
         k = int(k)
         if k < 1:
             raise ValueError(f"Expected n_neighbors > 0. Got {k}.")
-        if k > available:
+        if n_allowed < n_rows:
+            check_enough_allowed(k, n_allowed, leave_one_out=queries is None)
+        elif k > available:
             # scikit-learn's wording, which callers match on, and then the remedy.
             raise ValueError(
                 f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but "
@@ -151,18 +173,30 @@ class KNeighborsMixin(_SearchMixin):
             )
         if self._searcher.metric.input_kind is InputKind.DISTANCES and not wants_all:
             given = self._searcher.take(slice(None)) if queries is None else queries
-            _check_enough_stored(given, k, leave_one_out=queries is None)
+            _check_enough_stored(given, k, row_filter, leave_one_out=queries is None)
         return k
 
 
-def _check_enough_stored(distances: Points, k: int, leave_one_out: bool) -> None:
+def _check_enough_stored(
+    distances: Points, k: int, row_filter: RowFilter, leave_one_out: bool
+) -> None:
     """Check that a sparse matrix of precomputed distances stores k neighbours for each query."""
     if not isinstance(distances, SparseRows):
         return
     offsets, columns = distances.matrix.indptr, distances.matrix.indices
     counts = np.diff(offsets)
-    if leave_one_out:
-        counts[columns[columns == np.repeat(np.arange(len(counts)), counts)]] -= 1
+    if leave_one_out or row_filter.is_active:
+        query_ids = np.repeat(np.arange(len(counts)), counts)
+        is_skipped = (columns == query_ids) & leave_one_out
+        if row_filter.is_active:
+            is_skipped |= ~row_filter.allowed(query_ids, columns)
+        counts = counts - np.bincount(query_ids[is_skipped], minlength=len(counts))
+    if counts.min() < k and row_filter.is_active:
+        raise ValueError(
+            f"n_neighbors = {k}, but row {counts.argmin()} of the precomputed graph stores only "
+            f"{counts.min()} of the neighbours that where allows. Lower n_neighbors, allow more "
+            "rows, or compute the graph with more neighbours."
+        )
     if counts.min() < k:
         raise ValueError(
             f"{k + leave_one_out} neighbors per samples are required, but some samples have only "
@@ -184,6 +218,8 @@ class RadiusNeighborsMixin(_SearchMixin):
         radius: ArrayLike | None = None,
         return_distance: bool = True,
         sort_results: bool = False,
+        *,
+        where: ArrayLike | None = None,
     ) -> Any:
         """Find the training rows within a radius of each query, the boundary included.
 
@@ -198,6 +234,8 @@ class RadiusNeighborsMixin(_SearchMixin):
         sort_results : bool, default=False
             Accepted for compatibility with scikit-learn. Neighbours are always sorted by
             distance, and then by position.
+        where : array-like of bool of shape (n_samples_fit,), default=None
+            A mask of the training rows that may be returned. None allows all of them.
 
         Returns
         -------
@@ -216,7 +254,7 @@ class RadiusNeighborsMixin(_SearchMixin):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        offsets, distances, rows = self._within(self._check_queries(X), radius)
+        offsets, distances, rows = self._within(self._check_queries(X), radius, where)
         if return_distance:
             return _split_by_query(distances, offsets), _split_by_query(rows, offsets)
         return _split_by_query(rows, offsets)
@@ -258,13 +296,18 @@ class RadiusNeighborsMixin(_SearchMixin):
         check_mode(mode)
         return self._graph(*self._within(self._check_queries(X), radius), mode)
 
-    def _within(self, queries: Points | None, radius: ArrayLike | None) -> Ragged:
+    def _within(
+        self, queries: Points | None, radius: ArrayLike | None, where: ArrayLike | None = None
+    ) -> Ragged:
         searcher = self._searcher
         radii = _check_radii(self.radius if radius is None else radius, self._n_queries(queries))
+        row_filter = ALL_ROWS if where is None else self._row_filter(where, queries)
         if queries is not None:
-            return searcher.within(queries, radii, n_jobs=self.n_jobs)
+            return searcher.within(queries, radii, None, self.n_jobs, row_filter)
         parts = [
-            searcher.within(values, radii[positions], exclude=positions, n_jobs=self.n_jobs)
+            searcher.within(
+                values, radii[positions], positions, self.n_jobs, row_filter.for_queries(positions)
+            )
             for positions, values in query_batches(searcher, None, 8)
         ]
         return join(parts)
