@@ -196,36 +196,32 @@ def _check_allowed(search: _Search, at: int, found: Collector, query: int) -> No
 @inlined
 def _check_survivors(search: _Search, n_queries: int, found: Collector, first_query: int) -> None:
     """Run the first pass for a tile of queries, and check the rows that it does not rule out."""
-    scratch, first_pass = search.scratch, search.first_pass
-    n_panels, longest = len(first_pass.words), scratch.scores.shape[1] - 1
+    all_scores, n_panels = search.scratch.scores, len(search.first_pass.words)
+    longest, none = all_scores.shape[1] - 1, np.float32(np.nan)
     for first in range(0, n_panels, longest):
         panels = first, min(n_panels, first + longest)
-        scratch.scores[:, longest] = -np.inf
-        for panel in range(panels[0], panels[1]):
-            fill_products(
-                search.codes.backend,
-                first_pass,
-                panel,
-                scratch.head_codes,
-                _MEMBERS,
-                n_queries,
-                scratch.totals,
-            )
-            for at in range(np.uint64(n_queries)):
-                scores = panel_scores(first_pass, panel, scratch.terms[at, 2], scratch.totals[at])
-                own = scratch.scores[at]
-                store(own, (panel - first) * TILE_ROWS, scores)
-                store(
-                    own, longest * TILE_ROWS, max(scores, load(own, longest * TILE_ROWS, TILE_ROWS))
-                )
+        _score_panels(search, n_queries, panels)
         for at in range(n_queries):
-            high = np.float32(np.nan)
+            query, high = first_query + at, none
             if first == 0 and found.k > 0:
-                high = _nth_largest(scratch.scores[at, longest], 2 * found.k + 12)
-                _check_between(
-                    search, at, panels, high, np.float32(np.nan), found, first_query + at
-                )
-            _check_between(search, at, panels, np.float32(-np.inf), high, found, first_query + at)
+                high = _nth_largest(all_scores[at, longest], 2 * found.k + 12)
+                _check_between(search, at, panels, high, none, found, query)
+                _rerank(search, at, found, query)  # an exact bound leaves a third fewer rows
+            _check_between(search, at, panels, none, high, found, query)
+
+
+@inlined
+def _score_panels(search: _Search, n_queries: int, panels: tuple[int, int]) -> None:
+    scratch, first_pass, backend = search.scratch, search.first_pass, search.codes.backend
+    totals, maxima = scratch.totals, (scratch.scores.shape[1] - 1) * TILE_ROWS
+    scratch.scores[:, -1] = -np.inf
+    for panel in range(panels[0], panels[1]):
+        fill_products(backend, first_pass, panel, scratch.head_codes, _MEMBERS, n_queries, totals)
+        for at in range(np.uint64(n_queries)):
+            scores = panel_scores(first_pass, panel, scratch.terms[at, 2], totals[at])
+            own = scratch.scores[at]
+            store(own, (panel - panels[0]) * TILE_ROWS, scores)
+            store(own, maxima, max(scores, load(own, maxima, TILE_ROWS)))
 
 
 @inlined
@@ -248,16 +244,16 @@ def _check_between(
     found: Collector,
     query: int,
 ) -> None:
-    """Check the rows within the bound whose scores are at least `low`, and below any `high`.
+    """Check the rows within the bound whose scores are at least `low` and below `high`.
 
-    A `high` of NaN stands for none. A score of NaN counts as above all others.
+    A limit of NaN stands for none. A score of NaN counts as above all others.
     """
     listed, scores, n_rows = search.scratch.listed, search.scratch.scores[at], len(search.rows)
     panel, stop = panels
     while panel < stop:
         least = min_score(search.codes.bound, search.scratch.norms[at], search.lists.bounds[at])
         floor, count = rounded_down(least), 0
-        floor = floor if floor > low else low
+        floor = low if low > floor else floor
         while panel < stop and count < _LIST_LENGTH:
             lanes = load(scores, (panel - panels[0]) * TILE_ROWS, TILE_ROWS)
             passing = not_above(floor, lanes)

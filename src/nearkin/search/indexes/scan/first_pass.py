@@ -108,8 +108,9 @@ def _principal_directions(sample: Floats, count: int) -> tuple[Array, Array] | N
     variances, vectors = np.linalg.eigh((points.T @ points).astype(np.float64))
     if not variances[:-count].sum() < _MAX_TAIL_SHARE * variances.sum():
         return None
-    # Steps that grow with the root of the deviation balance the errors of rounding and clipping.
-    weights = np.maximum(variances[-count:] / variances[-1], 1e-8) ** 0.25
+    # Steps in proportion to the deviations round the rows best. Slightly more even ones leave less
+    # rounding in the query, whose weighted coordinates share one scale.
+    weights = np.maximum(variances[-count:] / variances[-1], 1e-8) ** 0.45
     return vectors[:, -count:].astype(np.float32), weights.astype(np.float32)
 
 
