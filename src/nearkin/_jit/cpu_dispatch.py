@@ -60,7 +60,7 @@ def dot_tile_is_right(backend: SimdBackend) -> bool:
     return np.array_equal(totals, 2 * (queries[_MEMBERS].astype(int) @ rows.T + starts))
 
 
-def nibble_tiles_are_right(backend: SimdBackend) -> bool:
+def dot_and_nibble_tiles_are_right(backend: SimdBackend) -> bool:
     random = np.random.default_rng(0)
     queries = random.integers(-127, 128, (TILE_QUERIES, 24), dtype=np.int8)
     rows = random.integers(0, 16, (TILE_ROWS, 3, 2, 4), dtype=np.uint8)
@@ -69,7 +69,7 @@ def nibble_tiles_are_right(backend: SimdBackend) -> bool:
     dot_nibbles(backend, words, queries.view(np.int32), _MEMBERS, totals)
     expected = queries[_MEMBERS].astype(int) @ rows.reshape(TILE_ROWS, -1).T
     expected[0] *= 2
-    return np.array_equal(totals, expected)
+    return np.array_equal(totals, expected) and dot_tile_is_right(backend)
 
 
 def abs_diff_tiles_are_right(backend: SimdBackend) -> bool:

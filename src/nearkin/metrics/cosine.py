@@ -25,7 +25,7 @@ from nearkin._jit.gather import (
     gather_columns,
     kernel_rows,
 )
-from nearkin._jit.simd import load, store, where, zeros
+from nearkin._jit.simd import load, multiply_add, store, where, zeros
 from nearkin._jit.threads import checkpoint, chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import Metric
@@ -103,13 +103,13 @@ class CosineReranker(NamedTuple):
             out[pick] = self.scales[positions[pick], 1]
         shrink = load(out, 0, GATHERED_ROWS)
         sums = zeros(np.float64, GATHERED_ROWS), zeros(np.float64, GATHERED_ROWS)
-        in_blocks = len(query) - len(query) % GATHERED_COLUMNS
-        for column in range(0, in_blocks, GATHERED_COLUMNS):
-            first, second, third, fourth = gather_columns(rows, picks, column)
-            sums = _add_column(sums, query[column], first / largest * shrink)
-            sums = _add_column(sums, query[column + 1], second / largest * shrink)
-            sums = _add_column(sums, query[column + 2], third / largest * shrink)
-            sums = _add_column(sums, query[column + 3], fourth / largest * shrink)
+        in_blocks, divisors = len(query) - len(query) % GATHERED_COLUMNS, _divisors(largest)
+        for start in range(0, in_blocks, GATHERED_COLUMNS):
+            first, second, third, fourth = _divided_columns(rows, picks, start, divisors)
+            sums = _add_column(sums, query[start], first * shrink)
+            sums = _add_column(sums, query[start + 1], second * shrink)
+            sums = _add_column(sums, query[start + 2], third * shrink)
+            sums = _add_column(sums, query[start + 3], fourth * shrink)
         for column in range(in_blocks, len(query)):
             values = gather_column(rows, picks, column)
             sums = _add_column(sums, query[column], values / largest * shrink)
@@ -227,24 +227,52 @@ def _prepare(points: Floats, width: int, centers_rows: bool) -> None:
             points[point, width] = not has_direction
 
 
+@inlined
+def _divisors(largest: Any) -> tuple[Any, Any, Any]:
+    """The divisors, and their reciprocals as a part of 29 bits plus the rest."""
+    spread = 1 / largest * (2.0**24 + 1)
+    high = spread - (spread - 1 / largest)
+    return largest, high, (1.0 - largest * high) / largest
+
+
+@inlined
+def _divided_columns(rows: Array, picks: Positions, column: int, divisors: Any) -> Any:
+    """`gather_columns`, with each row divided by one of its own values.
+
+    Values of up to 24 bits need no division, which is slow. The product with `high` is exact, so
+    the sum is within a relative 2**-80 of the quotient before it is rounded. No quotient of two
+    such values is that near to halfway between two float64 numbers, so both round alike.
+    """
+    (largest, high, low), (a, b, c, d) = divisors, gather_columns(rows, picks, column)
+    if rows.itemsize == 8:
+        return a / largest, b / largest, c / largest, d / largest
+    return (
+        multiply_add(a, high, a * low),
+        multiply_add(b, high, b * low),
+        multiply_add(c, high, c * low),
+        multiply_add(d, high, d * low),
+    )
+
+
 @kernel
 def _fill_unit_scales(rows: Array, scales: Floats, picks: Positions, results: Floats) -> None:
     """Compute `_unit_scales` for eight rows at a time."""
     width = rows.shape[1]
     in_blocks = width - width % GATHERED_COLUMNS
-    for first in range(0, len(rows), GATHERED_ROWS):
+    for start in range(0, len(rows), GATHERED_ROWS):
         for pick in range(GATHERED_ROWS):
-            picks[pick] = min(first + pick, len(rows) - 1)
+            picks[pick] = min(start + pick, len(rows) - 1)
         largest = squares = zeros(np.float64, GATHERED_ROWS)
         for column in range(0, in_blocks, GATHERED_COLUMNS):
-            for values in gather_columns(rows, picks, column):
-                largest = max(largest, abs(values))
+            first, second, third, fourth = gather_columns(rows, picks, column)
+            largest = max(largest, max(max(abs(first), abs(second)), max(abs(third), abs(fourth))))
         for column in range(in_blocks, width):
             largest = max(largest, abs(gather_column(rows, picks, column)))
         largest = where(largest > 0.0, largest, 1.0)
+        divisors = _divisors(largest)
         for column in range(0, in_blocks, GATHERED_COLUMNS):
-            for values in gather_columns(rows, picks, column):
-                squares += (values / largest) * (values / largest)
+            first, second, third, fourth = _divided_columns(rows, picks, column, divisors)
+            squares = squares + first * first + second * second + third * third + fourth * fourth
         for column in range(in_blocks, width):
             values = gather_column(rows, picks, column)
             squares += (values / largest) * (values / largest)

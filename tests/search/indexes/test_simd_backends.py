@@ -37,6 +37,7 @@ def assert_scan_is_exact(backend, p):
 
 
 def test_tiles_match_numpy(backend):
+    assert cpu_dispatch.dot_and_nibble_tiles_are_right(backend)
     assert cpu_dispatch.dot_tile_is_right(backend)
     assert cpu_dispatch.abs_diff_tiles_are_right(backend)
 

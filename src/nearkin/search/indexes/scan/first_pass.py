@@ -46,6 +46,7 @@ _MIDDLE_CODE = 7.5
 _STEP = 0.335  # in standard deviations: the step with the least error for a normal distribution
 _MIN_DIRECTIONS, _MAX_COLUMNS, _MIN_ROWS_PER_COLUMN = 96, 4096, 16
 _MAX_TAIL_SHARE = 0.25  # of the variance; with more, the bound rules out too little
+_MIN_ANISOTROPY = 1.5  # the columns, over the number of directions in which the rows vary
 _MAX_NORM = 1e15  # longer points are never ruled out, so that float32 does not overflow
 _SAMPLE_ROWS = 8192
 
@@ -101,9 +102,9 @@ def _centered(points: Array, bound: DotBound) -> tuple[Floats, Floats, Array]:
 def _principal_directions(sample: Floats, count: int) -> tuple[Array, Array] | None:
     """The directions as columns, and the weight of each; or None if they leave too much out."""
     # Every row counts alike, so that long ones do not choose the directions.
-    points = (sample / (np.linalg.norm(sample, axis=1, keepdims=True) + 1e-300)).astype(np.float32)
+    points = (sample / (np.linalg.norm(sample, axis=1, keepdims=True) + 1e-30)).astype(np.float32)
     # Rows that vary equally in m directions have a mean squared cosine of 1 / m.
-    if np.mean(np.square(points[:128] @ points[-128:].T)) * sample.shape[1] < 1.5:
+    if np.mean(np.square(points[:128] @ points[-128:].T)) * sample.shape[1] < _MIN_ANISOTROPY:
         return None
     variances, vectors = np.linalg.eigh((points.T @ points).astype(np.float64))
     if not variances[:-count].sum() < _MAX_TAIL_SHARE * variances.sum():

@@ -8,6 +8,7 @@ from typing import TypeGuard
 
 import numpy as np
 
+from nearkin._jit.cpu_dispatch import best_backend, dot_and_nibble_tiles_are_right
 from nearkin._jit.gather import kernel_rows
 from nearkin._jit.int8_tiles import TILE_QUERIES, SimdBackend
 from nearkin._jit.threads import checkpoint, chunk_slices
@@ -70,6 +71,8 @@ class ScanIndex(BaseIndex):
         self._row_scan: RowScan | None = None
         tiles = _QUERY_CODES_IN_CACHE // (rows.shape[1] * TILE_QUERIES)
         self.queries_per_task = TILE_QUERIES * min(max(tiles, 4), 42)
+        if is_served and backend is None:
+            backend = best_backend(dot_and_nibble_tiles_are_right)
         if not isinstance(distance, Euclidean | CosineMetric | InnerProductMetric):
             quantizer = LpQuantizer(as_floats(rows), distance, threads, backend)
             self._panel_scan = PanelScan(self._rows, NormReranker(distance), quantizer, None)
