@@ -20,7 +20,6 @@ from nearkin.search.indexes.brute import SparseBruteForceIndex
 from nearkin.search.indexes.hnsw.index import MIN_ALLOWED_SHARE
 from nearkin.search.indexes.inverted import InvertedIndex
 from nearkin.search.indexes.scan.by_row import LISTING_COST
-from nearkin.search.indexes.scan.index import ScanIndex
 from nearkin.search.indexes.segmented import SegmentedIndex
 from nearkin.search.ragged import offsets_of
 from nearkin.search.row_filter import RowFilter
@@ -106,15 +105,12 @@ def _totals(values: Floats) -> Floats:
 
 
 def _first_segment(index: BaseIndex) -> BaseIndex:
-    return index.segments[0].rows if isinstance(index, SegmentedIndex) else index
+    return index.segments[0].search_index if isinstance(index, SegmentedIndex) else index
 
 
 def _lists_rows(index: BaseIndex, k: int, n_queries: int) -> bool:
     """Whether the index reads only the rows that a narrow filter lists."""
-    first = _first_segment(index)
-    return (
-        isinstance(first, ScanIndex) and first._row_scan is not None and (k > 0 or n_queries <= 2)
-    )
+    return _first_segment(index).lists_rows(k, n_queries)
 
 
 class _Costs:

@@ -51,7 +51,7 @@ class Contents:
         self._removals = removals if self.n_live < self.n_rows else None
         self.index: BaseIndex  # absent if there are no segments
         if len(segments) == 1:
-            self.index = segments[0].searched.rows
+            self.index = segments[0].searched.search_index
         elif segments:
             self.index = SegmentedIndex([segment.searched for segment in segments])
 

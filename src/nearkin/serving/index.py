@@ -15,8 +15,7 @@ from nearkin.metrics.cosine import CosineMetric
 from nearkin.metrics.hamming_bits import HammingBitsMetric
 from nearkin.metrics.inner_product import InnerProductMetric
 from nearkin.metrics.points import dense
-from nearkin.search.nearest import find_nearest
-from nearkin.search.radius import hits_within
+from nearkin.search.filtered import nearest_allowed, within_allowed
 from nearkin.search.validation import checked_points
 from nearkin.serving.contents import Contents
 from nearkin.serving.distances import is_known, served_metric
@@ -214,8 +213,8 @@ class Index:
         row_filter, n_allowed = contents.row_filter(among, len(queries))
         k = min(k, n_allowed)
         if k and len(queries):
-            distances, rows = find_nearest(
-                contents.index, queries, k, threads, None, None, row_filter
+            distances, rows = nearest_allowed(
+                contents.index, contents.metric, queries, k, threads, row_filter
             )
         else:
             distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
@@ -247,12 +246,13 @@ class Index:
         radii = self._checked_radii(radius, len(queries))
         among = None if among is None else checked_ids(among, "among")[0]
         row_filter, n_allowed = contents.row_filter(among, len(queries))
-        distances, ids = [], []
         if n_allowed and len(queries):
-            for _, hits in hits_within(contents.index, queries, radii, threads, row_filter):
-                values = 0.0 - hits.distances if self._is_product else hits.distances
-                distances += np.split(values, hits.offsets[1:-1])
-                ids += np.split(contents.ids[hits.rows], hits.offsets[1:-1])
+            hits = within_allowed(
+                contents.index, contents.metric, queries, radii, threads, row_filter
+            )
+            values = 0.0 - hits.distances if self._is_product else hits.distances
+            distances = np.split(values, hits.offsets[1:-1])
+            ids = np.split(contents.ids[hits.rows], hits.offsets[1:-1])
         else:
             distances = [np.empty(0) for _ in queries]
             ids = [np.empty(0, contents.ids.dtype) for _ in queries]

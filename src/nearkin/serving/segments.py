@@ -30,7 +30,7 @@ class ServedSegment(NamedTuple):
     def take(self, rows: slice | Positions) -> Array:
         if self.vectors is not None:
             return self.vectors[rows]
-        return dense(self.searched.rows.take(rows)).astype(self.dtype, copy=False)
+        return dense(self.searched.search_index.take(rows)).astype(self.dtype, copy=False)
 
 
 def build_segment(
@@ -42,5 +42,5 @@ def build_segment(
     else:
         metric = metric.fitted(as_floats(vectors))
         searched = Segment(build_index(vectors, metric, "served", threads, codes), metric)
-    kept = None if isinstance(searched.rows, KdTree | HammingBitsIndex) else vectors
+    kept = None if isinstance(searched.search_index, KdTree | HammingBitsIndex) else vectors
     return ServedSegment(searched, kept, vectors.dtype, id_table(ids), len(ids), 0)

@@ -28,7 +28,7 @@ def store_contents(contents: Contents, threads: int) -> State:
         "width": None if template is None else template.shape[1],
         "value_type": None if template is None else template.dtype.name,
         "segments": [
-            {"rows": segment.take(slice(None)), "codes": segment.searched.rows.get_codes()}
+            {"rows": segment.take(slice(None)), "codes": segment.searched.search_index.get_codes()}
             for segment in contents.segments
         ],
         "ids": range(int(ids[0]), int(ids[-1]) + 1) if len(ids) and is_consecutive(ids) else ids,

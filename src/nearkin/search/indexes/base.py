@@ -33,6 +33,10 @@ class BaseIndex(ABC):
         """The HNSW index inside this one, or None if it is exact."""
         return None
 
+    def lists_rows(self, k: int, n_queries: int) -> bool:
+        """Whether this search would read only the rows that a narrow filter lists."""
+        return False
+
     def get_codes(self) -> State | None:
         """What a file can keep of this index, so that `build_index` need not compute it again."""
         return None

@@ -24,7 +24,7 @@ _MIN_ROWS_KEPT_APART = 256
 class Segment(NamedTuple):
     """The index of a run of consecutive rows."""
 
-    rows: BaseIndex
+    search_index: BaseIndex
     metric: Metric  # fitted to these rows, which it may have packed
 
 
@@ -41,7 +41,7 @@ class SegmentedIndex(BaseIndex):
     """Several segments, searched as one index."""
 
     def __init__(self, segments: Sequence[Segment]) -> None:
-        self.segments, self._first = tuple(segments), segments[0].rows
+        self.segments, self._first = tuple(segments), segments[0].search_index
         self._starts = offsets_of(np.array([index.shape[0] for index, _ in segments])).tolist()
         self.name, self.shape = self._first.name, (self._starts[-1], self._first.shape[1])
         self.n_appended = self.shape[0] - self._first.shape[0]

@@ -24,6 +24,9 @@ class SmallIndex(BaseIndex):
     def __init__(self, rows: Array, reranker: Reranker) -> None:
         self.shape, self._rows, self._reranker = rows.shape, rows, reranker
 
+    def lists_rows(self, k: int, n_queries: int) -> bool:
+        return True
+
     def take(self, positions: slice | Positions) -> Array:
         return self._rows[positions]
 

@@ -119,6 +119,9 @@ class ScanIndex(BaseIndex):
         if quantizer.is_by_row and can_scan_by_row(self._rows):
             self._row_scan = RowScan(kernel_rows(self._rows), reranker, quantizer, first_pass)
 
+    def lists_rows(self, k: int, n_queries: int) -> bool:
+        return self._row_scan is not None and (k > 0 or n_queries <= _MAX_QUERIES_BY_ROW)
+
     def get_codes(self) -> State | None:
         scan = self._row_scan
         return store_codes(scan.reranker, scan.quantizer, scan.first_pass) if scan else None
