@@ -111,7 +111,9 @@ class KernelCache(NullCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals or not (folder := writable_folder(self._source)):
             return
-        payload = dumps(compiled._reduce())
+        # Loading a callee's environment imports its module, and only one with constants is used.
+        *parts, environments = compiled._reduce()
+        payload = dumps((*parts, [each for each in environments if each.consts]))
         path = folder / self._file_name(signature, compiled.codegen)
         draft = path.with_suffix(f".{os.getpid()}-{secrets.token_hex(4)}")
         with contextlib.suppress(OSError):
