@@ -44,6 +44,8 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.rbf
 	$(BIN)/python -m benchmarks.startup
 	$(BIN)/python -m benchmarks.distributed
+	$(BIN)/python -m benchmarks.embeddings "$(DATA)"
+	$(BIN)/python -m benchmarks.embeddings "$(DATA)" --path avx2
 	$(BIN)/python -m benchmarks.tuning "$(DATA)"
 	DATA="$(DATA)" $(BIN)/python -m benchmarks.svm
 	$(BIN)/python -m benchmarks.samplers "$(DATA)"

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+CACHE = Path(__file__).parent / ".cache"  # for what takes minutes to compute
+_MODEL = "Xenova/all-MiniLM-L6-v2"
+
 
 def _fashion_file(name, header_bytes):
     """Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando), where Debian's package puts it."""
@@ -95,3 +98,58 @@ def documents(n_rows, n_words, n_queries):
     counts = sparse.csr_matrix((np.ones(len(words)), places), shape=(len(lengths), n_words))
     weighted = TfidfTransformer().fit_transform(counts)
     return weighted[:n_rows], weighted[n_rows:]
+
+
+def embeddings(data):
+    """The descriptions in DATA/packages.csv.gz as 384-wide MiniLM vectors, not scaled.
+
+    The first call downloads the model and takes a few minutes. The result is kept in `CACHE`.
+    """
+    cached = CACHE / "packages-minilm.npy"
+    if not cached.exists():
+        import polars as pl
+
+        texts = pl.read_csv(Path(data, "packages.csv.gz"))["description"].to_list()
+        CACHE.mkdir(exist_ok=True)
+        np.save(cached, _embed(texts))
+    vectors = np.load(cached)
+    return vectors[:-2000], vectors[-2000:]
+
+
+def _embed(texts):
+    """The mean of each text's token vectors."""
+    from huggingface_hub import hf_hub_download
+    from onnxruntime import InferenceSession
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json")).compile()
+    model = InferenceSession(hf_hub_download(_MODEL, "onnx/model.onnx"))
+    vectors, by_length = np.empty((len(texts), 384), np.float32), np.argsort(list(map(len, texts)))
+    for batch in np.array_split(by_length, len(texts) // 64):  # like lengths need little padding
+        tokens = tokenizer.encode_batch([texts[at] for at in batch])
+        longest = max(sum(each.attention_mask) for each in tokens)
+        ids = np.array([each.ids[:longest] for each in tokens], np.int64)
+        mask = np.array([each.attention_mask[:longest] for each in tokens], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        sums = (model.run(None, inputs)[0] * mask[:, :, None]).sum(axis=1)
+        vectors[batch] = sums / mask.sum(axis=1, keepdims=True)
+    return vectors
+
+
+def unit_length(vectors):
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def enlarged(vectors, n_rows):
+    """Any number of rows of length 1: the vectors in turn, plus noise with their covariance.
+
+    The noise is half as wide as the vectors' own spread.
+    """
+    variances, directions = np.linalg.eigh(np.cov(vectors.T))
+    mixing = (directions * np.sqrt(variances.clip(min=0)) / 2).T.astype(np.float32)
+    random, rows = np.random.default_rng(0), np.empty((n_rows, vectors.shape[1]), np.float32)
+    for start in range(0, n_rows, len(vectors)):
+        block = rows[start : start + len(vectors)]
+        noise = random.standard_normal(block.shape, np.float32) @ mixing
+        block[:] = unit_length(vectors[: len(block)] + noise)
+    return rows

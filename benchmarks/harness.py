@@ -138,18 +138,30 @@ def _report(work: Work, runs: dict[str, list[Timing]]) -> bool:
     return all_agree
 
 
-def limit_threads() -> None:
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[variable] = str(THREADS)
+def limit_threads(threads: int = THREADS) -> None:
+    for library in ("OMP", "OPENBLAS", "MKL", "RAYON"):
+        os.environ[f"{library}_NUM_THREADS"] = str(threads)
 
 
-def describe_machine(packages: list[str]) -> None:
-    from llvmlite.binding import get_host_cpu_name
+def add_path_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--path", choices=_LESSER_CPUS, help="make nearkin take this vector path")
 
+
+def take_path(path: str | None) -> None:
+    if path:
+        os.environ["NUMBA_CPU_NAME"], os.environ["NUMBA_CPU_FEATURES"] = _LESSER_CPUS[path]
+
+
+def vector_path() -> str:
     from nearkin._jit.cpu_dispatch import available_backends
 
-    path = type(available_backends()[0]).__name__
-    print(f"CPU {get_host_cpu_name()}, vector path {path}, {THREADS} threads")
+    return type(available_backends()[0]).__name__
+
+
+def describe_machine(packages: list[str], threads: int = THREADS) -> None:
+    from llvmlite.binding import get_host_cpu_name
+
+    print(f"CPU {get_host_cpu_name()}, vector path {vector_path()}, threads {threads}")
     for package in packages:
         try:
             print(f"{package} {version(package)}", end="; ")
@@ -164,10 +176,9 @@ def main(works: Callable[[], list[Work]], packages: list[str]) -> None:
     parser.add_argument("names", nargs="*", help=f"any of {[work.name for work in works()]}")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", nargs="*", help="run only these peers")
-    parser.add_argument("--path", choices=_LESSER_CPUS, help="make nearkin take this vector path")
+    add_path_flag(parser)
     options = parser.parse_args()
-    if options.path:
-        os.environ["NUMBA_CPU_NAME"], os.environ["NUMBA_CPU_FEATURES"] = _LESSER_CPUS[options.path]
+    take_path(options.path)
     if unknown := set(options.names) - {work.name for work in works()}:
         parser.error(f"unknown work: {', '.join(sorted(unknown))}")
     limit_threads()
