@@ -6,8 +6,10 @@ import math
 import re
 import shlex
 import shutil
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 from matplotlib import pyplot as plt
@@ -78,6 +80,12 @@ def parameters(name):
     }
 
 
+def embed(texts):
+    """Stands in for the language model of the guide to semantic search, which needs a network."""
+    seeds = [zlib.crc32(text.encode()) for text in texts]
+    return np.float32([np.random.default_rng(seed).normal(size=384) for seed in seeds])
+
+
 @pytest.fixture
 def beside_the_examples(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -90,7 +98,7 @@ def beside_the_examples(tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore:Outlier label")  # one example shows that case
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(PAGES[page], "python")])
 def test_the_python_examples_run_as_one_script(page):
-    exec("\n".join(blocks(PAGES[page], "python")), {"__name__": "example"})
+    exec("\n".join(blocks(PAGES[page], "python")), {"__name__": "example", "embed": embed})
 
 
 @pytest.mark.usefixtures("beside_the_examples")

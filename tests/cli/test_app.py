@@ -8,7 +8,7 @@ import pytest
 import nearkin
 from tests.storage.cases import FIXTURES
 
-COMMANDS = ["fit", "predict", "evaluate", "neighbors", "info"]
+COMMANDS = ["fit", "predict", "evaluate", "neighbors", "info", "compile"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

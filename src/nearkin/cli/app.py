@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import nearkin
+from nearkin.cli.commands.compile import compile_kernels
 from nearkin.cli.commands.evaluate import evaluate
 from nearkin.cli.commands.fit import fit
 from nearkin.cli.commands.info import info
@@ -20,6 +21,7 @@ from nearkin.cli.output.terminal import print_message
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (fit, predict, evaluate, neighbors, info):
     app.command()(command)
+app.command("compile")(compile_kernels)
 
 
 def _show_version(is_given: bool) -> None:
