@@ -6,13 +6,13 @@ import pytest
 from nearkin._jit.int8_tiles import TILE_ROWS
 from nearkin.metrics import make_metric
 from nearkin.search import Searcher
-from nearkin.search.indexes.scan import index, kth_estimate
+from nearkin.search.indexes.scan import by_panel, index, kth_estimate
 from tests import naive_search as naive
 
 
 @pytest.fixture
 def searched_again(monkeypatch):
-    """The numbers of queries whose guesses were wrong. No scan has cells."""
+    """The numbers of queries whose guesses were wrong. No scan has bounding boxes."""
     counts, write_back = [], kth_estimate.write_back
 
     def counting(found, queries, part):
@@ -29,7 +29,7 @@ def searched_again(monkeypatch):
 @pytest.mark.parametrize("p", [1, 2, np.inf])
 @pytest.mark.parametrize("rank", [3, 22, 60], ids=["too near", "borderline", "too far"])
 def test_any_guess_gives_the_plain_loops_answer(monkeypatch, kind, p, rank):
-    monkeypatch.setattr(index, "kth_sample", lambda *_: kth_estimate.KthSample(3, rank))
+    monkeypatch.setattr(by_panel, "kth_sample", lambda *_: kth_estimate.KthSample(3, rank))
     rows, queries = naive.table(kind, 0, 1500, 12, n_queries=20)
     searcher = Searcher(rows, make_metric("minkowski", p), "scan")
     matrix = naive.distances(queries, rows, p)
@@ -58,7 +58,7 @@ def test_a_sample_that_holds_all_the_nearest_rows_misleads_no_query(searched_aga
 
 
 def test_a_wrong_guess_keeps_what_older_rows_gave(searched_again, monkeypatch):
-    monkeypatch.setattr(index, "kth_sample", lambda *_: kth_estimate.KthSample(3, 2))
+    monkeypatch.setattr(by_panel, "kth_sample", lambda *_: kth_estimate.KthSample(3, 2))
     rows, queries = naive.table("gaussian", 0, 5000, 12, n_queries=20)
     metric = make_metric("euclidean")
     grown = Searcher(rows[:4400], metric, "scan").with_rows(rows[4400:], metric, "scan")
