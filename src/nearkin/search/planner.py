@@ -20,6 +20,7 @@ from nearkin._typing import Array
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.cosine import CosineMetric
 from nearkin.metrics.geodesic import GeodesicMetric
+from nearkin.metrics.hamming_bits import HammingBitsMetric
 from nearkin.metrics.inner_product import InnerProductMetric
 from nearkin.metrics.norms import Euclidean, Minkowski, Norm, is_multiplied_out
 from nearkin.metrics.points import Points, SparseRows
@@ -29,6 +30,7 @@ from nearkin.search.indexes import small
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.brute import BruteForceIndex, SparseBruteForceIndex
 from nearkin.search.indexes.geodesic import GeodesicIndex
+from nearkin.search.indexes.hamming_bits import HammingBitsIndex
 from nearkin.search.indexes.hnsw import HnswSpec, build_hnsw
 from nearkin.search.indexes.inverted import InvertedIndex
 from nearkin.search.indexes.kd_build import LEAF_ROWS
@@ -94,6 +96,9 @@ def build_index(
 
     `codes` are those of an earlier "served" index over the same rows, from its `get_codes`.
     """
+    if isinstance(metric, HammingBitsMetric):
+        assert isinstance(rows, np.ndarray)
+        return HammingBitsIndex(rows, metric)
     if algorithm == "served":
         assert isinstance(rows, np.ndarray)
         return _build_served(rows, metric, threads, codes)

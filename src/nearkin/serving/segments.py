@@ -7,7 +7,6 @@ import numpy as np
 from nearkin._state.fields import Fields
 from nearkin._typing import Array, Positions
 from nearkin.metrics import Metric
-from nearkin.metrics.hamming_bits import HammingBitsMetric
 from nearkin.metrics.points import dense
 from nearkin.search.indexes.hamming_bits import HammingBitsIndex
 from nearkin.search.indexes.kd_tree import KdTree
@@ -37,10 +36,7 @@ def build_segment(
     vectors: Array, ids: Array, metric: Metric, threads: int, codes: Fields | None = None
 ) -> ServedSegment:
     """Index checked vectors, which nothing else may change."""
-    if isinstance(metric, HammingBitsMetric):
-        searched = Segment(HammingBitsIndex(vectors, metric), metric)
-    else:
-        metric = metric.fitted(as_floats(vectors))
-        searched = Segment(build_index(vectors, metric, "served", threads, codes), metric)
+    metric = metric.fitted(as_floats(vectors))
+    searched = Segment(build_index(vectors, metric, "served", threads, codes), metric)
     kept = None if isinstance(searched.search_index, KdTree | HammingBitsIndex) else vectors
     return ServedSegment(searched, kept, vectors.dtype, id_table(ids), len(ids), 0)
