@@ -11,7 +11,7 @@ import nearkin
 from nearkin import KNeighborsClassifier, NearestNeighbors
 from nearkin.metrics import make_metric
 from nearkin.search import Searcher
-from nearkin.search.indexes.scan import index
+from nearkin.search.indexes.scan import by_panel
 from tests import naive_search as naive
 from tests.storage.cases import CASES, FIXTURES, answers
 from tests.storage.tampering import change
@@ -42,7 +42,7 @@ def memory_of(job, compiles=True):
 @pytest.mark.parametrize("p", [1, 2])
 @pytest.mark.parametrize("form", ["<f8", ">f8", "by column"])
 def test_answers_are_the_plain_loops(mapped, monkeypatch, kind, p, form):
-    monkeypatch.setattr(index, "_VALUES_PER_FETCH", 2000)
+    monkeypatch.setattr(by_panel, "_VALUES_PER_FETCH", 2000)
     rows, queries = naive.table(kind, 3, 900, 11)
     stored = mapped(np.asfortranarray(rows) if form == "by column" else rows.astype(form))
     searcher = Searcher(stored, make_metric("minkowski", p), copy=False)

@@ -40,7 +40,7 @@ def test_save_writes_the_fields_of_version_1_and_only_documented_ones(tmp_path, 
 
 
 def test_the_names_that_files_hold_as_values_are_still_known():
-    assert {name: recipe.family for name, recipe in MEMBER_SPECS.items()}.items() >= {
+    assert {name: spec.family for name, spec in MEMBER_SPECS.items()}.items() >= {
         "rbf_manhattan": "rbf",
         "rbf_euclidean": "rbf",
         "rbf_even": "rbf",

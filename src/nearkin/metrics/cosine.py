@@ -70,22 +70,25 @@ class _Cosine(NamedTuple):
 class CosineReranker(NamedTuple):
     """Scales each picked row to length 1 as it is read, with the same steps as `prepare`."""
 
-    scales: Floats  # (rows, 2): each row's `_unit_scales`, or 1 and 0 for a row of zeros
+    # Each row's `_unit_scales`, or 1 and 0 for a row of zeros.
+    largest: Array  # float32, unless the rows are float64
+    shrink: Floats
 
     @classmethod
     def of(cls, rows: Any, threads: int) -> "CosineReranker":
-        scales = np.empty((len(rows), 2))
+        largest = np.empty(len(rows), np.result_type(rows.dtype, np.float32))
+        shrink = np.empty(len(rows))
 
         def fill(block: slice) -> None:
             scratch = np.empty(GATHERED_ROWS, np.int64), np.empty((2, GATHERED_ROWS))
-            _fill_unit_scales(kernel_rows(rows[block]), scales[block], *scratch)
+            _fill_unit_scales(kernel_rows(rows[block]), largest[block], shrink[block], *scratch)
 
         run(fill, chunk_slices(len(rows), 4 * _VALUES_PER_BLOCK // rows.shape[1]), threads)
-        return cls(read_only(scales))
+        return cls(read_only(largest), read_only(shrink))
 
     def row_factors(self) -> tuple[Floats, Floats]:
         """Each row's factor to about length 1, and the error that its bounds allow for."""
-        largest, shrink = self.scales.T
+        largest, shrink = self.largest.astype(np.float64), self.shrink
         is_usual = (shrink > 0) & (largest > 1e-300)
         factors = np.divide(shrink, largest, out=np.zeros(len(shrink)), where=is_usual)
         return factors, np.where(is_usual, _SCANNED_ERROR, _UNKNOWN_DIRECTION_ERROR)
@@ -97,10 +100,10 @@ class CosineReranker(NamedTuple):
         self, query: Floats, rows: Array, picks: Positions, positions: Positions, out: Floats
     ) -> None:
         for pick in range(GATHERED_ROWS):
-            out[pick] = self.scales[positions[pick], 0]
+            out[pick] = self.largest[positions[pick]]
         largest = load(out, 0, GATHERED_ROWS)
         for pick in range(GATHERED_ROWS):
-            out[pick] = self.scales[positions[pick], 1]
+            out[pick] = self.shrink[positions[pick]]
         shrink = load(out, 0, GATHERED_ROWS)
         sums = zeros(np.float64, GATHERED_ROWS), zeros(np.float64, GATHERED_ROWS)
         in_blocks, divisors = len(query) - len(query) % GATHERED_COLUMNS, _divisors(largest)
@@ -255,7 +258,9 @@ def _divided_columns(rows: Array, picks: Positions, column: int, divisors: Any) 
 
 
 @kernel
-def _fill_unit_scales(rows: Array, scales: Floats, picks: Positions, results: Floats) -> None:
+def _fill_unit_scales(
+    rows: Array, all_largest: Array, shrink: Floats, picks: Positions, results: Floats
+) -> None:
     """Compute `_unit_scales` for eight rows at a time."""
     width = rows.shape[1]
     in_blocks = width - width % GATHERED_COLUMNS
@@ -279,7 +284,7 @@ def _fill_unit_scales(rows: Array, scales: Floats, picks: Positions, results: Fl
         store(results, 0, largest)
         store(results, GATHERED_ROWS, where(squares > 0.0, 1 / math.sqrt(squares), 0.0))
         for pick in range(GATHERED_ROWS):
-            scales[picks[pick], 0], scales[picks[pick], 1] = results[0, pick], results[1, pick]
+            all_largest[picks[pick]], shrink[picks[pick]] = results[0, pick], results[1, pick]
 
 
 @inlined

@@ -183,7 +183,7 @@ class InMemoryKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCM
         table = encoder._encoding.read(X, encoder)
         points = encoder._encoding.apply(table, encoder.keep_gaps)
         with errors_in_table_cells(encoder._encoding.names, encoder=encoder):
-            self.model_._searcher.checked(points)
+            self.model_._searcher.check_queries(points)
         return Queries(points, table)
 
     def _attributions(

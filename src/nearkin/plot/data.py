@@ -15,7 +15,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.plot.style import AmountFormatter, as_label
 from nearkin.preprocessing import Kind, Table, read_table
 from nearkin.preprocessing.table import name_text
-from nearkin.search.sampling import fair_sample
+from nearkin.search.sampling import repeatable_sample
 
 _SECONDS_PER_DAY = 86_400
 _MAX_TICKS = 12
@@ -175,4 +175,4 @@ def _as_kind(values: Floats, kind: Kind) -> Array:
 
 def subsample(rows: Positions, count: int) -> Positions:
     """Return all the rows, or a random sample of `count` that is the same on every call."""
-    return rows[fair_sample(len(rows), count)]
+    return rows[repeatable_sample(len(rows), count)]

@@ -1,4 +1,4 @@
-"""Exact nearest-neighbour and radius search. Nothing here sees a label.
+"""Nearest-neighbour and radius search, exact but for HNSW. Nothing here sees a label.
 
 `searcher.Searcher` is the entry point. Its `index_store` holds the training rows, in an index that
 the `planner` picks from `indexes`. `nearest` and `radius` run the two kinds of query on threads,

@@ -25,7 +25,7 @@ from nearkin.search.collector import (
 from nearkin.search.mapped import Rows
 from nearkin.search.ragged import Ragged, offsets_of
 from nearkin.search.row_filter import ALL_ROWS, RowFilter
-from nearkin.search.sampling import fair_sample
+from nearkin.search.sampling import repeatable_sample
 
 _SAMPLE = 2048
 _MIN_MEAN_DUPLICATES = 8  # of a row drawn at random, on average
@@ -41,7 +41,7 @@ class DuplicateGroups:
         self._members = np.argsort(self.group_of, kind="stable").astype(np.int32)
         self.n_groups = len(self._starts) - 1
 
-    def with_singles(self, count: int) -> "DuplicateGroups":
+    def with_new_rows(self, count: int) -> "DuplicateGroups":
         """These groups, followed by one for each of `count` new rows."""
         more, new = copy.copy(self), np.arange(count, dtype=np.int32)
         more.group_of = np.concatenate([self.group_of, self.n_groups + new])
@@ -100,7 +100,7 @@ def duplicates_are_common(rows: Rows) -> bool:
     if len(rows) <= 4 * _MIN_MEAN_DUPLICATES:
         return False
     size = min(len(rows), _SAMPLE)
-    sample = rows[fair_sample(len(rows), size)]
+    sample = rows[repeatable_sample(len(rows), size)]
     whole_rows = sample.view(np.dtype((np.void, sample.strides[0]))).ravel()
     counts = np.unique(whole_rows, return_counts=True)[1]
     share_of_pairs = np.sum(counts * (counts - 1)) / (size * (size - 1))

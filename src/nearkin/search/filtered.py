@@ -187,6 +187,6 @@ def _within(scope: _Scope, queries: Points, radii: Floats, exclude: Positions | 
         elif positions is not None:
             hits = hits._replace(rows=positions[hits.rows])
         parts.append(
-            hits if exclude is None else hits.only(hits.rows != exclude[task][hits.query_ids()])
+            hits if exclude is None else hits.filter(hits.rows != exclude[task][hits.query_ids()])
         )
     return join(parts)

@@ -13,7 +13,7 @@ from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.search.duplicates import DuplicateGroups, duplicates_are_common
 from nearkin.search.indexes.base import BaseIndex
-from nearkin.search.indexes.segmented import SHRINKING
+from nearkin.search.indexes.segmented import SEGMENT_RATIO
 from nearkin.search.mapped import (
     COMPACT_TYPES,
     Rows,
@@ -60,14 +60,14 @@ class IndexStore:
         if self._mapped is None:
             rows = checked_points(given, "training rows", metric, threads, must_copy, compact=True)
         else:
-            rows, algorithm = self._left_on_disk(metric, algorithm, threads)
+            rows, algorithm = self._open_mapped(metric, algorithm, threads)
 
         self.n_rows, self.n_columns = rows.shape
         self._dtype = getattr(rows, "dtype", np.float64)  # one that holds every row exactly
         self.size, self.is_sparse = rows.size, isinstance(rows, SparseRows)
         self.metric = _fit_metric(metric, as_floats(rows), sample_weight, n_jobs)
         self.duplicates, rows = (
-            self._collapsed(rows) if isinstance(algorithm, str) else (None, rows)
+            self._group_duplicates(rows) if isinstance(algorithm, str) else (None, rows)
         )
 
         if self._unverified:
@@ -76,7 +76,7 @@ class IndexStore:
             self.index = build_index(rows, self.metric, algorithm, threads)
             self.algorithm = self.index.name
 
-    def _left_on_disk(
+    def _open_mapped(
         self, metric: Metric, algorithm: Algorithm, threads: int
     ) -> tuple[Rows, Algorithm]:
         """Return the memory-mapped rows and the algorithm that suits them.
@@ -86,13 +86,17 @@ class IndexStore:
         rows, mapping = rows_in_place(np.asarray(self._mapped)), mapping_of(self._mapped)
         if isinstance(algorithm, str):
             algorithm = algorithm_on_disk(rows.shape, metric, algorithm)
-        if isinstance(mapping, UnverifiedMmap) and mapping.may_wait and isinstance(algorithm, str):
-            self._unverified, mapping.is_awaited = mapping, True
+        if (
+            isinstance(mapping, UnverifiedMmap)
+            and mapping.can_defer_check
+            and isinstance(algorithm, str)
+        ):
+            self._unverified, mapping.is_check_deferred = mapping, True
         else:
             check_in_place(rows, metric, threads)
         return rows, algorithm
 
-    def _collapsed(self, rows: Any) -> tuple[DuplicateGroups | None, Any]:
+    def _group_duplicates(self, rows: Any) -> tuple[DuplicateGroups | None, Any]:
         """Return the groups of duplicates, if they are common, and the rows to index."""
         if (
             self.is_sparse
@@ -110,7 +114,7 @@ class IndexStore:
 
     @cached_property
     def index(self) -> BaseIndex:
-        """The index of a memory-mapped model file, which is built on first use."""
+        """The index. That of a memory-mapped model file is built on first use."""
         assert self._unverified is not None
         rows, threads = self._pending
         self._unverified.verify()
@@ -146,13 +150,13 @@ class IndexStore:
         if self._mapped is not None:
             return False
         n_appended = self.index.n_appended
-        return (n_appended + count) * SHRINKING > self.n_rows - n_appended
+        return (n_appended + count) * SEGMENT_RATIO > self.n_rows - n_appended
 
     def with_rows(self, rows: Points, algorithm: Algorithm, n_jobs: int | None) -> "IndexStore":
         more = copy.copy(self)
         threads = _threads(self.metric, n_jobs)
         more.index = extend_index(self.index, rows, self.metric, algorithm, threads)
-        more.duplicates = self.duplicates and self.duplicates.with_singles(len(rows))
+        more.duplicates = self.duplicates and self.duplicates.with_new_rows(len(rows))
         more._dtype = np.result_type(self._dtype, getattr(rows, "dtype", np.float64))
         more.n_rows, more.size = self.n_rows + len(rows), self.size + rows.size
         return more

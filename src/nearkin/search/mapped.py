@@ -14,8 +14,8 @@ class UnverifiedMmap(mmap.mmap):
     """A memory map of a model file, whose checksum is verified when it is first searched."""
 
     check: Callable[["UnverifiedMmap"], None]  # raises if the bytes are damaged
-    may_wait = False  # whether nothing but a searcher reads the rows
-    is_awaited = False  # whether a searcher has taken on the duty to verify it
+    can_defer_check = False  # whether nothing but a searcher reads the rows
+    is_check_deferred = False  # whether a searcher has taken on the duty to verify it
 
     def verify(self) -> None:
         self.check(self)
@@ -59,7 +59,8 @@ def is_on_disk(rows: Any) -> bool:
 
 def lazy_subset(rows: Rows, positions: Array) -> LazyRows:
     """The rows at these positions, read only when they are asked for."""
-    return LazyRows(len(positions), lambda wanted: rows[positions[wanted]])
+    floats = as_floats(rows)
+    return LazyRows(len(positions), lambda wanted: floats[positions[wanted]])
 
 
 def is_compact(rows: Any) -> TypeGuard[Array]:

@@ -52,7 +52,7 @@ def ties_with(
     """Yield batches of queries, each with the rows that tie with that query's distance."""
     for task, hits in hits_within(index, queries, tie_ceiling(distances), threads):
         lowest = tie_floor(distances[task])
-        yield task, hits.only(hits.distances >= lowest[hits.query_ids()])
+        yield task, hits.filter(hits.distances >= lowest[hits.query_ids()])
 
 
 def _cut_to_fit(task: slice, counts: Positions, capacity: int) -> list[slice]:

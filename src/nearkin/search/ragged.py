@@ -18,7 +18,7 @@ class Ragged(NamedTuple):
         """The query of each entry."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
-    def only(self, kept: Array) -> "Ragged":
+    def filter(self, kept: Array) -> "Ragged":
         """The entries where `kept` is true."""
         return Ragged(offsets_of(kept)[self.offsets], self.distances[kept], self.rows[kept])
 

@@ -9,7 +9,7 @@ _SAMPLE_ROWS = 512
 _SAMPLE_VALUES = 1 << 18
 
 
-def fair_sample(n_rows: int, size: int) -> Positions:
+def repeatable_sample(n_rows: int, size: int) -> Positions:
     """Up to `size` ascending positions, the same at every call."""
     if n_rows <= size:
         return np.arange(n_rows)
@@ -18,7 +18,7 @@ def fair_sample(n_rows: int, size: int) -> Positions:
 
 def sample_of(rows: Rows) -> Floats:
     size = min(_SAMPLE_ROWS, max(32, _SAMPLE_VALUES // rows.shape[1]))
-    return rows[fair_sample(len(rows), size)].astype(np.float64)
+    return rows[repeatable_sample(len(rows), size)].astype(np.float64)
 
 
 def center_and_unit(rows: Rows) -> tuple[Floats, float]:

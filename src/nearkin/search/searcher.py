@@ -41,9 +41,9 @@ class Searcher:
         sample_weight: Floats | None = None,
     ) -> None:
         """Rows of `sample_weight` 0 can be found, but the distance learns nothing from them."""
-        self._adopt(IndexStore(rows, metric, algorithm, n_jobs, copy, sample_weight))
+        self._set_store(IndexStore(rows, metric, algorithm, n_jobs, copy, sample_weight))
 
-    def _adopt(self, store: IndexStore) -> None:
+    def _set_store(self, store: IndexStore) -> None:
         self._store, self.duplicates, self.metric = store, store.duplicates, store.metric
         self.n_rows, self.n_columns, self.is_sparse = store.n_rows, store.n_columns, store.is_sparse
         self.n_groups = store.duplicates.n_groups if store.duplicates else store.n_rows
@@ -53,7 +53,7 @@ class Searcher:
     def __reduce__(self) -> tuple[Any, ...]:
         # An exact index suits one CPU, and is quickly built again.
         same = self.algorithm if self.algorithm in ALGORITHMS else "auto"
-        return Searcher, (self.all_rows(), self.metric, self.approximation() or same, None, False)
+        return Searcher, (self.all_rows(), self.metric, self.hnsw_spec() or same, None, False)
 
     @property
     def _index(self) -> BaseIndex:
@@ -68,7 +68,7 @@ class Searcher:
     def recall(self) -> float:
         return self._index.approximate.params.recall if self.algorithm == "hnsw" else 1.0
 
-    def approximation(self) -> HnswSpec | None:
+    def hnsw_spec(self) -> HnswSpec | None:
         """Return what rebuilds this HNSW index, or None if the index is exact."""
         if self.algorithm != "hnsw":
             return None
@@ -85,23 +85,23 @@ class Searcher:
     def with_rows(
         self,
         rows: Any,
-        asked: Metric,
+        unfitted_metric: Metric,
         algorithm: Algorithm,
         n_jobs: int | None = None,
         sample_weight: Floats | None = None,
     ) -> "Searcher":
         """Return a new searcher that also has these rows.
 
-        `asked` is the distance before it was fitted. If it learns from the rows, it is fitted
-        again.
+        `unfitted_metric` is the distance before it was fitted. If it learns from the rows, it is
+        fitted again.
         """
         rows = self._store.checked_rows(rows, n_jobs)
-        if asked.depends_on_rows or self._store.is_outgrown_by(len(rows)):
-            metric = asked if asked.depends_on_rows else self.metric
+        if unfitted_metric.depends_on_rows or self._store.is_outgrown_by(len(rows)):
+            metric = unfitted_metric if unfitted_metric.depends_on_rows else self.metric
             all_rows = stacked([self.all_rows(), rows])
             return Searcher(all_rows, metric, algorithm, n_jobs, False, sample_weight)
         more = object.__new__(Searcher)
-        more._adopt(self._store.with_rows(rows, algorithm, n_jobs))
+        more._set_store(self._store.with_rows(rows, algorithm, n_jobs))
         return more
 
     def nearest(
@@ -119,7 +119,7 @@ class Searcher:
         available = self.n_rows - (exclude is not None)
         if not 1 <= k <= available:
             raise ValueError(f"Cannot find k = {k} neighbours among n = {available} rows.")
-        queries, threads = self._checked(queries, n_jobs)
+        queries, threads = self._queries_and_threads(queries, n_jobs)
         if row_filter is ALL_ROWS:
             return find_nearest(self._index, queries, k, threads, exclude, self.duplicates)
         self._check_filter(row_filter, len(queries))
@@ -136,7 +136,7 @@ class Searcher:
         row_filter: RowFilter = ALL_ROWS,
     ) -> Ragged:
         """The rows at most `radius` from each query."""
-        queries, threads = self._checked(queries, n_jobs)
+        queries, threads = self._queries_and_threads(queries, n_jobs)
         radii = _checked_radii(radius, len(queries))
         self._check_filter(row_filter, len(queries))
         return within_allowed(
@@ -147,12 +147,12 @@ class Searcher:
         self, queries: Any, distances: Floats, n_jobs: int | None = None
     ) -> Iterator[tuple[slice, Ragged]]:
         """Yield batches of queries, with the groups that tie with each query's distance."""
-        queries, threads = self._checked(queries, n_jobs)
+        queries, threads = self._queries_and_threads(queries, n_jobs)
         return ties_with(self._index, queries, distances, threads)
 
     def distances(self, queries: Any, n_jobs: int | None = None) -> Floats:
         """The distance from each query to every row."""
-        queries, threads = self._checked(queries, n_jobs)
+        queries, threads = self._queries_and_threads(queries, n_jobs)
         out = np.empty((len(queries), self.n_groups))
 
         def fill(task: tuple[slice, slice]) -> None:
@@ -186,7 +186,7 @@ class Searcher:
                 rows = members[span].astype(np.int64)
                 yield batch, rows, tile.take(duplicates.group_of[rows] - block.start, axis=1)
 
-    def checked(self, queries: Any, threads: int = 1, first_row: int = 0) -> Points:
+    def check_queries(self, queries: Any, threads: int = 1, first_row: int = 0) -> Points:
         """Check the queries and convert them. Errors number them from `first_row`."""
         shape = queries.shape if isinstance(queries, np.ndarray) else np.shape(queries)
         if len(shape) == 2 and shape[1] != self.n_columns:
@@ -195,9 +195,9 @@ class Searcher:
             )
         return checked_points(queries, "queries", self.metric, threads, first_row=first_row)
 
-    def _checked(self, queries: Any, n_jobs: int | None) -> tuple[Points, int]:
+    def _queries_and_threads(self, queries: Any, n_jobs: int | None) -> tuple[Points, int]:
         threads = thread_count(n_jobs)
-        queries = self.checked(queries, threads)
+        queries = self.check_queries(queries, threads)
         is_large = len(queries) * self.row_size * self.n_groups >= _MIN_SHARED_SEARCH
         return queries, threads if is_large and self.metric.is_thread_safe else 1
 
@@ -214,7 +214,7 @@ class Searcher:
         self, queries: Any, radius: float | Floats, n_jobs: int | None
     ) -> Iterator[tuple[slice, Ragged]]:
         """Yield batches of queries, with the groups of duplicates within the radius."""
-        queries, threads = self._checked(queries, n_jobs)
+        queries, threads = self._queries_and_threads(queries, n_jobs)
         return hits_within(self._index, queries, _checked_radii(radius, len(queries)), threads)
 
 

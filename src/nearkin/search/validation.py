@@ -26,20 +26,20 @@ def checked_points(
     threads: int,
     copy: bool = False,
     first_row: int = 0,
-    offers_metrics: bool = True,
+    suggest_metrics: bool = True,
     compact: bool = False,
 ) -> Points:
     """Check points, and return them as sparse rows or as a C-contiguous array.
 
     The array is of float32 if that loses nothing, and otherwise of float64. With `compact`, it may
     also stay in one of `COMPACT_TYPES`. Errors call the points `what`, and number them from
-    `first_row`. With `offers_metrics`, they may suggest another distance.
+    `first_row`. With `suggest_metrics`, they may suggest another distance.
     """
     if not isinstance(points, np.ndarray) and (
         isinstance(points, SparseRows) or sparse.issparse(points)
     ):
         rows = _sparse_rows(points, metric, copy)
-        _check_values(rows, what, metric, first_row, offers_metrics)
+        _check_values(rows, what, metric, first_row, suggest_metrics)
         return rows
 
     points = np.asarray(points)
@@ -55,7 +55,7 @@ def checked_points(
     def fill_and_check(block: slice) -> None:
         if result is not points:
             result[block] = points[block]
-        _check_values(result[block], what, metric, first_row + block.start, offers_metrics)
+        _check_values(result[block], what, metric, first_row + block.start, suggest_metrics)
 
     _check_blocks(fill_and_check, points.shape, threads)
     return result
@@ -71,7 +71,7 @@ def rows_in_place(rows: Array) -> Rows:
 
 def check_in_place(rows: Rows, metric: Metric, threads: int) -> None:
     def check(block: slice) -> None:
-        _check_values(rows[block], "training rows", metric, block.start, offers_metrics=True)
+        _check_values(rows[block], "training rows", metric, block.start, suggest_metrics=True)
 
     _check_blocks(check, rows.shape, threads)
 
@@ -107,19 +107,19 @@ def _sparse_rows(points: Any, metric: Metric, copy: bool) -> SparseRows:
 
 
 def _check_values(
-    points: Points, what: str, metric: Metric, first_row: int, offers_metrics: bool
+    points: Points, what: str, metric: Metric, first_row: int, suggest_metrics: bool
 ) -> None:
     if is_compact(points):
         points = points.astype(np.float32)
     values = points.matrix.data if isinstance(points, SparseRows) else points
-    if not -MAX_VALUE <= float(values.min(initial=0)) <= float(values.max(initial=0)) <= MAX_VALUE:
+    if not _are_in_range(values):
         is_bad = _are_bad(flat(points)[1].astype(np.float64), metric)
         if is_bad.any():
             row, column, value = first_flagged(points, is_bad)
-            place = f"row {first_row + row}, column {column} of the {what}"
+            location = f"row {first_row + row}, column {column} of the {what}"
             raise RowError(
-                _describe_bad_value(value, "in {row}", offers_metrics),
-                place,
+                _describe_bad_value(value, "in {row}", suggest_metrics),
+                location,
                 first_row + row,
                 column,
             )
@@ -129,6 +129,13 @@ def _check_values(
         raise RowError(invalid.template, f"row {row} of the {what}{within}", row, invalid.column)
 
 
+def _are_in_range(values: Array) -> bool:
+    if values.dtype == np.float32:  # any finite one is in range, and a sum takes only one pass
+        with np.errstate(over="ignore", invalid="ignore"):
+            return math.isfinite(np.einsum("i->", values.reshape(-1)))
+    return -MAX_VALUE <= float(values.min(initial=0)) <= float(values.max(initial=0)) <= MAX_VALUE
+
+
 def _are_bad(values: Array, metric: Metric) -> Array:
     if metric.input_kind is InputKind.DISTANCES:
         return np.isnan(values)
@@ -136,14 +143,14 @@ def _are_bad(values: Array, metric: Metric) -> Array:
     return is_large if metric.allows_nan else is_large | np.isnan(values)
 
 
-def _describe_bad_value(value: float, place: str, offers_metrics: bool) -> str:
-    if np.isnan(value) and not offers_metrics:
-        return f"Input X contains NaN, {place}. Drop the row, or fill gaps with TableEncoder."
+def _describe_bad_value(value: float, location: str, suggest_metrics: bool) -> str:
+    if np.isnan(value) and not suggest_metrics:
+        return f"Input X contains NaN, {location}. Drop the row, or fill gaps with TableEncoder."
     if np.isnan(value):
         return (
-            f"Input X contains NaN, {place}. Drop the row, fill gaps with TableEncoder, or use "
+            f"Input X contains NaN, {location}. Drop the row, fill gaps with TableEncoder, or use "
             "metric='nan_euclidean'."
         )
     if np.isinf(value):
-        return f"Input X contains infinity, {place}. Drop the row, or replace the value."
-    return f"Input X contains {value:g}, {place}. Rescale it to at most {MAX_VALUE:g} in size."
+        return f"Input X contains infinity, {location}. Drop the row, or replace the value."
+    return f"Input X contains {value:g}, {location}. Rescale it to at most {MAX_VALUE:g} in size."

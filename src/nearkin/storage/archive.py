@@ -104,7 +104,7 @@ class ArchiveReader:
     def verify_mappings(self) -> None:
         """Verify the checksums of the mapped arrays that no searcher will verify on first use."""
         for mapping in self._mappings:
-            if not mapping.is_awaited:
+            if not mapping.is_check_deferred:
                 mapping.verify()
 
     def _start(self, member: zipfile.ZipInfo) -> int:

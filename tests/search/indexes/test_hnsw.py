@@ -108,12 +108,12 @@ def test_the_graph_is_kept_with_rows_added_later(metric, tmp_path):
         assert_equal(each.kneighbors(QUERIES), model.kneighbors(QUERIES))
         assert_array_equal(each.predict_proba(QUERIES), model.predict_proba(QUERIES))
     model.partial_fit(ROWS[2100:2600], ROWS[2100:2600, 0] > 0)
-    assert len(model._searcher.approximation().built[0].order) == 2600
+    assert len(model._searcher.hnsw_spec().built[0].order) == 2600
 
 
 def test_a_link_to_a_row_on_a_lower_level_is_refused(model, tmp_path):
     nearkin.save(model, tmp_path / "model")
-    levels, targets, entry = model._searcher.approximation().built[1]
+    levels, targets, entry = model._searcher.hnsw_spec().built[1]
     targets[32 * np.sum(levels[:entry] + 1) + 64] = np.argmin(levels)
     change(tmp_path / "model", "model.state.graph.links", targets)
     with pytest.raises(ValueError, match="not on that level"):

@@ -187,7 +187,7 @@ def test_stored_codes_serve_without_encoding_again(name, monkeypatch):
     rows, queries = embeddings(5000)
     codes = served(rows, name).get_codes()
     matrix = all_distances(name, rows, queries)
-    for unsuitable in ({"version": 2}, {"is_narrow": not codes["is_narrow"]}):
+    for unsuitable in ({"version": 0}, {"is_narrow": not codes["is_narrow"]}):
         index = served(rows, name, stored=Fields(codes | unsuitable | {"words": None}))
         naive.assert_nearest(find_nearest(index, queries, 5, 1), matrix)
     with pytest.raises(ValueError, match="'words' has the wrong shape"):

@@ -74,7 +74,7 @@ def fitted_target(model: Any, notes: dict[str, Any], name: str | None) -> Column
 
 def fitted_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
     """Return the model's columns in its order. Those of an array are called x0, x1 and so on."""
-    count = model.n_features_in_
+    count = getattr(model, "n_features_in_", 0)
     names = getattr(model, "feature_names_in_", [f"x{position}" for position in range(count)])
     if (codebook := model._describe().codebook) is None:
         return [ColumnSpec(name, "number") for name in names]

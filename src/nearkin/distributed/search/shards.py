@@ -118,7 +118,7 @@ class Shard:
             hits = self.searcher.within(points, tie_ceiling(last), n_jobs=1)
         else:
             hits = join([part for _, part in self.searcher.tied(points, last, n_jobs=1)])
-        hits = hits.only(hits.distances >= last[hits.query_ids()])
+        hits = hits.filter(hits.distances >= last[hits.query_ids()])
         groups, entries = np.unique(hits.rows, return_inverse=True)
         members = representatives = representative_of = groups
         if group_of is not None:

@@ -64,7 +64,7 @@ def fit_on_stored_rows(
     elif given.get("algorithm") == "hnsw":  # the table was too small for a graph, or too hard
         model.algorithm = "auto"
     if isinstance(mapping := mapping_of(rows), UnverifiedMmap):
-        mapping.may_wait = defers_checks
+        mapping.can_defer_check = defers_checks
     model.fit(table, *fit_args).set_params(**given)
     model._unfitted_metric = asked
     restore_names(model, state)

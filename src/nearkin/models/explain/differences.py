@@ -98,7 +98,7 @@ def _top_columns(diffs: Any, sources: Positions | None) -> Ragged:
     order = np.lexsort((diffs.indices, -diffs.data, pairs))
     ranked = Ragged(diffs.indptr, diffs.data[order], diffs.indices[order])
     ranks = np.arange(len(order)) - diffs.indptr[pairs]
-    return ranked.only((ranks < _MAX_COLUMNS) & (ranked.distances > 0))
+    return ranked.filter((ranks < _MAX_COLUMNS) & (ranked.distances > 0))
 
 
 def _format_differences(

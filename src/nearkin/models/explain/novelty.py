@@ -13,7 +13,7 @@ from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting.neighborhoods import query_batches
 from nearkin.search import Searcher
-from nearkin.search.sampling import fair_sample
+from nearkin.search.sampling import repeatable_sample
 from nearkin.search.ties import tie_floor
 
 _N_NEIGHBORS = 5
@@ -26,7 +26,7 @@ _TRAINING_DISTANCES: WeakKeyDictionary[Searcher, Floats] = WeakKeyDictionary()
 def unusualness(searcher: Searcher, queries: Points | None, n_jobs: int | None = None) -> Floats:
     """Return each query's unusualness. None scores each training row against the others."""
     if searcher not in _TRAINING_DISTANCES:
-        rows = fair_sample(searcher.n_rows, _SAMPLE_SIZE)
+        rows = repeatable_sample(searcher.n_rows, _SAMPLE_SIZE)
         sample = _mean_knn_distance(searcher, searcher.take(rows), rows, n_jobs)
         _TRAINING_DISTANCES[searcher] = np.sort(sample)
     training = _TRAINING_DISTANCES[searcher]

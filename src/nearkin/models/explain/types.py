@@ -56,5 +56,5 @@ class Attributions(NamedTuple):
         query_ids = self.listed.query_ids()
         order = np.lexsort((-np.abs(self.contributions), query_ids))
         is_kept = np.arange(len(rows)) - offsets[query_ids] < (len(rows) if n is None else n)
-        listed = Ragged(offsets, distances[order], rows[order]).only(is_kept)
+        listed = Ragged(offsets, distances[order], rows[order]).filter(is_kept)
         return self._replace(listed=listed, contributions=self.contributions[order[is_kept]])

@@ -349,7 +349,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         if self._training.is_precomputed and not self._training.keeps_all:
             # They have a column for every training row, and the searcher only for the kept ones.
             return checked_points(queries, "queries", metric, thread_count(self.n_jobs))
-        return self._searcher.checked(queries)
+        return self._searcher.check_queries(queries)
 
     def _explained_queries(self, X: Any) -> Queries:
         queries = Queries.plain(self, X, self._read_queries(X), self._searcher.metric)

@@ -15,7 +15,7 @@ from nearkin._typing import Floats, Positions
 from nearkin.models.local.settings import LocalSettings
 from nearkin.models.local.smoother import Smoother
 from nearkin.models.local.window import rows_in_span
-from nearkin.search.sampling import fair_sample
+from nearkin.search.sampling import repeatable_sample
 
 ALPHAS = (0.0, 0.003, 0.02, 0.1, 0.5, 2.5)
 
@@ -81,7 +81,7 @@ def _scored_rows(smoother: Smoother) -> Positions:
     rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
     affordable = _STEPS_PER_PASS // (n_rows * smoother.design.n_coefficients**2)
     size = min(max(affordable, _MIN_SCORED), _MAX_SCORED)
-    return rows[fair_sample(len(rows), size)]
+    return rows[repeatable_sample(len(rows), size)]
 
 
 def _leave_one_out_errors(smoother: Smoother, scored: Positions) -> Floats:

@@ -11,7 +11,7 @@ from nearkin.metrics.points import Points
 from nearkin.models.local import residuals
 from nearkin.models.local.least_squares.design_matrix import DesignMatrix
 from nearkin.models.local.smoother import Smoother
-from nearkin.search.sampling import fair_sample
+from nearkin.search.sampling import repeatable_sample
 
 _MIN_ERROR = 0.01  # in ranges of the targets that were not rejected
 _MIN_ERROR_RATIO = 1.5  # of a robust residual to the plain one
@@ -43,7 +43,7 @@ def warn_of_rejected_peaks(smoother: Smoother, positions: Positions) -> None:
     is_worse &= robust_errors > _MIN_ERROR * np.ptp(targets[robustness > 0])
     if len(worse := suspects[is_worse]) == 0:
         return
-    worse = worse[fair_sample(len(worse), _MAX_CHECKED_ROWS)]
+    worse = worse[repeatable_sample(len(worse), _MAX_CHECKED_ROWS)]
     is_rejected = np.zeros((len(rows), 2))  # rejected rows above the fit, and below it
     is_rejected[suspects, (robust > targets[suspects]).astype(int)] = 1
     indicators = DesignMatrix.of(rows, is_rejected, 0, smoother.searcher.metric)

@@ -133,7 +133,9 @@ class NeighborsPredictor(NeighborsBase, ExplainingEstimator):
         raise NotImplementedError
 
     def _explained_queries(self, X: Any) -> Queries:
-        return Queries.plain(self, X, self._searcher.checked(self._check_queries(X)), self._metric)
+        return Queries.plain(
+            self, X, self._searcher.check_queries(self._check_queries(X)), self._metric
+        )
 
     def _attributions(
         self, X: Any, reference: ReferenceSet, queries: Queries | None, n: int | None

@@ -20,7 +20,7 @@ from nearkin.models.rbf.network import Centers
 from nearkin.models.rbf.training import FittedNetwork
 from nearkin.preprocessing.extreme_warnings import is_checked
 from nearkin.search import Searcher
-from nearkin.search.sampling import fair_sample
+from nearkin.search.sampling import repeatable_sample
 
 _N_ENDS = 120  # this many random rows, and this many centres with the largest weights
 _FRACTIONS = np.array([0.08, 0.15, 0.25, 0.5, 0.75, 0.85, 0.92])
@@ -103,7 +103,7 @@ def _segments(fit: FittedNetwork) -> Positions:
     They are the edges of a spanning tree, which crosses every empty region, and some random pairs.
     """
     problem, network = fit.problem, fit.network
-    indices = fair_sample(len(problem), _N_ENDS)
+    indices = repeatable_sample(len(problem), _N_ENDS)
     if network.centers.positions is not None:
         sizes = np.abs(network.weights / fit.scaler.scale[:, None]).max(axis=0)
         heaviest = network.centers.positions[np.argsort(-sizes, kind="stable")[:_N_ENDS]]

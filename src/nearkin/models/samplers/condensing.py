@@ -137,7 +137,7 @@ class _Condensing:
                 continue
             batch, own = batch[may_tie], own[may_tie]
             for task, tied in searcher.tied(queries[may_tie], to_same[may_tie], self._n_jobs):
-                wrong = tied.only(group_labels[tied.rows] != own[task][tied.query_ids()])
+                wrong = tied.filter(group_labels[tied.rows] != own[task][tied.query_ids()])
                 np.minimum.at(self._to_other, batch[task][wrong.query_ids()], wrong.distances)
 
 

@@ -13,7 +13,7 @@ from nearkin.models.svm.kernels.functions import BuiltinKernel
 from nearkin.models.svm.kernels.loops import AbsDiffTerms
 from nearkin.models.svm.model import SVMModel
 from nearkin.search import Searcher
-from nearkin.search.sampling import fair_sample
+from nearkin.search.sampling import repeatable_sample
 
 _TYPICAL_ROWS = 500
 
@@ -27,7 +27,7 @@ def typical_rows(rows: Points, model: SVMModel) -> Points | None:
     Support vectors lie at the borders between classes, so against them the middle of a class would
     look unusual.
     """
-    return None if model.vectors is None else rows[fair_sample(len(rows), _TYPICAL_ROWS)]
+    return None if model.vectors is None else rows[repeatable_sample(len(rows), _TYPICAL_ROWS)]
 
 
 def _is_measurable(rows: Any) -> bool:

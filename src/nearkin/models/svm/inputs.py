@@ -30,7 +30,7 @@ def read_points(model: Any, X: ArrayLike, is_training: bool, is_raw: bool) -> Po
 
 def as_points(table: Any, what: str) -> Points:
     """Return finite float64 rows, dense or sparse. An error calls the table `what`."""
-    points = checked_points(table, what, NUMBERS, threads=1, offers_metrics=False)
+    points = checked_points(table, what, NUMBERS, threads=1, suggest_metrics=False)
     return points if isinstance(points, SparseRows) else points.astype(np.float64, copy=False)
 
 

@@ -69,7 +69,7 @@ class GeodesicIndex(TraversalIndex):
         nodes, node_of = _distinct(rows, metric.unlabeled)
         nodes = checked_points(nodes, "training rows", metric.step, threads)
         self._nodes = build(nodes, metric.step.fitted(nodes))
-        self._steps = min(metric.n_neighbors, len(nodes))
+        self._n_entry_nodes = min(metric.n_neighbors, len(nodes))
         edges = _edges(self._nodes, nodes, min(metric.n_neighbors, len(nodes) - 1), threads)
         offsets = offsets_of(np.bincount(node_of, minlength=len(nodes)))
         self._graph = _NeighborGraph(edges, node_of, offsets, np.argsort(node_of, kind="stable"))
@@ -82,7 +82,9 @@ class GeodesicIndex(TraversalIndex):
         return queries
 
     def collect(self, queries: Points, found: Collector) -> int:
-        lengths, ends, ties = _nearest_and_ties(self._nodes, queries, self._steps, None, threads=1)
+        lengths, ends, ties = _nearest_and_ties(
+            self._nodes, queries, self._n_entry_nodes, None, threads=1
+        )
         n_nodes = self._nodes.shape[0]
         room = len(self._graph.edges.indices) + n_nodes
         scratch = _DijkstraScratch(

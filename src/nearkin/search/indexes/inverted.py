@@ -83,12 +83,12 @@ class InvertedIndex(TraversalIndex):
             self._lists.offsets[np.searchsorted(self._used, compressed.indices, side)]
             for side in ("left", "right")
         )
-        held = np.empty(self.shape[0])
+        with_value = np.empty(self.shape[0])
         most_terms = self._rows.size + self.shape[0] * (1 + int(np.diff(compressed.offsets).max()))
         for span in chunk_slices(len(queries), _TERMS_BETWEEN_CHECKPOINTS // most_terms):
             checkpoint()
             some = compressed._replace(offsets=compressed.offsets[span.start : span.stop + 1])
-            _sum_all_terms(metric.norm, self._lists, some, starts, stops, tile[span], held)
+            _sum_all_terms(metric.norm, self._lists, some, starts, stops, tile[span], with_value)
             _finish_totals(metric.norm, self._overlap, self._by_row, some, tile[span])
         return tile
 
@@ -126,7 +126,7 @@ def _sum_all_terms(
     starts: Positions,
     stops: Positions,
     tile: Floats,
-    held: Floats,
+    with_value: Floats,
 ) -> None:
     """Add up each pair's total. The list for a query's entry runs from its start to its stop."""
     for query in range(len(tile)):
@@ -134,15 +134,15 @@ def _sum_all_terms(
         for entry in range(queries.offsets[query], queries.offsets[query + 1]):
             start, stop, value = starts[entry], stops[entry], queries.values[entry]
             _add_lone_terms(norm, lists.indices[done:start], lists.values[done:start], totals)
-            # All rows get the term for a zero. Those with a value are then put right.
+            # All rows get the term for a zero. Those with a value are then corrected.
             rows, values = lists.indices[start:stop], lists.values[start:stop]
             for at in range(len(rows)):
-                held[at] = combine(norm, totals[rows[at]], term(norm, values[at] - value))
+                with_value[at] = combine(norm, totals[rows[at]], term(norm, values[at] - value))
             against_zero = term(norm, value)
             for row in range(len(totals)):
                 totals[row] = combine(norm, totals[row], against_zero)
             for at in range(len(rows)):
-                totals[rows[at]] = held[at]
+                totals[rows[at]] = with_value[at]
             done = stop
         _add_lone_terms(norm, lists.indices[done:], lists.values[done:], totals)
 
@@ -185,7 +185,7 @@ def _search(
     query: int,
     found: Collector,
     sums: Floats,
-    passing: Floats,
+    lane_results: Floats,
 ) -> tuple[int, int]:
     """Answer queries from `query` on, until a checkpoint is due.
 
@@ -211,17 +211,17 @@ def _search(
             near = not_above(lower_bounds, limit)
             if near == 0:
                 continue
-            store(passing, 0, totals)
-            store(passing, _LANES, lower_bounds)
+            store(lane_results, 0, totals)
+            store(lane_results, _LANES, lower_bounds)
             near &= (1 << min(_LANES, len(rows.offsets) - 1 - first_row)) - 1
             while near:
                 slot = lowest_bit(near)
                 near &= near - 1
-                if passing[1, slot] > limit or not is_allowed(found, query, first_row + slot):
+                if lane_results[1, slot] > limit or not is_allowed(found, query, first_row + slot):
                     continue
                 other = _entries(rows, first_row + slot)
                 distance = sparse_overlap.measure(
-                    overlap, own, other, passing[0, slot], passing[1, slot]
+                    overlap, own, other, lane_results[0, slot], lane_results[1, slot]
                 )
                 offer(found, query, distance, first_row + slot)
                 limit = sparse_overlap.limit(overlap, found.bounds[query])

@@ -17,7 +17,7 @@ from nearkin.search.collector import Collector
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.ragged import offsets_of
 
-SHRINKING = 4
+SEGMENT_RATIO = 4
 _MIN_ROWS_KEPT_APART = 256
 
 
@@ -31,7 +31,7 @@ class Segment(NamedTuple):
 def first_to_merge(sizes: Sequence[int], n_new: int) -> int:
     """The first of the segments of these sizes that new rows should be merged with."""
     first = len(sizes)
-    while first and sizes[first - 1] < max(SHRINKING * n_new, _MIN_ROWS_KEPT_APART):
+    while first and sizes[first - 1] < max(SEGMENT_RATIO * n_new, _MIN_ROWS_KEPT_APART):
         first -= 1
         n_new += sizes[first]
     return first

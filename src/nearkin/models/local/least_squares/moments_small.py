@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._jit import simd
 from nearkin._jit.compile import inlined, routine
 from nearkin._jit.gather import GATHERED_COLUMNS, GATHERED_ROWS, gather_columns
 from nearkin._jit.simd import lane, load, store, zeros
@@ -34,9 +33,9 @@ def sum_small_moments(
         neighbors.rows[at] = origin  # the last vector's spare lanes, whose weights are 0
     for term in range(LANES):
         center[term] = table[origin, term] if term else 0.0
-    for term in range(0, layout.products, simd.GATHERED_COLUMNS):
-        for at in range(0, count + ROW_LANES - simd.GATHERED_ROWS + 1, simd.GATHERED_ROWS):
-            gathered = simd.gather_columns(table, neighbors.rows[at:], term)
+    for term in range(0, layout.products, GATHERED_COLUMNS):
+        for at in range(0, count + ROW_LANES - GATHERED_ROWS + 1, GATHERED_ROWS):
+            gathered = gather_columns(table, neighbors.rows[at:], term)
             store(by_term[term], at, gathered[0] - center[term])
             store(by_term[term + 1], at, gathered[1] - center[term + 1])
             store(by_term[term + 2], at, gathered[2] - center[term + 2])

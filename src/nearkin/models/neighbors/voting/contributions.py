@@ -88,9 +88,9 @@ def _ungrouped(
             if found.extra_ties is not None:
                 extra = duplicates.all_rows(found.extra_ties) if duplicates else found.extra_ties
                 if found.leave_one_out:
-                    extra = extra.only(extra.rows != found.queries[extra.query_ids()])
+                    extra = extra.filter(extra.rows != found.queries[extra.query_ids()])
                 is_before_last = found.distances < found.distances[:, -1:]
-                listed = _appended(listed.only(is_before_last.ravel()), extra)
+                listed = _appended(listed.filter(is_before_last.ravel()), extra)
             yield found, listed
 
 
@@ -128,7 +128,7 @@ def vote_attributions(
     """Yield the attributions of the model's own `scores` and `winners`, each (queries, outputs)."""
     all_bases = [_base_values(targets) for targets in all_targets]
     for batch in batches:
-        targets, listed = all_targets[batch.output], batch.listed.only(batch.weights > 0)
+        targets, listed = all_targets[batch.output], batch.listed.filter(batch.weights > 0)
         weights, count = batch.weights[batch.weights > 0], len(batch.queries)
         totals = np.bincount(listed.query_ids(), weights, count)
         shares = weights / totals[listed.query_ids()]

@@ -197,7 +197,7 @@ def _count_all_rows(
     size = len(spec.weightings) * sum(each.n_classes * each.width for each in all_targets)
     longest = max(_QUERIES_PER_TILE, 4 * neighborhoods.PIECE_SIZE // searcher.n_rows)
     for positions, values in neighborhoods.query_batches(searcher, queries, size):
-        checked = searcher.checked(values)
+        checked = searcher.check_queries(values)
         is_large = len(positions) * searcher.n_rows > neighborhoods.PIECE_SIZE
         tasks = chunk_slices(len(positions), longest, threads if is_large else 1)
         for results in run(count, [(positions[task], checked[task]) for task in tasks], threads):

@@ -59,7 +59,7 @@ def query_batches(
     for span in chunk_slices(count, BATCH_SIZE // (size_per_query + row_size // 8)):
         values = searcher.take(span) if queries is None else queries[span]
         if queries is not None and span.start > 0:  # so that an error names the caller's row
-            values = searcher.checked(values, first_row=span.start)
+            values = searcher.check_queries(values, first_row=span.start)
         yield np.arange(span.start, span.stop), values
 
 
@@ -105,7 +105,7 @@ def _with_extra_ties(
         yield found.part(~may_continue)
     found, last = found.part(may_continue), found.distances[may_continue, -1]
     for span, tied in searcher.tied(values[may_continue], last, n_jobs=n_jobs):
-        yield found.part(span, tied.only(tied.distances >= last[span][tied.query_ids()]))
+        yield found.part(span, tied.filter(tied.distances >= last[span][tied.query_ids()]))
 
 
 def split_batch(found: Neighborhoods, row_size: int, group_size: int) -> list[Neighborhoods]:

@@ -67,7 +67,7 @@ def rows_within(
     """
     for positions, values in neighborhoods.query_batches(searcher, queries, size):
         for span, groups in searcher.groups_within(values, radius, n_jobs):
-            extra_ties = groups.only(groups.distances < np.inf) if radius == np.inf else groups
+            extra_ties = groups.filter(groups.distances < np.inf) if radius == np.inf else groups
             yield Neighborhoods.without_ranks(positions[span], queries is None, extra_ties)
 
 

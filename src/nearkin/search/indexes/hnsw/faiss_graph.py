@@ -20,7 +20,7 @@ _FAISS_METRICS: dict[type, str] = {
     Chebyshev: "METRIC_Linf",
 }
 
-_LINKS = 32  # of a node on each level; twice as many on the lowest. Model files depend on it.
+_M = 32  # of a node on each level; twice as many on the lowest. Model files depend on it.
 _MAX_LEVELS = 6  # that faiss provides for with so many links
 _EF_CONSTRUCTION = 64
 _VALUES_PER_STEP = 1 << 18  # added between two chances to see Ctrl-C
@@ -45,14 +45,14 @@ class Links(NamedTuple):
         if targets.min() < -1 or targets.max() >= len(levels):
             raise ValueError("the graph links to a row that does not exist")
         for level in range(1, levels.max()):
-            firsts = _starts(levels)[:-1][levels > level] + (level + 1) * _LINKS
-            linked = targets[firsts[:, None] + np.arange(_LINKS)]
+            firsts = _starts(levels)[:-1][levels > level] + (level + 1) * _M
+            linked = targets[firsts[:, None] + np.arange(_M)]
             if np.any(levels[linked[linked >= 0]] <= level):
                 raise ValueError("the graph links to a row that is not on that level")
 
 
 def _starts(levels: Array) -> Positions:
-    return offsets_of((levels + 1) * _LINKS)
+    return offsets_of((levels + 1) * _M)
 
 
 def import_faiss() -> Any:
@@ -67,7 +67,7 @@ class FaissGraph:
         self._faiss = faiss = import_faiss()
         self._center, self._unit = center_and_unit(rows)
         metric = getattr(faiss, _FAISS_METRICS[type(norm)])
-        self._index = faiss.IndexHNSWFlat(rows.shape[1], _LINKS, metric)
+        self._index = faiss.IndexHNSWFlat(rows.shape[1], _M, metric)
         self._index.hnsw.efConstruction = _EF_CONSTRUCTION
 
     def add(self, rows: Rows, threads: int) -> None:
@@ -76,8 +76,8 @@ class FaissGraph:
             # the second OpenMP runtime that scikit-learn brings. One thread avoids both.
             # https://github.com/facebookresearch/faiss/issues/5294
             threads = 1
-        # OpenMP's pool belongs to the thread that starts it. This one takes it along when it ends,
-        # so that no setting is left changed and a later fork is safe.
+        # OpenMP's pool belongs to the thread that starts it. So it ends with this temporary one,
+        # and so no setting is left changed and a later fork is safe.
         with ThreadPoolExecutor(1, "faiss", self._faiss.omp_set_num_threads, (threads,)) as own:
             for block in self._steps(rows):
                 own.submit(self._index.add, self._coordinates(rows[block])).result()

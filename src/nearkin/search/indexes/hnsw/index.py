@@ -88,8 +88,8 @@ class HnswIndex(BaseIndex):
         picks = params.order[nodes].astype(np.int64)
         distances = self._measure(queries, picks)
         is_short = nodes[:, k - 1] < 0
-        query_ids, places = np.nonzero((nodes >= 0) & ~is_short[:, None])
-        offer_pairs(found, query_ids.copy(), distances[query_ids, places], picks[query_ids, places])
+        query_ids, ranks = np.nonzero((nodes >= 0) & ~is_short[:, None])
+        offer_pairs(found, query_ids.copy(), distances[query_ids, ranks], picks[query_ids, ranks])
         if len(short := np.flatnonzero(is_short)):
             exact = copy_of(found, short)
             self._exact.collect(self.prepare_queries(queries[short]), exact)

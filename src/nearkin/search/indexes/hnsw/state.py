@@ -8,13 +8,13 @@ from nearkin.search.indexes.hnsw import HnswParams, HnswSpec, Links
 
 
 def store_graph(searcher: Searcher) -> State:
-    spec = searcher.approximation()
+    spec = searcher.hnsw_spec()
     if not spec or not spec.built:
         return {}
     params, links = spec.built
-    trial = {"k": params.k, "breadth": params.ef_search, "recall": params.recall}
+    tuning = {"k": params.k, "breadth": params.ef_search, "recall": params.recall}
     nodes = {"order": params.order, "levels": links.levels, "links": links.targets}
-    return {"graph": {**trial, **nodes, "entry": links.entry}}
+    return {"graph": {**tuning, **nodes, "entry": links.entry}}
 
 
 def restore_graph(state: Fields, n_rows: int) -> HnswSpec:

@@ -1,8 +1,14 @@
 """The scan: an exact search that rules out most rows by bounds from 8-bit codes.
 
-``index``         the main loop
+Codes are compared a *panel* at a time, which is a block of 64 rows.
+
+``index``         builds the codes, and picks one of the next two modules for each search
+``by_panel``      the scan for a batch of queries
+``by_row``        the scan for a single query, or for the rows that a filter lists
 ``quantizers``    turn rows into codes, and codes into bounds on distances
+``first_pass``    4-bit codes that rule out most rows before their 8-bit codes are read
 ``candidates``    the rows that were not ruled out, until they are reranked
 ``kth_estimate``  a starting bound, for a large k
 ``pca_blocks``    bounding boxes that rule out whole panels, in the coordinates of ``projection``
+``state``         the codes in a file
 """

@@ -101,8 +101,10 @@ class PanelScan:
         measured = 0
         while len(panels):
             checkpoint()
-            now, is_last = panels[:panels_per_call], len(panels) <= panels_per_call
-            done = _scan_panels(codes, rows, encoded, boxes, now, is_last, lists, found, *scratch)
+            batch_of_panels, is_last = panels[:panels_per_call], len(panels) <= panels_per_call
+            done = _scan_panels(
+                codes, rows, encoded, boxes, batch_of_panels, is_last, lists, found, *scratch
+            )
             panels = panels[done:]
             min_length = lists.flush_threshold if len(panels) else 0
             for batch in self._rerank_batches(lists, min_length):

@@ -36,7 +36,7 @@ from nearkin.search.indexes.scan.quantizers.dot_bounds import (
     sum_of_products,
 )
 from nearkin.search.mapped import Rows
-from nearkin.search.sampling import fair_sample
+from nearkin.search.sampling import repeatable_sample
 
 SCALE, ERROR, TAIL, OFFSET, N_TERMS = range(5)
 GROUP = 32  # directions that are projected on together
@@ -84,7 +84,7 @@ def fit_first_pass(rows: Rows, errors: Floats, bound: DotBound, threads: int) ->
     if count < _MIN_DIRECTIONS or width > _MAX_COLUMNS or n_rows < _MIN_ROWS_PER_COLUMN * width:
         return NO_FIRST_PASS
     with limit_blas():
-        sample = _centered(rows[fair_sample(n_rows, max(_SAMPLE_ROWS, 4 * width))], bound)[0]
+        sample = _centered(rows[repeatable_sample(n_rows, max(_SAMPLE_ROWS, 4 * width))], bound)[0]
         found = _principal_directions(sample, count)
         return NO_FIRST_PASS if found is None else _encode(rows, errors, bound, *found, threads)
 

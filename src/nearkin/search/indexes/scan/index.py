@@ -76,8 +76,8 @@ class ScanIndex(BaseIndex):
         if not isinstance(distance, Euclidean | CosineMetric | InnerProductMetric):
             quantizer = LpQuantizer(as_floats(rows), distance, threads, backend)
             self._panel_scan = PanelScan(self._rows, NormReranker(distance), quantizer, None)
-        elif stored and (parts := restore_codes(stored, rows.shape, distance, backend)):
-            self._adopt(*parts)
+        elif stored and (parts := restore_codes(stored, rows, distance, backend)):
+            self._set_parts(*parts)
         else:
             self._encode_for_dots(distance, threads, backend, is_served)
         self.reorders_queries = self._blocks is not None
@@ -106,9 +106,9 @@ class ScanIndex(BaseIndex):
         quantizer = DotQuantizer(bound, backend)
         quantizer.encode(points, errors, is_by_row, threads)
         first_pass = fit_first_pass(points, errors, bound, threads) if is_served else NO_FIRST_PASS
-        self._adopt(reranker, quantizer, first_pass, blocks)
+        self._set_parts(reranker, quantizer, first_pass, blocks)
 
-    def _adopt(
+    def _set_parts(
         self,
         reranker: Reranker,
         quantizer: DotQuantizer,

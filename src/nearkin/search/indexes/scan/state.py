@@ -20,10 +20,11 @@ from nearkin.search.indexes.scan.first_pass import GROUP, N_TERMS, NO_FIRST_PASS
 from nearkin.search.indexes.scan.quantizers.base import Packed
 from nearkin.search.indexes.scan.quantizers.dot import DotQuantizer
 from nearkin.search.indexes.scan.quantizers.dot_bounds import EuclideanBound, ProductBound
+from nearkin.search.mapped import Rows
 
 DotDistance = Euclidean | CosineMetric | InnerProductMetric
 
-_VERSION = 1
+_VERSION = 2
 
 
 def bound_class(distance: DotDistance) -> Any:
@@ -39,8 +40,9 @@ def store_codes(reranker: Reranker, quantizer: DotQuantizer, first_pass: FirstPa
         "bound": codes.bound._asdict(),
         "words": codes.by_row.words[:, :, 0],
         "terms": codes.by_row.bound_terms[:, :, 0],
-        "row_scales": reranker.scales if isinstance(reranker, CosineReranker) else None,
     }
+    if isinstance(reranker, CosineReranker):
+        state |= {"largest": reranker.largest[:, None], "shrink": reranker.shrink[:, None]}
     if first_pass is not NO_FIRST_PASS:
         state["first_pass"] = {
             name: value.reshape(len(value), -1) if np.ndim(value) else value
@@ -50,12 +52,12 @@ def store_codes(reranker: Reranker, quantizer: DotQuantizer, first_pass: FirstPa
 
 
 def restore_codes(
-    state: Fields, shape: tuple[int, ...], distance: DotDistance, backend: SimdBackend | None
+    state: Fields, rows: Rows, distance: DotDistance, backend: SimdBackend | None
 ) -> tuple[Reranker, DotQuantizer, FirstPass] | None:
     """Return the parts of a scan, or None if these codes do not suit this release and CPU."""
     if state.get("version", int) != _VERSION:
         return None
-    (n_rows, width), stored, kind = shape, state.part("bound"), bound_class(distance)
+    (n_rows, width), stored, kind = rows.shape, state.part("bound"), bound_class(distance)
     center = np.array(stored.array("center", "f", width), np.float64)
     bound = kind(center, *(stored.get(name, float) for name in kind._fields[1:]))
     quantizer = DotQuantizer(bound, backend)
@@ -67,12 +69,17 @@ def restore_codes(
     )
     reranker: Reranker
     if isinstance(distance, CosineMetric):
-        reranker = CosineReranker(_array(state, "row_scales", np.float64, (n_rows, 2)))
+        reranker = CosineReranker(
+            _array(state, "largest", np.result_type(rows.dtype, np.float32).type, (n_rows,)),
+            _array(state, "shrink", np.float64, (n_rows,)),
+        )
     else:
         reranker = NormReranker(distance) if isinstance(distance, Euclidean) else ProductReranker()
     has_first_pass = state.has("first_pass")
     first_pass = (
-        _restore_first_pass(state.part("first_pass"), shape) if has_first_pass else NO_FIRST_PASS
+        _restore_first_pass(state.part("first_pass"), rows.shape)
+        if has_first_pass
+        else NO_FIRST_PASS
     )
     return reranker, quantizer, first_pass
 

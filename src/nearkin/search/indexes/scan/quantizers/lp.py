@@ -14,7 +14,7 @@ itself ruled out by its excess. The unit is the width of a window.
 
 Rounding enters in two ways. Shifting and scaling move a coordinate by up to 4e-16 of its distance
 from the start of the window. At the window's far end that is 4e-16 of a whole window, however small
-the excess is. So all three bounds need an absolute allowance, `_PLACEMENT_ERROR`: it is part of e,
+the excess is. So all three bounds need an absolute allowance, `_SCALING_ERROR`: it is part of e,
 and is taken off |E_q - E_x| too. All other rounding is relative to the codes' distance, to e or to
 E, and `FLOAT32_SLACK` covers it.
 """
@@ -76,7 +76,7 @@ _WORD_COLUMNS = 8
 _MAX_EXCESS = 1e30  # larger ones are stored as this, which keeps the lower bounds true
 _MIN_POWER = 1e-30  # smaller terms count as 0
 # In windows. Two points with the most columns that a scan takes need 2 * 2**22 * 6e-16 = 5e-9.
-_PLACEMENT_ERROR = 1e-8
+_SCALING_ERROR = 1e-8
 
 
 class AbsDiffSums(NamedTuple):
@@ -188,7 +188,7 @@ def _excess_slack(query: Array) -> float:
 
     Such a row has E_x <= E_q + bound, and `rounded_up` covers the part that is due to the bound.
     """
-    return query[EXCESS] * 2 * FLOAT32_SLACK + _PLACEMENT_ERROR
+    return query[EXCESS] * 2 * FLOAT32_SLACK + _SCALING_ERROR
 
 
 @inlined
@@ -210,7 +210,7 @@ def _bounds(query: Array, row: Array, least: float, most: float) -> tuple[float,
     errors = np.float64(query[ERROR]) + row[ERROR]
     excesses = np.float64(query[EXCESS]) + row[EXCESS]
     inside = max(0.0, least * (1 - FLOAT32_SLACK) - errors)
-    slack = excesses * FLOAT32_SLACK + _PLACEMENT_ERROR
+    slack = excesses * FLOAT32_SLACK + _SCALING_ERROR
     outside = max(0.0, abs(np.float64(query[EXCESS]) - row[EXCESS]) - slack)
     upper = (most + errors + excesses) * (1 + FLOAT32_SLACK)
     return inside, outside, upper if excesses < _MAX_EXCESS / 2 else math.inf
@@ -265,12 +265,12 @@ def _fit_windows(sample: Floats, norm: Norm) -> tuple[Floats, float]:
         return middle - np.rint((middle - lows) / width * STEPS) * (width * STEP), width
 
     def loss(width: float) -> float:
-        places = np.clip(trial - windows(width)[0], -1e6 * width, 1e6 * width) / width
-        misses = np.abs(places - np.rint(np.clip(places, 0, 1) * STEPS) * STEP)
+        scaled = np.clip(trial - windows(width)[0], -1e6 * width, 1e6 * width) / width
+        errors = np.abs(scaled - np.rint(np.clip(scaled, 0, 1) * STEPS) * STEP)
         if isinstance(norm, Manhattan):
-            return float(np.quantile(misses.sum(axis=1), 0.75)) * width
+            return float(np.quantile(errors.sum(axis=1), 0.75)) * width
         # The widest differences decide these norms, so clipping costs them more.
-        return float(np.quantile(misses.max(axis=1), 0.9)) * width
+        return float(np.quantile(errors.max(axis=1), 0.9)) * width
 
     with np.errstate(over="ignore"):
         return windows(min(map(float, widths[widths > 1e-300]), key=loss, default=1.0))
@@ -288,26 +288,26 @@ def _encode(
     code_words: Array,
 ) -> None:
     lows, inverse_width = window
-    places, errors, origin = scratch[0], scratch[1], scratch[2]
+    scaled, errors, origin = scratch[0], scratch[1], scratch[2]
     group_size = packed.words.shape[2]
     for point in range(start, start + len(points)):
         values = points[point - start]
         for column in range(len(values)):
-            place = (values[column] - lows[column]) * inverse_width
-            places[column] = min(max(place, -2 * _MAX_EXCESS), 2 * _MAX_EXCESS)
-        for column in range(0, len(places), _WORD_COLUMNS):
-            exact = load(places, column, _WORD_COLUMNS)
+            value = (values[column] - lows[column]) * inverse_width
+            scaled[column] = min(max(value, -2 * _MAX_EXCESS), 2 * _MAX_EXCESS)
+        for column in range(0, len(scaled), _WORD_COLUMNS):
+            exact = load(scaled, column, _WORD_COLUMNS)
             clipped = min(max(exact, 0.0), 1.0)
             code = rounded(clipped * STEPS)
             store(codes, column, convert(code, np.int32))
             store(errors, column, multiply_add(code, -STEP, clipped))
-            store(places, column, exact - clipped)
+            store(scaled, column, exact - clipped)
         group, member = point // group_size, point % group_size
         for word in range(len(code_words)):
             packed.words[group, word, member] = code_words[word]
-        error = _length(norm, errors, origin) + _PLACEMENT_ERROR
+        error = _length(norm, errors, origin) + _SCALING_ERROR
         packed.bound_terms[group, ERROR, member] = rounded_up(error)
-        packed.bound_terms[group, EXCESS, member] = min(_length(norm, places, origin), _MAX_EXCESS)
+        packed.bound_terms[group, EXCESS, member] = min(_length(norm, scaled, origin), _MAX_EXCESS)
 
 
 @inlined
