@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import typeof_impl
 
 from nearkin._jit.cache import KernelCache
 from nearkin._jit.callees import define_callee
@@ -81,6 +82,25 @@ def dispatch_on_first_arg(function: Function) -> Function:
 
     define_callee(function, method, forceinline=True, **_OPTIONS)
     return function
+
+
+class _Pretyped(tuple[Any, ...]):
+    """A NamedTuple's values, with its Numba type."""
+
+    _numba_type_: Any
+
+
+typeof_impl.register(_Pretyped)(lambda value, _: value._numba_type_)
+
+
+def pretyped(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A NamedTuple for many calls of a kernel, which would otherwise work out its type each time.
+
+    That takes some ten microseconds for thirty arrays.
+    """
+    typed = _Pretyped(values)
+    typed._numba_type_ = numba.typeof(values)
+    return typed
 
 
 def read_only(array: Array) -> Array:

@@ -37,13 +37,19 @@ def kernel_rows(rows: Array) -> Array:
     return read_only(rows.view(np.uint16) if rows.dtype == np.float16 else rows)
 
 
+@operation
+def item_bytes(_: Any, array: Any) -> Any:
+    """An array's `itemsize` as a constant, which Numba's own is not."""
+    return types.int64(array), lambda *_: INT64(array.dtype.bitwidth // 8)
+
+
 @inlined
 def prefetch_row(rows: Array, row: int, max_bytes: int) -> None:
-    width = rows.shape[1]
-    for at in range(
-        0, min(width * rows.itemsize + _BYTES_PER_LINE // 2, max_bytes), _BYTES_PER_LINE
-    ):
-        prefetch(rows, row * width + at // rows.itemsize)
+    first, step = row * rows.shape[1], _BYTES_PER_LINE // item_bytes(rows)
+    length = min(rows.shape[1], max_bytes // item_bytes(rows))
+    for at in range(first, first + length, step):
+        prefetch(rows, at)
+    prefetch(rows, first + length - 1)  # a row seldom starts where a line of the cache does
 
 
 def _as_floats(context: Any, builder: Any, values: Any, dtype: Any) -> tuple[Any, Vector]:
@@ -71,6 +77,23 @@ def stored_value(_: Any, value: Any) -> Any:
         return context.cast(builder, scalar, kind.dtype, types.float64)
 
     return types.float64(value), generate
+
+
+@operation
+def load_values(_: Any, rows: Any, offset: Any, lanes: Any) -> Any:
+    """`lanes` consecutive values of a row, as float64. `lanes` is a constant."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    result = Vector(types.float64, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = address(context, builder, rows, values[0], values[1], INT64(result.lanes))
+        stored = load_at(builder, start, context.get_value_type(Vector(rows.dtype, result.lanes)))
+        return converted(
+            context, builder, *_as_floats(context, builder, stored, rows.dtype), result
+        )
+
+    return result(rows, types.int64, lanes), generate
 
 
 def _row_starts(

@@ -23,13 +23,17 @@ from nearkin._jit.gather import (
     GATHERED_ROWS,
     gather_column,
     gather_columns,
+    item_bytes,
     kernel_rows,
+    load_values,
+    prefetch_row,
+    stored_value,
 )
-from nearkin._jit.simd import load, multiply_add, store, where, zeros
+from nearkin._jit.simd import lane, load, multiply_add, store, where, zeros
 from nearkin._jit.threads import checkpoint, chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import Metric
-from nearkin.metrics.norms import ROUNDING_MARGIN
+from nearkin.metrics.norms import ROUNDING_MARGIN, UNDERFLOW_MARGIN
 from nearkin.metrics.panels import LANES, lanes, zero_lanes
 from nearkin.metrics.registry import register_metric
 from nearkin.metrics.sparse_overlap import Entries, has_more, next_column
@@ -42,6 +46,7 @@ _ROUNDED_ZERO = 1e-28  # rounding leaves parallel rows up to this far apart, yet
 _SCANNED_ERROR, _UNKNOWN_DIRECTION_ERROR = 3e-14, 1.5
 _TILE_GAIN = 16  # a pair in a tile costs this many times less than one whose row is scaled for it
 _VALUES_PER_BLOCK = 1 << 16
+_BYTES_PREFETCHED = 2048
 
 
 @inlined
@@ -117,6 +122,28 @@ class CosineReranker(NamedTuple):
             values = gather_column(rows, picks, column)
             sums = _add_column(sums, query[column], values / largest * shrink)
         store(out, 0, _distances(sums))
+
+    def drop_beyond(
+        self, query: Floats, rows: Array, picks: Positions, count: int, limit: float
+    ) -> int:
+        """A dot product that is summed in any order takes a quarter of the time."""
+        width, kept = len(query), 0
+        for pick in range(count):
+            prefetch_row(rows, picks[0, min(pick + 3, count - 1)], _BYTES_PREFETCHED)
+            row, position, sums = picks[0, pick], picks[1, pick], zeros(np.float64, 16)
+            for column in range(0, width - 15, 16):
+                values = load_values(rows, row * width + column, 16)
+                sums = multiply_add(values, load(query, column, 16), sums)
+            dot, largest = 0.0, self.largest[position]
+            for slot in range(16):
+                dot += lane(sums, slot)
+            for column in range(width - width % 16, width):
+                dot += stored_value(rows[row, column]) * query[column]
+            distance = 1 - dot / largest * self.shrink[position]
+            picks[0, kept], picks[1, kept] = row, position
+            # The margin covers both sums' rounding, and products that underflow in a tiny row.
+            kept += not distance - 4 * (ROUNDING_MARGIN - 1) - UNDERFLOW_MARGIN / largest > limit
+        return kept
 
     def scanned_distance(self, distance: float) -> float:
         return math.sqrt(2 * distance) + _SCANNED_ERROR
@@ -247,7 +274,7 @@ def _divided_columns(rows: Array, picks: Positions, column: int, divisors: Any) 
     such values is that near to halfway between two float64 numbers, so both round alike.
     """
     (largest, high, low), (a, b, c, d) = divisors, gather_columns(rows, picks, column)
-    if rows.itemsize == 8:
+    if item_bytes(rows) == 8:
         return a / largest, b / largest, c / largest, d / largest
     return (
         multiply_add(a, high, a * low),

@@ -49,6 +49,11 @@ class ProductReranker(NamedTuple):
             dots += gather_column(rows, picks, column) * query[column]
         store(out, 0, 0.0 - dots)
 
+    def drop_beyond(
+        self, query: Floats, rows: Array, picks: Positions, count: int, limit: float
+    ) -> int:
+        return count
+
     def scanned_distance(self, distance: float) -> float:
         return distance
 

@@ -1,6 +1,6 @@
 """Exact distances from one query to rows that an index has picked, inside a kernel.
 
-A *reranker* is a NamedTuple with the three methods below. It gives the same bits as its metric's
+A *reranker* is a NamedTuple with the four methods below. It gives the same bits as its metric's
 `fill`. A metric that has one can be searched by the scan with no second copy of the rows.
 """
 
@@ -13,7 +13,7 @@ from nearkin.metrics.norms import Norm, measure_picked
 
 Reranker = Any
 
-_BYTES_PREFETCHED = 1024
+_BYTES_PREFETCHED = 2048
 _ROWS_AHEAD = 2 * GATHERED_ROWS
 
 
@@ -29,6 +29,11 @@ class NormReranker(NamedTuple):
         self, query: Floats, rows: Array, picks: Positions, positions: Positions, out: Floats
     ) -> None:
         measure_picked(self.norm, query, rows, picks, out)
+
+    def drop_beyond(
+        self, query: Floats, rows: Array, picks: Positions, count: int, limit: float
+    ) -> int:
+        return count
 
     def scanned_distance(self, distance: float) -> float:
         return distance
@@ -54,6 +59,17 @@ def measure_eight(
 ) -> None:
     """Write the distances to ``rows[picks[:8]]``, which are the training rows at `positions`."""
     reranker.measure_eight(query, rows, picks, positions, out)
+
+
+@dispatch_on_first_arg
+def drop_beyond(
+    reranker: Reranker, query: Floats, rows: Array, picks: Positions, count: int, limit: float
+) -> int:
+    """Drop picked rows that are beyond `limit`, if that is quicker to prove than to measure them.
+
+    `picks` has a line of places in `rows` and a line of positions. Returns how many are left.
+    """
+    return reranker.drop_beyond(query, rows, picks, count, limit)
 
 
 @dispatch_on_first_arg

@@ -15,6 +15,7 @@ from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS
 from nearkin._jit.simd import lowest_bit
 from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
+from nearkin.metrics.norms import Minkowski
 from nearkin.metrics.rerankers import Reranker, prepare_query
 from nearkin.search.collector import Collector, is_allowed
 from nearkin.search.indexes.scan.candidates import (
@@ -47,7 +48,7 @@ from nearkin.search.indexes.scan.quantizers.base import (
 )
 from nearkin.search.mapped import LazyRows, Rows
 
-_CODES_BETWEEN_CHECKPOINTS = 1 << 30
+_CODES_BETWEEN_CHECKPOINTS, _VALUES_BETWEEN_CHECKPOINTS = 1 << 30, 1 << 28
 _MIN_CODES_FOR_BOXES = 1 << 20  # with fewer, projecting the queries costs more than it saves
 _VALUES_PER_FETCH = 1 << 20
 _IN_ORDER = np.empty(0, np.int32)
@@ -117,7 +118,10 @@ class PanelScan:
         """Yield ranges of queries, each with rows in memory and its candidates' places in those."""
         (n_queries, capacity), width = lists.rows.shape, self.rows.shape[1]
         if not isinstance(self.rows, LazyRows):
-            longest = _CODES_BETWEEN_CHECKPOINTS // (16 * capacity * width)
+            is_slow = isinstance(getattr(self.reranker, "norm", None), Minkowski)  # it calls pow
+            longest = (_VALUES_BETWEEN_CHECKPOINTS >> 4 * is_slow) // (
+                max(1, int(lists.counts.max())) * width
+            )
             for span in chunk_slices(n_queries, longest):
                 checkpoint()
                 yield span.start, span.stop, kernel_rows(self.rows), lists.rows
@@ -225,10 +229,4 @@ def _rerank_lists(
     places: Array,
 ) -> int:
     """Rerank the lists that are longer than `min_length`. Returns the number of rows measured."""
-    measured = 0
-    for query in range(first, stop):
-        if lists.counts[query] > min_length:
-            measured += rerank(
-                reranker, lists, query, points[query], rows, places[query], found, query
-            )
-    return measured
+    return rerank(reranker, lists, (first, stop), points, rows, places, found, 0, min_length)

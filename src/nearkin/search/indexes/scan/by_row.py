@@ -9,17 +9,19 @@ scores, and only then lists the others that are within the bound.
 
 import threading
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
-from nearkin._jit.compile import aligned_zeros, inlined, kernel, routine
+from nearkin._jit.compile import aligned_zeros, inlined, kernel, pretyped, routine
 from nearkin._jit.gather import GATHERED_ROWS, dot_picked, gather_words, prefetch_row
 from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS
-from nearkin._jit.simd import bit_count, convert, lane, load, lowest_bit, not_above, store
+from nearkin._jit.simd import bit_count, convert, lane, load, lowest_bit, not_above, prefetch, store
+from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.rerankers import Reranker, prepare_query
-from nearkin.search.collector import Collector, is_allowed
+from nearkin.search.collector import Collector, is_allowed, part_of
 from nearkin.search.indexes.scan.candidates import (
     CandidateLists,
     add,
@@ -38,6 +40,7 @@ from nearkin.search.indexes.scan.first_pass import (
 from nearkin.search.indexes.scan.quantizers.base import rounded_down
 from nearkin.search.indexes.scan.quantizers.dot import DotCodes, DotQuantizer, encode_wide_query
 from nearkin.search.indexes.scan.quantizers.dot_bounds import (
+    N_TERMS,
     bound_pair,
     center_query,
     min_score,
@@ -48,11 +51,13 @@ from nearkin.search.indexes.scan.quantizers.dot_bounds import (
 # Checking a listed row takes as long as this many rows take in a batch or in the first pass.
 LISTING_COST = 6
 
+_CODES_BETWEEN_CHECKPOINTS = 1 << 29
 _LIST_LENGTH = 256
 _PANELS_PER_RUN = 512
 _ROWS_AHEAD, _BYTES_PREFETCHED = 2 * GATHERED_ROWS, 512
 _MEMBERS = np.arange(TILE_QUERIES)
 _MAX_KEPT_K = 128
+_HIGHEST_BIT = -(2**63)
 
 
 class _Scratch(NamedTuple):
@@ -97,10 +102,30 @@ class RowScan:
         if len(queries) > 1 or found.k > _MAX_KEPT_K:
             return _scan(self._search(found.k, min(len(queries), TILE_QUERIES)), queries, found)
         # Allocating would take a single query as long as searching a thousand rows.
-        search = getattr(self._kept, "search", None)
-        if search is None or search.lists.k != found.k:
-            search = self._kept.search = self._search(found.k, 1)
+        search: Any
+        k, search = getattr(self._kept, "search", (None, None))
+        if k != found.k:
+            search = pretyped(self._search(found.k, 1))
+            self._kept.search = found.k, search
         return _scan(search, queries, found)
+
+    def collect_while_fast(
+        self, queries: Floats, found: Collector, max_checked_share: float
+    ) -> tuple[int, int]:
+        """Answer queries for k neighbours in turn, until some must check more of the rows than
+        this.
+
+        Returns the number of queries that were answered, and the number of rows measured.
+        """
+        search, done, measured = self._search(found.k, TILE_QUERIES), 0, 0
+        longest = min(8 * TILE_QUERIES, _CODES_BETWEEN_CHECKPOINTS // self.rows.size)
+        for span in chunk_slices(len(queries), longest, multiple=TILE_QUERIES):
+            checkpoint()
+            n_checked, n_measured = _scan(search, queries[span], part_of(found, span))
+            done, measured = span.stop, measured + n_measured
+            if n_checked > max_checked_share * len(self.rows) * (span.stop - span.start):
+                break
+        return done, measured
 
     def _search(self, k: int, n_queries: int) -> _Search:
         n_directions, n_panels = len(self.first_pass.weights), len(self.first_pass.words)
@@ -257,15 +282,35 @@ def _check_between(
         while panel < stop and count < _LIST_LENGTH:
             lanes = load(scores, (panel - panels[0]) * TILE_ROWS, TILE_ROWS)
             passing = not_above(floor, lanes)
-            if passing and high == high:
+            if high == high:
                 passing &= ~not_above(high, lanes)
-            while passing:
-                row = panel * TILE_ROWS + lowest_bit(passing)
-                passing &= passing - 1
-                listed[np.uint64(count)] = row
-                count += row < n_rows and is_allowed(found, query, row)
+            count = _list_bits(listed, count, panel * TILE_ROWS, passing)
             panel += 1
+        if len(found.row_filter.keys) or panel * TILE_ROWS > n_rows:
+            count = _drop_excluded(listed, count, n_rows, found, query)
         _check_listed(search, at, count, True, found, query)
+
+
+@inlined
+def _list_bits(listed: Positions, count: int, first_row: int, bits: int) -> int:
+    """Append a row for each bit that is set. Four are always written, which spares branches."""
+    stop = count + bit_count(bits)
+    while True:
+        for slot in range(count, count + 4):
+            listed[np.uint64(slot)] = first_row + lowest_bit(bits | _HIGHEST_BIT)
+            bits &= bits - 1
+        count += 4
+        if count >= stop:
+            return stop
+
+
+@inlined
+def _drop_excluded(listed: Positions, count: int, n_rows: int, found: Collector, query: int) -> int:
+    kept = 0
+    for row in listed[:count]:
+        listed[np.uint64(kept)] = row
+        kept += row < n_rows and is_allowed(found, query, row)
+    return kept
 
 
 @routine
@@ -284,7 +329,7 @@ def _check_listed(
     for first in range(0, count, GATHERED_ROWS):
         while requested < min(count, first + _ROWS_AHEAD):
             prefetch_row(words, listed[np.uint64(requested)], _BYTES_PREFETCHED)
-            prefetch_row(all_terms, listed[np.uint64(requested)], 1)
+            prefetch(all_terms, listed[np.uint64(requested)] * N_TERMS)
             requested += 1
         picks = listed[first:]
         dots = dot_picked(search.codes.backend, words, picks, scratch.wide_codes[at])
@@ -308,6 +353,7 @@ def _check_listed(
 
 @inlined
 def _rerank(search: _Search, at: int, found: Collector, query: int) -> None:
-    lists, point = search.lists, search.scratch.points[at]
-    measured = rerank(search.reranker, lists, at, point, search.rows, lists.rows[at], found, query)
-    search.scratch.counts[1] += measured
+    reranker, lists, points = search.reranker, search.lists, search.scratch.points
+    search.scratch.counts[1] += rerank(
+        reranker, lists, (at, at + 1), points, search.rows, lists.rows, found, query - at, int64(0)
+    )

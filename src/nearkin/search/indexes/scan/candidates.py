@@ -21,10 +21,11 @@ from nearkin._jit.gather import GATHERED_ROWS
 from nearkin._jit.int8_tiles import TILE_ROWS
 from nearkin._jit.simd import bit_count, load, not_above, store
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metrics.rerankers import Reranker, measure_listed, scanned_distance
+from nearkin.metrics.rerankers import Reranker, drop_beyond, measure_listed, scanned_distance
 from nearkin.search.collector import Collector, offer
 from nearkin.search.indexes.scan.quantizers.base import rounded_down, rounded_up
 
+_PART_LENGTH = 256
 _INFINITY_BITS = 0x7F800000
 _MIN_BOUND = -1e37  # within float32
 _MAX_K_IN_ORDER = 128
@@ -47,7 +48,9 @@ class CandidateLists(NamedTuple):
     uppers: Array
     # For a small k, each list has one vector of -inf here, and then its smallest upper bounds.
     smallest_uppers: Array
-    picks: Positions  # (2, capacity and padding): scratch for reranking
+    # Scratch for reranking.
+    kth_uppers: Floats  # (lists,)
+    picks: Positions  # (2, capacity and padding)
     distances: Floats
 
 
@@ -66,6 +69,7 @@ def empty_lists(k: int, n_lists: int) -> CandidateLists:
         np.empty((n_lists, capacity), np.float32),
         np.empty((n_lists, capacity), np.float32),
         np.empty((n_lists, width), np.float32),
+        np.empty(n_lists),
         np.empty((2, capacity + GATHERED_ROWS), np.int64),
         np.empty(capacity + GATHERED_ROWS),
     )
@@ -159,36 +163,70 @@ def _float_of(signed_bits: int) -> np.float32:
 def rerank(
     reranker: Reranker,
     lists: CandidateLists,
-    at: int,
-    point: Floats,
+    span: tuple[int, int],
+    points: Floats,
     rows: Array,
     places: Array,
     found: Collector,
-    query: int,
+    first_query: int,
+    min_length: int,
 ) -> int:
-    """Measure a list's rows, offer them to `query` and empty it. Returns how many were measured.
+    """Measure and empty the lists in `span` that are longer than `min_length`.
 
-    Its i-th candidate is ``rows[places[i]]``.
+    List i belongs to ``points[i]`` and to the query ``first_query + i``, and its j-th candidate is
+    ``rows[places[i, j]]``. Returns the number of rows measured.
     """
-    picks, positions, measured = lists.picks[0], lists.picks[1], 0
-    limit, kth_upper = lists.bounds[at], _kth_upper(lists, at)
-    lowers, uppers = lists.lowers[at], lists.uppers[at]
+    (first, stop), longest, measured = span, 0, 0
+    for at in range(first, stop):
+        lists.kth_uppers[at], longest = _kth_upper(lists, at), max(longest, lists.counts[at])
+    # Long lists share many rows, and hold them in about the same order. So they take turns, a part
+    # at a time, and most rows are still in the CPU's cache when the next list wants them.
+    n_parts = 1 + longest // _PART_LENGTH if stop - first > 1 else 1
     # The likeliest rows go first, since their true distances rule out most of the others.
     for is_likely in (True, False):
-        bound, n_picked = min(limit, _scaled(reranker, lists, at, found.bounds[query])), 0
-        for slot in range(np.uint64(lists.counts[at])):
-            free = np.uint64(n_picked)
-            picks[free], positions[free] = places[slot], lists.rows[at, slot]
-            n_picked += (not lowers[slot] > bound) & ((uppers[slot] <= kth_upper) == is_likely)
-        for spare in range(n_picked, n_picked + GATHERED_ROWS):
-            picks[spare], positions[spare] = picks[0], positions[0]
-        measure_listed(reranker, point, rows, picks, positions, n_picked, lists.distances)
-        for pick in range(n_picked):
-            offer(found, query, lists.distances[pick], positions[pick])
-        measured += n_picked
-    lists.counts[at], lists.counts_to_prune[at] = 0, _PRUNE_INTERVAL + lists.k
-    lists.bounds[at] = min(limit, _scaled(reranker, lists, at, found.bounds[query]))
+        for part in range(n_parts):
+            for at in range(first, stop):
+                count, query = lists.counts[at], first_query + at
+                if count <= min_length:
+                    continue
+                bound = min(lists.bounds[at], _scaled(reranker, lists, at, found.bounds[query]))
+                slots = count * part // n_parts, count * (part + 1) // n_parts
+                n_picked = _pick(lists, at, slots, places[at], bound, is_likely)
+                if not is_likely:
+                    limit = found.bounds[query]
+                    n_picked = drop_beyond(reranker, points[at], rows, lists.picks, n_picked, limit)
+                picks, positions, distances = lists.picks[0], lists.picks[1], lists.distances
+                measure_listed(reranker, points[at], rows, picks, positions, n_picked, distances)
+                for pick in range(n_picked):
+                    offer(found, query, distances[pick], positions[pick])
+                measured += n_picked
+    for at in range(first, stop):
+        if lists.counts[at] > min_length:
+            lists.counts[at], lists.counts_to_prune[at] = 0, _PRUNE_INTERVAL + lists.k
+            measured_bound = _scaled(reranker, lists, at, found.bounds[first_query + at])
+            lists.bounds[at] = min(lists.bounds[at], measured_bound)
     return measured
+
+
+@inlined
+def _pick(
+    lists: CandidateLists,
+    at: int,
+    slots: tuple[int, int],
+    places: Array,
+    bound: float,
+    is_likely: bool,
+) -> int:
+    """Write the likely, or the unlikely, candidates within `bound` to `picks`. Returns how many."""
+    picks, positions, count = lists.picks[0], lists.picks[1], 0
+    lowers, uppers, kth_upper = lists.lowers[at], lists.uppers[at], lists.kth_uppers[at]
+    for slot in range(np.uint64(slots[0]), np.uint64(slots[1])):
+        free = np.uint64(count)
+        picks[free], positions[free] = places[slot], lists.rows[at, slot]
+        count += (not lowers[slot] > bound) & ((uppers[slot] <= kth_upper) == is_likely)
+    for spare in range(count, count + GATHERED_ROWS):
+        picks[spare], positions[spare] = picks[0], positions[0]
+    return count
 
 
 @inlined

@@ -11,7 +11,6 @@ import numpy as np
 from nearkin._jit.cpu_dispatch import best_backend, dot_and_nibble_tiles_are_right
 from nearkin._jit.gather import kernel_rows
 from nearkin._jit.int8_tiles import TILE_QUERIES, SimdBackend
-from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.cosine import CosineMetric, CosineReranker
@@ -38,7 +37,6 @@ MAX_COLUMNS = 1 << 22  # the quantizers sum codes in int32
 _QUERY_CODES_IN_CACHE = 1 << 18
 _MIN_COLUMNS_BY_ROW, _MAX_COLUMNS_BY_ROW = 64, 1 << 16
 _MAX_VALUES_BY_ROW = 1 << 32  # one query then takes under a second, and Ctrl-C is seen in time
-_CODES_BETWEEN_CHECKPOINTS = 1 << 29
 _MAX_QUERIES_BY_ROW, _MAX_FIRST_PASS_K = 2, 32
 _MAX_CHECKED_SHARE = 0.06  # of the rows; with more, a batch gains nothing from the first pass
 
@@ -139,7 +137,7 @@ class ScanIndex(BaseIndex):
         return self._blocks.query_order(self._panel_scan.scanned_points(queries), threads)
 
     def collect(self, queries: Floats, found: Collector) -> int:
-        scan, (n_rows, width) = self._row_scan, self.shape
+        scan, n_rows = self._row_scan, self.shape[0]
         if scan and len(queries) <= _MAX_QUERIES_BY_ROW:
             return scan.collect(queries, found)[1]
         if not scan or found.k == 0:
@@ -150,13 +148,8 @@ class ScanIndex(BaseIndex):
             np.diff(row_filter.ranges).mean() * LISTING_COST < n_rows
         )
         if is_narrow or (scan.first_pass is not NO_FIRST_PASS and found.k <= _MAX_FIRST_PASS_K):
-            longest = min(8 * TILE_QUERIES, _CODES_BETWEEN_CHECKPOINTS // (n_rows * width))
-            for span in chunk_slices(len(queries), longest, multiple=TILE_QUERIES):
-                checkpoint()
-                n_checked, n_measured = scan.collect(queries[span], part_of(found, span))
-                measured, done = measured + n_measured, span.stop
-                if not is_narrow and n_checked > _MAX_CHECKED_SHARE * n_rows * len(queries[span]):
-                    break
+            max_share = 1.0 if is_narrow else _MAX_CHECKED_SHARE
+            done, measured = scan.collect_while_fast(queries, found, max_share)
         if done < len(queries):
             rest = slice(done, len(queries))
             measured += self._panel_scan.collect(queries[rest], part_of(found, rest))
