@@ -109,3 +109,11 @@ def test_the_weighter_transforms_rows_of_weight_zero_but_learns_nothing_from_the
     X.loc[:9, "a"] = 50.0
     expected = FeatureWeighter().fit(X[10:], y[10:]).transform(X)
     assert_allclose(FeatureWeighter().fit_transform(X, y, np.arange(80) >= 10), expected)
+
+
+def test_a_column_of_huge_amounts_has_no_fill_values():
+    X = np.random.default_rng(0).lognormal(size=(60, 1))
+    X[:2], queries = -X[:2], np.array([[-0.5], [1.0]])
+    for rows in (X, X[2:]):
+        small, huge = (FeatureWeighter().fit(rows * unit, rows[:, 0]) for unit in (1, 1e24))
+        assert_allclose(huge.transform(queries * 1e24), small.transform(queries), rtol=1e-4)

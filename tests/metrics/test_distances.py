@@ -107,7 +107,7 @@ def test_the_axioms_hold_where_a_distance_claims_them(case):
     assert (matrix <= by_way_of_another * (1 + 1e-12)).all()
 
 
-CHARTED = [
+TRANSFORMED = [
     Case("cosine", None),
     Case("correlation", None),
     Case("sqeuclidean", None),
@@ -116,10 +116,11 @@ CHARTED = [
 ]
 
 
-@pytest.mark.parametrize("case", CHARTED, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", TRANSFORMED, ids=lambda case: case.name)
 @pytest.mark.parametrize("kind", TABLES)
 @pytest.mark.parametrize(("algorithm", "width"), [("kd_tree", 3), ("scan", 40)])
-def test_a_chart_loses_no_row_of_an_awkward_table(case, kind, algorithm, width):
+@pytest.mark.filterwarnings("ignore::nearkin._exceptions.ExtremeValueWarning")  # of the outliers
+def test_a_transform_loses_no_row_of_an_awkward_table(case, kind, algorithm, width):
     rows, queries = table(kind, 4, 600, width)
     searcher = Searcher(rows, case.metric, algorithm)
     assert searcher.algorithm == algorithm

@@ -79,13 +79,19 @@ def _suspect_columns(values: Array) -> Array:
     return np.flatnonzero(is_suspect)
 
 
-def is_common_sentinel(values: Floats, max_error: float | Floats = np.inf) -> Array:
-    """Return a mask of the values, of either sign, that commonly stand for a missing value."""
+def is_common_sentinel(
+    values: Floats, max_error: float | Floats = np.inf, usual_size: float | Floats = 0.0
+) -> Array:
+    """Return a mask of the values, of either sign, that commonly stand for a missing value.
+
+    A huge value does not, in a column whose `usual_size` is about as huge.
+    """
     sizes = np.abs(values)
     errors = np.minimum(1e-7 * sizes, max_error)  # float32 holds -999.9 no better
     above = np.searchsorted(_COMMON_SENTINELS, sizes - errors)
     nearest = _COMMON_SENTINELS.take(above, mode="clip")
-    return (np.abs(nearest - sizes) <= errors) | (sizes >= _MIN_FILL_VALUE)
+    is_huge = (sizes >= _MIN_FILL_VALUE) & (sizes / _MIN_JUMP_TO_SINGLE_VALUES > usual_size)
+    return (np.abs(nearest - sizes) <= errors) | is_huge
 
 
 def _find_in_column(values: Array, column: int) -> Extremes | None:
@@ -93,7 +99,8 @@ def _find_in_column(values: Array, column: int) -> Extremes | None:
     if len(distinct) < 3 or (len(distinct) > _SAMPLE_ROWS and _has_no_wide_jump(distinct)):
         return None
     # A value that occurs once must match closely: 1,000,000 is not 999,999.99.
-    is_common = is_common_sentinel(distinct, np.where(counts > 1, np.inf, 0.005))
+    usual_size = np.quantile(np.abs(distinct), 0.5, method="lower")
+    is_common = is_common_sentinel(distinct, np.where(counts > 1, np.inf, 0.005), usual_size)
     deviations = np.abs(distinct - _middle(distinct, counts, is_common))
     order = np.argsort(deviations, kind="stable")
     ordered = distinct[order], deviations[order], counts[order], is_common[order]

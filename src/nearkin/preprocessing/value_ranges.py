@@ -32,7 +32,8 @@ class ValueRanges(NamedTuple):
         is_fill &= self.high > self.low
         if is_fill.any():
             is_absurd = jumps[is_fill] >= _MIN_JUMP_TO_ANY_VALUE
-            is_fill[is_fill] = is_absurd | is_common_sentinel(values[is_fill])
+            sizes = np.broadcast_to(np.maximum(-self.low, self.high), values.shape)[is_fill]
+            is_fill[is_fill] = is_absurd | is_common_sentinel(values[is_fill], usual_size=sizes)
         return is_fill
 
 

@@ -189,9 +189,9 @@ def test_errors_speak_of_the_file_and_the_flags(run, write, lines, cell, flags, 
 
 @pytest.mark.parametrize("flags", ["--model knn", "--model auto"])
 def test_a_fault_that_shows_only_when_its_row_is_held_out(run, write, flags):
-    rows = [f"{x}e-200,{x}.5" for x in range(1, 10)]
-    table = write("t.csv", "x,y", *rows[:6], "1e200,0.5", *rows[6:])
-    assert "1e+200 in t.csv, row 8, column 'x' is too far" in fit(run, table, flags).refusal
+    rows = [f"{x}e-300,{x}.5" for x in range(1, 10)]
+    table = write("t.csv", "x,y", *rows[:6], "1e18,0.5", *rows[6:])
+    assert "1e+18 in t.csv, row 8, column 'x' is too far" in fit(run, table, flags).refusal
 
 
 def test_a_faulty_query_is_named_by_its_cell(run, write):

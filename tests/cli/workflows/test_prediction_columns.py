@@ -76,6 +76,7 @@ def test_what_a_model_cannot_give(run, houses, flags, message):
 
 
 @pytest.mark.parametrize("name", ["LocalRegressor", "RBFNetworkRegressor", "SVC"])
+@pytest.mark.filterwarnings("ignore:Between the training rows")  # the target is a step
 def test_every_model_from_python_predicts_explains_and_is_described(run, name):
     X = pl.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), ["a", "b"])
     model = getattr(nearkin, name)().fit(X, (X["a"] > 0).to_numpy() * 1)
