@@ -28,6 +28,7 @@ FLAGS = {
     "evaluate": f"{ON_TABLES} --target --groups",
     "neighbors": f"{ON_TABLES} {ON_COLUMNS}",
     "info": "--json",
+    "compile": "--metric --type --width --models",
 }
 
 

@@ -7,14 +7,15 @@ from scipy import sparse
 
 from nearkin.metrics import make_metric
 from nearkin.metrics.inner_product import InnerProductMetric
-from nearkin.search import Searcher, filtered
+from nearkin.search import Searcher
 from nearkin.search.collector import NO_ROW, nearest_collector
-from nearkin.search.filter_plan import Run, needs_plan
+from nearkin.search.filters import narrowing
+from nearkin.search.filters.plan import Run, needs_plan
+from nearkin.search.filters.row_filter import RowFilter
 from nearkin.search.indexes.brute import BruteForceIndex
 from nearkin.search.indexes.inverted import InvertedIndex
 from nearkin.search.indexes.kd_tree import KdTree
 from nearkin.search.planner import build_index, extend_index
-from nearkin.search.row_filter import RowFilter
 from tests import naive_search
 from tests.metrics.cases import for_cases
 
@@ -86,7 +87,7 @@ def check(searcher, queries, monkeypatch, ks=(1, 7), ways=("planned", None, "bru
     radii = np.sort(matrix)[np.arange(n_queries), random.integers(0, n_rows, n_queries)]
     for way in ways:
         if way != "planned":
-            monkeypatch.setattr(filtered, "plan_runs", in_random_runs(random, way))
+            monkeypatch.setattr(narrowing, "plan_runs", in_random_runs(random, way))
         for row_filter, allowed in filters(random, n_rows, n_queries):
             exclude = matrix.argmin(axis=1) if random.random() < 0.3 else None
             if exclude is not None:
@@ -192,7 +193,7 @@ def test_the_inner_product_in_a_served_index():
         build_index(rows[:600], metric, "served", 1), rows[600:], metric, "served", 1
     )
     for row_filter, allowed in filters(random, 700, 20):
-        answer = filtered.nearest_allowed(index, metric, queries, 5, 1, row_filter)
+        answer = narrowing.nearest_allowed(index, metric, queries, 5, 1, row_filter)
         assert_nearest(answer, -(queries @ rows.T), allowed, 5)
 
 
@@ -242,7 +243,7 @@ def test_a_narrow_filter_spares_the_excluded_rows(algorithm, shape, measured):
 def test_a_wide_filter_copies_nothing(monkeypatch):
     rows = np.random.default_rng(0).normal(size=(20_000, 3))
     searcher = Searcher(rows, EUCLIDEAN)
-    monkeypatch.delattr(filtered, "build_index")
+    monkeypatch.delattr(narrowing, "build_index")
     searcher.nearest(rows[:50], 5, None, 1, RowFilter.of_conditions(20_000, 50, rows[:, 0] < 1))
 
 

@@ -298,3 +298,27 @@ def test_neither_a_reader_nor_a_forked_child_waits_for_a_writer():
     finally:
         may_end.set()
         writer.join()
+
+
+@pytest.mark.parametrize(
+    ("ids", "message"),
+    [
+        ({30, 10}, "a set has none"),
+        (np.ma.array([1, 2], mask=[0, 1]), "missing value at position 1"),
+        (pd.Series([1, None], dtype="Int64"), "missing value at position 1"),
+    ],
+)
+def test_ids_that_cannot_be_matched_with_vectors_are_refused(ids, message):
+    index = Index()
+    with pytest.raises(ValueError, match=message):
+        index.add([[0, 0], [5, 5]], ids)
+    with pytest.raises(ValueError, match=message):
+        index.get(ids)
+    assert len(index) == 0
+
+
+def test_the_repr_shows_a_type_that_has_widened():
+    index = Index()
+    index.add(np.ones((3, 2), np.float32))
+    index.add([[0.1, 0.1]])
+    assert "2 float64 values" in repr(index)

@@ -100,7 +100,7 @@ def test_joblib_may_hand_over_the_vectors_as_a_memory_map(index, path):
         ("segments.0.rows", np.zeros((390, 64), np.float32)),
         ("segments.0.rows", np.ones((390, 64), np.uint16)),
         ("segments.0.codes.words", np.zeros((3, 16), np.int32)),
-        ("segments.0.codes.row_scales", np.ones((389, 2))),
+        ("segments.0.codes.shrink", np.ones((389, 1))),
     ],
 )
 def test_damaged_content_is_refused(index, path, place, value):

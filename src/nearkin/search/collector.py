@@ -17,8 +17,8 @@ from numba import int64
 from nearkin._jit.compile import inlined, kernel, routine
 from nearkin._jit.simd import SORTED_LANES, insert_in_order, load, not_above
 from nearkin._typing import Array, Floats, Positions
+from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter, allows
 from nearkin.search.ragged import Ragged, offsets_of
-from nearkin.search.row_filter import ALL_ROWS, RowFilter, allows
 
 MAX_SORTED_K = 64
 _RUN = 32  # distances that are held against the bound at once

@@ -22,9 +22,9 @@ from nearkin.search.collector import (
     sorted_hits,
     sorted_nearest,
 )
+from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.mapped import Rows
 from nearkin.search.ragged import Ragged, offsets_of
-from nearkin.search.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.sampling import repeatable_sample
 
 _SAMPLE = 2048

@@ -7,8 +7,8 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.search.collector import nearest_collector, sorted_nearest
 from nearkin.search.duplicates import DuplicateGroups
+from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.indexes.base import BaseIndex
-from nearkin.search.row_filter import ALL_ROWS, RowFilter
 
 # These limit the memory that a thread needs beside the answer.
 _NEIGHBORS_PER_TASK = 1 << 17

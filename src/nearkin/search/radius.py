@@ -9,9 +9,9 @@ from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.search.collector import Collector, radius_collector, sorted_hits
+from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.ragged import Ragged, offsets_of
-from nearkin.search.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.ties import tie_ceiling, tie_floor
 
 _HITS_PER_TASK = 1 << 19

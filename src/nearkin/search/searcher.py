@@ -9,7 +9,8 @@ from nearkin._jit.threads import checkpoint, chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
-from nearkin.search.filtered import nearest_allowed, within_allowed
+from nearkin.search.filters.narrowing import nearest_allowed, within_allowed
+from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.index_store import IndexStore
 from nearkin.search.indexes.base import PAIRS_PER_TILE, BaseIndex
 from nearkin.search.indexes.hnsw import HnswSpec
@@ -17,7 +18,6 @@ from nearkin.search.nearest import find_nearest
 from nearkin.search.planner import ALGORITHMS, Algorithm
 from nearkin.search.radius import hits_within, ties_with
 from nearkin.search.ragged import Ragged
-from nearkin.search.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.validation import checked_points
 
 _MIN_SHARED_SEARCH = 1 << 18  # queries x rows x columns; below it, a thread costs more

@@ -15,9 +15,9 @@ import numpy as np
 
 from nearkin._typing import Array, Positions
 from nearkin.metrics import Metric
+from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.segmented import SegmentedIndex, first_to_merge
-from nearkin.search.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.validation import MAX_ROWS
 from nearkin.serving.id_table import id_table
 from nearkin.serving.ids import id_after, integers_among
@@ -82,12 +82,17 @@ class Contents:
             return self._removals.row_filter(self.n_rows, n_queries), self.n_live
         return ALL_ROWS, self.n_live
 
+    @property
+    def dtype(self) -> np.dtype:
+        """The narrowest type that holds every vector. Some must have been added."""
+        assert self.template is not None
+        return common_type(self.template.dtype, *(segment.dtype for segment in self.segments))
+
     def take(self, rows: Positions) -> Array:
         """A copy of the vectors in these rows."""
         if self.template is None:
             return np.empty((0, 0))
-        dtype = common_type(self.template.dtype, *(segment.dtype for segment in self.segments))
-        vectors = np.empty((len(rows), self.template.shape[1]), dtype)
+        vectors = np.empty((len(rows), self.template.shape[1]), self.dtype)
         for segment, start in zip(self.segments, self.starts, strict=False):
             if (is_here := (rows >= start) & (rows < start + segment.n_rows)).any():
                 vectors[is_here] = segment.take(rows[is_here] - start)

@@ -18,6 +18,15 @@ def is_id(value: Any) -> bool:
     return is_integer or isinstance(value, str)
 
 
+def ordered_ids(given: Any) -> tuple[Array, bool]:
+    """As `checked_ids`, for ids that are matched with vectors by their position."""
+    if isinstance(given, set | frozenset):
+        raise ValueError(
+            "ids must be in the order of the vectors, but a set has none. Give a list."
+        )
+    return checked_ids(given)
+
+
 def checked_ids(given: Any, what: str = "ids") -> tuple[Array, bool]:
     """Return one id or a collection of them as an array, and whether it was one.
 
@@ -27,6 +36,9 @@ def checked_ids(given: Any, what: str = "ids") -> tuple[Array, bool]:
         return given, False
     if hasattr(given, "__array__") and not isinstance(given, np.generic):
         array = np.asarray(given)
+        is_missing = np.isnan(array) if array.dtype.kind == "f" else _mask_of(given)
+        if np.any(is_missing):
+            raise ValueError(f"{what} has a missing value at position {np.argmax(is_missing)}.")
         if array.ndim > 1:
             raise ValueError(f"{what} must be a flat list, not an array of shape {array.shape}.")
         is_single, array = array.ndim == 0, array.reshape(-1)
@@ -46,6 +58,11 @@ def checked_ids(given: Any, what: str = "ids") -> tuple[Array, bool]:
         except OverflowError:
             pass
     return np.fromiter(values, object, len(values)), is_single
+
+
+def _mask_of(given: Any) -> Any:
+    is_masked = isinstance(given, np.ndarray) and hasattr(given, "mask")  # without importing np.ma
+    return given.mask if is_masked else False
 
 
 def _plain(value: Any, what: str) -> int | str:

@@ -15,11 +15,18 @@ from nearkin.metrics.cosine import CosineMetric
 from nearkin.metrics.hamming_bits import HammingBitsMetric
 from nearkin.metrics.inner_product import InnerProductMetric
 from nearkin.metrics.points import dense
-from nearkin.search.filtered import nearest_allowed, within_allowed
+from nearkin.search.filters.narrowing import nearest_allowed, within_allowed
 from nearkin.search.validation import checked_points
 from nearkin.serving.contents import Contents
 from nearkin.serving.distances import is_known, served_metric
-from nearkin.serving.ids import check_new_ids, check_unique, checked_ids, default_ids, is_id
+from nearkin.serving.ids import (
+    check_new_ids,
+    check_unique,
+    checked_ids,
+    default_ids,
+    is_id,
+    ordered_ids,
+)
 from nearkin.serving.stored import restore_contents, store_contents, with_plain_arrays
 from nearkin.serving.vectors import as_table, checked_bits, checked_vectors
 
@@ -116,7 +123,7 @@ class Index:
         ----------
         vectors : array-like of shape (n_vectors, width) or (width,)
             Dense vectors, or a single one. The first that are added fix the width.
-        ids : collection of int or str, default=None
+        ids : sequence of int or str, default=None
             An id for each vector, or a single id. Integers must fit in int64. By default, ids count
             up from 0, and on from the largest integer id that the index has ever held.
 
@@ -136,7 +143,7 @@ class Index:
         if ids is None:
             ids, replaced = default_ids(contents.next_id, len(vectors)), np.empty(0, np.int64)
         else:
-            ids = checked_ids(ids)[0].copy()
+            ids = ordered_ids(ids)[0].copy()
             check_new_ids(ids, len(vectors))
             replaced = contents.rows_of(ids)
         if len(vectors):
@@ -169,7 +176,7 @@ class Index:
 
         Parameters
         ----------
-        ids : collection of int or str
+        ids : sequence of int or str
             The ids of the vectors, or a single id.
 
         Returns
@@ -182,7 +189,7 @@ class Index:
         KeyError
             If an id is unknown.
         """
-        contents, (ids, is_single) = self._contents, checked_ids(ids)
+        contents, (ids, is_single) = self._contents, ordered_ids(ids)
         vectors = contents.take(_known_rows(contents, ids))
         return vectors[0] if is_single else vectors
 
@@ -268,7 +275,7 @@ class Index:
         contents = self._contents
         held = f"{contents.n_live:,} vector{'s' * (contents.n_live != 1)}"
         if (template := contents.template) is not None:
-            held += f" of {template.shape[1]} {template.dtype} values"
+            held += f" of {template.shape[1]} {contents.dtype} values"
         return f"<Index(metric={self._metric!r}) with {held}>"
 
     def __getstate__(self) -> State:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._typing import Array, Positions
-from nearkin.search.row_filter import RowFilter
+from nearkin.search.filters.row_filter import RowFilter
 
 _LIVE = 2**31 - 1
 

@@ -41,7 +41,8 @@ def test_models_that_make_no_predictions(run, name):
 @pytest.mark.parametrize("path", sorted(FIXTURES.iterdir()), ids=lambda path: path.stem)
 def test_every_kind_of_file_is_described(run, path):
     model = nearkin.load(path)
-    assert len(run("info", path, "--json").json["columns"]) == model.n_features_in_
+    n_columns = 0 if path.stem == "Index" else model.n_features_in_  # vectors have no columns
+    assert len(run("info", path, "--json").json["columns"]) == n_columns
     text = run("info", path).out
     assert type(model).__name__ in text
     without_rows = ("CondensedNeighbors", "EditedNeighbors", "FeatureWeighter", "TableEncoder")

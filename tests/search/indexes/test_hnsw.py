@@ -188,7 +188,7 @@ def test_what_a_graph_cannot_do_is_refused(model, rows, message):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_the_recall_holds_under_a_mask(metric, monkeypatch):
     # A table this small would otherwise be copied and searched exactly.
-    monkeypatch.setattr("nearkin.search.filtered.needs_plan", lambda *_: False)
+    monkeypatch.setattr("nearkin.search.filters.narrowing.needs_plan", lambda *_: False)
     model = NearestNeighbors(n_neighbors=10, algorithm="hnsw", recall=0.9, metric=metric)
     model.fit(ROWS[:3800]).partial_fit(ROWS[3800:])
     matrix, draws = cdist(QUERIES, ROWS, metric), np.random.default_rng(0).random(len(ROWS))

@@ -8,6 +8,7 @@ from nearkin._state.fields import Fields
 from nearkin.metrics import make_metric
 from nearkin.metrics.inner_product import InnerProductMetric
 from nearkin.search.collector import NO_ROW, nearest_collector
+from nearkin.search.filters.row_filter import RowFilter
 from nearkin.search.indexes.brute import BruteForceIndex
 from nearkin.search.indexes.scan import by_row, first_pass
 from nearkin.search.indexes.scan import index as scan_index
@@ -16,7 +17,6 @@ from nearkin.search.nearest import find_nearest
 from nearkin.search.planner import build_index
 from nearkin.search.radius import hits_within
 from nearkin.search.ragged import join
-from nearkin.search.row_filter import RowFilter
 from tests import emulated_vnni
 from tests import naive_search as naive
 from tests.search.edge_tables import edge_table
@@ -35,6 +35,7 @@ def _always_a_first_pass(monkeypatch):
         "_MIN_DIRECTIONS": 32,
         "_MIN_ROWS_PER_COLUMN": 0,
         "_MIN_ANISOTROPY": 0,
+        "_MAX_BYTES_PER_VALUE": 99,
         "_MAX_TAIL_SHARE": 2,
     }.items():
         monkeypatch.setattr(first_pass, limit, value)
@@ -49,7 +50,7 @@ def served(rows, name, **options):
     )
 
 
-def embeddings(n_rows, n_columns=256, seed=0):
+def embeddings(n_rows, n_columns=384, seed=0):
     """Rows and queries in clusters, whose spread falls from one direction to the next."""
     random = np.random.default_rng(seed)
     count = n_rows + 30
@@ -121,7 +122,7 @@ def test_narrow_rows_in_panels(name):
 
 @every_metric
 def test_the_first_pass_rules_out_most_embeddings(name):
-    rows, queries = embeddings(5000)
+    rows, queries = embeddings(6500)
     index = served(rows, name)
     found = nearest_collector(len(queries), 10)
     n_checked, n_measured = index._row_scan.collect(index.prepare_queries(queries), found)
@@ -131,7 +132,7 @@ def test_the_first_pass_rules_out_most_embeddings(name):
 
 
 def test_rows_that_vary_in_every_direction_get_no_first_pass():
-    rows, _ = naive.table("gaussian", 0, 5000, 256)
+    rows, _ = naive.table("gaussian", 0, 6500, 384)
     assert served(rows, "euclidean")._row_scan.first_pass is first_pass.NO_FIRST_PASS
 
 
@@ -148,8 +149,8 @@ def test_uneven_lengths_and_negative_products_measure_few_rows(sign):
 @pytest.mark.parametrize("share", [0.001, 0.05, 0.6])
 @pytest.mark.parametrize("n_queries", [1, 14])
 def test_each_query_gets_only_the_rows_of_its_own_range(share, n_queries):
-    (rows, queries), random = embeddings(5000), np.random.default_rng(1)
-    queries, allowed = queries[:n_queries], random.permutation(5000)[: int(5000 * share)]
+    (rows, queries), random = embeddings(6500), np.random.default_rng(1)
+    queries, allowed = queries[:n_queries], random.permutation(6500)[: int(6500 * share)]
     ranges = np.sort(random.integers(0, len(allowed) + 1, (n_queries, 2)))
     row_filter = RowFilter.of_rows(allowed, len(rows), ranges)
     distances, found = find_nearest(served(rows, "cosine"), queries, 10, 1, row_filter=row_filter)
@@ -184,7 +185,7 @@ def test_other_simd_backends(backend, monkeypatch):
 
 @every_metric
 def test_stored_codes_serve_without_encoding_again(name, monkeypatch):
-    rows, queries = embeddings(5000)
+    rows, queries = embeddings(6500)
     codes = served(rows, name).get_codes()
     matrix = all_distances(name, rows, queries)
     for unsuitable in ({"version": 0}, {"is_narrow": not codes["is_narrow"]}):
@@ -206,5 +207,5 @@ def test_the_index_takes_at_most_one_and_a_half_bytes_for_each_value(name):
             sum(map(size, value.values())) if isinstance(value, dict) else np.asarray(value).nbytes
         )
 
-    rows, _ = embeddings(20_000)
+    rows, _ = embeddings(7000)
     assert size(served(rows, name).get_codes()) < 1.5 * rows.size

@@ -21,8 +21,8 @@ import nearkin
 from nearkin._jit.cache import writable_folder
 from nearkin._typing import Array
 
-_MAX_WIDTH = 256  # enough for a first pass; wider rows take the same kernels
-_MANY_ROWS, _FEW_ROWS, _BATCH = 6000, 100, 60
+_MAX_WIDTH = 384  # enough for a first pass; wider rows take the same kernels
+_MANY_ROWS, _FEW_ROWS, _BATCH = 6500, 100, 60
 
 
 @contextmanager

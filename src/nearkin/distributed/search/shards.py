@@ -13,8 +13,8 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
 from nearkin.search import Searcher
+from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.ragged import join
-from nearkin.search.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.ties import tie_ceiling
 
 

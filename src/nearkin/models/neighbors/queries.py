@@ -19,8 +19,8 @@ from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.neighbors.row_mask import check_enough_allowed, check_where
 from nearkin.models.neighbors.voting.neighborhoods import query_batches
 from nearkin.search import Ragged, Searcher
+from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.ragged import join
-from nearkin.search.row_filter import ALL_ROWS, RowFilter
 
 
 class _SearchMixin:

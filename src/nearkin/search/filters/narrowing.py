@@ -1,4 +1,4 @@
-"""Search under a `RowFilter`, in the runs that `filter_plan` chooses.
+"""Search under a `RowFilter`, in the runs that `plan` chooses.
 
 A temporary index holds its rows in ascending order, so ties rank as they do in the whole index. It
 measures them by the same formula, so the distances have the same bits.
@@ -16,14 +16,14 @@ from nearkin.metrics import Metric
 from nearkin.metrics.points import Points
 from nearkin.search.collector import NO_ROW
 from nearkin.search.duplicates import DuplicateGroups
-from nearkin.search.filter_plan import Run, needs_plan, plan_runs
+from nearkin.search.filters.plan import Run, needs_plan, plan_runs
+from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.mapped import as_floats
 from nearkin.search.nearest import find_nearest, without_excluded
 from nearkin.search.planner import build_index
 from nearkin.search.radius import hits_within
 from nearkin.search.ragged import Ragged, join, offsets_of
-from nearkin.search.row_filter import ALL_ROWS, RowFilter
 
 _MAX_COST_ON_ONE_THREAD = 2e7
 _GROUPS_PER_BATCH = 1 << 19

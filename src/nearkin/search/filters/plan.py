@@ -15,6 +15,7 @@ import numpy as np
 from nearkin._typing import Floats, Positions
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import dense
+from nearkin.search.filters.row_filter import RowFilter
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.brute import SparseBruteForceIndex
 from nearkin.search.indexes.hnsw.index import MIN_ALLOWED_SHARE
@@ -22,7 +23,6 @@ from nearkin.search.indexes.inverted import InvertedIndex
 from nearkin.search.indexes.scan.by_row import LISTING_COST
 from nearkin.search.indexes.segmented import SegmentedIndex
 from nearkin.search.ragged import offsets_of
-from nearkin.search.row_filter import RowFilter
 
 _RUN_COST, _BUILD_COST = 100_000, 1_500_000  # whatever the number of rows
 _MAX_COPIED_VALUES = 1 << 24

@@ -22,11 +22,11 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.rerankers import NormReranker, measure_listed
 from nearkin.search.collector import Collector, copy_of, offer_pairs, write_back
+from nearkin.search.filters.row_filter import RowFilter
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.hnsw.faiss_graph import FaissGraph, Links
 from nearkin.search.indexes.scan.index import ScanIndex
 from nearkin.search.mapped import LazyRows, Rows, unwritable
-from nearkin.search.row_filter import RowFilter
 
 MIN_ROWS_PER_NEIGHBOR = 20  # with fewer, a graph search would read most of the table
 MIN_ALLOWED_SHARE = 0.1  # of the rows; under a narrower filter, the scan is faster

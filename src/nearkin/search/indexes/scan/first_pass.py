@@ -45,6 +45,9 @@ _BLOCK_WORDS = 24  # that feed one pair of 16-bit sums
 _MIDDLE_CODE = 7.5
 _STEP = 0.335  # in standard deviations: the step with the least error for a normal distribution
 _MIN_DIRECTIONS, _MAX_COLUMNS, _MIN_ROWS_PER_COLUMN = 96, 4096, 16
+# The whole index's memory. The 8-bit codes take up to 17/16 of a byte for each value, and the
+# other bytes are a row's bound terms, scales and id.
+_MAX_BYTES_PER_VALUE, _OTHER_BYTES_PER_ROW = 1.5, 60
 _MAX_TAIL_SHARE = 0.25  # of the variance; with more, the bound rules out too little
 _MIN_ANISOTROPY = 1.5  # the columns, over the number of directions in which the rows vary
 _MAX_NORM = 1e15  # longer points are never ruled out, so that float32 does not overflow
@@ -79,8 +82,10 @@ def fit_first_pass(rows: Rows, errors: Floats, bound: DotBound, threads: int) ->
     from nearkin._jit.blas import limit_blas  # opening an index must not wait for SciPy
 
     n_rows, width = rows.shape
-    # Half of the columns, or as many as keep the whole index within 1.5 bytes for each value.
-    count = min(width // 2, width * 7 // 8 - 120) // GROUP * GROUP
+    # Half of the columns, or as many as the memory allows. A direction takes half a byte of each
+    # row, and a float32 for each column.
+    spare_bytes = (_MAX_BYTES_PER_VALUE - 17 / 16) * width - _OTHER_BYTES_PER_ROW
+    count = int(min(width / 2, spare_bytes / (0.5 + 4 * width / n_rows))) // GROUP * GROUP
     if count < _MIN_DIRECTIONS or width > _MAX_COLUMNS or n_rows < _MIN_ROWS_PER_COLUMN * width:
         return NO_FIRST_PASS
     with limit_blas():
