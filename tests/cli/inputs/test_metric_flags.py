@@ -187,11 +187,14 @@ def test_errors_speak_of_the_file_and_the_flags(run, write, lines, cell, flags, 
     assert message in fit(run, table, flags).refusal
 
 
-@pytest.mark.parametrize("flags", ["--model knn", "--model auto"])
-def test_a_fault_that_shows_only_when_its_row_is_held_out(run, write, flags):
-    rows = [f"{x}e-300,{x}.5" for x in range(1, 10)]
-    table = write("t.csv", "x,y", *rows[:6], "1e18,0.5", *rows[6:])
-    assert "1e+18 in t.csv, row 8, column 'x' is too far" in fit(run, table, flags).refusal
+def test_a_fault_that_shows_only_when_its_row_is_held_out(run, write):
+    rows = [f"{x}e-200,{x}.5" for x in range(1, 10)]
+    table = write("t.csv", "x,y", *rows[:6], "1e200,0.5", *rows[6:])
+    assert "1e+200 in t.csv, row 8, column 'x' is too far" in fit(run, table, "--model knn").refusal
+    # The automatic model takes it for a fill value.
+    warnings = fit(run, table, "--model auto").err
+    assert "1e+200 in t.csv, row 8, column 'x'" in warnings
+    assert "read as missing" in warnings
 
 
 def test_a_faulty_query_is_named_by_its_cell(run, write):
