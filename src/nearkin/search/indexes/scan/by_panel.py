@@ -5,6 +5,7 @@ Where the panels have bounding boxes, a query skips those that are beyond its bo
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import uint64
@@ -16,7 +17,7 @@ from nearkin._jit.simd import lowest_bit
 from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Minkowski
-from nearkin.metrics.rerankers import Reranker, prepare_query
+from nearkin.metrics.rerankers import NormReranker, Reranker, prepare_query
 from nearkin.search.collector import Collector, is_allowed
 from nearkin.search.indexes.scan.candidates import (
     CandidateLists,
@@ -51,7 +52,7 @@ from nearkin.search.mapped import LazyRows, Rows
 _CODES_BETWEEN_CHECKPOINTS, _VALUES_BETWEEN_CHECKPOINTS = 1 << 30, 1 << 28
 _MIN_CODES_FOR_BOXES = 1 << 20  # with fewer, projecting the queries costs more than it saves
 _VALUES_PER_FETCH = 1 << 20
-_IN_ORDER = np.empty(0, np.int32)
+_IN_ORDER, _NO_ERRORS = np.empty(0, np.int32), np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,16 @@ class PanelScan:
     quantizer: Quantizer
     blocks: PcaBlocks | None
 
+    @cached_property
+    def _all_panels(self) -> Positions:
+        return np.arange(-(-len(self.rows) // TILE_ROWS))
+
+    @cached_property
+    def _kernel_rows(self) -> Array:
+        return kernel_rows(np.asarray(self.rows))
+
     def collect(self, queries: Floats, found: Collector) -> int:
-        panels = np.arange(-(-len(self.rows) // TILE_ROWS))
+        panels = self._all_panels
         if not self.blocks:
             if sample := kth_sample(found.k, *self.rows.shape):
                 return scan_with_estimate(self._scan, queries, found, panels, sample)
@@ -76,6 +85,8 @@ class PanelScan:
         return LazyRows(len(queries), lambda wanted: self._prepared(queries[wanted])[0])
 
     def _prepared(self, queries: Array) -> tuple[Floats, Floats]:
+        if isinstance(self.reranker, NormReranker):  # which changes nothing, so a call is spared
+            return queries, _NO_ERRORS
         points, errors = np.array(queries, np.float64), np.empty(len(queries))
         _prepare_queries(self.reranker, points, errors)
         return read_only(points), errors
@@ -85,7 +96,6 @@ class PanelScan:
         n_queries, lists = len(queries), empty_lists(found.k, len(queries))
         points, errors = self._prepared(queries)
         encoded = self.quantizer.encode_queries(points, errors, lists.scalings)
-        _start_lists(self.reranker, lists, limits)
         boxes = NO_BOXES
         if self.blocks and points.size * len(self.rows) >= _MIN_CODES_FOR_BOXES:
             # The nearest panels come first, which makes the bound tight without an estimate.
@@ -104,9 +114,19 @@ class PanelScan:
             checkpoint()
             batch_of_panels, is_last = panels[:panels_per_call], len(panels) <= panels_per_call
             done = _scan_panels(
-                codes, rows, encoded, boxes, batch_of_panels, is_last, lists, found, *scratch
+                self.reranker,
+                limits,
+                codes,
+                rows,
+                encoded,
+                boxes,
+                batch_of_panels,
+                is_last,
+                lists,
+                found,
+                *scratch,
             )
-            panels = panels[done:]
+            panels, limits = panels[done:], limits[:0]
             min_length = lists.flush_threshold if len(panels) else 0
             for batch in self._rerank_batches(lists, min_length):
                 measured += _rerank_lists(self.reranker, points, lists, min_length, found, *batch)
@@ -119,12 +139,11 @@ class PanelScan:
         (n_queries, capacity), width = lists.rows.shape, self.rows.shape[1]
         if not isinstance(self.rows, LazyRows):
             is_slow = isinstance(getattr(self.reranker, "norm", None), Minkowski)  # it calls pow
-            longest = (_VALUES_BETWEEN_CHECKPOINTS >> 4 * is_slow) // (
-                max(1, int(lists.counts.max())) * width
-            )
-            for span in chunk_slices(n_queries, longest):
+            longest_list = max(1, int(lists.counts.max())) if n_queries > 1 else 1
+            step = max(1, (_VALUES_BETWEEN_CHECKPOINTS >> 4 * is_slow) // (longest_list * width))
+            for first in range(0, n_queries, step):
                 checkpoint()
-                yield span.start, span.stop, kernel_rows(self.rows), lists.rows
+                yield first, min(n_queries, first + step), self._kernel_rows, lists.rows
             return
         is_wanted = np.arange(capacity) < (lists.counts * (lists.counts > min_length))[:, None]
         is_wanted &= ~(lists.lowers > lists.bounds[:, None])
@@ -143,13 +162,9 @@ def _prepare_queries(reranker: Reranker, points: Floats, errors: Floats) -> None
 
 
 @kernel
-def _start_lists(reranker: Reranker, lists: CandidateLists, limits: Floats) -> None:
-    for query in range(len(limits)):
-        start_list(reranker, lists, query, limits[query])
-
-
-@kernel
 def _scan_panels(
+    reranker: Reranker,
+    limits: Floats,
     codes: Codes,
     rows: tuple[int, Array],
     queries: Packed,
@@ -162,7 +177,12 @@ def _scan_panels(
     totals: Array,
     members: Positions,
 ) -> int:
-    """Scan panels until a candidate list must be reranked. Returns how many were scanned."""
+    """Scan panels until a candidate list must be reranked. Returns how many were scanned.
+
+    The first call starts the lists from the queries' `limits`, which are empty in later ones.
+    """
+    for query in range(len(limits)):
+        start_list(reranker, lists, query, limits[query])
     (n_rows, positions), n_queries = rows, len(thresholds)
     for query in range(n_queries):
         members[query] = query

@@ -117,13 +117,13 @@ class RowScan:
 
         Returns the number of queries that were answered, and the number of rows measured.
         """
-        search, done, measured = self._search(found.k, TILE_QUERIES), 0, 0
+        search, done, checked, measured = self._search(found.k, TILE_QUERIES), 0, 0, 0
         longest = min(8 * TILE_QUERIES, _CODES_BETWEEN_CHECKPOINTS // self.rows.size)
         for span in chunk_slices(len(queries), longest, multiple=TILE_QUERIES):
             checkpoint()
             n_checked, n_measured = _scan(search, queries[span], part_of(found, span))
-            done, measured = span.stop, measured + n_measured
-            if n_checked > max_checked_share * len(self.rows) * (span.stop - span.start):
+            done, checked, measured = span.stop, checked + n_checked, measured + n_measured
+            if checked > max_checked_share * len(self.rows) * done:
                 break
         return done, measured
 

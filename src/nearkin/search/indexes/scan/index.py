@@ -38,7 +38,7 @@ _QUERY_CODES_IN_CACHE = 1 << 18
 _MIN_COLUMNS_BY_ROW, _MAX_COLUMNS_BY_ROW = 64, 1 << 16
 _MAX_VALUES_BY_ROW = 1 << 32  # one query then takes under a second, and Ctrl-C is seen in time
 _MAX_QUERIES_BY_ROW, _MAX_FIRST_PASS_K = 2, 32
-_MAX_CHECKED_SHARE = 0.06  # of the rows; with more, a batch gains nothing from the first pass
+_MAX_CHECKED_SHARE = 0.08  # of the rows; with more, a batch gains nothing from the first pass
 
 
 def can_scan_by_row(rows: Rows) -> TypeGuard[Array]:
@@ -115,6 +115,7 @@ class ScanIndex(BaseIndex):
     ) -> None:
         self._panel_scan = PanelScan(self._rows, reranker, quantizer, blocks)
         if quantizer.is_by_row and can_scan_by_row(self._rows):
+            self.queries_per_task *= 2  # so that more of them share each transposed panel
             self._row_scan = RowScan(kernel_rows(self._rows), reranker, quantizer, first_pass)
 
     def lists_rows(self, k: int, n_queries: int) -> bool:

@@ -29,6 +29,7 @@ from nearkin._jit.int8_tiles import INSTRUCTIONS, TILE_ROWS, SimdBackend, dot_ti
 from nearkin._jit.simd import convert, lane, load, multiply_add, rounded, store, zeros
 from nearkin._typing import Array, Floats
 from nearkin.search.indexes.scan.quantizers.base import (
+    Codes,
     Packed,
     Quantizer,
     empty_query_codes,
@@ -179,12 +180,10 @@ class DotQuantizer(Quantizer):
     def adopt(self, by_row: Packed) -> None:
         self.codes = self.codes._replace(by_row=Packed(*map(read_only, by_row)))
 
-    def codes_for_task(self) -> DotCodes:
-        return (
-            self.codes._replace(rows=self._empty_panels(TILE_ROWS))
-            if self.is_by_row
-            else self.codes
-        )
+    def codes_for_task(self) -> Codes:
+        if not self.is_by_row:
+            return super().codes_for_task()
+        return self.codes._replace(rows=self._empty_panels(TILE_ROWS))
 
     def encode_queries(self, queries: Floats, errors: Floats, scalings: Floats) -> Packed:
         packed = empty_query_codes(len(queries), self._n_words, np.int32, N_TERMS)
