@@ -5,6 +5,7 @@ import gc
 import os
 import threading
 import tracemalloc
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 
+import nearkin
 from nearkin import Index
 from tests.naive_distances import ORACLES
 
@@ -239,20 +241,27 @@ def test_packed_bits_must_be_of_the_same_size():
             index.add(vector)
 
 
+def bytes_held():
+    """Those that nearkin and NumPy allocated. Threads left by other tests allocate too."""
+    folders = (Path(module.__file__).parent for module in (nearkin, np))
+    own = [tracemalloc.Filter(True, str(folder / "*")) for folder in folders]
+    return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces(own).traces)
+
+
 def test_integer_ids_are_small_and_removed_rows_give_their_memory_back():
     ids = np.random.default_rng(0).integers(-(2**63), 2**63 - 1, len(BITS))
     filled("hamming_bits", BITS[:9], ids[:9]).remove(ids[:3])  # compiles
     tracemalloc.start()
     try:
         index = filled("hamming_bits", BITS, ids)
-        full = tracemalloc.get_traced_memory()[0]
+        full = bytes_held()
         for part in np.split(ids[:18_000], 18):
             index.remove(part)
         gc.collect()
-        rest = tracemalloc.get_traced_memory()[0]
+        rest = bytes_held()
     finally:
         tracemalloc.stop()
-    assert full - BITS.nbytes < 12 * len(BITS) + 10_000
+    assert 8 * len(BITS) < full - BITS.nbytes < 12 * len(BITS) + 10_000
     assert rest < full / 5
 
 
