@@ -25,10 +25,12 @@ from nearkin._jit.simd import (
     repeat,
     shuffle,
 )
-from nearkin._typing import Array
+from nearkin._typing import Array, Positions
 
 GATHERED_ROWS, GATHERED_COLUMNS = 8, 4
 MAX_DOT_BYTES = 32  # `dot_picked` reads a row in steps of up to this many bytes
+ROW_BYTES_PREFETCHED = 2048  # beyond these, the CPU has seen the pattern and fetches by itself
+LEADING_BYTES = 128  # of a row: those that `prefetch_next_rows` leaves to its caller
 _BYTES_PER_LINE = 64
 
 
@@ -50,6 +52,20 @@ def prefetch_row(rows: Array, row: int, max_bytes: int) -> None:
     for at in range(first, first + length, step):
         prefetch(rows, at)
     prefetch(rows, first + length - 1)  # a row seldom starts where a line of the cache does
+
+
+@inlined
+def prefetch_next_rows(rows: Array, picks: Positions, column: int) -> None:
+    """Prefetch a little of the rows ``picks[8:16]``. Call it at each `gather_columns`.
+
+    Asking for whole rows at once would fill the CPU's queue of loads, and stop its arithmetic.
+    """
+    if len(picks) < 2 * GATHERED_ROWS:
+        return
+    ahead, count = column + LEADING_BYTES // item_bytes(rows), max(1, item_bytes(rows) // 2)
+    first = GATHERED_ROWS + (column >> 2) * count % GATHERED_ROWS
+    for pick in range(count):
+        prefetch(rows, picks[np.uint64(first + pick)] * rows.shape[1] + ahead)
 
 
 def _as_floats(context: Any, builder: Any, values: Any, dtype: Any) -> tuple[Any, Vector]:

@@ -21,11 +21,13 @@ from nearkin._jit.compile import inlined, kernel, read_only
 from nearkin._jit.gather import (
     GATHERED_COLUMNS,
     GATHERED_ROWS,
+    ROW_BYTES_PREFETCHED,
     gather_column,
     gather_columns,
     item_bytes,
     kernel_rows,
     load_values,
+    prefetch_next_rows,
     prefetch_row,
     stored_value,
 )
@@ -46,7 +48,6 @@ _ROUNDED_ZERO = 1e-28  # rounding leaves parallel rows up to this far apart, yet
 _SCANNED_ERROR, _UNKNOWN_DIRECTION_ERROR = 3e-14, 1.5
 _TILE_GAIN = 16  # a pair in a tile costs this many times less than one whose row is scaled for it
 _VALUES_PER_BLOCK = 1 << 16
-_BYTES_PREFETCHED = 2048
 
 
 @inlined
@@ -113,6 +114,7 @@ class CosineReranker(NamedTuple):
         sums = zeros(np.float64, GATHERED_ROWS), zeros(np.float64, GATHERED_ROWS)
         in_blocks, divisors = len(query) - len(query) % GATHERED_COLUMNS, _divisors(largest)
         for start in range(0, in_blocks, GATHERED_COLUMNS):
+            prefetch_next_rows(rows, picks, start)
             first, second, third, fourth = _divided_columns(rows, picks, start, divisors)
             sums = _add_column(sums, query[start], first * shrink)
             sums = _add_column(sums, query[start + 1], second * shrink)
@@ -129,7 +131,7 @@ class CosineReranker(NamedTuple):
         """A dot product that is summed in any order takes a quarter of the time."""
         width, kept = len(query), 0
         for pick in range(count):
-            prefetch_row(rows, picks[0, min(pick + 3, count - 1)], _BYTES_PREFETCHED)
+            prefetch_row(rows, picks[0, min(pick + 3, count - 1)], ROW_BYTES_PREFETCHED)
             row, position, sums = picks[0, pick], picks[1, pick], zeros(np.float64, 16)
             for column in range(0, width - 15, 16):
                 values = load_values(rows, row * width + column, 16)

@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._jit.gather import GATHERED_COLUMNS, GATHERED_ROWS, gather_column, gather_columns
+from nearkin._jit.gather import (
+    GATHERED_COLUMNS,
+    GATHERED_ROWS,
+    gather_column,
+    gather_columns,
+    prefetch_next_rows,
+)
 from nearkin._jit.simd import store, zeros
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import InputKind, InvalidRow
@@ -40,6 +46,7 @@ class ProductReranker(NamedTuple):
         dots = zeros(np.float64, GATHERED_ROWS)
         in_blocks = len(query) - len(query) % GATHERED_COLUMNS
         for column in range(0, in_blocks, GATHERED_COLUMNS):
+            prefetch_next_rows(rows, picks, column)
             first, second, third, fourth = gather_columns(rows, picks, column)
             dots += first * query[column]
             dots += second * query[column + 1]

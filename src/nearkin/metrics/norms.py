@@ -15,7 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._jit.compile import aligned_zeros, dispatch_on_first_arg, inlined, kernel, routine
-from nearkin._jit.gather import GATHERED_COLUMNS, GATHERED_ROWS, gather_columns, stored_value
+from nearkin._jit.gather import (
+    GATHERED_COLUMNS,
+    GATHERED_ROWS,
+    gather_columns,
+    prefetch_next_rows,
+    stored_value,
+)
 from nearkin._jit.simd import load, lowest_bit, not_above, store, zeros
 from nearkin._typing import Array, Floats, Positions
 
@@ -170,6 +176,7 @@ def measure_picked(norm: Norm, query: Floats, rows: Array, picks: Positions, out
     in_blocks = width - width % GATHERED_COLUMNS
     totals = zeros(np.float64, GATHERED_ROWS)
     for column in range(0, in_blocks, GATHERED_COLUMNS):
+        prefetch_next_rows(rows, picks, column)
         first, second, third, fourth = gather_columns(rows, picks, column)
         totals = combine(norm, totals, term(norm, first - query[column]))
         totals = combine(norm, totals, term(norm, second - query[column + 1]))

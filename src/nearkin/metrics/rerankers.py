@@ -7,14 +7,11 @@ A *reranker* is a NamedTuple with the four methods below. It gives the same bits
 from typing import Any, NamedTuple
 
 from nearkin._jit.compile import dispatch_on_first_arg, inlined
-from nearkin._jit.gather import GATHERED_ROWS, prefetch_row
+from nearkin._jit.gather import GATHERED_ROWS, LEADING_BYTES, ROW_BYTES_PREFETCHED, prefetch_row
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.norms import Norm, measure_picked
 
 Reranker = Any
-
-_BYTES_PREFETCHED = 2048
-_ROWS_AHEAD = 2 * GATHERED_ROWS
 
 
 class NormReranker(NamedTuple):
@@ -92,9 +89,10 @@ def measure_listed(
 
     The rows lie anywhere in memory, so some are prefetched while others are measured.
     """
-    requested = 0
+    for pick in range(min(count, GATHERED_ROWS)):
+        prefetch_row(rows, picks[pick], ROW_BYTES_PREFETCHED)
+    padded = picks[: count + -count % GATHERED_ROWS]
     for first in range(0, count, GATHERED_ROWS):
-        while requested < min(count, first + _ROWS_AHEAD):
-            prefetch_row(rows, picks[requested], _BYTES_PREFETCHED)
-            requested += 1
-        measure_eight(reranker, query, rows, picks[first:], positions[first:], out[first:])
+        for pick in range(first + GATHERED_ROWS, min(count, first + 2 * GATHERED_ROWS)):
+            prefetch_row(rows, picks[pick], LEADING_BYTES)
+        measure_eight(reranker, query, rows, padded[first:], positions[first:], out[first:])

@@ -1,5 +1,7 @@
 """k-nearest search of an index, with the queries shared among threads."""
 
+from typing import cast
+
 import numpy as np
 
 from nearkin._jit.threads import chunk_slices, run
@@ -13,6 +15,7 @@ from nearkin.search.indexes.base import BaseIndex
 # These limit the memory that a thread needs beside the answer.
 _NEIGHBORS_PER_TASK = 1 << 17
 _QUERIES_SORTED_TOGETHER = 1 << 20
+_VALUES_COMPARED_AT_ONCE = 1 << 16
 
 
 def find_nearest(
@@ -28,7 +31,7 @@ def find_nearest(
 
     Query i leaves out row ``exclude[i]``. With `duplicates`, the index holds one row of each group.
     A query whose filter allows fewer than k rows ends in `NO_ROW`, at an infinite distance.
-    `filtered.nearest_allowed` is faster under a narrow filter, and takes one with `duplicates`.
+    `narrowing.nearest_allowed` is faster under a narrow filter, and takes one with `duplicates`.
     """
     n_wanted = k + (exclude is not None)
 
@@ -44,6 +47,12 @@ def find_nearest(
 
     if len(queries) == 1:
         return search(queries, exclude, row_filter)
+    if row_filter is ALL_ROWS and not duplicates and _is_self_join(index, queries, n_wanted):
+        distances, rows, rest = index.self_join(n_wanted, threads)
+        # In halves, since all rows at once would be taken for a self-join again.
+        for half in filter(len, np.array_split(rest, 2)):
+            distances[half], rows[half] = find_nearest(index, queries[half], n_wanted, threads)
+        return (distances, rows) if exclude is None else without_excluded(distances, rows, exclude)
     distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
     def answer(task: Positions) -> None:
@@ -60,6 +69,16 @@ def find_nearest(
         order += batch.start
         run(answer, [order[task] for task in chunk_slices(len(order), longest, threads)], threads)
     return distances, rows
+
+
+def _is_self_join(index: BaseIndex, queries: Points, k: int) -> bool:
+    """Whether the queries are the index's own rows, and it has a faster way for those."""
+    if queries.shape != index.shape or not isinstance(queries, np.ndarray):
+        return False
+    blocks = chunk_slices(len(queries), _VALUES_COMPARED_AT_ONCE // index.shape[1])
+    return index.can_self_join(k) and all(
+        np.array_equal(queries[block], cast(Array, index.take(block))) for block in blocks
+    )
 
 
 def _as_records(table: Array) -> Array:

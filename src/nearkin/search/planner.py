@@ -26,7 +26,6 @@ from nearkin.metrics.norms import Euclidean, Minkowski, Norm, is_multiplied_out
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.transformed import TransformedMetric
 from nearkin.search.collector import nearest_collector
-from nearkin.search.indexes import small
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.brute import BruteForceIndex, SparseBruteForceIndex
 from nearkin.search.indexes.geodesic import GeodesicIndex
@@ -39,6 +38,7 @@ from nearkin.search.indexes.precomputed import PrecomputedIndex
 from nearkin.search.indexes.scan.index import MAX_COLUMNS, ScanIndex, can_scan_by_row
 from nearkin.search.indexes.scan.pca_blocks import MIN_ROWS_FOR_BLOCKS
 from nearkin.search.indexes.segmented import Segment, SegmentedIndex
+from nearkin.search.indexes.small import MAX_SMALL_ROWS, SmallIndex
 from nearkin.search.indexes.transformed import TransformedIndex
 from nearkin.search.mapped import LazyRows, Rows, as_floats
 
@@ -156,8 +156,8 @@ def _is_cosine(metric: Metric) -> TypeGuard[CosineMetric]:
 
 
 def _build_served(rows: Array, metric: Metric, threads: int, codes: Fields | None) -> BaseIndex:
-    if len(rows) <= small.MAX_ROWS and (reranker := metric.reranker(rows, 1)) is not None:
-        return small.SmallIndex(rows, reranker)
+    if len(rows) <= MAX_SMALL_ROWS and (reranker := metric.reranker(rows, 1)) is not None:
+        return SmallIndex(rows, reranker)
     if can_scan_by_row(rows):
         if isinstance(metric, InnerProductMetric) or _is_cosine(metric):
             return ScanIndex(rows, metric, threads, is_served=True, stored=codes)

@@ -127,6 +127,10 @@ class Searcher:
             self._index, self.metric, queries, k, threads, row_filter, exclude, self.duplicates
         )
 
+    def can_self_join(self, k: int) -> bool:
+        """Whether `nearest` is faster if it gets all training rows as queries in one call."""
+        return not self.duplicates and self._index.can_self_join(k)
+
     def within(
         self,
         queries: Any,

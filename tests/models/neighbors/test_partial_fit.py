@@ -21,7 +21,7 @@ CUTS = [0, 900, 1050, 1080, 1081, 1083, 1100]
 
 @pytest.fixture(autouse=True)
 def _many_layers(monkeypatch):
-    monkeypatch.setattr(segmented, "_MIN_ROWS_KEPT_APART", 1)
+    monkeypatch.setattr(segmented, "MAX_SMALL_ROWS", 1)
 
 
 def grown(model, *tables, cuts=CUTS, **more):

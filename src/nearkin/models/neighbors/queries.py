@@ -102,6 +102,9 @@ class KNeighborsMixin(_SearchMixin):
         searcher, k = self._searcher, self._check_k(n_neighbors, queries, row_filter)
         if queries is not None:
             distances, rows = searcher.nearest(queries, k, None, self.n_jobs, row_filter)
+        elif row_filter is ALL_ROWS and searcher.can_self_join(k + 1):
+            own = np.arange(searcher.n_rows)
+            distances, rows = searcher.nearest(searcher.take(slice(None)), k, own, self.n_jobs)
         else:
             shape = (searcher.n_rows, k)
             distances, rows = np.empty(shape), np.empty(shape, np.int64)

@@ -37,6 +37,14 @@ class BaseIndex(ABC):
         """Whether this search would read only the rows that a narrow filter lists."""
         return False
 
+    def can_self_join(self, k: int) -> bool:
+        """Whether `self_join` would be faster than a search for each row."""
+        return False
+
+    def self_join(self, k: int, threads: int) -> tuple[Floats, Positions, Positions]:
+        """Return each row's k nearest distances and rows, and the rows that it left unanswered."""
+        raise NotImplementedError
+
     def get_codes(self) -> State | None:
         """What a file can keep of this index, so that `build_index` need not compute it again."""
         return None

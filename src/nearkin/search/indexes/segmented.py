@@ -15,10 +15,10 @@ from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
 from nearkin.search.collector import Collector
 from nearkin.search.indexes.base import BaseIndex
+from nearkin.search.indexes.small import MAX_SMALL_ROWS
 from nearkin.search.ragged import offsets_of
 
 SEGMENT_RATIO = 4
-_MIN_ROWS_KEPT_APART = 256
 
 
 class Segment(NamedTuple):
@@ -31,7 +31,7 @@ class Segment(NamedTuple):
 def first_to_merge(sizes: Sequence[int], n_new: int) -> int:
     """The first of the segments of these sizes that new rows should be merged with."""
     first = len(sizes)
-    while first and sizes[first - 1] < max(SEGMENT_RATIO * n_new, _MIN_ROWS_KEPT_APART):
+    while first and sizes[first - 1] < max(SEGMENT_RATIO * n_new, MAX_SMALL_ROWS):
         first -= 1
         n_new += sizes[first]
     return first

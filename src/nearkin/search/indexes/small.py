@@ -12,7 +12,7 @@ from nearkin.metrics.rerankers import Reranker, measure_listed, prepare_query
 from nearkin.search.collector import Collector, is_allowed, offer
 from nearkin.search.indexes.base import BaseIndex
 
-MAX_ROWS = 256
+MAX_SMALL_ROWS = 256
 
 
 class SmallIndex(BaseIndex):

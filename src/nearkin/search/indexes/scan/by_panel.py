@@ -4,8 +4,9 @@ Where the panels have bounding boxes, a query skips those that are beyond its bo
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numba import uint64
@@ -47,12 +48,26 @@ from nearkin.search.indexes.scan.quantizers.base import (
     passing_rows,
     set_threshold,
 )
+from nearkin.search.indexes.scan.scratch import KeptScratch
 from nearkin.search.mapped import LazyRows, Rows
 
 _CODES_BETWEEN_CHECKPOINTS, _VALUES_BETWEEN_CHECKPOINTS = 1 << 30, 1 << 28
 _MIN_CODES_FOR_BOXES = 1 << 20  # with fewer, projecting the queries costs more than it saves
 _VALUES_PER_FETCH = 1 << 20
 _IN_ORDER, _NO_ERRORS = np.empty(0, np.int32), np.empty(0)
+
+
+class _Task(NamedTuple):
+    """What the kernel works on, whatever the queries are."""
+
+    reranker: Reranker
+    codes: Codes
+    n_rows: int
+    positions: Array  # int32: the row in each slot of the panels; empty if they are in order
+    lists: CandidateLists
+    thresholds: Array  # (queries, `THRESHOLD_SIZE`) float32
+    totals: Array  # (6, 64) int32
+    members: Positions
 
 
 @dataclass(frozen=True)
@@ -63,6 +78,7 @@ class PanelScan:
     reranker: Reranker
     quantizer: Quantizer
     blocks: PcaBlocks | None
+    _scratch: KeptScratch = field(default_factory=KeptScratch)
 
     @cached_property
     def _all_panels(self) -> Positions:
@@ -82,54 +98,55 @@ class PanelScan:
 
     def scanned_points(self, queries: Array) -> Rows:
         """The queries in the coordinates of the codes."""
-        return LazyRows(len(queries), lambda wanted: self._prepared(queries[wanted])[0])
+        return LazyRows(len(queries), lambda wanted: self.prepared(queries[wanted])[0])
 
-    def _prepared(self, queries: Array) -> tuple[Floats, Floats]:
+    def prepared(self, queries: Array) -> tuple[Floats, Floats]:
+        """The points that are encoded and measured, and the errors that their bounds allow for."""
         if isinstance(self.reranker, NormReranker):  # which changes nothing, so a call is spared
-            return queries, _NO_ERRORS
+            return read_only(queries.astype(np.float64, copy=False)), _NO_ERRORS
         points, errors = np.array(queries, np.float64), np.empty(len(queries))
         _prepare_queries(self.reranker, points, errors)
         return read_only(points), errors
 
-    def _scan(self, queries: Floats, found: Collector, panels: Positions, limits: Floats) -> int:
-        """Offer the rows of these panels that are within each query's limit."""
-        n_queries, lists = len(queries), empty_lists(found.k, len(queries))
-        points, errors = self._prepared(queries)
-        encoded = self.quantizer.encode_queries(points, errors, lists.scalings)
-        boxes = NO_BOXES
-        if self.blocks and points.size * len(self.rows) >= _MIN_CODES_FOR_BOXES:
-            # The nearest panels come first, which makes the bound tight without an estimate.
-            boxes, panels = self.blocks.boxes_and_panel_order(points)
-        rows = len(self.rows), self.blocks.positions if self.blocks else _IN_ORDER
-        codes = self.quantizer.codes_for_task()
-        scratch = (
+    def _task(self, k: int, n_queries: int) -> _Task:
+        return _Task(
+            self.reranker,
+            self.quantizer.codes_for_task(),
+            len(self.rows),
+            self.blocks.positions if self.blocks else _IN_ORDER,
+            empty_lists(k, n_queries),
             np.empty((n_queries, THRESHOLD_SIZE), np.float32),
-            (aligned_zeros if n_queries > 1 else np.empty)((TILE_QUERIES, TILE_ROWS), np.int32),
+            aligned_zeros((TILE_QUERIES, TILE_ROWS), np.int32),
             np.zeros(n_queries + TILE_QUERIES, np.int64),
         )
+
+    def _scan(self, queries: Floats, found: Collector, panels: Positions, limits: Floats) -> int:
+        """Offer the rows of these panels that are within each query's limit."""
+        task, argument = self._scratch.get(self._task, found.k, len(queries))
+        lists, (points, errors) = task.lists, self.prepared(queries)
+        encoded = self.quantizer.encode_queries(points, errors, lists.scalings)
+        boxes = NO_BOXES
+        if self.blocks and points.size * task.n_rows >= _MIN_CODES_FOR_BOXES:
+            # The nearest panels come first, which makes the bound tight without an estimate.
+            boxes, panels = self.blocks.boxes_and_panel_order(points)
         panels_per_call = max(1, _CODES_BETWEEN_CHECKPOINTS // (points.size * TILE_ROWS))
 
         measured = 0
         while len(panels):
             checkpoint()
-            batch_of_panels, is_last = panels[:panels_per_call], len(panels) <= panels_per_call
-            done = _scan_panels(
-                self.reranker,
-                limits,
-                codes,
-                rows,
-                encoded,
-                boxes,
-                batch_of_panels,
-                is_last,
-                lists,
-                found,
-                *scratch,
-            )
+            done = _scan_panels(argument, limits, encoded, boxes, panels, panels_per_call, found)
             panels, limits = panels[done:], limits[:0]
             min_length = lists.flush_threshold if len(panels) else 0
-            for batch in self._rerank_batches(lists, min_length):
-                measured += _rerank_lists(self.reranker, points, lists, min_length, found, *batch)
+            measured += self.rerank(points, lists, min_length, found)
+        return measured
+
+    def rerank(
+        self, points: Floats, lists: CandidateLists, min_length: int, found: Collector
+    ) -> int:
+        """Rerank the lists that are longer than `min_length`. Returns the pairs measured."""
+        measured = 0
+        for batch in self._rerank_batches(lists, min_length):
+            measured += _rerank_lists(self.reranker, points, lists, min_length, found, *batch)
         return measured
 
     def _rerank_batches(
@@ -138,8 +155,11 @@ class PanelScan:
         """Yield ranges of queries, each with rows in memory and its candidates' places in those."""
         (n_queries, capacity), width = lists.rows.shape, self.rows.shape[1]
         if not isinstance(self.rows, LazyRows):
+            if n_queries == 1:
+                yield 0, 1, self._kernel_rows, lists.rows
+                return
             is_slow = isinstance(getattr(self.reranker, "norm", None), Minkowski)  # it calls pow
-            longest_list = max(1, int(lists.counts.max())) if n_queries > 1 else 1
+            longest_list = max(1, int(lists.counts.max()))
             step = max(1, (_VALUES_BETWEEN_CHECKPOINTS >> 4 * is_slow) // (longest_list * width))
             for first in range(0, n_queries, step):
                 checkpoint()
@@ -163,27 +183,22 @@ def _prepare_queries(reranker: Reranker, points: Floats, errors: Floats) -> None
 
 @kernel
 def _scan_panels(
-    reranker: Reranker,
+    task: _Task,
     limits: Floats,
-    codes: Codes,
-    rows: tuple[int, Array],
     queries: Packed,
     boxes: Boxes,
     panels: Positions,
-    is_last: bool,
-    lists: CandidateLists,
+    max_panels: int,
     found: Collector,
-    thresholds: Array,
-    totals: Array,
-    members: Positions,
 ) -> int:
-    """Scan panels until a candidate list must be reranked. Returns how many were scanned.
+    """Scan up to `max_panels`, or until a candidate list must be reranked. Returns how many.
 
     The first call starts the lists from the queries' `limits`, which are empty in later ones.
     """
+    reranker, codes, n_rows, positions, lists, thresholds, totals, members = task
     for query in range(len(limits)):
         start_list(reranker, lists, query, limits[query])
-    (n_rows, positions), n_queries = rows, len(thresholds)
+    n_queries = len(thresholds)
     for query in range(n_queries):
         members[query] = query
         _apply_bound(codes, queries, boxes, lists, query, thresholds)
@@ -214,11 +229,10 @@ def _scan_panels(
                         add(lists, query, row, lower, upper)
                 must_flush |= needs_reranking(lists, query)
                 _apply_bound(codes, queries, boxes, lists, query, thresholds)
-        if must_flush and visit + 1 < len(panels):
+        if (must_flush or visit + 1 == max_panels) and visit + 1 < len(panels):
             return visit + 1
-    if is_last:
-        for query in range(n_queries):
-            prune(lists, query)
+    for query in range(n_queries):
+        prune(lists, query)
     return len(panels)
 
 

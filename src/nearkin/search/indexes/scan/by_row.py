@@ -7,14 +7,13 @@ The first pass needs a tight bound. So it scores a long run of rows, checks thos
 scores, and only then lists the others that are within the bound.
 """
 
-import threading
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
-from nearkin._jit.compile import aligned_zeros, inlined, kernel, pretyped, routine
+from nearkin._jit.compile import aligned_zeros, inlined, kernel, routine
 from nearkin._jit.gather import GATHERED_ROWS, dot_picked, gather_words, prefetch_row
 from nearkin._jit.int8_tiles import TILE_QUERIES, TILE_ROWS
 from nearkin._jit.simd import bit_count, convert, lane, load, lowest_bit, not_above, prefetch, store
@@ -47,6 +46,7 @@ from nearkin.search.indexes.scan.quantizers.dot_bounds import (
     passing_lanes,
     write_threshold,
 )
+from nearkin.search.indexes.scan.scratch import KeptScratch
 
 # Checking a listed row takes as long as this many rows take in a batch or in the first pass.
 LISTING_COST = 6
@@ -54,9 +54,8 @@ LISTING_COST = 6
 _CODES_BETWEEN_CHECKPOINTS = 1 << 29
 _LIST_LENGTH = 256
 _PANELS_PER_RUN = 512
-_ROWS_AHEAD, _BYTES_PREFETCHED = 2 * GATHERED_ROWS, 512
+_ROWS_AHEAD, _CODES_PREFETCHED = 2 * GATHERED_ROWS, 512
 _MEMBERS = np.arange(TILE_QUERIES)
-_MAX_KEPT_K = 128
 _HIGHEST_BIT = -(2**63)
 
 
@@ -95,25 +94,17 @@ class RowScan:
     reranker: Reranker
     quantizer: DotQuantizer
     first_pass: FirstPass
-    _kept: threading.local = field(default_factory=threading.local)
+    _scratch: KeptScratch = field(default_factory=KeptScratch)
 
     def collect(self, queries: Floats, found: Collector) -> tuple[int, int]:
         """Returns the number of rows whose 8-bit codes were checked, and the number measured."""
-        if len(queries) > 1 or found.k > _MAX_KEPT_K:
-            return _scan(self._search(found.k, min(len(queries), TILE_QUERIES)), queries, found)
-        # Allocating would take a single query as long as searching a thousand rows.
-        search: Any
-        k, search = getattr(self._kept, "search", (None, None))
-        if k != found.k:
-            search = pretyped(self._search(found.k, 1))
-            self._kept.search = found.k, search
+        search = self._scratch.get(self._search, found.k, min(len(queries), TILE_QUERIES))[1]
         return _scan(search, queries, found)
 
     def collect_while_fast(
         self, queries: Floats, found: Collector, max_checked_share: float
     ) -> tuple[int, int]:
-        """Answer queries for k neighbours in turn, until some must check more of the rows than
-        this.
+        """Answer queries for k neighbours in turn, until they check too large a share of the rows.
 
         Returns the number of queries that were answered, and the number of rows measured.
         """
@@ -328,7 +319,7 @@ def _check_listed(
     requested = 0 if is_scattered else count
     for first in range(0, count, GATHERED_ROWS):
         while requested < min(count, first + _ROWS_AHEAD):
-            prefetch_row(words, listed[np.uint64(requested)], _BYTES_PREFETCHED)
+            prefetch_row(words, listed[np.uint64(requested)], _CODES_PREFETCHED)
             prefetch(all_terms, listed[np.uint64(requested)] * N_TERMS)
             requested += 1
         picks = listed[first:]

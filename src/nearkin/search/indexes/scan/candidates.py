@@ -11,7 +11,7 @@ becomes a bound after it is widened by `ROUNDING_MARGIN`. A row is dropped only 
 is strictly above the bound, so a row that ties with the k-th, or lies exactly on a radius, stays.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
@@ -53,10 +53,21 @@ class CandidateLists(NamedTuple):
     picks: Positions  # (2, capacity and padding)
     distances: Floats
 
+    def start_without_limits(self) -> None:
+        """Do what `start_list` does, for all lists."""
+        self.bounds[:], self.counts[:] = np.inf, 0
+        self.smallest_uppers[:, :_LANES], self.smallest_uppers[:, _LANES:] = -np.inf, np.inf
 
-def empty_lists(k: int, n_lists: int) -> CandidateLists:
+    def part(self, span: slice) -> "CandidateLists":
+        """A view of some of the lists, with scratch of its own."""
+        views: list[Any] = [array[span] for array in self[2:-2]]
+        views += self.picks.copy(), self.distances.copy()
+        return CandidateLists(self.k, self.flush_threshold, *views)
+
+
+def empty_lists(k: int, n_lists: int, capacity: int | None = None) -> CandidateLists:
     """Room for lists, each of which `start_list` makes ready."""
-    capacity = TILE_ROWS * (5 + -(-8 * k // TILE_ROWS))
+    capacity = capacity or TILE_ROWS * (5 + -(-8 * k // TILE_ROWS))
     width = _LANES + k + -k % _LANES if 0 < k <= _MAX_K_IN_ORDER else 0
     return CandidateLists(
         k,

@@ -27,6 +27,7 @@ from nearkin.search.indexes.scan.pca_blocks import PcaBlocks, fit_pca_blocks
 from nearkin.search.indexes.scan.quantizers.dot import DotQuantizer
 from nearkin.search.indexes.scan.quantizers.dot_bounds import EuclideanBound
 from nearkin.search.indexes.scan.quantizers.lp import LpQuantizer
+from nearkin.search.indexes.scan.self_join import is_worth_joining, self_join
 from nearkin.search.indexes.scan.state import DotDistance, bound_class, restore_codes, store_codes
 from nearkin.search.mapped import LazyRows, Rows, as_floats, is_on_disk, lazy_subset, unwritable
 
@@ -137,12 +138,20 @@ class ScanIndex(BaseIndex):
             return None
         return self._blocks.query_order(self._panel_scan.scanned_points(queries), threads)
 
+    def can_self_join(self, k: int) -> bool:
+        bound = getattr(self._panel_scan.quantizer.codes, "bound", None)
+        is_in_order = isinstance(self._rows, np.ndarray) and not self._blocks
+        return isinstance(bound, EuclideanBound) and is_in_order and is_worth_joining(self.shape, k)
+
+    def self_join(self, k: int, threads: int) -> tuple[Floats, Positions, Positions]:
+        return self_join(self._panel_scan, k, threads)
+
     def collect(self, queries: Floats, found: Collector) -> int:
         scan, n_rows = self._row_scan, self.shape[0]
-        if scan and len(queries) <= _MAX_QUERIES_BY_ROW:
-            return scan.collect(queries, found)[1]
-        if not scan or found.k == 0:
+        if not scan or not self.lists_rows(found.k, len(queries)):
             return self._panel_scan.collect(queries, found)
+        if len(queries) <= _MAX_QUERIES_BY_ROW:
+            return scan.collect(queries, found)[1]
 
         row_filter, measured, done = found.row_filter, 0, 0
         is_narrow = len(row_filter.rows_by_key) > 0 and (

@@ -11,12 +11,11 @@ most, or by 5e-324 where it is subnormal. `FLOAT32_SLACK` covers the first. A un
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._jit.compile import aligned_zeros, dispatch_on_first_arg, inlined, pretyped, read_only
+from nearkin._jit.compile import aligned_zeros, dispatch_on_first_arg, inlined, read_only
 from nearkin._jit.int8_tiles import TILE_ROWS
 from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Array, Floats
@@ -52,11 +51,7 @@ class Quantizer(ABC):
 
     def codes_for_task(self) -> Codes:
         """The codes, with any scratch arrays that one thread needs."""
-        return self._pretyped_codes
-
-    @cached_property
-    def _pretyped_codes(self) -> Codes:
-        return pretyped(self.codes)
+        return self.codes
 
 
 def encode_rows(rows: Rows, encode: Callable[[Array, int], None], threads: int) -> None:

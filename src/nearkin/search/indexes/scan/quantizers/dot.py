@@ -97,18 +97,23 @@ class DotCodes(NamedTuple):
         write_threshold(self.bound, query, bound, threshold)
 
     def passing_rows(self, threshold: Array, panel: int, totals: Array) -> int:
-        stored = self.rows.bound_terms[panel]
-        terms = (
-            load(stored, SCALE * TILE_ROWS, TILE_ROWS),
-            load(stored, ERROR * TILE_ROWS, TILE_ROWS),
-            load(stored, SIZE * TILE_ROWS, TILE_ROWS),
-            load(stored, OFFSET * TILE_ROWS, TILE_ROWS),
-        )
         dots = convert(load(totals, 0, TILE_ROWS), np.float32)
-        return passing_lanes(self.bound, threshold, dots, terms)
+        return passing_lanes(self.bound, threshold, dots, panel_terms(self, panel))
 
     def distance_range(self, query: Array, row: Array, total: Any) -> tuple[float, float]:
         return bound_pair(self.bound, query, row, total)
+
+
+@inlined
+def panel_terms(codes: DotCodes, panel: int) -> tuple[Any, Any, Any, Any]:
+    """A vector for each bound term of a loaded panel's rows."""
+    stored = codes.rows.bound_terms[panel]
+    return (
+        load(stored, SCALE * TILE_ROWS, TILE_ROWS),
+        load(stored, ERROR * TILE_ROWS, TILE_ROWS),
+        load(stored, SIZE * TILE_ROWS, TILE_ROWS),
+        load(stored, OFFSET * TILE_ROWS, TILE_ROWS),
+    )
 
 
 @inlined
@@ -182,7 +187,7 @@ class DotQuantizer(Quantizer):
 
     def codes_for_task(self) -> Codes:
         if not self.is_by_row:
-            return super().codes_for_task()
+            return self.codes
         return self.codes._replace(rows=self._empty_panels(TILE_ROWS))
 
     def encode_queries(self, queries: Floats, errors: Floats, scalings: Floats) -> Packed:

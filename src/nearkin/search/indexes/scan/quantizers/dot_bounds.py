@@ -79,6 +79,15 @@ class EuclideanBound(NamedTuple):
         return (query_norm**2 * (1 - FLOAT32_SLACK) - bound**2 * (1 + FLOAT32_SLACK)) / 2
 
 
+@inlined
+def passing_each_bound(query: Array, bounds: Any, dots: Any, terms: Any) -> int:
+    """As `EuclideanBound.passing_lanes`, with a bound for each lane in place of one threshold."""
+    radii = (bounds + query[ERROR]) * (1 + FLOAT32_SLACK)
+    least = (query[SIZE] * (1 - FLOAT32_SLACK) - radii * radii) * 0.5
+    rest = multiply_add(terms[ERROR], radii, terms[OFFSET])
+    return not_above(least, multiply_add(dots * terms[SCALE], query[SCALE], rest))
+
+
 class ProductBound(NamedTuple):
     """Bounds on the negated inner product. SIZE is n = |x'| + e, and OFFSET is c . x.
 
