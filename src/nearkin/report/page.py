@@ -1,12 +1,8 @@
 """Fills the HTML template."""
 
-from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from nearkin.plot.style import escape_controls
 from nearkin.report import mistakes, pictures, verdict
 from nearkin.report.findings import Findings
+from nearkin.report.templates import render
 
 _COLUMNS_UNFOLDED = 15
 
@@ -16,17 +12,9 @@ def render_page(findings: Findings) -> str:
 
     The page has no script, and refers to no other file. The same findings give the same page.
     """
-    environment = Environment(
-        loader=PackageLoader("nearkin.report", "."),
-        autoescape=True,
-        finalize=_printable,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["count"] = "{:,}".format
     is_classification, truth = findings.is_classification, findings.truth
-    return environment.get_template("page.html").render(
+    return render(
+        "page.html",
         findings=findings,
         verdict=verdict.verdict_text(findings),
         bars=verdict.error_bars(findings),
@@ -36,9 +24,3 @@ def render_page(findings: Findings) -> str:
         worst=mistakes.worst_rows(findings),
         unfolded=_COLUMNS_UNFOLDED,
     )
-
-
-def _printable(value: Any) -> Any:
-    """Make control characters visible in any text that the template inserts."""
-    is_plain_text = isinstance(value, str) and not hasattr(value, "__html__")
-    return escape_controls(value) if is_plain_text and not value.isprintable() else value
