@@ -7,8 +7,7 @@ from datetime import datetime, time
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-
-from nearkin._typing import Floats
+from numpy.typing import ArrayLike
 
 _MAX_DECIMALS = 10
 _MAX_PLAIN = 1e15  # from here on, a float's last digits mean nothing
@@ -22,10 +21,11 @@ class AmountStyle(NamedTuple):
     is_signed: bool = False  # whether a positive amount has a plus sign
 
     @classmethod
-    def for_values(cls, values: Floats, unit: str = "") -> Self:
+    def for_values(cls, values: ArrayLike, unit: str = "") -> Self:
         """Return the style that shows the usual spread of these values to three digits or more."""
-        low, high = np.quantile(values, [0.25, 0.75])
-        spread = float(high - low or np.ptp(values) or abs(high) or 1)
+        numbers = np.asarray(values, np.float64)
+        low, high = np.quantile(numbers, [0.25, 0.75])
+        spread = float(high - low or np.ptp(numbers) or abs(high) or 1)
         if not 10.0 ** (2 - _MAX_DECIMALS) <= spread < _MAX_PLAIN:
             return cls(unit)
         decimals = max(0, 2 - math.floor(math.log10(spread)))
