@@ -21,7 +21,7 @@ def rmse(predictions, y):
 @pytest.mark.parametrize("container", [np.array, pd.DataFrame, pl.DataFrame])
 def test_cross_validation_agrees_with_scikit_learn(container):
     data = Dataset(container(X), Y)
-    error, rows, predictions = assess(KNeighborsRegressor(3).fit(data.X, Y), data, seed=2)
+    error, rows, predictions, *_ = assess(KNeighborsRegressor(3).fit(data.X, Y), data, seed=2)
     folds = outer_folds(data, False, seed=2)
     expected = cross_val_predict(neighbors.KNeighborsRegressor(3), X, Y, cv=folds)
     np.testing.assert_allclose(predictions, expected[rows])

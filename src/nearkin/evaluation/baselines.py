@@ -10,6 +10,8 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from nearkin._jit.blas import limit_blas
+from nearkin._typing import Array
+from nearkin.evaluation.measures import Truth
 from nearkin.preprocessing import Table, TableEncoder, read_table
 from nearkin.preprocessing.extreme_detection import find_extremes
 from nearkin.preprocessing.value_ranges import fit_ranges
@@ -20,6 +22,14 @@ _RIDGE_PENALTIES = np.logspace(-3, 4, 15)
 def constant_guess(is_classification: bool) -> Any:
     """Return an estimator that always predicts the commonest class, or the mean."""
     return DummyClassifier() if is_classification else DummyRegressor()
+
+
+def best_constant(truth: Truth, is_classification: bool) -> Array:
+    """Return the commonest class of these very rows, or their mean, once for each row."""
+    if not is_classification:
+        return np.full(len(truth.y), np.average(truth.y, weights=truth.weights))
+    labels, codes = np.unique(truth.y, return_inverse=True)
+    return labels[np.full(len(codes), np.bincount(codes, truth.weights).argmax())]
 
 
 def linear_model(is_classification: bool) -> Any:

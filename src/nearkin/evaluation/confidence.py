@@ -44,12 +44,22 @@ def _variance_factor(level: float, n_clusters: int) -> float:
     )
 
 
-def rate_interval(losses: Floats, clusters: Positions, level: float) -> tuple[float, float]:
+def rate_interval(
+    losses: Floats, clusters: Positions, level: float, weights: Floats | None = None
+) -> tuple[float, float]:
     """Return Wilson's interval for a mean of zeros and ones, at the effective sample size."""
-    rate, n_clusters = losses.mean(), int(clusters.max()) + 1
-    variance = _variance_of_mean(losses, clusters)
+    rate, n_clusters = float(np.average(losses, weights=weights)), int(clusters.max()) + 1
+    variance = variance_of_mean(losses, clusters, weights)
+    n_rows = len(losses) if weights is None else effective_size(weights)
     # With no variance to go by, assume that the rows of a cluster are perfectly correlated.
-    n_effective = min(rate * (1 - rate) / variance, len(losses)) if variance else n_clusters
+    n_effective = min(rate * (1 - rate) / variance if variance else n_clusters, n_rows)
+    return wilson_interval(rate, n_effective, n_clusters, level)
+
+
+def wilson_interval(
+    rate: float, n_effective: float, n_clusters: int, level: float
+) -> tuple[float, float]:
+    """Return the interval of a rate that is as precise as one from `n_effective` coin tosses."""
     z2_over_n = (
         stats.norm.isf((1 - level) / 2) ** 2 * _variance_factor(level, n_clusters) / n_effective
     )
@@ -58,14 +68,26 @@ def rate_interval(losses: Floats, clusters: Positions, level: float) -> tuple[fl
     return float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1))
 
 
-def loss_interval(losses: Floats, clusters: Positions, level: float) -> tuple[float, float]:
+def loss_interval(
+    losses: Floats, clusters: Positions, level: float, weights: Floats | None = None
+) -> tuple[float, float]:
     """Return an interval for a mean of losses of 0 or more, from a scaled chi-square."""
-    mean, variance = float(losses.mean()), _variance_of_mean(losses, clusters)
-    if not variance:
+    mean = float(np.average(losses, weights=weights))
+    if not (variance := variance_of_mean(losses, clusters, weights)):
         return mean, mean
     shape = max(mean**2 / (variance * _variance_factor(level, int(clusters.max()) + 1)), 0.5)
     low, high = mean * shape / stats.gamma.ppf([(1 + level) / 2, (1 - level) / 2], shape)
     return min(float(low), mean), max(float(high), mean)
+
+
+def mean_interval(
+    values: Floats, clusters: Positions, level: float, weights: Floats | None = None
+) -> tuple[float, float]:
+    """Return an interval for a mean of either sign, such as that of two models' differences."""
+    mean, factor = np.average(values, weights=weights), _variance_factor(level, clusters.max() + 1)
+    spread = standard_error(values, clusters, weights) * np.sqrt(factor)
+    half_width = stats.norm.isf((1 - level) / 2) * spread
+    return float(mean - half_width), float(mean + half_width)
 
 
 def jackknife_half_width(without_each_part: Floats, level: float) -> float:
@@ -75,7 +97,20 @@ def jackknife_half_width(without_each_part: Floats, level: float) -> float:
     return float(stats.norm.isf((1 - level) / 2) * np.sqrt(variance))
 
 
-def _variance_of_mean(losses: Floats, clusters: Positions) -> float:
-    """Return the jackknife's variance, which allows for clusters of uneven size."""
-    sums, sizes = np.bincount(clusters, losses - losses.mean()), np.bincount(clusters)
-    return float((len(sums) - 1) * np.var(sums / (len(losses) - sizes)))
+def variance_of_mean(values: Floats, clusters: Positions, weights: Floats | None = None) -> float:
+    """Return the jackknife's variance, which allows for clusters of uneven size and weight."""
+    weights = np.ones(len(values)) if weights is None else weights
+    sums = np.bincount(clusters, weights * (values - np.average(values, weights=weights)))
+    rest = weights.sum() - np.bincount(clusters, weights)
+    # The rest is 0 only by rounding, where one cluster has nearly all the weight.
+    return float((len(sums) - 1) * np.var(sums / np.where(rest > 0, rest, np.inf)))
+
+
+def standard_error(values: Floats, clusters: Positions, weights: Floats | None = None) -> float:
+    unit = float(np.abs(values).max()) or 1.0  # so that no square overflows
+    return unit * variance_of_mean(values / unit, clusters, weights) ** 0.5
+
+
+def effective_size(weights: Floats) -> float:
+    """Return the number of rows of equal weight whose mean would be as precise (Kish's)."""
+    return float(1 / np.square(weights / weights.sum()).sum())

@@ -22,8 +22,8 @@ from nearkin.model_selection.folds import Fold, check_disjoint_folds, make_folds
 from nearkin.models.common.validation_y import check_targets, regression_targets
 
 _JACKKNIFE_PARTS = 40
-_RMSE = "neg_root_mean_squared_error"
-_POWERS = {_RMSE: 2, "neg_mean_squared_error": 2, "neg_mean_absolute_error": 1}
+RMSE = "neg_root_mean_squared_error"
+_POWERS = {RMSE: 2, "neg_mean_squared_error": 2, "neg_mean_absolute_error": 1}
 
 
 class ErrorEstimate(NamedTuple):
@@ -141,7 +141,7 @@ def score_out_of_fold(
 ) -> ErrorEstimate:
     """Return the error of out-of-fold predictions. `X`, `y` and `groups` hold all the rows."""
     if scoring is None:
-        scoring = "accuracy" if is_classification else _RMSE
+        scoring = "accuracy" if is_classification else RMSE
     _check_finite(held_out)
     clusters = confidence.cluster_ids(held_out.rows, held_out.folds, groups)
     if not clusters.any():
@@ -153,12 +153,10 @@ def score_out_of_fold(
         each.reshape(len(clusters), -1) for each in (y[held_out.rows], held_out.predictions)
     )
     if scoring == "accuracy" and is_classification:
-        is_wrong = (predictions != truth).any(axis=1).astype(np.float64)
-        rate = float(is_wrong.mean())
-        return ErrorEstimate(rate, *confidence.rate_interval(is_wrong, clusters, level))
-    is_plain_mean = scoring != _RMSE or y.ndim == 1  # scikit-learn takes each output's root
+        return error_rate((predictions != truth).any(axis=1), clusters, level)
+    is_plain_mean = scoring != RMSE or y.ndim == 1  # scikit-learn takes each output's root
     if isinstance(scoring, str) and scoring in _POWERS and is_plain_mean and not is_classification:
-        return _mean_loss(np.abs(predictions - truth), scoring, clusters, level)
+        return mean_loss(np.abs(predictions - truth), scoring, clusters, level)
     classes = np.unique(y) if is_classification else None
     return _by_scorer(get_scorer(scoring), held_out, X, y, classes, clusters, level)
 
@@ -173,12 +171,28 @@ def _check_finite(held_out: OutOfFold) -> None:
             )
 
 
-def _mean_loss(residuals: Floats, scoring: str, clusters: Positions, level: float) -> ErrorEstimate:
+def error_rate(
+    is_wrong: Array, clusters: Positions, level: float, weights: Floats | None = None
+) -> ErrorEstimate:
+    """Return the misclassification rate, with its interval."""
+    losses = is_wrong.astype(np.float64)
+    rate = float(np.average(losses, weights=weights))
+    return ErrorEstimate(rate, *confidence.rate_interval(losses, clusters, level, weights))
+
+
+def mean_loss(
+    residuals: Floats,
+    scoring: str,
+    clusters: Positions,
+    level: float,
+    weights: Floats | None = None,
+) -> ErrorEstimate:
     """Return the mean absolute error, mean squared error or RMSE, with its interval."""
     power, unit = _POWERS[scoring], float(residuals.max()) or 1.0  # so that no square overflows
     losses = ((residuals / unit) ** power).mean(axis=1)
-    means = np.array([losses.mean(), *confidence.loss_interval(losses, clusters, level)])
-    values = np.sqrt(means) * unit if scoring == _RMSE else means * unit**power
+    interval = confidence.loss_interval(losses, clusters, level, weights)
+    means = np.array([np.average(losses, weights=weights), *interval])
+    values = np.sqrt(means) * unit if scoring == RMSE else means * unit**power
     return ErrorEstimate(*values.tolist())
 
 

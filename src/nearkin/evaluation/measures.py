@@ -3,20 +3,57 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
 
-from nearkin._typing import Array, Positions
-from nearkin.evaluation.estimate import ErrorEstimate, score_out_of_fold
-from nearkin.evaluation.out_of_fold import OutOfFold
+from nearkin._typing import Array, Floats, Positions
+from nearkin.evaluation.estimate import RMSE, ErrorEstimate, error_rate, mean_loss
 
 LEVEL = 0.95
 
 
 @dataclass(frozen=True)
-class HeldOutError:
+class Record:
+    """Measures that are saved in a model file's notes, under the names of their fields."""
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Read the record from a model file's notes. Keys from a later release are ignored."""
+        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The true targets of test rows. Rows are independent unless they share a cluster."""
+
+    y: Array
+    clusters: Array | None = None
+    weights: Floats | None = None  # above 0
+
+    @cached_property
+    def ids(self) -> Positions:
+        """The cluster of each row, numbered from 0."""
+        keys = np.arange(len(self.y)) if self.clusters is None else self.clusters
+        if not (ids := np.unique(keys, return_inverse=True)[1]).any():
+            raise ValueError(
+                f"Only one {'row' if self.clusters is None else 'group'} is tested, which gives no "
+                "confidence interval. Test more."
+            )
+        return ids
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    def take(self, rows: Positions) -> "Truth":
+        parts = (self.clusters, self.weights)
+        return Truth(self.y[rows], *(None if part is None else part[rows] for part in parts))
+
+
+@dataclass(frozen=True)
+class HeldOutError(Record):
     """A model's error on held-out rows, its confidence interval, and the errors of baselines.
 
     The fields are the keys of `error` in the commands' JSON and in a model file's notes, so they
@@ -35,11 +72,7 @@ class HeldOutError:
     linear_model: float | None = None  # None for a folder of files, or a table of distances
     held_out_by: str | None = None  # "random", "groups", "time" or "validation"
     folds: int | None = None
-
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """Read the error from a model file's notes. Keys from a later release are ignored."""
-        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
+    weighted: bool = False  # whether rows count by their weights, in this and the other measures
 
     @property
     def is_classification(self) -> bool:
@@ -50,31 +83,11 @@ def measure_name(is_classification: bool) -> str:
     return "misclassification_rate" if is_classification else "rmse"
 
 
-def as_one_fold(predictions: Array) -> OutOfFold:
-    """Wrap the predictions for all rows of a test set, in their order."""
-    rows = np.arange(len(predictions))
-    return OutOfFold(rows, np.zeros_like(rows), {"predict": predictions})
-
-
-def held_out_error(
-    held_out: OutOfFold, y: Array, is_classification: bool, groups: Positions | None
-) -> ErrorEstimate:
-    """Return the misclassification rate or RMSE. Rows are independent unless they share a group."""
-    # Without groups, rows that come in order would be taken for a time series.
-    groups = np.arange(len(y)) if groups is None else groups
-    return score_out_of_fold(held_out, None, y, is_classification, groups, level=LEVEL)
-
-
-def error_on_test_set(
-    predictions: Array, y: Array, is_classification: bool, groups: Positions | None
-) -> HeldOutError:
-    """Return the error of predictions for a test set, beside that of its best constant guess."""
-    constant = Counter(y.tolist()).most_common(1)[0][0] if is_classification else y.mean()
-    model, baseline = (
-        held_out_error(as_one_fold(each), y, is_classification, groups)
-        for each in (predictions, np.full(len(y), constant))
-    )
-    return HeldOutError(measure_name(is_classification), *model, LEVEL, len(y), baseline.error)
+def held_out_error(predictions: Array, truth: Truth, is_classification: bool) -> ErrorEstimate:
+    """Return the misclassification rate or the RMSE."""
+    if is_classification:
+        return error_rate(predictions != truth.y, truth.ids, LEVEL, truth.weights)
+    return mean_loss(np.abs(predictions - truth.y)[:, None], RMSE, truth.ids, LEVEL, truth.weights)
 
 
 def confusion_counts(y: Array, predictions: Array) -> dict[str, dict[str, int]]:
@@ -86,10 +99,19 @@ def confusion_counts(y: Array, predictions: Array) -> dict[str, dict[str, int]]:
     return counts
 
 
-def coverage(model: Any, X: Any, y: Array, level: float) -> float:
-    """Return the share of rows whose prediction interval, or set of classes, holds the truth."""
-    if is_classifier(model):
-        is_true = y.astype(str)[:, None] == model.classes_.astype(str)
-        return float((model.predict_set(X, level) & is_true).any(axis=1).mean())
-    low, high = model.predict_interval(X, level).T
-    return float(np.mean((low <= y) & (y <= high)))
+def coverage(model: Any, X: Any, y: Array, level: float, per_class: bool = False) -> dict[str, Any]:
+    """Return the share of rows whose interval, or set, holds the truth: `intervals` in JSON."""
+    if not hasattr(model, "predict_set"):
+        low, high = model.predict_interval(X, level).T
+        return {"level": level, "coverage": float(np.mean((low <= y) & (y <= high)))}
+    sets = model.predict_set(X, level, **({"per_class": True} if per_class else {}))
+    is_covered = (sets & (y.astype(str)[:, None] == model.classes_.astype(str))).any(axis=1)
+    labels, codes, counts = np.unique(y.astype(str), return_inverse=True, return_counts=True)
+    shares = np.bincount(codes, is_covered) / counts
+    return {
+        "level": level,
+        "coverage": float(is_covered.mean()),
+        "by_class": dict(zip(labels.tolist(), shares.tolist(), strict=True)),
+        "per_class": per_class,
+        "mean_set_size": float(sets.sum(axis=1).mean()),
+    }

@@ -1,7 +1,7 @@
 """Predictions from fresh copies of any estimator, for rows that they were not fitted on."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -44,22 +44,9 @@ def predict_out_of_fold(
 
     An estimator that tunes itself does so again in each fold, and is given the `groups` there.
     """
-    (X,) = indexable(X)
-    is_pairwise = get_tags(estimator).input_tags.pairwise
-    if is_pairwise and np.shape(X) != (len(y), len(y)):
-        raise ValueError(
-            f"This estimator takes precomputed values, so X must be square, not {np.shape(X)}."
-        )
     tested, responses = [], []
-    reported: set[str] = set()
-    for train, test in folds:
-        columns = take_rows(X, train, axis=1) if is_pairwise else X
-        names = _column_names(columns)
-        extras = {} if groups is None else _group_arguments(estimator, groups[train])
-        with errors_in_table_cells(names, train), in_fold(train, reported):
-            fitted = clone(estimator).fit(take_rows(columns, train), y[train], **extras)
-        with errors_in_table_cells(names, test), already_checked():
-            queries = take_rows(columns, test)
+    for fitted, queries, test in fit_folds(estimator, X, y, folds, groups):
+        with held_out_queries(queries, test):
             responses.append([_response(fitted, method, queries, y) for method in methods])
         tested.append(test)
     return OutOfFold(
@@ -67,6 +54,44 @@ def predict_out_of_fold(
         np.repeat(np.arange(len(tested)), list(map(len, tested))),
         dict(zip(methods, map(np.concatenate, zip(*responses, strict=True)), strict=True)),
     )
+
+
+def fit_folds(
+    estimator: Any,
+    X: Any,
+    y: Array,
+    folds: Iterable[Fold],
+    groups: Array | None = None,
+    weights: Floats | None = None,
+) -> Iterator[tuple[Any, Any, Positions]]:
+    """Yield a clone that was fitted on each fold's training rows, its queries, and their rows."""
+    (X,) = indexable(X)
+    is_pairwise = get_tags(estimator).input_tags.pairwise
+    if is_pairwise and np.shape(X) != (len(y), len(y)):
+        raise ValueError(
+            f"This estimator takes precomputed values, so X must be square, not {np.shape(X)}."
+        )
+    reported: set[str] = set()
+    for train, test in folds:
+        columns = take_rows(X, train, axis=1) if is_pairwise else X
+        extras = {} if groups is None else _group_arguments(estimator, groups[train])
+        extras |= {} if weights is None else weight_arguments(estimator, weights[train])
+        with errors_in_table_cells(_column_names(columns), train), in_fold(train, reported):
+            fitted = clone(estimator).fit(take_rows(columns, train), y[train], **extras)
+        yield fitted, take_rows(columns, test), test
+
+
+@contextmanager
+def held_out_queries(queries: Any, rows: Positions) -> Iterator[None]:
+    """Within this context, an error in one of the queries names its row of the whole table."""
+    with errors_in_table_cells(_column_names(queries), rows), already_checked():
+        yield
+
+
+def weight_arguments(estimator: Any, weights: Floats | None) -> dict[str, Floats]:
+    """Return the keyword arguments that pass row weights to `fit`, or to a pipeline's last step."""
+    step = f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
+    return {} if weights is None else {f"{step}sample_weight": weights}
 
 
 def take_rows(X: Any, rows: Positions, axis: int = 0) -> Any:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.evaluation import wording
 from nearkin.evaluation.verdict import Verdict, most_missed_class
 from nearkin.plot.style import format_number
 from nearkin.report.findings import Findings
@@ -72,11 +73,10 @@ def verdict_text(findings: Findings) -> VerdictText:
         linear, standing = _format_error(findings, errors.linear_model), verdict.linear_model_is
         sentences[-1] += f" A simple linear model, at {linear}, is {_LINEAR_MODEL_IS[standing]}."
 
-    cautions = ["With so few rows, the error is a rough figure."] if verdict.has_few_rows else []
-    missed = findings.is_classification and most_missed_class(findings.truth, findings.predictions)
-    if missed:
-        caution = "The model misses most rows of the class {}: it found {:,} of {:,}."
-        cautions.append(caution.format(*missed))
+    missed = None
+    if findings.is_classification:
+        missed = most_missed_class(findings.truth, findings.predictions)
+    cautions = wording.cautions(verdict, None, missed)
     cautions += dict.fromkeys(findings.warnings)
     return VerdictText(verdict.beats_constant == "clearly", headline, sentences, cautions)
 

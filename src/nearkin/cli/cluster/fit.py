@@ -37,7 +37,7 @@ from nearkin.evaluation.assess import ENOUGH_ROWS, FOLDS
 from nearkin.evaluation.measures import (
     LEVEL,
     HeldOutError,
-    as_one_fold,
+    Truth,
     held_out_error,
     measure_name,
 )
@@ -141,7 +141,7 @@ def _fit_and_measure(
     dtype = str if is_classification else np.float64
     truth = y.fetch(test).to_numpy().astype(dtype)
     (error, low, high), training, constant = (
-        held_out_error(as_one_fold(predictions.astype(dtype)), truth, is_classification, None)
+        held_out_error(predictions.astype(dtype), Truth(truth), is_classification)
         for predictions in tune_with_holdout(tuned, rows, width, targets, test)
     )
     return HeldOutError(

@@ -29,7 +29,7 @@ def write_report(
         summary["target"],
         rows_of(training, training.row_names),
         rows_of(validation, validation.table.rows.to_numpy()) if validation else None,
-        *assessment,
+        *assessment[:3],
         columns=column_lines(summary),
         facts=list(choice_facts(summary)),
         warnings=warnings,

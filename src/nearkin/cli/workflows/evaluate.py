@@ -13,8 +13,10 @@ from nearkin.cli.inputs.training_table import read_groups
 from nearkin.cli.output.leakage_warnings import warn_of_training_rows
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.output.terminal import Summary
-from nearkin.evaluation.measures import confusion_counts, coverage, error_on_test_set
+from nearkin.evaluation.assess import assess_predictions
+from nearkin.evaluation.measures import Truth, confusion_counts, coverage
 from nearkin.evaluation.overlap import share_of_training_rows
+from nearkin.evaluation.predictions import Predictions
 from nearkin.io.messages import format_list
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.raw_table import RawTable
@@ -51,20 +53,21 @@ def evaluate_model(
             warn_of_extremes(y)
         predictions = np.ravel(model.predict(queries)).astype(str if is_classification else float)
         if has_intervals(model):
-            covered = coverage(model, queries, y, _INTERVAL_LEVEL)
-            intervals = {"level": _INTERVAL_LEVEL, "coverage": covered}
+            intervals = coverage(model, queries, y, _INTERVAL_LEVEL)
         warn_of_training_rows(share_of_training_rows(model, reader.queries(sample)), table)
     for message in reader.unseen.messages():
         warn(message)
     if is_classification and (unseen := np.setdiff1d(y, target.known or []).tolist()):
         warn(f"{table.source}: the model has never seen the class {format_list(unseen)}.")
 
+    classes = model.classes_ if is_classification else None
+    found = assess_predictions(Predictions(predictions), Truth(y, groups), classes)
     return {
         "table": table.source,
         "rows_without_target": len(raw.rows) - len(y),
         "target": target.name,
         "task": info.task,
-        "error": asdict(error_on_test_set(predictions, y, is_classification, groups)),
+        "error": asdict(found.error),
         "mean_absolute_error": None if is_classification else float(np.abs(predictions - y).mean()),
         "confusion": confusion_counts(y, predictions) if is_classification else None,
         "intervals": intervals,

@@ -1,0 +1,84 @@
+"""The sentences on a model's measures that the terminal and the HTML report share."""
+
+from nearkin.evaluation.decision import DecisionOutcome
+from nearkin.evaluation.ranking import TOP_SHARE, Ranking
+from nearkin.evaluation.verdict import MissedClass, Verdict
+
+_GOOD_AUC = 0.7
+_CONSTANT_DECISIONS = {"all": "flagging every row", "none": "flagging no row"}
+
+
+def ranking_quality(ranking: Ranking) -> str:
+    """Return the end of "The model ranks the rows ...", for one that clearly beats a guess."""
+    return "well" if (ranking.auc or 0) >= _GOOD_AUC else "better than chance"
+
+
+def gains_sentence(ranking: Ranking) -> str | None:
+    if ranking.top_tenth_recall is None:
+        return None
+    return (
+        f"The top {TOP_SHARE:.0%} of rows by probability hold {ranking.top_tenth_recall:.0%} of "
+        f"the class {ranking.positive}."
+    )
+
+
+def threshold_advice(ranking: Ranking) -> str:
+    """Return how to get decisions from a model whose verdict is that it `needs_threshold`."""
+    flags = "--threshold P or --costs MISS:FALSE_ALARM"
+    if ranking.positive is None:
+        flags = f"--positive CLASS and {flags}"
+    return (
+        "Taking the most probable class is not clearly better than a constant guess. To get "
+        f"decisions from the ranking, fit with {flags}."
+    )
+
+
+def outcome_sentence(outcome: DecisionOutcome) -> str:
+    found, label = outcome.true_positives, outcome.positive
+    recall = "" if outcome.recall is None else f" (recall {outcome.recall:.1%})"
+    precision = "" if outcome.precision is None else f" (precision {outcome.precision:.1%})"
+    alarms = f"{outcome.false_positives:,} false alarm" + "s" * (outcome.false_positives != 1)
+    return (
+        f"At a threshold of {outcome.threshold:.3g} it finds {found:,} of the "
+        f"{found + outcome.false_negatives:,} rows of the class {label}{recall}, with "
+        f"{alarms}{precision}."
+    )
+
+
+def cost_sentence(outcome: DecisionOutcome) -> str | None:
+    if outcome.mean_cost is None or outcome.constant_cost is None:
+        return None
+    return (
+        f"The mean cost of a row is {format_amount(outcome.mean_cost)}, against "
+        f"{format_amount(outcome.constant_cost)} for "
+        f"{_CONSTANT_DECISIONS[str(outcome.constant_decision)]}."
+    )
+
+
+def cautions(verdict: Verdict, ranking: Ranking | None, missed: MissedClass | None) -> list[str]:
+    """Return what a reader should know before relying on the model, beyond the verdict itself."""
+    found = []
+    if verdict.has_few_rows:
+        found.append("With so few rows, the error is a rough figure.")
+    if missed:
+        found.append(
+            f"The model misses most rows of the class {missed.label}: it found {missed.found:,} of "
+            f"{missed.rows:,}."
+        )
+    if verdict.saves_cost in ("no", "perhaps"):
+        costs = "cost" if verdict.saves_cost == "no" else "may cost"
+        found.append(f"The decisions {costs} no less than deciding alike for every row.")
+    if ranking and verdict.has_poor_probabilities:
+        cause = "Class weights do this, by design."
+        if count := ranking.zero_probability_rows:
+            cause = f"They gave the true class no chance in {count:,} row{'s' * (count != 1)}."
+        found.append(
+            "The probabilities have a higher log loss than the base rates, so use them to rank "
+            f"rows, and do not read them as chances. {cause}"
+        )
+    return found
+
+
+def format_amount(value: float) -> str:
+    """Format an error or a cost, with four digits or in whole units."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
