@@ -10,6 +10,7 @@ from sklearn import neighbors as reference
 from sklearn.model_selection import KFold, validation_curve
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import nearkin
 from nearkin import plot
@@ -182,6 +183,50 @@ def test_dates_stay_dates(frame):
     at, fit = by_label(ax)["fit"].get_data()
     np.testing.assert_allclose(at - ax.convert_xunits(days[0]), fit, atol=0.5)
     assert "2021" in [label.get_text() for label in ax.get_xticklabels()]
+
+
+DAYS = pd.date_range("2020-01-01", periods=40, unit="ns")
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pd.DataFrame({"day": DAYS}),
+        pd.DataFrame({"day": DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo")}),
+        pd.DataFrame({"day": DAYS.date}),
+        pd.DataFrame({"wait": DAYS - DAYS[0]}),
+        pl.DataFrame({"day": DAYS.date.tolist()}),
+        DAYS.to_numpy()[:, None],
+    ],
+)
+def test_a_model_that_takes_only_numbers_is_drawn_along_dates(X):
+    lines = by_label(plot.local_fit(nearkin.LocalRegressor(degree=1), X, np.arange(40.0)))
+    at, fit = lines["fit"].get_data()
+    np.testing.assert_allclose(fit, 39 * (at - at[0]) / np.ptp(at), atol=1e-6)
+    assert "95% confidence band" in lines
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pd.DataFrame({"day": DAYS}),
+        pd.DataFrame({"day": DAYS.as_unit("s")}),
+        pl.DataFrame({"day": DAYS.date.tolist(), "other": np.ones(40)}),
+    ],
+)
+def test_a_model_that_read_dates_as_numbers_is_given_them_in_the_same_unit(X):
+    model = DecisionTreeRegressor().fit(X, np.arange(40.0))
+    fit = by_label(plot.local_fit(model, X, np.arange(40.0), column="day"))["fit"].get_ydata()
+    np.testing.assert_allclose(fit, np.arange(40), atol=1e-4)
+
+
+@pytest.mark.parametrize("column", [DAYS, ["early"] * 20 + ["late"] * 20])
+def test_a_classifier_that_takes_only_numbers_is_drawn_over_dates_and_text(column):
+    X, y = pd.DataFrame({"when": column, "noise": np.arange(40) % 2}), np.arange(40) // 20
+    ax = plot.decision_boundary(nearkin.KNeighborsClassifier(1), X, y, columns=[0, 1])
+    image = ax.images[0].get_array()
+    assert (image[:, :140] == image[0, 0]).all()
+    assert (image[:, 160:] != image[0, 0]).any(axis=2).all()
 
 
 def test_pairs_show_each_row_and_count_each_class():

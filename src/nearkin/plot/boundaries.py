@@ -38,7 +38,8 @@ def decision_boundary(
     model : classifier
         Any scikit-learn classifier or pipeline. If it is fitted, its other columns are held at
         their median or commonest value, and the title says so. If not, a clone is fitted on the two
-        columns alone.
+        columns alone. Dates and text that it cannot read go through a
+        :class:`~nearkin.TableEncoder` first.
     X : data frame or array-like of shape (n_samples, n_features)
         The rows to draw. They may hold text, dates and missing values.
     y : array-like of shape (n_samples,)

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.plot.style import AmountFormatter, as_label
+from nearkin.plot.ticks import space_out
 from nearkin.preprocessing import Kind, Table, read_table
 from nearkin.preprocessing.table import name_text
 from nearkin.search.sampling import repeatable_sample
@@ -21,6 +22,9 @@ _SECONDS_PER_DAY = 86_400
 _MAX_TICKS = 12
 _MARGIN = 0.05
 _JITTER = 0.3
+# For ticks years, months, days, hours, minutes and seconds apart. Each label is whole, since the
+# one beside it may be skipped.
+_DATE_FORMATS = ["%Y", "%b\n%Y", "%d %b\n%Y", "%H:%M\n%d %b", "%H:%M\n%d %b", "%H:%M:%S.%f"]
 
 
 class AxisData(NamedTuple):
@@ -60,6 +64,13 @@ class AxisData(NamedTuple):
         padding = (high - low) * margin if high > low else max(abs(low) * _MARGIN, 0.5)
         return np.array([low - padding, high + padding])
 
+    def steps(self, count: int) -> Floats:
+        """Return up to `count` values across the column. Whole days stay whole."""
+        steps = np.linspace(*self.extent(margin=0), count)
+        if self.kind is Kind.DATE and not np.any(self.values % _SECONDS_PER_DAY > 0):
+            return np.unique(np.round(steps / _SECONDS_PER_DAY)) * _SECONDS_PER_DAY
+        return steps
+
     def label(self, axis: Axis, max_length: int = 32, n_ticks: int = 6) -> None:
         """Set an axis's label and ticks to suit this column."""
         axis.set_label_text(as_label(self.name, max_length) + " (s)" * (self.kind is Kind.DURATION))
@@ -72,11 +83,14 @@ class AxisData(NamedTuple):
         elif self.kind is Kind.DATE:
             locator = dates.AutoDateLocator(minticks=2, maxticks=n_ticks + 1)
             axis.set_major_locator(locator)
-            axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+            formats: Any = {"formats": _DATE_FORMATS, "zero_formats": _DATE_FORMATS}
+            formatter = dates.ConciseDateFormatter(locator, show_offset=False, **formats)
+            axis.set_major_formatter(formatter)
         else:
             is_whole = not np.any(self.values % 1 > 0)
             axis.set_major_locator(MaxNLocator(n_ticks + 1, steps=[1, 2, 5, 10], integer=is_whole))
             axis.set_major_formatter(AmountFormatter())
+        space_out(axis)
 
 
 class PlotData:
@@ -85,7 +99,9 @@ class PlotData:
     def __init__(self, X: Any) -> None:
         self.table = read_table(X)
         self._rows = nw.from_native(X, pass_through=True)
-        if not isinstance(self._rows, nw.DataFrame):
+        if isinstance(X, np.ndarray) and X.dtype.kind in "mM":  # as objects, they may be integers
+            self._rows = np.ma.filled(X, np.array("NaT", X.dtype))
+        elif not isinstance(self._rows, nw.DataFrame):
             is_numeric = set(self.table.kinds) == {Kind.NUMBER}
             self._rows = self.table.values if is_numeric else np.array(X, dtype=object)
         elif self._rows.implementation.is_pyarrow():  # it cannot pick rows of a string view
@@ -129,8 +145,9 @@ class PlotData:
         if isinstance(self._rows, np.ndarray):
             return np.column_stack([each.astype(self._rows.dtype) for each in cells])
         names, backend = self._rows.columns, self._rows.implementation
+        types = self._rows.schema.dtypes()
         series = {
-            names[at]: nw.new_series("", each, backend=backend)
+            names[at]: _in_unit(nw.new_series("", each, backend=backend), types[at])
             if isinstance(each, np.ndarray)
             else nw.maybe_reset_index(each)
             for at, each in zip(columns, cells, strict=True)
@@ -171,6 +188,16 @@ def _as_kind(values: Floats, kind: Kind) -> Array:
         return values
     ticks = np.round(values * 1e6).astype(np.int64)
     return ticks.astype("datetime64[us]" if kind is Kind.DATE else "timedelta64[us]")
+
+
+def _in_unit(cells: nw.Series, dtype: Any) -> nw.Series:
+    """Give dates or durations their column's own unit and time zone. Other cells are unchanged.
+
+    A model that takes only numbers reads a date as a count of that unit.
+    """
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        cells = cells.dt.replace_time_zone("UTC").dt.convert_time_zone(dtype.time_zone)
+    return cells.cast(dtype) if dtype in (nw.Date, nw.Datetime, nw.Duration) else cells
 
 
 def subsample(rows: Positions, count: int) -> Positions:

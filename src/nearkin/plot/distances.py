@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._typing import Floats
 from nearkin.plot import style
+from nearkin.plot.ticks import space_out
 from nearkin.preprocessing.table import name_text
 
 
@@ -66,6 +67,7 @@ def column_weights(model: Any, *, n: int | None = 20, ax: Axes | None = None) ->
     if rest:
         label += f"\n({len(rest):,} more, none above {_format_weight(weights[rest[0]])})"
     ax.set_xlabel(label)
+    space_out(ax.xaxis)
     return ax
 
 

@@ -13,6 +13,7 @@ from nearkin.model_selection.knn_cv_base import InMemoryKNeighborsCV
 from nearkin.plot import style
 from nearkin.plot.data import subsample
 from nearkin.plot.model_slice import is_fitted
+from nearkin.plot.ticks import space_out
 
 _Curves = dict[Any, list[tuple[Any, float]]]
 
@@ -97,8 +98,9 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         ax.set_xticks(ks)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.xaxis.set_minor_locator(NullLocator())
+    space_out(ax.xaxis)
     is_share = name in _ERROR_NAMES.values()
-    ax.yaxis.set_major_formatter(_percent if is_share else style.AmountFormatter())
+    ax.yaxis.set_major_formatter(style.percent_tick if is_share else style.AmountFormatter())
     ax.grid(axis="y", alpha=0.3)
     bottom, top = ax.get_ylim()
     ax.set_ylim(bottom, top + 0.08 * len(handles) * (top - bottom))  # room for the legend
@@ -198,11 +200,8 @@ def bayes_error_bounds(
     ax.vlines([low, high], 0, high, color=style.RED, linestyle=":", linewidth=1)
     ax.set(xlim=(0, top), ylim=(0, top), xlabel="best possible error", ylabel=f"error of {method}")
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(_percent)
+        axis.set_major_formatter(style.percent_tick)
+        space_out(axis)
     style.add_title(ax, f"Best possible error: {low:.1%} to {high:.1%}")
     ax.legend(handles=handles, loc="lower right", frameon=False, fontsize="small")
     return ax
-
-
-def _percent(share: float, _: Any) -> str:
-    return f"{round(share * 100, 6):g}%"

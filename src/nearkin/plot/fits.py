@@ -34,7 +34,8 @@ def local_fit(
     model : regressor
         Any scikit-learn regressor or pipeline. If it is fitted, its other columns are held at their
         median or commonest value, and the title says so. If not, a clone is fitted on the one
-        column alone.
+        column alone. Dates and text that it cannot read go through a
+        :class:`~nearkin.TableEncoder` first.
     X : data frame or array-like of shape (n_samples, n_features)
         The rows to draw. They may hold text, dates and missing values.
     y : array-like of shape (n_samples,)
@@ -73,7 +74,7 @@ def local_fit(
     target = Target(y, len(data), is_classification=False)
     shown = pick_columns(data, target, None, 1) if column is None else [data.find(column, "column")]
     view, along = ModelSlice.of(model, data, target, shown), data.column(shown[0])
-    steps = np.linspace(*along.extent(margin=0), _STEPS)
+    steps = along.steps(_STEPS)
     curve = view.predict(steps)
     band, band_name = _band(view.model, view.rows(steps), curve, level)
 

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._typing import Array, Floats
 from nearkin.plot.column_choice import complete_rows
 from nearkin.plot.data import PlotData
 from nearkin.plot.target import Target
+from nearkin.preprocessing import Kind, TableEncoder
 
 
 def is_fitted(model: Any) -> bool:
@@ -33,9 +35,7 @@ class ModelSlice(NamedTuple):
     def of(cls, model: Any, data: PlotData, target: Target, shown: list[int]) -> "ModelSlice":
         """Return the slice of a model. An unfitted one is cloned and fitted on `shown` alone."""
         if not is_fitted(model):
-            rows = complete_rows(data, shown)
-            fitted = clone(model).fit(data.subset(shown, rows), target.values[rows])
-            return cls(fitted, data, shown, shown)
+            return cls(_fitted_on(shown, model, data, target), data, shown, shown)
         return cls(model, data, _model_inputs(model, data), shown)
 
     def rows(self, *values: Floats) -> Any:
@@ -56,6 +56,19 @@ class ModelSlice(NamedTuple):
         if count == 1:
             return "With the other column at its typical value"
         return f"With the other {count:,} columns at their typical values" if count else ""
+
+
+def _fitted_on(columns: list[int], model: Any, data: PlotData, target: Target) -> Any:
+    """Return a clone fitted on these columns, behind an encoder if it cannot read them."""
+    rows = complete_rows(data, columns)
+    X, y = data.subset(columns, rows), target.values[rows]
+    try:
+        return clone(model).fit(X, y)
+    except (TypeError, ValueError):  # no tag says whether an estimator reads dates
+        if all(data.table.kinds[at] is Kind.NUMBER for at in columns):
+            raise
+    steps = model.steps if isinstance(model, Pipeline) else [("model", model)]
+    return clone(Pipeline([("nearkin_encoder", TableEncoder()), *steps])).fit(X, y)
 
 
 def _model_inputs(model: Any, data: PlotData) -> list[int]:
