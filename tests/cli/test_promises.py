@@ -26,7 +26,7 @@ FLAGS = {
         --model --time-budget --seed""",
     "predict": f"{ON_TABLES} -o --output --explain --interval --probabilities",
     "evaluate": f"{ON_TABLES} --target --groups",
-    "neighbors": f"{ON_TABLES} {ON_COLUMNS}",
+    "neighbors": f"{ON_TABLES} {ON_COLUMNS} --same --before --show",
     "info": "--json",
     "compile": "--metric --type --width --models",
 }

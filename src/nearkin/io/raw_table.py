@@ -6,11 +6,13 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from nearkin._amounts import AmountStyle
 from nearkin._typing import Array
 from nearkin.io.formats import typed_cells
 from nearkin.io.messages import format_list, quote
@@ -50,6 +52,13 @@ class ColumnStack:
         return [count > 0 for count in self.by_column(mask).sum(axis=1).tolist()]
 
 
+class Sheet(NamedTuple):
+    """Where a table goes in a workbook."""
+
+    title: str = "Sheet1"
+    n_frozen: int = 0  # the first columns, which stay in view
+
+
 @dataclass(frozen=True)
 class RawTable:
     """Rows of text under a header. Headings may be empty or repeat, so columns go by position."""
@@ -62,6 +71,15 @@ class RawTable:
     types: pl.Series | None = None  # for each row, a string of its cells' type codes, if known
     stored: Mapping[int, pl.Series] = field(default_factory=dict)  # typed values, by position
     n_added: int = 0  # how many of the last columns come from `with_columns`
+    # Only a workbook uses these three.
+    styles: Mapping[int, AmountStyle] = field(default_factory=dict)  # number formats, by position
+    sheet: Sheet = field(default_factory=Sheet)
+    details: "RawTable | None" = None  # lines for a second sheet
+
+    @classmethod
+    def empty(cls, source: str, height: int) -> "RawTable":
+        """Return a table without columns, to which `with_columns` can add some."""
+        return cls(source, [], pl.DataFrame(), pl.int_range(1, height + 1, eager=True))
 
     @cached_property
     def names(self) -> list[str]:
@@ -99,14 +117,15 @@ class RawTable:
     def values(self, position: int) -> list[Any]:
         """Return a column as Python values where their type is known, and otherwise as text."""
         texts = self.column(position).to_list()
-        values = map(typed_cells.from_cell, texts, self.type_codes(position).to_list())
         stored = self.stored.get(position)
+        is_added = position >= self.cells.width - self.n_added
+        if is_added and stored is not None and stored.dtype != pl.String:
+            return stored.to_list()
+        values = map(typed_cells.from_cell, texts, self.type_codes(position).to_list())
         if stored is None or not (
             stored.dtype in (pl.Float64, pl.Boolean) or stored.dtype.is_integer()
         ):
             return list(values)
-        if position >= self.cells.width - self.n_added:
-            return stored.to_list()
         return [
             read if known is None or not isinstance(read, str) else _exact_number(known, read)
             for read, known in zip(values, stored.to_list(), strict=True)
@@ -122,14 +141,22 @@ class RawTable:
             stored={at: values.filter(keep) for at, values in self.stored.items()},
         )
 
-    def with_columns(self, added: Sequence[pl.Series]) -> "RawTable":
-        """Return the table with these named columns of numbers, booleans or text appended."""
+    def part(self, span: slice) -> "RawTable":
+        """Return the table with only these consecutive rows."""
+        positions = pl.int_range(len(self.rows), eager=True)
+        return self.filter(positions.is_between(span.start, span.stop, closed="left"))
+
+    def with_columns(
+        self, added: Sequence[pl.Series], texts: Sequence[pl.Series] | None = None
+    ) -> "RawTable":
+        """Return the table with these named columns appended. `texts` spells their values."""
         width = self.cells.width
-        texts = [_as_text(values).alias(f"+{at}") for at, values in enumerate(added, width)]
+        spelled = map(_as_text, added) if texts is None else texts
+        texts = [cells.alias(f"+{at}") for at, cells in enumerate(spelled, width)]
         return replace(
             self,
             headings=self.headings + [values.name for values in added],
-            cells=self.cells.hstack(texts),
+            cells=pl.DataFrame([*self.cells.get_columns(), *texts]),
             types=None if self.types is None else self.types + typed_cells.UNTYPED * len(added),
             stored={**self.stored, **dict(enumerate(added, width))},
             n_added=self.n_added + len(added),
@@ -195,6 +222,18 @@ class RawTable:
         )
 
 
+def free_names(wanted: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """Return the wanted names, with a number added to each that is taken or repeats."""
+    used, reserved, names = set(taken), set(wanted), []
+    for name in wanted:
+        if name in used:
+            others = (f"{name}_{number}" for number in count(2))
+            name = next(other for other in others if other not in used and other not in reserved)
+        used.add(name)
+        names.append(name)
+    return names
+
+
 def unnamed_columns(frame: pl.DataFrame) -> list[pl.Series]:
     """Return a frame's columns without names, since Polars takes ^x$ and * for patterns."""
     return [values.alias("") for values in frame.get_columns()]
@@ -218,6 +257,8 @@ def _exact_number(value: Any, text: str) -> Any:
 
 
 def _as_text(values: pl.Series) -> pl.Series:
+    if values.dtype.is_nested():  # only formats that take the values themselves can hold these
+        return pl.repeat("", len(values), eager=True)
     # Fifteen digits are what a spreadsheet keeps, and they hide the rounding of an average.
     template = "{:.15g}" if values.dtype.is_float() else "{}"
     texts = ["" if value is None else template.format(value) for value in values.to_list()]

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -26,35 +26,49 @@ from nearkin.io.raw_table import RawTable
 from nearkin.io.read import TABLE_SUFFIXES
 
 Encoder = Callable[[Iterable[RawTable]], Iterator[bytes]]
+Format = Literal["csv", "tsv", "jsonl", "parquet", "xlsx"]
 
 _FORMULA = r"^\s*[=+@-]"
 _COPY_BYTES = 1 << 20
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
-def encoder_for(path: Path | None, as_json: bool = False) -> Encoder:
-    """Return the function that turns batches into this file's bytes. None is stdout."""
+def output_format(path: Path | None, as_json: bool = False) -> Format:
+    """Return the format in which this file is written. None is stdout."""
     if path is None:
-        return encode_json_lines if as_json else partial(encode_delimited, separator=",")
+        return "jsonl" if as_json else "csv"
     suffix = path.suffix.lower()
     if suffix == ".gz":
-        return partial(_gzipped, encoder_for(path.with_suffix(""), as_json))
+        return output_format(path.with_suffix(""), as_json)
     if suffix in (".jsonl", ".ndjson") or (as_json and suffix not in TABLE_SUFFIXES - {".json"}):
-        return encode_json_lines
+        return "jsonl"
     if as_json:
         raise ValueError(f"--json writes JSON Lines, which {path} is not. Name a .jsonl file.")
-    if suffix == ".parquet":
-        return partial(_via_temporary_file, _write_parquet)
-    if suffix == ".xlsx":
-        from nearkin.io.formats.excel.write import write_workbook  # openpyxl is slow to import
-
-        return partial(_via_temporary_file, write_workbook)
+    if suffix in (".parquet", ".xlsx"):
+        return "parquet" if suffix == ".parquet" else "xlsx"
     if suffix in TABLE_SUFFIXES - {".csv", ".tab", ".tsv", ".txt"}:
         raise ValueError(
             f"{path}: {suffix} files cannot be written. Name a .csv, .tsv, .xlsx, .parquet or "
             ".jsonl file."
         )
-    return partial(encode_delimited, separator="\t" if suffix in (".tsv", ".tab") else ",")
+    return "tsv" if suffix in (".tsv", ".tab") else "csv"
+
+
+def encoder_for(path: Path | None, as_json: bool = False) -> Encoder:
+    """Return the function that turns batches into this file's bytes. None is stdout."""
+    if path and path.suffix.lower() == ".gz":
+        return partial(_gzipped, encoder_for(path.with_suffix(""), as_json))
+    match output_format(path, as_json):
+        case "jsonl":
+            return encode_json_lines
+        case "parquet":
+            return partial(_via_temporary_file, _write_parquet)
+        case "xlsx":
+            from nearkin.io.formats.excel.write import write_workbook  # openpyxl is slow to import
+
+            return partial(_via_temporary_file, write_workbook)
+        case delimited:
+            return partial(encode_delimited, separator="\t" if delimited == "tsv" else ",")
 
 
 def encode_delimited(batches: Iterable[RawTable], separator: str) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin._typing import Array, Floats, Positions
+from nearkin._typing import Array, Positions
 from nearkin.cli.cluster.parquet_folder import Folder
 from nearkin.cli.inputs.column_roles import ColumnRoles
 from nearkin.cli.inputs.metric_flags import MetricFlags
@@ -64,10 +64,12 @@ class FolderSearch(NeighborLookup):
             names = self._names_at(np.arange(start, start := start + len(rows)))
             yield neighbor_table(self.source, names, distances, self._names_at(rows))
 
-    def _nearest(self, X: pl.DataFrame, k: int) -> tuple[Floats, Positions]:
-        return self.sharded.kneighbors(X, k)
+    def _look_up(self, queries: RawTable, X: pl.DataFrame, names: Array, k: int) -> RawTable:
+        distances, rows = self.sharded.kneighbors(X, k)
+        return neighbor_table(self.source, names, distances, self._names_at(rows))
 
     def _names_at(self, rows: Positions) -> Array:
+        """Return the ids or row numbers by which the user knows these rows."""
         if self.ids is None:
             return rows + 1
         wanted, inverse = np.unique(rows, return_inverse=True)

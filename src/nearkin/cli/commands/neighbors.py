@@ -10,6 +10,7 @@ import typer
 from nearkin.cli import options
 
 _COLUMN_FLAGS = ("id_column", "ignore", "categorical", "numeric", "verbatim")
+_ROW_FLAGS = ("same", "before", "show")
 _TABLE_HELP = "The rows to search: a table file, a .npy array, or a folder of Parquet files."
 _QUERIES_HELP = "The rows to look up, or - for stdin. Default: TABLE's own."
 _distance = partial(options.flag, rich_help_panel="Distance")
@@ -25,6 +26,15 @@ def neighbors(
     ] = 5,
     id_column: Annotated[
         str | None, options.column("Name rows by this column, not by number.", "--id")
+    ] = None,
+    same: Annotated[
+        list[str] | None, options.column("List only rows that equal the query here. Repeatable.")
+    ] = None,
+    before: Annotated[
+        str | None, options.column("List only rows whose date or number is below the query's.")
+    ] = None,
+    show: Annotated[
+        list[str] | None, options.column("Add this column of the rows found. Repeatable.")
     ] = None,
     output: options.OutputTable = None,
     as_json: options.JsonLines = False,
@@ -51,6 +61,7 @@ def neighbors(
     """
     from nearkin.cli.cluster import connect, dispatch
     from nearkin.cli.inputs.column_roles import ColumnRoles
+    from nearkin.cli.inputs.conditions import Conditions
     from nearkin.cli.inputs.metric_flags import MetricFlags
     from nearkin.cli.output.progress import progress_bar
     from nearkin.io.write import encoder_for
@@ -65,8 +76,11 @@ def neighbors(
     parsing = reading.parsing
     is_folder, raw = connect.is_folder(table, scheduler), None
     if are_arrays := _are_arrays(table, queries):
-        connect.check_flags_absent(context, (*_COLUMN_FLAGS, *vars(reading)), "a .npy array")
-    elif not is_folder:
+        flags = (*_COLUMN_FLAGS, *_ROW_FLAGS, *vars(reading))
+        connect.check_flags_absent(context, flags, "a .npy array")
+    elif is_folder:
+        connect.check_flags_absent(context, _ROW_FLAGS, "a folder of Parquet files")
+    else:
         with progress_bar("Reading", may_compile=False):
             raw = reading.read(table)
 
@@ -80,7 +94,9 @@ def neighbors(
         else:
             settings = roles, parsing, distances, scaling_name
             if raw:
-                search = TableSearch(raw, *settings, threads)
+                search = TableSearch(
+                    raw, *settings, threads, Conditions(same or (), before), show or ()
+                )
             else:
                 search = stack.enter_context(dispatch.open_folder_search(context, table, *settings))
             batches = queries and bar.counting(reading.stream(queries, is_second=True))

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from nearkin._exceptions import warn
+from nearkin._typing import Array
 from nearkin.cli.inputs.model_metadata import fitted_columns, fitted_parse_options
 from nearkin.cli.inputs.unseen_values import UnseenValueCounter
 from nearkin.io.messages import pluralize
@@ -50,6 +52,20 @@ class QueryReader:
         else:
             positions = _in_order(table, self.columns, unused)
         column_at = dict(zip(positions, self.columns, strict=True))
+        X = self._parse(table, column_at)
+        if not self.allows_missing:
+            check_no_missing_cells(table, list(column_at), X, "this model")
+        self.unseen.add(table, column_at, X)
+        return column_at, X
+
+    def read_others(
+        self, table: RawTable, columns: Sequence[ColumnSpec], purpose: str
+    ) -> pl.DataFrame:
+        """Return the values of further columns. `purpose` says in errors why they are wanted."""
+        positions = table.find([each.name for each in columns], purpose)
+        return self._parse(table, dict(zip(positions, columns, strict=True)))
+
+    def _parse(self, table: RawTable, column_at: dict[int, ColumnSpec]) -> pl.DataFrame:
         values = parse_columns(
             table, column_at, self.parsing, self.fit_time_options, self.detected_formats
         )
@@ -59,16 +75,28 @@ class QueryReader:
             decimal=values.options.decimal or self.fit_time_options.decimal,
             date_order=values.options.date_order or self.fit_time_options.date_order,
         )
-        if not self.allows_missing:
-            check_no_missing_cells(table, list(column_at), values.frame, "this model")
-        self.unseen.add(table, column_at, values.frame)
-        return column_at, values.frame
+        return values.frame
 
     def queries(self, X: pl.DataFrame) -> Any:
         """Convert the values from `read` to the form that the model was fitted on."""
         if self.codebook:
             X = _with_durations(X, self.codebook.kinds)
         return X if self.has_names else X.rows() if self.codebook else X.to_numpy()
+
+
+def query_names(table: RawTable, id_column: str | None) -> Array:
+    """Return each query's id, or else its number in the file. New rows need not have ids."""
+    if id_column and (position := optional_column(table, id_column)) is not None:
+        return table.column(position).str.strip_chars().to_numpy()
+    return table.rows.to_numpy().astype(np.int64)
+
+
+def optional_column(table: RawTable, name: str) -> int | None:
+    """Return the position of the one column of this name, or None."""
+    try:
+        return table.find([name], "")[0]
+    except ValueError:
+        return None
 
 
 def _in_order(table: RawTable, columns: list[ColumnSpec], unused: Sequence[int]) -> list[int]:

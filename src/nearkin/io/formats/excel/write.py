@@ -3,14 +3,17 @@
 import math
 import re
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Font, PatternFill
+from openpyxl.utils import get_column_letter
 
+from nearkin._amounts import AmountStyle
 from nearkin._exceptions import warn
 from nearkin.io.formats import typed_cells
 from nearkin.io.messages import pluralize
@@ -31,18 +34,29 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _ADVICE = "Name a .csv or .parquet file."
 
+# Column widths, in characters. They must be written before any row, so the first rows set them.
+_MIN_WIDTH, _MAX_WIDTH, _ROWS_MEASURED = 8, 100, 1000
+_HEADING_FONT, _HEADING_FILL = (
+    Font(name="Calibri", size=11, bold=True),
+    PatternFill("solid", "EEF6FB"),
+)
+
 
 def write_workbook(batches: Iterable[RawTable], path: Path) -> None:
-    """Write the batches as the one sheet of an .xlsx file."""
-    book = openpyxl.Workbook(write_only=True)
-    with closing(_SheetWriter(book.create_sheet("Sheet1"))) as sheet:
+    """Write the batches as a sheet of an .xlsx file, and their details as a second one."""
+    book, sheets = openpyxl.Workbook(write_only=True), {}
+    with ExitStack() as stack:
         for batch in batches:
-            sheet.add(batch)
+            for part in filter(None, (batch, batch.details)):
+                if (title := part.sheet.title) not in sheets:
+                    writer = _SheetWriter(book.create_sheet(title))
+                    sheets[title] = stack.enter_context(closing(writer))
+                sheets[title].add(part)
     book.save(path)
-    if sheet.n_changed:
+    if n_changed := sum(sheet.n_changed for sheet in sheets.values()):
         warn(
             "A workbook cannot hold the control characters of "
-            f"{pluralize(sheet.n_changed, 'cell')}, "
+            f"{pluralize(n_changed, 'cell')}, "
             r"so they are written like \x1b."
         )
 
@@ -52,7 +66,6 @@ class _SheetWriter:
 
     def __init__(self, sheet: Any) -> None:
         self.sheet = sheet
-        self.sheet.freeze_panes = "A2"
         self.height = 0
         self.n_changed = 0
 
@@ -66,18 +79,36 @@ class _SheetWriter:
                 f"{batch.source} has more. {_ADVICE}"
             )
         if not self.height:
-            self.sheet.append([self._text(heading) for heading in batch.headings])
-            self.height = 1
+            self._start(batch)
         columns = [self._cells(batch, position) for position in range(batch.cells.width)]
         for row in zip(*columns, strict=True):
             self.sheet.append(row)
         self.height += len(batch.rows)
+
+    def _start(self, batch: RawTable) -> None:
+        """Lay out the sheet for the screen and for print, and write its header."""
+        sheet = self.sheet
+        sheet.freeze_panes = f"{get_column_letter(batch.sheet.n_frozen + 1)}2"
+        sheet.print_title_rows = "1:1"
+        sheet.page_setup.orientation = "landscape"
+        for position in range(batch.cells.width):
+            sheet.column_dimensions[get_column_letter(position + 1)].width = _width(batch, position)
+        sheet.append([self._heading(text) for text in batch.headings])
+        self.height = 1
+
+    def _heading(self, text: str) -> Any:
+        cell = self._text(text)
+        if cell is None or isinstance(cell, str):
+            cell = WriteOnlyCell(self.sheet, cell)
+        cell.font, cell.fill = _HEADING_FONT, _HEADING_FILL
+        return cell
 
     def _cells(self, batch: RawTable, position: int) -> Iterable[Any]:
         """Yield a column's cells, each as a number or a date where that loses nothing."""
         column = zip(
             batch.values(position), batch.column(position), batch.type_codes(position), strict=True
         )
+        number_format = position in batch.styles and _number_format(batch.styles[position])
         for index, (value, text, type_code) in enumerate(column):
             if len(_escaped(text)) > _MAX_CHARACTERS:
                 raise ValueError(
@@ -85,15 +116,18 @@ class _SheetWriter:
                     f"characters that a workbook's cell holds. {_ADVICE}"
                 )
             if type_code == typed_cells.PERCENT:
-                cell = WriteOnlyCell(self.sheet, value)
-                cell.number_format = "0.00%" if "." in text else "0%"
-                yield cell
+                yield self._formatted(value, "0.00%" if "." in text else "0%")
             elif _has_a_cell_type(value):
-                yield value
+                yield self._formatted(value, number_format) if number_format else value
             elif type_code == typed_cells.UNTYPED and _is_surely_a_number(text, batch.favors_point):
                 yield float(text)
             else:
                 yield self._text(text)
+
+    def _formatted(self, value: Any, number_format: str) -> Any:
+        cell = WriteOnlyCell(self.sheet, value)
+        cell.number_format = number_format
+        return cell
 
     def _text(self, text: str) -> Any:
         """Return a cell that a spreadsheet shows as this text, and never runs as a formula."""
@@ -107,6 +141,28 @@ class _SheetWriter:
         cell.data_type = "s"  # openpyxl took it for a formula or an error
         cell.quotePrefix = True  # and so would Excel, once the cell is edited
         return cell
+
+
+def _number_format(style: AmountStyle) -> str:
+    """Return the format in which a spreadsheet shows an amount as `style` writes it."""
+    digits = "General"
+    if style.decimals is not None:
+        digits = "#,##0." + "0" * style.decimals if style.decimals else "#,##0"
+    # In quotation marks, a unit is plain text. Otherwise % would multiply by a hundred.
+    units = (re.sub(r'["\\]', "", _UNWRITABLE.sub("", text)) for text in style.affixes)
+    before, after = (f'"{unit}"' if unit else "" for unit in units)
+    amount = before + digits + after
+    return f"+{amount};-{amount};{amount}" if style.is_signed else amount
+
+
+def _width(batch: RawTable, position: int) -> int:
+    """Return a width that holds a column's heading and cells. A number too wide shows as ###."""
+    texts = batch.column(position).head(_ROWS_MEASURED).to_list()
+    if style := batch.styles.get(position):
+        ends = batch.stored[position].min(), batch.stored[position].max()
+        texts = [style.text(end) + "00" for end in ends if isinstance(end, int | float)]
+    longest = max(map(len, [batch.headings[position] + " ", *texts]))
+    return min(max(longest + 2, _MIN_WIDTH), _MAX_WIDTH)
 
 
 def _escaped(text: str) -> str:

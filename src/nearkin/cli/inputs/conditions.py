@@ -1,0 +1,68 @@
+"""The flags --same and --before, which say which rows a query may be compared with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from nearkin.io.messages import RowCounter, format_list, pluralize, quote
+from nearkin.io.parsing.infer import ColumnSpec
+from nearkin.io.raw_table import RawTable
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """The columns in which a row must equal the query, and the one in which it must be lower."""
+
+    same: Sequence[str] = ()
+    before: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.same, *([self.before] if self.before else [])]
+
+    @property
+    def flags(self) -> str:
+        """The flags that were given, for a message. It is empty if there are no conditions."""
+        return " and ".join(["--same"] * bool(self.same) + ["--before"] * bool(self.before))
+
+    def with_header_names(self, table: RawTable) -> Self:
+        """Return these conditions with each column named once, and exactly as in the header."""
+        same = find_listed(table, self.same, "--same")
+        before = table.find([self.before], "for --before")[0] if self.before else None
+        if before in same:
+            raise ValueError(
+                f"{quote(table.names[before])} is given to --same and to --before, and no row can "
+                "meet both."
+            )
+        return type(self)(
+            [table.names[position] for position in same],
+            None if before is None else table.names[before],
+        )
+
+    def check_kinds(self, columns: Sequence[ColumnSpec]) -> None:
+        for column in columns:
+            if column.name == self.before and column.kind not in ("number", "date"):
+                raise ValueError(
+                    f"--before needs dates or numbers, but column {quote(column.name)} is read as "
+                    f"a {column.kind}."
+                )
+
+    def describe_short_lists(self, source: str, rows: RowCounter, count: int, noun: str) -> str:
+        """Return the warning about the queries at `rows`, which got fewer than `count` lines."""
+        if not self.names:
+            return f"{source}, {rows}: there are fewer than {pluralize(count, noun)}."
+        return (
+            f"{source}, {rows}: {self.flags} on {format_list(self.names)} can be met by "
+            + (f"fewer than {pluralize(count, 'row')}" if count > 1 else "no row")
+            + f", so there are fewer {noun}s or none. An empty cell matches nothing."
+        )
+
+
+def find_listed(table: RawTable, entries: Sequence[str], flag: str) -> list[int]:
+    """Return the positions of the columns that a flag names, once each. Commas part names."""
+    positions = []
+    for entry in entries:
+        is_one_name = "," not in entry or entry.casefold() in map(str.casefold, table.names)
+        for name in [entry] if is_one_name else map(str.strip, entry.split(",")):
+            positions += table.find([name], f"for {flag}")
+    return list(dict.fromkeys(positions))
