@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +30,7 @@ from nearkin.auto.knn_distance import manhattan_searcher
 from nearkin.auto.members import MEMBER_SPECS, REFERENCE_METRIC, FitContext, check_models
 from nearkin.evaluation.leakage import warn_of_leakage
 from nearkin.metric_learning.base import MetricLearner
+from nearkin.metric_learning.cleaning import find_fill_cells
 from nearkin.metric_learning.feature_transform import fit_feature_transform
 from nearkin.metric_learning.training_set import FitInput, TrainingSet, check_fit_input
 from nearkin.model_selection.folds import Fold
@@ -36,10 +38,16 @@ from nearkin.model_selection.metric_inputs import errors_in_table_cells
 from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.models.common.row_labels import RowLabels
 from nearkin.models.common.validation_y import check_sample_weight
-from nearkin.models.explain import Attributions, ExplainingEstimator, Queries, ReferenceSet
+from nearkin.models.explain import Attributions, Queries, ReferenceSet
+from nearkin.models.explain.comparables import ComparingEstimator
 from nearkin.preprocessing import Table, read_table
 from nearkin.preprocessing.extreme_warnings import already_checked
 from nearkin.preprocessing.state import restore_table, store_table
+from nearkin.search import Searcher
+
+# For a model's searcher, one whose rows are encoded as queries are, or None if its own rows are.
+# Built on first use, to keep `fit` quick.
+_AS_QUERIES: WeakKeyDictionary[Searcher, Searcher | None] = WeakKeyDictionary()
 
 
 class Validation(NamedTuple):
@@ -57,7 +65,7 @@ class Validation(NamedTuple):
         return held_out_rows(self.folds) if self.held_out.groups is None else self.held_out.groups
 
 
-class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
+class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
     """Cross-fits the members, chooses a blend by their out-of-fold scores, and refits it.
 
     A subclass says how a candidate blend is scored, and how its scores become predictions.
@@ -152,6 +160,7 @@ class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
         self._table, self._y, self._row_labels = table.take(kept), training.y, RowLabels.of(X)
         self._positions = kept if len(kept) < len(table) else None
         self._set_columns(table, checked.ranges)
+        self._begin_comparables(X, len(table))
         self.n_splits_ = len(out_of_fold.folds)
         return self
 
@@ -218,6 +227,23 @@ class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
         sources = self._feature_transform.sources[self._is_coordinate_kept()]
         return ReferenceSet(self._searcher, self._y, self._table, sources, self._positions)
 
+    def _comparable_set(self) -> tuple[ReferenceSet, Array]:
+        # The searcher's rows have out-of-fold category means, which a query that equals one lacks.
+        if self._searcher not in _AS_QUERIES:
+            rows = self._weighted(self._encode(self._table))
+            is_same = np.array_equal(rows, np.asarray(self._searcher.all_rows()))
+            _AS_QUERIES[self._searcher] = None if is_same else manhattan_searcher(rows, self.n_jobs)
+        searcher = _AS_QUERIES[self._searcher] or self._searcher
+        return self._reference_set()._replace(searcher=searcher), np.ones(len(self._y), bool)
+
+    def _encode(self, table: Table) -> Array:
+        """Return `_coordinates`, without their warning of fill values."""
+        is_fill = find_fill_cells(table, self._ranges)
+        return self._feature_transform.apply(table.with_missing(is_fill))
+
+    def _encoded_sources(self) -> Positions:
+        return self._feature_transform.sources
+
     def _explained_queries(self, X: Any) -> Queries:
         table = self._read_queries(X)
         return Queries(self._weighted(self._coordinates(table)), table)
@@ -237,7 +263,7 @@ class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
             "table": store_table(self._table),
             "positions": self._positions,
             "n_splits": self.n_splits_,
-            **self._get_row_labels_state(),
+            **self._get_comparables_state(),
         }
 
     def _set_blend_state(self, state: Fields, y: Array, n_outputs: int) -> None:
@@ -253,7 +279,7 @@ class AutoModel(MetricLearner, ExplainingEstimator, metaclass=ABCMeta):
             self._positions = positions = state.array("positions", "i", len(y))
             require((np.diff(positions, prepend=-1) > 0).all(), "'positions' are out of order")
         self.n_splits_ = state.get("n_splits", int)
-        self._set_row_labels_state(state)
+        self._set_comparables_state(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_splits_")

@@ -16,9 +16,11 @@ from nearkin.auto.base import AutoModel, Validation
 from nearkin.auto.blending import Candidate
 from nearkin.auto.conformal import conformal_quantile, cross_fit_conformity_scores
 from nearkin.auto.knn_distance import held_out_knn_distance, mean_knn_distance
+from nearkin.auto.mixtures import mixture_scores
 from nearkin.auto.residual_scale import N_COEFFICIENTS, ResidualScale
 from nearkin.metric_learning.cleaning import find_fill_cells
 from nearkin.metric_learning.target_transform import TargetTransform
+from nearkin.models.explain.shapley import Mixtures
 
 
 class AutoRegressor(RegressorMixin, AutoModel):
@@ -215,6 +217,13 @@ class AutoRegressor(RegressorMixin, AutoModel):
         contributions, base = super()._influence(X, columns)
         center, spread = self._target_transform.center, self._target_transform.spread
         return contributions * spread, base * spread + center
+
+    def _predict_encoded(self, rows: Array) -> Floats:
+        return self._target_transform.expected_targets(self._blend.scores(rows)[:, 0])[:, None]
+
+    def _predict_mixtures(self, mixtures: Mixtures) -> Floats:
+        scores = mixture_scores(self._blend, mixtures, self.n_jobs)
+        return self._target_transform.expected_targets(scores[:, 0])[:, None]
 
     def _get_state(self) -> State:
         return {

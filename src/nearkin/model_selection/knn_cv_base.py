@@ -2,21 +2,25 @@
 
 from __future__ import annotations  # keeps the signatures in help() short
 
+import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 
+from nearkin._exceptions import NoNeighborsWarning
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._state.estimators import restore_model, store_model
 from nearkin._state.fields import Fields, State, require
-from nearkin._typing import Array, Floats
+from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import make_metrics
+from nearkin.metrics.points import dense
 from nearkin.model_selection import metric_inputs
 from nearkin.model_selection.base import BaseKNeighborsCV
 from nearkin.model_selection.folds import make_folds
@@ -27,7 +31,8 @@ from nearkin.model_selection.scorers import ValidationData
 from nearkin.models.common.column_order import warn_of_column_order
 from nearkin.models.common.row_labels import RowLabels
 from nearkin.models.common.validation_y import check_sample_weight, check_targets
-from nearkin.models.explain import Attributions, ExplainingEstimator, Queries, ReferenceSet
+from nearkin.models.explain import Attributions, Queries, ReferenceSet
+from nearkin.models.explain.comparables import ComparingEstimator
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing import Scaler, Table, TableEncoder
 from nearkin.preprocessing.encoder import warn_of_table_extremes
@@ -35,7 +40,7 @@ from nearkin.preprocessing.extreme_warnings import already_checked, warn_of_extr
 from nearkin.preprocessing.state import restore_table, store_table
 
 
-class InMemoryKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCMeta):
+class InMemoryKNeighborsCV(BaseKNeighborsCV, ComparingEstimator, metaclass=ABCMeta):
     """Scores a grid on a table in memory, then fits an encoder and a kNN model with the best."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -83,6 +88,7 @@ class InMemoryKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCM
         metrics = make_metrics(names, self.p, params)
         table = metric_inputs.read_data(X, metrics)
         self._row_labels = RowLabels.of(X)
+        self._begin_comparables(X, len(table))
         (X,) = indexable(X)  # splitters and scorers get the user's own table
         y = check_targets(y, len(table))
         weights = check_sample_weight(sample_weight, len(table))
@@ -148,7 +154,7 @@ class InMemoryKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCM
             "results": self.cv_results_,
             "chosen": self.best_index_,
             "n_splits": self.n_splits_,
-            **self._get_row_labels_state(),
+            **self._get_comparables_state(),
         }
 
     def _set_state(self, state: Fields) -> None:
@@ -168,7 +174,7 @@ class InMemoryKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCM
             require(widths_agree, "the encoder and the training rows differ in width")
             shape = self.model_.n_samples_fit_, encoder.n_features_in_
             self._table = restore_table(state.part("table"), *shape)
-        self._set_row_labels_state(state)
+        self._set_comparables_state(state)
 
     def _reference_set(self) -> ReferenceSet:
         reference = self.model_._reference_set()
@@ -176,6 +182,39 @@ class InMemoryKNeighborsCV(BaseKNeighborsCV, ExplainingEstimator, metaclass=ABCM
             return reference
         assert self._table is not None
         return reference._replace(shown=self._table, sources=self.encoder_.sources_)
+
+    def _comparable_set(self) -> tuple[ReferenceSet, Array]:
+        reference, searcher = self._reference_set(), self.model_._searcher
+        if self.encoder_ is None and (codebook := searcher.metric.codebook):
+            reference = reference._replace(shown=codebook.table(dense(searcher.all_rows())))
+        weights = self.model_._training_targets[0].sample_weight
+        return reference, np.ones(searcher.n_rows, bool) if weights is None else weights > 0
+
+    def _encode(self, table: Table) -> Array:
+        if self.encoder_ is None:
+            return self.model_._searcher.metric.codebook.codes(table)
+        return self.encoder_._encoding.apply(table, self.encoder_.keep_gaps)
+
+    def _encoded_sources(self) -> Positions:
+        return self.encoder_.sources_ if self.encoder_ else np.arange(self.n_features_in_)
+
+    def _predict_encoded(self, rows: Array) -> Floats:
+        model, is_valid = self.model_, np.asarray(rows.any(axis=1))
+        targets = model._training_targets[0]
+        # Two rows of counts can mix to all zeros, from which a divergence is not defined. Such a
+        # mixture gets the mean target, as any query does for which no row can vote.
+        if is_valid.all() or not model._searcher.metric.invalid_row(rows[~is_valid][:1]):
+            is_valid[:] = True
+        predictions = np.empty((len(rows), targets.targets.shape[1]))
+        if not is_valid.all():
+            predictions[:] = np.average(targets.targets, axis=0, weights=targets.sample_weight)
+        if is_valid.any():
+            model._check_voting()
+            with warnings.catch_warnings():  # it would name a mixture as if it were a query
+                warnings.simplefilter("ignore", NoNeighborsWarning)
+                points = model._searcher.check_queries(rows[is_valid])
+                predictions[is_valid] = model._scores(points)[0]
+        return predictions
 
     def _explained_queries(self, X: Any) -> Queries:
         if (encoder := self.encoder_) is None:

@@ -9,7 +9,7 @@ import numpy as np
 from nearkin._exceptions import warn
 from nearkin._typing import Floats
 from nearkin.preprocessing.categories import Categories
-from nearkin.preprocessing.columns import Kind
+from nearkin.preprocessing.columns import Kind, Labels
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER
 from nearkin.preprocessing.table import Table, read_table
 
@@ -64,6 +64,11 @@ class Codebook:
             is_present = ~np.isnan(values[:, column])
             values[is_present, column] = categories.codes(table, column)[is_present]
         return values
+
+    def table(self, codes: Floats) -> Table:
+        """Return the table whose `codes` these are. No category may be pooled or unseen."""
+        labels = {j: Labels(each.texts, each.text_only) for j, each in self.categories.items()}
+        return Table(codes, self.kinds, labels, self.names)
 
     def _check_kinds(self, table: Table) -> None:
         for column, (fitted, given) in enumerate(zip(self.kinds, table.kinds, strict=True)):

@@ -8,7 +8,7 @@ from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array
 from nearkin.preprocessing.categories import Categories
 from nearkin.preprocessing.codebook import Codebook
-from nearkin.preprocessing.columns import Kind, Labels
+from nearkin.preprocessing.columns import Kind
 from nearkin.preprocessing.encoding import Encoding
 from nearkin.preprocessing.scaling import Scaler
 from nearkin.preprocessing.table import Table
@@ -81,12 +81,11 @@ def restore_table(state: Fields, n_rows: int, width: int) -> Table:
 
 def table_from_codes(values: Array, state: Fields) -> Table:
     """Return `values` as a table. Their categories are codes into the codebook in `state`."""
-    codebook, labels = restore_codebook(state, values.shape[1]), {}
+    codebook = restore_codebook(state, values.shape[1])
     for column, categories in codebook.categories.items():
         codes = values[~np.isnan(values[:, column]), column]
         require(np.isin(codes, np.arange(len(categories.texts))).all(), "a category is unknown")
-        labels[column] = Labels(categories.texts, categories.text_only)
-    return Table(values.astype(np.float64), codebook.kinds, labels, codebook.names)
+    return codebook.table(values.astype(np.float64))
 
 
 def _restore_categories(state: Fields) -> Categories:

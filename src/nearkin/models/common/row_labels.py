@@ -46,14 +46,22 @@ class RowLabels(NamedTuple):
         """Return the labels of the rows at these positions."""
         return rows if self.labels is None else self.labels[rows]
 
-    def frame(self, columns: dict[str, Array]) -> Any:
-        """Return a data frame of this library, or of Polars if there is none or it is missing."""
+    @property
+    def backend(self) -> Any:
+        """The library for results: this one, or Polars if there is none or it is missing."""
         library = self.library if self.library in _LIBRARIES else None
-        backend: Any = library if library and find_spec(library) else "polars"
+        return library if library and find_spec(library) else "polars"
+
+    def frame(self, columns: dict[str, Any]) -> Any:
+        """Return a data frame of `backend`, from arrays and from series of that library."""
+        backend = self.backend
         if backend in ("pandas", "modin"):  # they hold any object; narwhals would drop a time zone
             return nw.Implementation(backend).to_native_namespace().DataFrame(columns)
         # Polars would read a wrapped series through PyArrow, which may not be installed.
-        series = {name: _series(name, each, backend).to_native() for name, each in columns.items()}
+        series = {
+            name: _series(name, each, backend).to_native() if isinstance(each, np.ndarray) else each
+            for name, each in columns.items()
+        }
         return nw.from_dict(series, backend=backend).to_native()
 
 
@@ -68,4 +76,4 @@ def _series(name: str, values: Array, backend: Any) -> Any:
             series = nw.new_series(name, cells, backend=backend)
             if series.dtype != nw.Object:
                 return series
-    return nw.new_series(name, list(map(str, cells)), backend=backend)
+    return nw.new_series(name, list(map(str, cells)), nw.String, backend=backend)

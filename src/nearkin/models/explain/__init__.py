@@ -1,4 +1,13 @@
-"""The training rows behind each answer. A model gets `explain` from `ExplainingEstimator`."""
+"""The training rows behind each answer.
+
+``base``         `explain`, which a model gets from `ExplainingEstimator`
+``differences``  its column ``differs_in``
+``novelty``      its column ``unusualness``
+``comparables``  `comparables`, which a model gets from `ComparingEstimator`
+``conditions``   its arguments ``same`` and ``before``
+``shapley``      its adjustments
+``types``        what a model provides to both
+"""
 
 from nearkin.models.common.row_labels import RowLabels
 from nearkin.models.explain.base import ExplainingEstimator

@@ -17,7 +17,6 @@ from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.explain.types import Queries, ReferenceSet
 from nearkin.preprocessing import Kind, Table
-from nearkin.preprocessing.columns import Labels
 from nearkin.preprocessing.table import name_text
 from nearkin.search import Ragged, Searcher
 
@@ -55,8 +54,7 @@ def _training_rows(reference: ReferenceSet, searcher: Searcher, rows: Positions)
     """Return training rows in both forms, as if they were queries."""
     points, metric = searcher.take(rows), searcher.metric
     if codebook := metric.codebook:
-        labels = {i: Labels(each.texts, each.text_only) for i, each in codebook.categories.items()}
-        return Queries(points, Table(dense(points), codebook.kinds, labels, codebook.names))
+        return Queries(points, codebook.table(dense(points)))
     return Queries(points, points if reference.shown is None else _rows_of(reference.shown, rows))
 
 
