@@ -25,7 +25,7 @@ FLAGS = {
     "fit": f"""{ON_TABLES} {ON_COLUMNS} --target --report --task --groups --time --validation
         --model --time-budget --seed""",
     "predict": f"{ON_TABLES} -o --output --explain --interval --probabilities",
-    "evaluate": f"{ON_TABLES} --target --groups",
+    "evaluate": f"{ON_TABLES} --target --groups --interval --per-class",
     "neighbors": f"{ON_TABLES} {ON_COLUMNS} --same --before --show",
     "info": "--json",
     "compile": "--metric --type --width --models",
@@ -85,7 +85,8 @@ def test_the_json_has_the_documented_keys_and_each_means_one_thing(run, table, f
         assert report.keys() == keys
         assert report["error"].keys() == documented("The error in JSON").keys()
     assert all(info[key] == fit[key] for key in info.keys() & fit.keys())
-    assert all(evaluate[key] == fit[key] for key in evaluate.keys() & fit.keys() - {"error"})
+    measured = {"error", "ranking", "decision_outcome", "missed_class"}  # each on its own rows
+    assert all(evaluate[key] == fit[key] for key in evaluate.keys() & fit.keys() - measured)
 
     assert (fit["training_rows"], fit["rows_without_target"]) == (20, 1)
     assert (fit["missing_counts"]["mass"], fit["spellings"]["mass"]) == (1, "comma")

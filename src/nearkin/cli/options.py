@@ -43,6 +43,12 @@ def column(help: str, *flags: str, **more: Any) -> Any:
     return typer.Option(*flags, metavar="COL", help=help, callback=not_empty, **more)
 
 
+def check_level(level: float | None) -> float | None:
+    if level is not None and not 0 < level < 1:
+        raise typer.BadParameter("give a level between 0 and 1, such as 0.9 for 90%.")
+    return level
+
+
 def switch(name: str, help: str, **more: Any) -> Any:
     """Declare a flag without a value. By default the help would show ``--json <bool>``."""
     return typer.Option(name, metavar="", help=help, **more)

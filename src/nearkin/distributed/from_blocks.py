@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from nearkin._typing import Array, Positions
 from nearkin.distributed.cluster import submit
@@ -21,6 +22,7 @@ from nearkin.distributed.knn_cv import (
 )
 from nearkin.distributed.search.queries import stream_batches
 from nearkin.distributed.unsupervised import NearestNeighbors
+from nearkin.evaluation.predictions import Predictions, predict_once
 from nearkin.model_selection.metric_inputs import encoded_params
 from nearkin.preprocessing import TableEncoder
 from nearkin.storage.folder_model import FolderModel
@@ -31,9 +33,9 @@ _TUNED = {"classification": KNeighborsClassifierCV, "regression": KNeighborsRegr
 class HoldoutPredictions(NamedTuple):
     """Three predictions for the held-out rows."""
 
-    held_out: Array  # by the model that was tuned and fitted without them
-    training: Array  # by the final model, which has seen them
-    constant: Array  # the commonest class or the mean of the other rows
+    held_out: Predictions  # by the model that was tuned and fitted without them
+    training: Predictions  # by the final model, which has seen them
+    constant: Predictions  # the commonest class or the mean of the other rows
 
 
 def new_tuned_model(task: str, **params: Any) -> ShardedKNeighborsCV:
@@ -57,12 +59,13 @@ def tune_with_holdout(
     best_metric = model._tune(
         EncoderCache(rows.take(train), width, train_targets, is_fold=True), train_targets, None
     )
-    held_out = model.predict(queries)
+    classes = targets.summary.classes[0] if is_classifier(model) else None
+    held_out = predict_once(model, queries, classes)
     del model.model_  # frees the workers' memory
     encoder = EncoderCache(rows, width, targets).get(best_metric, model.best_params_["scaling"])
     model._refit(encoder, rows, targets)
     constant = np.full(len(test), train_targets.summary.constant_prediction())
-    return HoldoutPredictions(held_out, model.predict(queries), constant)
+    return HoldoutPredictions(held_out, Predictions(model.predict(queries)), Predictions(constant))
 
 
 def restore_tuned_model(saved: FolderModel, rows: Blocks, y: Blocks) -> ShardedKNeighborsCV:

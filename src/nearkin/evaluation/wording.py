@@ -79,6 +79,6 @@ def cautions(verdict: Verdict, ranking: Ranking | None, missed: MissedClass | No
     return found
 
 
-def format_amount(value: float) -> str:
-    """Format an error or a cost, with four digits or in whole units."""
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+def format_amount(value: float, digits: int = 4) -> str:
+    """Format an error or a cost with this many digits, or in whole units if that shows more."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"

@@ -33,14 +33,9 @@ from nearkin.distributed.cluster import gather_in_order
 from nearkin.distributed.data.blocks import Blocks
 from nearkin.distributed.data.targets import scatter_targets
 from nearkin.distributed.from_blocks import new_tuned_model, tune_with_holdout
-from nearkin.evaluation.assess import ENOUGH_ROWS, FOLDS
-from nearkin.evaluation.measures import (
-    LEVEL,
-    HeldOutError,
-    Truth,
-    held_out_error,
-    measure_name,
-)
+from nearkin.evaluation.assess import ENOUGH_ROWS, FOLDS, Assessment, assess_predictions
+from nearkin.evaluation.measures import Truth, held_out_error
+from nearkin.evaluation.ranking import positive_class
 from nearkin.io.messages import pluralize, quote
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.infer import ColumnSpec
@@ -75,10 +70,11 @@ def fit_folder(
         rows, y = labeled_rows(table, target)
         _check_labeled_count(folder, target, rows.n_rows, table.n_rows)
         tuned = new_tuned_model(task, **options.knn_arguments())
-        error = _fit_and_measure(tuned, rows, y, target.name, len(features), options.seed)
+        found = _fit_and_measure(tuned, rows, y, target.name, len(features), options.seed)
 
     model = FolderModel.from_tuned(tuned, str(folder.path.absolute()), target.name)
-    notes = model_notes([target, *features.values()], ParseOptions(), roles.id, error)
+    notes = model_notes([target, *features.values()], ParseOptions(), roles.id, found.error)
+    notes |= found.notes()
     if output and digests:
         model.files_ = list(map(FolderFile, folder.names, digests))
         write_model(model, output, notes)
@@ -126,8 +122,8 @@ def _check_labeled_count(folder: Folder, target: ColumnSpec, n_labeled: int, n_r
 
 def _fit_and_measure(
     tuned: Any, rows: Blocks, y: Blocks, name: str, width: int, seed: int
-) -> HeldOutError:
-    """Fit `tuned` on all rows, and return its error on a random sample that tuning did not see."""
+) -> Assessment:
+    """Fit `tuned` on all rows, and measure it on a random sample that tuning did not see."""
     is_classification = is_classifier(tuned)
     targets = scatter_targets(tuned, rows, y)
     targets.warn_of_extremes()
@@ -139,23 +135,17 @@ def _fit_and_measure(
         tuned.set_params(cv=ShuffleSplit(1, test_size=SPLIT_ROWS, random_state=seed))
 
     dtype = str if is_classification else np.float64
-    truth = y.fetch(test).to_numpy().astype(dtype)
-    (error, low, high), training, constant = (
-        held_out_error(predictions.astype(dtype), Truth(truth), is_classification)
-        for predictions in tune_with_holdout(tuned, rows, width, targets, test)
+    truth = Truth(y.fetch(test).to_numpy().astype(dtype))
+    held_out, training, constant = (
+        each._replace(labels=each.labels.astype(dtype))
+        for each in tune_with_holdout(tuned, rows, width, targets, test)
     )
-    return HeldOutError(
-        measure_name(is_classification),
-        error,
-        low,
-        high,
-        level=LEVEL,
-        test_rows=size,
-        constant_guess=constant.error,
-        training=training.error,
-        held_out_by="random",
-        folds=1,
-    )
+    classes = tuned.classes_.astype(str) if is_classification else None
+    positive = None if classes is None else positive_class(truth.y, classes)
+    found = assess_predictions(held_out, truth, classes, positive, constant=constant)
+    training_error = held_out_error(training.labels, truth, is_classification).error
+    error = replace(found.error, training=training_error, held_out_by="random", folds=1)
+    return found._replace(error=error)
 
 
 def _warn_of_rare_values(names: list[str], codebook: Any) -> None:

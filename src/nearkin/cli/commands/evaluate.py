@@ -5,6 +5,8 @@ from typing import Annotated
 from nearkin.cli import options
 from nearkin.cli.output.terminal import print_summary
 
+_INTERVAL_HELP = "Check the coverage of intervals or sets at this level. Default: 0.9."
+
 
 @options.with_read_flags
 def evaluate(
@@ -17,6 +19,12 @@ def evaluate(
         str | None,
         options.column("Groups of related rows, such as patients. Widens the confidence interval."),
     ] = None,
+    interval: Annotated[
+        float | None, options.flag("LEVEL", _INTERVAL_HELP, callback=options.check_level)
+    ] = None,
+    per_class: Annotated[
+        bool, options.switch("--per-class", "Check the sets that cover each class at that level.")
+    ] = False,
     as_json: options.JsonReport = False,
     threads: options.Threads = None,
     scheduler: options.Scheduler = None,
@@ -32,10 +40,14 @@ def evaluate(
     with progress_bar("Evaluating"):
         from nearkin.cli.load_model import open_predictor
         from nearkin.cli.output import evaluate_summary
-        from nearkin.cli.workflows.evaluate import evaluate_model
+        from nearkin.cli.workflows.evaluate import check_per_class, evaluate_model
         from nearkin.cli.workflows.prediction_columns import PredictOptions
 
-        with open_predictor(model, PredictOptions(), scheduler, threads) as (predictor, notes):
+        request = PredictOptions(interval=interval)
+        with open_predictor(model, request, scheduler, threads) as (predictor, notes):
+            check_per_class(predictor, per_class)
             raw = reading.read(table)
-            summary = evaluate_model(predictor, notes, raw, target, groups, reading.parsing)
+            summary = evaluate_model(
+                predictor, notes, raw, target, groups, reading.parsing, interval, per_class
+            )
     print_summary(summary, evaluate_summary.render, as_json)

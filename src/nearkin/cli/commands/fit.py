@@ -125,6 +125,7 @@ def fit(
             fitted, assessment = fit_and_assess(training, settings, validation_table)
         columns = [training.target, *training.features]
         notes = model_notes(columns, training.values.options, training.roles.id, assessment.error)
+        notes |= assessment.notes()
         if output:
             write_model(fitted, output, notes)
 

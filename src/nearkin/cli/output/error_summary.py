@@ -1,11 +1,18 @@
-"""A measured error in words, for the summaries of `fit`, `evaluate` and `info`."""
+"""A model's held-out measures in words, for the summaries of `fit`, `evaluate` and `info`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
 
-from nearkin.evaluation.measures import HeldOutError
-from nearkin.evaluation.verdict import Verdict
+from nearkin.cli.output.terminal import Summary
+from nearkin.evaluation import wording
+from nearkin.evaluation.decision import DecisionOutcome
+from nearkin.evaluation.measures import LEVEL, HeldOutError, Record
+from nearkin.evaluation.ranking import Ranking
+from nearkin.evaluation.verdict import MissedClass, Verdict
 
-NO_BETTER_THAN_CONSTANT = "The model does no better than that constant guess."
+R = TypeVar("R", bound=Record)
+
+_MEASURES = ("error", "ranking", "decision", "decision_outcome", "missed_class")
 _TESTED_ROWS = {
     None: "rows",
     "random": "held-out rows",
@@ -15,8 +22,14 @@ _TESTED_ROWS = {
 }
 
 
-def error_facts(error: HeldOutError) -> Iterator[tuple[str, str]]:
-    """Yield labelled lines on the error that `fit` measured, and on its baselines."""
+def measures_in(notes: Mapping[str, Any]) -> Summary:
+    """Return the JSON keys on held-out rows that all three commands have."""
+    return {key: notes.get(key) for key in _MEASURES}
+
+
+def error_facts(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Yield labelled lines on what `fit` measured, and on its baselines."""
+    error = HeldOutError.from_dict(summary["error"])
     guess, linear = (
         ("the commonest class", "logistic") if error.is_classification else ("the mean", "ridge")
     )
@@ -27,20 +40,72 @@ def error_facts(error: HeldOutError) -> Iterator[tuple[str, str]]:
     yield "Baseline", f"{format_error(error, error.constant_guess)}, guessing {guess}"
     if error.linear_model is not None:
         yield "Linear", f"{format_error(error, error.linear_model)}, by {linear} regression"
-    verdict = Verdict.of(error)
-    if verdict.beats_constant == "no":
-        yield "Caution", NO_BETTER_THAN_CONSTANT
-    elif verdict.linear_model_is == "better":
-        yield "Caution", "The linear model does clearly better on this table."
-    if verdict.has_few_rows:
-        yield "Caution", "With so few rows, the error is a rough figure."
+    yield from probability_facts(summary)
+    yield from verdict_facts(summary)
+
+
+def probability_facts(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Yield labelled lines on the probabilities, and on the decisions that a rule made of them."""
+    if ranking := _read(Ranking, summary["ranking"]):
+        yield from _ranking_facts(ranking)
+    if outcome := _read(DecisionOutcome, summary["decision_outcome"]):
+        yield "Decisions", wording.outcome_sentence(outcome)
+        if cost := wording.cost_sentence(outcome):
+            yield "Cost", cost
+
+
+def _ranking_facts(ranking: Ranking) -> Iterator[tuple[str, str]]:
+    if ranking.auc is None:
+        needed = "two classes" if ranking.positive is None else f"{ranking.positive} and of others"
+        yield "AUC", f"not defined, since it needs rows of {needed}"
+    else:
+        of = ", the mean over the classes"
+        if ranking.positive is not None:
+            of = f" for the class {ranking.positive}"
+        interval = (
+            f"{LEVEL:.0%} confidence interval {ranking.auc_low:.3f} to {ranking.auc_high:.3f}"
+        )
+        others = f"a guess gets {ranking.baseline_auc:.3g}"
+        if ranking.linear_model_auc is not None:
+            others += f", and logistic regression {ranking.linear_model_auc:.3f}"
+        yield "AUC", f"{ranking.auc:.3f}{of} ({interval}); {others}"
+        precision = f"{ranking.average_precision:.3f} (average precision)"
+        yield "AP", f"{precision}; a guess gets {ranking.base_rate:.3g}"
+    guess = f"guessing the base rates gets {ranking.baseline_log_loss:.4f}"
+    yield "Log loss", f"{ranking.log_loss:.4f}; {guess}"
+    if gains := wording.gains_sentence(ranking):
+        yield "Gains", gains
+
+
+def verdict_facts(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Yield what the measures say, where the figures by themselves could mislead."""
+    ranking = _read(Ranking, summary["ranking"])
+    outcome = _read(DecisionOutcome, summary["decision_outcome"])
+    verdict = Verdict.of(HeldOutError.from_dict(summary["error"]), ranking, outcome)
+    if verdict.beats_constant != "clearly":
+        does = "does" if verdict.beats_constant == "no" else "may do"
+        yield "Caution", f"The model {does} no better than a constant guess."
+    elif ranking and ranking.auc is not None and verdict.judged_by == "ranking":
+        advice = f" {wording.threshold_advice(ranking)}" if verdict.needs_threshold else ""
+        yield "Verdict", f"The model ranks the rows {wording.ranking_quality(ranking)}.{advice}"
+    if verdict.beats_constant != "no" and verdict.linear_model_is == "better":
+        does = "ranks" if verdict.judged_by == "ranking" else "does"
+        yield "Caution", f"The linear model {does} clearly better on this table."
+    missed = _read(MissedClass, summary["missed_class"])
+    yield from (("Caution", text) for text in wording.cautions(verdict, ranking, missed))
+
+
+def _read(record: type[R], values: Mapping[str, Any] | None) -> R | None:
+    return record.from_dict(values) if values else None
 
 
 def error_in_words(error: HeldOutError) -> str:
     """Return the error, the rows on which it was measured, and its confidence interval."""
     low, high = (format_error(error, end).removesuffix(" wrong") for end in (error.low, error.high))
     basis = "root mean square, on"
-    if error.is_classification:
+    if error.weighted:
+        basis = "by weight, of" if error.is_classification else f"weighted {basis}"
+    elif error.is_classification:
         basis = f"{round(error.value * error.test_rows):,} of"
     basis += f" {error.test_rows:,} {_TESTED_ROWS[error.held_out_by]}"
     return (
@@ -51,6 +116,4 @@ def error_in_words(error: HeldOutError) -> str:
 
 def format_error(error: HeldOutError, value: float) -> str:
     """Format a value that is in the same units as `error`."""
-    if error.is_classification:
-        return f"{value:.1%} wrong"
-    return f"{value:,.0f}" if 1e3 <= value < 1e15 else f"{value:.4g}"
+    return f"{value:.1%} wrong" if error.is_classification else wording.format_amount(value)

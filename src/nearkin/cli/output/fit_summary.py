@@ -13,7 +13,6 @@ from nearkin.cli.inputs.training_table import TrainingTable
 from nearkin.cli.output.error_summary import error_facts
 from nearkin.cli.output.model_summary import describe_model, describe_target, model_facts
 from nearkin.cli.output.terminal import Summary, facts, plain_table, printable
-from nearkin.evaluation.measures import HeldOutError
 from nearkin.io.messages import pluralize
 
 _MAX_COLUMNS_SHOWN = 30
@@ -125,6 +124,6 @@ def choice_facts(summary: Summary) -> Iterator[tuple[str, str]]:
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     yield from choice_facts(summary)
-    yield from error_facts(HeldOutError.from_dict(summary["error"]))
+    yield from error_facts(summary)
     saved = summary["model_file"]
     yield "File", f"saved to {saved}" if saved else "not saved (-o FILE saves it)"

@@ -10,7 +10,6 @@ from nearkin.cli.inputs.model_metadata import has_intervals
 from nearkin.cli.output.error_summary import error_facts
 from nearkin.cli.output.model_summary import describe_model, describe_target, model_facts
 from nearkin.cli.output.terminal import Summary, facts
-from nearkin.evaluation.measures import HeldOutError
 from nearkin.io.messages import format_list, pluralize
 
 _MAX_NAMES_SHOWN = 30
@@ -61,6 +60,6 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
             yield f"{kind.capitalize()} columns", format_list(names, _MAX_NAMES_SHOWN)
     yield from model_facts(summary)
     if summary["error"]:
-        yield from error_facts(HeldOutError.from_dict(summary["error"]))
+        yield from error_facts(summary)
     if summary["predict_flags"]:
         yield "Offers", f"predict {', '.join(summary['predict_flags'])}"

@@ -8,12 +8,14 @@ import numpy as np
 from nearkin.auto.members import MEMBER_SPECS
 from nearkin.cli.inputs.metric_flags import takes_p
 from nearkin.cli.inputs.model_metadata import fitted_columns
+from nearkin.cli.output.error_summary import measures_in
 from nearkin.cli.output.terminal import Summary
+from nearkin.evaluation.wording import format_amount
 from nearkin.io.messages import format_list
 from nearkin.metrics.registry import params_taken_by
 
 _WEIGHTS = {"uniform": "equal weights", "distance": "weights of 1/distance"}
-_MAX_WEIGHTS_SHOWN = 8
+_MAX_COLUMNS_SHOWN = 8
 _MIN_WEIGHT_SHOWN = 0.05
 
 
@@ -34,7 +36,8 @@ def describe_model(model: Any, notes: dict[str, Any]) -> Summary:
         "column_weights": _column_weights(model, [column["name"] for column in columns]),
         "chosen": _chosen(model, info.n_rows) if is_tuned else None,
         "settings_tried": len(model.cv_results_["params"]) if is_tuned else None,
-        "error": notes.get("error"),
+        "importances": notes.get("importances"),
+        **measures_in(notes),
     }
 
 
@@ -83,7 +86,7 @@ def describe_target(summary: Summary) -> str:
 
 
 def model_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Yield labelled lines on the chosen settings, the blend and the columns' weights."""
+    """Yield labelled lines on the chosen settings, the blend and which columns count."""
     if chosen := summary["chosen"]:
         params = ({} if chosen["p"] is None else {"p": chosen["p"]}) | chosen["metric_params"]
         listed = ", ".join(f"{name} = {value}" for name, value in params.items())
@@ -97,8 +100,33 @@ def model_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if blend := summary["blend"]:
         members = (f"{share:.0%} {MEMBER_SPECS[name].title}" for name, share in blend.items())
         yield "Blend", ", ".join(members)
-    weights = summary["column_weights"] or {}
+    if summary["importances"]:
+        yield "Importance", _importances_in_words(summary)
+    elif any(
+        (summary["column_weights"] or {}).values()
+    ):  # all that a model from Python or from 0.1.0 knows
+        yield "Distance", _weights_in_words(summary["column_weights"])
+
+
+def _importances_in_words(summary: Summary) -> str:
+    """List the columns whose worth is more than twice its standard error."""
+    loss = "log loss" if summary["task"] == "classification" else "error"
+    importances = summary["importances"]
+    shown = [
+        f"{each['column']} +{format_amount(each['increase'], digits=2)}"
+        for each in importances
+        if each["increase"] > 2 * each["standard_error"]
+    ][:_MAX_COLUMNS_SHOWN]
+    if not shown:
+        return f"no column clearly raises the {loss} when it is shuffled"
+    n_others = len(importances) - len(shown)
+    others = f"; less, or not clearly, for the other {n_others:,}" * bool(n_others)
+    return f"{', '.join(shown)} (the rise in the {loss} when a column is shuffled){others}"
+
+
+def _weights_in_words(weights: dict[str, float]) -> str:
     large = [f"{name} {value:.2f}" for name, value in weights.items() if value >= _MIN_WEIGHT_SHOWN]
-    if shown := large[:_MAX_WEIGHTS_SHOWN]:
-        n_others = len(weights) - len(shown)
-        yield "Weights", ", ".join(shown) + f"; less for the other {n_others:,}" * bool(n_others)
+    shown = large[:_MAX_COLUMNS_SHOWN]
+    n_others = len(weights) - len(shown)
+    others = f"; less for the other {n_others:,}" * bool(n_others)
+    return f"{', '.join(shown)} (weights in the distance, which do not show importance){others}"

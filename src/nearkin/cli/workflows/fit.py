@@ -52,7 +52,7 @@ def fit_and_assess(
     with in_terms_of(tested.table, tested.positions, not validation, tested.target_position):
         if validation and not training.is_classification:
             warn_of_extremes(validation.targets)
-        return model, assess(model, data, test_set, settings.seed)
+        return model, assess(model, data, test_set, settings.seed, importances=True)
 
 
 def _check_neighbors(data: Dataset, settings: ModelOptions) -> None:
