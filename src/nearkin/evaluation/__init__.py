@@ -11,6 +11,7 @@
 ``out_of_fold``   predictions from copies of an estimator that were fitted without the rows
 ``confidence``    confidence intervals that allow for correlated rows
 ``leakage``       identifiers, columns that leak the target, and duplicates across folds
+``drift``         whether later rows are harder to predict than random ones
 ``overlap``       test rows that are also training rows
 ``bayes_bounds``  `bayes_error_bounds`: the lowest error that any classifier could reach
 """

@@ -1,10 +1,11 @@
-"""Signs of leakage, which makes a measured error too low: identifiers, target leaks, duplicates.
+"""Signs of leakage, which makes a measured error too low.
 
-Each check sorts every column once, and fits nothing.
+The checks for identifiers, target leaks and duplicates sort every column once, and fit nothing.
+That for rows which follow time is made only if a column looks like their time.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,10 @@ from scipy.stats import rankdata
 
 from nearkin._exceptions import LeakageWarning, warn
 from nearkin._typing import Array, Floats, Positions
+from nearkin.evaluation.drift import later_rows_are_harder
 from nearkin.model_selection.folds import Fold
 from nearkin.preprocessing import Kind, Table
+from nearkin.preprocessing.extreme_warnings import is_in_fold
 from nearkin.preprocessing.table import name_text
 
 _MIN_ROWS = 20  # below this, chance explains anything
@@ -23,6 +26,13 @@ _IDENTIFIER_NAME = re.compile(
     r"\b(\w?id|uuid|guid|rowid|key|serial|unnamed)\b|\b(no|nr|num|number|code)$|^(index|idx|row|)$"
 )
 _TIME_NAME = re.compile(r"\b(t|time|year|month|week|day|hour|minute|second|step|age)s?\b")
+_CALENDAR_NAME = re.compile(r"\b(year|yr|date|datetime|timestamp|yyyy\w*)\b")
+_PERIOD_NAME = re.compile(
+    r"(t|time|trend|step|period|quarter|month|week|day|hour)( (id|index|no|nr|num|number))?"
+)
+# These dates tell the age of what a row describes, and not when the row was recorded.
+_ORIGIN_NAME = re.compile(r"\b(birth\w*|born|dob|built|blt|build|constr\w*|founded|remod\w*)\b")
+MIN_TIMES = 4  # the later half of the times is held out, and tuning halves the rest again
 # The most that a leaking column leaves unexplained, as a share of what a useless one leaves.
 _MAX_UNEXPLAINED_CLASSES, _MAX_UNEXPLAINED_RANKS = 0.04, 0.005
 
@@ -42,6 +52,11 @@ TARGET_LEAK = (
 DUPLICATES = (
     "{count:,} of {n_rows:,} rows have a duplicate in another fold, so the error will look lower "
     "than it is on new rows. Drop the duplicates, or {how}."
+)
+DRIFT = (
+    "The target changes over time, as given by {column}: the latest rows are clearly harder to "
+    "predict from earlier ones alone. Random folds hide that, so the error will look lower than it "
+    "is on later rows. If those are what you will predict, {how}."
 )
 
 
@@ -64,15 +79,21 @@ def warn_of_leakage(
     y: Array,
     is_classification: bool,
     groups: ArrayLike | None,
-    folds: Iterable[Fold] | None,
+    folds: Sequence[Fold] | None,
 ) -> LeakageFindings:
-    """Call `find_leakage`, and give one `LeakageWarning` for each kind of finding."""
+    """Call `find_leakage` and `find_drift`, and give a `LeakageWarning` for each finding."""
     found = find_leakage(table, y, is_classification, groups, folds)
     for columns, template in found.column_messages():
         warn(template.format(columns=_titles(table, columns), how=""), LeakageWarning)
     if found.copied_rows:
         how = "give the copies of a row the same value in groups"
         warn(DUPLICATES.format(count=found.copied_rows, n_rows=len(table), how=how), LeakageWarning)
+    # Groups show that the caller has chosen what to hold out. So have the folds around this fit.
+    if groups is None and not is_in_fold():
+        column = find_drift(table, y, is_classification, folds, found)
+        if column is not None:
+            how = "sort the rows by it and pass cv=TimeSeriesSplit()"
+            warn(DRIFT.format(column=table.describe_column(column), how=how), LeakageWarning)
     return found
 
 
@@ -122,6 +143,68 @@ def find_leakage(
         )
     )
     return found._replace(target_leaks=target_leaks, copied_rows=duplicates.count_across(folds))
+
+
+def find_drift(
+    table: Table,
+    y: Array,
+    is_classification: bool,
+    folds: Sequence[Fold] | None,
+    found: LeakageFindings,
+    n_features: int | None = None,
+) -> int | None:
+    """Return the column of the rows' time, if folds that ignore it flatter a model.
+
+    `found` comes from `find_leakage`. The columns after the first `n_features` may give the time,
+    but the model does not see them.
+    """
+    if len(table) < _MIN_ROWS or (column := _time_column(table, found)) is None:
+        return None
+    times = table.values[:, column]
+    for order in (times, np.arange(len(times))):
+        if folds is not None and all(order[a].max() <= order[b].min() for a, b in folds):
+            return None
+    others = [at for at in range(n_features or table.shape[1]) if at != column]
+    X, first_output = table.values[:, others], y.reshape(len(y), -1)[:, 0]
+    return column if later_rows_are_harder(times, X, first_output, is_classification) else None
+
+
+def _time_column(table: Table, found: LeakageFindings) -> int | None:
+    """Return the column that most likely says when each row was recorded, if there is one."""
+    dates, years, periods, counters = [], [], [], []
+    for column, kind in enumerate(table.kinds):
+        name = _name_words(table, column)
+        if kind is Kind.DATE:
+            dates.append(column)
+        elif kind is Kind.NUMBER and _CALENDAR_NAME.search(name):
+            years.append(column)
+        elif kind is Kind.NUMBER and _PERIOD_NAME.fullmatch(name) and _runs_on(table, column):
+            periods.append(column)
+        # A counter that gives away the target only shows that the rows were sorted by it.
+        elif _is_counter(table, column) and column not in found.target_leaks:
+            counters.append(column)
+    for columns in (dates, years, periods, counters):
+        usable = [
+            column
+            for column in columns
+            if not _ORIGIN_NAME.search(_name_words(table, column))
+            and len(_distinct(table, column)) >= MIN_TIMES
+        ]
+        if usable:  # a row is recorded after all the other events that it tells of
+            return max(usable, key=lambda column: np.nanmedian(table.values[:, column]))
+    return None
+
+
+def _runs_on(table: Table, column: int) -> bool:
+    """Return whether a column is in order, or counts on evenly beyond the days of a month.
+
+    Otherwise it is more likely a duration, or a place in a cycle such as the hour of the day.
+    """
+    steps = np.diff(table.values[:, column])
+    if (steps >= 0).all() or (steps <= 0).all():
+        return True
+    gaps = np.diff(_distinct(table, column))
+    return len(gaps) > 31 and bool(np.mean(gaps == gaps.min()) > 0.9)
 
 
 def _titles(table: Table, columns: tuple[int, ...]) -> str:

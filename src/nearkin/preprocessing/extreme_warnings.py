@@ -60,6 +60,11 @@ def in_fold(rows: Positions, reported: set[str]) -> Iterator[None]:
         _fold.reset(token)
 
 
+def is_in_fold() -> bool:
+    """Return whether this thread is inside `in_fold`."""
+    return _fold.get() is not None
+
+
 def warn_of_extremes(
     values: Array,
     names: Sequence[Any] | None = None,
