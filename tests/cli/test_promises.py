@@ -23,7 +23,8 @@ ON_COLUMNS = """-o --output --id --ignore --categorical --numeric --verbatim -k 
     -p --metric-param --scaling"""
 FLAGS = {
     "fit": f"""{ON_TABLES} {ON_COLUMNS} --target --report --task --groups --time --validation
-        --model --time-budget --seed""",
+        --model --time-budget --seed --keep --scoring --class-weight --weights --positive
+        --threshold --costs --held-out""",
     "predict": f"{ON_TABLES} -o --output --explain --interval --probabilities",
     "evaluate": f"{ON_TABLES} --target --groups --interval --per-class",
     "neighbors": f"{ON_TABLES} {ON_COLUMNS} --same --before --show",

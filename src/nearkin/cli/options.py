@@ -60,7 +60,7 @@ def flag(metavar: str, help: str, *flags: str, **more: Any) -> Any:
 
 
 _reading = partial(flag, rich_help_panel="Reading the table (detected from the file unless given)")
-_columns = partial(column, rich_help_panel="Columns (repeat a flag, or put commas between names)")
+columns = partial(column, rich_help_panel="Columns (repeat a flag, or put commas between names)")
 
 
 def _none_for_stdout(path: Path | None) -> Path | None:
@@ -85,12 +85,12 @@ OutputTable = Annotated[
 ]
 JsonLines = Annotated[bool, switch("--json", "Write JSON Lines.")]
 JsonReport = Annotated[bool, switch("--json", "Print the report as JSON.")]
-Ignore = Annotated[list[str] | None, _columns("Do not use these columns.")]
-Categorical = Annotated[list[str] | None, _columns("Read as categories.")]
-Numeric = Annotated[list[str] | None, _columns("Read as numbers, even with leading zeros.")]
+Ignore = Annotated[list[str] | None, columns("Do not use these columns.")]
+Categorical = Annotated[list[str] | None, columns("Read as categories.")]
+Numeric = Annotated[list[str] | None, columns("Read as numbers, even with leading zeros.")]
 Verbatim = Annotated[
     list[str] | None,
-    _columns("Read as categories, exactly as written: case matters, and NA is not missing."),
+    columns("Read as categories, exactly as written: case matters, and NA is not missing."),
 ]
 TablePath = Annotated[
     Path,
@@ -166,15 +166,22 @@ class ReadFlags:
 
 
 def with_read_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the fields of `ReadFlags` as flags. It gets them in its argument `reading`."""
-    own = [each for each in signature(command).parameters.values() if each.name != "reading"]
-    shared = signature(ReadFlags).parameters
+    """Turn a command's keyword-only arguments, dataclasses such as `ReadFlags`, into flags."""
+    arguments = signature(command).parameters.values()
+    groups = {each.name: each.annotation for each in arguments if each.kind is each.KEYWORD_ONLY}
+    flags_of = {name: signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)
     def run(**values: Any) -> None:
-        command(reading=ReadFlags(**{name: values.pop(name) for name in shared}), **values)
+        filled = {
+            name: group(**{flag: values.pop(flag) for flag in flags_of[name]})
+            for name, group in groups.items()
+        }
+        command(**values, **filled)
 
-    run.__signature__ = Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    own = [each for each in arguments if each.name not in groups]
+    grouped = [each for flags in flags_of.values() for each in flags.values()]
+    run.__signature__ = Signature([*own, *grouped])  # type: ignore[attr-defined]
     return run
 
 

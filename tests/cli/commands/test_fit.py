@@ -35,7 +35,8 @@ def test_penguins(run, examples):
     }
     assert report["missing_counts"]["sex"] == 11
     assert report["chosen"] == nearkin.load("m").best_params_ | {"p": None, "metric_params": {}}
-    assert read_model("m")[1] == {"target": "species", "decimal": "point", "error": report["error"]}
+    measures = {key: report[key] for key in ("error", "ranking", "importances")}
+    assert read_model("m")[1] == {"target": "species", "decimal": "point", **measures}
 
 
 def test_the_report_says_what_was_read_chosen_and_measured(run, steps):

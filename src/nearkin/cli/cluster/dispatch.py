@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 _FOLDER = "a folder of Parquet files"
 _READING_FLAGS = ("sheet", "header_row", "skip_row", "numeric", "missing")
 _TEXT_FLAGS = ("encoding", "separator", "decimal", "date_order")
-_EVALUATION_FLAGS = ("report", "groups", "time", "validation", "time_budget")
+_IN_MEMORY_FLAGS = (
+    *("report", "held_out", "keep", "weights", "groups", "time", "validation", "time_budget"),
+    *("scoring", "class_weight", "positive", "threshold", "costs"),
+)
 
 
 def fit(
@@ -32,7 +35,7 @@ def fit(
     options: "ModelOptions",
 ) -> None:
     """Run ``nearkin fit`` on `folder`, and print its summary."""
-    check_flags_absent(context, (*_EVALUATION_FLAGS, *_READING_FLAGS, *_TEXT_FLAGS), _FOLDER)
+    check_flags_absent(context, (*_IN_MEMORY_FLAGS, *_READING_FLAGS, *_TEXT_FLAGS), _FOLDER)
     if options.model not in (None, "knn"):
         raise ValueError(f"--model {options.model} does not apply to {_FOLDER}; only knn does.")
     params = context.params

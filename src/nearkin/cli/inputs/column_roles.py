@@ -12,12 +12,14 @@ from nearkin.io.raw_table import RawTable
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """The names given to --ignore, --categorical, --numeric, --verbatim, --id, --groups, --time."""
+    """The names given to the flags that say how a column is read, and what it is used for."""
 
     kinds: Mapping[str, Sequence[str] | None]  # by flag: ignore, categorical, numeric, verbatim
     id: str | None = None
     groups: str | None = None
     time: str | None = None
+    weights: str | None = None
+    keep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.groups and self.time:
@@ -27,16 +29,18 @@ class ColumnRoles:
             )
 
     def with_header_names(self, table: RawTable) -> Self:
-        """Return these roles with --id, --groups and --time named exactly as in the header."""
+        """Return these roles with all but `kinds` named exactly as in the header."""
 
-        def in_header(name: str | None, flag: str) -> str | None:
-            return None if name is None else table.names[table.find([name], f"for {flag}")[0]]
+        def in_header(name: str, flag: str) -> str:
+            return table.names[table.find([name], f"for {flag}")[0]]
 
         return replace(
             self,
-            id=in_header(self.id, "--id"),
-            groups=in_header(self.groups, "--groups"),
-            time=in_header(self.time, "--time"),
+            id=self.id and in_header(self.id, "--id"),
+            groups=self.groups and in_header(self.groups, "--groups"),
+            time=self.time and in_header(self.time, "--time"),
+            weights=self.weights and in_header(self.weights, "--weights"),
+            keep=[in_header(name, "--keep") for name in split_names(table, self.keep)],
         )
 
     def by_position(self, table: RawTable, target_at: int | None = None) -> dict[int, str]:
@@ -44,18 +48,12 @@ class ColumnRoles:
 
         --time gives no role, since its column stays a feature unless it is ignored.
         """
-        role_at: dict[int, str] = {}
-        for role, name in self._named(table):
-            same_name = [at for at, other in enumerate(table.names) if other == name]
-            for position in same_name or table.find([name], f"for --{role}"):
-                earlier = role_at.get(position, role)
-                if earlier != role and {earlier, role} != {"categorical", "verbatim"}:
-                    raise ValueError(f"{quote(name)} is given to --{earlier} and to --{role}.")
-                role_at[position] = "verbatim" if earlier != role else role
+        role_at = self.kinds_by_position(table)
         if target_at is not None and role_at.get(target_at) == "ignore":
             name = table.names[target_at]
             raise ValueError(f"{quote(name)} is the target, so it cannot be ignored.")
-        for role, column in (("time", self.time), ("groups", self.groups), ("id", self.id)):
+        uses = {"time": self.time, "weights": self.weights, "groups": self.groups, "id": self.id}
+        for role, column in [*(("keep", name) for name in self.keep), *uses.items()]:
             if column is not None:
                 position = table.names.index(column)
                 if position == target_at:
@@ -64,13 +62,25 @@ class ColumnRoles:
                     role_at[position] = role
         return role_at
 
-    def _named(self, table: RawTable) -> Iterator[tuple[str, str]]:
-        """Yield each role with a name given to it. Commas part names, unless a column has them."""
+    def kinds_by_position(self, table: RawTable) -> dict[int, str]:
+        """Return the roles that `kinds` gives, which also say how a kept column is read."""
+        role_at: dict[int, str] = {}
         for role, entries in self.kinds.items():
-            for entry in entries or ():
-                is_one_name = "," not in entry or entry.casefold() in map(str.casefold, table.names)
-                for name in [entry] if is_one_name else map(str.strip, entry.split(",")):
-                    yield role, name
+            for name in split_names(table, entries or ()):
+                same_name = [at for at, other in enumerate(table.names) if other == name]
+                for position in same_name or table.find([name], f"for --{role}"):
+                    earlier = role_at.get(position, role)
+                    if earlier != role and {earlier, role} != {"categorical", "verbatim"}:
+                        raise ValueError(f"{quote(name)} is given to --{earlier} and to --{role}.")
+                    role_at[position] = "verbatim" if earlier != role else role
+        return role_at
+
+
+def split_names(table: RawTable, entries: Sequence[str]) -> Iterator[str]:
+    """Yield the names given to a flag. Commas part names, unless a column has them."""
+    for entry in entries:
+        is_one_name = "," not in entry or entry.casefold() in map(str.casefold, table.names)
+        yield from [entry] if is_one_name else map(str.strip, entry.split(","))
 
 
 def column_spec(
@@ -78,7 +88,7 @@ def column_spec(
 ) -> ColumnSpec:
     """Return how to read a column: as its role says, or else as its cells suggest."""
     name, cells = table.names[position], table.column(position)
-    if role is None:
+    if role in (None, "ignore"):
         return infer_column(name, cells, parsing.missing)
     if role == "numeric":
         return number_column(name, cells, parsing.missing)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from nearkin.cli.inputs.column_roles import split_names
 from nearkin.io.messages import RowCounter, format_list, pluralize, quote
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable
@@ -61,8 +62,6 @@ class Conditions:
 def find_listed(table: RawTable, entries: Sequence[str], flag: str) -> list[int]:
     """Return the positions of the columns that a flag names, once each. Commas part names."""
     positions = []
-    for entry in entries:
-        is_one_name = "," not in entry or entry.casefold() in map(str.casefold, table.names)
-        for name in [entry] if is_one_name else map(str.strip, entry.split(",")):
-            positions += table.find([name], f"for {flag}")
+    for name in split_names(table, entries):
+        positions += table.find([name], f"for {flag}")
     return list(dict.fromkeys(positions))

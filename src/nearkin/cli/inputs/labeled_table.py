@@ -4,8 +4,14 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from nearkin._typing import Array, Positions
-from nearkin.cli.inputs.training_table import TrainingTable, read_groups, rows_with_target
+from nearkin._typing import Array, Floats, Positions
+from nearkin.cli.inputs.query_table import query_names
+from nearkin.cli.inputs.training_table import (
+    TrainingTable,
+    read_groups,
+    read_weights,
+    rows_with_target,
+)
 from nearkin.io.parsing.convert import ParseOptions, parse_columns
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns
@@ -21,6 +27,8 @@ class LabeledTable:
     targets: Array
     target_position: int
     groups: Positions | None
+    weights: Floats | None
+    row_names: Array  # the ids if the table has them, or else the rows' numbers in the file
 
 
 def read_validation(
@@ -30,7 +38,7 @@ def read_validation(
     target, *features = map(
         _with_known_categories,
         [training.target, *training.features],
-        unnamed_columns(training.values.frame),
+        unnamed_columns(training.values.frame),  # the kept columns at its end are not needed
     )
     fit_time_options = training.values.options
     table, target_at, targets = read_targets(table, target, parsing, fit_time_options)
@@ -38,7 +46,9 @@ def read_validation(
     column_at = dict(zip(positions, features, strict=True))
     X = parse_columns(table, column_at, parsing, fit_time_options).frame
     groups = read_groups(table, training.roles.groups, parsing)
-    return LabeledTable(table, positions, X, targets, target_at, groups)
+    weights = read_weights(table, training.roles.weights, parsing, fit_time_options)
+    names = query_names(table, training.roles.id)
+    return LabeledTable(table, positions, X, targets, target_at, groups, weights, names)
 
 
 def read_targets(

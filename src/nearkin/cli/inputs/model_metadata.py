@@ -5,6 +5,7 @@ Names, kinds and categories come from the model itself, so a model saved from Py
 the model file, and so keep their meaning for good. The manual lists them with the command line.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from nearkin.io.parsing.dates import FIRST_YEAR
 from nearkin.io.parsing.infer import ColumnSpec, Kind
 
 if TYPE_CHECKING:
+    from nearkin.evaluation.decision import DecisionRule
     from nearkin.evaluation.measures import HeldOutError
 
 _KINDS: dict[str, Kind] = {
@@ -61,6 +63,13 @@ def fitted_parse_options(notes: dict[str, Any]) -> ParseOptions:
     )
 
 
+def fitted_rule(notes: dict[str, Any]) -> "DecisionRule | None":
+    """Return the rule of --threshold or --costs, if the model was fitted with one."""
+    from nearkin.evaluation.decision import DecisionRule
+
+    return DecisionRule.from_dict(notes["decision"]) if "decision" in notes else None
+
+
 def fitted_target(model: Any, notes: dict[str, Any], name: str | None) -> ColumnSpec:
     """Return how to read the true values from the column `name`, by default the model's target."""
     fitted = notes.get("target")
@@ -78,7 +87,19 @@ def fitted_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
     names = getattr(model, "feature_names_in_", [f"x{position}" for position in range(count)])
     if (codebook := model._describe().codebook) is None:
         return [ColumnSpec(name, "number") for name in names]
-    categories = codebook.categories
+    return _column_specs(names, codebook.kinds, codebook.categories, notes)
+
+
+def kept_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
+    """Return the columns that the model carries without using them, such as those of --keep."""
+    if (carried := getattr(model, "_carried", None)) is None:
+        return []
+    return _column_specs(carried.names, carried.table.kinds, carried.table.labels, notes)
+
+
+def _column_specs(
+    names: Sequence[str], kinds: Sequence[str], categories: Mapping[int, Any], notes: dict[str, Any]
+) -> list[ColumnSpec]:
     return [
         ColumnSpec(
             name,
@@ -87,5 +108,5 @@ def fitted_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
             verbatim=name in notes.get("verbatim", ()),
             known=categories[position].texts if position in categories else (),
         )
-        for position, (name, kind) in enumerate(zip(names, codebook.kinds, strict=True))
+        for position, (name, kind) in enumerate(zip(names, kinds, strict=True))
     ]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin._exceptions import warn
-from nearkin._typing import Array, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.cli.inputs.column_roles import ColumnRoles, column_spec
 from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabeled, latitude_first
 from nearkin.cli.inputs.metric_flags import MetricFlags
@@ -38,15 +38,17 @@ class TrainingTable:
     target_position: int
     features: list[ColumnSpec]
     positions: list[int]  # where the features are in the table
-    values: ParsedColumns  # the target, and then the features
+    kept: list[ColumnSpec]  # no features, but saved with the model
+    values: ParsedColumns  # the target, the features, and then the kept columns
     task: str
     task_reason: str | None  # why this task was guessed; None if the user gave it
     left_out: dict[str, str]  # the reason for each unused column
     n_unlabeled: int
-    roles: ColumnRoles  # with --id, --groups and --time spelled as the table does
+    roles: ColumnRoles  # with the columns spelled as the table does
     row_names: Array  # the ids, or else the rows' numbers in the file
     groups: Positions | None
     times: Positions | None  # ranks, which rows at the same time share
+    weights: Floats | None
 
     @property
     def is_classification(self) -> bool:
@@ -56,9 +58,18 @@ class TrainingTable:
     def targets(self) -> Array:
         return self.y.to_numpy().astype(str if self.is_classification else np.float64)
 
+    @cached_property
+    def classes(self) -> Array:
+        """The classes, in the model's order. There are none in regression."""
+        return np.unique(self.targets if self.is_classification else self.targets[:0])
+
     @property
     def X(self) -> pl.DataFrame:
-        return self.values.frame[:, 1:]
+        return self.values.frame[:, 1 : 1 + len(self.features)]
+
+    @property
+    def kept_values(self) -> pl.DataFrame:
+        return self.values.frame[:, 1 + len(self.features) :]
 
     @property
     def y(self) -> pl.Series:
@@ -99,13 +110,15 @@ def read_training(
         features, left_out = choose_features(labeled, target_at, role_at, parsing)
     if distances.use_haversine:
         features = latitude_first(table, features)
-    values = parse_columns(labeled, {target_at: target_spec, **features}, parsing)
+    kept = _kept_columns(labeled, roles, features, parsing)
+    values = parse_columns(labeled, {target_at: target_spec, **features, **kept}, parsing)
     training = TrainingTable(
         labeled,
         target_spec,
         target_at,
         list(features.values()),
         list(features),
+        list(kept.values()),
         values,
         task,
         task_reason,
@@ -115,6 +128,7 @@ def read_training(
         row_names(labeled, roles.id),
         read_groups(labeled, roles.groups, parsing, _MIN_GROUPS),
         _read_times(labeled, roles.time, parsing),
+        read_weights(labeled, roles.weights, parsing, values.options, MIN_ROWS),
     )
     _check_target(training)
     if distances.are_precomputed:
@@ -189,9 +203,43 @@ def read_groups(
     )
 
 
+def read_weights(
+    table: RawTable,
+    name: str | None,
+    parsing: ParseOptions,
+    fit_time_options: ParseOptions,
+    min_count: int = 2,
+) -> Floats | None:
+    """Return each row's weight, or None without --weights."""
+    if name is None:
+        return None
+    (position,) = table.find([name], "for --weights")
+    column = number_column(name, table.column(position), parsing.missing)
+    if column_spec(table, position, None, parsing).kind != "number":
+        raise ValueError(f"--weights needs numbers, but column {quote(name)} does not hold them.")
+    frame = parse_columns(table, {position: column}, parsing, fit_time_options).frame
+    check_no_missing_cells(table, [position], frame, "--weights")
+    weights = frame.to_series().to_numpy().astype(np.float64)
+    if len(negative := np.flatnonzero(weights < 0)):
+        raise ValueError(
+            f"{table.locate(position, int(negative[0]))} is negative, which no weight can be."
+        )
+    if (count := int(np.count_nonzero(weights))) < min_count:
+        raise ValueError(
+            f"{table.source} has {pluralize(count, 'row')} with a weight above 0 in column "
+            f"{quote(name)}; at least {min_count} are needed."
+        )
+    return weights
+
+
 def _read_times(table: RawTable, name: str | None, parsing: ParseOptions) -> Positions | None:
     if name is None:
         return None
+    column = _time_column(table, name, parsing)
+    return _read_ranks(table, table.names.index(name), column, parsing, "--time", _MIN_TIMES)
+
+
+def _time_column(table: RawTable, name: str, parsing: ParseOptions) -> ColumnSpec:
     position = table.names.index(name)
     column = column_spec(table, position, None, parsing)
     if first_code(column.text(table.column(position), parsing.missing)) is not None:
@@ -200,7 +248,25 @@ def _read_times(table: RawTable, name: str | None, parsing: ParseOptions) -> Pos
         raise ValueError(
             f"--time needs dates or numbers, but column {quote(name)} is read as a {column.kind}."
         )
-    return _read_ranks(table, position, column, parsing, "--time", _MIN_TIMES)
+    return column
+
+
+def _kept_columns(
+    table: RawTable, roles: ColumnRoles, features: dict[int, ColumnSpec], parsing: ParseOptions
+) -> dict[int, ColumnSpec]:
+    """Return the columns of --keep, --groups and --time that are no features, by position."""
+    kind_at, kept = roles.kinds_by_position(table), {}
+    for name in filter(None, [*roles.keep, roles.groups, roles.time]):
+        position = table.names.index(name)
+        if name == roles.time:
+            kept[position] = _time_column(table, name, parsing)
+        elif name == roles.groups:
+            kept[position] = ColumnSpec(
+                name, "category", verbatim=kind_at.get(position) == "verbatim"
+            )
+        else:
+            kept[position] = column_spec(table, position, kind_at.get(position), parsing)
+    return {position: column for position, column in kept.items() if position not in features}
 
 
 def choose_features(
@@ -215,7 +281,7 @@ def choose_features(
             continue
         if not name:  # usually the row numbers that pandas and R write
             left_out[f"(column {position + 1})"] = "it has no name"
-        elif role_at.get(position) in ("ignore", "id", "groups"):
+        elif role_at.get(position) in ("ignore", "keep", "id", "groups", "weights"):
             left_out[name] = f"--{role_at[position]}"
         elif position in evident:
             features[position] = evident[position]
@@ -248,8 +314,15 @@ def guess_task(target_spec: ColumnSpec, text: pl.Series, role: str | None) -> tu
     digits = text.str.extract(r"^(-?[0-9]+)(?:[.,]0{1,2})?$")
     if role != "numeric" and not digits.has_nulls():
         numbers = digits.cast(pl.Float64)
-        if holds_classes(numbers.to_numpy()):
+        if holds_classes(values := numbers.to_numpy()):
             count = pluralize(numbers.n_unique(), "whole number")
+            if numbers.n_unique() > 2:
+                warn(
+                    f"The target {quote(target_spec.name)} holds only {count}, from "
+                    f"{values.min():.0f} to {values.max():.0f}, so each is taken as a class. If "
+                    "they are counts or amounts, use --task regression. If they are classes, "
+                    "--task classification says so."
+                )
             return "classification", f"the target holds only {count}"
     return "regression", "the target holds numbers"
 
@@ -272,6 +345,11 @@ def check_classes_repeat(name: str, n_classes: int, n_rows: int) -> None:
 def _check_target(training: TrainingTable) -> None:
     name, y = training.target.name, training.y.alias("")
     check_target_varies(name, y.n_unique())
+    if training.weights is not None and y.filter(training.weights > 0).n_unique() == 1:
+        raise ValueError(
+            f"The target {quote(name)} has one value in every row with a weight above 0: there is "
+            "nothing to learn."
+        )
     if training.is_classification:
         check_classes_repeat(name, y.n_unique(), len(y))
         if lone := y.filter(y.is_unique()).to_list():

@@ -21,14 +21,14 @@ def write_report(
     summary: Summary,
     warnings: list[str],
 ) -> None:
-    def rows_of(labeled: TrainingTable | LabeledTable, names: Any) -> Rows:
-        return Rows(Path(labeled.table.source).name, labeled.X, labeled.targets, names)
+    def rows_of(labeled: TrainingTable | LabeledTable) -> Rows:
+        return Rows(Path(labeled.table.source).name, labeled.X, labeled.targets, labeled.row_names)
 
     findings = Findings(
         model,
         summary["target"],
-        rows_of(training, training.row_names),
-        rows_of(validation, validation.table.rows.to_numpy()) if validation else None,
+        rows_of(training),
+        rows_of(validation) if validation else None,
         *assessment[:3],
         columns=column_lines(summary),
         facts=list(choice_facts(summary)),

@@ -7,7 +7,7 @@ import polars as pl
 from nearkin._exceptions import warn
 from nearkin.cli.inputs.column_roles import ColumnRoles
 from nearkin.evaluation import leakage
-from nearkin.io.messages import format_list
+from nearkin.io.messages import format_list, quote
 from nearkin.io.raw_table import RawTable
 
 _MAX_NAMED = 5
@@ -26,6 +26,11 @@ def warn_of_findings(found: leakage.LeakageFindings, X: pl.DataFrame, roles: Col
     if found.copied_rows:
         how = "use --groups with a column in which the copies of a row agree"
         warn(leakage.DUPLICATES.format(count=found.copied_rows, n_rows=len(X), how=how))
+
+
+def warn_of_drift(name: str) -> None:
+    how = f"add --time {shlex.quote(name)}"
+    warn(leakage.DRIFT.format(column=f"column {quote(name)}", how=how))
 
 
 def warn_of_overlap(n_shared: int, training: RawTable, validation: RawTable) -> None:

@@ -20,6 +20,7 @@ FLAGS = {
     "scaling": "--scaling",
     "p": "-p",
     "n_neighbors": "-k",
+    "scoring": "--scoring",
     "level": "--interval",
 }
 # Whole words only: a folder may well be called level=3/.

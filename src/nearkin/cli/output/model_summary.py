@@ -7,11 +7,11 @@ import numpy as np
 
 from nearkin.auto.members import MEMBER_SPECS
 from nearkin.cli.inputs.metric_flags import takes_p
-from nearkin.cli.inputs.model_metadata import fitted_columns
+from nearkin.cli.inputs.model_metadata import fitted_columns, kept_columns
 from nearkin.cli.output.error_summary import measures_in
 from nearkin.cli.output.terminal import Summary
 from nearkin.evaluation.wording import format_amount
-from nearkin.io.messages import format_list
+from nearkin.io.messages import format_list, quote
 from nearkin.metrics.registry import params_taken_by
 
 _WEIGHTS = {"uniform": "equal weights", "distance": "weights of 1/distance"}
@@ -32,6 +32,10 @@ def describe_model(model: Any, notes: dict[str, Any]) -> Summary:
         "training_rows": info.n_rows,
         "id": notes.get("id"),
         "columns": columns,
+        "kept": [column.name for column in kept_columns(model, notes)],
+        "row_weights": notes.get("weights"),
+        "class_weight": _class_weight(model),
+        "scoring": scoring if isinstance(scoring := getattr(model, "scoring", None), str) else None,
         "blend": getattr(model, "blend_", None),
         "column_weights": _column_weights(model, [column["name"] for column in columns]),
         "chosen": _chosen(model, info.n_rows) if is_tuned else None,
@@ -54,6 +58,13 @@ def _columns(model: Any, notes: dict[str, Any]) -> list[dict[str, Any]]:
         }
         for position, column in enumerate(fitted_columns(model, notes))
     ]
+
+
+def _class_weight(model: Any) -> dict[str, float] | str | None:
+    given = getattr(model, "class_weight", None)
+    if isinstance(given, dict):
+        return {str(label): float(weight) for label, weight in given.items()}
+    return given if isinstance(given, str) else None
 
 
 def _column_weights(model: Any, names: list[str]) -> dict[str, float] | None:
@@ -85,8 +96,24 @@ def describe_target(summary: Summary) -> str:
     return (summary["target"] or "(its name was not saved)") + classes
 
 
+def _setting_facts(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Yield labelled lines on what the model was asked to keep, to weight and to be tuned for."""
+    if summary["kept"]:
+        yield "Kept", f"{format_list(summary['kept'], 12)}, to show and to filter comparables by"
+    if summary["row_weights"]:
+        yield "Weighted", f"rows by {quote(summary['row_weights'])}, in fitting and in the measures"
+    if given := summary["class_weight"]:
+        how = (
+            given if isinstance(given, str) else ", ".join(f"{c} x{w:g}" for c, w in given.items())
+        )
+        yield "Weighted", f"classes ({how}), so the probabilities overstate the favoured ones"
+    if summary["scoring"]:
+        yield "Tuned for", summary["scoring"].removeprefix("neg_")
+
+
 def model_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield labelled lines on the chosen settings, the blend and which columns count."""
+    yield from _setting_facts(summary)
     if chosen := summary["chosen"]:
         params = ({} if chosen["p"] is None else {"p": chosen["p"]}) | chosen["metric_params"]
         listed = ", ".join(f"{name} = {value}" for name, value in params.items())

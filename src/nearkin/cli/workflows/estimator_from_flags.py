@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from nearkin.cli.inputs.class_flags import ClassSettings
 from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.cli.inputs.training_table import TrainingTable
 from nearkin.cli.output.messages import in_flags
@@ -23,6 +24,7 @@ class ModelOptions:
     time_budget: float | None
     seed: int
     threads: int | None
+    scoring: str | None = None  # as typed
 
     def __post_init__(self) -> None:
         if self._knn_flag and self.name != "knn":
@@ -36,6 +38,11 @@ class ModelOptions:
             raise ValueError(
                 "--time-budget does not apply to --model knn. To save time, give one -k and one "
                 "--metric."
+            )
+        if self.scoring is not None and self.name in ("local", "svm"):
+            raise ValueError(
+                f"--scoring chooses among several models, and --model {self.name} is only one. "
+                "Use --model auto, rbf or knn."
             )
 
     @property
@@ -53,8 +60,26 @@ class ModelOptions:
     def name(self) -> str:
         return self.model or ("knn" if self._knn_flag else "auto")
 
-    def estimator(self, training: TrainingTable, n_fits: int) -> Any:
+    def estimator(self, training: TrainingTable, classes: ClassSettings, n_fits: int) -> Any:
         """Return an unfitted estimator. The time budget is divided among its `n_fits` fits."""
+        from nearkin.cli.workflows.scoring_flag import scorer_for
+
+        model = self._of_kind(training, n_fits)
+        if name := self.scoring_name(training):
+            model.set_params(scoring=scorer_for(name, training.classes.tolist(), classes.positive))
+        if classes.class_weight:
+            model.set_params(class_weight=classes.class_weight)
+        return model
+
+    def scoring_name(self, training: TrainingTable) -> str | None:
+        """Return scikit-learn's name for the score of --scoring, or None without that flag."""
+        from nearkin.cli.workflows.scoring_flag import scoring_name
+
+        return (
+            None if self.scoring is None else scoring_name(self.scoring, training.is_classification)
+        )
+
+    def _of_kind(self, training: TrainingTable, n_fits: int) -> Any:
         import nearkin
         from nearkin.model_selection.forward_folds import ForwardFolds
 

@@ -6,7 +6,12 @@ import numpy as np
 
 from nearkin._exceptions import warn
 from nearkin.cli.inputs.labeled_table import read_targets
-from nearkin.cli.inputs.model_metadata import fitted_parse_options, fitted_target, has_intervals
+from nearkin.cli.inputs.model_metadata import (
+    fitted_parse_options,
+    fitted_rule,
+    fitted_target,
+    has_intervals,
+)
 from nearkin.cli.inputs.query_table import QueryReader
 from nearkin.cli.inputs.training_table import read_groups
 from nearkin.cli.output.error_summary import measures_in
@@ -14,7 +19,6 @@ from nearkin.cli.output.leakage_warnings import warn_of_training_rows
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.output.terminal import Summary
 from nearkin.evaluation.assess import assess_predictions
-from nearkin.evaluation.decision import DecisionRule
 from nearkin.evaluation.measures import Truth, confusion_counts, coverage
 from nearkin.evaluation.overlap import share_of_training_rows
 from nearkin.evaluation.predictions import predict_once
@@ -58,7 +62,7 @@ def evaluate_model(
         raise ValueError("evaluate needs a model with one output. Score this one from Python.")
     is_classification = info.task == "classification"
     classes = model.classes_ if is_classification else None
-    rule = DecisionRule.from_dict(notes["decision"]) if "decision" in notes else None
+    rule = fitted_rule(notes)
     target = fitted_target(model, notes, target_name)
     table, target_at, y = read_targets(raw, target, parsing, fitted_parse_options(notes))
     groups = read_groups(table, groups_name, parsing)
