@@ -156,10 +156,10 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
 
         with already_checked():
             self._refit(best, context, out_of_fold)
-        self._calibrate(best, validation)
         self._table, self._y, self._row_labels = table.take(kept), training.y, RowLabels.of(X)
         self._positions = kept if len(kept) < len(table) else None
         self._set_columns(table, checked.ranges)
+        self._calibrate(best, validation)
         self._begin_comparables(X, len(table))
         self.n_splits_ = len(out_of_fold.folds)
         return self

@@ -9,11 +9,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin._snapshot import on_snapshot
-from nearkin._state.fields import Fields, State
-from nearkin._typing import Array, Floats
+from nearkin._state.fields import Fields, State, require
+from nearkin._typing import Array, Floats, Positions
 from nearkin.auto.base import AutoModel, Validation
 from nearkin.auto.blending import Candidate
-from nearkin.auto.conformal import conformal_quantile, cross_fit_conformity_scores
+from nearkin.auto.conformal import (
+    conformal_quantile,
+    cross_fit_conformity_scores,
+    quantiles_by_class,
+)
 from nearkin.models.common.calibration import Calibration, fit_calibration
 from nearkin.models.common.stored_targets import restore_labels, store_calibration
 from nearkin.models.common.validation_y import ClassWeight
@@ -169,12 +173,12 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         return self.classes_[probabilities.argmax(axis=1)]
 
     @on_snapshot
-    def predict_set(self, X: Any, level: float = 0.9) -> Array:
+    def predict_set(self, X: Any, level: float = 0.9, *, per_class: bool = False) -> Array:
         """Return each query's conformal prediction set: the classes that cannot be ruled out.
 
         The sets hold the true class for at least about ``level`` of the rows that are drawn like
-        the training rows. That is an average over all rows, and no promise for each row or class. A
-        set always holds the predicted class.
+        the training rows. That is an average over all rows, so a rare class may hardly ever be in a
+        set. With ``per_class`` it holds for the rows of each class, and the sets are larger.
 
         Parameters
         ----------
@@ -183,6 +187,10 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         level : float, default=0.9
             The coverage to reach, between 0 and 1. With n held-out rows, a level above n / (n + 1)
             puts every class in every set, with a warning.
+        per_class : bool, default=False
+            Whether each class is covered at ``level``. A class with too few held-out rows is then
+            in every set, with a warning. If False, a set always holds the predicted class. If True,
+            that class is only added to a set that would be empty.
 
         Returns
         -------
@@ -191,7 +199,16 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         """
         probabilities = self.predict_proba(X)
         is_predicted = probabilities == probabilities.max(axis=1, keepdims=True)
-        return is_predicted | (-probabilities <= conformal_quantile(self._conformity_scores, level))
+        scores, codes = self._conformity_scores, self._held_out_classes
+        if not per_class:
+            return is_predicted | (-probabilities <= conformal_quantile(scores, level))
+        if codes is None:
+            raise ValueError(
+                "This model was saved by nearkin 0.1.0, which did not keep its held-out rows by "
+                "class. Fit it again to get sets that cover each class."
+            )
+        in_set = -probabilities <= quantiles_by_class(scores, codes, self.classes_, level)
+        return in_set | (is_predicted & ~in_set.any(axis=1, keepdims=True))
 
     def _validation_score(self, candidate: Candidate, validation: Validation) -> float:
         assert validation.scorer is not None  # without one there is a single candidate
@@ -215,6 +232,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 
         self.classes_ = validation.fit_input.classes
         self._calibrator = ProbabilityCalibrator(softness, softmax)
+        self._held_out_classes: Positions | None = labels
         self._conformity_scores = cross_fit_conformity_scores(
             fit_and_score, len(self.classes_), validation.groups
         )
@@ -227,6 +245,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
             "softness": self._calibrator.softness,
             "calibration": store_calibration(self._calibrator.softmax),
             "surprises": self._conformity_scores,
+            "held_out_codes": self._held_out_classes,
         }
 
     def _set_state(self, state: Fields) -> None:
@@ -236,7 +255,12 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         softmax = Calibration(finite_float(calibration, "slope"), biases)
         softness = finite_float(state, "softness", above=1e-9)
         self._calibrator = ProbabilityCalibrator(softness, softmax)
-        self._conformity_scores = np.sort(state.array("surprises", "f", None))
+        self._conformity_scores = state.array("surprises", "f", None)
+        self._held_out_classes = None
+        if state.has("held_out_codes"):
+            codes = state.array("held_out_codes", "i", len(self._conformity_scores))
+            require(np.isin(codes, range(len(self.classes_))).all(), "a held-out class is unknown")
+            self._held_out_classes = codes
         self._set_blend_state(state, y, n_outputs=len(self.classes_))
 
 

@@ -25,31 +25,58 @@ _ENOUGH_ROWS_PER_PARAMETER = 100  # with more, a fit hardly overfits, and needs 
 def cross_fit_conformity_scores(
     fit_and_score: Callable[[Array, Array], Floats], n_parameters: int, groups: Positions
 ) -> Floats:
-    """Return the sorted conformity scores of the held-out rows, each from a fit without its group.
+    """Return the conformity score of each held-out row, from a fit without its group.
 
     `fit_and_score` takes a mask of the rows to fit its `n_parameters` on, and a mask of the rows to
     score. `groups` has a label for each held-out row.
     """
-    groups = np.unique(groups, return_inverse=True)[1]
-    if not 0 < groups.max() < _ENOUGH_ROWS_PER_PARAMETER * n_parameters:
+    if not 1 < len(np.unique(groups)) <= _ENOUGH_ROWS_PER_PARAMETER * n_parameters:
         every_row = np.ones(len(groups), bool)
-        return np.sort(fit_and_score(every_row, every_row))
-    fold_of = groups % _N_FOLDS
-    scores = [fit_and_score(fold_of != fold, fold_of == fold) for fold in np.unique(fold_of)]
-    return np.sort(np.concatenate(scores))
+        return fit_and_score(every_row, every_row)
+    scores = np.empty(len(groups))
+    for is_test in calibration_folds(groups):
+        scores[is_test] = fit_and_score(~is_test, is_test)
+    return scores
 
 
-def conformal_quantile(sorted_scores: Floats, level: float) -> float:
+def calibration_folds(groups: Positions) -> list[Array]:
+    """Return masks that split the held-out rows by their groups; none if there is one group."""
+    fold_of = np.unique(groups, return_inverse=True)[1] % _N_FOLDS
+    return [fold_of == fold for fold in np.unique(fold_of)] if fold_of.any() else []
+
+
+def conformal_quantile(scores: Floats, level: float) -> float:
     """Return the conformity score that a new row stays within, with the probability `level`."""
+    quantile, n = _quantile(scores, level), len(scores)
+    if quantile == math.inf:
+        warn(
+            f"{n} held-out rows are too few for level={level:g}, so intervals are infinite and "
+            f"sets hold every class. {_advice(n)}"
+        )
+    return quantile
+
+
+def quantiles_by_class(scores: Floats, codes: Positions, classes: Array, level: float) -> Floats:
+    """Return the `conformal_quantile` of each class. `codes` has the class of each score."""
+    quantiles = np.array([_quantile(scores[codes == code], level) for code in range(len(classes))])
+    if n_rare := np.isinf(quantiles).sum():
+        counts = np.bincount(codes, minlength=len(classes))
+        rarest = classes.tolist()[counts.argmin()]
+        others = f" So does each of {n_rare - 1} other rare classes." * bool(n_rare > 1)
+        warn(
+            f"The class {rarest!r} has {counts.min()} held-out rows, too few for level={level:g}, "
+            f"so it stands in every set.{others} {_advice(int(counts.min()))}"
+        )
+    return quantiles
+
+
+def _quantile(scores: Floats, level: float) -> float:
     if not isinstance(level, Real) or not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
-    n = len(sorted_scores)
-    rank = math.ceil(level * (n + 1) - 1e-9)
-    if rank <= n:
-        return float(sorted_scores[max(rank, 1) - 1])
-    warn(
-        f"{n} held-out rows are too few for level={level:g}, so intervals are infinite and sets "
-        f"hold every class. Ask for at most {math.floor(1000 * n / (n + 1)) / 1000:g}, or fit on "
-        "more rows."
-    )
-    return math.inf
+    rank = max(1, math.ceil(level * (len(scores) + 1) - 1e-9))
+    return float(np.partition(scores, rank - 1)[rank - 1]) if rank <= len(scores) else math.inf
+
+
+def _advice(n_rows: int) -> str:
+    highest = math.floor(1000 * n_rows / (n_rows + 1)) / 1000
+    return f"Ask for at most {highest:g}, or fit on more rows." if n_rows else "Fit on more rows."

@@ -30,6 +30,11 @@ def mean_knn_distance(searcher: Searcher, queries: Array, n_jobs: int | None) ->
     return searcher.nearest(queries, k, n_jobs=n_jobs)[0].mean(axis=1)
 
 
+def typical_distance(distances: Floats) -> float:
+    """Return the median of the distances that are not 0."""
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
 def held_out_knn_distance(
     searcher: Searcher,
     folds: list[Fold],

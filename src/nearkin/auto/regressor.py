@@ -10,17 +10,20 @@ from sklearn.base import RegressorMixin
 
 from nearkin._exceptions import RowWarning, warn
 from nearkin._snapshot import on_snapshot
-from nearkin._state.fields import Fields, State
+from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats, Positions
 from nearkin.auto.base import AutoModel, Validation
 from nearkin.auto.blending import Candidate
 from nearkin.auto.conformal import conformal_quantile, cross_fit_conformity_scores
-from nearkin.auto.knn_distance import held_out_knn_distance, mean_knn_distance
+from nearkin.auto.folds import held_out_rows
+from nearkin.auto.knn_distance import held_out_knn_distance, mean_knn_distance, typical_distance
+from nearkin.auto.local_noise import NEIGHBOR_COUNTS, LocalNoise, NoiseInputs, cross_fit_log_sizes
 from nearkin.auto.mixtures import mixture_scores
-from nearkin.auto.residual_scale import N_COEFFICIENTS, ResidualScale
+from nearkin.auto.residual_scale import Clues, ResidualScale
 from nearkin.metric_learning.cleaning import find_fill_cells
 from nearkin.metric_learning.target_transform import TargetTransform
 from nearkin.models.explain.shapley import Mixtures
+from nearkin.preprocessing import Table
 
 
 class AutoRegressor(RegressorMixin, AutoModel):
@@ -151,7 +154,8 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
         The intervals hold the target for about ``level`` of the rows that are drawn like the
         training rows. That is an average over all rows, and no promise for each one. An interval is
-        wider for a query that lies far from the training rows, and always holds the prediction.
+        wider where the held-out rows near the query were missed by more, and where the query lies
+        far from the training rows. It always holds the prediction.
 
         Parameters
         ----------
@@ -174,9 +178,13 @@ class AutoRegressor(RegressorMixin, AutoModel):
             # query unusual. So the distance keeps it as a number, which widens the interval.
             is_fill &= self._feature_transform.encoding.has_missing_indicator
             queries = self._feature_transform.apply(table.with_missing(is_fill))
-        distances = mean_knn_distance(self._searcher, self._weighted(queries), self.n_jobs)
+        points, log_sizes = self._weighted(queries), np.empty((len(table), 0))
+        if self._local_noise:
+            inputs = NoiseInputs(self._codes(table), points)
+            log_sizes = self._local_noise.log_sizes(inputs, self.n_jobs)
+        clues = Clues(mean_knn_distance(self._searcher, points, self.n_jobs), scores, log_sizes)
         quantile = conformal_quantile(self._conformity_scores, level)
-        half_widths = quantile * self._residual_scale.predict(distances, scores)
+        half_widths = quantile * self._residual_scale.predict(clues)
         predictions = self._target_transform.expected_targets(scores)
         low, high = (self._target_transform.invert(scores + sign * half_widths) for sign in (-1, 1))
         intervals = np.column_stack([np.minimum(low, predictions), np.maximum(high, predictions)])
@@ -200,17 +208,34 @@ class AutoRegressor(RegressorMixin, AutoModel):
         folds, groups = validation.folds, validation.fit_input.training.groups
         are_shuffled = self.cv is None or isinstance(self.cv, Integral)
         distances = held_out_knn_distance(self._searcher, folds, groups, are_shuffled, self.n_jobs)
-        scores, errors = candidate.scores[:, 0], np.abs(candidate.residuals)
+        errors, rows = np.abs(candidate.residuals), held_out_rows(folds)
+        noise = self._noise_inputs(rows), errors
+        settings = list(self._feature_transform.codebook.categories), typical_distance(distances)
+        # Rows of one fold of a time series are missed alike, which new rows cannot profit from.
+        fold_ids = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
+        apart = validation.groups if are_shuffled else fold_ids
+        log_sizes = cross_fit_log_sizes(*noise, apart, *settings, self.n_jobs)
+        clues = Clues(distances, candidate.scores[:, 0], log_sizes)
 
         def fit_and_score(train: Array, test: Array) -> Floats:
-            scale = ResidualScale.fit(distances[train], scores[train], errors[train])
-            return errors[test] / scale.predict(distances[test], scores[test])
+            scale = ResidualScale.fit(clues.take(train), errors[train])
+            return errors[test] / scale.predict(clues.take(test))
 
         self._target_transform = _target_transform(candidate, validation)
-        self._residual_scale = ResidualScale.fit(distances, scores, errors)
+        self._held_out_rows = rows
+        self._local_noise: LocalNoise | None = LocalNoise.fit(*noise, *settings)
+        self._residual_scale = ResidualScale.fit(clues, errors)
         self._conformity_scores = cross_fit_conformity_scores(
-            fit_and_score, N_COEFFICIENTS, validation.groups
+            fit_and_score, len(self._residual_scale.coefficients), validation.groups
         )
+
+    def _noise_inputs(self, rows: Positions) -> NoiseInputs:
+        points = np.asarray(self._searcher.take(rows))
+        return NoiseInputs(self._codes(self._table.take(rows)), points)
+
+    def _codes(self, table: Table) -> Floats:
+        is_fill = find_fill_cells(table, self._ranges)
+        return self._feature_transform.codebook.codes(table.with_missing(is_fill))
 
     def _influence(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
         """Undo the standardisation of the members' targets, but not their root or logarithm."""
@@ -226,19 +251,27 @@ class AutoRegressor(RegressorMixin, AutoModel):
         return self._target_transform.expected_targets(scores[:, 0])[:, None]
 
     def _get_state(self) -> State:
+        noise = self._local_noise
         return {
             **self._get_blend_state(),
             "targets": self._y,
             "scale": self._target_transform.store(),
             "widths": self._residual_scale.store(),
+            "noise": noise and {"rows": self._held_out_rows, **noise.store()},
             "misses": self._conformity_scores,
         }
 
     def _set_state(self, state: Fields) -> None:
         self._target_transform = TargetTransform.restore(state.part("scale"))
-        self._residual_scale = ResidualScale.restore(state.part("widths"))
-        self._conformity_scores = np.sort(state.array("misses", "f", None))
+        n_local = len(NEIGHBOR_COUNTS) * state.has("noise")
+        self._residual_scale = ResidualScale.restore(state.part("widths"), n_local)
+        self._conformity_scores = state.array("misses", "f", None)
         self._set_blend_state(state, state.array("targets", "f", None), n_outputs=1)
+        self._local_noise = None
+        if n_local:
+            self._held_out_rows = rows = state.part("noise").array("rows", "i", None)
+            require(((rows >= 0) & (rows < len(self._y))).all(), "a held-out row does not exist")
+            self._local_noise = LocalNoise.restore(state.part("noise"), self._noise_inputs(rows))
 
 
 def _target_transform(candidate: Candidate, validation: Validation) -> TargetTransform:

@@ -7,19 +7,31 @@ import numpy as np
 from scipy.optimize import minimize
 
 from nearkin._state.fields import Fields, State
-from nearkin._typing import Floats
+from nearkin._typing import Array, Floats
+from nearkin.auto.knn_distance import typical_distance
 from nearkin.preprocessing.state import finite_float
 
-N_COEFFICIENTS = 4
+_N_GLOBAL_FEATURES = 4
 _MIN_DISTANCE_EXPONENT = 0.1  # so that the scale always grows with the distance
 _PENALTY = 10.0  # a ridge penalty on the coefficients, as strong as this many rows
 
 
-class ResidualScale(NamedTuple):
-    """The expected absolute residual, given a query's mean kNN distance and its predicted score.
+class Clues(NamedTuple):
+    """What is known of each query's error."""
 
-    Its logarithm is linear in four features: a constant, a logarithm of the distance, the score
-    and the score's square.
+    distances: Floats  # the mean kNN distance
+    scores: Floats  # the predicted score
+    log_sizes: Floats  # (queries, any): from `LocalNoise`
+
+    def take(self, rows: Array) -> "Clues":
+        return Clues(*(each[rows] for each in self))
+
+
+class ResidualScale(NamedTuple):
+    """The expected absolute residual of a query.
+
+    Its logarithm is linear in a constant, a logarithm of the distance, the score, the score's
+    square, and the logarithms of the neighbours' residuals.
     """
 
     median_distance: float
@@ -29,14 +41,18 @@ class ResidualScale(NamedTuple):
     coefficients: Floats
 
     @classmethod
-    def fit(cls, distances: Floats, scores: Floats, abs_residuals: Floats) -> Self:
+    def fit(cls, clues: Clues, abs_residuals: Floats) -> Self:
         """Fit by the Laplace likelihood, which one outlier sways less than the Gaussian."""
-        median = float(np.median(distances[distances > 0])) if distances.any() else 1.0
+        (distances, scores, _), n_local = clues, clues.log_sizes.shape[1]
+        median = typical_distance(distances)
         max_distance = max(median, float(np.quantile(distances, 0.99)))
         min_score, max_score = np.quantile(scores, [0.02, 0.98]).tolist()
-        initial = cls(median, max_distance, min_score, max_score, np.zeros(N_COEFFICIENTS))
-        features, unit = initial._features(distances, scores), abs_residuals.mean() or 1.0
-        sizes, penalties = abs_residuals / unit + 0.01, np.array([0, 0.2, 1, 1]) * _PENALTY
+        initial = cls(
+            median, max_distance, min_score, max_score, np.zeros(_N_GLOBAL_FEATURES + n_local)
+        )
+        features, unit = initial._features(clues), abs_residuals.mean() or 1.0
+        sizes = abs_residuals / unit + 0.01
+        penalties = np.array([0, 0.2, 1, 1] + [0.1] * n_local) * _PENALTY
 
         def loss(coefficients: Floats) -> tuple[float, Floats]:
             log_scales = features @ coefficients
@@ -45,20 +61,23 @@ class ResidualScale(NamedTuple):
             gradient = (1 - ratios) @ features + penalties * coefficients
             return value / len(sizes), gradient / len(sizes)
 
-        bounds = [(-20, 20), (_MIN_DISTANCE_EXPONENT, 2), (-5, 5), (-5, 5)]
+        bounds = [(-20, 20), (_MIN_DISTANCE_EXPONENT, 2), (-5, 5), (-5, 5)] + [(0, 3)] * n_local
         best = minimize(loss, initial.coefficients, jac=True, method="L-BFGS-B", bounds=bounds).x
         best[0] += math.log(unit)
         return initial._replace(coefficients=best)
 
-    def predict(self, distances: Floats, scores: Floats) -> Floats:
+    def predict(self, clues: Clues) -> Floats:
         """Return the expected absolute residual of each query."""
-        log_scales = np.einsum("ij,j->i", self._features(distances, scores), self.coefficients)
-        return np.exp(log_scales) * np.maximum(distances / self.max_distance, 1)
+        log_scales = np.einsum("ij,j->i", self._features(clues), self.coefficients)
+        return np.exp(log_scales) * np.maximum(clues.distances / self.max_distance, 1)
 
-    def _features(self, distances: Floats, scores: Floats) -> Floats:
+    def _features(self, clues: Clues) -> Floats:
+        distances, scores, log_sizes = clues
         log_distances = np.log((1 + 2 * distances / self.median_distance) / 3)
         clipped = np.interp(scores, [self.min_score, self.max_score], [-1, 1])
-        return np.column_stack([np.ones(len(scores)), log_distances, clipped, clipped * clipped])
+        return np.column_stack(
+            [np.ones(len(scores)), log_distances, clipped, clipped * clipped, log_sizes]
+        )
 
     def store(self) -> State:
         return {
@@ -70,11 +89,11 @@ class ResidualScale(NamedTuple):
         }
 
     @classmethod
-    def restore(cls, state: Fields) -> Self:
+    def restore(cls, state: Fields, n_local: int) -> Self:
         return cls(
             finite_float(state, "typical_remoteness", above=0),
             finite_float(state, "known_remoteness", above=0),
             finite_float(state, "lowest"),
             finite_float(state, "highest"),
-            state.array("factors", "f", N_COEFFICIENTS),
+            state.array("factors", "f", _N_GLOBAL_FEATURES + n_local),
         )
