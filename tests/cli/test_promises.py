@@ -25,7 +25,8 @@ FLAGS = {
     "fit": f"""{ON_TABLES} {ON_COLUMNS} --target --report --task --groups --time --validation
         --model --time-budget --seed --keep --scoring --class-weight --weights --positive
         --threshold --costs --held-out""",
-    "predict": f"{ON_TABLES} -o --output --explain --interval --probabilities",
+    "predict": f"""{ON_TABLES} -o --output --explain --interval --probabilities --comparables --same
+        --before --report --per-class""",
     "evaluate": f"{ON_TABLES} --target --groups --interval --per-class",
     "neighbors": f"{ON_TABLES} {ON_COLUMNS} --same --before --show",
     "info": "--json",

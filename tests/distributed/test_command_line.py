@@ -93,6 +93,10 @@ def test_fit_chooses_without_the_rows_it_is_tested_on(run, there, target, other)
     more = ["--probabilities"] * is_classification
     expected = run("predict", "local.nearkin", "new.csv", *more).rows
     assert run("predict", "m.nearkin", "new.csv", *more, *there).rows == expected
+    NEW.with_columns(age=pl.col("age") + 1e3).write_csv("far.csv")
+    expected = run("predict", "local.nearkin", "far.csv").err
+    assert "far outside" in expected
+    assert run("predict", "m.nearkin", "far.csv", *there).err == expected
     expected = run("evaluate", "local.nearkin", "new.csv", "--target", target, "--json")
     assert expected.json["error"]["test_rows"] == len(NEW)
     assert run("evaluate", "m.nearkin", "new.csv", "--json", *there) == expected
@@ -195,6 +199,7 @@ FIT = "fit", "homes", "--target", "amount", "--id", "code"
         (("neighbors", "homes", "--sheet", "a"), "--sheet does not apply"),
         (("neighbors", "homes", "-k", 120, "--id", "code"), "only 119 other rows"),
         (("predict", "FolderModel.nearkin", "queries.csv", "--explain", 1), "--explain does not"),
+        (("predict", "FolderModel.nearkin", "queries.csv", "--report", "r"), "--report does not"),
         (("predict", "FolderModel.nearkin", "queries.csv", "--probabilities"), "is for classes"),
     ],
 )

@@ -4,13 +4,23 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nearkin._exceptions import warn
+from nearkin._typing import Floats
 from nearkin.cli.cluster.connect import connected
+from nearkin.cli.inputs.far_values import training_summary
 from nearkin.cli.output.messages import in_flags
 from nearkin.cli.workflows.prediction_columns import PredictOptions
 from nearkin.storage import read_model
+
+
+class OpenModel(NamedTuple):
+    """A model that is ready to predict."""
+
+    model: Any
+    notes: dict[str, Any]
+    training: Floats | None  # rows with the ranges of the training table; see `far_values`
 
 
 def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
@@ -25,8 +35,8 @@ def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
 @contextmanager
 def open_predictor(
     path: Path, request: PredictOptions, scheduler: str | None, threads: int | None
-) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Yield a file's model, checked against `request` and ready to predict, and its notes."""
+) -> Iterator[OpenModel]:
+    """Yield a file's model, checked against `request`."""
     model, notes = load_model(path)
     if not model._describe().has_rows_in_folder:
         if scheduler:
@@ -37,10 +47,11 @@ def open_predictor(
             raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
         getattr(model, "model_", model).set_params(n_jobs=threads)
         request.check(model)
-        yield model, notes
+        yield OpenModel(model, notes, training_summary(model))
         return
     with connected(scheduler, threads) as client:
         from nearkin.cli.cluster.model import check_predict_options, load_tuned_model, open_folder
 
         check_predict_options(model, request)
-        yield load_tuned_model(client, open_folder(model), model, notes), notes
+        tuned, training = load_tuned_model(client, open_folder(model), model, notes)
+        yield OpenModel(tuned, notes, training)

@@ -57,6 +57,7 @@ class Sheet(NamedTuple):
 
     title: str = "Sheet1"
     n_frozen: int = 0  # the first columns, which stay in view
+    leading: Sequence[int] = ()  # the positions of the columns that are moved to the left
 
 
 @dataclass(frozen=True)
@@ -195,6 +196,13 @@ class RawTable:
                     f"all have the name {quote(name)}. Give each a name of its own."
                 )
         return [found[0] for found in matches]
+
+    def position_of(self, name: str) -> int | None:
+        """Return the position of the one column of this name, or None."""
+        try:
+            return self.find([name], "")[0]
+        except ValueError:
+            return None
 
     def _missing_columns_message(
         self, absent: list[str], unmatched: dict[str, str], purpose: str, found_others: bool

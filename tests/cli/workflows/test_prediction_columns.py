@@ -1,6 +1,7 @@
 """predict --explain, --interval and --probabilities."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nearkin
+from nearkin.evaluation.decision import DecisionRule
+from nearkin.storage import write_model
 
 
 def frame(outcome):
@@ -86,3 +89,28 @@ def test_every_model_from_python_predicts_explains_and_is_described(run, name):
     assert_allclose(out["prediction"], model.predict(X), atol=1e-12)
     assert out["case_1_row"].to_list() == model.explain(X, 1)["row"].to_list()
     assert run("info", "m", "--json").json["description"] == f"{name}()"
+
+
+def test_a_saved_rule_decides_the_class(run, auto_classifier):
+    path, queries, _ = auto_classifier
+    model = nearkin.load(path)
+    chances = model.predict_proba(queries)[:, 1]
+    threshold = float(np.quantile(chances, 0.2))
+    write_model(model, "m", {"decision": DecisionRule("up", threshold).to_dict()})
+    queries.write_csv("new.csv")
+    header, *rows = run("predict", "m", "new.csv", "--explain", 1, "--report", "r.html").rows
+    columns = dict(zip(header, map(list, zip(*rows, strict=True)), strict=True))
+    assert columns["prediction"] == np.where(chances >= threshold, "up", "down").tolist()
+    assert columns["explanation_class"] == model.predict(queries).tolist() != columns["prediction"]
+    assert "wherever its probability is at least" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_per_class_sets_are_those_of_the_library(run, auto_classifier, auto_regressor):
+    path, queries, _ = auto_classifier
+    queries.write_csv("new.csv")
+    model, flags = nearkin.load(path), ["new.csv", "--interval", 0.8, "--per-class"]
+    sets = model.predict_set(queries, 0.8, per_class=True)
+    assert run("predict", path, *flags).predictions == [
+        "; ".join(model.classes_[at]) for at in sets
+    ]
+    assert "--per-class is for classes" in run("predict", auto_regressor[0], *flags).refusal

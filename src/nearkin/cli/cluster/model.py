@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 
 from nearkin._exceptions import warn
+from nearkin._typing import Floats
 from nearkin.cli.cluster.folder_listing import describe_log, parquet_files
 from nearkin.cli.cluster.parquet_folder import Folder, changed_file_error
+from nearkin.cli.inputs.far_values import summary_rows
 from nearkin.cli.inputs.model_metadata import fitted_columns
 from nearkin.cli.workflows.prediction_columns import PredictOptions
 from nearkin.distributed.data.blocks import Blocks
 from nearkin.distributed.from_blocks import restore_tuned_model
 from nearkin.io.messages import format_list, pluralize
 from nearkin.io.parsing.infer import ColumnSpec
+from nearkin.preprocessing import read_table
 from nearkin.storage.folder_model import FolderModel
 
 
@@ -29,8 +32,12 @@ def labeled_rows(table: Blocks, target: ColumnSpec) -> tuple[Blocks, Blocks]:
 
 def check_predict_options(model: FolderModel, wanted: PredictOptions) -> None:
     """Raise an error if the user asked for an output that this model cannot give."""
-    if wanted.explain or wanted.interval:
-        flag = "--explain" if wanted.explain else "--interval"
+    given = {
+        "--explain": wanted.explain,
+        "--interval": wanted.interval,
+        "--per-class": wanted.per_class,
+    }
+    if flag := next(filter(given.get, given), wanted.comparing_flag):
         raise ValueError(f"{flag} does not apply to a model that was fitted on a folder.")
     if wanted.probabilities and model.task == "regression":
         raise ValueError("--probabilities is for classes, but this model predicts numbers.")
@@ -55,8 +62,10 @@ def open_folder(model: FolderModel) -> Folder:
         return Folder(path, names)
 
 
-def load_tuned_model(client: Any, folder: Folder, model: FolderModel, notes: dict[str, Any]) -> Any:
-    """Read and index the folder, and return the tuned estimator as ``nearkin fit`` left it."""
+def load_tuned_model(
+    client: Any, folder: Folder, model: FolderModel, notes: dict[str, Any]
+) -> tuple[Any, Floats]:
+    """Index the folder. Return the tuned estimator as `fit` left it, and `summary_rows`."""
     features = fitted_columns(model, notes)
     is_verbatim = model.target in notes.get("verbatim", ())
     is_classification = model.task == "classification"
@@ -73,7 +82,9 @@ def load_tuned_model(client: Any, folder: Folder, model: FolderModel, notes: dic
     with folder.errors_by_file(features):
         digests = [file.sha256 for file in model.files_]
         table = folder.read(client, dict(zip(positions, columns, strict=True)), digests)
-        return restore_tuned_model(model, *labeled_rows(table, target))
+        rows, y = labeled_rows(table, target)
+        summaries = rows.map(_block_summary, columns=features, n_blocks=len(rows.lengths))
+        return restore_tuned_model(model, rows, y), np.vstack(client.gather(summaries))
 
 
 @contextmanager
@@ -87,6 +98,15 @@ def _errors_as_changes() -> Iterator[None]:
             f"The model's folder has changed since it was fitted: {message}. Put it back, or fit "
             "again."
         ) from None
+
+
+def _block_summary(frame: Any, columns: list[ColumnSpec], n_blocks: int) -> Floats:
+    """Return `summary_rows` of a block. Only numbers and dates matter, and the rest are NaN."""
+    ordered = [at for at, column in enumerate(columns) if column.kind in ("number", "date")]
+    values = np.full((len(frame), len(columns)), np.nan)
+    if ordered and len(frame):
+        values[:, ordered] = read_table(frame, [columns[at].name for at in ordered]).values
+    return summary_rows(values, n_blocks)
 
 
 def _rows_with_value(frame: Any, name: str) -> Any:

@@ -40,12 +40,11 @@ def evaluate(
     with progress_bar("Evaluating"):
         from nearkin.cli.load_model import open_predictor
         from nearkin.cli.output import evaluate_summary
-        from nearkin.cli.workflows.evaluate import check_per_class, evaluate_model
+        from nearkin.cli.workflows.evaluate import evaluate_model
         from nearkin.cli.workflows.prediction_columns import PredictOptions
 
-        request = PredictOptions(interval=interval)
-        with open_predictor(model, request, scheduler, threads) as (predictor, notes):
-            check_per_class(predictor, per_class)
+        request = PredictOptions(interval=interval, per_class=per_class)
+        with open_predictor(model, request, scheduler, threads) as (predictor, notes, _):
             raw = reading.read(table)
             summary = evaluate_model(
                 predictor, notes, raw, target, groups, reading.parsing, interval, per_class

@@ -1,7 +1,8 @@
 """The flags --same and --before, which say which rows a query may be compared with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Self
 
 from nearkin.cli.inputs.column_roles import split_names
@@ -40,6 +41,21 @@ class Conditions:
             None if before is None else table.names[before],
         )
 
+    def among(self, columns: Sequence[ColumnSpec]) -> Self:
+        """Return these conditions with each column named as one of a model's `columns`."""
+        header = replace(RawTable.empty("The model", 0), headings=[each.name for each in columns])
+        for name in [*split_names(header, self.same), *self.names[len(self.same) :]]:
+            if header.position_of(name) is None:
+                close = get_close_matches(name, header.names, n=1)
+                raise ValueError(
+                    f"The model has no column {quote(name)} for {self.flags}. "
+                    + (f"Did you mean {quote(close[0])}?" if close else "")
+                    + (f"Fit it again with --keep {quote(name)}." if not close else "")
+                )
+        named = self.with_header_names(header)
+        named.check_kinds(columns)
+        return named
+
     def check_kinds(self, columns: Sequence[ColumnSpec]) -> None:
         for column in columns:
             if column.name == self.before and column.kind not in ("number", "date"):
@@ -60,8 +76,6 @@ class Conditions:
 
 
 def find_listed(table: RawTable, entries: Sequence[str], flag: str) -> list[int]:
-    """Return the positions of the columns that a flag names, once each. Commas part names."""
-    positions = []
-    for name in split_names(table, entries):
-        positions += table.find([name], f"for {flag}")
-    return list(dict.fromkeys(positions))
+    """Return the positions of the columns that a flag names, once each."""
+    found = (table.find([name], f"for {flag}")[0] for name in split_names(table, entries))
+    return list(dict.fromkeys(found))

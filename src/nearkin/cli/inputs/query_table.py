@@ -86,17 +86,9 @@ class QueryReader:
 
 def query_names(table: RawTable, id_column: str | None) -> Array:
     """Return each query's id, or else its number in the file. New rows need not have ids."""
-    if id_column and (position := optional_column(table, id_column)) is not None:
+    if id_column and (position := table.position_of(id_column)) is not None:
         return table.column(position).str.strip_chars().to_numpy()
     return table.rows.to_numpy().astype(np.int64)
-
-
-def optional_column(table: RawTable, name: str) -> int | None:
-    """Return the position of the one column of this name, or None."""
-    try:
-        return table.find([name], "")[0]
-    except ValueError:
-        return None
 
 
 def _in_order(table: RawTable, columns: list[ColumnSpec], unused: Sequence[int]) -> list[int]:

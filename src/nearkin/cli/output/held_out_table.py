@@ -8,7 +8,6 @@ import polars as pl
 
 from nearkin._atomic import atomic_write
 from nearkin.cli.inputs.labeled_table import LabeledTable
-from nearkin.cli.inputs.query_table import optional_column
 from nearkin.cli.inputs.training_table import TrainingTable
 from nearkin.evaluation.assess import Assessment
 from nearkin.io.raw_table import RawTable, free_names
@@ -53,7 +52,7 @@ def _own_columns(training: TrainingTable, tested: TrainingTable | LabeledTable) 
     roles, table = training.roles, tested.table
     columns = {}
     for name in filter(None, [roles.id, *roles.keep, roles.groups, roles.time]):
-        if (position := optional_column(table, name)) is not None:
+        if (position := table.position_of(name)) is not None:
             columns[name] = table.column(position).str.strip_chars().alias(name)
     if roles.weights and tested.weights is not None:
         columns[roles.weights] = pl.Series(roles.weights, tested.weights)

@@ -32,17 +32,6 @@ _INTERVAL_LEVEL = 0.9
 _ROWS_TO_COMPARE = 500  # with the training rows
 
 
-def check_per_class(model: Any, per_class: bool) -> None:
-    """Reject --per-class if this model has no sets, before any row is read."""
-    if per_class and model._describe().task != "classification":
-        raise ValueError("--per-class is for classes, but this model predicts numbers.")
-    if per_class and not has_intervals(model):
-        raise ValueError(
-            "--per-class needs a model with prediction sets, which this one lacks. Fit with "
-            "--model auto, local, rbf or svm, and without -k or --metric."
-        )
-
-
 def evaluate_model(
     model: Any,
     notes: dict[str, Any],

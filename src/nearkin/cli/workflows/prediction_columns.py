@@ -1,18 +1,16 @@
 """The columns that `predict` adds: predictions, their uncertainty, and their explanations."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearkin._exceptions import warn
 from nearkin._typing import Array
+from nearkin.cli.inputs.conditions import Conditions
 from nearkin.cli.inputs.model_metadata import has_intervals
-from nearkin.io.messages import quote
-from nearkin.io.raw_table import RawTable
+from nearkin.evaluation.decision import DecisionRule
 
 _PER_TRAINING_ROW = ("row", "target", "distance", "contribution", "differs_in")
 _PER_QUERY = ("base", "score", "covered", "unusualness")
@@ -20,11 +18,20 @@ _PER_QUERY = ("base", "score", "covered", "unusualness")
 
 @dataclass(frozen=True)
 class PredictOptions:
-    """The flags of `predict` that ask for more columns."""
+    """The flags of `predict` that ask for more than predictions."""
 
     interval: float | None = None
     probabilities: bool = False
     explain: int | None = None
+    per_class: bool = False
+    comparables: int | None = None
+    has_report: bool = False
+    conditions: Conditions = field(default_factory=Conditions)
+
+    @property
+    def comparing_flag(self) -> str | None:
+        """The flag for which comparables are needed, if there is one."""
+        return "--comparables" if self.comparables else "--report" if self.has_report else None
 
     def check(self, model: Any) -> None:
         """Reject a flag that this model cannot serve, before any row is read."""
@@ -33,6 +40,18 @@ class PredictOptions:
             raise ValueError(
                 "--interval needs a model that keeps its held-out errors, which this one does "
                 "not. Fit with --model auto, local, rbf or svm, and without -k or --metric."
+            )
+        if self.per_class and info.task != "classification":
+            raise ValueError("--per-class is for classes, but this model predicts numbers.")
+        if self.per_class and not has_intervals(model):
+            raise ValueError(
+                "--per-class needs a model with prediction sets, which this one lacks. Fit with "
+                "--model auto, local, rbf or svm, and without -k or --metric."
+            )
+        if self.comparing_flag and not (hasattr(model, "comparables") and info.n_outputs == 1):
+            raise ValueError(
+                f"{self.comparing_flag} needs an automatic or tuned model with one output, as "
+                "nearkin fit makes. With this one, try --explain."
             )
         if self.probabilities and info.task != "classification":
             raise ValueError(
@@ -48,31 +67,36 @@ class PredictOptions:
 
 
 def new_columns(
-    model: Any, queries: Any, request: PredictOptions, table: RawTable
+    model: Any, queries: Any, n_queries: int, request: PredictOptions, rule: DecisionRule | None
 ) -> list[pl.Series]:
-    """Return the columns to add to `table`, under names that it does not use yet."""
-    outputs = model.predict(queries).reshape(len(table.rows), -1).T
+    """Return the columns to add to the queries, comparables aside."""
+    probabilities: Array = (
+        model.predict_proba(queries) if rule or request.probabilities else np.empty(0)
+    )
+    predictions = rule.decide(probabilities, model.classes_) if rule else model.predict(queries)
+    outputs = predictions.reshape(n_queries, -1).T
     names = [f"prediction_{number + 1}" for number in range(len(outputs))]
     added = list(map(_as_column, names if len(outputs) > 1 else ["prediction"], outputs))
     if request.interval:
-        added += _interval_columns(model, queries, request.interval)
+        added += _interval_columns(model, queries, request.interval, request.per_class)
     if request.probabilities:
         names = [f"probability_{label}" for label in model.classes_.tolist()]
-        added += map(_as_column, names, model.predict_proba(queries).T)
+        added += map(_as_column, names, probabilities.T)
     if request.explain:
-        added += _explanation_columns(
-            model.explain(queries, request.explain), request.explain, len(table.rows)
-        )
-    return list(_with_free_names(added, table))
+        if rule:  # what is explained is the likeliest class, which the rule may not have chosen
+            added.append(_as_column("explanation_class", model.classes_[probabilities.argmax(1)]))
+        lines = model.explain(queries, request.explain)
+        added += _explanation_columns(lines, request.explain, n_queries)
+    return added
 
 
-def _interval_columns(model: Any, queries: Any, level: float) -> list[pl.Series]:
+def _interval_columns(model: Any, queries: Any, level: float, per_class: bool) -> list[pl.Series]:
     if hasattr(model, "predict_interval"):
         ends = model.predict_interval(queries, level).T
         return list(map(_as_column, ["prediction_low", "prediction_high"], ends))
     labels = model.classes_.astype(str)
-    sets = ["; ".join(labels[is_in]) for is_in in model.predict_set(queries, level)]
-    return [pl.Series("prediction_set", sets)]
+    sets = model.predict_set(queries, level, per_class=per_class)
+    return [pl.Series("prediction_set", ["; ".join(labels[is_in]) for is_in in sets])]
 
 
 def _explanation_columns(
@@ -84,21 +108,6 @@ def _explanation_columns(
     for rank in range(1, n_explained + 1):
         ranked = queries.join(lines.filter(rank=rank), "query", how="left", maintain_order="left")
         yield from (ranked[name].alias(f"case_{rank}_{name}") for name in _PER_TRAINING_ROW)
-
-
-def _with_free_names(added: list[pl.Series], table: RawTable) -> Iterator[pl.Series]:
-    taken, clashes = {*table.names, *(column.name for column in added)}, []
-    for column in added:
-        name = column.name
-        if name in table.names:
-            name = next(free for n in count(2) if (free := f"{column.name}_{n}") not in taken)
-            taken.add(name)
-            clashes.append((column.name, name))
-        yield column.alias(name)
-    if clashes:
-        old, new = map(quote, clashes[0])
-        others = f", and likewise for {len(clashes) - 1} more" if clashes[1:] else ""
-        warn(f"{table.source} has a column {old} already; the new one is {new}{others}.")
 
 
 def _as_column(name: str, values: Array) -> pl.Series:

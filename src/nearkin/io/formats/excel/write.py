@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
+import polars as pl
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.styles import Font, PatternFill
+from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
 from nearkin._amounts import AmountStyle
@@ -35,10 +36,14 @@ _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _ADVICE = "Name a .csv or .parquet file."
 
 # Column widths, in characters. They must be written before any row, so the first rows set them.
-_MIN_WIDTH, _MAX_WIDTH, _ROWS_MEASURED = 8, 100, 1000
+_MIN_WIDTH, _MAX_WIDTH, _ROWS_MEASURED = 8, 90, 1000
 _HEADING_FONT, _HEADING_FILL = (
     Font(name="Calibri", size=11, bold=True),
     PatternFill("solid", "EEF6FB"),
+)
+_TO_THE_RIGHT, _WRAPPED = (
+    Alignment(horizontal="right"),
+    Alignment(wrap_text=True, indent=1, horizontal="left"),
 )
 
 
@@ -68,6 +73,7 @@ class _SheetWriter:
         self.sheet = sheet
         self.height = 0
         self.n_changed = 0
+        self.order: list[int] = []  # the table's columns, from left to right
 
     def close(self) -> None:
         self.sheet.close()
@@ -80,7 +86,7 @@ class _SheetWriter:
             )
         if not self.height:
             self._start(batch)
-        columns = [self._cells(batch, position) for position in range(batch.cells.width)]
+        columns = [self._cells(batch, position) for position in self.order]
         for row in zip(*columns, strict=True):
             self.sheet.append(row)
         self.height += len(batch.rows)
@@ -91,16 +97,19 @@ class _SheetWriter:
         sheet.freeze_panes = f"{get_column_letter(batch.sheet.n_frozen + 1)}2"
         sheet.print_title_rows = "1:1"
         sheet.page_setup.orientation = "landscape"
-        for position in range(batch.cells.width):
-            sheet.column_dimensions[get_column_letter(position + 1)].width = _width(batch, position)
-        sheet.append([self._heading(text) for text in batch.headings])
+        self.order = list(dict.fromkeys([*batch.sheet.leading, *range(batch.cells.width)]))
+        for number, position in enumerate(self.order, 1):
+            sheet.column_dimensions[get_column_letter(number)].width = _width(batch, position)
+        sheet.append([self._heading(batch, position) for position in self.order])
         self.height = 1
 
-    def _heading(self, text: str) -> Any:
-        cell = self._text(text)
+    def _heading(self, batch: RawTable, position: int) -> Any:
+        cell = self._text(batch.headings[position])
         if cell is None or isinstance(cell, str):
             cell = WriteOnlyCell(self.sheet, cell)
         cell.font, cell.fill = _HEADING_FONT, _HEADING_FILL
+        if position in batch.stored and _is_right_aligned(batch.stored[position]):
+            cell.alignment = _TO_THE_RIGHT
         return cell
 
     def _cells(self, batch: RawTable, position: int) -> Iterable[Any]:
@@ -135,11 +144,15 @@ class _SheetWriter:
             return None
         self.n_changed += bool(_UNWRITABLE.search(text))
         text = _escaped(text)
-        if text[0] not in "=#+-@":
+        is_risky, is_long = text[0] in "=#+-@", len(text) > _MAX_WIDTH
+        if not (is_risky or is_long):
             return text
         cell = WriteOnlyCell(self.sheet, text)
-        cell.data_type = "s"  # openpyxl took it for a formula or an error
-        cell.quotePrefix = True  # and so would Excel, once the cell is edited
+        if is_long:
+            cell.alignment = _WRAPPED
+        if is_risky:
+            cell.data_type = "s"  # openpyxl took it for a formula or an error
+            cell.quotePrefix = True  # and so would Excel, once the cell is edited
         return cell
 
 
@@ -153,6 +166,10 @@ def _number_format(style: AmountStyle) -> str:
     before, after = (f'"{unit}"' if unit else "" for unit in units)
     amount = before + digits + after
     return f"+{amount};-{amount};{amount}" if style.is_signed else amount
+
+
+def _is_right_aligned(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() or values.dtype.is_temporal()
 
 
 def _width(batch: RawTable, position: int) -> int:
