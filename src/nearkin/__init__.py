@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from nearkin.models.samplers.estimators import EditedNeighbors as EditedNeighbors
     from nearkin.models.svm.classifier import SVC as SVC
     from nearkin.preprocessing import TableEncoder as TableEncoder
+    from nearkin.report.write import write_report as write_report
     from nearkin.serving.index import Index as Index
     from nearkin.storage import load as load
     from nearkin.storage import save as save
@@ -76,6 +77,7 @@ _HOMES = {
     "pairwise_distances": "models.neighbors.pairwise",
     "radius_neighbors_graph": "models.neighbors.graph",
     "save": "storage",
+    "write_report": "report.write",
 }
 
 __all__ = list(_HOMES)

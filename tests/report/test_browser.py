@@ -19,6 +19,17 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"
 
 COLUMNS = ["<script>alert(1)</script>", '"><img src=x> $a^$']
 TARGET, CLASSES = "</title>{{ 7*7 }} 价格", ["<i>$5 &amp; $6", "_</td><!--" + "w" * 60]
+SECTIONS = [
+    "verdict",
+    "examples",
+    "ranking",
+    "mistakes",
+    "importance",
+    "baselines",
+    "worst",
+    "columns",
+    "model",
+]
 # The page sits in a frame, since a window cannot be as narrow as a phone.
 PROBE = """<iframe width="%d" frameborder="0" srcdoc="%s" onload="
   const page = this.contentDocument, all = (query) => [...page.querySelectorAll(query)];
@@ -65,9 +76,9 @@ def test_the_page_shows_the_users_text_as_text_fits_its_window_and_fetches_nothi
     assert seen["title"] == f"Predicting {TARGET}"
     assert all(text in seen["text"] for text in [*COLUMNS, TARGET, *CLASSES])
     assert "script" not in seen["tags"]
-    sections = [name for name in seen["sections"] if name != "cautions"]
-    assert sections == ["verdict", "columns", "baselines", "mistakes", "model", "worst"]
-    assert [bool(alt and pixels) for alt, pixels in seen["images"]] == [True] * 3
+    sections = [name for name in seen["sections"] if name not in ("cautions", "")]
+    assert sections == SECTIONS
+    assert [bool(alt and pixels) for alt, pixels in seen["images"]] == [True] * 6
     assert seen["overflow"] == seen["fetched"] == 0
     assert all(address.startswith("data:") for address in seen["addresses"])
     assert "Content Security Policy" not in done.stderr  # nor was a request tried and blocked

@@ -8,45 +8,74 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
+from nearkin.evaluation.assess import Assessment
+from nearkin.evaluation.importance import Importance
 from nearkin.evaluation.measures import HeldOutError
-from nearkin.report import Findings, Rows, render_page
-from nearkin.report.mistakes import confusion, worst_rows
-from nearkin.report.pictures import model_pictures
+from nearkin.evaluation.verdict import MissedClass
+from nearkin.report.classes import calibration, confusion
+from nearkin.report.examples import typical_rows, worst_rows
+from nearkin.report.findings import Findings, Rows
+from nearkin.report.page import render_page
+from nearkin.report.pictures import importance_picture, model_pictures
 from nearkin.report.verdict import verdict_text
 
 X = pl.DataFrame({"x": [0.0, 0.0, 1.0, 3.0, 7.0, 12.0, 20.0, 31.0]})
 ERROR = HeldOutError("misclassification_rate", 0.25, 0.1, 0.4, 0.95, 8, 0.5, 0.0, 0.3, "random")
 
 
-def findings(y, predictions, held=range(8)):
-    kind = KNeighborsClassifierCV if isinstance(y[0], str) else KNeighborsRegressorCV
+def findings(y, predictions, held=range(8), **changes):
+    has_classes = isinstance(y[0], str)
+    kind = KNeighborsClassifierCV if has_classes else KNeighborsRegressorCV
     model = kind([1, 2], weights="distance", scaling=None).fit(X, y)
     rows = Rows("t.csv", X, np.array(y), list("ABCDEFGH"))
-    answers = np.array(held), np.array(predictions)
-    return Findings(model, "y", rows, None, ERROR, *answers, [])
+    error = replace(ERROR, **changes) if has_classes else replace(ERROR, measure="rmse", **changes)
+    assessment = Assessment(error, np.array(held), np.array(predictions))
+    return Findings(model, "y", rows, None, assessment, [])
 
 
-def test_the_worst_rows_come_first_with_their_nearest_others_and_never_themselves():
+def with_measures(found, **measures):
+    return replace(found, assessment=found.assessment._replace(**measures))
+
+
+def test_the_worst_rows_come_first_with_their_comparables_and_never_themselves():
     worst = worst_rows(findings(np.arange(8.0), [7.5, 4.0, 9.0], held=[7, 4, 1]))
-    assert [row[:3] for row in worst] == [("B", "1", "9"), ("H", "7", "7.5")]
-    assert worst[0].neighbors == [
-        ("A", "0", "0", ""),
-        ("C", "2", "1", "x: 0 vs 1"),
-        ("D", "3", "3", "x: 0 vs 3"),
-        ("E", "4", "7", "x: 0 vs 7"),
+    assert [(card.title, truth, card.prediction) for card, truth in worst] == [
+        ("Row B", "1.00", "9.00"),
+        ("Row H", "7.00", "7.50"),
     ]
-    assert [other.name for other in worst[1].neighbors] == list("GFED")
+    first, second = (example.card for example in worst)
+    assert (first.names, first.distances) == (list("ACDEF"), ["0", "1", "3", "7", "12"])
+    assert (first.lines[0].query, first.lines[0].values) == ("0", first.distances)
+    assert first.targets == ["0.00", "2.00", "3.00", "4.00", "5.00"]
+    assert second.names == list("GFEDC")
 
 
-def test_a_validation_row_may_have_the_training_row_of_the_same_position_as_a_neighbour():
+def test_a_validation_row_may_have_the_training_row_of_the_same_position_as_a_comparable():
     other = Rows("v.csv", pl.DataFrame({"x": [0.25]}), np.array([5.0]), [2])
-    (row,) = worst_rows(replace(findings(np.arange(8.0), [0.0], held=[0]), validation=other))
-    assert (row.name, [other.name for other in row.neighbors]) == ("2", list("ABCD"))
+    ((card, _),) = worst_rows(replace(findings(np.arange(8.0), [0.0], held=[0]), validation=other))
+    assert (card.title, card.names) == ("Row 2 of v.csv", list("ABCDE"))
 
 
-def test_of_wrong_classes_the_row_that_its_neighbours_contradict_comes_first():
-    worst = worst_rows(findings(list("aaaaaaab"), list("baaaaaaa")))
-    assert [row.name for row in worst] == ["H", "A"]
+@pytest.mark.parametrize(("held_out_by", "names"), [("groups", "ABEFG"), ("times", "AB")])
+def test_comparables_are_of_other_groups_or_earlier_times(held_out_by, names):
+    found = findings(np.arange(8.0), [9.0], held=[2])
+    training = found.training._replace(**{held_out_by: np.arange(8) // 2})
+    ((card, _),) = worst_rows(replace(found, training=training))
+    assert card.names == list(names)
+
+
+def test_a_typical_row_has_a_middling_target_and_the_median_error():
+    misses = np.array([3, 1, 1, 9, 3.1, 2, 7, 8])
+    ((card, _),) = typical_rows(findings(np.arange(8.0), np.arange(8.0) + misses))
+    assert card.title == "Row E"
+
+
+def test_classes_are_judged_by_the_chance_that_the_true_one_was_given():
+    of_a = np.array([0.4, 0.9, 0.8, 0.7, 0.6, 0.65, 0.95, 0.9])
+    found = findings(list("aaaaaaab"), list("baaaaaaa"))
+    found = with_measures(found, probabilities=np.column_stack([of_a, 1 - of_a]))
+    assert [card.title for card, _ in worst_rows(found)] == ["Row H", "Row A"]
+    assert [card.title for card, _ in typical_rows(found)] == ["Row D", "Row H"]
 
 
 def test_the_confusion_matrix_is_scikit_learns_and_rare_classes_share_a_line():
@@ -72,34 +101,50 @@ def test_the_confusion_matrix_is_scikit_learns_and_rare_classes_share_a_line():
     ],
 )
 def test_the_verdict_follows_the_errors(changes, words):
-    found = findings(list("aaaaaaab"), list("baaaaaaa"))
-    said = verdict_text(replace(found, error=replace(ERROR, **changes)))
+    said = verdict_text(findings(list("aaaaaaab"), list("baaaaaaa"), **changes))
     assert words in " ".join([said.headline, *said.sentences])
 
 
 def test_a_class_that_is_mostly_missed_gets_a_caution():
-    assert (
-        "class a: it found 2 of 5"
-        in verdict_text(findings(list("aaaaabbb"), list("aabbbbbb"))).cautions[1]
-    )
+    found = findings(list("aaaaabbb"), list("aabbbbbb"))
+    found = with_measures(found, missed_class=MissedClass("a", 2, 5))
+    assert "class a: it found 2 of 5" in verdict_text(found).cautions[1]
 
 
 def test_a_perfect_model_gives_a_page_and_the_same_one_each_time():
-    found = replace(
-        findings(np.arange(8.0), np.arange(8.0)),
-        error=HeldOutError("rmse", 0, 0, 0, 0.9, 8, 0, 0, None, "random"),
-    )
+    found = findings(np.arange(8.0), np.arange(8.0), value=0, low=0, high=0, constant_guess=0)
     page = render_page(found)
     assert "Every held-out row was predicted exactly" in page
     assert 'alt="The fit"' in page
     assert page == render_page(found)
 
 
-def test_neighbours_that_the_held_out_model_had_not_seen_or_that_are_equal_are_explained():
-    by_time = replace(ERROR, held_out_by="time")
-    page = render_page(replace(findings(np.arange(8.0), [9.0], held=[1]), error=by_time))
-    assert "Some may be later rows" in page
-    assert "<td>nothing</td>" in page
+def test_calibration_bins_hold_what_a_loop_finds_and_cover_true_chances():
+    random = np.random.default_rng(0)
+    chances, weights = random.beta(1, 12, 4000), random.integers(1, 4, 4000).astype(float)
+    happened = random.random(4000) < chances
+    points = calibration(happened, chances, weights)
+    assert len(points.predicted) == 8
+    assert np.mean((points.low <= points.predicted) & (points.predicted <= points.high)) >= 7 / 8
+    doubled = calibration(happened, 2 * chances.clip(0, 0.5), weights)
+    assert (doubled.high < doubled.predicted).all()
+
+    votes = chances.round(1).clip(0, 0.2)  # few distinct values, as from kNN
+    points = calibration(happened, votes, weights)
+    for predicted, observed in zip(points.predicted, points.observed, strict=True):
+        rows = np.isclose(votes, predicted)
+        assert observed == pytest.approx(np.average(happened[rows], weights=weights[rows]))
+
+
+def test_the_columns_come_in_the_order_of_their_importance():
+    worth = [Importance("area", 9.0, 1.0), Importance("$age$", 0.5, 1.0)]
+    found = with_measures(findings(np.arange(8.0), np.arange(8.0)), importances=worth)
+    texts = [each.text for each in drawing_of(importance_picture(found)).iterfind(".//{*}text")]
+    assert texts[-2:] == ["area", "$age$"]
+
+
+def drawing_of(picture):
+    return ElementTree.fromstring(base64.b64decode(picture.url.partition(",")[2]))
 
 
 def test_a_legends_dot_is_drawn():
@@ -108,5 +153,5 @@ def test_a_legends_dot_is_drawn():
         for each in model_pictures(findings(np.arange(8.0), np.arange(8.0)))
         if each.title == "The fit"
     )
-    drawing = ElementTree.fromstring(base64.b64decode(fit.url.partition(",")[2]))
+    drawing = drawing_of(fit)
     assert drawing.find(".//{*}g[@id='legend_1']/{*}g[@id='PathCollection_1']") is not None

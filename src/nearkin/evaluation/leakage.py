@@ -80,8 +80,12 @@ def warn_of_leakage(
     is_classification: bool,
     groups: ArrayLike | None,
     folds: Sequence[Fold] | None,
+    drift_advice: str | None = "sort the rows by it and pass cv=TimeSeriesSplit()",
 ) -> LeakageFindings:
-    """Call `find_leakage` and `find_drift`, and give a `LeakageWarning` for each finding."""
+    """Call `find_leakage` and `find_drift`, and give a `LeakageWarning` for each finding.
+
+    `drift_advice` says how to hold out later rows. With None, drift is not looked for.
+    """
     found = find_leakage(table, y, is_classification, groups, folds)
     for columns, template in found.column_messages():
         warn(template.format(columns=_titles(table, columns), how=""), LeakageWarning)
@@ -89,11 +93,11 @@ def warn_of_leakage(
         how = "give the copies of a row the same value in groups"
         warn(DUPLICATES.format(count=found.copied_rows, n_rows=len(table), how=how), LeakageWarning)
     # Groups show that the caller has chosen what to hold out. So have the folds around this fit.
-    if groups is None and not is_in_fold():
+    if drift_advice and groups is None and not is_in_fold():
         column = find_drift(table, y, is_classification, folds, found)
         if column is not None:
-            how = "sort the rows by it and pass cv=TimeSeriesSplit()"
-            warn(DRIFT.format(column=table.describe_column(column), how=how), LeakageWarning)
+            title = table.describe_column(column)
+            warn(DRIFT.format(column=title, how=drift_advice), LeakageWarning)
     return found
 
 

@@ -190,3 +190,9 @@ class Split(NamedTuple):
                 with errors_in_table_cells(self.names, positions, self.encoder):
                     checked_points(points, "rows", metric, threads=1)
         return rows, queries, metric
+
+
+def takes_p(name: Any, params: dict[str, Any]) -> bool:
+    """Return whether the argument `p` affects this distance."""
+    base_metric = params.get("step", "minkowski") if name == "geodesic" else name
+    return bool(params_taken_by(base_metric, {"p": None}))

@@ -66,7 +66,8 @@ class AxisData(NamedTuple):
 
     def steps(self, count: int) -> Floats:
         """Return up to `count` values across the column. Whole days stay whole."""
-        steps = np.linspace(*self.extent(margin=0), count)
+        low, high = self.extent(margin=0)
+        steps = np.linspace(low, high, count)
         if self.kind is Kind.DATE and not np.any(self.values % _SECONDS_PER_DAY > 0):
             return np.unique(np.round(steps / _SECONDS_PER_DAY)) * _SECONDS_PER_DAY
         return steps
@@ -100,7 +101,7 @@ class PlotData:
         self.table = read_table(X)
         self._rows = nw.from_native(X, pass_through=True)
         if isinstance(X, np.ndarray) and X.dtype.kind in "mM":  # as objects, they may be integers
-            self._rows = np.ma.filled(X, np.array("NaT", X.dtype))
+            self._rows = np.ma.filled(X, X.dtype.type("NaT"))
         elif not isinstance(self._rows, nw.DataFrame):
             is_numeric = set(self.table.kinds) == {Kind.NUMBER}
             self._rows = self.table.values if is_numeric else np.array(X, dtype=object)

@@ -1,6 +1,6 @@
-"""One self-contained HTML page about a fitted model, for a reader who knows no statistics."""
+"""Self-contained HTML pages, for a reader who knows no statistics.
 
-from nearkin.report.findings import Findings, Rows
-from nearkin.report.page import render_page
-
-__all__ = ["Findings", "Rows", "render_page"]
+`page` lays out the report on a fitted model, from the `findings` that the command line or `write`
+collects. Its parts are `verdict`, `examples`, `classes`, `pictures` and `choices`. `cards` shows a
+prediction beside its comparables. Only `pictures` and the modules that use it load Matplotlib.
+"""

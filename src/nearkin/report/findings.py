@@ -1,41 +1,48 @@
 """The input of the report."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from nearkin._typing import Array, Positions
-from nearkin.evaluation.measures import HeldOutError
+from nearkin.evaluation.assess import Assessment
+from nearkin.evaluation.decision import DecisionRule
 
 
 class Rows(NamedTuple):
     """A table with known targets."""
 
-    source: str  # the table's name
+    source: str | None  # the name of its file
     X: pl.DataFrame
     y: Array
     names: Sequence[Any] | Array  # by which the reader finds each row
+    kept: pl.DataFrame | None = None  # columns that are shown, but are no features
+    groups: Positions | None = None  # these two as in a `Dataset`
+    times: Positions | None = None
+
+    def cells(self, row: int) -> dict[str, Any]:
+        """Return the values of a row, by column."""
+        frames = [each for each in (self.kept, self.X) if each is not None and each.width]
+        return {name: cell for each in frames for name, cell in each.row(row, named=True).items()}
 
 
 @dataclass(frozen=True)
 class Findings:
     """A fitted model, its data and its held-out predictions: all that a report is made from."""
 
-    model: Any  # fitted on `training`
+    model: Any  # an automatic or tuned model, fitted on `training`
     target: str
     training: Rows
     validation: Rows | None
-    # The next three are the fields of an `Assessment`.
-    error: HeldOutError
-    held_out: Positions  # among the `tested` rows
-    predictions: Array  # for those rows, by models that had not seen them
+    assessment: Assessment
     # Each column's name, how it was read, and its count of missing values (None if left out).
     columns: Sequence[tuple[str, str, int | None]]
-    facts: Sequence[tuple[str, str]] = ()  # labelled lines on what the model chose
+    rule: DecisionRule | None = None  # the one that was assessed
     warnings: Sequence[str] = ()
-    unit: str = ""  # of the target: $, %, kg
+    units: Mapping[str, str] = field(default_factory=dict)  # of columns and the target: $, %, kg
+    task_remark: str = ""  # why it is classification or regression, if that was guessed
 
     @property
     def tested(self) -> Rows:
@@ -45,8 +52,17 @@ class Findings:
     @property
     def truth(self) -> Array:
         """The true targets of the held-out rows."""
-        return self.tested.y[self.held_out]
+        return self.tested.y[self.assessment.rows]
+
+    @property
+    def is_class(self) -> Array:
+        """Whether each held-out row is of each of the model's classes."""
+        return self.truth.astype(str)[:, None] == self.model.classes_.astype(str)
+
+    @property
+    def unit(self) -> str:
+        return self.units.get(self.target, "")
 
     @property
     def is_classification(self) -> bool:
-        return self.model._describe().task == "classification"
+        return self.assessment.error.is_classification

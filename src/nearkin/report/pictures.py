@@ -22,17 +22,21 @@ from sklearn.utils import get_tags
 
 from nearkin import plot
 from nearkin._exceptions import RowError
+from nearkin.evaluation.ranking import class_position, gains_curve
 from nearkin.plot import style
 from nearkin.plot.column_choice import informative_columns
 from nearkin.plot.data import AxisData, PlotData, subsample
 from nearkin.plot.pairs import draw_pairs
 from nearkin.plot.target import MAX_POINTS, Target, dot_size
+from nearkin.plot.ticks import space_out
 from nearkin.preprocessing import Kind
+from nearkin.report.classes import calibration
 from nearkin.report.findings import Findings
 
 _WIDTH, _HEIGHT = 4.8, 3.7  # inches: still legible when shrunk to a phone
 _BARS, _PAIRED_COLUMNS = 15, 3
 _MAX_ROWS_FOR_REGIONS = 20_000
+_DIAGONAL: dict[str, Any] = {"color": "#666666", "linestyle": "--", "linewidth": 1}
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "nearkin"}
 
 
@@ -46,7 +50,7 @@ class Picture(NamedTuple):
 
 def residual_pictures(findings: Findings) -> list[Picture]:
     """Return the plots of a regressor's held-out predictions and residuals."""
-    truth, predictions = findings.truth, findings.predictions
+    truth, predictions = findings.truth, findings.assessment.predictions
     residuals = truth - predictions
     largest = np.abs(residuals).argsort()[-20:]
     rows = np.union1d(subsample(np.arange(len(truth)), MAX_POINTS), largest)
@@ -75,18 +79,101 @@ def residual_pictures(findings: Findings) -> list[Picture]:
     ]
 
 
+def ranking_pictures(findings: Findings) -> list[Picture]:
+    """Return the gains curve and the calibration plot: of the positive class, or else of all."""
+    found, classes, is_class = findings.assessment, findings.model.classes_, findings.is_class
+    if found.ranking is None or found.ranking.auc is None or found.probabilities is None:
+        return []
+    positive, probabilities = found.ranking.positive, found.probabilities
+    weights = np.ones(len(is_class)) if found.weights is None else found.weights
+    counts = is_class.sum(axis=0)
+    wanted = np.flatnonzero(counts).tolist()
+    if positive is not None:
+        wanted = [class_position(classes, positive)]
+    commonest = sorted(wanted, key=lambda at: -counts[at])[: len(style.COLORS) - 1]
+
+    def gains(ax: Axes) -> None:
+        ax = _share_axes(ax, 1, "rows taken, the likeliest first", "share of the class found")
+        handles = []
+        for at, color in zip(sorted(commonest), style.COLORS, strict=False):
+            curve = gains_curve(is_class[:, at], probabilities[:, at], weights)
+            name = style.as_label(classes[at], 24)
+            handles += ax.plot(*curve, color=color, linewidth=2, label=name, clip_on=False)
+        handles += ax.plot([0, 1], [0, 1], label="in random order", **_DIAGONAL)
+        ax.legend(handles=handles, loc="lower right", frameon=False, fontsize="small")
+
+    def calibrated(ax: Axes) -> None:
+        pairs = is_class[:, wanted].ravel(), probabilities[:, wanted].ravel()
+        predicted, observed, low, high = calibration(*pairs, np.repeat(weights, len(wanted)))
+        top = min(1, 1.1 * max(predicted.max(), high.max()))
+        ax = _share_axes(ax, top, "predicted chance", "how often it came true")
+        ax.plot([0, top], [0, top], **_DIAGONAL)
+        ax.vlines(predicted, low, high, color=style.BLUE, linewidth=1)
+        ax.plot(predicted, observed, "o", color=style.BLUE, clip_on=False)
+
+    label = "a class" if positive is None else f"the class {positive}"
+    only = f" These are the {len(commonest)} commonest classes." * (len(commonest) < len(wanted))
+    return [
+        _picture(
+            "Gains: how much the top of the list holds",
+            f"Sort the rows by their chance of {label}, and work down from the top. The faster "
+            f"the curve rises, the sooner you have found its rows.{only}",
+            gains,
+        ),
+        _picture(
+            "Calibration: whether the chances come true",
+            f"Each dot is a batch of rows that were given about the same chance of {label}. If "
+            "its bar reaches the dashed line, that chance can be taken at its word. Above the "
+            "line it was too low.",
+            calibrated,
+        ),
+    ]
+
+
+def _share_axes(ax: Axes, top: float, xlabel: str, ylabel: str) -> Axes:
+    """Set up axes that both run from 0 to the share `top`, in per cent."""
+    ax = style.get_axes(ax)
+    ax.set(xlim=(0, top), ylim=(0, top), xlabel=xlabel, ylabel=ylabel)
+    ax.grid(alpha=0.3)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(style.percent_tick)
+        space_out(axis)
+    return ax
+
+
+def importance_picture(findings: Findings) -> Picture | None:
+    """Return a bar for what the held-out error loses without each column, if that was measured."""
+    importances = findings.assessment.importances or []
+    if len(importances) < 2:
+        return None
+    shown, n_others = importances[:_BARS], len(importances[_BARS:])
+    rises = np.array([each.increase for each in shown])
+    margins = 2 * np.array([each.standard_error for each in shown])
+    loss = "log loss" if findings.is_classification else "typical error"
+
+    def bars(ax: Axes) -> None:
+        ax, places = style.get_axes(ax), np.arange(len(shown))
+        colors = np.where(rises > margins, style.BLUE, "#CCCCCC").tolist()
+        ax.barh(places, rises, 0.7, color=colors, xerr=margins, error_kw={"linewidth": 0.8})
+        ax.axvline(0, color=style.INK, linewidth=0.8)
+        ax.set_yticks(places, [style.as_label(each.column, 24) for each in shown])
+        ax.tick_params(axis="y", length=0)
+        ax.set_ylim(len(shown) - 0.4, -0.6)
+        AxisData(f"rise in the {loss}", Kind.NUMBER, rises, None).label(ax.xaxis, n_ticks=4)
+
+    return _picture(
+        "Which columns count",
+        "The thin lines show how sure each bar is. A grey bar may be chance."
+        + f" The other {n_others:,} count for less." * bool(n_others),
+        bars,
+        height=0.9 + 0.22 * max(4, len(shown)),
+    )
+
+
 def model_pictures(findings: Findings) -> Iterator[Picture]:
     """Yield those plots of the model and its data that apply to it."""
     model, X = findings.model, findings.training.X
-    y = pl.Series(findings.target, findings.training.y)
-    if hasattr(model, "weights_") and X.width > 1:
-        yield _picture(
-            "Which columns count",
-            "The weight of each column when rows are compared. A high weight does not show a "
-            "cause, and columns that carry the same information may share their weight.",
-            partial(plot.column_weights, model, n=_BARS),
-            height=0.9 + 0.22 * max(4, min(X.width, _BARS)),
-        )
+    y = pl.Series(findings.target, findings.training.y.tolist())
     is_tuned = hasattr(model, "cv_results_")
     if is_tuned and len({each["n_neighbors"] for each in model.cv_results_["params"]}) > 1:
         yield _picture(

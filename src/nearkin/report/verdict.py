@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.evaluation import wording
-from nearkin.evaluation.verdict import Verdict, most_missed_class
+from nearkin.evaluation.measures import HeldOutError
+from nearkin.evaluation.verdict import Verdict
 from nearkin.plot.style import format_number
 from nearkin.report.findings import Findings
 
@@ -41,48 +42,92 @@ class ErrorBar(NamedTuple):
 
 
 def verdict_text(findings: Findings) -> VerdictText:
-    errors, target, verdict = findings.error, findings.target, Verdict.of(findings.error)
-    error, low, high, guess = (
-        _format_error(findings, value)
-        for value in (errors.value, errors.low, errors.high, errors.constant_guess)
-    )
-    tested = f"Tested on {errors.test_rows:,} {_TESTED_ROWS[errors.held_out_by]}"
-    expected = (
-        f"On new rows like these, expect an error of {low} to {high} "
-        f"({errors.level:.0%} confidence)."
-    )
-    if findings.is_classification:
-        wrong = np.count_nonzero(findings.predictions != findings.truth)
-        headline = f"The model gets {target} right in {_percent(1 - errors.value)} of rows."
-        sentences = [
-            f"{tested}, it got {wrong:,} wrong, which is {error}. {expected}",
-            f"Always guessing the commonest class gets {guess} wrong.",
-        ]
-    else:
-        median = format_number(float(np.median(np.abs(findings.predictions - findings.truth))))
-        headline = f"The model predicts {target} with a typical error of {error}{_unit(findings)}."
-        sentences = [
-            f"{tested}, half of its predictions were within {median} of the true value.",
-            f"The typical error is the root mean square, which large errors raise. {expected}",
-            f"Always guessing the mean has an error of {guess}.",
-        ]
+    found, verdict = findings.assessment, findings.assessment.verdict
+    say = _by_ranking if verdict.judged_by == "ranking" else _by_error
+    headline, *sentences = say(findings, verdict)
     if verdict.beats_constant != "clearly":
         predicts = "predicts" if verdict.beats_constant == "no" else "may predict"
-        headline = f"The model {predicts} {target} no better than a constant guess."
-    if verdict.linear_model_is and errors.linear_model is not None:
-        linear, standing = _format_error(findings, errors.linear_model), verdict.linear_model_is
-        sentences[-1] += f" A simple linear model, at {linear}, is {_LINEAR_MODEL_IS[standing]}."
-
-    missed = None
-    if findings.is_classification:
-        missed = most_missed_class(findings.truth, findings.predictions)
-    cautions = wording.cautions(verdict, None, missed)
+        headline = f"The model {predicts} {findings.target} no better than a constant guess."
+    if found.outcome:
+        decisions = wording.outcome_sentence(found.outcome), wording.cost_sentence(found.outcome)
+        sentences.append(" ".join(filter(None, decisions)))
+    elif verdict.needs_threshold:
+        sentences.append(
+            "Use it to put rows in order. Taking the likeliest class is wrong about as often as a "
+            "constant guess. To turn the chances into decisions, set a threshold, or the costs of "
+            "a miss and of a false alarm."
+        )
+    if found.error.weighted:
+        sentences.append("Rows count by their weights, except where a number of rows is given.")
+    cautions = wording.cautions(verdict, found.ranking, found.missed_class)
     cautions += dict.fromkeys(findings.warnings)
     return VerdictText(verdict.beats_constant == "clearly", headline, sentences, cautions)
 
 
+def _by_error(findings: Findings, verdict: Verdict) -> list[str]:
+    """Return the headline and the sentences under it, for a model that is judged by its error."""
+    errors, predictions = findings.assessment.error, findings.assessment.predictions
+    error, low, high, guess = (
+        _format_error(findings, value)
+        for value in (errors.value, errors.low, errors.high, errors.constant_guess)
+    )
+    target, tested = findings.target, _tested(errors)
+    expected = (
+        f"On new rows like these, expect an error of {low} to {high} "
+        f"({errors.level:.0%} confidence)."
+    )
+    linear = _linear_model(verdict, _format_error(findings, errors.linear_model or 0))
+    if findings.is_classification:
+        wrong = np.count_nonzero(predictions != findings.truth)
+        return [
+            f"The model gets {target} right in {_percent(1 - errors.value)} of rows.",
+            f"{tested}, it got {wrong:,} wrong, which is {error}. {expected}",
+            f"Always guessing the commonest class gets {guess} wrong.{linear}",
+        ]
+    median = format_number(float(np.median(np.abs(predictions - findings.truth))))
+    return [
+        f"The model predicts {target} with a typical error of {error}{_unit(findings)}.",
+        f"{tested}, half of its predictions were within {median} of the true value.",
+        f"The typical error is the root mean square, which large errors raise. {expected}",
+        f"Always guessing the mean has an error of {guess}.{linear}",
+    ]
+
+
+def _by_ranking(findings: Findings, verdict: Verdict) -> list[str]:
+    """Return the headline and the sentences under it, for one that is judged by its ranking."""
+    errors, ranking = findings.assessment.error, findings.assessment.ranking
+    assert ranking is not None
+    chance = f"the chance that {findings.target} is {ranking.positive}"
+    if ranking.positive is None:
+        chance = f"the chance of each class of {findings.target}"
+    headline = f"The model ranks rows {wording.ranking_quality(ranking)} by {chance}."
+    if ranking.auc is None:
+        return [headline, f"{_tested(errors)}, which lack one side of the decision."]
+    linear = _linear_model(verdict, f"{ranking.linear_model_auc or 0:.2f}")
+    sentences = [
+        headline,
+        f"{_tested(errors)}, its AUC is {ranking.auc:.2f}, where a blind guess has "
+        f"{ranking.baseline_auc:.2f} and a perfect order 1. On new rows like these, expect "
+        f"{ranking.auc_low:.2f} to {ranking.auc_high:.2f} ({errors.level:.0%} confidence).{linear}",
+    ]
+    if gains := wording.gains_sentence(ranking):
+        sentences.insert(1, f"{gains} That class makes up {ranking.base_rate:.1%} of all rows.")
+    return sentences
+
+
+def _tested(errors: HeldOutError) -> str:
+    return f"Tested on {errors.test_rows:,} {_TESTED_ROWS[errors.held_out_by]}"
+
+
+def _linear_model(verdict: Verdict, figure: str) -> str:
+    """Return a sentence to append on the linear model, or nothing if there is none."""
+    if verdict.linear_model_is is None:
+        return ""
+    return f" A simple linear model, at {figure}, is {_LINEAR_MODEL_IS[verdict.linear_model_is]}."
+
+
 def error_bars(findings: Findings) -> list[ErrorBar]:
-    errors = findings.error
+    errors = findings.assessment.error
     guess = "the commonest class" if findings.is_classification else "the mean"
     linear = "logistic" if findings.is_classification else "ridge"
     interval = f"{_format_error(findings, errors.low)} to {_format_error(findings, errors.high)}"

@@ -23,10 +23,10 @@ def test_the_report_of_the_default_model_agrees_with_the_summary(run, table):
     ).json
     assert f"a typical error of {summary['error']['value']:.4g}." in page()
     assert 'alt="Which columns count"' in page()
-    articles = re.findall(r"<article>\s*<h3>Row (h\d+) (.*?)</article>", page(), re.DOTALL)
+    articles = re.findall(r"<summary>Row (h\d+) (.*?)</details>", page(), re.DOTALL)
     assert len(articles) == 8
     for name, body in articles:
-        assert len({name, *re.findall(r"<tr><td>(h\d+)<", body)}) == 5
+        assert len({name, *re.findall(r"</small>(h\d+)<", body)}) == 6
 
 
 def test_the_report_repeats_the_warnings_and_names_the_validation_table(run, table, write):
@@ -34,7 +34,7 @@ def test_the_report_repeats_the_warnings_and_names_the_validation_table(run, tab
     flags = ["--model", "knn", "--validation", other, "--report", "r.html"]
     assert run("fit", table, "--target", "y", *flags).status == 0
     assert "looks like an identifier" in page()
-    assert "Row 2 of v.csv is <b>40</b>" in page()
+    assert "Row 2 of v.csv is <b>40.000</b>" in page()
 
 
 @pytest.mark.parametrize("metric", ["gower", "haversine", "kl", "precomputed"])
@@ -47,7 +47,7 @@ def test_a_report_is_made_under_any_kind_of_distance(run, write, metric):
     table = write("t.csv", f"{header},y", *lines)
     outcome = run("fit", table, "--target", "y", "--metric", metric, "--report", "r.html")
     assert outcome.status == 0, outcome.err
-    assert "<article>" in page()
+    assert "Comparable 5" in page()
 
 
 @pytest.mark.parametrize(
@@ -64,3 +64,16 @@ def test_the_verdict_gives_the_targets_unit(run, write):
     table = write("t.csv", "x,y", *(f"{n**2},{n}.5%" for n in range(30)))
     assert run("fit", table, "--target", "y", "-k", 1, "--report", "r.html").status == 0
     assert re.search(r"a typical error of [\d.]+ percentage points\.", page())
+
+
+def test_the_report_shows_costs_kept_columns_and_the_ids_of_validation_rows(run, write):
+    header, lines = "id,street,x,y", [f"r{n},Road {n},{n},{'ny'[n % 3 == 0]}" for n in range(40)]
+    table, other = write("t.csv", header, *lines), write("v.csv", header, "p,A,3,n", "q,B,4,y")
+    flags = ["--id", "id", "--keep", "street", "--positive", "y", "--costs", "4:1", "-k", 1]
+    outcome = run(
+        "fit", table, "--target", "y", *flags, "--validation", other, "--report", "r.html"
+    )
+    assert outcome.status == 0, outcome.err
+    assert "a miss costs 4 and a false alarm 1" in page()
+    assert "Row p of v.csv is <b>n</b>" in page()
+    assert "Road 3" in page()

@@ -77,5 +77,7 @@ def fit(
             from nearkin.cli.output.html_report import write_report
 
             warnings = [str(warning.message) for warning in context.obj]
-            write_report(files.report, fitted, training, validation, assessment, summary, warnings)
+            write_report(
+                files.report, fitted, training, validation, assessment, notes, summary, warnings
+            )
     print_summary(summary, fit_summary.render, as_json)

@@ -57,18 +57,12 @@ class MetricFlags:
 
     def arguments(self) -> dict[str, Any]:
         """Return the estimator's arguments. None stands for an argument's default."""
+        # Imported here, so that a bad flag or table is reported before Numba loads.
+        from nearkin.model_selection.metric_inputs import takes_p
+
         if self.p is not None and not any(takes_p(name, self.params) for name in self.names):
             raise ValueError("-p has no effect without --metric minkowski or --metric lp.")
         return {"metric": self.names or None, "p": self.p, "metric_params": self.params or None}
-
-
-def takes_p(name: str, params: dict[str, Any]) -> bool:
-    """Return whether -p affects this distance."""
-    # Imported here, so that a bad flag or table is reported before Numba loads.
-    from nearkin.metrics.registry import params_taken_by
-
-    base_metric = params.get("step", "minkowski") if name == "geodesic" else name
-    return bool(params_taken_by(base_metric, {"p": None}))
 
 
 def _read_parameter(entry: str) -> tuple[str, Any]:

@@ -14,12 +14,9 @@ from nearkin.cli.output.error_summary import error_facts
 from nearkin.cli.output.model_summary import describe_model, describe_target, model_facts
 from nearkin.cli.output.terminal import Summary, facts, plain_table, printable
 from nearkin.io.messages import pluralize
+from nearkin.report.choices import MISSING_VALUES, missing_value_handling
 
 _MAX_COLUMNS_SHOWN = 30
-_MISSING_VALUES = {
-    "skipped": "values are left empty: two rows are compared on the columns that both have",
-    "filled": "values are flagged, and missing numbers are filled with the column's typical value",
-}
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ def summarize(
     table: TableFacts, name: str, model: Any, notes: dict[str, Any], output: Path | None
 ) -> Summary:
     """Return the JSON of `fit`. `name` is the value of --model."""
-    handling = "skipped" if model._describe().skips_missing else "filled"
+    handling = missing_value_handling(model)
     return {
         "table": table.source,
         "model": name,
@@ -112,18 +109,18 @@ def _describe_column(column: dict[str, Any], summary: Summary) -> str:
     return ", ".join(words)
 
 
-def choice_facts(summary: Summary) -> Iterator[tuple[str, str]]:
-    """Yield labelled lines on the target, the task, the model and missing values."""
-    yield "Target", describe_target(summary)
+def task_remark(summary: Summary) -> str:
+    """Return the words that follow the task's name, if it was guessed."""
     reason = summary["task_guessed_because"]
-    yield "Task", summary["task"] + (f", since {reason} (--task changes it)" if reason else "")
-    yield from model_facts(summary)
-    if summary["gaps"]:
-        yield "Missing", _MISSING_VALUES[summary["gaps"]]
+    return f", since {reason} (--task changes it)" if reason else ""
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
-    yield from choice_facts(summary)
+    yield "Target", describe_target(summary)
+    yield "Task", summary["task"] + task_remark(summary)
+    yield from model_facts(summary)
+    if summary["gaps"]:
+        yield "Missing", MISSING_VALUES[summary["gaps"]]
     yield from error_facts(summary)
     saved = summary["model_file"]
     yield "File", f"saved to {saved}" if saved else "not saved (-o FILE saves it)"

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from nearkin._atomic import atomic_write
 from nearkin.cli.inputs.labeled_table import LabeledTable
+from nearkin.cli.inputs.model_metadata import fitted_rule
 from nearkin.cli.inputs.training_table import TrainingTable
-from nearkin.cli.output.fit_summary import choice_facts, column_lines
+from nearkin.cli.output.fit_summary import column_lines, task_remark
 from nearkin.cli.output.terminal import Summary
 from nearkin.evaluation.assess import Assessment
-from nearkin.report import Findings, Rows, render_page
+from nearkin.report.findings import Findings, Rows
+from nearkin.report.page import write_page
 
 
 def write_report(
@@ -18,6 +19,7 @@ def write_report(
     training: TrainingTable,
     validation: LabeledTable | None,
     assessment: Assessment,
+    notes: dict[str, Any],
     summary: Summary,
     warnings: list[str],
 ) -> None:
@@ -27,14 +29,15 @@ def write_report(
     findings = Findings(
         model,
         summary["target"],
-        rows_of(training),
+        rows_of(training)._replace(
+            kept=training.kept_values, groups=training.groups, times=training.times
+        ),
         rows_of(validation) if validation else None,
-        *assessment[:3],
-        columns=column_lines(summary),
-        facts=list(choice_facts(summary)),
-        warnings=warnings,
-        unit=training.target.unit,
+        assessment,
+        column_lines(summary),
+        fitted_rule(notes),
+        warnings,
+        notes.get("units", {}),
+        task_remark(summary),
     )
-    page = render_page(findings)
-    with atomic_write(path) as file:
-        file.write(page.encode())
+    write_page(findings, path)

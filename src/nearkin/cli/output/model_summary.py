@@ -3,18 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from nearkin.auto.members import MEMBER_SPECS
-from nearkin.cli.inputs.metric_flags import takes_p
 from nearkin.cli.inputs.model_metadata import fitted_columns, kept_columns
 from nearkin.cli.output.error_summary import measures_in
 from nearkin.cli.output.terminal import Summary
 from nearkin.evaluation.wording import format_amount
 from nearkin.io.messages import format_list, quote
-from nearkin.metrics.registry import params_taken_by
+from nearkin.report.choices import choices_in_words, model_choices
 
-_WEIGHTS = {"uniform": "equal weights", "distance": "weights of 1/distance"}
 _MAX_COLUMNS_SHOWN = 8
 _MIN_WEIGHT_SHOWN = 0.05
 
@@ -23,7 +18,6 @@ def describe_model(model: Any, notes: dict[str, Any]) -> Summary:
     """Return the JSON keys that come from the model file. Those that do not apply are None."""
     info, columns = model._describe(), _columns(model, notes)
     has_classes = info.task == "classification" and info.n_outputs == 1
-    is_tuned = hasattr(model, "best_params_")
     return {
         "estimator": type(model).__name__,
         "target": notes.get("target"),
@@ -36,10 +30,8 @@ def describe_model(model: Any, notes: dict[str, Any]) -> Summary:
         "row_weights": notes.get("weights"),
         "class_weight": _class_weight(model),
         "scoring": scoring if isinstance(scoring := getattr(model, "scoring", None), str) else None,
-        "blend": getattr(model, "blend_", None),
+        **model_choices(model),
         "column_weights": _column_weights(model, [column["name"] for column in columns]),
-        "chosen": _chosen(model, info.n_rows) if is_tuned else None,
-        "settings_tried": len(model.cv_results_["params"]) if is_tuned else None,
         "importances": notes.get("importances"),
         **measures_in(notes),
     }
@@ -73,24 +65,6 @@ def _column_weights(model: Any, names: list[str]) -> dict[str, float] | None:
     return dict(sorted(zip(names, weights.values(), strict=True), key=lambda item: -item[1]))
 
 
-def _chosen(model: Any, n_rows: int | None) -> dict[str, Any]:
-    """Return the settings that a tuned kNN model chose."""
-    best = model.best_params_
-    params = params_taken_by(best["metric"], model.metric_params or {})
-    p = params.pop("p", model.p) if takes_p(best["metric"], params) else None
-    return {
-        "n_neighbors": n_rows if best["n_neighbors"] == "all" else best["n_neighbors"],
-        "weights": best["weights"],
-        "metric": best["metric"],
-        "scaling": best["scaling"] or "none",
-        "p": p,
-        "metric_params": {
-            name: value.tolist() if isinstance(value, np.ndarray) else value
-            for name, value in params.items()
-        },
-    }
-
-
 def describe_target(summary: Summary) -> str:
     classes = f": {format_list(summary['classes'])}" if summary["classes"] else ""
     return (summary["target"] or "(its name was not saved)") + classes
@@ -114,19 +88,7 @@ def _setting_facts(summary: Summary) -> Iterator[tuple[str, str]]:
 def model_facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield labelled lines on the chosen settings, the blend and which columns count."""
     yield from _setting_facts(summary)
-    if chosen := summary["chosen"]:
-        params = ({} if chosen["p"] is None else {"p": chosen["p"]}) | chosen["metric_params"]
-        listed = ", ".join(f"{name} = {value}" for name, value in params.items())
-        settings = [
-            f"K = {chosen['n_neighbors']}",
-            _WEIGHTS.get(chosen["weights"], f"{chosen['weights']} weights"),
-            f"{chosen['metric']} distance" + (f" ({listed})" if listed else ""),
-            "no scaling" if chosen["scaling"] == "none" else f"{chosen['scaling']} scaling",
-        ]
-        yield "Chosen", f"{', '.join(settings)} (best of {summary['settings_tried']})"
-    if blend := summary["blend"]:
-        members = (f"{share:.0%} {MEMBER_SPECS[name].title}" for name, share in blend.items())
-        yield "Blend", ", ".join(members)
+    yield from choices_in_words(summary)
     if summary["importances"]:
         yield "Importance", _importances_in_words(summary)
     elif any(
