@@ -16,9 +16,9 @@ from nearkin.auto.blending import Blend
 from nearkin.auto.members import Member, RBFMember
 from nearkin.metrics.points import dense
 from nearkin.models.explain.shapley import Mixtures
+from nearkin.models.rbf.network import VALUES_PER_TILE
 
 _MIN_COORDINATES = 48  # with fewer, plain distances are as quick
-_CENTERS_PER_TILE = 512  # so that a tile stays in the CPU's cache
 
 
 def mixture_scores(blend: Blend, mixtures: Mixtures, n_jobs: int | None) -> Floats:
@@ -37,17 +37,18 @@ def _network_scores(member: RBFMember, mixtures: Mixtures, n_jobs: int | None) -
     metric, sources, network = member.metric, member.sources, member.estimators[0]._fit.network
     starts, ends = metric.apply(mixtures.starts, sources), metric.apply(mixtures.ends, sources)
     slots = mixtures.slots.compress(metric.is_kept(sources), axis=1)
-    centers = np.ascontiguousarray(dense(network.centers.points).T)
     from_starts = network.centers.distances(starts, n_jobs) ** metric.power
+    # In float64, since a network's weights are large and nearly cancel.
+    centers = np.ascontiguousarray(dense(network.centers.points).T, np.float64)
     magnitude = np.abs if metric.power == 1 else np.square
 
     def pair_scores(pair: int) -> Floats:
         differing = np.flatnonzero(starts[pair] != ends[pair])
-        start, end = (each[pair, differing, None].astype(np.float64) for each in (starts, ends))
+        start, end = (each[pair, differing, None] for each in (starts, ends))
         is_changed = mixtures.is_changed[:, slots[pair, differing]].astype(np.float64)
         scores = np.tile(network.tail_weights[:, 0], (len(is_changed), 1))
-        for tile in chunk_slices(centers.shape[1], _CENTERS_PER_TILE):
-            block = centers[differing, tile].astype(np.float64)
+        for tile in chunk_slices(centers.shape[1], VALUES_PER_TILE // len(is_changed)):
+            block = centers[differing, tile]
             distances = is_changed @ (magnitude(block - end) - magnitude(block - start))
             distances += from_starts[pair, tile]
             if metric.power == 2:

@@ -7,8 +7,7 @@ has the end's values in some columns, and the start's in the others.
 
 With m differing columns there are 2^m mixtures. For a small m all are predicted. Otherwise a few
 orders are drawn, each with its reverse. Such an antithetic pair is exact for any effect of one or
-two columns, so only interactions among three or more are estimated (Mitchell, Cooper, Frank and
-Holmes, "Sampling permutations for Shapley value estimation", JMLR 23, 2022).
+two columns, so only interactions among three or more are estimated.
 """
 
 import math
@@ -22,8 +21,9 @@ from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.preprocessing import Table
 
-MAX_EXACT_COLUMNS = 8
-_SAMPLED_MIXTURES = 128  # for a pair of rows; but one order and its reverse always run
+_MAX_EXACT_COLUMNS = 8
+# A pair's sample has about this many mixtures, or fewer if they are wide and so slow to predict.
+_SAMPLED_MIXTURES, _SAMPLED_VALUES = 128, 1 << 14
 _VALUES_PER_BATCH, _MIXTURES_PER_BATCH = 1 << 20, 1 << 15
 
 
@@ -64,9 +64,9 @@ class _Design(NamedTuple):
         return cls(is_changed[1:-1], numbers[before], numbers[before + bits[:, None]], weights)
 
     @classmethod
-    def sampled(cls, m: int) -> Self:
+    def sampled(cls, m: int, n_mixtures: int) -> Self:
         random = np.random.RandomState(m)  # whose stream is the same in every release of NumPy
-        n_drawn = max(1, round(_SAMPLED_MIXTURES / (2 * (m - 1))))
+        n_drawn = max(1, round(n_mixtures / (2 * (m - 1))))
         drawn = np.array([random.permutation(m) for _ in range(n_drawn)])
         turns = np.vstack([drawn, m - 1 - drawn])  # (orders, m): when each column changes
         is_changed = (turns[:, None] < np.arange(1, m)[:, None]).reshape(-1, m)
@@ -81,7 +81,7 @@ def column_order(table: Table) -> Positions:
 
     Sampled orders are permutations of this one, so that rearranging a table changes no estimate.
     """
-    if len(table.kinds) <= MAX_EXACT_COLUMNS:
+    if len(table.kinds) <= _MAX_EXACT_COLUMNS:
         return np.arange(len(table.kinds))
 
     def key(column: int) -> tuple[int, int, str]:
@@ -117,8 +117,9 @@ def shapley_values(
 
     values = np.zeros((len(starts), at_starts.shape[1], len(order)))
     max_mixtures = max(1, min(_MIXTURES_PER_BATCH, _VALUES_PER_BATCH // len(sources)))
+    n_sampled = min(_SAMPLED_MIXTURES, _SAMPLED_VALUES // len(sources))
     for m in np.unique(counts[counts > 0]).tolist():
-        design = _Design.exact(m) if m <= MAX_EXACT_COLUMNS else _Design.sampled(m)
+        design = _Design.exact(m) if m <= _MAX_EXACT_COLUMNS else _Design.sampled(m, n_sampled)
         alike, n_mixtures = np.flatnonzero(counts == m), len(design.is_changed)
         for span in chunk_slices(len(alike), max_mixtures // max(1, n_mixtures)):
             batch = alike[span]
