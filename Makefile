@@ -50,6 +50,7 @@ bench: .venv/installed-bench
 	DATA="$(DATA)" $(BIN)/python -m benchmarks.svm
 	$(BIN)/python -m benchmarks.samplers "$(DATA)"
 	$(BIN)/python -m benchmarks.accuracy "$(DATA)"
+	$(BIN)/python -m benchmarks.comparables "$(DATA)"
 	$(BIN)/python -m benchmarks.stalls "$(DATA)"
 
 ifneq ($(filter published bench,$(MAKECMDGOALS)),)

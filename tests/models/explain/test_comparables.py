@@ -422,3 +422,10 @@ def test_the_first_releases_files_have_comparables(make):
         for column, name in enumerate(features.names)
     }
     assert model.comparables(pl.DataFrame(rows), n=1)["distance"].to_list() == [0] * 5
+
+
+def test_a_row_at_an_infinite_distance_is_not_listed():
+    rows = np.array([[1, np.nan], [2, 1], [3, 2], [4, 3]])
+    model = tuned(rows, np.arange(4.0), n_neighbors=1, metric="gower")
+    with pytest.warns(NearkinWarning, match="which has 3"):
+        assert model.comparables([[np.nan, 1]], n=4)["row"].to_list() == [1, 2, 3]

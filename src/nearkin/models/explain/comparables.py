@@ -29,7 +29,6 @@ from nearkin.preprocessing.typed_table import (
     column_types,
     restore_column_types,
 )
-from nearkin.search.collector import NO_ROW
 
 _VALUES_PER_BATCH = 1 << 21
 
@@ -65,7 +64,8 @@ class ComparingEstimator(ExplainingEstimator):
         The rows are the nearest under the model's own distance. For a numeric target, the
         difference between the predictions for the query and for the row is split among the columns
         in which the two differ, by their Shapley values. These are exact for up to eight such
-        columns, and otherwise sampled with a fixed seed.
+        columns, and otherwise sampled with a fixed seed. Sampled values are rough for a kNN model,
+        whose predictions move in jumps, but their total is always exact.
 
         Parameters
         ----------
@@ -125,7 +125,7 @@ class ComparingEstimator(ExplainingEstimator):
         distances, rows = reference.searcher.nearest(
             queries.points, k, None, self.n_jobs, row_filter
         )
-        is_found = rows != NO_ROW
+        is_found = distances < np.inf  # neither the end of a short list, nor beyond measure
         _warn_of_short_lists(is_found.sum(axis=1), int(n))
         query_ids, places = np.nonzero(is_found)
         pairs = _Pairs(query_ids, places + 1, rows[is_found], distances[is_found])
