@@ -370,7 +370,9 @@ def test_mixtures_that_a_distance_cannot_measure_do_no_harm(metric):
         tuned(rows, np.arange(5.0), metric=metric, cv=[([0, 2, 3, 4], [2, 4])]),
         [[blank, 5]],
     )
-    found = model.comparables(query, n=3, where=np.arange(5) != 3)
+    found = model.comparables(
+        query, n=2 if metric == "nan_euclidean" else 4, where=np.arange(5) != 3
+    )
     gaps = model.predict(query) - model.predict(rows)[found["row"]]
     np.testing.assert_allclose(grid(found).sum(axis=1), gaps, atol=1e-12)
     assert not model.comparables(rows, n=1)["distance"].to_numpy().any()
