@@ -35,6 +35,7 @@ def drifts_by(columns, y, rows=STEPS):
         ({"year_built": 1900 + STEPS // 2}, None),
         ({"time": STEPS // 4 * 6.0, "noise": NOISE}, "time if sorted"),  # else it is a duration
         ({"area": STEPS * 3.5}, None),
+        ({"depth": STEPS}, None),
     ],
 )
 def test_the_column_of_a_trend_is_found(columns, time, rows):

@@ -30,9 +30,11 @@ _CALENDAR_NAME = re.compile(r"\b(year|yr|date|datetime|timestamp|yyyy\w*)\b")
 _PERIOD_NAME = re.compile(
     r"(t|time|trend|step|period|quarter|month|week|day|hour)( (id|index|no|nr|num|number))?"
 )
+# A table's only column is more likely a measured grid than a counter, unless it has such a name.
+_COUNTER_NAME = re.compile(r"n|i|obs|observation|row|idx|index|(\w+ )?(id|no|nr|number)")
 # These dates tell the age of what a row describes, and not when the row was recorded.
 _ORIGIN_NAME = re.compile(r"\b(birth\w*|born|dob|built|blt|build|constr\w*|founded|remod\w*)\b")
-MIN_TIMES = 4  # the later half of the times is held out, and tuning halves the rest again
+_MIN_TIMES = 4  # with fewer, there are no folds by time to advise
 # The most that a leaking column leaves unexplained, as a share of what a useless one leaves.
 _MAX_UNEXPLAINED_CLASSES, _MAX_UNEXPLAINED_RANKS = 0.04, 0.005
 
@@ -185,14 +187,17 @@ def _time_column(table: Table, found: LeakageFindings) -> int | None:
         elif kind is Kind.NUMBER and _PERIOD_NAME.fullmatch(name) and _runs_on(table, column):
             periods.append(column)
         # A counter that gives away the target only shows that the rows were sorted by it.
-        elif _is_counter(table, column) and column not in found.target_leaks:
+        elif column not in found.target_leaks and (
+            column in found.counters
+            or (_COUNTER_NAME.fullmatch(name) and _is_counter(table, column))
+        ):
             counters.append(column)
     for columns in (dates, years, periods, counters):
         usable = [
             column
             for column in columns
             if not _ORIGIN_NAME.search(_name_words(table, column))
-            and len(_distinct(table, column)) >= MIN_TIMES
+            and len(_distinct(table, column)) >= _MIN_TIMES
         ]
         if usable:  # a row is recorded after all the other events that it tells of
             return max(usable, key=lambda column: np.nanmedian(table.values[:, column]))

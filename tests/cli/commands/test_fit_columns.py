@@ -53,6 +53,13 @@ def test_the_columns_of_groups_and_time_are_kept(run, sales, flags, kept):
     assert not set(kept) & set(nearkin.load("m").feature_names_in_)
 
 
+def test_a_long_number_that_is_kept_has_all_its_digits(run, write):
+    table = write("t.csv", "parcel,area,price", *(f"{10**18 + x},{x},{x}.5" for x in range(9)))
+    assert run("fit", table, "--target", "price", "--keep", "parcel", "-o", "m", *KNN).err == ""
+    found = nearkin.load("m").comparables(pl.DataFrame({"area": [3]}), 1)
+    assert str(found["parcel"][0]) == str(10**18 + 3)
+
+
 def test_the_target_cannot_be_kept(run, sales):
     assert "is the target" in run("fit", sales, "--target", "price", "--keep", "price").refusal
 

@@ -48,12 +48,13 @@ def test_row_weights_reach_the_model_and_a_validation_table(fit):
     flags = "--weights worth --validation v.csv -o m --held-out h.parquet --json"
     error = fit(NUMBERS, flags).json["error"]["value"]
     oracle = nearkin.KNeighborsRegressorCV(5, metric="euclidean")
-    expected = oracle.fit(ROWS[["size"]], ROWS["spend"], ROWS["worth"]).predict(other[["size"]])
+    used = ROWS.filter(pl.col("worth") > 0)
+    expected = oracle.fit(used[["size"]], used["spend"], used["worth"]).predict(other[["size"]])
     assert nearkin.load("m").predict(other[["size"]]) == pytest.approx(expected)
     squares = (expected - other["spend"].to_numpy()) ** 2
     assert error == pytest.approx(np.average(squares, weights=other["worth"]) ** 0.5)
     held_out = pl.read_parquet("h.parquet")
-    assert held_out["name"].str.starts_with("vc").all()
+    assert held_out["name"].to_list() == other.filter(pl.col("worth") > 0)["name"].to_list()
     assert "fold" not in held_out.columns
 
 

@@ -11,6 +11,7 @@ from nearkin.cli.inputs.training_table import (
     read_groups,
     read_weights,
     rows_with_target,
+    rows_with_weight,
 )
 from nearkin.io.parsing.convert import ParseOptions, parse_columns
 from nearkin.io.parsing.infer import ColumnSpec
@@ -42,6 +43,9 @@ def read_validation(
     )
     fit_time_options = training.values.options
     table, target_at, targets = read_targets(table, target, parsing, fit_time_options)
+    if training.roles.weights:
+        weighted = rows_with_weight(table, training.roles.weights, parsing, 2)
+        table, targets = weighted, targets[table.rows.is_in(weighted.rows.to_list()).to_numpy()]
     positions = table.find([column.name for column in features], "that the model needs")
     column_at = dict(zip(positions, features, strict=True))
     X = parse_columns(table, column_at, parsing, fit_time_options).frame

@@ -12,6 +12,7 @@ from nearkin.cli.inputs.column_roles import ColumnRoles, column_spec
 from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabeled, latitude_first
 from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.io.messages import format_list, pluralize, quote
+from nearkin.io.parsing.cells import clean_numeric
 from nearkin.io.parsing.convert import (
     ParsedColumns,
     ParseOptions,
@@ -20,6 +21,7 @@ from nearkin.io.parsing.convert import (
 )
 from nearkin.io.parsing.infer import ColumnSpec, first_code, infer_plain_columns, number_column
 from nearkin.io.parsing.misread_warnings import warn_of_misread_categories
+from nearkin.io.parsing.numbers import ParsedNumbers
 from nearkin.io.raw_table import RawTable, unnamed_columns
 from nearkin.models.common.target_type import holds_classes
 
@@ -27,13 +29,14 @@ from nearkin.models.common.target_type import holds_classes
 MIN_ROWS = 3
 # The same goes for groups. Of times, the later half is held out.
 _MIN_GROUPS, _MIN_TIMES = 3, 4
+_LONG_CODE = r"^\s*[0-9]{16,}\s*$"  # as a number, it would lose its last digits
 
 
 @dataclass(frozen=True)
 class TrainingTable:
     """A table that is ready for `fit`: its parsed values, and how they were chosen and read."""
 
-    table: RawTable  # the rows that have a target
+    table: RawTable  # the rows that have a target, and no weight of 0
     target: ColumnSpec
     target_position: int
     features: list[ColumnSpec]
@@ -92,6 +95,8 @@ def read_training(
     target_spec = column_spec(table, target_at, role_at.get(target_at), parsing)
     text = target_spec.text(table.column(target_at), parsing.missing)
     labeled = rows_with_target(table, target_spec.name, text, MIN_ROWS)
+    n_unlabeled = len(table.rows) - len(labeled.rows)
+    labeled = rows_with_weight(labeled, roles.weights, parsing, MIN_ROWS)
 
     task_reason = None
     if task is None:
@@ -105,7 +110,9 @@ def read_training(
 
     if distances.are_precomputed:
         features, left_out = choose_features(table, target_at, role_at, parsing)
-        features = drop_unlabeled(table, features, text.is_not_null(), left_out)
+        features = drop_unlabeled(
+            table, features, table.rows.is_in(labeled.rows.to_list()), left_out
+        )
     else:
         features, left_out = choose_features(labeled, target_at, role_at, parsing)
     if distances.use_haversine:
@@ -123,12 +130,12 @@ def read_training(
         task,
         task_reason,
         left_out,
-        len(table.rows) - len(labeled.rows),
+        n_unlabeled,
         roles,
         row_names(labeled, roles.id),
         read_groups(labeled, roles.groups, parsing, _MIN_GROUPS),
         _read_times(labeled, roles.time, parsing),
-        read_weights(labeled, roles.weights, parsing, values.options, MIN_ROWS),
+        read_weights(labeled, roles.weights, parsing, values.options),
     )
     _check_target(training)
     if distances.are_precomputed:
@@ -203,12 +210,28 @@ def read_groups(
     )
 
 
+def rows_with_weight(
+    table: RawTable, name: str | None, parsing: ParseOptions, min_count: int
+) -> RawTable:
+    """Drop the rows whose weight is 0. In kNN they would still take a neighbour's place."""
+    if name is None:
+        return table
+    (position,) = table.find([name], "for --weights")
+    readings = ParsedNumbers(clean_numeric(table.column(position), parsing.missing)).readings
+    kept = table.filter(readings["point"].ne_missing(0) & readings["comma"].ne_missing(0))
+    if len(kept.rows) < min_count:
+        raise ValueError(
+            f"{table.source} has {pluralize(len(kept.rows), 'row')} with a weight above 0 in "
+            f"column {quote(name)}; at least {min_count} are needed."
+        )
+    return kept
+
+
 def read_weights(
     table: RawTable,
     name: str | None,
     parsing: ParseOptions,
     fit_time_options: ParseOptions,
-    min_count: int = 2,
 ) -> Floats | None:
     """Return each row's weight, or None without --weights."""
     if name is None:
@@ -223,11 +246,6 @@ def read_weights(
     if len(negative := np.flatnonzero(weights < 0)):
         raise ValueError(
             f"{table.locate(position, int(negative[0]))} is negative, which no weight can be."
-        )
-    if (count := int(np.count_nonzero(weights))) < min_count:
-        raise ValueError(
-            f"{table.source} has {pluralize(count, 'row')} with a weight above 0 in column "
-            f"{quote(name)}; at least {min_count} are needed."
         )
     return weights
 
@@ -265,7 +283,10 @@ def _kept_columns(
                 name, "category", verbatim=kind_at.get(position) == "verbatim"
             )
         else:
-            kept[position] = column_spec(table, position, kind_at.get(position), parsing)
+            role = kind_at.get(position)
+            if role in (None, "ignore") and table.column(position).str.contains(_LONG_CODE).any():
+                role = "categorical"
+            kept[position] = column_spec(table, position, role, parsing)
     return {position: column for position, column in kept.items() if position not in features}
 
 
@@ -344,12 +365,12 @@ def check_classes_repeat(name: str, n_classes: int, n_rows: int) -> None:
 
 def _check_target(training: TrainingTable) -> None:
     name, y = training.target.name, training.y.alias("")
-    check_target_varies(name, y.n_unique())
-    if training.weights is not None and y.filter(training.weights > 0).n_unique() == 1:
+    if training.roles.weights and y.n_unique() == 1:
         raise ValueError(
             f"The target {quote(name)} has one value in every row with a weight above 0: there is "
             "nothing to learn."
         )
+    check_target_varies(name, y.n_unique())
     if training.is_classification:
         check_classes_repeat(name, y.n_unique(), len(y))
         if lone := y.filter(y.is_unique()).to_list():
