@@ -165,7 +165,7 @@ class ReadFlags:
         )
 
 
-def with_read_flags(command: Callable[..., None]) -> Callable[..., None]:
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Turn a command's keyword-only arguments, dataclasses such as `ReadFlags`, into flags."""
     arguments = signature(command).parameters.values()
     groups = {each.name: each.annotation for each in arguments if each.kind is each.KEYWORD_ONLY}

@@ -8,7 +8,7 @@ from nearkin.cli.output.terminal import print_summary
 _INTERVAL_HELP = "Check the coverage of intervals or sets at this level. Default: 0.9."
 
 
-@options.with_read_flags
+@options.with_flag_groups
 def evaluate(
     model: options.ModelPath,
     table: options.TablePath,

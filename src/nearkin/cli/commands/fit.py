@@ -11,7 +11,7 @@ from nearkin.cli.output.terminal import print_summary
 _TASK_HELP = "classification or regression. Default: guessed from the target."
 
 
-@options.with_read_flags
+@options.with_flag_groups
 def fit(
     context: typer.Context,  # its obj lists the warnings so far
     table: options.TablePath,

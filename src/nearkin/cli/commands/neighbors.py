@@ -16,7 +16,7 @@ _QUERIES_HELP = "The rows to look up, or - for stdin. Default: TABLE's own."
 _distance = partial(options.flag, rich_help_panel="Distance")
 
 
-@options.with_read_flags
+@options.with_flag_groups
 def neighbors(
     context: typer.Context,
     table: Annotated[Path, typer.Argument(metavar="TABLE", help=_TABLE_HELP)],

@@ -16,7 +16,7 @@ _COMPARABLES_HELP = "Add the N most similar training rows, with their targets ad
 _REPORT_HELP = f"Write an HTML page with a card for each row, up to {_MAX_CARDS:,}."
 
 
-@options.with_read_flags
+@options.with_flag_groups
 def predict(
     model: options.ModelPath,
     table: options.TablePath,
