@@ -120,6 +120,20 @@ def test_the_automatic_model_takes_them_all(fit):
 
 
 @pytest.mark.parametrize(
+    "flag",
+    [
+        *("--keep name", "--weights worth", "--held-out h.csv", "--scoring f1"),
+        *("--class-weight balanced", "--positive Yes", "--threshold 0.2", "--costs 2:1"),
+    ],
+)
+def test_a_folder_refuses_them(fit, tmp_path, flag):
+    (tmp_path / "parts").mkdir()
+    ROWS.write_parquet("parts/0.parquet")
+    refusal = fit("fit parts --target left", flag).refusal
+    assert f"{flag.split()[0]} does not apply to a folder" in refusal
+
+
+@pytest.mark.parametrize(
     ("command", "flags", "message"),
     [
         (CLASSES, "--positive maybe", "no class 'maybe'. Its classes are 'No', 'Yes'"),

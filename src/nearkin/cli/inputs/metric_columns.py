@@ -28,8 +28,9 @@ def drop_unlabeled(
     features: dict[int, ColumnSpec],
     is_labeled: pl.Series,
     left_out: dict[str, str],
+    is_weighted: bool = False,
 ) -> dict[int, ColumnSpec]:
-    """Return the columns of a square table of distances whose rows have a target.
+    """Return the columns of a square table of distances whose rows have a target and a weight.
 
     The other columns are added to `left_out`, with the reason.
     """
@@ -45,7 +46,7 @@ def drop_unlabeled(
         if has_target:
             kept[position] = column
         else:
-            left_out[column.name] = "its row has no target"
+            left_out[column.name] = "its row has no target" + " or no weight" * is_weighted
     return kept
 
 

@@ -110,9 +110,8 @@ def read_training(
 
     if distances.are_precomputed:
         features, left_out = choose_features(table, target_at, role_at, parsing)
-        features = drop_unlabeled(
-            table, features, table.rows.is_in(labeled.rows.to_list()), left_out
-        )
+        is_used = table.rows.is_in(labeled.rows.to_list())
+        features = drop_unlabeled(table, features, is_used, left_out, bool(roles.weights))
     else:
         features, left_out = choose_features(labeled, target_at, role_at, parsing)
     if distances.use_haversine:

@@ -39,7 +39,7 @@ def scoring_name(typed: str, is_classification: bool) -> str:
     """Return scikit-learn's name for the score. The prefix neg_ may be left out."""
     name = typed.strip().lower().replace("-", "_")
     offered = (*_FOR_CLASSES, *_FOR_ONE_CLASS) if is_classification else _FOR_NUMBERS
-    for candidate in (name, f"neg_{name}", _SHORT_NAMES.get(name)):
+    for candidate in (name, f"neg_{name}", _SHORT_NAMES.get(name, name)):
         if candidate in offered:
             return candidate
     kind = "classes" if is_classification else "numbers"
