@@ -9,6 +9,7 @@ import dask
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import log_loss
 
 import nearkin
 from nearkin.storage import ModelFileError, read_model, write_model
@@ -88,6 +89,9 @@ def test_fit_chooses_without_the_rows_it_is_tested_on(run, there, target, other)
     )
     assert report["chosen"] == local.best_params_ | {"p": None, "metric_params": {}}
     assert (report["error"]["value"], report["error"]["test_rows"]) == (pytest.approx(error), 24)
+    if is_classification:
+        loss = log_loss(truth, local.predict_proba(X.filter(is_held)), labels=local.classes_)
+        assert report["ranking"]["log_loss"] == pytest.approx(loss)
 
     nearkin.save(tuned(**local.best_params_).fit(X, y), "local.nearkin")
     more = ["--probabilities"] * is_classification

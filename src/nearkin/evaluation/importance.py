@@ -20,7 +20,7 @@ from nearkin.evaluation.out_of_fold import take_rows
 from nearkin.evaluation.ranking import log_losses
 
 MAX_COLUMNS = 300
-_MAX_PREDICTIONS = 16_000  # over all columns and folds
+_MAX_PREDICTIONS = 24_000  # over all columns and folds
 _MIN_ROWS, _MAX_ROWS, _MAX_REPEATS = 100, 2000, 3
 # Without it, the few rows to which kNN gives a probability of 0 would decide the order.
 _LEAST_PROBABILITY = 1e-3

@@ -90,6 +90,12 @@ def held_out_error(predictions: Array, truth: Truth, is_classification: bool) ->
     return mean_loss(np.abs(predictions - truth.y)[:, None], RMSE, truth.ids, LEVEL, truth.weights)
 
 
+def class_indicators(y: Array, classes: Array) -> Array:
+    """Return whether each row is of each class. Labels are compared as text."""
+    labels, codes = np.unique(y, return_inverse=True)
+    return (labels.astype(str)[:, None] == classes.astype(str))[codes]
+
+
 def confusion_counts(y: Array, predictions: Array) -> dict[str, dict[str, int]]:
     """Count the rows by true class, and then by predicted class. Counts of 0 are left out."""
     counts: dict[str, dict[str, int]] = {}
@@ -105,7 +111,7 @@ def coverage(model: Any, X: Any, y: Array, level: float, per_class: bool = False
         low, high = model.predict_interval(X, level).T
         return {"level": level, "coverage": float(np.mean((low <= y) & (y <= high)))}
     sets = model.predict_set(X, level, **({"per_class": True} if per_class else {}))
-    is_covered = (sets & (y.astype(str)[:, None] == model.classes_.astype(str))).any(axis=1)
+    is_covered = (sets & class_indicators(y, model.classes_)).any(axis=1)
     labels, codes, counts = np.unique(y.astype(str), return_inverse=True, return_counts=True)
     shares = np.bincount(codes, is_covered) / counts
     return {

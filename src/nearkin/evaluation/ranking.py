@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from nearkin._typing import Array, Floats
 from nearkin.evaluation import confidence
-from nearkin.evaluation.measures import LEVEL, Record, Truth
+from nearkin.evaluation.measures import LEVEL, Record, Truth, class_indicators
 
 TOP_SHARE = 0.1
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as in scikit-learn's log_loss
@@ -50,7 +50,7 @@ def positive_class(y: Array, classes: Array, named: Any = None) -> str | None:
         return str(texts[class_position(classes, named)])
     if len(classes) != 2:
         return None
-    first, second = (y.astype(str)[:, None] == texts).sum(axis=0)
+    first, second = class_indicators(y, classes).sum(axis=0)
     return str(texts[int(second <= first)])
 
 
@@ -78,7 +78,7 @@ def measure_ranking(
     `baseline` and `linear` are those of the simple models. By default the baseline is the share of
     each class in the test rows themselves.
     """
-    weights, is_class = truth.row_weights, truth.y.astype(str)[:, None] == classes.astype(str)
+    weights, is_class = truth.row_weights, class_indicators(truth.y, classes)
     losses = log_losses(truth.y, classes, probabilities)
     if baseline is None:
         codes = np.unique(truth.y, return_inverse=True)[1]
@@ -125,7 +125,7 @@ def log_losses(
     y: Array, classes: Array, probabilities: Floats, least: float = _LEAST_PROBABILITY
 ) -> Floats:
     """Return each row's log loss. A class that is not among `classes` has the probability 0."""
-    of_truth = (probabilities * (y.astype(str)[:, None] == classes.astype(str))).sum(axis=1)
+    of_truth = (probabilities * class_indicators(y, classes)).sum(axis=1)
     return -np.log(np.clip(of_truth, least, 1))
 
 

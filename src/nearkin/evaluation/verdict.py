@@ -47,8 +47,9 @@ class Verdict(NamedTuple):
             return verdict
         if outcome or by_error != "clearly":
             beats = _beats_base_rate(ranking)
+            is_silent = beats == "no" or ranking.auc is None
             verdict = verdict._replace(
-                beats_constant=by_error if beats == "no" and not outcome else beats,
+                beats_constant=by_error if is_silent and not outcome else beats,
                 needs_threshold=beats == "clearly" and not outcome,
             )
             if outcome or beats == "clearly":
@@ -71,7 +72,7 @@ def _certainty(gain: float, at_least: float | None) -> Certainty:
 def _beats_base_rate(ranking: Ranking) -> Certainty:
     """Judge the probabilities. Class weights or zeros can spoil log loss, and leave a good AUC."""
     if ranking.auc is None or ranking.auc_low is None:
-        return "no"
+        return "perhaps"  # these test rows cannot tell
     by_order = _certainty(
         ranking.auc - ranking.baseline_auc, ranking.auc_low - ranking.baseline_auc
     )

@@ -28,8 +28,8 @@ def threshold_advice(ranking: Ranking) -> str:
     if ranking.positive is None:
         flags = f"--positive CLASS and {flags}"
     return (
-        "Taking the most probable class is not clearly better than a constant guess. To get "
-        f"decisions from the ranking, fit with {flags}."
+        "The error rate hides that, since it counts only the most probable class. To get decisions "
+        f"from the ranking, fit with {flags}."
     )
 
 
@@ -69,7 +69,7 @@ def cautions(verdict: Verdict, ranking: Ranking | None, missed: MissedClass | No
         costs = "cost" if verdict.saves_cost == "no" else "may cost"
         found.append(f"The decisions {costs} no less than deciding alike for every row.")
     if ranking and verdict.has_poor_probabilities:
-        cause = "Class weights do this, by design."
+        cause = "Class weights cause this, and so can a change in the shares of the classes."
         if count := ranking.zero_probability_rows:
             cause = f"They gave the true class no chance in {count:,} row{'s' * (count != 1)}."
         found.append(

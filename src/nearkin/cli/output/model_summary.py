@@ -102,7 +102,8 @@ def _importances_in_words(summary: Summary) -> str:
     loss = "log loss" if summary["task"] == "classification" else "error"
     importances = summary["importances"]
     shown = [
-        f"{each['column']} +{format_amount(each['increase'], digits=2)}"
+        f"{each['column']} {format_amount(each['increase'], digits=2)} "
+        f"+/- {format_amount(each['standard_error'], digits=1)}"
         for each in importances
         if each["increase"] > 2 * each["standard_error"]
     ][:_MAX_COLUMNS_SHOWN]
