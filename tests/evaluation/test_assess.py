@@ -63,6 +63,12 @@ def test_probabilities_are_held_out_and_a_class_may_be_missing_from_a_fold():
     assert found.ranking.baseline_log_loss == pytest.approx(log_loss(y, guesses))
 
 
+def test_a_weighted_class_may_be_missing_from_a_fold():
+    y = np.array(["a", *np.where(Y[1:] > 0, "b", "c")])
+    model = KNeighborsClassifier(class_weight={"a": 3}).fit(X, y)
+    assert assess(model, Dataset(X, y)).error.test_rows == 40
+
+
 def test_labels_come_from_the_probabilities(monkeypatch):
     model = KNeighborsClassifier(4).fit(X[:30], Y[:30] > 0)
     expected = model.predict(X[30:])

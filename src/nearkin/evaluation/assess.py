@@ -257,11 +257,9 @@ def _cross_predict(
     # The fit on all rows gave the warnings that matter, and was step 0 of the progress.
     with warnings.catch_warnings(action="ignore"):
         for number, fold in enumerate(folds, 1):
-            has_one_value = (y[fold.train] == y[fold.train[0]]).all()  # as with a very rare class
             with progress.step(number, 1 + len(folds)):
                 for name, estimator in estimators.items():
-                    if has_one_value:
-                        estimator = baselines.constant_guess(is_classifier(estimator))
+                    estimator = _for_targets(estimator, y[fold.train])
                     ((fitted, queries, test),) = fit_folds(
                         estimator, X, y, [fold], data.fit_groups, data.weights
                     )
@@ -270,3 +268,14 @@ def _cross_predict(
                         if shuffler and name == "model":
                             shuffler.add(fitted, test)
     return {name: Predictions.joined(each) for name, each in parts.items()}
+
+
+def _for_targets(estimator: Any, y: Array) -> Any:
+    """Return an estimator that can be fitted on a fold's targets, which may lack a rare class."""
+    if (y == y[0]).all():
+        return baselines.constant_guess(is_classifier(estimator))
+    if isinstance(given := getattr(estimator, "class_weight", None), dict):
+        present = set(y.tolist())
+        weights = {label: weight for label, weight in given.items() if label in present}
+        return clone(estimator).set_params(class_weight=weights or None)
+    return estimator

@@ -110,7 +110,7 @@ def coverage(model: Any, X: Any, y: Array, level: float, per_class: bool = False
     if not hasattr(model, "predict_set"):
         low, high = model.predict_interval(X, level).T
         return {"level": level, "coverage": float(np.mean((low <= y) & (y <= high)))}
-    sets = model.predict_set(X, level, **({"per_class": True} if per_class else {}))
+    sets = model.predict_set(X, level, per_class=per_class)
     is_covered = (sets & class_indicators(y, model.classes_)).any(axis=1)
     labels, codes, counts = np.unique(y.astype(str), return_inverse=True, return_counts=True)
     shares = np.bincount(codes, is_covered) / counts

@@ -59,6 +59,7 @@ def test_evaluate_measures_the_probabilities_and_follows_a_saved_rule(run):
     assert report["decision_outcome"]["mean_cost"] == pytest.approx(cost)
     text = run("evaluate", "m", "v.csv").out
     assert f"finds {found} of the {found + misses} rows of the class yes" in text
+    assert "A miss costs 24, and a false alarm 1." in text
     assert "for flagging no row" in text
     assert "no better" not in text
 

@@ -12,6 +12,7 @@ from nearkin.evaluation.verdict import MissedClass, Verdict
 
 R = TypeVar("R", bound=Record)
 
+_COSTS = ("miss_cost", "false_alarm_cost")
 _MEASURES = ("error", "ranking", "decision", "decision_outcome", "missed_class")
 _TESTED_ROWS = {
     None: "rows",
@@ -51,7 +52,8 @@ def probability_facts(summary: Summary) -> Iterator[tuple[str, str]]:
     if outcome := _read(DecisionOutcome, summary["decision_outcome"]):
         yield "Decisions", wording.outcome_sentence(outcome)
         if cost := wording.cost_sentence(outcome):
-            yield "Cost", cost
+            miss, false_alarm = (summary["decision"][key] for key in _COSTS)
+            yield "Cost", f"A miss costs {miss:g}, and a false alarm {false_alarm:g}. {cost}"
 
 
 def _ranking_facts(ranking: Ranking) -> Iterator[tuple[str, str]]:
@@ -81,12 +83,15 @@ def verdict_facts(summary: Summary) -> Iterator[tuple[str, str]]:
     """Yield what the measures say, where the figures by themselves could mislead."""
     ranking = _read(Ranking, summary["ranking"])
     outcome = _read(DecisionOutcome, summary["decision_outcome"])
-    verdict = Verdict.of(HeldOutError.from_dict(summary["error"]), ranking, outcome)
+    error = HeldOutError.from_dict(summary["error"])
+    verdict = Verdict.of(error, ranking, outcome)
     if verdict.beats_constant != "clearly":
         does = "does" if verdict.beats_constant == "no" else "may do"
         yield "Caution", f"The model {does} no better than a constant guess."
     elif ranking and ranking.auc is not None and verdict.judged_by == "ranking":
         advice = f" {wording.threshold_advice(ranking)}" if verdict.needs_threshold else ""
+        if outcome and error.value > error.constant_guess:
+            advice = " With a threshold, the error rate is not the measure to go by."
         yield "Verdict", f"The model ranks the rows {wording.ranking_quality(ranking)}.{advice}"
     if verdict.beats_constant != "no" and verdict.linear_model_is == "better":
         does = "ranks" if verdict.judged_by == "ranking" else "does"
