@@ -133,6 +133,8 @@ def test_a_model_that_ranks_a_rare_class_is_not_called_useless(report):
     page = report(KNeighborsClassifierCV(100), rows, churn, target="churn")
     assert "by the chance that churn is True" in page
     assert "no better than" not in page
+    churner, other = map(int, re.findall(r"True is above that of (\d+)%", page)[:2])
+    assert churner > 65 > other
     assert all(word in page for word in ["Gains", "Calibration", "Average precision", "Log loss"])
 
 

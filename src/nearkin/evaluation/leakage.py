@@ -34,7 +34,7 @@ _PERIOD_NAME = re.compile(
 _COUNTER_NAME = re.compile(r"n|i|obs|observation|row|idx|index|(\w+ )?(id|no|nr|number)")
 # These dates tell the age of what a row describes, and not when the row was recorded.
 _ORIGIN_NAME = re.compile(r"\b(birth\w*|born|dob|built|blt|build|constr\w*|founded|remod\w*)\b")
-_MIN_TIMES = 4  # with fewer, there are no folds by time to advise
+MIN_TIMES = 4  # with fewer, there are no folds by time to advise
 # The most that a leaking column leaves unexplained, as a share of what a useless one leaves.
 _MAX_UNEXPLAINED_CLASSES, _MAX_UNEXPLAINED_RANKS = 0.04, 0.005
 
@@ -197,7 +197,7 @@ def _time_column(table: Table, found: LeakageFindings) -> int | None:
             column
             for column in columns
             if not _ORIGIN_NAME.search(_name_words(table, column))
-            and len(_distinct(table, column)) >= _MIN_TIMES
+            and len(_distinct(table, column)) >= MIN_TIMES
         ]
         if usable:  # a row is recorded after all the other events that it tells of
             return max(usable, key=lambda column: np.nanmedian(table.values[:, column]))

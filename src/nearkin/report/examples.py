@@ -9,6 +9,7 @@ from sklearn.utils import get_tags
 
 from nearkin._amounts import AmountStyle, cell_text
 from nearkin._typing import Array, Floats
+from nearkin.evaluation.ranking import class_position
 from nearkin.models.explain import RowLabels
 from nearkin.report.cards import Card, CardStyle, Comparable, make_card
 from nearkin.report.findings import Findings
@@ -78,10 +79,23 @@ def _examples(findings: Findings, places: list[int]) -> list[Example]:
             found.predictions[at],
             _comparables(findings, row),
             probabilities=probabilities,
-            remarks=[f"The true value of {findings.target} is {truth}."],
+            remarks=[
+                f"The true value of {findings.target} is {truth}.{_place_in_list(findings, at)}"
+            ],
         )
         examples.append(Example(card, truth))
     return examples
+
+
+def _place_in_list(findings: Findings, at: int) -> str:
+    """Return a sentence to append on a row's rank. For a rare class, a low chance may rank high."""
+    found = findings.assessment
+    if found.ranking is None or found.ranking.positive is None or found.probabilities is None:
+        return ""
+    label = found.ranking.positive
+    chances = found.probabilities[:, class_position(findings.model.classes_, label)]
+    percent = 100 * np.count_nonzero(chances < chances[at]) // len(chances)
+    return f" Its chance of {label} is above that of {percent}% of the tested rows."
 
 
 def _card_style(findings: Findings) -> CardStyle:

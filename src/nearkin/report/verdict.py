@@ -6,10 +6,12 @@ import numpy as np
 
 from nearkin.evaluation import wording
 from nearkin.evaluation.measures import HeldOutError
+from nearkin.evaluation.ranking import Ranking
 from nearkin.evaluation.verdict import Verdict
 from nearkin.plot.style import format_number
 from nearkin.report.findings import Findings
 
+_UNCOMMON = 0.3  # as a share of the rows
 _LINEAR_MODEL_IS = {
     "better": "better: consider using one",
     "similar": "not clearly better or worse",
@@ -83,6 +85,7 @@ def _by_error(findings: Findings, verdict: Verdict) -> list[str]:
             f"The model gets {target} right in {_percent(1 - errors.value)} of rows.",
             f"{tested}, it got {wrong:,} wrong, which is {error}. {expected}",
             f"Always guessing the commonest class gets {guess} wrong.{linear}",
+            *_gains(findings.assessment.ranking),
         ]
     median = format_number(float(np.median(np.abs(predictions - findings.truth))))
     return [
@@ -104,15 +107,21 @@ def _by_ranking(findings: Findings, verdict: Verdict) -> list[str]:
     if ranking.auc is None:
         return [headline, f"{_tested(errors)}, which lack one side of the decision."]
     linear = _linear_model(verdict, f"{ranking.linear_model_auc or 0:.2f}")
-    sentences = [
+    return [
         headline,
+        *_gains(ranking),
         f"{_tested(errors)}, its AUC is {ranking.auc:.2f}, where a blind guess has "
         f"{ranking.baseline_auc:.2f} and a perfect order 1. On new rows like these, expect "
         f"{ranking.auc_low:.2f} to {ranking.auc_high:.2f} ({errors.level:.0%} confidence).{linear}",
     ]
-    if gains := wording.gains_sentence(ranking):
-        sentences.insert(1, f"{gains} That class makes up {ranking.base_rate:.1%} of all rows.")
-    return sentences
+
+
+def _gains(ranking: Ranking | None) -> list[str]:
+    """Return what the top of the list holds, if one class is looked for and it is uncommon."""
+    gains = ranking and wording.gains_sentence(ranking)
+    if not ranking or not gains or (ranking.base_rate or 0) > _UNCOMMON:
+        return []
+    return [f"{gains} That class makes up {ranking.base_rate:.1%} of all rows."]
 
 
 def _tested(errors: HeldOutError) -> str:
