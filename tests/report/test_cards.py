@@ -35,6 +35,13 @@ def test_the_grid_adds_up_as_it_is_shown(n_columns, scale):
         assert shown == pytest.approx(targets[at] + steps[at].sum(), abs=scale / 100)
 
 
+def test_agreement_that_a_model_forces_is_not_shown_as_evidence():
+    style = CardStyle("price", AmountStyle("$", 0), ["area"])
+    found = [Comparable(0, 1.0, price, {"area": 1}, {"area": 150.0 - price}) for price in (90, 170)]
+    assert "no check" in make_card(style, "Row 2", {}, 150.0, found).summary
+    assert "no check" not in make_card(style, "Row 2", {}, 155.0, found).summary
+
+
 def test_a_card_of_classes_has_probabilities_and_keeps_text_as_text():
     style = CardStyle("<kind>", None, ["<b>"])
     found = [Comparable("<i>", 1.0, label, {"<b>": "<script>\x1b"}, {}) for label in "aab"]

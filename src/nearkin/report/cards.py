@@ -83,11 +83,12 @@ def make_card(
         values = [cell_text(each.columns[name], unit) for each in comparables]
         own = cell_text(query[name], unit) if name in query else ""
         lines.append(GridLine(name, own, values, [""] * len(comparables)))
+    if n_others := len(set(style.features) - set(columns)):
+        blank = [""] * len(comparables)
+        own = "" if amounts else "not shown"
+        lines.append(GridLine(f"{n_others:,} other columns", own, blank, blank.copy()))
     adjusted = []
-    if amounts and comparables:
-        if n_others := len(set(style.features) - set(columns)):
-            blank = [""] * len(comparables)
-            lines.append(GridLine(f"{n_others:,} other columns", "", blank, blank.copy()))
+    if amounts:
         for at, each in enumerate(comparables):
             for line, step in zip(lines, grid_steps(amounts, each, columns), strict=False):
                 line.adjustments[at] = amounts.signed.text(step) if step else ""
@@ -149,4 +150,9 @@ def _summary(
     if len(adjusted) == 1:
         return ""
     low, high, mean = (amounts.text(each(adjusted)) for each in (min, max, fmean))
+    if low == high == amounts.text(prediction):
+        return (
+            "Every adjusted value equals the prediction, since the model reproduces these rows "
+            "exactly. Their agreement is no check on it."
+        )
     return f"The adjusted values run from {low} to {high}, and their mean is {mean}."

@@ -174,3 +174,13 @@ def test_a_column_without_any_value_gets_a_warning(run, write):
     assert len(outcome.predictions) == 6
     assert "q.csv has no values in column 'b', which the model uses" in outcome.err
     assert run("predict", "m", write("q.csv", "a,b", *rows, "7,1")).err == ""
+
+
+def test_unseen_categories_in_many_columns_take_few_lines(run, write):
+    X = pl.DataFrame({name: ["u", "v", "u"] for name in "abcdefg"})
+    nearkin.save(nearkin.KNeighborsRegressorCV(1).fit(X, [1, 2, 3]), "m")
+    table = write("new.csv", ",".join("abcdefg"), ",".join("w" * 7), ",".join("uuuuuuw"))
+    lines = run("predict", "m", table).err.splitlines()
+    assert len(lines) == 5
+    assert "column 'g': the model has never seen 'w'" in lines[0]
+    assert "3 more cells that the model has never seen, in column 'd', 'e', 'f'" in lines[-1]

@@ -143,7 +143,7 @@ def test_a_workbook_has_a_sheet_of_comparables(run, sales):
     assert book.sheetnames == ["Predictions", "Comparables"]
     assert [sheet.freeze_panes for sheet in book] == ["B2", "D2"]
     assert book["Predictions"].max_row == 1 + len(queries)
-    assert book["Predictions"]["B2"].number_format == '"$"#,##0'
+    assert book["Predictions"]["B2"].number_format == '"$"#,##0_W'
     assert next(book["Predictions"].values)[:4] == (
         "parcel",
         "prediction",
@@ -158,7 +158,13 @@ def test_a_workbook_has_a_sheet_of_comparables(run, sales):
         for line in map(json.loads, nested)
         for each in line["comparables"]
     ]
-    assert cells[0]["adjustment_area"].number_format.startswith('+"$"#,##0;-"$"')
+    steps = [line[f"adjustment_{name}"] for line in cells for name in ("area", "garden")]
+    assert {cell.number_format for cell in steps if cell.value} == {
+        '+"$"#,##0_W;-"$"#,##0_W;"$"#,##0_W'
+    }
+    for line in cells:
+        total = sum(cell.value or 0 for name, cell in line.items() if "adjustment_" in name)
+        assert line["target"].value + total == pytest.approx(line["adjusted"].value)
     assert [type(cells[0][name].value) for name in ("sold", "garden")] == [datetime, bool]
     assert all(cell.data_type != "f" for line in lines for cell in line)
     widths = book["Comparables"].column_dimensions
@@ -248,3 +254,10 @@ def test_a_model_without_comparables_says_so(run, write):
     nearkin.save(nearkin.KNeighborsRegressor(1).fit([[0], [1]], [0, 1]), "m")
     refusal = run("predict", "m", write("q.csv", "x", "1"), "--comparables", 1).refusal
     assert "--comparables needs an automatic or tuned model" in refusal
+
+
+def test_a_model_of_version_1_has_comparables(run):
+    folder = Path(__file__).parents[1] / "version1"
+    files = folder / "short_years.nearkin", folder / "short_years.csv"
+    lines = records(run("predict", *files, "--comparables", 1, "--report", "r.html"))
+    assert {line["comparable_1_distance"] for line in lines} == {"0"}

@@ -13,6 +13,8 @@ from nearkin.preprocessing.codebook import Codebook
 
 # With fewer rows, a column may be entirely missing by chance.
 _MIN_ROWS_FOR_EMPTY_COLUMN = 5
+# A wide table has rare categories in many columns, and a line for each would bury other warnings.
+_MAX_UNSEEN_WARNINGS = 5
 
 
 class UnseenValueCounter:
@@ -24,6 +26,7 @@ class UnseenValueCounter:
         self.empty_at_fit = {at for at, kind in enumerate(kinds) if kind == "empty"}
         self.source = ""
         self.first_unseen: dict[int, str] = {}
+        self.names: dict[int, str] = {}  # of the columns with unseen categories
         self.n_unseen: Counter[int] = Counter()
         self.blank = RowCounter()
         self.n_rows = 0
@@ -45,13 +48,25 @@ class UnseenValueCounter:
                 if len(unseen) and at not in self.first_unseen:
                     cell, value = table.locate(position, unseen[0]), quote(values[unseen[0]])
                     self.first_unseen[at] = f"{cell}: the model has never seen {value}"
+                    self.names[at] = table.names[position]
         self.blank.add(table.rows.filter(is_blank))
 
     def messages(self) -> Iterator[str]:
         """Yield a warning for each kind of finding so far."""
-        for at, first in self.first_unseen.items():
-            cells = pluralize(self.n_unseen[at], "such cell")
+        columns, others = list(self.first_unseen), []
+        if len(columns) > _MAX_UNSEEN_WARNINGS:
+            columns.sort(key=lambda at: -self.n_unseen[at])
+            columns, others = (
+                columns[: _MAX_UNSEEN_WARNINGS - 1],
+                columns[_MAX_UNSEEN_WARNINGS - 1 :],
+            )
+        for at in columns:
+            first, cells = self.first_unseen[at], pluralize(self.n_unseen[at], "such cell")
             yield f"{first}, so it matches no training row in this column ({cells})."
+        if others:
+            cells = pluralize(sum(self.n_unseen[at] for at in others), "more cell")
+            names = format_list([self.names[at] for at in others])
+            yield f"{self.source} has {cells} that the model has never seen, in column {names}."
         empty = [name for name, count in self.n_present.items() if not count]
         if empty and self.n_rows >= _MIN_ROWS_FOR_EMPTY_COLUMN and self.blank.count < self.n_rows:
             yield (

@@ -15,7 +15,7 @@ from nearkin._typing import Array
 from nearkin.cli.workflows.comparables import ComparableFinder, Found
 from nearkin.io.raw_table import RawTable, Sheet, free_names
 
-_MAX_FEATURES_BESIDE = 10
+_MAX_NARROW = 10  # features
 _ADJUSTMENTS_NAMED = 3
 
 
@@ -30,7 +30,7 @@ def adjusted_mean(found: Found) -> Iterator[pl.Series]:
 
 def side_by_side(finder: ComparableFinder, found: Found, X: pl.DataFrame) -> Iterator[pl.Series]:
     """Yield the columns of the first comparable, then those of the second, and so on."""
-    is_narrow = len(finder.features) <= _MAX_FEATURES_BESIDE
+    is_narrow = len(finder.features) <= _MAX_NARROW
     shown = list(dict.fromkeys(finder.pinned + finder.features * is_narrow))
     ours = [*found.lines.drop("query", "rank").get_columns(), *_sentences(finder, found, X)]
     names = [each.name for each in ours]
@@ -66,7 +66,7 @@ def own_sheet(
     """Return a line for each comparable. What a reader wants first is on the left."""
     lines, amounts = found.lines, finder.amounts
     queries = pl.Series("query", query_names).gather(found.queries)
-    results = [*lines.drop("query", "rank", "row", "distance"), *_sentences(finder, found, X)]
+    results = lines.drop("query", "rank", "row", "distance").get_columns()
     grid = [] if found.adjustments is None else [f"adjustment_{name}" for name in finder.features]
     taken = [*lines.columns, "adjustments", *grid]
     heading = dict(zip(found.columns, free_names(list(found.columns), taken), strict=True))
@@ -78,14 +78,20 @@ def own_sheet(
         return values, AmountStyle(unit, 0 if values.dtype.is_integer() else None)
 
     columns: list[tuple[pl.Series, AmountStyle | None]]
-    columns = [(each, None) for each in (queries, lines["rank"], lines["row"])]
+    columns = [(queries, None), (lines["rank"], AmountStyle(decimals=0)), (lines["row"], None)]
     columns += map(own, finder.kept)
     columns.append((lines["distance"], AmountStyle(decimals=3)))
     columns += [(each, amounts if each.dtype.is_float() else None) for each in results]
+    # The long sentence would push a narrow table's grid out of view. It sums up a wide one.
+    is_narrow, n_leading = len(finder.features) <= _MAX_NARROW, len(columns)
     for at, name in enumerate(finder.features):
         columns.append(own(name))
         if amounts and found.adjustments is not None:
-            columns.append((pl.Series(grid[at], found.adjustments[:, at]), amounts.signed))
+            # Most adjustments of a wide table are 0, and the others stand out among empty cells.
+            steps = pl.Series(found.adjustments[:, at]).replace(0, None)
+            columns.append((steps.alias(grid[at]), amounts.signed))
+    for sentences in _sentences(finder, found, X):
+        columns.insert(len(columns) if is_narrow else n_leading, (sentences, None))
     table = RawTable.empty("the sheet of comparables", len(lines))
     return replace(
         table.with_columns([values for values, _ in columns]),

@@ -117,6 +117,6 @@ class CardPage:
             yield f"Not ruled out: {classes}. About {level} of such lists hold the truth, {cases}."
         if rule := self.rule:
             yield (
-                f"The prediction is {rule.positive} wherever its probability is at least "
+                f"The prediction is “{rule.positive}” wherever its probability is at least "
                 f"{100 * rule.threshold:.3g}%."
             )

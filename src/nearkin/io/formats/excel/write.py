@@ -36,15 +36,10 @@ _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _ADVICE = "Name a .csv or .parquet file."
 
 # Column widths, in characters. They must be written before any row, so the first rows set them.
-_MIN_WIDTH, _MAX_WIDTH, _ROWS_MEASURED = 8, 90, 1000
-_HEADING_FONT, _HEADING_FILL = (
-    Font(name="Calibri", size=11, bold=True),
-    PatternFill("solid", "EEF6FB"),
-)
-_TO_THE_RIGHT, _WRAPPED = (
-    Alignment(horizontal="right"),
-    Alignment(wrap_text=True, indent=1, horizontal="left"),
-)
+_MIN_WIDTH, _MAX_WIDTH, _MAX_ADDED_WIDTH, _ROWS_MEASURED = 8, 60, 200, 1000
+_HEADING_FONT = Font(name="Calibri", size=11, bold=True)
+_HEADING_FILL = PatternFill("solid", fgColor="FFDDEBF7")
+_TO_THE_RIGHT = Alignment(horizontal="right")
 
 
 def write_workbook(batches: Iterable[RawTable], path: Path) -> None:
@@ -144,15 +139,11 @@ class _SheetWriter:
             return None
         self.n_changed += bool(_UNWRITABLE.search(text))
         text = _escaped(text)
-        is_risky, is_long = text[0] in "=#+-@", len(text) > _MAX_WIDTH
-        if not (is_risky or is_long):
+        if text[0] not in "=#+-@":
             return text
         cell = WriteOnlyCell(self.sheet, text)
-        if is_long:
-            cell.alignment = _WRAPPED
-        if is_risky:
-            cell.data_type = "s"  # openpyxl took it for a formula or an error
-            cell.quotePrefix = True  # and so would Excel, once the cell is edited
+        cell.data_type = "s"  # openpyxl took it for a formula or an error
+        cell.quotePrefix = True  # and so would Excel, once the cell is edited
         return cell
 
 
@@ -164,7 +155,7 @@ def _number_format(style: AmountStyle) -> str:
     # In quotation marks, a unit is plain text. Otherwise % would multiply by a hundred.
     units = (re.sub(r'["\\]', "", _UNWRITABLE.sub("", text)) for text in style.affixes)
     before, after = (f'"{unit}"' if unit else "" for unit in units)
-    amount = before + digits + after
+    amount = before + digits + after + "_W"  # a letter's width keeps it from the text beside it
     return f"+{amount};-{amount};{amount}" if style.is_signed else amount
 
 
@@ -179,7 +170,8 @@ def _width(batch: RawTable, position: int) -> int:
         ends = batch.stored[position].min(), batch.stored[position].max()
         texts = [style.text(end) + "00" for end in ends if isinstance(end, int | float)]
     longest = max(map(len, [batch.headings[position] + " ", *texts]))
-    return min(max(longest + 2, _MIN_WIDTH), _MAX_WIDTH)
+    is_added = position >= batch.cells.width - batch.n_added  # such as a grid in words
+    return min(max(longest + 2, _MIN_WIDTH), _MAX_ADDED_WIDTH if is_added else _MAX_WIDTH)
 
 
 def _escaped(text: str) -> str:
