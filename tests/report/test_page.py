@@ -111,6 +111,17 @@ def test_a_class_that_is_mostly_missed_gets_a_caution():
     assert "class a: it found 2 of 5" in verdict_text(found).cautions[1]
 
 
+def test_a_few_rows_that_hold_most_of_the_error_get_a_caution():
+    def cautions(misses):
+        error = float(np.sqrt(np.mean(np.square(misses))))
+        found = findings(np.arange(8.0), misses, held=[0] * 300, value=error, test_rows=300)
+        return verdict_text(found).cautions
+
+    assert cautions([2.0] * 300) == []
+    (caution,) = cautions([2.0] * 298 + [30.0, -30.0])
+    assert "2 rows account for most of the error, which would be 2 without them" in caution
+
+
 def test_a_perfect_model_gives_a_page_and_the_same_one_each_time():
     found = findings(np.arange(8.0), np.arange(8.0), value=0, low=0, high=0, constant_guess=0)
     page = render_page(found)

@@ -11,6 +11,7 @@ from nearkin.evaluation.verdict import Verdict
 from nearkin.plot.style import format_number
 from nearkin.report.findings import Findings
 
+_MAX_OUTSIZED = 8  # as many as the page lists
 _UNCOMMON = 0.3  # as a share of the rows
 _LINEAR_MODEL_IS = {
     "better": "better: consider using one",
@@ -62,7 +63,7 @@ def verdict_text(findings: Findings) -> VerdictText:
     if found.error.weighted:
         sentences.append("Rows count by their weights, except where a number of rows is given.")
     cautions = wording.cautions(verdict, found.ranking, found.missed_class)
-    cautions += dict.fromkeys(findings.warnings)
+    cautions += [*_outsized_errors(findings), *dict.fromkeys(findings.warnings)]
     return VerdictText(verdict.beats_constant == "clearly", headline, sentences, cautions)
 
 
@@ -122,6 +123,26 @@ def _gains(ranking: Ranking | None) -> list[str]:
     if not ranking or not gains or (ranking.base_rate or 0) > _UNCOMMON:
         return []
     return [f"{gains} That class makes up {ranking.base_rate:.1%} of all rows."]
+
+
+def _outsized_errors(findings: Findings) -> list[str]:
+    """Return a caution if a few rows hold most of the squared error, and so sway every figure."""
+    found = findings.assessment
+    if findings.is_classification or not found.error.value:
+        return []
+    weights = np.ones(len(found.rows)) if found.weights is None else found.weights
+    squares = weights * ((found.predictions - findings.truth) / found.error.value) ** 2
+    order = np.argsort(-squares, kind="stable")
+    count = 1 + int(np.searchsorted(squares[order].cumsum(), squares.sum() / 2))
+    if count > min(_MAX_OUTSIZED, len(order) // 100):
+        return []
+    rest = order[count:]
+    error = found.error.value * np.sqrt(squares[rest].sum() / weights[rest].sum())
+    rows, them = ("One row accounts", "it") if count == 1 else (f"{count} rows account", "them")
+    return [
+        f"{rows} for most of the error, which would be {format_number(error)} without {them}. "
+        "So the verdict, and which columns count, are uncertain. See the worst-predicted rows."
+    ]
 
 
 def _tested(errors: HeldOutError) -> str:
