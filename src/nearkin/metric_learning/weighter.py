@@ -214,7 +214,7 @@ class FeatureWeighter(TransformerMixin, MetricLearner):
         )
         checked = check_fit_input(table, y, sample_weight, groups, is_classification)
         training = checked.training.for_metric_learning()
-        transform, rows = fit_feature_transform(training, random)
+        transform, rows = fit_feature_transform(training, random, is_plain=True)
         sample, is_selected = sample_rows(len(rows), random), None
         loss_on = partial(LeaveOneOutLoss, transform, rows, training, power=1)
         if self.select:

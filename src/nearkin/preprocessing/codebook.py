@@ -58,7 +58,7 @@ class Codebook:
 
     def codes(self, table: Table) -> Floats:
         """Return a table's values with each category as its code: -1 if unseen, NaN if missing."""
-        self._check_kinds(table)
+        self.check_kinds(table)
         values = np.array(table.values, order="C")
         for column, categories in self.categories.items():
             is_present = ~np.isnan(values[:, column])
@@ -70,7 +70,8 @@ class Codebook:
         labels = {j: Labels(each.texts, each.text_only) for j, each in self.categories.items()}
         return Table(codes, self.kinds, labels, self.names)
 
-    def _check_kinds(self, table: Table) -> None:
+    def check_kinds(self, table: Table) -> None:
+        """Raise ValueError if a column cannot be read as the kind that it had at fit."""
         for column, (fitted, given) in enumerate(zip(self.kinds, table.kinds, strict=True)):
             if given is not fitted and not self._accepts(table, column):
                 raise _wrong_kind_error(table, column, fitted)

@@ -71,7 +71,7 @@ class Encoding(Codebook):
         return encoded
 
     def _imputed(self, table: Table) -> Floats:
-        self._check_kinds(table)
+        self.check_kinds(table)
         scaled = self.scaler.apply(table.values)
         if not np.isfinite(scaled).all():
             _check_no_overflow(scaled, table)
