@@ -23,6 +23,7 @@ class ModelInfo(NamedTuple):
     codebook: "Codebook | None" = None  # the kinds of its columns; None if it takes only numbers
     skips_missing: bool = False  # whether its distance leaves missing values out
     has_rows_in_folder: bool = False  # whether its rows are in Parquet files, and not in itself
+    text_columns: tuple[int, ...] = ()  # those that it reads as free text, and not as categories
 
 
 class Estimator(BaseEstimator):

@@ -33,6 +33,7 @@ from nearkin.metric_learning.base import MetricLearner
 from nearkin.metric_learning.cleaning import find_fill_cells
 from nearkin.metric_learning.feature_transform import fit_feature_transform
 from nearkin.metric_learning.training_set import FitInput, TrainingSet, check_fit_input
+from nearkin.model_selection import progress
 from nearkin.model_selection.folds import Fold
 from nearkin.model_selection.metric_inputs import errors_in_table_cells
 from nearkin.model_selection.scorers import Scorer, ValidationData
@@ -75,6 +76,7 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         "models": [StrOptions({"auto", *(s.family for s in MEMBER_SPECS.values())}), list, tuple],
         "cv": ["cv_object"],
         "scoring": [str, callable, None],
+        "text": [StrOptions({"auto"}), list, tuple],
         "time_budget": [Interval(Real, 0, None, closed="right"), None],
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
@@ -84,6 +86,7 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
     models: Any
     cv: Any
     scoring: Any
+    text: Any
     time_budget: float | None
     random_state: Any
     _positions: Positions | None  # of the training rows in X, if some rows were left out
@@ -97,6 +100,7 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         """Fit the map from scores to predictions, and the conformity scores, on held-out rows."""
 
     @atomic_fit
+    @progress.logged()
     @with_limited_blas
     def fit(
         self,
@@ -133,7 +137,9 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         is_classification, table = is_classifier(self), read_table(X)
         names = check_models(self.models, is_classification)
         class_weight = getattr(self, "class_weight", None)
-        checked = check_fit_input(table, y, sample_weight, groups, is_classification, class_weight)
+        checked = check_fit_input(
+            table, y, sample_weight, groups, is_classification, class_weight, self.text
+        )
         training, kept = checked.training, checked.positions
         if is_classification:
             _check_several_classes(training)
@@ -143,7 +149,14 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         seed = int(check_random_state(self.random_state).randint(2**31))
         (given_X,) = indexable(X)
         folds = validation_folds(self.cv, given_X, checked, seed)
-        warn_of_leakage(training.table, training.y, is_classification, training.groups, folds)
+        warn_of_leakage(
+            training.table,
+            training.y,
+            is_classification,
+            training.groups,
+            folds,
+            text=training.texts,
+        )
 
         context = FitContext(training, seed, self.n_jobs)
         with already_checked(), errors_in_table_cells(table.names, kept):

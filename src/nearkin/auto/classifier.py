@@ -56,6 +56,10 @@ class AutoClassifier(ClassifierMixin, AutoModel):
     class_weight : dict or "balanced", default=None
         A factor on the sample weights of each class, as ``{label: factor}``. "balanced" gives all
         classes the same total weight. The probabilities are those of the reweighted classes.
+    text : "auto" or list of str or int, default="auto"
+        The columns of free text, which count by their words and spelling. "auto" takes those whose
+        values have several words and seldom repeat, but not codes or people's names. A list gives
+        exactly the columns to take, by name or position. All other strings are categories.
     time_budget : float, default=None
         The time that ``fit`` may take, in seconds. It drops later folds, and then models, to end
         near this time. One fold and one model always run. None sets no limit.
@@ -126,6 +130,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         cv: Any = None,
         scoring: Any = None,
         class_weight: ClassWeight = None,
+        text: Any = "auto",
         time_budget: float | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -134,6 +139,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         self.cv = cv
         self.scoring = scoring
         self.class_weight = class_weight
+        self.text = text
         self.time_budget = time_budget
         self.n_jobs = n_jobs
         self.random_state = random_state

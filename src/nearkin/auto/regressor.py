@@ -57,6 +57,10 @@ class AutoRegressor(RegressorMixin, AutoModel):
     scoring : str or callable, default=None
         A scikit-learn scorer, which picks the target's transform, and the best of the blend and
         each model by itself. None takes the blend, and picks the transform by the squared error.
+    text : "auto" or list of str or int, default="auto"
+        The columns of free text, which count by their words and spelling. "auto" takes those whose
+        values have several words and seldom repeat, but not codes or people's names. A list gives
+        exactly the columns to take, by name or position. All other strings are categories.
     time_budget : float, default=None
         The time that ``fit`` may take, in seconds. It drops later folds, and then models, to end
         near this time. One fold and one model always run. None sets no limit.
@@ -118,6 +122,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         *,
         cv: Any = None,
         scoring: Any = None,
+        text: Any = "auto",
         time_budget: float | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -125,6 +130,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         self.models = models
         self.cv = cv
         self.scoring = scoring
+        self.text = text
         self.time_budget = time_budget
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -5,7 +5,7 @@ That for rows which follow time is made only if a column looks like their time.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from nearkin.model_selection.folds import Fold
 from nearkin.preprocessing import Kind, Table
 from nearkin.preprocessing.extreme_warnings import is_in_fold
 from nearkin.preprocessing.table import name_text
+from nearkin.preprocessing.text_columns import find_text_columns
 
 _MIN_ROWS = 20  # below this, chance explains anything
 _MAX_NAMED = 5
@@ -83,12 +84,13 @@ def warn_of_leakage(
     groups: ArrayLike | None,
     folds: Sequence[Fold] | None,
     drift_advice: str | None = "sort the rows by it and pass cv=TimeSeriesSplit()",
+    text: Collection[int] | None = None,
 ) -> LeakageFindings:
     """Call `find_leakage` and `find_drift`, and give a `LeakageWarning` for each finding.
 
     `drift_advice` says how to hold out later rows. With None, drift is not looked for.
     """
-    found = find_leakage(table, y, is_classification, groups, folds)
+    found = find_leakage(table, y, is_classification, groups, folds, text)
     for columns, template in found.column_messages():
         warn(template.format(columns=_titles(table, columns), how=""), LeakageWarning)
     if found.copied_rows:
@@ -103,11 +105,17 @@ def warn_of_leakage(
     return found
 
 
-def find_identifiers(table: Table) -> LeakageFindings:
-    """Find the columns that name or number the rows. This check needs no target."""
+def find_identifiers(table: Table, text: Collection[int] | None = None) -> LeakageFindings:
+    """Find the columns that name or number the rows. This check needs no target.
+
+    `text` holds the columns of free text, which are none of those. None finds them by their cells.
+    """
     if len(table) < _MIN_ROWS:
         return LeakageFindings()
-    identifiers = tuple(at for at in range(table.shape[1]) if _is_identifier(table, at))
+    text = find_text_columns(table) if text is None else text
+    identifiers = tuple(
+        at for at in range(table.shape[1]) if at not in text and _is_identifier(table, at)
+    )
     others = [at for at in range(table.shape[1]) if at not in identifiers]
     counters = tuple(at for at in others if len(others) > 1 and _is_counter(table, at))
     return LeakageFindings(identifiers, counters)
@@ -119,15 +127,16 @@ def find_leakage(
     is_classification: bool,
     groups: ArrayLike | None,
     folds: Iterable[Fold] | None,
+    text: Collection[int] | None = None,
 ) -> LeakageFindings:
     """Check a table and its target for leakage.
 
     `y` is already validated, and has shape (n,) or (n, n_outputs). `folds` of None means
-    leave-one-out.
+    leave-one-out. `text` is as in `find_identifiers`.
     """
     if len(table) < _MIN_ROWS:
         return LeakageFindings()
-    found, outputs = find_identifiers(table), y.reshape(len(y), -1).T
+    found, outputs = find_identifiers(table, text), y.reshape(len(y), -1).T
     others = [at for at in range(table.shape[1]) if at not in found.identifiers]
     # Counters are not compared, since the copy of a row may have been given a new number.
     compared = [table.values[:, at] for at in others if at not in found.counters]

@@ -85,7 +85,9 @@ class MetricLearner(Estimator):
         self._metric = LearnedMetric.restore(state.part("distance"), n_columns)
 
     def _describe(self) -> ModelInfo:
-        return super()._describe()._replace(codebook=self._feature_transform.codebook)
+        transform = self._feature_transform
+        text = tuple(column for column, each in transform.features.items() if each.kind == "text")
+        return super()._describe()._replace(codebook=transform.codebook, text_columns=text)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -19,6 +19,12 @@ def mean_indices(codes: Floats) -> Positions:
     return np.nan_to_num(codes, nan=-1).astype(np.int64)
 
 
+def assign_folds(training: TrainingSet, n_folds: int, random: np.random.RandomState) -> Positions:
+    """Return a random fold for each row, which the rows of a group share."""
+    groups = np.arange(len(training.y)) if training.groups is None else training.groups
+    return (random.permutation(groups.max() + 1) % n_folds)[groups]
+
+
 def fit_target_means(
     training: TrainingSet, column: int, random: np.random.RandomState
 ) -> tuple[Floats, Floats]:
@@ -41,8 +47,7 @@ def fit_target_means(
         totals[-1] = 0  # a missing or unseen value gets the overall mean
         return totals / (sizes + smoothing)[:, None]
 
-    groups = np.arange(len(indices)) if training.groups is None else training.groups
-    fold_of = (random.permutation(groups.max() + 1) % _N_FOLDS)[groups]
+    fold_of = assign_folds(training, _N_FOLDS, random)
     out_of_fold = np.empty(targets.shape)
     for fold in range(_N_FOLDS):
         out_of_fold[fold_of == fold] = means(weights * (fold_of != fold))[indices[fold_of == fold]]

@@ -1,5 +1,6 @@
 """Checks the input of a fit, and turns any kind of target into columns of numbers."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metric_learning.cleaning import clean_training_table, find_fill_targets
 from nearkin.metric_learning.target_transform import TargetTransform, candidate_transforms
+from nearkin.metric_learning.text.terms import TermCounts
 from nearkin.model_selection.folds import group_codes
 from nearkin.models.common import validation_y
 from nearkin.preprocessing import Table
+from nearkin.preprocessing.text_columns import find_text_columns
 from nearkin.preprocessing.value_ranges import ValueRanges
 
 _MAX_ONE_HOT_VALUES = 100_000_000  # rows x classes
@@ -24,6 +27,7 @@ class TrainingSet(NamedTuple):
     is_classification: bool
     weights: Floats
     groups: Positions | None  # numbered from 0
+    texts: Mapping[int, TermCounts] = {}  # by column of free text: the terms of all its labels
 
     @property
     def class_indices(self) -> Positions:
@@ -38,7 +42,9 @@ class TrainingSet(NamedTuple):
         """Return some of the rows."""
         groups = None if self.groups is None else self.groups[rows]
         table, y, weights = self.table.take(rows), self.y[rows], self.weights[rows]
-        return TrainingSet(table, y, self.targets[rows], self.is_classification, weights, groups)
+        return self._replace(
+            table=table, y=y, targets=self.targets[rows], weights=weights, groups=groups
+        )
 
     def with_transform(self, index: int) -> "TrainingSet":
         """Return the rows with only one transform of a numeric target. Classes stay as they are."""
@@ -68,10 +74,12 @@ def check_fit_input(
     groups: Any,
     is_classification: bool,
     class_weight: Any = None,
+    text: Any = (),
 ) -> FitInput:
     """Check and clean the arguments of `fit`.
 
-    The class weights become part of the rows' weights, which are scaled to a mean of 1.
+    The class weights become part of the rows' weights, which are scaled to a mean of 1. `text`
+    says which columns are free text, as in `find_text_columns`.
     """
     n_rows = len(table)
     if n_rows < 2:
@@ -107,5 +115,6 @@ def check_fit_input(
     given_groups = None if groups is None else group_codes(groups, n_rows)
     groups = None if given_groups is None else np.unique(given_groups[kept], return_inverse=True)[1]
     weights = weights / weights.mean()
-    training = TrainingSet(table, y[kept], targets, is_classification, weights, groups)
+    texts = {j: TermCounts.of(table.labels[j].texts) for j in find_text_columns(table, text)}
+    training = TrainingSet(table, y[kept], targets, is_classification, weights, groups, texts)
     return FitInput(training, kept, classes, transforms, ranges, y, given_groups)

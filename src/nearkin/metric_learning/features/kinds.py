@@ -8,16 +8,18 @@ from nearkin._state.errors import NewerFileError
 from nearkin._state.fields import Fields, State, require
 from nearkin.metric_learning.features.base import ColumnFeatures, FittedColumn
 from nearkin.metric_learning.features.target_means import TargetMeans, high_cardinality_columns
+from nearkin.metric_learning.features.text import TextFeatures, fit_text
 from nearkin.metric_learning.training_set import TrainingSet
 from nearkin.preprocessing.codebook import Codebook
 
 _KINDS: tuple[type[ColumnFeatures], ...] = (
+    TextFeatures,
     TargetMeans,  # for the category columns that no fitter takes
 )
 
 # Each is offered every column in turn, and returns None for one that is not of its kind.
 Fitter = Callable[[TrainingSet, int, np.random.RandomState], FittedColumn | None]
-_FITTERS: tuple[Fitter, ...] = ()
+_FITTERS: tuple[Fitter, ...] = (fit_text,)
 
 
 def fit_features(
