@@ -10,9 +10,10 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
 
 from nearkin import SVC, KNeighborsClassifier, KNeighborsRegressor
-from nearkin.evaluation.assess import Dataset, assess, outer_folds
+from nearkin.evaluation.assess import Dataset, assess, assess_predictions, outer_folds
 from nearkin.evaluation.decision import DecisionRule
-from nearkin.evaluation.predictions import predict_once
+from nearkin.evaluation.measures import Truth, rmse_gain_interval
+from nearkin.evaluation.predictions import Predictions, predict_once
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(40, 2))
@@ -113,3 +114,25 @@ def test_a_few_heavy_rows_widen_the_interval_and_the_unit_of_weight_does_not():
 
     assert width(np.full(20, 1000.0)) == pytest.approx(width(None))
     assert width(np.where(np.arange(20) < 3, 100.0, 1)) > width(None)
+
+
+def test_two_outliers_do_not_hide_a_clear_gain_over_a_constant_guess():
+    random = np.random.default_rng(0)
+    y, weights = random.normal(0, 75, 700), random.uniform(0.5, 1.5, 700)
+    predicted = y + random.normal(0, 20, 700)
+    predicted[:2] += 650
+    found = assess_predictions(Predictions(predicted), Truth(y, weights=weights), None)
+    error = found.error
+    assert error.high > error.constant_guess
+    assert found.verdict.beats_constant == "clearly"
+    middle = (error.gain_low + error.gain_high) / 2
+    assert middle == pytest.approx(error.constant_guess - error.value)
+
+
+def test_the_interval_of_the_gain_covers_the_true_one():
+    random, true_gain, n_covered = np.random.default_rng(0), 2**0.5 - 1, 0
+    for signal, noise in random.normal(size=(200, 2, 60)):
+        low, high = rmse_gain_interval(signal, np.zeros(60), Truth(signal + noise))
+        n_covered += low <= true_gain <= high
+    assert n_covered >= 190
+    assert high - low < 1

@@ -17,7 +17,14 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.evaluation import baselines, confidence
 from nearkin.evaluation.decision import DecisionOutcome, DecisionRule, measure_decisions
 from nearkin.evaluation.importance import ColumnShuffler, Importance
-from nearkin.evaluation.measures import LEVEL, HeldOutError, Truth, held_out_error, measure_name
+from nearkin.evaluation.measures import (
+    LEVEL,
+    HeldOutError,
+    Truth,
+    held_out_error,
+    measure_name,
+    rmse_gain_interval,
+)
 from nearkin.evaluation.out_of_fold import fit_folds, held_out_queries, take_rows, weight_arguments
 from nearkin.evaluation.predictions import Predictions, predict_once
 from nearkin.evaluation.ranking import Ranking, measure_ranking, positive_class
@@ -187,6 +194,9 @@ def assess_predictions(
         linear_model=error_of(linear.decided(rule, classes)) if linear else None,
         weighted=truth.weights is not None,
     )
+    if not is_classification:
+        low, high = rmse_gain_interval(labels, constant.labels, truth)
+        error = replace(error, gain_low=low, gain_high=high)
     ranking = None
     if classes is not None and predicted.probabilities is not None:
         others = constant.probabilities, linear.probabilities if linear else None

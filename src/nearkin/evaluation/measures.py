@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
+from nearkin.evaluation.confidence import mean_interval
 from nearkin.evaluation.estimate import RMSE, ErrorEstimate, error_rate, mean_loss
 
 LEVEL = 0.95
@@ -73,6 +74,9 @@ class HeldOutError(Record):
     held_out_by: str | None = None  # "random", "groups", "time" or "validation"
     folds: int | None = None
     weighted: bool = False  # whether rows count by their weights, in this and the other measures
+    # The interval of `constant_guess` less `value`. None for classes, and in files from 0.1.0.
+    gain_low: float | None = None
+    gain_high: float | None = None
 
     @property
     def is_classification(self) -> bool:
@@ -88,6 +92,21 @@ def held_out_error(predictions: Array, truth: Truth, is_classification: bool) ->
     if is_classification:
         return error_rate(predictions != truth.y, truth.ids, LEVEL, truth.weights)
     return mean_loss(np.abs(predictions - truth.y)[:, None], RMSE, truth.ids, LEVEL, truth.weights)
+
+
+def rmse_gain_interval(predictions: Array, baseline: Array, truth: Truth) -> tuple[float, float]:
+    """Return the interval of the baseline's RMSE less the model's, from their paired misses.
+
+    The interval of one RMSE would not do: a few outliers stretch its upper end past any baseline.
+    """
+    misses = np.abs([predictions - truth.y, baseline - truth.y])
+    if not (unit := float(misses.max())):
+        return 0.0, 0.0
+    squares = (misses / unit) ** 2  # so that no square overflows
+    low, high = mean_interval(squares[1] - squares[0], truth.ids, LEVEL, truth.weights)
+    # The difference of two roots is that of their squares, over their sum.
+    scale = unit / float(np.sqrt(np.average(squares, axis=1, weights=truth.weights)).sum())
+    return low * scale, high * scale
 
 
 def class_indicators(y: Array, classes: Array) -> Array:

@@ -37,7 +37,8 @@ class Verdict(NamedTuple):
         ranking: Ranking | None = None,
         outcome: DecisionOutcome | None = None,
     ) -> "Verdict":
-        by_error = _certainty(error.constant_guess - error.value, error.constant_guess - error.high)
+        at_least = error.constant_guess - error.high if error.gain_low is None else error.gain_low
+        by_error = _certainty(error.constant_guess - error.value, at_least)
         verdict = cls(
             by_error,
             _standing(error.linear_model, error.low, error.high),
