@@ -42,6 +42,15 @@ def test_agreement_that_a_model_forces_is_not_shown_as_evidence():
     assert "no check" not in make_card(style, "Row 2", {}, 155.0, found).summary
 
 
+def test_a_long_name_wraps_between_its_words():
+    values = {"lot_area<b>\x1b": 1, "YearBuilt": 2}
+    style = CardStyle("kind", None, list(values))
+    card = make_card(style, "Row 2", values, "a", [Comparable(0, 1.0, "a", values, {})])
+    page = render("cards.html", style=style, cards=[card], source="", conditions="")
+    assert r"lot_<wbr>area&lt;b&gt;\x1b" in page
+    assert "Year<wbr>Built" in page
+
+
 def test_a_card_of_classes_has_probabilities_and_keeps_text_as_text():
     style = CardStyle("<kind>", None, ["<b>"])
     found = [Comparable("<i>", 1.0, label, {"<b>": "<script>\x1b"}, {}) for label in "aab"]

@@ -61,6 +61,7 @@ class ComparableFinder:
         kept, features = kept_columns(model, notes), reader.columns if feature_table else []
         self.kept, self.features = ([each.name for each in some] for some in (kept, features))
         self.conditions = conditions.among([*kept, *features])
+        self.dates = {each.name for each in [*kept, *features] if each.kind == "date"}
 
         self.types: dict[str, type[pl.DataType]] = {}
         known = {}

@@ -71,7 +71,10 @@ class CardPage:
     def write(self, path: Path) -> None:
         conditions = self.finder.conditions
         limits = [f"the same {name}" for name in conditions.same]
-        limits += [f"an earlier or lower {conditions.before}"] * bool(conditions.before)
+        if before := conditions.before:
+            limits.append(
+                f"an earlier {before} date" if before in self.finder.dates else f"a lower {before}"
+            )
         page = render(
             "cards.html",
             style=self.style,
