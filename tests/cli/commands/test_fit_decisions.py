@@ -91,8 +91,23 @@ def test_classes_are_named_as_users_type_them(fit, yes, no, typed):
 def test_class_weights_reach_the_model_and_their_effect_is_stated(fit, flag, weights):
     assert "overstate" in fit(CLASSES, "-o m --class-weight", flag).out
     oracle = nearkin.KNeighborsClassifierCV(9, metric="euclidean", class_weight=weights)
+    oracle.set_params(scoring="neg_log_loss")
     expected = oracle.fit(ROWS[["size"]], ROWS["left"]).predict_proba(ROWS[["size"]])
     assert nearkin.load("m").predict_proba(ROWS[["size"]]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "flag", ["--positive Yes", "--threshold 0.2", "--costs 4:1", "--class-weight balanced"]
+)
+def test_knn_is_tuned_for_log_loss_where_probabilities_matter(fit, flag):
+    report = fit(CLASSES, "-k 1 --json", flag).json
+    assert (report["scoring"], report["chosen"]["n_neighbors"]) == ("neg_log_loss", 9)
+
+
+def test_tuning_for_accuracy_is_pointed_out_if_a_class_is_rare(fit):
+    for cut, flag, is_told in [(0, "", False), (1.8, "", True), (1.8, "--scoring accuracy", False)]:
+        ROWS.with_columns(left=np.where(cut < SIZE + NOISE, "Yes", "No")).write_csv("t.csv")
+        assert ("--scoring log_loss" in " ".join(fit(CLASSES, flag).out.split())) == is_told
 
 
 def test_a_score_of_one_class_judges_the_positive_one(fit):

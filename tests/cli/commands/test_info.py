@@ -19,7 +19,7 @@ def test_info_repeats_what_fit_said(run, write):
         "categories": ["[b]0", "[b]1"],
         "pooled": False,
     }
-    assert report["predict_flags"] == ["--explain"]
+    assert report["predict_flags"] == ["--comparables", "--explain"]
     text = " ".join(run("info", "m").out.split())
     assert "Fitted on 12 rows, named by house" in text
     assert "Category columns '[red]kind' Chosen K = 2" in text
@@ -28,7 +28,12 @@ def test_info_repeats_what_fit_said(run, write):
 def test_an_automatic_model_from_python(run, auto_classifier):
     report = run("info", auto_classifier[0], "--json").json
     assert (report["classes"], report["target"], report["error"]) == (["down", "up"], None, None)
-    assert report["predict_flags"] == ["--interval", "--probabilities", "--explain"]
+    assert report["predict_flags"] == [
+        "--interval",
+        "--probabilities",
+        "--comparables",
+        "--explain",
+    ]
     assert "100% knn" in run("info", auto_classifier[0]).out
 
 

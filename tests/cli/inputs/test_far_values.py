@@ -62,6 +62,17 @@ def test_a_value_that_is_read_as_missing_is_not_called_far_too(run, write, auto_
     assert not far_lines(outcome)
 
 
+def test_an_absurd_value_gets_one_warning_and_hides_no_other(run, write):
+    nearkin.save(nearkin.KNeighborsRegressorCV(3).fit(X, AREAS), "m")
+    outcome = run("predict", "m", write("new.csv", "area,age", "1e12,1"), "--comparables", 1)
+    assert far_lines(outcome) == outcome.err.splitlines() != []
+    outcome = run("predict", "m", write("new.csv", "area,age", "1e12,1", "-99,1"))
+    far, code = outcome.err.splitlines()
+    assert "1 row far outside" in far
+    assert "row 3" in code
+    assert "never negative" in code
+
+
 def counter_of(training):
     columns = [ColumnSpec(f"c{at}", "number") for at in range(training.shape[1])]
     return FarValueCounter(columns, summary_rows(training), skips_fill_values=False)

@@ -21,6 +21,7 @@ class ClassSettings(NamedTuple):
     class_weight: dict[str, float] | str | None = None
     positive: str | None = None  # the named class, or else the rarer of two
     rule: "DecisionRule | None" = None
+    needs_probabilities: bool = False  # any of the flags was given
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,9 @@ class ClassOptions:
         from nearkin.evaluation.decision import DecisionRule
         from nearkin.evaluation.ranking import positive_class
 
+        given = [name for name, value in vars(self).items() if value is not None]
         if not training.is_classification:
-            if given := [name for name, value in vars(self).items() if value is not None]:
+            if given:
                 raise ValueError(
                     f"--{given[0].replace('_', '-')} is for classes, but the task is regression. "
                     "Leave it out, or use --task classification if the numbers stand for classes."
@@ -70,7 +72,7 @@ class ClassOptions:
             rule = DecisionRule.from_costs(positive, *self.costs)
         elif self.threshold:
             rule = DecisionRule(positive, self.threshold)
-        return ClassSettings(self._weight_by_class(training), positive, rule)
+        return ClassSettings(self._weight_by_class(training), positive, rule, bool(given))
 
     def _weight_by_class(self, training: TrainingTable) -> dict[str, float] | str | None:
         if not isinstance(self.class_weight, list):

@@ -83,6 +83,16 @@ class FarValueCounter:
         is_date = np.array([columns[at].kind == "date" for at in self.checked], bool)
         self.lowest, self.highest = _limits(training[:, self.checked], self.ranges, is_date)
 
+    def without_far_values(self, X: pl.DataFrame) -> pl.DataFrame | None:
+        """Return the queries with their far cells emptied, or None if they have none."""
+        if not self.checked or not (is_far := self._find(X)[1]).any():
+            return None
+        return X.with_columns(
+            X.to_series(at).clone().scatter(np.flatnonzero(rows), None)
+            for at, rows in zip(self.checked, is_far.T, strict=True)
+            if rows.any()
+        )
+
     def add(self, table: RawTable, X: pl.DataFrame) -> None:
         if not self.checked:
             return

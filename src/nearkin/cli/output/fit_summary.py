@@ -17,6 +17,7 @@ from nearkin.io.messages import pluralize
 from nearkin.report.choices import MISSING_VALUES, missing_value_handling
 
 _MAX_COLUMNS_SHOWN = 30
+_RARE = 0.4  # of the share that a class would have if all were equally common
 
 
 @dataclass(frozen=True)
@@ -122,5 +123,27 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary["gaps"]:
         yield "Missing", MISSING_VALUES[summary["gaps"]]
     yield from error_facts(summary)
+    is_tuned_for_accuracy = (
+        summary["estimator"] == "KNeighborsClassifierCV" and not summary["scoring"]
+    )
+    if is_tuned_for_accuracy and (rare := _rare_class(summary)) is not None:
+        yield (
+            "Tuning",
+            (
+                f"The model was tuned for accuracy, which hardly counts the rare class {rare}. "
+                "To rank rows by their chance of it, fit with --scoring log_loss."
+            ),
+        )
     saved = summary["model_file"]
     yield "File", f"saved to {saved}" if saved else "not saved (-o FILE saves it)"
+
+
+def _rare_class(summary: Summary) -> str | None:
+    """Return the class that is ranked, or the one that is mostly missed, if it is rare."""
+    shares = {}
+    if (ranking := summary["ranking"]) and ranking["positive"] and ranking["base_rate"]:
+        shares[ranking["positive"]] = ranking["base_rate"]
+    if missed := summary["missed_class"]:
+        shares.setdefault(missed["label"], missed["rows"] / summary["error"]["test_rows"])
+    limit = _RARE / len(summary["classes"])
+    return next((label for label, share in shares.items() if share < limit), None)

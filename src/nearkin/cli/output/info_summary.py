@@ -36,6 +36,7 @@ def _predict_flags(model: Any) -> list[str]:
     offers = {
         "--interval": has_intervals(model),
         "--probabilities": has_one_output and hasattr(model, "predict_proba"),
+        "--comparables": has_one_output and hasattr(model, "comparables"),
         "--explain": has_one_output,
     }
     return [flag for flag, is_offered in offers.items() if is_offered]

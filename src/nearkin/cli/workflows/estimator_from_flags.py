@@ -67,6 +67,9 @@ class ModelOptions:
         model = self._of_kind(training, n_fits)
         if name := self.scoring_name(training):
             model.set_params(scoring=scorer_for(name, training.classes.tolist(), classes.positive))
+        elif self.name == "knn" and classes.needs_probabilities:
+            # Accuracy can favor a K so small that nearly all probabilities are 0 or 1.
+            model.set_params(scoring="neg_log_loss")
         if classes.class_weight:
             model.set_params(class_weight=classes.class_weight)
         return model

@@ -1,6 +1,7 @@
 """The steps of `predict`: read a table's rows a batch at a time, and add predictions."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,7 @@ from nearkin.io.parsing.convert import ParseOptions, has_long_integers
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, Sheet, free_names, unnamed_columns
 from nearkin.io.write import Format
+from nearkin.preprocessing.extreme_warnings import already_checked
 
 _COMPARABLES_ON_CARDS = 5  # unless --comparables says otherwise
 _AMOUNTS = ("prediction", "prediction_low", "prediction_high", "comparables_adjusted_mean")
@@ -74,8 +76,9 @@ class Predictor:
             yield self._answer(batch.part(span), list(column_at), X[span])
 
     def _answer(self, table: RawTable, positions: list[int], X: pl.DataFrame) -> RawTable:
-        with in_terms_of(table, positions, is_fitting=False):
-            queries = self.reader.queries(X[:, : len(positions)])
+        features = X[:, : len(positions)]
+        with in_terms_of(table, positions, is_fitting=False), self._checked_once(features):
+            queries = self.reader.queries(features)
             added = new_columns(self.model, queries, len(X), self.request, self.rule)
             found = self.finder and self.finder.find(table, X)
             if self.page and found:
@@ -83,6 +86,14 @@ class Predictor:
         if found and self.request.comparables:
             return self._with_comparables(table, X, added, found)
         return self._with_columns(table, added)
+
+    def _checked_once(self, X: pl.DataFrame) -> AbstractContextManager[None]:
+        """Keep a tuned model's encoder from warning of the cells that `far` has counted."""
+        encoder = getattr(self.model, "encoder_", None)
+        if encoder is None or (others := self.far.without_far_values(X)) is None:
+            return nullcontext()
+        encoder.transform(self.reader.queries(others))  # for its warnings of any other cells
+        return already_checked()
 
     def _with_comparables(
         self, table: RawTable, X: pl.DataFrame, added: list[pl.Series], found: Found
