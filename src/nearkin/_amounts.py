@@ -79,7 +79,15 @@ def cell_text(value: Any, unit: str = "") -> str:
             return AmountStyle(unit).text(value)
         case datetime() if value.time() == time():
             return str(value.date())
+        case list():
+            return vector_text(value)
     return str(value)
+
+
+def vector_text(parts: Any) -> str:
+    """Return a vector as text. Of a long one, only the first parts are shown."""
+    shown = [f"{part:.3g}" for part in parts[:3]] + ["..."] * (len(parts) > 3)
+    return f"[{', '.join(shown)}]"
 
 
 def _digits(size: float, separator: str) -> str:

@@ -151,7 +151,7 @@ def test_infinity_is_refused_with_its_place(X, place):
 @pytest.mark.parametrize(
     ("X", "error", "message"),
     [
-        (pl.DataFrame({"a": [[1], [2]]}), TypeError, "column 'a' holds a list in row 0"),
+        (pl.DataFrame({"a": [["x"], ["y"]]}), TypeError, "column 'a' holds a list in row 0"),
         (pl.DataFrame({"a": [{"b": 1}]}), TypeError, "column 'a' holds a dict"),
         (pd.DataFrame({"a": ["x", np.ones(2)]}), TypeError, "column 'a' holds a ndarray in row 1"),
         (pd.DataFrame({"a": [1j]}), TypeError, "column 'a' holds a complex"),

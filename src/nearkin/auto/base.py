@@ -44,6 +44,7 @@ from nearkin.models.explain.comparables import ComparingEstimator
 from nearkin.preprocessing import Table, read_table
 from nearkin.preprocessing.extreme_warnings import already_checked
 from nearkin.preprocessing.state import restore_table, store_table
+from nearkin.preprocessing.text_dates import with_text_dates
 from nearkin.search import Searcher
 
 # For a model's searcher, one whose rows are encoded as queries are, or None if its own rows are.
@@ -134,7 +135,7 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         self._validate_params()
         self.__dict__.pop("n_splits_", None)
         deadline = time.monotonic() + (self.time_budget or math.inf)
-        is_classification, table = is_classifier(self), read_table(X)
+        is_classification, table = is_classifier(self), with_text_dates(read_table(X))
         names = check_models(self.models, is_classification)
         class_weight = getattr(self, "class_weight", None)
         checked = check_fit_input(

@@ -12,8 +12,10 @@ from threadpoolctl import threadpool_limits
 from nearkin._jit.blas import limit_blas
 from nearkin._typing import Array
 from nearkin.evaluation.measures import Truth
-from nearkin.preprocessing import Table, TableEncoder, read_table
+from nearkin.preprocessing import Table, read_table
+from nearkin.preprocessing.encoder import VectorEncoder
 from nearkin.preprocessing.extreme_detection import find_extremes
+from nearkin.preprocessing.text_dates import date_columns, text_date_columns, with_text_dates
 from nearkin.preprocessing.value_ranges import fit_ranges
 
 _RIDGE_PENALTIES = np.logspace(-3, 4, 15)
@@ -35,20 +37,22 @@ def best_constant(truth: Truth, is_classification: bool) -> Array:
 def linear_model(is_classification: bool) -> Any:
     """Return logistic or ridge regression, in a pipeline that takes a raw table."""
     linear = _OneThreadLogistic(max_iter=300) if is_classification else RidgeCV(_RIDGE_PENALTIES)
-    return make_pipeline(_FillValueRemover(), TableEncoder(), linear)
+    return make_pipeline(_TableCleaner(), VectorEncoder(), linear)
 
 
-class _FillValueRemover(TransformerMixin, BaseEstimator):
-    """Reads fill values as missing, as the automatic models do. A line would follow 1e20."""
+class _TableCleaner(TransformerMixin, BaseEstimator):
+    """Reads ISO text as dates and fill values as missing, as the automatic models do."""
 
     def fit(self, X: Any, y: Any = None) -> Any:
         table = read_table(X)
+        table = with_text_dates(table, text_date_columns(table))
+        self.dates_ = date_columns(table.kinds)
         skip = table.non_numeric_columns
         self.ranges_ = fit_ranges(table.values, find_extremes(table.values, skip), skip)
         return self
 
     def transform(self, X: Any) -> Table:
-        table = read_table(X)
+        table = with_text_dates(read_table(X), self.dates_)
         return table.with_missing(self.ranges_.is_fill_value(table.values))
 
 

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimator import Estimator, ModelInfo
 from nearkin._snapshot import on_snapshot
-from nearkin._state.fields import Fields, State
+from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array
 from nearkin.metric_learning.cleaning import clean_queries
 from nearkin.metric_learning.feature_transform import FeatureTransform
@@ -17,7 +17,8 @@ from nearkin.metric_learning.learned_metric import LearnedMetric
 from nearkin.models.common.stored_rows import restore_names, store_names
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.codebook import set_feature_names
-from nearkin.preprocessing.value_ranges import ValueRanges
+from nearkin.preprocessing.text_dates import date_columns, with_text_dates
+from nearkin.preprocessing.value_ranges import RangesWithLongitudes, ValueRanges
 
 
 class MetricLearner(Estimator):
@@ -47,7 +48,8 @@ class MetricLearner(Estimator):
 
     def _read_queries(self, X: Any) -> Table:
         check_is_fitted(self)
-        return self._feature_transform.codebook.read(X, self)
+        codebook = self._feature_transform.codebook
+        return with_text_dates(codebook.read(X, self), date_columns(codebook.kinds))
 
     def _coordinates(self, table: Table) -> Array:
         return self._feature_transform.apply(clean_queries(table, self._ranges))
@@ -63,11 +65,13 @@ class MetricLearner(Estimator):
         """Return the state that this class holds, for a subclass's `_get_state`."""
         # The codebook has the names as text, but `weights_` gives integer names back as integers.
         numbers = [int(n) if isinstance(n, Integral) else None for n in self._column_names or ()]
+        longitudes = getattr(self._ranges, "longitudes", None)
         return {
             **store_names(self),
             "column_numbers": numbers if any(number is not None for number in numbers) else None,
             **self._feature_transform.store(),
             "ranges": None if self._ranges is None else np.array(self._ranges),
+            **({"longitudes": longitudes} if longitudes else {}),
             "distance": self._metric.store(),
         }
 
@@ -81,7 +85,10 @@ class MetricLearner(Estimator):
             pairs = zip(texts, state.items("column_numbers", int | None, n_columns), strict=True)
             self._column_names = tuple(text if number is None else number for text, number in pairs)
         if state.has("ranges"):
-            self._ranges = ValueRanges(*state.array("ranges", "f", 2, n_columns))
+            ranges = ValueRanges(*state.array("ranges", "f", 2, n_columns))
+            longitudes = state.items("longitudes", int) if state.has("longitudes") else []
+            require(set(longitudes) <= set(range(n_columns)), "'longitudes' are out of range")
+            self._ranges = RangesWithLongitudes.of(ranges, longitudes)
         self._metric = LearnedMetric.restore(state.part("distance"), n_columns)
 
     def _describe(self) -> ModelInfo:

@@ -5,14 +5,33 @@ import numpy as np
 from nearkin._typing import Array, Floats
 from nearkin.preprocessing import Table, extreme_warnings
 from nearkin.preprocessing.extreme_detection import find_extremes
-from nearkin.preprocessing.value_ranges import ValueRanges, fit_ranges
+from nearkin.preprocessing.places import MAX_LONGITUDE, MIN_LONGITUDE, central_meridian, find_places
+from nearkin.preprocessing.value_ranges import (
+    RangesWithLongitudes,
+    ValueRanges,
+    fit_ranges,
+    with_unwrapped,
+)
+
+_MIN_VALID_DEGREES = 0.5  # as a share of a place's cells, of which the rest may be fill values
 
 
-def clean_training_table(table: Table, weights: Floats) -> tuple[Table, ValueRanges]:
-    """Return the table with its fill values missing, and the ranges that identify them."""
+def clean_training_table(
+    table: Table, weights: Floats, has_places: bool
+) -> tuple[Table, ValueRanges]:
+    """Return the table with its fill values missing, and the ranges that identify them.
+
+    With `has_places`, a longitude across the date line is not far from the others.
+    """
     values, rows = extreme_warnings.rows_with_weight(table.values, weights)
+    places = find_places(table, _MIN_VALID_DEGREES) if has_places else []
+    if longitudes := [place.longitude for place in places]:
+        meridians = np.array([_meridian(table.values[:, column]) for column in longitudes])
+        values = with_unwrapped(values, longitudes, meridians)
     found = find_extremes(values, table.non_numeric_columns)
-    ranges = fit_ranges(values, found, table.non_numeric_columns)
+    ranges = RangesWithLongitudes.of(
+        fit_ranges(values, found, table.non_numeric_columns), longitudes
+    )
     if found:
         is_fill = ranges.is_fill_value(table.values)
         extreme_warnings.report_extremes(
@@ -20,6 +39,10 @@ def clean_training_table(table: Table, weights: Floats) -> tuple[Table, ValueRan
         )
         table = table.with_missing(is_fill)
     return table, ranges
+
+
+def _meridian(degrees: Floats) -> float:
+    return central_meridian(degrees[(degrees >= MIN_LONGITUDE) & (degrees <= MAX_LONGITUDE)])[0]
 
 
 def find_fill_targets(y: Floats, weights: Floats) -> Array:

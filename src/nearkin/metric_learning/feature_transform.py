@@ -59,6 +59,19 @@ class FeatureTransform:
         of_features = (each.is_embedded for each in self.features.values())
         return np.concatenate([np.zeros(self._is_kept.sum(), bool), *of_features])
 
+    @cached_property
+    def weight_groups(self) -> Positions:
+        """For each coordinate, a number from 0 that it shares with those that need its weight.
+
+        Those are the parts of one vector, or the two directions of a place, which has two sources.
+        """
+        embeddings = np.arange(len(self.codebook.kinds))
+        for column, each in self.features.items():
+            embeddings[column] = each.embedding(column)
+        alone = len(embeddings) + np.arange(len(self.sources))
+        groups = np.where(self.is_embedded, embeddings[self.sources], alone)
+        return np.unique(groups, return_inverse=True)[1]
+
     def apply(self, table: Table) -> Array:
         """Return the float32 coordinates of a table whose columns are in the order seen at fit."""
         self.codebook.check_kinds(table)
@@ -131,7 +144,7 @@ def fit_feature_transform(
 ) -> tuple[FeatureTransform, Array]:
     """Return the fitted transform, and the training rows' cross-fitted coordinates.
 
-    With `is_plain`, the only features are target means.
+    With `is_plain`, the only features are target means and vectors.
     """
     table, values = training.table, training.table.values
     fits = fit_features(training, random, is_plain)

@@ -7,11 +7,15 @@ import numpy as np
 
 from nearkin._state.errors import NewerFileError
 from nearkin._state.fields import Fields, State, require
-from nearkin._typing import Floats
+from nearkin._typing import Array, Floats
 from nearkin.preprocessing.state import finite_float
 
 _MIN_SKEWNESS = 1.0  # a target with less is not transformed
 _N_SMEARING_RESIDUALS = 32
+# A target piles up at its largest or smallest value if that holds this share of the rows, or if it
+# is this many times as common as the values next to it. Each rule needs a least number of rows.
+_PILE_SHARE, _MIN_ROWS_BY_SHARE = 0.15, 3
+_PILE_RATIO, _MIN_ROWS_BY_RATIO, _N_NEXT_VALUES = 2, 5, 5
 _IDENTITY = "prediction"
 
 # Each function and its inverse, under the name that `score_scale_` shows.
@@ -38,6 +42,8 @@ class TargetTransform(NamedTuple):
     smearing_residuals: Floats  # evenly spaced quantiles of the residuals of the scores
     is_signed: bool  # otherwise no training target is negative, and so no prediction is
     max_score: float  # for a prediction, since the inverse of f would magnify an extrapolation
+    lowest: float = -np.inf  # the limits at which the training targets pile up
+    highest: float = np.inf
 
     @classmethod
     def fit(cls, function: str, y: Floats) -> Self:
@@ -47,7 +53,8 @@ class TargetTransform(NamedTuple):
         center = float(np.median(values))
         spread = float(np.hypot.reduce(values - center) / np.sqrt(len(values))) or 1.0
         max_score = np.inf if function == _IDENTITY else (float(values.max()) - center) / spread + 1
-        return cls(function, unit, center, spread, np.zeros(1), bool(y.min() < 0), max_score)
+        is_signed = bool(y.min() < 0)
+        return cls(function, unit, center, spread, np.zeros(1), is_signed, max_score, *_limits(y))
 
     @property
     def title(self) -> str:
@@ -64,7 +71,10 @@ class TargetTransform(NamedTuple):
         """Return the targets that have these scores."""
         with np.errstate(over="ignore"):
             y = FUNCTIONS[self.function][1](scores * self.spread + self.center) * self.unit
-        return y if self.is_signed else np.maximum(y, 0)
+        return self._within_limits(y)
+
+    def _within_limits(self, y: Floats) -> Floats:
+        return np.clip(y, self.lowest if self.is_signed else max(self.lowest, 0), self.highest)
 
     def with_smearing(self, residuals: Floats) -> Self:
         """Return the transform with the residuals that `expected_targets` averages over."""
@@ -80,9 +90,10 @@ class TargetTransform(NamedTuple):
         """
         with np.errstate(over="ignore"):
             smeared = np.minimum(scores, self.max_score)[:, None] + self.smearing_residuals
-            return self.invert(smeared).mean(axis=1)
+            return self._within_limits(self.invert(smeared).mean(axis=1))  # a mean may round up
 
     def store(self) -> State:
+        limits = {"lowest": self.lowest, "highest": self.highest}
         return {
             "shape": next(name for name, shown in STORED_NAMES.items() if shown == self.function),
             "unit": self.unit,
@@ -91,6 +102,7 @@ class TargetTransform(NamedTuple):
             "smears": self.smearing_residuals,
             "is_signed": self.is_signed,
             "ceiling": self.max_score,
+            **{name: limit for name, limit in limits.items() if np.isfinite(limit)},
         }
 
     @classmethod
@@ -98,6 +110,8 @@ class TargetTransform(NamedTuple):
         if (name := state.get("shape", str)) not in STORED_NAMES:
             raise NewerFileError(f"a target on the scale {name!r}")
         require(state.get("ceiling", float) > 0, "'ceiling' is out of range")
+        lowest = finite_float(state, "lowest") if state.has("lowest") else -np.inf
+        highest = finite_float(state, "highest", lowest) if state.has("highest") else np.inf
         return cls(
             STORED_NAMES[name],
             finite_float(state, "unit", above=0),
@@ -106,6 +120,8 @@ class TargetTransform(NamedTuple):
             state.array("smears", "f", None),
             state.get("is_signed", bool),
             state.get("ceiling", float),
+            lowest,
+            highest,
         )
 
 
@@ -117,6 +133,21 @@ def candidate_transforms(y: Floats) -> list[TargetTransform]:
     functions = "square root", "logarithm" if y.min() > 0 else "asinh"
     transforms = [identity, *(TargetTransform.fit(function, y) for function in functions)]
     return sorted(transforms, key=lambda transform: abs(_skewness(transform.apply(y))))
+
+
+def _limits(y: Floats) -> tuple[float, float]:
+    """Return the lowest and the highest target where the rows pile up there, or else infinity."""
+    values, counts = np.unique(y, return_counts=True)
+
+    def piles_up(counts: Array) -> bool:
+        if len(counts) < 2:
+            return False
+        by_share = max(_PILE_SHARE * len(y), _MIN_ROWS_BY_SHARE)
+        by_ratio = _PILE_RATIO * float(np.median(counts[1 : 1 + _N_NEXT_VALUES]))
+        return counts[0] >= min(by_share, max(by_ratio, _MIN_ROWS_BY_RATIO))
+
+    lowest = float(values[0]) if piles_up(counts) else -np.inf
+    return lowest, float(values[-1]) if piles_up(counts[::-1]) else np.inf
 
 
 def _skewness(values: Floats) -> float:

@@ -75,6 +75,8 @@ def check_fit_input(
     is_classification: bool,
     class_weight: Any = None,
     text: Any = (),
+    *,
+    is_plain: bool = False,
 ) -> FitInput:
     """Check and clean the arguments of `fit`.
 
@@ -109,7 +111,7 @@ def check_fit_input(
         kept = np.flatnonzero(weights)
         transforms = candidate_transforms(y[kept])
         targets = np.column_stack([transform.apply(y[kept]) for transform in transforms])
-    table, ranges = clean_training_table(table, weights)
+    table, ranges = clean_training_table(table, weights, has_places=not is_plain)
     if len(kept) < n_rows:
         table, weights = table.take(kept), weights[kept]
     given_groups = None if groups is None else group_codes(groups, n_rows)

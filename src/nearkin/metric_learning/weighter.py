@@ -212,7 +212,7 @@ class FeatureWeighter(TransformerMixin, MetricLearner):
         is_classification = self.task == "classification" or (
             self.task == "auto" and holds_classes(check_targets(y, len(table)))
         )
-        checked = check_fit_input(table, y, sample_weight, groups, is_classification)
+        checked = check_fit_input(table, y, sample_weight, groups, is_classification, is_plain=True)
         training = checked.training.for_metric_learning()
         transform, rows = fit_feature_transform(training, random, is_plain=True)
         sample, is_selected = sample_rows(len(rows), random), None

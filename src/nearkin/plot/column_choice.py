@@ -59,7 +59,7 @@ def informative_columns(
     for at in range(data.table.shape[1]):
         _, _, values, levels = data.column(at)
         is_present = ~np.isnan(values[rows])
-        if (n_values := len(np.unique(values[rows][is_present]))) < 2:
+        if (n_values := len(np.unique(values[rows][is_present]))) < 2 or at in data.table.vectors:
             continue
         if levels is None:
             bins[at] = _binned(values[rows])

@@ -128,6 +128,9 @@ class PlotData:
             raise ValueError(f"{argument}: X has no column {wanted!r}. {advice}")
         if np.isnan(self.table.values[:, at]).all():
             raise ValueError(f"{argument}: {self.table.describe_column(at)} has no values to draw.")
+        if at in self.table.vectors:
+            column = self.table.describe_column(at)
+            raise ValueError(f"{argument}: {column} holds vectors, which no axis can show.")
         return at
 
     def subset(self, columns: Sequence[int], rows: Positions) -> Any:

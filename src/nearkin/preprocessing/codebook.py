@@ -1,7 +1,7 @@
 """The schema of the training table, by which queries are read in the same way."""
 
 import string
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ _PLURALS = {
     Kind.DATE: "dates",
     Kind.DURATION: "durations",
     Kind.CATEGORY: "text or categories",
+    Kind.VECTOR: "vectors",
 }
 
 
@@ -29,6 +30,7 @@ class Codebook:
     names: tuple[str, ...] | None
     kinds: tuple[Kind, ...]
     categories: dict[int, Categories]
+    lengths: dict[int, int] = field(default_factory=dict, kw_only=True)  # of the vector columns
 
     @staticmethod
     def of(table: Table) -> "Codebook":
@@ -37,7 +39,8 @@ class Codebook:
             column: Categories(labels.texts, False, labels.text_only)
             for column, labels in table.labels.items()
         }
-        return Codebook(table.text_names, table.kinds, categories)
+        lengths = {column: vectors.length for column, vectors in table.vectors.items()}
+        return Codebook(table.text_names, table.kinds, categories, lengths=lengths)
 
     def read(self, X: Any, estimator: Any) -> Table:
         """Read the columns of X that `estimator` was fitted on, in the order seen at fit."""
@@ -75,6 +78,13 @@ class Codebook:
         for column, (fitted, given) in enumerate(zip(self.kinds, table.kinds, strict=True)):
             if given is not fitted and not self._accepts(table, column):
                 raise _wrong_kind_error(table, column, fitted)
+        for column, vectors in table.vectors.items():
+            if vectors.length != (length := self.lengths.get(column, vectors.length)):
+                raise ValueError(
+                    f"{table.describe_column(column)} held vectors of length {length} at fit but "
+                    f"now holds vectors of length {vectors.length}; make them in the same way as "
+                    "those of the training rows"
+                )
 
     def _accepts(self, table: Table, column: int) -> bool:
         """Return whether a column whose kind differs from that at fit can be read unambiguously."""

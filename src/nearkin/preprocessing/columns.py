@@ -1,11 +1,12 @@
 """Reads one column of a data frame or array as floats, with NaN for missing values.
 
 Dates and durations become seconds, booleans 0 and 1, and categories codes into a sorted list of
-texts. The result depends on the values alone, not on the library, time unit or row order.
+texts. For vectors see `vectors`. The result depends on the values alone, not on the library,
+time unit or row order.
 """
 
 import datetime as dt
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from decimal import Decimal
 from enum import StrEnum
 from functools import cache
@@ -18,6 +19,7 @@ import narwhals as nw
 import numpy as np
 
 from nearkin._typing import Array, Floats
+from nearkin.preprocessing.vectors import Vectors, read_vectors
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12}
@@ -31,6 +33,7 @@ class Kind(StrEnum):
     DATE = "date"
     DURATION = "duration"
     CATEGORY = "category"
+    VECTOR = "vector"
     EMPTY = "empty"
 
 
@@ -42,6 +45,20 @@ class Labels(NamedTuple):
 
     texts: tuple[str, ...]
     text_only: bool  # False if some values were given as numbers, dates or booleans
+    is_declared: bool = False  # whether the column has a categorical type, and not that of text
+    order: tuple[str, ...] = ()  # all levels of an ordered type, present or not, the lowest first
+
+
+class Clock(NamedTuple):
+    """The local time of a column of dates, whose values are in UTC."""
+
+    offsets: Floats  # for each row, the seconds by which it is ahead of UTC; NaN if unknown
+    zone: str | None = None
+
+    @classmethod
+    def of(cls, offsets: Floats, zone: str | None = None) -> "Clock | None":
+        """Return the clock, or None if no row has a zone."""
+        return None if np.isnan(offsets).all() else cls(offsets, zone)
 
 
 class Column(NamedTuple):
@@ -51,20 +68,48 @@ class Column(NamedTuple):
     values: Floats
     labels: Labels | None = None
     mixed: bool = False  # made a category only because its values are of several kinds
+    vectors: Vectors | None = None
+    clock: Clock | None = None
 
 
 def read_series(series: nw.Series, title: str) -> Column:
     """Read a column of a data frame. `title` names it in errors."""
     dtype = series.dtype
     if dtype in (nw.Categorical, nw.Enum):
-        return _read_objects(series.to_list(), title, as_category=True)
+        column = _read_objects(series.to_list(), title, as_category=True)
+        labels = column.labels and column.labels._replace(is_declared=True, order=_order(series))
+        return column._replace(labels=labels)
+    if isinstance(dtype, nw.List | nw.Array) and dtype.inner.is_float():
+        return _read_objects(_as_arrays(series), title)
     if dtype in (nw.String, nw.Decimal) or dtype.is_nested():
         return _read_objects(series.to_list(), title)
     if dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
         series = series.cast(nw.Float64)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        column = read_values(utc.to_numpy(), title)
+        local = read_values(series.dt.replace_time_zone(None).to_numpy(), title)
+        offsets = np.round(local.values - column.values)
+        return column._replace(clock=Clock.of(offsets, dtype.time_zone))
     return read_values(series.to_numpy(), title)
+
+
+def _order(series: nw.Series) -> tuple[str, ...]:
+    """Return the levels of a categorical column in their order, if its type gives one."""
+    levels: Iterable[Any] = ()
+    if isinstance(dtype := series.dtype, nw.Enum):  # as an ordered Categorical of pandas is too
+        levels = dtype.categories
+    elif series.implementation.is_pyarrow() and series.to_native().type.ordered:
+        levels = series.to_native().combine_chunks().dictionary.to_pylist()
+    return tuple(dict.fromkeys(map(label_text, levels)))
+
+
+def _as_arrays(series: nw.Series) -> list[Any]:
+    """Return cells of floats as arrays, which is far quicker than a Python float for each part."""
+    cells = list(series.to_numpy())
+    for row in np.flatnonzero(series.is_null().to_numpy()):
+        cells[row] = None
+    return cells
 
 
 def read_values(values: Array, title: str) -> Column:
@@ -112,6 +157,13 @@ def _seconds(times: Array) -> Floats:
 def _read_objects(cells: list[Any], title: str, as_category: bool = False) -> Column:
     """Read a list of Python objects, and infer the column's kind from their types."""
     types = set(map(type, cells))
+    if any(issubclass(each, list | np.ndarray) for each in types):
+        given = [
+            c if isinstance(c, list | np.ndarray) or not _is_missing(c) else None for c in cells
+        ]
+        if found := read_vectors(given, title):
+            keys, vectors = found
+            return Column(Kind.VECTOR if vectors else Kind.EMPTY, keys, vectors=vectors)
     _check_cell_types(cells, types, title)
     if str in types:  # plain text, the usual case, is recognised from its distinct values
         distinct = {cell for cell in set(cells) if not _is_missing(cell)}
@@ -126,8 +178,10 @@ def _read_objects(cells: list[Any], title: str, as_category: bool = False) -> Co
         return Column(Kind.EMPTY, np.full(len(cells), np.nan))
     if len(kinds) == 1 and Kind.CATEGORY not in kinds and not as_category:
         kind = kinds.pop()
-        convert = _time_in_seconds if kind in (Kind.DATE, Kind.DURATION) else _number_as_float
-        return Column(kind, np.array([np.nan if cell is None else convert(cell) for cell in cells]))
+        convert = time_in_seconds if kind in (Kind.DATE, Kind.DURATION) else _number_as_float
+        values = np.array([np.nan if cell is None else convert(cell) for cell in cells])
+        clock = Clock.of(np.array(list(map(utc_offset, cells)))) if kind is Kind.DATE else None
+        return Column(kind, values, clock=clock)
 
     texts = [None if cell is None else label_text(cell) for cell in cells]
     column = _as_codes(texts, set(texts) - {None}, text_only=kinds == {Kind.CATEGORY})
@@ -152,7 +206,8 @@ def _check_cell_types(cells: list[Any], types: set[type], title: str) -> None:
         row, cell = next((row, cell) for row, cell in enumerate(cells) if type(cell) in unusable)
         raise TypeError(
             f"{title} holds a {type(cell).__name__} in row {row} (counting from 0): each value of "
-            "the X argument must be a string, a real number, a boolean, a date or a duration"
+            "the X argument must be a string, a real number, a boolean, a date or a duration. "
+            "The automatic models also take a column whose cells are all lists of numbers."
         )
 
 
@@ -184,7 +239,7 @@ def _number_as_float(number: Any) -> float:
         return np.inf
 
 
-def _time_in_seconds(time: Any) -> float:
+def time_in_seconds(time: Any) -> float:
     """Return a duration in seconds, a time of day since midnight, or a date since 1970."""
     if isinstance(time, np.datetime64 | np.timedelta64):
         return _seconds(np.array([time]))[0]
@@ -198,3 +253,9 @@ def _time_in_seconds(time: Any) -> float:
         time = (time if time.tzinfo else time.replace(tzinfo=dt.UTC)) - _EPOCH
     nanoseconds = time.microseconds * 1000 + getattr(time, "nanoseconds", 0)
     return time.days * 86400 + time.seconds + nanoseconds / 1e9
+
+
+def utc_offset(time: Any) -> float:
+    """Return the seconds by which a time's clock is ahead of UTC, or NaN if it has no zone."""
+    offset = time.utcoffset() if isinstance(time, dt.datetime) else None
+    return np.nan if offset is None else offset.total_seconds()

@@ -18,7 +18,8 @@ from nearkin.preprocessing.extreme_detection import is_common_sentinel
 from nearkin.preprocessing.extreme_warnings import is_checked, warn_of_extremes, warn_of_far_queries
 from nearkin.preprocessing.scaling import Scaler, check_scaling
 from nearkin.preprocessing.state import output_container, restore_encoding, store_encoding
-from nearkin.preprocessing.table import Table, read_table
+from nearkin.preprocessing.table import Table, check_no_vectors, read_table
+from nearkin.preprocessing.text_dates import warn_of_text_dates
 
 # The scaled sizes beyond which a query's value gives a warning: if a common sentinel, and if not.
 _MAX_SCALED_SENTINEL, _MAX_SCALED_VALUE = 100.0, 1e5
@@ -34,7 +35,7 @@ class TableEncoder(TransformerMixin, Estimator):
 
     The columns of a data frame are matched by name, in any order, and further ones are ignored. A
     value that dominates its column's scale, or that looks like a code for a missing value, gives a
-    warning.
+    warning. So do dates that are held as text, since they are read as categories.
 
     Parameters
     ----------
@@ -79,6 +80,7 @@ class TableEncoder(TransformerMixin, Estimator):
     """
 
     _never_negative: Array | None = None  # a mask of the columns; a model file may have none
+    _takes_vectors = False
 
     def __init__(self, scaling: str | None = "standard", *, keep_gaps: bool = False) -> None:
         self.scaling = scaling
@@ -102,8 +104,10 @@ class TableEncoder(TransformerMixin, Estimator):
             The fitted encoder.
         """
         table = read_table(X)
+        if not self._takes_vectors:
+            check_no_vectors(table)
         self._encoding = fit_encoding(table, self.scaling, has_missing_indicator=not self.keep_gaps)
-        warn_of_table_extremes(table, None, self._encoding.scaler)
+        warn_of_table(table, None, self._encoding.scaler)
         self._never_negative = _never_negative(table)
         set_feature_names(self, table)
         return self
@@ -223,6 +227,12 @@ class TableEncoder(TransformerMixin, Estimator):
         return tags
 
 
+class VectorEncoder(TableEncoder):
+    """A `TableEncoder` that takes columns of vectors too. It is internal, and is never saved."""
+
+    _takes_vectors = True
+
+
 def _never_negative(table: Table) -> Array:
     """Return a mask of the numeric columns with no negative value, other than one usual code."""
     low = np.fmin.reduce(table.values)
@@ -231,8 +241,10 @@ def _never_negative(table: Table) -> Array:
     return ~has_negative & ~np.isnan(low) & [kind is Kind.NUMBER for kind in table.kinds]
 
 
-def warn_of_table_extremes(table: Table, weights: Floats | None, scaler: Scaler | None) -> None:
-    """Warn of the far values in a table's numeric columns, as `warn_of_extremes` does."""
+def warn_of_table(table: Table, weights: Floats | None, scaler: Scaler | None) -> None:
+    """Warn of the far values in a table's numeric columns, and of dates held as text."""
+    if not is_checked():
+        warn_of_text_dates(table)
     skip, kinds = table.non_numeric_columns, table.kinds
     warn_of_extremes(
         table.values, table.names, sample_weight=weights, scaler=scaler, skip=skip, kinds=kinds

@@ -7,9 +7,12 @@ informative. A missing number is imputed with the column's mean or median as wel
 
 Two categories, or True and False, lie one `mismatch` apart in Euclidean distance: about one
 standard deviation of a scaled number. An unseen category is equally far from all known ones.
+
+A vector gives a column for each part. They share one scale, under which the whole vector spreads as
+one number does. They are not centred, since that would change the angles between vectors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,6 +23,7 @@ from nearkin.preprocessing.codebook import Codebook
 from nearkin.preprocessing.columns import Kind
 from nearkin.preprocessing.scaling import Scaler, check_scaling, fit_scaler
 from nearkin.preprocessing.table import Table
+from nearkin.preprocessing.vectors import mean_and_spread
 
 # A column's range is typically four standard deviations or more.
 _MISMATCH = {"standard": 1.0, "robust": 1.0, "minmax": 0.25, "none": 1.0}
@@ -32,6 +36,8 @@ class Encoding(Codebook):
     scaler: Scaler  # sends category and empty columns to 0
     has_missing_indicator: Array  # whether the column has a missing indicator
     mismatch: float  # the Euclidean distance between two categories
+    # By column, the factor and the scaled mean. No model file has them: see `VectorEncoder`.
+    vector_scales: dict[int, tuple[float, Floats]] = field(default_factory=dict)
 
     @property
     def widths(self) -> Positions:
@@ -39,6 +45,8 @@ class Encoding(Codebook):
         widths = 1 + self.has_missing_indicator.astype(np.int64)
         for column, categories in self.categories.items():
             widths[column] += categories.n_codes - 1
+        for column, length in self.lengths.items():
+            widths[column] += length - 1
         return widths
 
     @property
@@ -55,6 +63,8 @@ class Encoding(Codebook):
             if categories := self.categories.get(column):
                 derived += [f"{source}={text}" for text in categories.texts]
                 derived += [f"{source}_other"] * categories.pooled
+            elif column in self.lengths:
+                derived += [f"{source}_{part}" for part in range(self.lengths[column])]
             else:
                 names[source] = None
             for name in derived + [f"{source}_missing"] * bool(self.has_missing_indicator[column]):
@@ -76,7 +86,7 @@ class Encoding(Codebook):
         if not np.isfinite(scaled).all():
             _check_no_overflow(scaled, table)
             np.copyto(scaled, self.scaler.imputed, where=np.isnan(scaled))
-        if not self.categories and not self.has_missing_indicator.any():
+        if not (self.categories or self.lengths or self.has_missing_indicator.any()):
             return scaled
 
         widths = self.widths
@@ -93,6 +103,11 @@ class Encoding(Codebook):
                 codes = categories.codes(table, column)
                 rows = np.flatnonzero(codes != NO_CODE)
                 encoded[rows, starts[column] + codes[rows]] = height
+        for column, (factor, mean) in self.vector_scales.items():
+            parts, keys = slice(starts[column], starts[column] + len(mean)), table.values[:, column]
+            encoded[:, parts] = mean
+            if (rows := ~np.isnan(keys)).any():
+                encoded[rows, parts] = table.vectors[column].of(keys[rows]) * np.float64(factor)
         return encoded
 
 
@@ -105,15 +120,23 @@ def fit_encoding(table: Table, scaling: str | None, has_missing_indicator: bool 
     kinds = tuple(Kind.EMPTY if is_empty[j] else kind for j, kind in enumerate(table.kinds))
 
     scaler = fit_scaler(table.values, scaling)
-    categories = {}
+    categories, vector_scales = {}, {}
     for column, kind in enumerate(kinds):
         if kind is Kind.CATEGORY:
             categories[column] = fit_categories(table, column)
             _set_scale(scaler, column, 0.0)
+        elif kind is Kind.VECTOR:
+            keys = table.values[~is_missing[:, column], column]
+            mean, spread = mean_and_spread(table.vectors[column].of(keys))
+            factor = mismatch / spread if spread and check_scaling(scaling) != "none" else 1.0
+            vector_scales[column] = factor, mean * factor
+            _set_scale(scaler, column, 0.0)
         elif kind is Kind.BOOLEAN:
             _set_scale(scaler, column, mismatch if scaler.factor[column] else 0.0)
     has_indicator = (n_missing > 0) & ~is_empty & has_missing_indicator
-    return Encoding(table.text_names, kinds, categories, scaler, has_indicator, mismatch)
+    lengths = {column: len(mean) for column, (_, mean) in vector_scales.items()}
+    fields = table.text_names, kinds, categories, scaler, has_indicator, mismatch, vector_scales
+    return Encoding(*fields, lengths=lengths)
 
 
 def _set_scale(scaler: Scaler, column: int, true_at: float) -> None:

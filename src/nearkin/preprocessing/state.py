@@ -1,6 +1,7 @@
 """Stores tables, codebooks and encodings as plain values for the model file, and restores them."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,10 +9,11 @@ from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array
 from nearkin.preprocessing.categories import Categories
 from nearkin.preprocessing.codebook import Codebook
-from nearkin.preprocessing.columns import Kind
+from nearkin.preprocessing.columns import Clock, Kind
 from nearkin.preprocessing.encoding import Encoding
 from nearkin.preprocessing.scaling import Scaler
 from nearkin.preprocessing.table import Table
+from nearkin.preprocessing.vectors import Vectors
 
 _SCALER_KEYS = ("factor", "center", "spread", "typical")  # in the order of `Scaler`'s fields
 
@@ -56,6 +58,11 @@ def store_codebook(codebook: Codebook) -> State:
             {"texts": list(each.texts), "pooled": each.pooled, "text_only": each.text_only}
             for _, each in sorted(codebook.categories.items())
         ],
+        **(
+            {"lengths": [n for _, n in sorted(codebook.lengths.items())]}
+            if codebook.lengths
+            else {}
+        ),
     }
 
 
@@ -66,17 +73,33 @@ def restore_codebook(state: Fields, width: int) -> Codebook:
     columns = [column for column, kind in enumerate(kinds) if kind is Kind.CATEGORY]
     stored = state.items("categories", dict, len(columns))
     categories = [_restore_categories(Fields(each)) for each in stored]
-    return Codebook(names, kinds, dict(zip(columns, categories, strict=True)))
+    of_vectors = [column for column, kind in enumerate(kinds) if kind is Kind.VECTOR]
+    stored = state.items("lengths", int, len(of_vectors)) if of_vectors else []
+    lengths = dict(zip(of_vectors, stored, strict=True))
+    return Codebook(names, kinds, dict(zip(columns, categories, strict=True)), lengths=lengths)
 
 
 def store_table(table: Table) -> State:
-    return {**store_codebook(Codebook.of(table)), "values": table.values}
+    optional = {
+        "vectors": [vectors._asdict() for _, vectors in sorted(table.vectors.items())],
+        "clocks": [{"column": at, **clock._asdict()} for at, clock in table.clocks.items()],
+    }
+    return {
+        **store_codebook(Codebook.of(table)),
+        "values": table.values,
+        **{name: parts for name, parts in optional.items() if parts},
+    }
 
 
 def restore_table(state: Fields, n_rows: int, width: int) -> Table:
     values = state.array("values", "f", n_rows, width, finite=False)
     require(not np.isinf(values).any(), "a table holds infinity")
-    return table_from_codes(values, state)
+    table, clocks = table_from_codes(values, state), {}
+    for part in map(Fields, state.items("clocks", dict) if state.has("clocks") else []):
+        offsets = part.array("offsets", "f", n_rows, finite=False)
+        require(not np.isinf(offsets).any(), "a table holds infinity")
+        clocks[part.get("column", int)] = Clock(offsets, part.get("zone", str | None))
+    return replace(table, clocks=clocks)
 
 
 def table_from_codes(values: Array, state: Fields) -> Table:
@@ -85,7 +108,19 @@ def table_from_codes(values: Array, state: Fields) -> Table:
     for column, categories in codebook.categories.items():
         codes = values[~np.isnan(values[:, column]), column]
         require(np.isin(codes, np.arange(len(categories.texts))).all(), "a category is unknown")
-    return codebook.table(values.astype(np.float64))
+    stored = state.items("vectors", dict, len(codebook.lengths)) if codebook.lengths else []
+    vectors = {
+        column: _restore_vectors(Fields(part), length, values[:, column])
+        for (column, length), part in zip(codebook.lengths.items(), stored, strict=True)
+    }
+    return replace(codebook.table(values.astype(np.float64)), vectors=vectors)
+
+
+def _restore_vectors(state: Fields, length: int, used: Array) -> Vectors:
+    keys = state.array("keys", "f", None)
+    is_known = np.isin(used[~np.isnan(used)], keys).all()
+    require(is_known and (np.diff(keys) > 0).all(), "a vector is unknown")
+    return Vectors(keys, state.array("matrix", "f", len(keys), length))
 
 
 def _restore_categories(state: Fields) -> Categories:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -14,6 +14,7 @@ from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats
 from nearkin.preprocessing.columns import (
     NUMERIC_KINDS,
+    Clock,
     Column,
     Kind,
     Labels,
@@ -21,6 +22,7 @@ from nearkin.preprocessing.columns import (
     read_values,
 )
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
+from nearkin.preprocessing.vectors import Vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +31,15 @@ class Table:
 
     `values` has one column for each of the source's, with NaN for missing values. It may be the
     caller's own array, so nothing writes to it. A category column holds codes, which are positions
-    in ``labels[column].texts``.
+    in ``labels[column].texts``. A vector column holds keys into ``vectors[column]``.
     """
 
     values: Floats
     kinds: tuple[Kind, ...]
     labels: dict[int, Labels]
     names: tuple[Any, ...] | None  # a frame's own, of any type; None for an array
+    vectors: dict[int, Vectors] = field(default_factory=dict)
+    clocks: dict[int, Clock] = field(default_factory=dict)  # of the dates that have a zone
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -56,7 +60,18 @@ class Table:
 
     def take(self, rows: Array | slice) -> "Table":
         """Return some of the rows, with the kinds of the whole table."""
-        return replace(self, values=self.values[rows])
+        clocks = {at: each._replace(offsets=each.offsets[rows]) for at, each in self.clocks.items()}
+        return replace(self, values=self.values[rows], clocks=clocks)
+
+    def only(self, column: int) -> "Table":
+        """Return a table of just one of the columns."""
+
+        def own(by_column: dict[int, Any]) -> dict[int, Any]:
+            return {0: by_column[column]} if column in by_column else {}
+
+        values, names = self.values[:, [column]], self.names and (self.names[column],)
+        kinds = (self.kinds[column],)
+        return Table(values, kinds, own(self.labels), names, own(self.vectors), own(self.clocks))
 
     def with_missing(self, mask: Array) -> "Table":
         """Return the table with the cells in `mask` missing; the same object if there are none."""
@@ -107,6 +122,16 @@ def read_table(X: Any, names: Sequence[str] | None = None, coded: Iterable[int] 
         columns = set(np.flatnonzero(is_large.any(axis=0)).tolist()).difference(coded)
         _warn_of_rounding(frame, table, sorted(columns))
     return table
+
+
+def check_no_vectors(table: Table) -> None:
+    """Raise TypeError for a column of vectors, on behalf of an estimator that cannot take one."""
+    for column in table.vectors:
+        raise TypeError(
+            f"{table.describe_column(column)} holds a list in each row. AutoClassifier, "
+            "AutoRegressor and FeatureWeighter compare such vectors; for this estimator, give "
+            "each part a column of its own."
+        )
 
 
 def _warn_of_rounding(source: Any, table: Table, columns: list[int]) -> None:
@@ -177,15 +202,19 @@ def _join(
 ) -> Table:
     """Put columns together as a table, and warn of those that mix kinds of values."""
     values = np.empty(shape, order="F")
-    kinds, labels, mixed = [], {}, []
+    kinds, labels, vectors, clocks, mixed = [], {}, {}, {}, []
     for position, column in enumerate(columns):
         values[:, position] = column.values
         kinds.append(column.kind)
         if column.labels:
             labels[position] = column.labels
+        if column.vectors:
+            vectors[position] = column.vectors
+        if column.clock:
+            clocks[position] = column.clock
         if column.mixed:
             mixed.append(position)
-    table = Table(values, tuple(kinds), labels, names)
+    table = Table(values, tuple(kinds), labels, names, vectors, clocks)
     for position in mixed:
         row = table.first_non_numeral_row(position)
         warn(

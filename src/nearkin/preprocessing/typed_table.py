@@ -14,6 +14,7 @@ from nearkin.preprocessing.columns import Kind, Labels
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER
 from nearkin.preprocessing.state import restore_table, store_table
 from nearkin.preprocessing.table import Table, name_text, read_table
+from nearkin.preprocessing.text_dates import with_text_dates
 
 # For each column, what its kind leaves open: "integer", "date", "zone:" and a time zone, or None.
 ColumnTypes = tuple[str | None, ...]
@@ -70,10 +71,9 @@ class TypedTable(NamedTuple):
         if labels and not labels.text_only:
             named = (each for each in frame.iter_columns() if name_text(each.name) == name)
             frame = _as_text(frame, [each.name for each in named if _has_long_integers(each)])
-        own = Table(
-            np.empty((0, 1)), (self.table.kinds[column],), {0: labels} if labels else {}, None
-        )
-        return Codebook.of(own).codes(read_table(frame, [name]))[:, 0]
+        own, given = self.table.only(column), read_table(frame, [name])
+        given = with_text_dates(given, [0] if own.kinds[0] is Kind.DATE else [])
+        return Codebook.of(own).codes(given)[:, 0]
 
     def series(self, column: int, rows: Positions, backend: Any) -> Any:
         """Return a column's cells in these rows, as a series of a data frame library."""
@@ -91,6 +91,12 @@ class TypedTable(NamedTuple):
             if not keeps_type:
                 return library.to_native_namespace().Series(cells, dtype=object)
             return nw.new_series("", cells.tolist(), dtype, backend=backend).to_native()
+        if kind is Kind.VECTOR:
+            of, keys = self.table.vectors[column].of, values[rows]
+            lists = [None if np.isnan(key) else of(key).tolist() for key in keys]
+            if is_pandas:
+                return library.to_native_namespace().Series(lists, dtype=object)
+            return nw.new_series("", lists, nw.List(nw.Float64), backend=backend).to_native()
         if kind is Kind.DATE or kind is Kind.DURATION:
             series = nw.new_series("", _times(values[rows], kind), backend=backend)
             if kind is Kind.DATE and given.startswith(_ZONE):

@@ -12,6 +12,7 @@ import numpy as np
 
 from nearkin._typing import Array, Floats
 from nearkin.preprocessing.extreme_detection import Extremes, is_common_sentinel
+from nearkin.preprocessing.places import MAX_LONGITUDE, MIN_LONGITUDE, unwrapped
 
 # Distances from the range of the other values, as multiples of that range.
 _MIN_JUMP_TO_SENTINEL, _MIN_JUMP_TO_ANY_VALUE = 10.0, 1e4
@@ -35,6 +36,32 @@ class ValueRanges(NamedTuple):
             sizes = np.broadcast_to(np.maximum(-self.low, self.high), values.shape)[is_fill]
             is_fill[is_fill] = is_absurd | is_common_sentinel(values[is_fill], usual_size=sizes)
         return is_fill
+
+
+class RangesWithLongitudes(ValueRanges):
+    """Ranges in which some columns go round, so that -170 lies within 170 to 200."""
+
+    longitudes: list[int]
+
+    @staticmethod
+    def of(ranges: ValueRanges, longitudes: list[int]) -> ValueRanges:
+        if not longitudes:
+            return ValueRanges(*ranges)
+        ranges = RangesWithLongitudes(*ranges)
+        ranges.longitudes = longitudes
+        return ranges
+
+    def is_fill_value(self, values: Floats) -> Array:
+        meridians = (self.low + self.high)[self.longitudes] / 2
+        return super().is_fill_value(with_unwrapped(values, self.longitudes, meridians))
+
+
+def with_unwrapped(values: Floats, longitudes: list[int], meridians: Floats) -> Floats:
+    """Return a matrix with the valid longitudes of these columns moved near their meridians."""
+    values, degrees = values.copy(), values[:, longitudes]
+    is_valid = (degrees >= MIN_LONGITUDE) & (degrees <= MAX_LONGITUDE)
+    values[:, longitudes] = np.where(is_valid, unwrapped(degrees, meridians), degrees)
+    return values
 
 
 def fit_ranges(values: Floats, found: list[Extremes], skip: list[int]) -> ValueRanges:

@@ -11,6 +11,7 @@ from scipy import sparse
 from nearkin._typing import Array, Positions
 from nearkin.evaluation.assess import Dataset
 from nearkin.evaluation.leakage import MIN_TIMES
+from nearkin.metric_learning.base import MetricLearner
 from nearkin.metrics.points import dense
 from nearkin.model_selection.folds import group_codes
 from nearkin.models.common.validation_y import (
@@ -22,6 +23,7 @@ from nearkin.models.explain import RowLabels
 from nearkin.preprocessing import Kind, Table, read_table
 from nearkin.preprocessing.codebook import Codebook
 from nearkin.preprocessing.columns import NUMERIC_KINDS, Labels
+from nearkin.preprocessing.text_dates import date_columns, with_text_dates
 from nearkin.preprocessing.typed_table import TypedTable, column_types
 from nearkin.report.findings import Rows
 
@@ -34,10 +36,11 @@ class UserTable(NamedTuple):
     table: Table
 
     @classmethod
-    def read(cls, X: Any, y: Any, has_classes: bool, names: Any = None) -> Self:
+    def read(cls, X: Any, y: Any, has_classes: bool, names: Any = None, dates: Any = ()) -> Self:
+        """Read a table. `dates` has the columns in which ISO text is dates, or is None for any."""
         if sparse.issparse(X):
             raise TypeError("X is sparse, but the report shows its columns. Give X.toarray().")
-        table = read_table(X, names)
+        table = with_text_dates(read_table(X, names), dates)
         targets = check_targets(y, len(table))
         if targets.size != len(table):
             raise ValueError(f"y has {targets.shape[1]} columns, but a report shows one.")
@@ -53,7 +56,9 @@ class UserTable(NamedTuple):
     def read_validation(self, X: Any, y: Any, has_classes: bool) -> "UserTable":
         """Read rows that must have this table's columns, and targets of the same type."""
         try:
-            other = self.read(X, y, has_classes, self.table.text_names)
+            other = self.read(
+                X, y, has_classes, self.table.text_names, date_columns(self.table.kinds)
+            )
             if (width := other.table.shape[1]) != self.table.shape[1]:
                 raise ValueError(f"it has {width} columns, but X has {self.table.shape[1]}.")
             Codebook.of(self.table).codes(other.table)
@@ -100,6 +105,8 @@ class UserTable(NamedTuple):
             if table.kinds[at] is Kind.CATEGORY:
                 count = len(table.labels[at].texts)
                 reading += f", {count:,} value{'s' * (count != 1)}"
+            elif at in table.vectors:
+                reading += f" of length {table.vectors[at].length:,}"
             lines.append((name, reading, int(np.isnan(table.values[:, at]).sum())))
         return lines
 
@@ -133,6 +140,14 @@ class UserTable(NamedTuple):
             if is_other.any():
                 return f"{name} differs in row {used[is_other.argmax()]} (counting from 0)"
         return None
+
+
+def text_dates_of(model: Any) -> list[int] | None:
+    """Return the columns in which a model reads ISO text as dates, or None if it will find them."""
+    if not isinstance(model, MetricLearner):
+        return []
+    is_fitted = hasattr(model, "n_features_in_")
+    return date_columns(model._feature_transform.codebook.kinds) if is_fitted else None
 
 
 def _is_exact(labels: Array, dtype: np.dtype) -> bool:

@@ -26,7 +26,7 @@ from nearkin.evaluation.overlap import count_shared_rows
 from nearkin.evaluation.ranking import positive_class
 from nearkin.models.explain.comparables import ComparingEstimator
 from nearkin.report.findings import Findings, Rows
-from nearkin.report.inputs import UserTable
+from nearkin.report.inputs import UserTable, text_dates_of
 
 
 def write_report(
@@ -104,7 +104,7 @@ def write_report(
         raise TypeError("validation must be a tuple of rows and their targets, (X, y).")
     model, has_classes = snapshot(model), is_classifier(model)
     with _noting_warnings() as noted:
-        training = UserTable.read(X, y, has_classes)
+        training = UserTable.read(X, y, has_classes, dates=text_dates_of(model))
         data = training.dataset(groups, times, sample_weight)
         other = None if validation is None else training.read_validation(*validation, has_classes)
         rule = _decision_rule(data, has_classes, positive, threshold, costs)

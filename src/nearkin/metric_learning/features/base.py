@@ -34,6 +34,10 @@ class ColumnFeatures(ABC):
         """A mask of the coordinates that are parts of a vector, which is compared as a whole."""
         return np.zeros(self.width, bool)
 
+    def embedding(self, column: int) -> int:
+        """Return the first column of that vector. It is this one, unless the vector has several."""
+        return column
+
     @abstractmethod
     def apply(self, table: Table, column: int) -> Array:
         """Return the finite coordinates of a column's cells, of shape (rows, width).

@@ -1,6 +1,5 @@
 """Warnings for columns that are matched by position, when their names suggest another order."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,13 +8,10 @@ from narwhals.dependencies import is_into_dataframe
 from nearkin._exceptions import warn
 from nearkin.metrics import InputKind, Metric
 from nearkin.preprocessing import Table
+from nearkin.preprocessing.places import longitude_score
 from nearkin.preprocessing.table import name_text
 
 Names = tuple[str, ...]
-
-_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_LONGITUDE = re.compile(r"long?|lng|.*longitud.*")
-_LATITUDE = re.compile(r"lat|.*latitud.*")
 
 
 def column_names(table: Any) -> Names | None:
@@ -31,14 +27,8 @@ def column_names(table: Any) -> Names | None:
 
 def is_longitude_first(names: Sequence[str]) -> bool:
     """Return whether the names of two coordinates put the longitude before the latitude."""
-    first, second = map(_longitude_score, names)
+    first, second = map(longitude_score, names)
     return first > second
-
-
-def _longitude_score(name: str) -> int:
-    """Return 1 for the name of a longitude, -1 for that of a latitude, and otherwise 0."""
-    words = [word.lower() for word in _WORDS.findall(name)]
-    return any(map(_LONGITUDE.fullmatch, words)) - any(map(_LATITUDE.fullmatch, words))
 
 
 def warn_of_other_order(

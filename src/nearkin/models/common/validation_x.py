@@ -24,6 +24,7 @@ from nearkin.models.common.column_order import (
 from nearkin.preprocessing import Kind, read_table
 from nearkin.preprocessing.codebook import set_feature_names
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
+from nearkin.preprocessing.table import check_no_vectors
 from nearkin.search.mapped import UnverifiedMmap, mapping_of
 
 # What scikit-learn's validation lets through to `make_metric`, for every estimator with a distance.
@@ -47,6 +48,7 @@ def read_rows(estimator: Any, X: Any, metric: Metric) -> tuple[Points, Metric]:
             _check_same_columns(estimator, metric.unlabeled_names)
         return rows, metric
     table = read_table(X)
+    check_no_vectors(table)
     set_feature_names(estimator, table)
     metric = metric.for_table(table)
     assert metric.codebook is not None
@@ -142,6 +144,7 @@ def _check_same_columns(estimator: Any, unlabeled_names: tuple[Any, ...]) -> Non
 def _check_no_text(estimator: Any, X: Any) -> None:
     """Raise an error that names the first text column of `X`, if there is one."""
     table = read_table(X)
+    check_no_vectors(table)
     if Kind.CATEGORY in table.kinds:
         column = table.kinds.index(Kind.CATEGORY)
         other_way = ", or use metric='gower'" if hasattr(estimator, "metric") else ""

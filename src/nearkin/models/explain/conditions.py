@@ -9,10 +9,11 @@ import narwhals as nw
 import numpy as np
 
 from nearkin._typing import Array, Floats
-from nearkin.preprocessing import Kind, Table
+from nearkin.preprocessing import Kind, Table, read_table
 from nearkin.preprocessing.codebook import Codebook
 from nearkin.preprocessing.columns import NUMERIC_KINDS
 from nearkin.preprocessing.table import name_text
+from nearkin.preprocessing.text_dates import text_date_columns, with_text_dates
 from nearkin.preprocessing.typed_table import TypedTable
 from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 
@@ -57,7 +58,10 @@ class Conditions:
             return owner.table.values[:, position], owner.codes(_frame_with(X, name), position)
 
         groups = _group_codes(list(map(values, self._same))) if self._same else None
-        dates = None if self._before is None else values(self._before)
+        dates = None
+        if self._before is not None:
+            is_text = self._is_text_date(self._before)
+            dates = self._text_dates(X, queries, self._before) if is_text else values(self._before)
         return RowFilter.of_conditions(len(mask), n_queries, mask, groups, dates)
 
     def _find(self, argument: str, name: Any) -> str:
@@ -81,10 +85,29 @@ class Conditions:
             f"{argument} names {name!r}, which is not among the training rows' columns. {advice}"
         )
 
+    def _is_text_date(self, name: str) -> bool:
+        """Return whether a column holds ISO dates that the model reads as categories."""
+        owner, position = self._columns[name]
+        return bool(text_date_columns(owner.table.only(position)))
+
+    def _text_dates(self, X: Any, queries: Any, name: str) -> tuple[Floats, Floats]:
+        """Return such a column's dates, for the training rows and for the queries."""
+        owner, position = self._columns[name]
+        is_feature = owner is self._features and isinstance(queries, Table)
+        given = queries.only(position) if is_feature else read_table(_frame_with(X, name), [name])
+        rows = with_text_dates(owner.table.only(position), [0])
+        return rows.values[:, 0], Codebook.of(rows).codes(with_text_dates(given, [0]))[:, 0]
+
     def _check_ordered(self, name: str) -> None:
         owner, position = self._columns[name]
-        if (kind := owner.table.kinds[position]) not in NUMERIC_KINDS:
-            held = {Kind.CATEGORY: "text or categories", Kind.BOOLEAN: "booleans"}
+        if (kind := owner.table.kinds[position]) not in NUMERIC_KINDS and not self._is_text_date(
+            name
+        ):
+            held = {
+                Kind.CATEGORY: "text or categories",
+                Kind.BOOLEAN: "booleans",
+                Kind.VECTOR: "vectors",
+            }
             raise ValueError(
                 f"before needs a column of dates or numbers, but {name!r} held "
                 f"{held.get(kind, 'no values')} at fit. Convert it, and fit again."

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin._amounts import vector_text
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import InputKind, Metric
@@ -69,11 +70,13 @@ def _weighted_diffs(query_side: Points, row_side: Points, metric: Metric) -> Any
 
 
 def _same_category(query_side: Table | Points, row_side: Table | Points) -> Array:
-    """Return a mask of equal categories, which target encoding can still set apart."""
+    """Return a mask of equal categories and vectors, which cross-fitting can still set apart."""
     is_same = np.zeros(row_side.shape, bool)
     if isinstance(query_side, Table) and isinstance(row_side, Table):
         for column in query_side.labels.keys() & row_side.labels.keys():
             is_same[:, column] = _categories(query_side, column) == _categories(row_side, column)
+        for column in row_side.vectors:
+            is_same[:, column] = query_side.values[:, column] == row_side.values[:, column]
     return is_same
 
 
@@ -136,6 +139,8 @@ def _format_value(shown: Table | Points, column: int, value: float, digits: int)
         match shown.kinds[column]:
             case Kind.CATEGORY:
                 return shown.labels[column].texts[int(value)]
+            case Kind.VECTOR:
+                return vector_text(shown.vectors[column].of(np.array(value)))
             case Kind.BOOLEAN:
                 return str(bool(value))
             case Kind.DATE if abs(value) < 9e12:  # as far as microseconds reach

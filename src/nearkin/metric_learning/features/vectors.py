@@ -1,0 +1,113 @@
+"""A column of vectors, compared as a whole: its parts share one scale, and later one weight.
+
+A long vector is reduced to its principal components.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from nearkin._jit.threads import checkpoint, chunk_slices
+from nearkin._state.fields import Fields, State, require
+from nearkin._typing import Array, Floats
+from nearkin.metric_learning.features.base import ColumnFeatures, FittedColumn
+from nearkin.metric_learning.training_set import TrainingSet
+from nearkin.preprocessing import Table
+from nearkin.preprocessing.codebook import Codebook
+from nearkin.preprocessing.vectors import mean_and_spread
+
+_MAX_PARTS = 32
+_MAX_PCA_ROWS = 4000
+_VALUES_PER_BLOCK = 1 << 20
+_MAX_COORDINATE = 1e6  # for a query in other units, whose distances would overflow float32
+
+
+@dataclass(frozen=True, eq=False)
+class VectorFeatures(ColumnFeatures):
+    """Linear functions of a vector. A missing one lies at the mean, and is marked."""
+
+    kind = "vector"
+
+    mean: Floats
+    loadings: Floats  # (coordinates, length); predictions of the target come first
+    n_predictions: int
+    marks_missing: bool
+
+    @property
+    def suffixes(self) -> list[str]:
+        return [
+            *(f"prediction{index}" for index in range(self.n_predictions)),
+            *(f"part{index}" for index in range(len(self.loadings) - self.n_predictions)),
+            *["missing"] * self.marks_missing,
+        ]
+
+    @property
+    def is_embedded(self) -> Array:
+        positions = np.arange(self.width)
+        return (positions >= self.n_predictions) & (positions < len(self.loadings))
+
+    def apply(self, table: Table, column: int) -> Array:
+        keys = table.values[:, column]
+        present = np.flatnonzero(~np.isnan(keys))
+        out = np.zeros((len(table), self.width), np.float32)
+        out[np.isnan(keys), len(self.loadings) :] = 1
+        for block in chunk_slices(len(present), _VALUES_PER_BLOCK // len(self.mean)):
+            checkpoint()
+            centered = table.vectors[column].of(keys[present[block]]) - self.mean
+            # Not by BLAS, whose rounding would depend on the other rows of the batch.
+            values = np.einsum("ij,kj->ik", centered, self.loadings)
+            values = np.clip(values, -_MAX_COORDINATE, _MAX_COORDINATE)
+            out[present[block], : len(self.loadings)] = values
+        return out
+
+    def store(self) -> State:
+        return dict(vars(self))
+
+    @classmethod
+    def restore(cls, state: Fields, codebook: Codebook, column: int) -> Self:
+        require(column in codebook.lengths, "a column without vectors is read as vectors")
+        length, n_predictions = codebook.lengths[column], state.get("n_predictions", int)
+        mean, loadings = (
+            state.array("mean", "f", length),
+            state.array("loadings", "f", None, length),
+        )
+        require(0 <= n_predictions <= len(loadings), "'n_predictions' is out of range")
+        return cls(mean, loadings, n_predictions, state.get("marks_missing", bool))
+
+
+def fit_vectors(
+    training: TrainingSet, column: int, random: np.random.RandomState
+) -> FittedColumn | None:
+    """Fit the features of a column of vectors."""
+    table = training.table
+    if column not in table.vectors or np.isnan(keys := table.values[:, column]).all():
+        return None
+    is_present = ~np.isnan(keys)
+    vectors = table.vectors[column].of(keys[is_present])
+    mean, spread = mean_and_spread(vectors)
+    factor = 1 / spread if spread else 0.0
+    centered = ((vectors - mean) * factor).astype(np.float32)
+
+    loadings = _principal_axes(centered, random)
+    values = centered @ loadings.T
+    unit = mean_and_spread(values)[1] or 1.0
+    loadings, values = loadings / unit, values / unit
+
+    loadings = np.ascontiguousarray(loadings, np.float64) * factor
+    features = VectorFeatures(mean, loadings, 0, not is_present.all())
+    rows = np.zeros((len(table), features.width), np.float32)
+    rows[is_present, : len(loadings)] = values
+    rows[~is_present, len(loadings) :] = 1
+    return FittedColumn(features, rows)
+
+
+def _principal_axes(centered: Array, random: np.random.RandomState) -> Array:
+    """Return orthonormal rows. A short vector keeps its own axes, which may have a meaning."""
+    n_rows, length = centered.shape
+    if length <= _MAX_PARTS:
+        return np.eye(length, dtype=np.float32)
+    sample = centered[random.permutation(n_rows)[:_MAX_PCA_ROWS]]
+    _, sizes, axes = randomized_svd(sample, min(_MAX_PARTS, n_rows), n_iter=2, random_state=random)
+    return axes[sizes >= 1e-3 * sizes[0]]
