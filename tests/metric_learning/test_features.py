@@ -14,8 +14,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import haversine_distances
 
 import nearkin
-from nearkin import AutoRegressor, FeatureWeighter, KNeighborsRegressorCV, TableEncoder
-from nearkin import plot
+from nearkin import AutoRegressor, FeatureWeighter, KNeighborsRegressorCV, TableEncoder, plot
 from nearkin._state.errors import NewerFileError
 from nearkin._state.fields import Fields
 from nearkin.metric_learning.feature_transform import FeatureTransform, fit_feature_transform
@@ -404,4 +403,4 @@ def test_the_report_shows_each_as_one_column(mixed, tmp_path):
     assert "vector of length 40" in page
     assert "dates as text" not in page
     with pytest.raises(ValueError, match="'v' holds vectors, which no axis can show"):
-        plot.scatter_matrix(X, y, columns=["v", "lat"])
+        plot.scatter_pairs(X, y, columns=["v", "lat"])

@@ -45,7 +45,7 @@ def find_places(table: Table, min_share: float = 1.0) -> list[Place]:
     def is_within(column: int, low: float, high: float) -> bool:
         values = table.values[:, column]
         count = np.count_nonzero((low <= values) & (values <= high))
-        return count > 0 and count >= min_share * np.count_nonzero(~np.isnan(values))
+        return bool(count > 0 and count >= min_share * np.count_nonzero(~np.isnan(values)))
 
     return [
         Place(*pair[-1], *pair[1])

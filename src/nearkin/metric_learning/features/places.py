@@ -74,8 +74,8 @@ class PlaceAxis(ColumnFeatures):
         axis, partner = state.get("axis", str), state.get("partner", int)
         is_valid = axis in _AXES and 0 <= partner < len(codebook.kinds)
         require(is_valid and codebook.kinds[column] is Kind.NUMBER, "a place is invalid")
-        numbers = (finite_float(state, name) for name in ("center", "meridian", "scale"))
-        return cls(axis, partner, *numbers, state.get("marks_missing", bool))  # type: ignore[call-arg]
+        center, meridian, scale = (finite_float(state, k) for k in ("center", "meridian", "scale"))
+        return cls(axis, partner, center, meridian, scale, state.get("marks_missing", bool))
 
 
 def fit_place(
@@ -94,7 +94,7 @@ def fit_place(
 
 def _fit_axes(table: Table, place: Place) -> dict[int, PlaceAxis] | None:
     pairs = table.values[:, list(place)]
-    lacks_north, lacks_east = np.isnan(pairs).any(axis=0).tolist()
+    lacks_north, lacks_east = (bool(np.isnan(each).any()) for each in pairs.T)
     north, east = pairs[~np.isnan(pairs).any(axis=1)].T
     if not len(north):
         return None

@@ -1,10 +1,12 @@
 """A column of vectors, compared as a whole: its parts share one scale, and later one weight.
 
-A long vector is reduced to its principal components.
+A long vector is reduced to its principal components. What predicts the target may lie in the
+components that are dropped, or be drowned by the others. So cross-fitted ridge predictions from the
+whole vector are further coordinates, as they are for text.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -13,6 +15,9 @@ from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats
 from nearkin.metric_learning.features.base import ColumnFeatures, FittedColumn
+from nearkin.metric_learning.target_encoding import assign_folds
+from nearkin.metric_learning.text.ridge import cross_fit_ridge
+from nearkin.metric_learning.text.targets import text_targets
 from nearkin.metric_learning.training_set import TrainingSet
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.codebook import Codebook
@@ -20,6 +25,7 @@ from nearkin.preprocessing.vectors import mean_and_spread
 
 _MAX_PARTS = 32
 _MAX_PCA_ROWS = 4000
+_N_FOLDS = 5
 _VALUES_PER_BLOCK = 1 << 20
 _MAX_COORDINATE = 1e6  # for a query in other units, whose distances would overflow float32
 
@@ -90,17 +96,44 @@ def fit_vectors(
     factor = 1 / spread if spread else 0.0
     centered = ((vectors - mean) * factor).astype(np.float32)
 
-    loadings = _principal_axes(centered, random)
-    values = centered @ loadings.T
-    unit = mean_and_spread(values)[1] or 1.0
-    loadings, values = loadings / unit, values / unit
+    axes = _principal_axes(centered, random)
+    parts = centered @ axes.T
+    unit = mean_and_spread(parts)[1] or 1.0
+    slopes, predictions = _fit_predictions(centered, is_present, training, random)
+    loadings = np.ascontiguousarray(np.vstack([slopes.T, axes / unit]), np.float64) * factor
+    values = np.hstack([predictions, parts / unit])
 
-    loadings = np.ascontiguousarray(loadings, np.float64) * factor
-    features = VectorFeatures(mean, loadings, 0, not is_present.all())
+    features = VectorFeatures(mean, loadings, predictions.shape[1], not is_present.all())
     rows = np.zeros((len(table), features.width), np.float32)
     rows[is_present, : len(loadings)] = values
     rows[~is_present, len(loadings) :] = 1
     return FittedColumn(features, rows)
+
+
+class _Dense(NamedTuple):
+    matrix: Array
+
+    def times(self, by_part: Array) -> Array:
+        return self.matrix @ by_part
+
+    def transposed_times(self, by_row: Array) -> Array:
+        return self.matrix.T @ by_row
+
+
+def _fit_predictions(
+    centered: Array, is_present: Array, training: TrainingSet, random: np.random.RandomState
+) -> tuple[Array, Floats]:
+    """Return ridge coefficients of shape (length, outputs), and the out-of-fold predictions."""
+    targets, weights = text_targets(training, random)[is_present], training.weights[is_present]
+    targets = targets - np.average(targets, axis=0, weights=weights)
+    fold_of, rows = assign_folds(training, _N_FOLDS, random)[is_present], np.arange(len(centered))
+    slopes, predictions = cross_fit_ridge(
+        _Dense(centered), rows, targets, weights / weights.mean(), fold_of
+    )
+    # Predictions that explain little of the target are not scaled up, since they are mostly noise.
+    unit = max(mean_and_spread(predictions)[1], mean_and_spread(targets)[1] / 4) or 1.0
+    is_useful = predictions.any(axis=0)
+    return slopes[:, is_useful] / unit, predictions[:, is_useful] / unit
 
 
 def _principal_axes(centered: Array, random: np.random.RandomState) -> Array:

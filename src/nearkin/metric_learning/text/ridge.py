@@ -1,4 +1,4 @@
-"""Cross-fitted ridge regression on a TF-IDF matrix X, for all folds and targets at once.
+"""Cross-fitted ridge regression on TF-IDF or vectors X, for all folds and targets at once.
 
 Each fold minimises ``sum(w (y - X b)^2) + alpha |b|^2``, where the weights w of its held-out rows
 are 0, by conjugate gradients. Every step is of the form ``X.T a``, so the loop keeps one number for
@@ -7,12 +7,13 @@ step also gives the held-out predictions, so a target stops when those no longer
 for text that says little, and late for text that says much.
 """
 
+from typing import Protocol
+
 import numpy as np
 from scipy import sparse
 
 from nearkin._jit.threads import checkpoint
 from nearkin._typing import Array, Floats, Positions
-from nearkin.metric_learning.text.tfidf import TfidfMatrix
 
 _ALPHA = 1.0
 _MAX_SCALE = 2.0  # predictions that need more are too faint to be trusted
@@ -20,14 +21,23 @@ _MAX_STEPS, _PATIENCE = 40, 3
 _MIN_GAIN = 1.003  # in the variance that is explained; a smaller one is no improvement
 
 
+class Matrix(Protocol):
+    """The matrix X, whose rows have a length of about 1."""
+
+    def times(self, by_term: Array, /) -> Array: ...
+
+    def transposed_times(self, by_text: Array, /) -> Array: ...
+
+
 def cross_fit_ridge(
-    matrix: TfidfMatrix, texts: Positions, targets: Floats, weights: Floats, fold_of: Positions
+    matrix: Matrix, texts: Positions, targets: Floats, weights: Floats, fold_of: Positions
 ) -> tuple[Array, Floats]:
     """Return the mean of the folds' coefficients, and each row's out-of-fold predictions.
 
-    `texts` gives each row's text in the matrix. The targets, of shape (rows, outputs), are centred.
+    `texts` gives each row's text in the matrix, and uses them all. The targets, of shape (rows,
+    outputs), are centred.
     """
-    n_texts, n_folds, n_outputs = matrix.words.shape[0], int(fold_of.max()) + 1, targets.shape[1]
+    n_texts, n_folds, n_outputs = int(texts.max()) + 1, int(fold_of.max()) + 1, targets.shape[1]
     # Rows that share a text and a fold are summed.
     cells, shape = texts * n_folds + fold_of, (n_texts, n_folds, -1)
     summing = sparse.csr_array(

@@ -1,4 +1,4 @@
-"""What a column of text is asked to predict."""
+"""What a column of text or vectors is asked to predict."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def text_targets(training: TrainingSet, random: np.random.RandomState) -> Floats
     targets = training.targets
     if not training.is_classification or targets.shape[1] == 2:
         targets = targets[:, :1]
-        if len(training.texts) == training.table.shape[1]:
+        if len(training.texts) + len(training.table.vectors) == training.table.shape[1]:
             return targets
         # Strong columns drown the words' small part of the target, but not of their own residuals.
         # The target itself stays, for text that tells the same as those columns, only better.
