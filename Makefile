@@ -7,7 +7,8 @@ BIN := .venv/bin
 
 demo: .venv/installed-core
 	$(BIN)/nearkin fit examples/penguins.csv --target species -o penguins.nearkin
-	$(BIN)/nearkin predict penguins.nearkin examples/new-penguins.csv
+	$(BIN)/nearkin predict penguins.nearkin examples/new-penguins.csv --comparables 3 -o predictions.xlsx --report predictions.html
+	@echo "Open predictions.html or predictions.xlsx to see each new bird beside its comparables."
 
 # Two workers fill the cores, and BLAS threads that wait for one would slow both.
 test: .venv/installed-test
