@@ -16,8 +16,8 @@ from nearkin.cli import main
 PYTHON = re.compile(
     r"metric_params|\b(metric|scaling|level|p)=|Input X|(?<!holds a )(TableEncoder|KNeighbors)"
 )
-# It depends on what the cache holds, and has a test of its own.
-COMPILE_NOTE = re.compile(r"nearkin: note: Compiling.*\n")
+# These depend on what the cache holds and on the machine's speed, and have tests of their own.
+COMPILE_NOTE = re.compile(r"nearkin: (?:note: Compiling|progress: ).*\n")
 
 
 class Outcome(NamedTuple):

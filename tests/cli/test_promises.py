@@ -20,7 +20,7 @@ COMMANDS = typer.main.get_command(app).commands
 ON_TABLES = """--json --threads --scheduler --encoding --separator --sheet --header-row --skip-row
     --decimal --date-order --missing"""
 ON_COLUMNS = """-o --output --id --ignore --categorical --numeric --verbatim -k --neighbors --metric
-    -p --metric-param --scaling"""
+    -p --metric-param --scaling --text"""
 FLAGS = {
     "fit": f"""{ON_TABLES} {ON_COLUMNS} --target --report --task --groups --time --validation
         --model --time-budget --seed --keep --scoring --class-weight --weights --positive

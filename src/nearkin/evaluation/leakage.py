@@ -89,10 +89,14 @@ def warn_of_leakage(
     """Call `find_leakage` and `find_drift`, and give a `LeakageWarning` for each finding.
 
     `drift_advice` says how to hold out later rows. With None, drift is not looked for.
+    `text` is as in `find_identifiers`, and is given by the models that read free text.
     """
     found = find_leakage(table, y, is_classification, groups, folds, text)
     for columns, template in found.column_messages():
-        warn(template.format(columns=_titles(table, columns), how=""), LeakageWarning)
+        has_strings = template == IDENTIFIER and not table.labels.keys().isdisjoint(columns)
+        how = ", or list it in the argument text if its words or spelling matter"
+        how *= has_strings and text is not None
+        warn(template.format(columns=_titles(table, columns), how=how), LeakageWarning)
     if found.copied_rows:
         how = "give the copies of a row the same value in groups"
         warn(DUPLICATES.format(count=found.copied_rows, n_rows=len(table), how=how), LeakageWarning)

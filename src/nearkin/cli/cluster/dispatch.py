@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from nearkin.cli.workflows.estimator_from_flags import ModelOptions
 
 _FOLDER = "a folder of Parquet files"
-_READING_FLAGS = ("sheet", "header_row", "skip_row", "numeric", "missing")
+_READING_FLAGS = ("sheet", "header_row", "skip_row", "numeric", "text", "missing")
 _TEXT_FLAGS = ("encoding", "separator", "decimal", "date_order")
 _IN_MEMORY_FLAGS = (
     *("report", "held_out", "keep", "weights", "groups", "time", "validation", "time_budget"),
@@ -39,7 +39,10 @@ def fit(
     if options.model not in (None, "knn"):
         raise ValueError(f"--model {options.model} does not apply to {_FOLDER}; only knn does.")
     params = context.params
-    with progress_bar("Fitting"), connected(params["scheduler"], options.threads) as client:
+    with (
+        progress_bar("Fitting", logs=True),
+        connected(params["scheduler"], options.threads) as client,
+    ):
         from nearkin.cli.cluster.fit import fit_folder
         from nearkin.cli.cluster.parquet_folder import Folder
         from nearkin.cli.output import fit_summary

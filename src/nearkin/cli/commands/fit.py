@@ -46,15 +46,23 @@ def fit(
         dispatch.fit(context, table, files.output, roles, settings)
         return
 
-    with progress_bar("Reading", may_compile=False):
+    if columns.text and settings.name == "knn":
+        raise ValueError(
+            "--text needs the automatic model, which learns what the words say about the target. "
+            "Leave out --model knn and the flags that imply it: -k, --metric, -p and --scaling."
+        )
+
+    with progress_bar("Reading", may_compile=False, logs=True):
         raw, parsing = reading.read(table), reading.parsing
-        training = read_training(raw, target, task, roles, parsing, settings.distances)
+        training = read_training(
+            raw, target, task, roles, parsing, settings.distances, finds_text=settings.name != "knn"
+        )
         validation = None
         if columns.validation:
             raw = reading.read(columns.validation, is_second=True)
             validation = read_validation(raw, training, parsing)
 
-    with progress_bar("Fitting") as bar, noting_compiles():
+    with progress_bar("Fitting", logs=True) as bar, noting_compiles():
         from nearkin.cli.output import fit_summary
         from nearkin.cli.output.held_out_table import write_held_out
         from nearkin.cli.workflows.fit import fit_and_assess
@@ -73,7 +81,7 @@ def fit(
     facts = fit_summary.TableFacts.of(training)
     summary = fit_summary.summarize(facts, settings.name, fitted, notes, files.output)
     if files.report:
-        with progress_bar("Drawing the report"):
+        with progress_bar("Drawing the report", logs=True):
             from nearkin.cli.output.html_report import write_report
 
             warnings = [str(warning.message) for warning in context.obj]

@@ -79,6 +79,9 @@ class ColumnFlags:
     categorical: options.Categorical = None
     numeric: options.Numeric = None
     verbatim: options.Verbatim = None
+    text: Annotated[
+        list[str] | None, options.columns("Read as free text, which counts by its words.")
+    ] = None
     id_column: Annotated[
         str | None,
         _row_column("Name rows by this column in explanations. It is not a feature.", "--id"),
@@ -101,7 +104,8 @@ class ColumnFlags:
         from nearkin.cli.inputs.column_roles import ColumnRoles
 
         kinds = {
-            name: vars(self)[name] for name in ("ignore", "categorical", "numeric", "verbatim")
+            name: vars(self)[name]
+            for name in ("ignore", "categorical", "numeric", "verbatim", "text")
         }
         return ColumnRoles(
             kinds, self.id_column, self.groups, self.time, self.weights, self.keep or ()

@@ -9,7 +9,7 @@ import typer
 
 from nearkin.cli import options
 
-_COLUMN_FLAGS = ("id_column", "ignore", "categorical", "numeric", "verbatim")
+_COLUMN_FLAGS = ("id_column", "ignore", "categorical", "numeric", "verbatim", "text")
 _ROW_FLAGS = ("same", "before", "show")
 _TABLE_HELP = "The rows to search: a table file, a .npy array, or a folder of Parquet files."
 _QUERIES_HELP = "The rows to look up, or - for stdin. Default: TABLE's own."
@@ -44,6 +44,9 @@ def neighbors(
     categorical: options.Categorical = None,
     numeric: options.Numeric = None,
     verbatim: options.Verbatim = None,
+    text: Annotated[
+        list[str] | None, options.columns("Match by spelling, so that a slip counts little.")
+    ] = None,
     metric: Annotated[
         str | None, _distance("NAME", "The distance, such as gower. Default: euclidean.")
     ] = None,
@@ -72,7 +75,10 @@ def neighbors(
     encode = encoder_for(output, as_json)
     distances = MetricFlags.from_flags([] if metric is None else [metric], p, metric_param or [])
     kinds = {"ignore": ignore, "categorical": categorical, "numeric": numeric, "verbatim": verbatim}
-    roles, scaling_name = ColumnRoles(kinds, id_column), scaling.value if scaling else "auto"
+    roles, scaling_name = (
+        ColumnRoles(kinds | {"text": text}, id_column),
+        scaling.value if scaling else "auto",
+    )
     parsing = reading.parsing
     is_folder, raw = connect.is_folder(table, scheduler), None
     if are_arrays := _are_arrays(table, queries):

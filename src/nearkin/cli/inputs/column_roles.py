@@ -14,7 +14,7 @@ from nearkin.io.raw_table import RawTable
 class ColumnRoles:
     """The names given to the flags that say how a column is read, and what it is used for."""
 
-    kinds: Mapping[str, Sequence[str] | None]  # by flag: ignore, categorical, numeric, verbatim
+    kinds: Mapping[str, Sequence[str] | None]  # by flag, such as ignore, numeric or text
     id: str | None = None
     groups: str | None = None
     time: str | None = None
@@ -46,19 +46,25 @@ class ColumnRoles:
     def by_position(self, table: RawTable, target_at: int | None = None) -> dict[int, str]:
         """Return the role of each column that a flag names, by its position in the table.
 
-        --time gives no role, since its column stays a feature unless it is ignored.
+        --time gives no role, since its column stays a feature unless it is ignored. A column of
+        --text stays one even if it names the rows.
         """
         role_at = self.kinds_by_position(table)
-        if target_at is not None and role_at.get(target_at) == "ignore":
-            name = table.names[target_at]
-            raise ValueError(f"{quote(name)} is the target, so it cannot be ignored.")
+        if target_at is not None and role_at.get(target_at) in ("ignore", "text"):
+            what = "ignored" if role_at[target_at] == "ignore" else "--text"
+            raise ValueError(
+                f"{quote(table.names[target_at])} is the target, so it cannot be {what}."
+            )
         uses = {"time": self.time, "weights": self.weights, "groups": self.groups, "id": self.id}
         for role, column in [*(("keep", name) for name in self.keep), *uses.items()]:
             if column is not None:
                 position = table.names.index(column)
                 if position == target_at:
                     raise ValueError(f"{quote(column)} is the target, so it cannot be --{role}.")
-                if role != "time":
+                is_text = role_at.get(position) == "text"
+                if is_text and role != "id":
+                    raise ValueError(f"{quote(column)} is given to --text and to --{role}.")
+                if role != "time" and not is_text:
                     role_at[position] = role
         return role_at
 
@@ -92,4 +98,4 @@ def column_spec(
         return infer_column(name, cells, parsing.missing)
     if role == "numeric":
         return number_column(name, cells, parsing.missing)
-    return ColumnSpec(name, "category", verbatim=role == "verbatim")
+    return ColumnSpec(name, "category", verbatim=role == "verbatim", is_text=role == "text")

@@ -85,9 +85,10 @@ def fitted_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
     """Return the model's columns in its order. Those of an array are called x0, x1 and so on."""
     count = getattr(model, "n_features_in_", 0)
     names = getattr(model, "feature_names_in_", [f"x{position}" for position in range(count)])
-    if (codebook := model._describe().codebook) is None:
+    info = model._describe()
+    if (codebook := info.codebook) is None:
         return [ColumnSpec(name, "number") for name in names]
-    return _column_specs(names, codebook.kinds, codebook.categories, notes)
+    return _column_specs(names, codebook.kinds, codebook.categories, notes, info.text_columns)
 
 
 def kept_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
@@ -98,7 +99,11 @@ def kept_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
 
 
 def _column_specs(
-    names: Sequence[str], kinds: Sequence[str], categories: Mapping[int, Any], notes: dict[str, Any]
+    names: Sequence[str],
+    kinds: Sequence[str],
+    categories: Mapping[int, Any],
+    notes: dict[str, Any],
+    text_columns: Sequence[int] = (),
 ) -> list[ColumnSpec]:
     return [
         ColumnSpec(
@@ -107,6 +112,7 @@ def _column_specs(
             unit=notes.get("units", {}).get(name, ""),
             verbatim=name in notes.get("verbatim", ()),
             known=categories[position].texts if position in categories else (),
+            is_text=position in text_columns,
         )
         for position, (name, kind) in enumerate(zip(names, kinds, strict=True))
     ]

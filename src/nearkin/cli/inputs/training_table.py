@@ -19,7 +19,13 @@ from nearkin.io.parsing.convert import (
     check_no_missing_cells,
     parse_columns,
 )
-from nearkin.io.parsing.infer import ColumnSpec, first_code, infer_plain_columns, number_column
+from nearkin.io.parsing.infer import (
+    ColumnSpec,
+    first_code,
+    holds_free_text,
+    infer_plain_columns,
+    number_column,
+)
 from nearkin.io.parsing.misread_warnings import warn_of_misread_categories
 from nearkin.io.parsing.numbers import ParsedNumbers
 from nearkin.io.raw_table import RawTable, unnamed_columns
@@ -71,6 +77,11 @@ class TrainingTable:
         return self.values.frame[:, 1 : 1 + len(self.features)]
 
     @property
+    def text_columns(self) -> list[int]:
+        """Where the columns of free text are in X."""
+        return [at for at, column in enumerate(self.features) if column.is_text]
+
+    @property
     def kept_values(self) -> pl.DataFrame:
         return self.values.frame[:, 1 + len(self.features) :]
 
@@ -86,8 +97,12 @@ def read_training(
     roles: ColumnRoles,
     parsing: ParseOptions,
     distances: MetricFlags,
+    finds_text: bool = False,
 ) -> TrainingTable:
-    """Choose and parse the target and the features. A `task` of None is guessed."""
+    """Choose and parse the target and the features. A `task` of None is guessed.
+
+    `finds_text` is for the models that can use free text. Others take it as categories.
+    """
     (target_at,) = table.find([target], "for --target")
     roles = roles.with_header_names(table)
     role_at = roles.by_position(table, target_at)
@@ -113,7 +128,7 @@ def read_training(
         is_used = table.rows.is_in(labeled.rows.to_list())
         features = drop_unlabeled(table, features, is_used, left_out, bool(roles.weights))
     else:
-        features, left_out = choose_features(labeled, target_at, role_at, parsing)
+        features, left_out = choose_features(labeled, target_at, role_at, parsing, finds_text)
     if distances.use_haversine:
         features = latitude_first(table, features)
     kept = _kept_columns(labeled, roles, features, parsing)
@@ -290,7 +305,11 @@ def _kept_columns(
 
 
 def choose_features(
-    table: RawTable, target_at: int | None, role_at: dict[int, str], parsing: ParseOptions
+    table: RawTable,
+    target_at: int | None,
+    role_at: dict[int, str],
+    parsing: ParseOptions,
+    finds_text: bool = False,
 ) -> tuple[dict[int, ColumnSpec], dict[str, str]]:
     """Return the features by position, and for each unused column the reason."""
     features, left_out = {}, {}
@@ -303,17 +322,25 @@ def choose_features(
             left_out[f"(column {position + 1})"] = "it has no name"
         elif role_at.get(position) in ("ignore", "keep", "id", "groups", "weights"):
             left_out[name] = f"--{role_at[position]}"
-        elif position in evident:
-            features[position] = evident[position]
         else:
-            column = column_spec(table, position, role_at.get(position), parsing)
-            text = column.text(table.column(position), parsing.missing)
-            if text.null_count() == len(text):
-                left_out[name] = "it has no values"
-            else:
-                features[position] = column
-                if position not in role_at and column.kind == "category":
+            column = evident.get(position) or column_spec(
+                table, position, role_at.get(position), parsing
+            )
+            is_guessed_category = position not in role_at and column.kind == "category"
+            if (
+                is_guessed_category
+                and finds_text
+                and holds_free_text(table.column(position), parsing.missing)
+            ):
+                column = replace(column, is_text=True)
+            elif position not in evident:
+                text = column.text(table.column(position), parsing.missing)
+                if text.null_count() == len(text):
+                    left_out[name] = "it has no values"
+                    continue
+                if is_guessed_category:
                     warn_of_misread_categories(table, position, text, parsing.missing)
+            features[position] = column
     if not features:
         purpose = "compare rows by" if target_at is None else "predict from, beside the target"
         raise ValueError(f"{table.source} has no column to {purpose}.")

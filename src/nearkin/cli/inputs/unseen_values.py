@@ -42,7 +42,7 @@ class UnseenValueCounter:
                 is_blank &= values.is_null().to_numpy()
             if at not in self.empty_at_fit:
                 self.n_present[table.names[position]] += len(values) - values.null_count()
-            if at in self.categories and not self.categories[at].pooled:
+            if at in self.categories and not self.categories[at].pooled and not column.is_text:
                 unseen = (~values.is_in(list(column.known or ()))).arg_true()
                 self.n_unseen[at] += len(unseen)
                 if len(unseen) and at not in self.first_unseen:

@@ -43,9 +43,11 @@ def _columns(model: Any, notes: dict[str, Any]) -> list[dict[str, Any]]:
     return [
         {
             "name": str(column.name),
-            "kind": column.kind,
+            "kind": "text" if column.is_text else column.kind,
             "unit": column.unit or None,
-            "categories": list(column.known or ()) if column.kind == "category" else None,
+            "categories": list(column.known or ())
+            if column.kind == "category" and not column.is_text
+            else None,
             "pooled": position in categories and categories[position].pooled,
         }
         for position, column in enumerate(fitted_columns(model, notes))

@@ -1,9 +1,12 @@
 """Progress bars. They appear on stderr, only if that is a terminal, and vanish when they end.
 
-Without a terminal, one line can say why a first run is slow.
+Without a terminal, a plain line now and then can show that a long run goes on, and one can say why
+a first run is slow.
 """
 
 import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -16,6 +19,9 @@ from nearkin.io.messages import pluralize
 from nearkin.io.raw_table import RawTable
 
 COMPILING = "Compiling, on first use only"
+# Seconds before the first line in a log, and the most between two. The waits grow, so that a run
+# of hours leaves a short log.
+_FIRST_WAIT, _LONGEST_WAIT = 10.0, 120.0
 
 
 class ProgressBar:
@@ -23,6 +29,7 @@ class ProgressBar:
 
     def __init__(self, activity: str) -> None:
         self.activity = activity
+        self.share: float | None = None
         self.display = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=20),
@@ -37,6 +44,7 @@ class ProgressBar:
         self.task = self.display.add_task(activity, total=None)
 
     def show_share(self, done: float) -> None:
+        self.share = done
         self.display.update(self.task, total=1.0, completed=done)
 
     def counting(self, batches: Iterable[RawTable]) -> Iterator[RawTable]:
@@ -53,14 +61,42 @@ class ProgressBar:
 
 
 @contextmanager
-def progress_bar(activity: str, may_compile: bool = True) -> Iterator[ProgressBar]:
-    """Show a bar during an activity. `may_compile` adds one for Numba, which it must import."""
+def progress_bar(
+    activity: str, may_compile: bool = True, logs: bool = False
+) -> Iterator[ProgressBar]:
+    """Show a bar during an activity. `may_compile` adds one for Numba, which it must import.
+
+    With `logs`, a long activity writes lines where there is no terminal.
+    """
     bar = ProgressBar(activity)
     if not sys.stderr.isatty():
-        yield bar
+        with _writing_lines(bar) if logs else nullcontext():
+            yield bar
         return
     with bar.display.live, _showing_compiles(bar.display) if may_compile else nullcontext():
         yield bar
+
+
+@contextmanager
+def _writing_lines(bar: ProgressBar) -> Iterator[None]:
+    """Write a line now and then. A thread does so, since one step of a fit may take minutes."""
+    start, has_ended = time.monotonic(), threading.Event()
+
+    def write() -> None:
+        wait = _FIRST_WAIT
+        while not has_ended.wait(wait):
+            seconds = time.monotonic() - start
+            share = "" if bar.share is None else f", {bar.share:.0%} done"
+            print_message("progress", f"{bar.activity} for {seconds:,.0f} s{share}.")
+            wait = min(max(wait, seconds / 4), _LONGEST_WAIT)
+
+    thread = threading.Thread(target=write, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        thread.join()
 
 
 @contextmanager

@@ -97,6 +97,7 @@ class ModelOptions:
         return (nearkin.AutoClassifier if training.is_classification else nearkin.AutoRegressor)(
             "auto" if self.name == "auto" else [self.name],
             cv=cv,
+            text=[training.features[at].name for at in training.text_columns],
             time_budget=self.time_budget and self.time_budget / n_fits,
             n_jobs=self.threads,
             random_state=self.seed,

@@ -20,6 +20,7 @@ from nearkin.model_selection.folds import Fold
 from nearkin.models.explain import RowLabels
 from nearkin.preprocessing import read_table
 from nearkin.preprocessing.extreme_warnings import warn_of_extremes
+from nearkin.preprocessing.text_columns import find_text_columns
 
 
 class Fit(NamedTuple):
@@ -50,7 +51,7 @@ def fit_and_assess(
     n_fits = 1 + len(folds)
     model = settings.estimator(training, classes, n_fits)
     if not settings.distances.are_precomputed:
-        _warn_of_leakage(training, folds)
+        _warn_of_leakage(training, folds, reads_text=settings.name != "knn")
 
     with (
         in_terms_of(training.table, training.positions, True, training.target_position),
@@ -91,10 +92,14 @@ def _notes(training: TrainingTable, classes: ClassSettings, found: Assessment) -
     return notes | {name: value for name, value in more.items() if value}
 
 
-def _warn_of_leakage(training: TrainingTable, folds: list[Fold]) -> None:
+def _warn_of_leakage(training: TrainingTable, folds: list[Fold], reads_text: bool) -> None:
     X, y, is_classification = training.X, training.targets, training.is_classification
-    found = find_leakage(read_table(X), y, is_classification, training.groups, folds)
-    leakage_warnings.warn_of_findings(found, X, training.roles)
+    table = read_table(X)
+    text = training.text_columns if reads_text else find_text_columns(table)
+    if text and not reads_text:
+        leakage_warnings.warn_of_text_in_knn([X.columns[at] for at in text])
+    found = find_leakage(table, y, is_classification, training.groups, folds, text)
+    leakage_warnings.warn_of_findings(found, X, training.roles, offers_text=reads_text)
     if folds and not training.roles.groups and not training.roles.time:
         seen = X.hstack(training.kept_values)  # a kept column may be the date
         column = find_drift(read_table(seen), y, is_classification, folds, found, X.width)

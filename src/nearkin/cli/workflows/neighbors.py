@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,9 +17,10 @@ from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.cli.inputs.model_metadata import reading_notes
 from nearkin.cli.inputs.query_table import QueryReader, query_names
 from nearkin.cli.inputs.training_table import choose_features, row_names
-from nearkin.cli.output.leakage_warnings import warn_of_findings
+from nearkin.cli.output.leakage_warnings import warn_of_findings, warn_of_unmatched_text
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.workflows.batches import map_batches
+from nearkin.cli.workflows.fuzzy_matching import SpelledColumns, distance_for_text, unmatched_text
 from nearkin.cli.workflows.neighbor_columns import ConditionColumns, ShownColumns
 from nearkin.evaluation.leakage import find_identifiers
 from nearkin.io.messages import RowCounter, pluralize
@@ -98,7 +100,10 @@ class TableSearch(NeighborLookup):
     ) -> None:
         roles, conditions = roles.with_header_names(table), conditions.with_header_names(table)
         shown_at = find_listed(table, shown, "--show")
-        features, left_out = choose_features(table, None, roles.by_position(table), parsing)
+        role_at = roles.by_position(table)
+        features, left_out = choose_features(table, None, role_at, parsing)
+        if text := [at for at, column in enumerate(features.values()) if column.is_text]:
+            distances = distance_for_text(list(features.values()), distances, scaling)
         if distances.are_precomputed:
             drop_unlabeled(table, features, table.rows.is_not_null(), left_out)
         if distances.use_haversine:
@@ -123,7 +128,8 @@ class TableSearch(NeighborLookup):
         if distances.are_precomputed:
             check_distances(table, self.positions, X)
         else:
-            warn_of_findings(find_identifiers(read_table(X)), X, roles)
+            _warn_of_unused_columns(X, text, [at in role_at for at in features], roles)
+        self.spelled = SpelledColumns(X, text, distances.names[0]) if text else None
         with in_terms_of(table, self.positions, is_fitting=True):
             self._fit(X, distances, scaling, threads)
         notes = reading_notes(list(columns.values()), values.options)
@@ -133,6 +139,7 @@ class TableSearch(NeighborLookup):
         self, X: pl.DataFrame, distances: MetricFlags, scaling: str, threads: int | None
     ) -> None:
         name, p, metric = single_metric(distances)
+        X = self.spelled.blanked(X) if self.spelled else X
         data = metric_inputs.read_data(X, [metric])
         self.encoder = metric_inputs.new_encoder(
             data, metric, metric_inputs.resolve_scaling(scaling, metric, data)
@@ -141,7 +148,7 @@ class TableSearch(NeighborLookup):
         params = metric_inputs.encoded_params(name, distances.params, self.encoder)
         self.index = NearestNeighbors(metric=name, p=p, metric_params=params, n_jobs=threads)
         with metric_inputs.errors_in_table_cells(X.columns, encoder=self.encoder):
-            self.index.fit(rows)
+            self.index.fit(self.spelled.join(rows) if self.spelled else rows)
 
     def within_table(self, k: int) -> Iterator[RawTable]:
         check_k(k, self.n_rows - 1, "other row", self.source)
@@ -178,9 +185,16 @@ class TableSearch(NeighborLookup):
         row_filter = self.compared.row_filter(X[:, width:]) if self.compared else ALL_ROWS
         X, index = X[:, :width], self.index
         with metric_inputs.errors_in_table_cells(X.columns, encoder=self.encoder):
-            points = index._check_queries(self.encoder.transform(X) if self.encoder else X)
+            points = index._check_queries(self._encode(X))
             found = index._searcher.nearest(points, k, None, index.n_jobs, row_filter)
         return self._lines(queries.rows, names, *found)
+
+    def _encode(self, X: pl.DataFrame) -> Any:
+        if not self.encoder:
+            return X
+        if not self.spelled:
+            return self.encoder.transform(X)
+        return self.spelled.join(self.encoder.transform(self.spelled.blanked(X)), X)
 
     def _lines(
         self, numbers: pl.Series, names: Array, distances: Floats, rows: Positions
@@ -196,6 +210,17 @@ class TableSearch(NeighborLookup):
         yield from super()._findings(k)
         if rows := self.short_lists:
             yield self.conditions.describe_short_lists(self.query_source, rows, k, "neighbour")
+
+
+def _warn_of_unused_columns(
+    X: pl.DataFrame, text: list[int], is_declared: list[bool], roles: ColumnRoles
+) -> None:
+    """Warn of the identifiers, and of the text that no flag has named."""
+    table = read_table(X)
+    unmatched = [at for at in unmatched_text(table) if not is_declared[at]]
+    if unmatched:
+        warn_of_unmatched_text([X.columns[at] for at in unmatched])
+    warn_of_findings(find_identifiers(table, text + unmatched), X, roles, offers_text=True)
 
 
 def single_metric(distances: MetricFlags) -> tuple[str, float, Metric]:

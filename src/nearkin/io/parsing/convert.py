@@ -200,7 +200,7 @@ class _ColumnParser:
 
     def categories(self, position: int, column: ColumnSpec, text: pl.Series) -> pl.Series:
         """Return the text with each variant of a category replaced by its usual or known form."""
-        if column.verbatim:
+        if column.verbatim or column.is_text:
             return text
         if column.known is not None:
             renames = match_known(text, column.known)

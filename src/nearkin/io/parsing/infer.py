@@ -11,6 +11,7 @@ from typing import Literal
 
 import polars as pl
 
+from nearkin._free_text import is_free_text, seldom_repeats
 from nearkin.io.parsing.cells import (
     MISSING_WORDS,
     are_plain_numbers,
@@ -44,6 +45,7 @@ class ColumnSpec:
     unit: str = ""  # the text beside each number: $, %, kg
     verbatim: bool = False  # categories are taken exactly as typed
     known: Sequence[str] | None = None  # the categories that a fitted model has seen
+    is_text: bool = False  # its categories are free text, so no variants of them are merged
 
     def text(self, cells: pl.Series, missing: Sequence[str]) -> pl.Series:
         """Return the cells without padding, with null for missing values."""
@@ -99,6 +101,14 @@ def infer_column(name: str, cells: pl.Series, missing: Sequence[str]) -> ColumnS
     if _is_majority(is_date(sample)):
         return ColumnSpec(name, "date")
     return ColumnSpec(name, "category")
+
+
+def holds_free_text(cells: pl.Series, missing: Sequence[str]) -> bool:
+    """Return whether a column that is no number or date holds free text."""
+    if not seldom_repeats(cells.n_unique(), 0):
+        return False
+    filled = clean_text(cells, missing).drop_nulls()
+    return is_free_text(filled.unique().sort().to_list(), len(filled))
 
 
 def number_column(name: str, cells: pl.Series, missing: Sequence[str]) -> ColumnSpec:
