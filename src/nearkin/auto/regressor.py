@@ -37,7 +37,8 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     A target with a long upper tail is modelled by its square root or logarithm (asinh, if it is not
     always positive) where that predicts better. Predictions are always in the target's own units,
-    and are never negative if no training target is.
+    and are never negative if no training target is. If the targets pile up at their largest or
+    smallest value, predictions and intervals stay within it.
 
     Parameters
     ----------

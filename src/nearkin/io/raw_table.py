@@ -71,6 +71,8 @@ class RawTable:
     favors_point: bool = False  # whether the format suggests that 1.234 has a decimal point
     types: pl.Series | None = None  # for each row, a string of its cells' type codes, if known
     stored: Mapping[int, pl.Series] = field(default_factory=dict)  # typed values, by position
+    # What a Parquet file says beyond its cells, by heading: an ordered type, or a time zone.
+    declared: Mapping[str, pl.DataType] = field(default_factory=dict)
     n_added: int = 0  # how many of the last columns come from `with_columns`
     # Only a workbook uses these three.
     styles: Mapping[int, AmountStyle] = field(default_factory=dict)  # number formats, by position
@@ -249,6 +251,12 @@ def unnamed_columns(frame: pl.DataFrame) -> list[pl.Series]:
 
 def join(batches: Sequence[RawTable]) -> RawTable:
     """Concatenate batches that have the same columns."""
+    # A row group's dictionary may hold only some of the levels. Then their order is not known.
+    declared = {
+        name: dtype
+        for name, dtype in batches[0].declared.items()
+        if all(batch.declared.get(name) == dtype for batch in batches)
+    }
     types = [batch.types for batch in batches if batch.types is not None]
     return replace(
         batches[0],
@@ -256,6 +264,7 @@ def join(batches: Sequence[RawTable]) -> RawTable:
         rows=pl.concat([batch.rows for batch in batches]),
         types=pl.concat(types) if types else None,
         stored={},
+        declared=declared,
     )
 
 

@@ -23,6 +23,7 @@ BATCH_CELLS = 1 << 20
 # pandas stores row labels under this name, and under an empty heading in a CSV file.
 ROW_LABELS = re.compile(r"^__index_level_\d+__$")
 
+_MIN_LONG_VECTOR = 32
 _BUFFER_BYTES = 1 << 16
 # Polars panics when it formats a date much further from 1970 than this.
 _MAX_DAYS = 90_000_000
@@ -44,6 +45,8 @@ def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[RawTa
             height = len(columns[0]) if columns else 0
             type_codes = "".join(_type_code(values.dtype) for values in columns)
             texts = {str(at): column_to_text(values) for at, values in enumerate(columns)}
+            named = zip(headings, columns, strict=True)
+            declared = {name: each.dtype for name, each in named if _says_more(each.dtype)}
             yield RawTable(
                 source,
                 headings,
@@ -51,6 +54,7 @@ def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[RawTa
                 pl.int_range(start, start + height, eager=True),
                 types=pl.repeat(type_codes, height, eager=True),
                 stored={} if is_held_whole else dict(enumerate(columns)),
+                declared=declared | file.ordered_types,
             )
             start += height
 
@@ -103,6 +107,7 @@ class _ArrowFile:
         )
         self.names: list[str] = self._file.schema_arrow.names
         self.height: int = self._file.metadata.num_rows
+        self.ordered_types: dict[str, pl.DataType] = {}  # of the batch that was read last
         leaves = self._file.schema
         self._intervals = {leaf.path for leaf in leaves if leaf.converted_type == "INTERVAL"}
 
@@ -122,6 +127,9 @@ class _ArrowFile:
         for field, array in zip(batch.schema, batch.columns, strict=True):
             whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
             values = to_series(field, whole)
+            if values.dtype == pl.Categorical and getattr(field.type, "ordered", False):
+                levels = dict.fromkeys(whole.dictionary.drop_null().to_pylist())
+                self.ordered_types[field.name] = pl.Enum(list(levels))
             columns.append(interval_durations(values) if field.name in self._intervals else values)
         return columns
 
@@ -132,6 +140,7 @@ class _PolarsFile:
     def __init__(self, stream: IO[bytes]) -> None:
         stream.seek(0)
         self._scan = pl.scan_parquet(stream)
+        self.ordered_types: dict[str, pl.DataType] = {}  # its columns are Enums already
         self.names = self._scan.collect_schema().names()
         self.height: int = self._scan.select(pl.len()).collect().item()
 
@@ -153,6 +162,11 @@ def _open(stream: IO[bytes]) -> _ArrowFile | _PolarsFile:
         return _PolarsFile(stream)
 
 
+def _says_more(dtype: pl.DataType) -> bool:
+    """Return whether a type holds what the text of its cells lacks: an order or a named zone."""
+    return dtype == pl.Enum or (isinstance(dtype, pl.Datetime) and dtype.time_zone is not None)
+
+
 def _type_code(dtype: pl.DataType) -> str:
     if dtype.is_numeric() or dtype == pl.Duration:
         return typed_cells.NUMBER
@@ -168,7 +182,9 @@ def _type_code(dtype: pl.DataType) -> str:
 def column_to_text(values: pl.Series) -> pl.Series:
     """Return the text of each cell, which is empty where the value is missing."""
     dtype, values = values.dtype, values.alias("")
-    if dtype.is_nested():
+    if _holds_long_vectors(values):
+        values = _vectors_to_text(values)
+    elif dtype.is_nested():
         values = pl.Series([typed_cells.to_cell(value)[0] for value in values.to_list()])
     elif dtype == pl.Binary:
         values = pl.Series([_bytes_to_text(each or b"") for each in values], dtype=pl.String)
@@ -178,6 +194,20 @@ def column_to_text(values: pl.Series) -> pl.Series:
         values = _dates_to_text(values)
     text = values.cast(pl.String)
     return text.fill_null("") if text.has_nulls() else text
+
+
+def _holds_long_vectors(values: pl.Series) -> bool:
+    if not (isinstance(dtype := values.dtype, pl.List | pl.Array) and dtype.inner.is_float()):
+        return False
+    lengths = values.list.len() if dtype == pl.List else values.arr.len()
+    return (lengths >= _MIN_LONG_VECTOR).any()
+
+
+def _vectors_to_text(values: pl.Series) -> pl.Series:
+    """Return JSON text, far sooner than Python would write it, though with other exponents."""
+    parts = values.cast(pl.List(pl.Float64)).cast(pl.List(pl.String))
+    text = parts.list.eval(pl.element().fill_null("null")).list.join(", ")
+    return "[" + text.str.replace_all("inf", "Infinity", literal=True) + "]"
 
 
 def in_seconds(durations: pl.Series) -> pl.Series:
