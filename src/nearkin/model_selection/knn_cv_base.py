@@ -35,9 +35,10 @@ from nearkin.models.explain import Attributions, Queries, ReferenceSet
 from nearkin.models.explain.comparables import ComparingEstimator
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing import Scaler, Table, TableEncoder
-from nearkin.preprocessing.encoder import warn_of_table
+from nearkin.preprocessing.encoder import warn_of_table_extremes
 from nearkin.preprocessing.extreme_warnings import already_checked, warn_of_extremes
 from nearkin.preprocessing.state import restore_table, store_table
+from nearkin.preprocessing.text_dates import warn_of_text_dates
 
 
 class InMemoryKNeighborsCV(BaseKNeighborsCV, ComparingEstimator, metaclass=ABCMeta):
@@ -117,7 +118,8 @@ class InMemoryKNeighborsCV(BaseKNeighborsCV, ComparingEstimator, metaclass=ABCMe
                     warn_of_column_order(table, metric, None)
                 elif self.encoder_:  # otherwise `model_` has checked the names itself
                     warn_of_column_order(table, metric, self.metric_params)
-            warn_of_table(table, weights, self._only_scaler(path.settings))
+            warn_of_text_dates(table)
+            warn_of_table_extremes(table, weights, self._only_scaler(path.settings))
         if not classes:
             for output in y.reshape(len(y), -1).T:
                 warn_of_extremes(output, sample_weight=weights)

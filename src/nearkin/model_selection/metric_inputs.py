@@ -61,11 +61,13 @@ def resolve_scaling(scaling: Any, metric: Metric, data: Data) -> str | None:
     return None if metric.input_kind is InputKind.TABLE else scaling
 
 
-def new_encoder(data: Data, metric: Metric, scaling: str | None) -> TableEncoder | None:
+def new_encoder(
+    data: Data, metric: Metric, scaling: str | None, make: type[TableEncoder] = TableEncoder
+) -> TableEncoder | None:
     """Return an unfitted encoder that suits `metric`, or None if the data needs no encoding."""
     if not isinstance(data, Table) or metric.input_kind is InputKind.TABLE:
         return None
-    encoder = TableEncoder(scaling, keep_gaps=not metric.allows_imputation)
+    encoder = make(scaling, keep_gaps=not metric.allows_imputation)
     return encoder.set_output(transform="default")  # whatever scikit-learn's config says
 
 

@@ -80,7 +80,6 @@ class TableEncoder(TransformerMixin, Estimator):
     """
 
     _never_negative: Array | None = None  # a mask of the columns; a model file may have none
-    _takes_vectors = False
 
     def __init__(self, scaling: str | None = "standard", *, keep_gaps: bool = False) -> None:
         self.scaling = scaling
@@ -104,13 +103,16 @@ class TableEncoder(TransformerMixin, Estimator):
             The fitted encoder.
         """
         table = read_table(X)
-        if not self._takes_vectors:
-            check_no_vectors(table)
+        self._check_columns(table)
         self._encoding = fit_encoding(table, self.scaling, has_missing_indicator=not self.keep_gaps)
-        warn_of_table(table, None, self._encoding.scaler)
+        warn_of_table_extremes(table, None, self._encoding.scaler)
         self._never_negative = _never_negative(table)
         set_feature_names(self, table)
         return self
+
+    def _check_columns(self, table: Table) -> None:
+        check_no_vectors(table)
+        warn_of_text_dates(table)
 
     @on_snapshot
     def transform(self, X: Any) -> Floats:
@@ -230,7 +232,8 @@ class TableEncoder(TransformerMixin, Estimator):
 class VectorEncoder(TableEncoder):
     """A `TableEncoder` that takes columns of vectors too. It is internal, and is never saved."""
 
-    _takes_vectors = True
+    def _check_columns(self, table: Table) -> None:
+        """Its callers have read the dates already, so any text that is left is categories."""
 
 
 def _never_negative(table: Table) -> Array:
@@ -241,10 +244,8 @@ def _never_negative(table: Table) -> Array:
     return ~has_negative & ~np.isnan(low) & [kind is Kind.NUMBER for kind in table.kinds]
 
 
-def warn_of_table(table: Table, weights: Floats | None, scaler: Scaler | None) -> None:
-    """Warn of the far values in a table's numeric columns, and of dates held as text."""
-    if not is_checked():
-        warn_of_text_dates(table)
+def warn_of_table_extremes(table: Table, weights: Floats | None, scaler: Scaler | None) -> None:
+    """Warn of the far values in a table's numeric columns, as `warn_of_extremes` does."""
     skip, kinds = table.non_numeric_columns, table.kinds
     warn_of_extremes(
         table.values, table.names, sample_weight=weights, scaler=scaler, skip=skip, kinds=kinds

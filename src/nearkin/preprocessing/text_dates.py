@@ -13,6 +13,7 @@ import numpy as np
 from nearkin._exceptions import warn
 from nearkin._typing import Floats
 from nearkin.preprocessing.columns import Clock, Kind, Labels, time_in_seconds, utc_offset
+from nearkin.preprocessing.extreme_warnings import is_checked
 from nearkin.preprocessing.table import Table
 
 _ISO_DATE = re.compile(
@@ -61,7 +62,7 @@ def text_date_columns(table: Table) -> list[int]:
 
 
 def warn_of_text_dates(table: Table) -> None:
-    for column in text_date_columns(table):
+    for column in () if is_checked() else text_date_columns(table):
         warn(
             f"{table.describe_column(column)} holds dates as text, so each is read as a category, "
             "and no nearer to the next day than to any other. Convert it to dates, or to a "

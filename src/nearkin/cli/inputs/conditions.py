@@ -58,6 +58,8 @@ class Conditions:
 
     def check_kinds(self, columns: Sequence[ColumnSpec]) -> None:
         for column in columns:
+            if column.name in self.same and column.kind == "vector":
+                raise ValueError(f"--same cannot take column {quote(column.name)}, of vectors.")
             if column.name == self.before and column.kind not in ("number", "date"):
                 raise ValueError(
                     f"--before needs dates or numbers, but column {quote(column.name)} is read as "

@@ -6,7 +6,7 @@ the model file, and so keep their meaning for good. The manual lists them with t
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from nearkin.io.parsing import older_models
@@ -23,6 +23,7 @@ _KINDS: dict[str, Kind] = {
     "boolean": "boolean",
     "date": "date",
     "duration": "number",
+    "vector": "vector",
 }
 
 
@@ -88,7 +89,8 @@ def fitted_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:
     info = model._describe()
     if (codebook := info.codebook) is None:
         return [ColumnSpec(name, "number") for name in names]
-    return _column_specs(names, codebook.kinds, codebook.categories, notes, info.text_columns)
+    specs = _column_specs(names, codebook.kinds, codebook.categories, notes, info.text_columns)
+    return [replace(each, length=codebook.lengths.get(at, 0)) for at, each in enumerate(specs)]
 
 
 def kept_columns(model: Any, notes: dict[str, Any]) -> list[ColumnSpec]:

@@ -28,6 +28,7 @@ from nearkin.io.parsing.infer import (
 )
 from nearkin.io.parsing.misread_warnings import warn_of_misread_categories
 from nearkin.io.parsing.numbers import ParsedNumbers
+from nearkin.io.parsing.vectors import vector_lengths
 from nearkin.io.raw_table import RawTable, unnamed_columns
 from nearkin.models.common.target_type import holds_classes
 
@@ -101,7 +102,7 @@ def read_training(
 ) -> TrainingTable:
     """Choose and parse the target and the features. A `task` of None is guessed.
 
-    `finds_text` is for the models that can use free text. Others take it as categories.
+    `finds_text` is for the models that use free text and vectors. Others take both as categories.
     """
     (target_at,) = table.find([target], "for --target")
     roles = roles.with_header_names(table)
@@ -128,7 +129,9 @@ def read_training(
         is_used = table.rows.is_in(labeled.rows.to_list())
         features = drop_unlabeled(table, features, is_used, left_out, bool(roles.weights))
     else:
-        features, left_out = choose_features(labeled, target_at, role_at, parsing, finds_text)
+        features, left_out = choose_features(
+            labeled, target_at, role_at, parsing, finds_text, takes_vectors=finds_text
+        )
     if distances.use_haversine:
         features = latitude_first(table, features)
     kept = _kept_columns(labeled, roles, features, parsing)
@@ -310,11 +313,14 @@ def choose_features(
     role_at: dict[int, str],
     parsing: ParseOptions,
     finds_text: bool = False,
+    takes_vectors: bool = True,
 ) -> tuple[dict[int, ColumnSpec], dict[str, str]]:
     """Return the features by position, and for each unused column the reason."""
     features, left_out = {}, {}
     undeclared = [at for at in range(len(table.names)) if at != target_at and at not in role_at]
-    evident = infer_plain_columns(table, undeclared, parsing.missing)
+    evident = _vector_columns(table, undeclared, takes_vectors)
+    others = [at for at in undeclared if at not in evident]
+    evident |= infer_plain_columns(table, others, parsing.missing)
     for position, name in enumerate(table.names):
         if position == target_at:
             continue
@@ -346,6 +352,22 @@ def choose_features(
         raise ValueError(f"{table.source} has no column to {purpose}.")
     table.find([column.name for column in features.values()], "")  # raises if a name is repeated
     return features, left_out
+
+
+def _vector_columns(
+    table: RawTable, positions: list[int], takes_vectors: bool
+) -> dict[int, ColumnSpec]:
+    """Return how to read those of these columns that hold vectors, by position."""
+    found = {}
+    for position, length in vector_lengths(table, positions).items():
+        name = table.names[position]
+        found[position] = ColumnSpec(name, "vector" if takes_vectors else "category", length=length)
+        if not takes_vectors:
+            warn(
+                f"Column {quote(name)} holds vectors, which --model knn and --metric gower take as "
+                f"categories. Leave out that flag, or use --ignore {quote(name)}."
+            )
+    return found
 
 
 def guess_task(target_spec: ColumnSpec, text: pl.Series, role: str | None) -> tuple[str, str]:

@@ -35,7 +35,7 @@ def side_by_side(finder: ComparableFinder, found: Found, X: pl.DataFrame) -> Ite
     ours = [*found.lines.drop("query", "rank").get_columns(), *_sentences(finder, found, X)]
     names = [each.name for each in ours]
     names += free_names(shown, names)
-    columns = [*ours, *(found.columns[name] for name in shown)]
+    columns = [*ours, *(_flat(found.columns[name]) for name in shown)]
     spans = found.spans()
     for rank in range(finder.n):
         lines = pl.Series(
@@ -72,7 +72,7 @@ def own_sheet(
     heading = dict(zip(found.columns, free_names(list(found.columns), taken), strict=True))
 
     def own(name: str) -> tuple[pl.Series, AmountStyle | None]:
-        values, unit = found.columns[name].alias(heading[name]), finder.units.get(name)
+        values, unit = _flat(found.columns[name]).alias(heading[name]), finder.units.get(name)
         if not unit or not values.dtype.is_numeric():
             return values, None
         return values, AmountStyle(unit, 0 if values.dtype.is_integer() else None)
@@ -98,6 +98,13 @@ def own_sheet(
         styles={at: style for at, (_, style) in enumerate(columns) if style},
         sheet=Sheet("Comparables", n_frozen=3),
     )
+
+
+def _flat(values: pl.Series) -> pl.Series:
+    """Return a column for a format without lists. A vector becomes a short text."""
+    if values.dtype != pl.List:
+        return values
+    return pl.Series([each and cell_text(each) for each in values.to_list()], dtype=pl.String)
 
 
 def _sentences(finder: ComparableFinder, found: Found, X: pl.DataFrame) -> Iterator[pl.Series]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from nearkin._exceptions import LeakageWarning
 from nearkin.cli.inputs.class_flags import ClassOptions, ClassSettings
+from nearkin.cli.inputs.declared_types import with_declared_types
 from nearkin.cli.inputs.labeled_table import LabeledTable
 from nearkin.cli.inputs.model_metadata import model_notes
 from nearkin.cli.inputs.training_table import TrainingTable
@@ -21,6 +22,7 @@ from nearkin.models.explain import RowLabels
 from nearkin.preprocessing import read_table
 from nearkin.preprocessing.extreme_warnings import warn_of_extremes
 from nearkin.preprocessing.text_columns import find_text_columns
+from nearkin.preprocessing.typed_table import column_types
 
 
 class Fit(NamedTuple):
@@ -40,10 +42,11 @@ def fit_and_assess(
 ) -> Fit:
     """Fit the model that the flags ask for, and measure it on held-out rows."""
     classes = class_options.for_table(training)
-    data = Dataset(training.X, training.targets, training.groups, training.times, training.weights)
+    X = with_declared_types(training)
+    data = Dataset(X, training.targets, training.groups, training.times, training.weights)
     if validation:
         folds = []
-        n_shared = count_shared_rows(data.X, data.y, validation.X, validation.targets)
+        n_shared = count_shared_rows(training.X, data.y, validation.X, validation.targets)
         leakage_warnings.warn_of_overlap(n_shared, training.table, validation.table)
     else:
         folds = outer_folds(data, training.is_classification, settings.seed)
@@ -60,6 +63,7 @@ def fit_and_assess(
     ):
         model.fit(data.X, data.y, sample_weight=data.weights, groups=data.fit_groups)
     model._row_labels = RowLabels(training.row_names, "polars")
+    model._column_types = column_types(training.X)  # the command line shows times in UTC
     if training.kept:
         model._carry(training.kept_values)
 

@@ -75,7 +75,7 @@ class ShownColumns:
 def _typed(table: RawTable, position: int, spec: ColumnSpec, parsing: ParseOptions) -> pl.Series:
     """Return a column's values, or its text if a type would lose or guess anything."""
     text = table.column(position).replace("", None)
-    if spec.kind == "category" or spec.unit:
+    if spec.kind in ("category", "vector") or spec.unit:
         return text
     try:
         with warnings.catch_warnings(action="ignore"):

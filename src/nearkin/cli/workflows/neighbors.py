@@ -32,6 +32,7 @@ from nearkin.model_selection import metric_inputs
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.models.neighbors.voting.neighborhoods import query_batches
 from nearkin.preprocessing import TableEncoder, read_table
+from nearkin.preprocessing.encoder import VectorEncoder
 from nearkin.search.collector import NO_ROW
 from nearkin.search.filters.row_filter import ALL_ROWS
 
@@ -101,7 +102,9 @@ class TableSearch(NeighborLookup):
         roles, conditions = roles.with_header_names(table), conditions.with_header_names(table)
         shown_at = find_listed(table, shown, "--show")
         role_at = roles.by_position(table)
-        features, left_out = choose_features(table, None, role_at, parsing)
+        features, left_out = choose_features(
+            table, None, role_at, parsing, takes_vectors="gower" not in distances.names
+        )
         if text := [at for at, column in enumerate(features.values()) if column.is_text]:
             distances = distance_for_text(list(features.values()), distances, scaling)
         if distances.are_precomputed:
@@ -142,7 +145,7 @@ class TableSearch(NeighborLookup):
         X = self.spelled.blanked(X) if self.spelled else X
         data = metric_inputs.read_data(X, [metric])
         self.encoder = metric_inputs.new_encoder(
-            data, metric, metric_inputs.resolve_scaling(scaling, metric, data)
+            data, metric, metric_inputs.resolve_scaling(scaling, metric, data), VectorEncoder
         )
         rows = self.encoder.fit_transform(X) if self.encoder else X
         params = metric_inputs.encoded_params(name, distances.params, self.encoder)

@@ -18,10 +18,11 @@ from nearkin.distributed.worker_warnings import forward_warnings
 from nearkin.metrics import Metric
 from nearkin.model_selection.metric_inputs import new_encoder, resolve_scaling
 from nearkin.preprocessing import Table, TableEncoder, read_table
-from nearkin.preprocessing.encoder import warn_of_table
+from nearkin.preprocessing.encoder import warn_of_table_extremes
 from nearkin.preprocessing.encoding import Encoding
 from nearkin.preprocessing.extreme_warnings import already_checked, in_fold
 from nearkin.preprocessing.scaling import Scaler
+from nearkin.preprocessing.text_dates import warn_of_text_dates
 
 _VALUES_PER_TASK = 1 << 24
 
@@ -90,7 +91,8 @@ def _fit_columns(
     if row_ids is not None:
         table = replace(table, names=table.names or tuple(range(columns.start, columns.stop)))
         with in_fold(row_ids, set()):
-            warn_of_table(table, weights, encoder._encoding.scaler)
+            warn_of_text_dates(table)
+            warn_of_table_extremes(table, weights, encoder._encoding.scaler)
     return encoder
 
 

@@ -24,6 +24,7 @@ from nearkin.io.parsing.cells import MISSING_WORDS, clean_numeric, clean_text
 from nearkin.io.parsing.dates import FIRST_YEAR, first_short_year, read_dates
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.parsing.numbers import ParsedNumbers
+from nearkin.io.parsing.vectors import read_vectors
 from nearkin.io.raw_table import ColumnStack, RawTable, unnamed_columns
 
 _BOOLEANS = {
@@ -124,6 +125,8 @@ def parse_columns(
         text = texts[position] if position in texts else column.text(cells, missing)
         if column.kind == "category":
             values[position] = parser.categories(position, column, text)
+        elif column.kind == "vector":
+            values[position] = read_vectors(table, position, text, column.length, not fit_options)
         elif column.kind == "boolean":
             values[position] = parser.booleans(position, column, text)
         else:

@@ -22,9 +22,10 @@ from nearkin.io.parsing.cells import (
 )
 from nearkin.io.parsing.dates import NEARLY_A_DATE, is_date
 from nearkin.io.parsing.numbers import ParsedNumbers
+from nearkin.io.parsing.vectors import vector_text
 from nearkin.io.raw_table import RawTable
 
-Kind = Literal["number", "category", "boolean", "date"]
+Kind = Literal["number", "category", "boolean", "date", "vector"]
 
 _SAMPLE_CELLS = 2000
 _BARE_NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
@@ -46,12 +47,13 @@ class ColumnSpec:
     verbatim: bool = False  # categories are taken exactly as typed
     known: Sequence[str] | None = None  # the categories that a fitted model has seen
     is_text: bool = False  # its categories are free text, so no variants of them are merged
+    length: int = 0  # of its vectors
 
     def text(self, cells: pl.Series, missing: Sequence[str]) -> pl.Series:
         """Return the cells without padding, with null for missing values."""
         if self.kind == "category":
             return clean_text(cells, missing, MISSING_WORDS if self.verbatim else self.known or ())
-        return clean_numeric(cells, missing)
+        return (vector_text if self.kind == "vector" else clean_numeric)(cells, missing)
 
 
 def infer_plain_columns(
