@@ -12,6 +12,7 @@ from nearkin.metric_learning.text.terms import TermCounts
 from nearkin.metric_learning.text.tfidf import Vocabulary
 from nearkin.metric_learning.training_set import check_fit_input
 from nearkin.preprocessing import read_table
+from nearkin.preprocessing.text_columns import find_text_columns
 
 WORDS = ["bright", "quiet", "corner", "garden", "near", "school", "park", "large", "cosy", "view"]
 
@@ -205,6 +206,21 @@ def test_text_can_be_forced(text):
     X = pl.DataFrame({"code": [f"{('RED', 'BLUE')[n % 2]}{n}" for n in numbers]})
     model = AutoClassifier(["knn"], cv=2, text=text).fit(X[:150], numbers[:150] % 2)
     assert model.score(X[150:], numbers[150:] % 2) == 1
+
+
+def test_a_categorical_type_is_no_text():
+    X = houses(60)[0].with_columns(declared=pl.col("remarks").cast(pl.Categorical))
+    assert find_text_columns(read_table(X)) == [1]
+
+
+def test_the_report_reads_the_text_that_the_model_does(tmp_path):
+    random, y = np.random.default_rng(0), np.arange(60) % 2
+    X = pl.DataFrame({"code": [f"{('RED', 'BLUE')[n]}-{random.integers(10**6)}" for n in y]})
+    model = AutoClassifier(["knn"], cv=2, text=["code"])
+    nearkin.write_report(model, X, y, tmp_path / "r.html")  # with no warning of an identifier
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert ">text<" in page
+    assert "at 50" not in page  # the linear model's error, if it ignored the words
 
 
 def test_a_list_leaves_other_columns_as_categories():

@@ -126,7 +126,8 @@ def assess(
     rule = rule and replace(rule, positive=positive)
     estimators = {"model": model, "constant_guess": baselines.constant_guess(is_classification)}
     if not get_tags(model).input_tags.pairwise:
-        estimators["linear_model"] = baselines.linear_model(is_classification)
+        text = model._describe().text_columns if hasattr(model, "_describe") else ()
+        estimators["linear_model"] = baselines.linear_model(is_classification, text)
 
     tested = validation or training
     folds = [Fold(used, _with_weight(np.arange(len(tested.y)), tested))]

@@ -96,13 +96,15 @@ class UserTable(NamedTuple):
         held_out_by = (data.groups, data.times) if data else ()
         return Rows(None, frame, self.y, names.tolist(), None, *held_out_by)
 
-    def column_lines(self) -> list[tuple[str, str, int | None]]:
+    def column_lines(self, text: list[int]) -> list[tuple[str, str, int | None]]:
         """Return each column's name, how it was read, and its count of missing values."""
         table = self.table
         lines: list[tuple[str, str, int | None]] = []
         for at, name in enumerate(TypedTable(table).names):
             reading = str(table.kinds[at])
-            if table.kinds[at] is Kind.CATEGORY:
+            if at in text:
+                reading = "text"
+            elif table.kinds[at] is Kind.CATEGORY:
                 count = len(table.labels[at].texts)
                 reading += f", {count:,} value{'s' * (count != 1)}"
             elif at in table.vectors:

@@ -25,6 +25,7 @@ from nearkin.evaluation.leakage import warn_of_leakage
 from nearkin.evaluation.overlap import count_shared_rows
 from nearkin.evaluation.ranking import positive_class
 from nearkin.models.explain.comparables import ComparingEstimator
+from nearkin.preprocessing.text_columns import text_columns_of
 from nearkin.report.findings import Findings, Rows
 from nearkin.report.inputs import UserTable, text_dates_of
 
@@ -111,10 +112,13 @@ def write_report(
         rows, other_rows = training.rows(data), other and other.rows()
         if is_fitted := hasattr(model, "n_features_in_"):
             training.check_was_fitted_on(model)
+        text = text_columns_of(model, training.table)
         if not get_tags(model).input_tags.pairwise:
             folds = [] if other else outer_folds(data, has_classes, random_state)
             advice = "give it to write_report as times" if folds and times is None else None
-            warn_of_leakage(training.table, data.y, has_classes, data.groups, folds, advice)
+            warn_of_leakage(
+                training.table, data.y, has_classes, data.groups, folds, advice, text or None
+            )
         if other_rows:
             _warn_of_overlap(rows, other_rows)
         if not is_fitted:
@@ -132,7 +136,7 @@ def write_report(
             importances=True,
         )
     name = _target_name(y) if target is None else str(target)
-    columns = training.column_lines()
+    columns = training.column_lines(text)
     write_page(Findings(model, name, rows, other_rows, found, columns, rule, noted), path)
 
 

@@ -57,6 +57,8 @@ def test_text_is_found_or_forced_and_then_remembered(run, houses, name, flags):
     fitted = run(*FIT, *flags, "-o", "m")
     assert kinds(fitted.json) == {name: "text", "area": "number"}
     assert fitted.json["columns"][0]["categories"] is None
+    if name == "remarks":  # no code has a word that another has
+        assert fitted.json["error"]["linear_model"] < 12
     evaluated, predicted = run("evaluate", "m", "new.csv", "--json"), run("predict", "m", "new.csv")
     assert evaluated.json["error"]["value"] < 10  # without the text: 20
     assert np.array(predicted.predictions, float) == pytest.approx(

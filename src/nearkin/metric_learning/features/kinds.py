@@ -33,8 +33,8 @@ _FITTERS: tuple[Fitter, ...] = (
     fit_vectors,
     fit_dates,
     fit_place,
-    fit_ranks,
     fit_text,
+    fit_ranks,
 )
 
 

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from nearkin._state.fields import Fields, State, require
-from nearkin._typing import Array, Positions
+from nearkin._typing import Array
 from nearkin.metric_learning.features.base import ColumnFeatures, FittedColumn
 from nearkin.metric_learning.target_encoding import assign_folds
 from nearkin.metric_learning.text.ridge import cross_fit_ridge
@@ -21,7 +21,7 @@ from nearkin.metric_learning.text.tfidf import Vocabulary
 from nearkin.metric_learning.training_set import TrainingSet
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.codebook import Codebook
-from nearkin.preprocessing.columns import label_text
+from nearkin.preprocessing.text_columns import distinct_texts
 
 _N_COMPONENTS = 6
 _COMPONENT_SPREAD = 0.5  # of all together; the predictions have about 1
@@ -56,7 +56,7 @@ class TextFeatures(ColumnFeatures):
         return (positions >= self.n_predictions) & (positions < len(self.centers))
 
     def apply(self, table: Table, column: int) -> Array:
-        texts, indices = _distinct_texts(table, column)
+        texts, indices = distinct_texts(table, column)
         out = np.zeros((len(texts) + 1, self.width), np.float32)
         for start in range(0, len(texts), _TEXTS_PER_BLOCK):
             counts = TermCounts.of(texts[start : start + _TEXTS_PER_BLOCK])
@@ -129,13 +129,3 @@ def fit_text(
 
 def _spread(values: Array) -> float:
     return float(np.sqrt(values.var(axis=0).sum()))
-
-
-def _distinct_texts(table: Table, column: int) -> tuple[list[str], Positions]:
-    """Return the texts in a column, and each row's position among them: -1 if it is missing."""
-    values = table.values[:, column]
-    is_present, indices = ~np.isnan(values), np.full(len(values), -1)
-    distinct, indices[is_present] = np.unique(values[is_present], return_inverse=True)
-    if column not in table.labels:  # a column of text and numbers may come back as numbers alone
-        return list(map(label_text, distinct)), indices
-    return [table.labels[column].texts[int(code)] for code in distinct], indices
