@@ -1,4 +1,4 @@
-"""The exponential of a float64 vector. LLVM's own calls the C library once for each lane.
+"""The exponential of a vector. LLVM's own calls the C library once for each lane.
 
 With k = round(x / ln 2) and r = x - k ln 2, exp(x) is 2 ** k * exp(r). As |r| <= ln(2) / 2, the
 Taylor series up to r ** 13 is exact to rounding, and 2 ** k is written straight into the exponent.
@@ -9,7 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from nearkin._jit.simd import INT64, call_lanewise, operation, repeat
+from nearkin._jit.simd import INT32, INT64, call_lanewise, operation, repeat
 
 # Results stay normal numbers. Below this range they are 0, and above it that of its end.
 _LOWEST, _HIGHEST = -700.0, 700.0
@@ -47,5 +47,29 @@ def exponential(_: Any, vector: Any) -> Any:
         bits = builder.bitcast(shifted, ir.VectorType(INT64, vector.lanes))
         scale = builder.bitcast(builder.shl(bits, repeat(builder, INT64(52), vector.lanes)), x.type)
         return builder.select(is_low, constant(0.0), builder.fmul(series, scale))
+
+    return vector(vector), generate
+
+
+@operation
+def exponential32(_: Any, vector: Any) -> Any:
+    """exp in each float32 lane, within a few ulps for arguments from -16 to 0."""
+
+    def generate(_context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def constant(value: float) -> Any:
+            return ir.Constant(values[0].type, [value] * vector.lanes)
+
+        def fused(*operands: Any) -> Any:
+            return call_lanewise(builder, "fmuladd", *operands)
+
+        rounder = constant(1.5 * 2**23 + 127)
+        shifted = fused(values[0], constant(1 / math.log(2)), rounder)
+        rest = fused(builder.fsub(shifted, rounder), constant(-math.log(2)), values[0])
+        series = constant(1 / math.factorial(6))
+        for power in range(5, -1, -1):
+            series = fused(series, rest, constant(1 / math.factorial(power)))
+        bits = builder.bitcast(shifted, ir.VectorType(INT32, vector.lanes))
+        scale = builder.shl(bits, repeat(builder, INT32(23), vector.lanes))
+        return builder.fmul(series, builder.bitcast(scale, series.type))
 
     return vector(vector), generate

@@ -40,13 +40,20 @@ class Fields:
         require(all(isinstance(item, expected) for item in items), f"{name!r} has a wrong item")
         return items
 
-    def array(self, name: str, kinds: str, *shape: int | None, finite: bool = True) -> Array:
-        """Return an array with one of the dtype `kinds`. None in `shape` is any size but 0."""
+    def array(
+        self,
+        name: str,
+        kinds: str,
+        *shape: int | None,
+        finite: bool = True,
+        may_be_empty: bool = False,
+    ) -> Array:
+        """Return an array with one of the dtype `kinds`. None in `shape` is any size."""
         array = self.get(name, np.ndarray)
         is_expected = type(array) is np.ndarray and array.dtype.kind in kinds
         require(is_expected, f"{name!r} holds values of the wrong type")
         fits = array.ndim == len(shape) and all(
-            size > 0 if wanted is None else size == wanted
+            size > 0 or may_be_empty if wanted is None else size == wanted
             for size, wanted in zip(array.shape, shape, strict=True)
         )
         require(fits, f"{name!r} has the wrong shape, {array.shape}")

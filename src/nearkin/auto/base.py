@@ -20,18 +20,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin._exceptions import warn
 from nearkin._jit.blas import with_limited_blas
+from nearkin._jit.threads import thread_count
 from nearkin._snapshot import atomic_fit, on_snapshot
 from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats, Positions
 from nearkin.auto.blending import Blend, Candidate, candidate_blends
+from nearkin.auto.budget import share_of_time, within_budget
 from nearkin.auto.cross_fit import OutOfFoldScores, cross_fit
 from nearkin.auto.folds import held_out_rows, validation_folds
 from nearkin.auto.knn_distance import manhattan_searcher
-from nearkin.auto.members import MEMBER_SPECS, REFERENCE_METRIC, FitContext, check_models
+from nearkin.auto.learning import for_each_member, learn
+from nearkin.auto.members import MEMBER_SPECS, Dimensions, FitContext, check_models
+from nearkin.auto.members.specs import reference_metric
 from nearkin.evaluation.leakage import warn_of_leakage
 from nearkin.metric_learning.base import MetricLearner
 from nearkin.metric_learning.cleaning import find_fill_cells
-from nearkin.metric_learning.feature_transform import fit_feature_transform
 from nearkin.metric_learning.training_set import FitInput, TrainingSet, check_fit_input
 from nearkin.model_selection import progress
 from nearkin.model_selection.folds import Fold
@@ -141,14 +144,14 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         checked = check_fit_input(
             table, y, sample_weight, groups, is_classification, class_weight, self.text
         )
-        training, kept = checked.training, checked.positions
         if is_classification:
-            _check_several_classes(training)
+            _check_several_classes(checked.training)
         weights = check_sample_weight(sample_weight, len(table))
         classes = [] if checked.classes is None else [checked.classes]
         scorer = self.scoring and Scorer(self.scoring, classes, weights is not None)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        (given_X,) = indexable(X)
+        checked = within_budget(checked, deadline, thread_count(self.n_jobs), seed)
+        training, kept, (given_X,) = checked.training, checked.positions, indexable(X)
         folds = validation_folds(self.cv, given_X, checked, seed)
         warn_of_leakage(
             training.table,
@@ -160,16 +163,16 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         )
 
         context = FitContext(training, seed, self.n_jobs)
-        with already_checked(), errors_in_table_cells(table.names, kept):
-            out_of_fold = cross_fit(context, names, self.models == "auto", folds, deadline)
+        with already_checked(), errors_in_table_cells(table.names, kept), progress.step(0, 2):
+            out_of_fold = cross_fit(context, names, folds, self._has_shuffled_folds, deadline)
         rows = held_out_rows(out_of_fold.folds)
         given_data = ValidationData(given_X, checked.given_y, weights)
         held_out_scorer = partial(scorer.score, given_data.take(kept[rows])) if scorer else None
         validation = Validation(checked, out_of_fold.folds, training.take(rows), held_out_scorer)
         best = self._choose_blend(out_of_fold, validation)
 
-        with already_checked():
-            self._refit(best, context, out_of_fold)
+        with already_checked(), progress.step(1, 2):
+            self._refit(best, context, out_of_fold, deadline)
         self._table, self._y, self._row_labels = table.take(kept), training.y, RowLabels.of(X)
         self._positions = kept if len(kept) < len(table) else None
         self._set_columns(table, checked.ranges)
@@ -177,6 +180,10 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         self._begin_comparables(X, len(table))
         self.n_splits_ = len(out_of_fold.folds)
         return self
+
+    @property
+    def _has_shuffled_folds(self) -> bool:
+        return self.cv is None or isinstance(self.cv, Integral)
 
     def _choose_blend(self, out_of_fold: OutOfFoldScores, validation: Validation) -> Candidate:
         """Return the candidate with the best validation score, or the first if none has a score."""
@@ -194,19 +201,23 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
             warn(f"scoring={self.scoring!r} was not used. It fails on held-out rows: {reason}")
         return candidates[int(np.nan_to_num(scores, nan=-np.inf).argmax())]
 
-    def _refit(self, best: Candidate, context: FitContext, out_of_fold: OutOfFoldScores) -> None:
-        """Fit the chosen members on all training rows, under the mean of the folds' metrics."""
-        training, random = context.training, np.random.RandomState(context.seed)
-        transform, rows = fit_feature_transform(training.for_metric_learning(), random)
-        context = context._replace(training=training.with_transform(best.transform_index))
-        members = {}
-        for name in best.shares:
-            member_class, spec, _ = MEMBER_SPECS[name]
-            member = member_class(out_of_fold.metrics[spec], transform.sources)
-            members[name] = member.fit(rows, context)
-        self._blend, self._feature_transform = Blend(members, best.shares), transform
-        self._metric = out_of_fold.metrics[REFERENCE_METRIC].with_unit_sum()
-        self._searcher = manhattan_searcher(self._weighted(rows), self.n_jobs)
+    def _refit(
+        self, best: Candidate, context: FitContext, out_of_fold: OutOfFoldScores, deadline: float
+    ) -> None:
+        """Fit the chosen members on all training rows.
+
+        Scales are learned again. Plain column weights are the mean of the folds'.
+        """
+        names, reference = list(best.shares), reference_metric(list(out_of_fold.scores))
+        specs = [reference, *(MEMBER_SPECS[name].metric for name in names)]
+        scaled = [spec for spec in specs if spec.is_scaled]
+        learned = learn(context, scaled, 1.0, share_of_time(deadline, 0.5))
+        learned.metrics.update(out_of_fold.metrics)
+        context = context._replace(training=context.training.with_transform(best.transform_index))
+        members = for_each_member(lambda name: learned.fit_member(name, context), names, context)
+        self._blend, self._feature_transform = Blend(members, best.shares), learned.transform
+        self._metric = learned.column_weights(reference).with_unit_sum()
+        self._searcher = manhattan_searcher(self._weighted(learned.coordinates), self.n_jobs)
 
     @property
     @on_snapshot
@@ -284,7 +295,8 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         """Restore the state that this class holds, as the last step of `_set_state`."""
         self._set_metric_state(state)
         sources, n_columns = self._feature_transform.sources, self.n_features_in_
-        self._blend = Blend.restore(state.items("members", dict), sources, n_columns, n_outputs)
+        dimensions = Dimensions(sources, n_columns, len(y))
+        self._blend = Blend.restore(state.items("members", dict), dimensions, n_outputs)
         rows = state.array("rows", "f", len(y), int(self._is_coordinate_kept().sum()))
         self._searcher = manhattan_searcher(rows, self.n_jobs)
         self._table, self._y = restore_table(state.part("table"), len(y), n_columns), y

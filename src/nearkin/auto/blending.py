@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 from nearkin._state.errors import NewerFileError
 from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats, Positions
-from nearkin.auto.members import MEMBER_SPECS, Member
+from nearkin.auto.members import MEMBER_SPECS, Dimensions, Member
 from nearkin.metric_learning.training_set import TrainingSet
 from nearkin.preprocessing.state import finite_float
 
@@ -46,16 +46,14 @@ class Blend(NamedTuple):
         ]
 
     @classmethod
-    def restore(
-        cls, stored: list[State], sources: Positions, n_columns: int, n_outputs: int
-    ) -> Self:
+    def restore(cls, stored: list[State], dimensions: Dimensions, n_outputs: int) -> Self:
         members, shares = {}, {}
         for state in map(Fields, stored):
             if (name := state.get("name", str)) not in MEMBER_SPECS:
                 raise NewerFileError(f"a blend with the model {name!r}")
-            members[name] = MEMBER_SPECS[name].member_class.restore(state, sources, n_columns)
+            members[name] = MEMBER_SPECS[name].member_class.restore(state, dimensions)
             shares[name] = finite_float(state, "share", above=0)
-            scores = members[name].scores(np.zeros((1, len(sources)), np.float32))
+            scores = members[name].scores(np.zeros((1, len(dimensions.sources)), np.float32))
             require(scores.shape == (1, n_outputs), "a model has other outputs")
         require(0 < len(members) == len(stored), "the blend is empty, or holds a model twice")
         return cls(members, shares)

@@ -1,6 +1,9 @@
 """Cross-fitting: each member's scores for rows that were held out from every step of its fit.
 
-The feature transform, the metrics and the members are all fitted anew in each fold.
+The feature transform and the metrics are learned anew in each *round*, without its held-out rows.
+A round is usually one fold. But for kernel ridge regression on a small table, one Cholesky factor
+predicts each held-out row from all other rows, held out or not. Shuffled folds are then merged into
+two rounds, and only the learning is limited to about half of the rows.
 """
 
 import time
@@ -11,16 +14,22 @@ import numpy as np
 
 from nearkin._exceptions import NearkinWarning
 from nearkin._typing import Floats
-from nearkin.auto.members import MEMBER_SPECS, REFERENCE_METRIC, FitContext, MetricSpec
-from nearkin.metric_learning.feature_transform import fit_feature_transform
+from nearkin.auto.budget import share_of_time
+from nearkin.auto.folds import held_out_rows
+from nearkin.auto.learning import are_all_scaled, for_each_member, learn
+from nearkin.auto.members import MEMBER_SPECS, FitContext, MetricSpec
+from nearkin.auto.members.specs import reference_metric
+from nearkin.auto.ridge.network import left_out_predictions
+from nearkin.auto.ridge.solvers import MAX_DIRECT_ROWS
 from nearkin.metric_learning.learned_metric import LearnedMetric
-from nearkin.metric_learning.loss import LeaveOneOutLoss
-from nearkin.metric_learning.optimize import learn_metric, sample_rows
+from nearkin.metric_learning.scales.kernel import ScaledKernel
 from nearkin.model_selection import progress
 from nearkin.model_selection.folds import Fold
 from nearkin.model_selection.metric_inputs import errors_in_table_cells
 
-_REFIT_COST = 1.0  # the final fit's time over a fold's: it has more rows, but learns no metric
+_EFFORT = 0.5  # of a round's learning, beside the final fit's: it only has to rank and calibrate
+_SHARE_OF_TIME = 0.45
+_MAX_HELD_OUT_SHARE = 0.62  # of the rows, in one round: three folds of five
 
 
 class OutOfFoldScores(NamedTuple):
@@ -28,29 +37,32 @@ class OutOfFoldScores(NamedTuple):
 
     folds: list[Fold]  # those that were run
     scores: dict[str, Floats]  # by member: (the folds' test rows in turn, outputs)
-    metrics: dict[MetricSpec, LearnedMetric]  # the mean over the folds
+    metrics: dict[MetricSpec, LearnedMetric]  # the mean over the folds, of those without scales
 
 
 def cross_fit(
-    context: FitContext, names: list[str], skip_slow: bool, folds: list[Fold], deadline: float
+    context: FitContext, names: list[str], folds: list[Fold], are_shuffled: bool, deadline: float
 ) -> OutOfFoldScores:
-    """Fit the named members in each fold, and return their scores for its test rows.
+    """Fit the named members in each round, and return their scores for its held-out rows.
 
-    With `skip_slow`, members that are too slow for this table are left out. To meet the deadline,
-    folds and members are dropped too, but at least one fold and one member always run.
+    To meet the deadline, rounds and members are dropped, but one of each always runs.
     """
+    deadline, n_rows = share_of_time(deadline, _SHARE_OF_TIME), len(context.training.y)
+    if time.monotonic() > deadline:
+        folds, names = folds[:1], names[:1]
+    leaves_one_out = are_shuffled and are_all_scaled(names) and n_rows <= MAX_DIRECT_ROWS
+    rounds = _merged(folds, n_rows) if leaves_one_out else [[fold] for fold in folds]
     results: list[OutOfFoldScores] = []
-    for fold in folds:
+    for number, own_folds in enumerate(rounds):
         start = time.monotonic()
-        # The first fold leaves time for the final fit. Later ones begin only if they can finish.
-        fold_deadline = np.inf if results else start + (deadline - start) / (1 + _REFIT_COST)
-        with warnings.catch_warnings(), progress.step(len(results), len(folds) + 1):
+        # Two rounds share the time. More than that run only while there is time to spare.
+        own_deadline = share_of_time(deadline, 1 / min(2, len(rounds) - number))
+        with warnings.catch_warnings(), progress.step(number, len(rounds)):
             warnings.simplefilter("ignore", NearkinWarning)  # the final fit gives those that matter
-            results.append(_fit_fold(context, names, skip_slow, fold, fold_deadline))
-        names, skip_slow = list(results[0].scores), False  # every fold must fit the same members
-        if (now := time.monotonic()) + (now - start) * (1 + _REFIT_COST) > deadline:
+            results.append(_fit_round(context, names, own_folds, leaves_one_out, own_deadline))
+        if (now := time.monotonic()) + (now - start) / 2 > deadline:
             break
-    folds = folds[: len(results)]
+    folds = [fold for result in results for fold in result.folds]
     return OutOfFoldScores(
         folds,
         {name: np.concatenate([result.scores[name] for result in results]) for name in names},
@@ -58,35 +70,37 @@ def cross_fit(
     )
 
 
-def _fit_fold(
-    context: FitContext, names: list[str], skip_slow: bool, fold: Fold, deadline: float
+def _merged(folds: list[Fold], n_rows: int) -> list[list[Fold]]:
+    rounds = [[folds[0]]]
+    for fold in folds[1:]:
+        if len(held_out_rows([*rounds[-1], fold])) > _MAX_HELD_OUT_SHARE * n_rows:
+            rounds.append([])
+        rounds[-1].append(fold)
+    return rounds
+
+
+def _fit_round(
+    context: FitContext, names: list[str], folds: list[Fold], leaves_one_out: bool, deadline: float
 ) -> OutOfFoldScores:
-    test_table, random = context.training.table.take(fold.test), np.random.RandomState(context.seed)
-    context = context._replace(training=context.training.take(fold.train))
-    metric_training = context.training.for_metric_learning()
-    transform, rows = fit_feature_transform(metric_training, random)
-    with errors_in_table_cells(test_table.names, fold.test):
-        queries = transform.apply(test_table)
-    sample = sample_rows(len(rows), random)
+    test = held_out_rows(folds)
+    train, test_table = folds[0].train, context.training.table.take(test)
+    train = train[~np.isin(train, test)]
+    own_context = context._replace(training=context.training.take(train))
+    specs = [reference_metric(names), *(MEMBER_SPECS[name].metric for name in names)]
+    learned = learn(own_context, specs, _EFFORT, share_of_time(deadline, 0.5))
+    with errors_in_table_cells(test_table.names, test):
+        queries = learned.transform.apply(test_table)
 
-    def learn(spec: MetricSpec) -> LearnedMetric:
-        loss = LeaveOneOutLoss(transform, rows, metric_training, sample, spec.power)
-        return learn_metric(loss, spec.is_isotropic, spec.is_for_knn, deadline=deadline)
+    def scores(name: str) -> Floats:
+        kernel = learned.metrics[MEMBER_SPECS[name].metric]
+        if not (leaves_one_out and isinstance(kernel, ScaledKernel)):
+            return learned.fit_member(name, own_context).scores(queries)
+        everything = context.training.take(np.r_[train, test])
+        coordinates = np.vstack([learned.coordinates, queries])
+        return left_out_predictions(kernel, coordinates, everything, len(test))
 
-    metrics = {REFERENCE_METRIC: learn(REFERENCE_METRIC)}
-    scores: dict[str, Floats] = {}
-    for index, name in enumerate(names):
-        member_class, spec, _ = MEMBER_SPECS[name]
-        if scores and time.monotonic() > deadline:
-            break
-        if skip_slow and not member_class.is_affordable(rows, context.training):
-            continue
-        with progress.step(index, len(names)):
-            if spec not in metrics:
-                metrics[spec] = learn(spec)
-            member = member_class(metrics[spec], transform.sources).fit(rows, context)
-        scores[name] = member.scores(queries)
-    return OutOfFoldScores([fold], scores, metrics)
+    plain = {spec: learned.column_weights(spec) for spec in specs if not spec.is_scaled}
+    return OutOfFoldScores(folds, for_each_member(scores, names, own_context), plain)
 
 
 def _mean(metrics: list[LearnedMetric], folds: list[Fold]) -> LearnedMetric:

@@ -10,7 +10,8 @@ from nearkin.metric_learning.training_set import FitInput
 from nearkin.model_selection.folds import Fold, check_disjoint_folds, make_folds, shuffled_folds
 
 _DEFAULT_N_FOLDS = 5
-_ENOUGH_HELD_OUT_ROWS, _MAX_ROWS_PER_FOLD = 2500, 10_000
+_ENOUGH_HELD_OUT_ROWS, _MAX_ROWS_PER_FOLD = 1500, 10_000
+_MAX_ROWS_FOR_ALL_FOLDS = 2500
 _ENOUGH_EFFECTIVE_GROUPS = 20  # by Kish's effective sample size of the groups' shares
 
 
@@ -30,7 +31,7 @@ def validation_folds(cv: Any, X: Any, checked: FitInput, seed: int) -> list[Fold
     folds, n_folds = [], max(_DEFAULT_N_FOLDS, n_rows // _MAX_ROWS_PER_FOLD)
     for fold in shuffled_folds(n_rows, n_folds, labels, training.groups, seed):
         folds.append(fold)
-        if _hold_out_enough(folds, training.groups):
+        if n_rows > _MAX_ROWS_FOR_ALL_FOLDS and _hold_out_enough(folds, training.groups):
             break
     return folds
 

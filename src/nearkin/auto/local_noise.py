@@ -108,7 +108,10 @@ class LocalNoise:
     def restore(cls, state: Fields, rows: NoiseInputs) -> Self:
         effects = []
         for part in map(Fields, state.items("effects", dict)):
-            column, edges = part.get("column", int), part.array("edges", "f", None)
+            column, edges = (
+                part.get("column", int),
+                part.array("edges", "f", None, may_be_empty=True),
+            )
             require(0 <= column < rows.codes.shape[1], "an effect belongs to no column")
             effects.append(_Effects(column, edges, part.array("effects", "f", len(edges) + 2)))
         sizes = state.array("sizes", "f", len(rows.codes))

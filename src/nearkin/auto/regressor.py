@@ -2,7 +2,6 @@
 
 from __future__ import annotations  # keeps the signatures in help() short
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,9 @@ from nearkin.auto.conformal import conformal_quantile, cross_fit_conformity_scor
 from nearkin.auto.folds import held_out_rows
 from nearkin.auto.knn_distance import held_out_knn_distance, mean_knn_distance, typical_distance
 from nearkin.auto.local_noise import NEIGHBOR_COUNTS, LocalNoise, NoiseInputs, cross_fit_log_sizes
-from nearkin.auto.mixtures import mixture_scores
 from nearkin.auto.residual_scale import Clues, ResidualScale
 from nearkin.metric_learning.cleaning import find_fill_cells
 from nearkin.metric_learning.target_transform import TargetTransform
-from nearkin.models.explain.shapley import Mixtures
 from nearkin.preprocessing import Table
 
 
@@ -213,7 +210,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     def _calibrate(self, candidate: Candidate, validation: Validation) -> None:
         folds, groups = validation.folds, validation.fit_input.training.groups
-        are_shuffled = self.cv is None or isinstance(self.cv, Integral)
+        are_shuffled = self._has_shuffled_folds
         distances = held_out_knn_distance(self._searcher, folds, groups, are_shuffled, self.n_jobs)
         errors, rows = np.abs(candidate.residuals), held_out_rows(folds)
         noise = self._noise_inputs(rows), errors
@@ -242,7 +239,9 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     def _codes(self, table: Table) -> Floats:
         is_fill = find_fill_cells(table, self._ranges)
-        return self._feature_transform.codebook.codes(table.with_missing(is_fill))
+        codes = self._feature_transform.codebook.codes(table.with_missing(is_fill))
+        codes[:, list(self._feature_transform.codebook.lengths)] = 0  # a vector has no bins
+        return codes
 
     def _influence(self, X: Any, columns: Positions) -> tuple[Floats, Floats]:
         """Undo the standardisation of the members' targets, but not their root or logarithm."""
@@ -252,10 +251,6 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     def _predict_encoded(self, rows: Array) -> Floats:
         return self._target_transform.expected_targets(self._blend.scores(rows)[:, 0])[:, None]
-
-    def _predict_mixtures(self, mixtures: Mixtures) -> Floats:
-        scores = mixture_scores(self._blend, mixtures, self.n_jobs)
-        return self._target_transform.expected_targets(scores[:, 0])[:, None]
 
     def _get_state(self) -> State:
         noise = self._local_noise

@@ -72,6 +72,13 @@ class FeatureTransform:
         groups = np.where(self.is_embedded, embeddings[self.sources], alone)
         return np.unique(groups, return_inverse=True)[1]
 
+    @cached_property
+    def is_one_hot(self) -> Array:
+        """A mask of the coordinates that each stand for one category."""
+        is_one_hot = np.isin(self.sources, list(self.encoding.categories))
+        is_one_hot[self._is_kept.sum() :] = False
+        return is_one_hot
+
     def apply(self, table: Table) -> Array:
         """Return the float32 coordinates of a table whose columns are in the order seen at fit."""
         self.codebook.check_kinds(table)
@@ -107,8 +114,7 @@ class FeatureTransform:
         Returns the narrower rows, a mask of their columns of codes, and each column's source.
         """
         blocks, is_code, sources = [], [], []
-        is_one_hot = np.isin(self.sources, list(self.encoding.categories))
-        is_one_hot[self._is_kept.sum() :] = False
+        is_one_hot = self.is_one_hot
         for source in range(len(self.codebook.kinds)):
             is_own = self.sources == source
             block = coordinates[:, is_own & ~is_one_hot]

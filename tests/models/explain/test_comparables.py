@@ -233,7 +233,7 @@ def test_networks_over_many_coordinates_give_the_same_values_on_a_log_scale(monk
     y = np.exp(rows["x"] + rows["a"].astype(int) / 20 + random.normal(0, 0.1, 154))
     model = AutoRegressor("rbf", cv=2).fit(rows[:150], y[:150])
     assert len(model._encoded_sources()) > 50
-    assert len(model.blend_) == 3
+    assert len(model.blend_) == 2
     assert model.score_scale_ != "prediction"
     assert_exact_shapley(model, rows, rows[150:])
 
@@ -247,7 +247,7 @@ def test_effects_of_one_or_two_columns_are_exact_however_many_differ(m):
         return ((rows @ form) * rows).sum(axis=1, keepdims=True)
 
     values = shapley.shapley_values(
-        lambda mixtures: predict(mixtures.rows()),
+        predict,
         *(starts, ends, predict(starts), predict(ends), np.arange(m), random.permutation(m)),
     )
     expected = (ends - starts) * ((starts + ends) / 2 @ (form + form.T))

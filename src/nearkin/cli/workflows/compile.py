@@ -101,8 +101,7 @@ def run_models(run_command: Callable[[list[str]], None]) -> None:
             _write_table(table, n_rows, width)
             commands = [["neighbors", table]]
             for target, other in (("label", "value"), ("value", "label")):
-                # The automatic model fits each of the others as a member of its blend.
-                for name in ("auto", "knn"):
+                for name in ("auto", "knn", "local", *["svm"] * (target == "label")):
                     fit = ["fit", table, "--target", target, "--ignore", other, "--model", name]
                     commands += [
                         [*fit, "-o", model],

@@ -17,7 +17,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.models.common.row_labels import RowLabels
 from nearkin.models.explain.base import ExplainingEstimator
 from nearkin.models.explain.conditions import Conditions
-from nearkin.models.explain.shapley import Mixtures, column_order, shapley_values
+from nearkin.models.explain.shapley import column_order, shapley_values
 from nearkin.models.explain.types import ReferenceSet
 from nearkin.models.neighbors.row_mask import check_where
 from nearkin.preprocessing import Table
@@ -173,10 +173,6 @@ class ComparingEstimator(ExplainingEstimator):
         """Return the predictions at coordinates, of shape (rows, outputs)."""
         raise NotImplementedError
 
-    def _predict_mixtures(self, mixtures: Mixtures) -> Floats:
-        """Return the predictions for mixtures of rows. A subclass may know a quicker way."""
-        return self._predict_encoded(mixtures.rows())
-
     def _begin_comparables(self, X: Any, n_rows: int) -> None:
         """Note what `fit` was given, and drop the columns that an earlier fit carried."""
         self._column_types, self._n_given_rows, self._carried = column_types(X), n_rows, None
@@ -247,7 +243,7 @@ class ComparingEstimator(ExplainingEstimator):
             starts, at_starts = encode_and_predict(table, pairs.rows[span])
             ends, at_ends = encode_and_predict(queries, pairs.queries[span])
             values[span] = shapley_values(
-                self._predict_mixtures, starts, ends, at_starts, at_ends, sources, order
+                self._predict_encoded, starts, ends, at_starts, at_ends, sources, order
             )
         return values
 

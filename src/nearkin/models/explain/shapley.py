@@ -27,21 +27,6 @@ _SAMPLED_MIXTURES, _SAMPLED_VALUES = 128, 1 << 14
 _VALUES_PER_BATCH, _MIXTURES_PER_BATCH = 1 << 20, 1 << 15
 
 
-class Mixtures(NamedTuple):
-    """The same mixtures of several pairs of encoded rows, all of which differ in m columns."""
-
-    starts: Array  # (pairs, coordinates)
-    ends: Array
-    slots: Positions  # which of its pair's m columns each coordinate is in; any, if the two agree
-    is_changed: Array  # (mixtures, m): whether the column has the end's value
-
-    def rows(self) -> Array:
-        """Return the mixtures of each pair in turn, of shape (pairs x mixtures, coordinates)."""
-        is_changed = self.is_changed.take(self.slots, axis=1).swapaxes(0, 1)
-        rows = np.where(is_changed, self.ends[:, None], self.starts[:, None])
-        return rows.reshape(-1, self.starts.shape[1])
-
-
 class _Design(NamedTuple):
     """The mixtures to predict, and the steps between them that make each column's value.
 
@@ -95,7 +80,7 @@ def column_order(table: Table) -> Positions:
 
 
 def shapley_values(
-    predict: Callable[[Mixtures], Floats],
+    predict: Callable[[Array], Floats],
     starts: Array,
     ends: Array,
     at_starts: Floats,
@@ -106,7 +91,7 @@ def shapley_values(
     """Return each column's part of ``at_ends - at_starts``, of shape (pairs, outputs, columns).
 
     `starts` and `ends` are encoded rows, with the predictions `at_starts` and `at_ends`, each of
-    shape (pairs, outputs). `predict` gives those of mixtures, in the order of `Mixtures.rows`.
+    shape (pairs, outputs). `predict` gives those of other encoded rows.
     `sources` has the column of each coordinate, and `order` is from `column_order`.
     """
     places = np.argsort(order)[sources]
@@ -123,12 +108,12 @@ def shapley_values(
         alike, n_mixtures = np.flatnonzero(counts == m), len(design.is_changed)
         for span in chunk_slices(len(alike), max_mixtures // max(1, n_mixtures)):
             batch = alike[span]
-            mixtures = Mixtures(
-                starts[batch], ends[batch], slots[batch][:, places], design.is_changed
-            )
+            slot_of = slots[batch][:, places]  # which of its pair's m columns a coordinate is in
             predictions = [at_starts[batch, None], at_ends[batch, None]]
             for part in chunk_slices(n_mixtures, max_mixtures):
-                found = predict(mixtures._replace(is_changed=design.is_changed[part]))
+                is_changed = design.is_changed[part].take(slot_of, axis=1).swapaxes(0, 1)
+                mixtures = np.where(is_changed, ends[batch, None], starts[batch, None])
+                found = predict(mixtures.reshape(-1, len(sources)))
                 predictions.append(found.reshape(len(batch), -1, at_starts.shape[1]))
             columns = order[np.nonzero(differs[batch])[1]].reshape(len(batch), m)
             values[batch[:, None], :, columns] = _mean_steps(design, np.hstack(predictions))

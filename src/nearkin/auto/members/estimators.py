@@ -1,13 +1,7 @@
-"""The models that a blend can hold.
-
-Every member fits numeric targets, with classes one-hot encoded, and its score is a constant (the
-*base*) plus a contribution from each training row. Both the scores and the explanations of members
-can therefore be averaged. To add a member, subclass `Member` and list it in `MEMBER_SPECS`.
-"""
+"""The members that are public estimators, each under a distance with a weight for each column."""
 
 import warnings
-from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
@@ -16,8 +10,8 @@ from nearkin._exceptions import NoNeighborsWarning
 from nearkin._state.estimators import restore_model, store_model
 from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats, Positions
+from nearkin.auto.members.base import Dimensions, FitContext, Member
 from nearkin.metric_learning.learned_metric import LearnedMetric
-from nearkin.metric_learning.training_set import TrainingSet
 from nearkin.model_selection.knn_cv import KNeighborsRegressorCV
 from nearkin.models.explain import Queries
 from nearkin.models.local.regressor import LocalRegressor
@@ -27,52 +21,35 @@ from nearkin.models.svm.classifier import SVC
 
 _MAX_TUNING_QUERIES = 4000
 _LOCAL_NEIGHBORS, _LOCAL_ALPHA = 500, 0.03
-_MAX_LOCAL_COORDINATES = 120
-_MAX_SVM_WORK = 20_000  # rows x one-vs-rest SVMs
 _SVM_C = 3.0
 
 
-class FitContext(NamedTuple):
-    """What every member is fitted with, besides its coordinates."""
+class EstimatorMember(Member):
+    """Estimators, with the learned metric under which they work.
 
-    training: TrainingSet
-    seed: int
-    n_jobs: int | None
-
-
-class Member(ABC):
-    """One model of a blend, with the learned metric under which it works.
-
-    *Coordinates* are the table's encoded columns, and `sources` gives the table's column behind
-    each. The public methods take them unweighted. The private ones, which a subclass overrides,
+    The public methods take unweighted coordinates. The private ones, which a subclass overrides,
     take them weighted by the metric.
     """
 
-    family: ClassVar[str]  # its name in the argument `models`
     estimator_class: ClassVar[type]  # of the fitted estimators
-    supports_regression: ClassVar[bool] = True
     has_estimator_per_class: ClassVar[bool] = False
 
     def __init__(self, metric: LearnedMetric, sources: Positions) -> None:
         self.metric, self.sources = metric, sources
         self.estimators: list[Any] = []
 
-    @staticmethod
-    def is_affordable(coordinates: Array, training: TrainingSet) -> bool:
-        """Return whether the member is quick enough on these rows for ``models="auto"``."""
-        return True
-
-    def fit(self, coordinates: Array, context: FitContext) -> Self:
-        """Fit the member on the coordinates of the context's training rows."""
-        self.estimators = self._fit(self.metric.apply(coordinates, self.sources), context)
-        return self
+    @classmethod
+    def fit(
+        cls, metric: LearnedMetric, sources: Positions, coordinates: Array, context: FitContext
+    ) -> Self:
+        member = cls(metric, sources)
+        member.estimators = member._fit(metric.apply(coordinates, sources), context)
+        return member
 
     def scores(self, queries: Array) -> Floats:
-        """Return the scores, of shape (queries, outputs)."""
         return self._scores(self.metric.apply(queries, self.sources))
 
     def contributions(self, queries: Array, outputs: Positions) -> tuple[Floats, Floats]:
-        """Split query i's score ``outputs[i]`` into each training row's part and a constant."""
         return self._contributions(self.metric.apply(queries, self.sources), outputs)
 
     def set_n_jobs(self, n_jobs: int | None) -> None:
@@ -84,7 +61,8 @@ class Member(ABC):
         return {"distance": self.metric.store(), "models": models}
 
     @classmethod
-    def restore(cls, state: Fields, sources: Positions, n_columns: int) -> Self:
+    def restore(cls, state: Fields, dimensions: Dimensions) -> Self:
+        sources, n_columns, _ = dimensions
         stored = state.items("models", dict | None)
         is_complete = any(stored) and (cls.has_estimator_per_class or len(stored) == 1)
         require(is_complete, "a blend lacks a model")
@@ -92,9 +70,9 @@ class Member(ABC):
         member.estimators = [m and restore_model(Fields(m), cls.estimator_class) for m in stored]
         return member
 
-    @abstractmethod
     def _fit(self, rows: Array, context: FitContext) -> list[Any]:
         """Return the fitted estimators."""
+        raise NotImplementedError
 
     def _scores(self, points: Array) -> Floats:
         return self.estimators[0].predict(points)
@@ -103,24 +81,13 @@ class Member(ABC):
         return self.estimators[0]._influence(points, outputs)
 
 
-class RBFMember(Member):
-    """An RBF network with the kernel and the ridge penalty for which its metric was learned."""
+class RBFMember(EstimatorMember):
+    """An RBF network from a model file of 0.1.0. In a fit, `RidgeMember` takes its place."""
 
     family, estimator_class = "rbf", RBFNetworkRegressor
 
-    def _fit(self, rows: Array, context: FitContext) -> list[Any]:
-        network = RBFNetworkRegressor(
-            kernel="laplace" if self.metric.power == 1 else "inverse_multiquadric",
-            width=1.0,
-            alpha=self.metric.alpha,
-            p=self.metric.power,
-            random_state=context.seed,
-            n_jobs=context.n_jobs,
-        )
-        return [network.fit(rows, context.training.targets, context.training.weights)]
 
-
-class KNeighborsMember(Member):
+class KNeighborsMember(EstimatorMember):
     """k-nearest neighbours with triangular weights, and k tuned on the squared error."""
 
     family, estimator_class = "knn", KNeighborsRegressor
@@ -160,14 +127,10 @@ class KNeighborsMember(Member):
         return contributions, base
 
 
-class LocalMember(Member):
+class LocalMember(EstimatorMember):
     """A local linear regression on each query's nearest rows."""
 
     family, estimator_class = "local", LocalRegressor
-
-    @staticmethod
-    def is_affordable(coordinates: Array, training: TrainingSet) -> bool:
-        return coordinates.shape[1] <= _MAX_LOCAL_COORDINATES
 
     def _fit(self, rows: Array, context: FitContext) -> list[Any]:
         k = min(len(rows), _LOCAL_NEIGHBORS)
@@ -175,7 +138,7 @@ class LocalMember(Member):
         return [local.fit(rows, context.training.targets, context.training.weights)]
 
 
-class SVMMember(Member):
+class SVMMember(EstimatorMember):
     """One-vs-rest support vector machines, whose margins -1 and 1 become the scores 0 and 1.
 
     Two classes share one machine. A class that has no rows, or all of them, has None for a machine.
@@ -183,11 +146,6 @@ class SVMMember(Member):
 
     family, estimator_class = "svm", SVC
     supports_regression, has_estimator_per_class = False, True
-
-    @staticmethod
-    def is_affordable(coordinates: Array, training: TrainingSet) -> bool:
-        n_classes = training.targets.shape[1]
-        return len(coordinates) * (1 if n_classes == 2 else n_classes) <= _MAX_SVM_WORK
 
     def _fit(self, rows: Array, context: FitContext) -> list[Any]:
         training, in_class = context.training, context.training.targets.T > 0
@@ -221,60 +179,3 @@ class SVMMember(Member):
                 sides = np.full(len(ids), side)
                 contributions[ids], base[ids] = machine._influence(points[ids], sides)
         return contributions / 2, (1 + base) / 2
-
-
-class MetricSpec(NamedTuple):
-    """A metric to learn, as the arguments of `LeaveOneOutLoss` and `learn_metric`."""
-
-    power: int
-    is_isotropic: bool = False
-    is_for_knn: bool = False
-
-
-# The kNN member's metric. Whatever the blend, `explain` and the intervals measure distance by it.
-REFERENCE_METRIC = MetricSpec(1, is_for_knn=True)
-_MANHATTAN, _EUCLIDEAN, _ISOTROPIC = MetricSpec(1), MetricSpec(2), MetricSpec(2, is_isotropic=True)
-
-
-class MemberSpec(NamedTuple):
-    """A member to try: a kind of model, under a kind of metric."""
-
-    member_class: type[Member]
-    metric: MetricSpec
-    prior: float  # its blend weight before any evidence, relative to the others'
-
-    @property
-    def family(self) -> str:
-        return self.member_class.family
-
-    @property
-    def title(self) -> str:
-        """The member's name for people, such as "rbf (learned Manhattan)"."""
-        weights = "isotropic" if self.metric.is_isotropic else "learned"
-        return f"{self.family} ({weights} {'Manhattan' if self.metric.power == 1 else 'Euclidean'})"
-
-
-# The most useful come first, since a time budget drops the last. The keys are those of `blend_` and
-# of the model file, and so must never change.
-MEMBER_SPECS = {
-    "rbf_manhattan": MemberSpec(RBFMember, _MANHATTAN, prior=3.0),
-    "knn_manhattan": MemberSpec(KNeighborsMember, REFERENCE_METRIC, prior=0.5),
-    "rbf_euclidean": MemberSpec(RBFMember, _EUCLIDEAN, prior=2.0),
-    "rbf_even": MemberSpec(RBFMember, _ISOTROPIC, prior=2.0),
-    "local_euclidean": MemberSpec(LocalMember, _EUCLIDEAN, prior=1.0),
-    "svm_even": MemberSpec(SVMMember, _ISOTROPIC, prior=1.0),
-}
-
-
-def check_models(models: Any, is_classification: bool) -> list[str]:
-    """Check the argument `models`, and return the names of the members that it asks for."""
-    usable = {
-        name: spec.family
-        for name, spec in MEMBER_SPECS.items()
-        if is_classification or spec.member_class.supports_regression
-    }
-    families = list(dict.fromkeys(usable.values()))
-    wanted = families if models == "auto" else [models] if isinstance(models, str) else list(models)
-    if not wanted or not all(family in families for family in wanted):
-        raise ValueError(f"models must be 'auto' or a list of some of {families}, not {models!r}.")
-    return [name for name, family in usable.items() if family in wanted]
