@@ -54,14 +54,55 @@ def test_missing_and_bad_vectors(run, write):
     assert found[0][-1] == "[1, 3]"
 
     write("long.jsonl", *lines, '{"v": [1, 2, 3]}')
-    for queries in ([], ["t.jsonl"]):
-        refusal = run("neighbors", *queries, "long.jsonl", "-k", 1).refusal
-        assert "long.jsonl, row 7, column 'v': the vector has length 3, and not 2" in refusal
-    assert run("neighbors", "long.jsonl", "-k", 1, "--categorical", "v").status == 0
-    refusal = run("neighbors", write("gap.jsonl", *lines, '{"v": [1, null]}'), "-k", 1).refusal
+    refusal = run("neighbors", "t.jsonl", "long.jsonl", "-k", 1).refusal
+    assert "long.jsonl, row 7, column 'v': the vector has length 3, and not 2" in refusal
+    assert run("neighbors", "t.jsonl", "long.jsonl", "-k", 1, "--categorical", "v").status == 0
+    write("gap.jsonl", *lines, '{"v": [1, null]}')
+    refusal = run("neighbors", "t.jsonl", "gap.jsonl", "-k", 1).refusal
     assert "row 7, column 'v': '[1, null]' is not a list of finite numbers" in refusal
     assert "--same cannot take" in run("neighbors", "t.jsonl", "--same", "v").refusal
     assert "holds vectors" in run("neighbors", "t.jsonl", "-k", 1, "--metric", "gower").err
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.jsonl"])
+@pytest.mark.parametrize(
+    ("odd", "problem"),
+    [
+        ([1.0, 2.0, 3.0], "has length 3, and not 2"),
+        ([1.0, None], "not a list of finite numbers"),
+        ([1.0, 1e200], "not a list of numbers below 1e+100"),
+        ("other", "not a list of finite numbers"),
+    ],
+)
+def test_lists_that_are_no_vectors_are_categories(run, name, odd, problem):
+    cells = [[1.0, at % 3.0] for at in range(120)]
+    cells = list(map(str, cells)) if isinstance(odd, str) else cells
+    cells[7] = odd  # between the cells that are sampled
+    write_vectors(name, cells)
+    flags = "neighbors", name, "-k", 1, "--id", "id"
+    outcome, declared = run(*flags), run(*flags, "--categorical", "v")
+    assert (outcome.status, outcome.out, declared.err) == (0, declared.out, "")
+    (warning,) = outcome.err.splitlines()
+    assert f"{name}, row 8, column 'v'" in warning
+    assert problem in warning
+
+
+def test_fit_takes_ragged_lists_as_categories_and_not_as_text(run):
+    lists = [list(range(at, at + 5 + at % 3)) for at in range(40)]
+    pl.DataFrame({"v": lists, "x": range(40), "y": np.arange(40) / 2}).write_parquet("t.parquet")
+    outcome = run("fit", "t.parquet", "--target", "y", "--validation", "t.parquet", "--json")
+    assert [column["kind"] for column in outcome.json["columns"]] == ["category", "number"]
+    assert "each list is read as a category" in outcome.err
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+def test_long_lists_are_spelled_as_a_saved_model_knows_them(tmp_path, dtype):
+    parts = [sign * 10.0**power for power in range(-30, 30) for sign in (1, -1, 1.5, -9.87)]
+    parts += [10.00001, 0.0, -0.0, None, float("nan"), float("-inf")]
+    frame = pl.DataFrame({"v": pl.Series([parts, [1e-5], [1e-7], []], dtype=pl.List(dtype))})
+    frame.write_parquet(tmp_path / "t.parquet")
+    cells = read_raw_table(tmp_path / "t.parquet").column(0)
+    assert cells.to_list() == list(map(json.dumps, frame["v"].to_list()))
 
 
 def test_fit_and_predict_with_vectors(run):
@@ -73,6 +114,7 @@ def test_fit_and_predict_with_vectors(run):
     flags = "--target", "y", "--validation", "q.jsonl"
     summary = run("fit", "t.parquet", *flags, "-o", "m.nearkin", "--json").json
     assert [column["kind"] for column in summary["columns"]] == ["vector", "number"]
+    assert "Vector columns" in run("info", "m.nearkin").out
 
     for name in ("p.jsonl", "p.csv", "p.xlsx", "p.parquet"):
         outcome = run("predict", "m.nearkin", "q.jsonl", "--comparables", 2, "-o", name)

@@ -28,7 +28,7 @@ from nearkin.io.parsing.infer import (
 )
 from nearkin.io.parsing.misread_warnings import warn_of_misread_categories
 from nearkin.io.parsing.numbers import ParsedNumbers
-from nearkin.io.parsing.vectors import vector_lengths
+from nearkin.io.parsing.vectors import first_fault, vector_lengths
 from nearkin.io.raw_table import RawTable, unnamed_columns
 from nearkin.models.common.target_type import holds_classes
 
@@ -318,9 +318,9 @@ def choose_features(
     """Return the features by position, and for each unused column the reason."""
     features, left_out = {}, {}
     undeclared = [at for at in range(len(table.names)) if at != target_at and at not in role_at]
-    evident = _vector_columns(table, undeclared, takes_vectors)
-    others = [at for at in undeclared if at not in evident]
-    evident |= infer_plain_columns(table, others, parsing.missing)
+    lists = _list_columns(table, undeclared, parsing, takes_vectors)
+    others = [at for at in undeclared if at not in lists]
+    evident = infer_plain_columns(table, others, parsing.missing)
     for position, name in enumerate(table.names):
         if position == target_at:
             continue
@@ -328,6 +328,8 @@ def choose_features(
             left_out[f"(column {position + 1})"] = "it has no name"
         elif role_at.get(position) in ("ignore", "keep", "id", "groups", "weights"):
             left_out[name] = f"--{role_at[position]}"
+        elif position in lists:
+            features[position] = lists[position]
         else:
             column = evident.get(position) or column_spec(
                 table, position, role_at.get(position), parsing
@@ -354,15 +356,22 @@ def choose_features(
     return features, left_out
 
 
-def _vector_columns(
-    table: RawTable, positions: list[int], takes_vectors: bool
+def _list_columns(
+    table: RawTable, positions: list[int], parsing: ParseOptions, takes_vectors: bool
 ) -> dict[int, ColumnSpec]:
-    """Return how to read those of these columns that hold vectors, by position."""
+    """Return how to read those of these columns that hold lists of numbers, by position."""
     found = {}
     for position, length in vector_lengths(table, positions).items():
         name = table.names[position]
-        found[position] = ColumnSpec(name, "vector" if takes_vectors else "category", length=length)
-        if not takes_vectors:
+        found[position] = ColumnSpec(name, "category")
+        if fault := first_fault(table, position, length, parsing.missing):
+            warn(
+                f"{fault}. So each list is read as a category, and not as a vector. Correct it, or "
+                f"use --categorical {quote(name)} or --ignore {quote(name)}."
+            )
+        elif takes_vectors:
+            found[position] = ColumnSpec(name, "vector", length=length)
+        else:
             warn(
                 f"Column {quote(name)} holds vectors, which --model knn and --metric gower take as "
                 f"categories. Leave out that flag, or use --ignore {quote(name)}."

@@ -99,7 +99,9 @@ def column_lines(summary: Summary) -> list[tuple[str, str, int | None]]:
 def _describe_column(column: dict[str, Any], summary: Summary) -> str:
     """Return how a column was read, such as "number, in kg, decimal comma"."""
     words = [column["kind"]]
-    if (categories := column["categories"]) is not None:
+    if (categories := column["categories"]) == [] and column["pooled"]:
+        words.append("all values as one")
+    elif categories is not None:
         words.append(
             pluralize(len(categories), "value") + " and the rest as one" * column["pooled"]
         )

@@ -56,7 +56,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary["training_rows"]:
         named = f", named by {summary['id']}" if summary["id"] else ""
         yield "Fitted on", pluralize(summary["training_rows"], "row") + named
-    for kind in ("number", "category", "text", "boolean", "date"):
+    for kind in ("number", "category", "text", "boolean", "date", "vector"):
         if names := [column["name"] for column in summary["columns"] if column["kind"] == kind]:
             yield f"{kind.capitalize()} columns", format_list(names, _MAX_NAMES_SHOWN)
     yield from model_facts(summary)

@@ -204,10 +204,13 @@ def _holds_long_vectors(values: pl.Series) -> bool:
 
 
 def _vectors_to_text(values: pl.Series) -> pl.Series:
-    """Return JSON text, far sooner than Python would write it, though with other exponents."""
+    """Return the JSON text that Python would write, far sooner. It may be a model's category."""
     parts = values.cast(pl.List(pl.Float64)).cast(pl.List(pl.String))
     text = parts.list.eval(pl.element().fill_null("null")).list.join(", ")
-    return "[" + text.str.replace_all("inf", "Infinity", literal=True) + "]"
+    # Polars writes 0.000015 and 1e-7 where Python writes 1.5e-05 and 1e-07.
+    text = text.str.replace_all(r"(?-u)\b0\.0000([1-9])([0-9]*)", "${1}.${2}e-05")
+    text = text.str.replace_all(r"(?-u)e-([0-9])\b", "e-0${1}")
+    return "[" + text.str.replace_many([".e", "inf"], ["e", "Infinity"]) + "]"
 
 
 def in_seconds(durations: pl.Series) -> pl.Series:

@@ -126,7 +126,7 @@ def parse_columns(
         if column.kind == "category":
             values[position] = parser.categories(position, column, text)
         elif column.kind == "vector":
-            values[position] = read_vectors(table, position, text, column.length, not fit_options)
+            values[position] = read_vectors(table, position, text, column.length)
         elif column.kind == "boolean":
             values[position] = parser.booleans(position, column, text)
         else:

@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 
-from nearkin.io.formats import typed_cells
 from nearkin.io.messages import quote
 from nearkin.io.parsing.cells import clean_numeric
 from nearkin.io.raw_table import RawTable
@@ -15,11 +15,13 @@ _PART = r"[^\s,\[\]]+"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|null|none|nan|-?inf(inity)?", re.I)
 _MISSING_PART = r"^(?i:null|none|nan)$"
 _SAMPLE_CELLS = 50
-_MIN_SHARE = 0.9  # of the lists in a file without types that have one length, if they are vectors
+_MAX_PART = 1e100  # as the models require
+_PLAIN_PART = r"-?[0-9]{1,20}(\.[0-9]+)?(e-[0-9]+)?"
+_PLAIN_LIST = rf"^\[{_PLAIN_PART}(, ?{_PLAIN_PART})*\]$"
 
 
 def vector_lengths(table: RawTable, positions: Sequence[int]) -> dict[int, int]:
-    """Return the usual length in each of these columns that holds vectors, by position."""
+    """Return the usual length in each of these columns that holds lists of numbers, by position."""
     found = {}
     for stack in table.stacks(positions):
         are_lists = stack.by_column(stack.cells.str.contains(r"^\s*\[\s*[^\s\]]"))
@@ -30,7 +32,7 @@ def vector_lengths(table: RawTable, positions: Sequence[int]) -> dict[int, int]:
 
 
 def _usual_length(table: RawTable, position: int, is_list: pl.Series) -> int:
-    """Return the commonest length in a sample of a column's lists, or 0 if they are no vectors."""
+    """Return the commonest length in a sample of a column's lists, or 0 if they hold no numbers."""
     cells = table.column(position)
     others = vector_text(cells.filter(~is_list), ())
     lists = cells.filter(is_list)
@@ -40,9 +42,7 @@ def _usual_length(table: RawTable, position: int, is_list: pl.Series) -> int:
     parts = sample.str.extract_all(_PART).to_list()
     if 2 * sum(all(map(_NUMBER.fullmatch, each)) for each in parts) <= len(parts):
         return 0
-    ((length, count),) = Counter(map(len, parts)).most_common(1)
-    is_typed = table.has_type([position], typed_cells.NESTED).any()
-    return length if is_typed or count >= _MIN_SHARE * len(parts) else 0
+    return Counter(map(len, parts)).most_common(1)[0][0]
 
 
 def vector_text(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
@@ -52,14 +52,41 @@ def vector_text(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     return cells.clone().scatter(others, cleaned) if len(others) else cells
 
 
-def read_vectors(
-    table: RawTable, position: int, text: pl.Series, length: int, is_fitting: bool
-) -> pl.Series:
+def first_fault(table: RawTable, position: int, length: int, missing: Sequence[str]) -> str | None:
+    """Describe a column's first cell that is no vector of this length, or return None."""
+    text = vector_text(table.column(position), missing)
+    # Most cells are seen to be right without being parsed.
+    has_length = text.str.count_matches(",", literal=True) == length - 1
+    unsure = (~(has_length & text.str.contains(_PLAIN_LIST))).arg_true()
+    if fault := _parse(text.gather(unsure), length, "most in the column")[1]:
+        return f"{table.locate(position, unsure[fault.at])}: {fault.problem}"
+    return None
+
+
+def read_vectors(table: RawTable, position: int, text: pl.Series, length: int) -> pl.Series:
     """Return a column of lists. Raise ValueError at a cell that is no vector of this length."""
+    values, fault = _parse(text, length, "the rows that it is compared with")
+    if fault:
+        raise ValueError(
+            f"{table.locate(position, fault.at)}: {fault.problem}. Correct it, or use --skip-row "
+            f"{table.rows[fault.at]}. If the lists are categories, give --categorical "
+            f"{quote(table.names[position])} to fit or neighbors."
+        )
+    return values
+
+
+class _Fault(NamedTuple):
+    at: int
+    problem: str
+
+
+def _parse(text: pl.Series, length: int, others: str) -> tuple[pl.Series, _Fault | None]:
+    """Return the vectors, and the first cell that is none. `others` says who has this length."""
     text = text.alias("")
     parts = text.str.extract_all(_PART)
     values = parts.list.eval(pl.element().cast(pl.Float64, strict=False))
-    is_whole = values.list.eval(pl.element().is_finite().fill_null(False)).list.all()
+    is_whole = values.list.eval(pl.element().is_between(-_MAX_PART, _MAX_PART).fill_null(False))
+    is_whole = is_whole.list.all()
     is_list = text.str.contains(r"^\s*\[[^\[\]]*\]\s*$")
     is_invalid = ~(is_list & is_whole & (parts.list.len() == length)).fill_null(True)
 
@@ -67,14 +94,12 @@ def read_vectors(
     rows = is_invalid.arg_true()
     is_missing = parts.gather(rows).list.eval(pl.element().str.contains(_MISSING_PART)).list.all()
     if not len(bad := rows.filter(~(is_missing & is_list.gather(rows)))):
-        return pl.select(pl.when(~is_invalid).then(values)).to_series()
+        return pl.select(pl.when(~is_invalid).then(values)).to_series(), None
 
-    index, problem = bad[0], f"{quote(text[bad[0]])} is not a list of finite numbers"
-    if is_list[index] and is_whole[index]:
-        usual = "most in the column" if is_fitting else "the rows that it is compared with"
-        problem = f"the vector has length {len(values[index]):,}, and not {length:,} like {usual}"
-    name = quote(table.names[position])
-    raise ValueError(
-        f"{table.locate(position, index)}: {problem}. Correct it, or use --skip-row "
-        f"{table.rows[index]}" + f", --ignore {name} or --categorical {name}" * is_fitting + "."
-    )
+    at = bad[0]
+    problem = f"{quote(text[at])} is not a list of numbers below {_MAX_PART:g} in size"
+    if is_list[at] and is_whole[at]:
+        problem = f"the vector has length {len(values[at]):,}, and not {length:,} like {others}"
+    elif not (is_list[at] and values[at].is_finite().fill_null(False).all()):
+        problem = f"{quote(text[at])} is not a list of finite numbers"
+    return values, _Fault(at, problem)
