@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from nearkin._exceptions import warn
 from nearkin._typing import Floats
 from nearkin.cli.cluster.connect import connected
-from nearkin.cli.inputs.far_values import training_summary
+from nearkin.cli.inputs.far_values import longitude_units, training_summary
 from nearkin.cli.output.messages import in_flags
 from nearkin.cli.workflows.prediction_columns import PredictOptions
 from nearkin.storage import read_model
@@ -21,6 +21,7 @@ class OpenModel(NamedTuple):
     model: Any
     notes: dict[str, Any]
     training: Floats | None  # rows with the ranges of the training table; see `far_values`
+    longitudes: dict[int, float]  # from `longitude_units`
 
 
 def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
@@ -47,11 +48,11 @@ def open_predictor(
             raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
         getattr(model, "model_", model).set_params(n_jobs=threads)
         request.check(model)
-        yield OpenModel(model, notes, training_summary(model))
+        yield OpenModel(model, notes, training_summary(model), longitude_units(model))
         return
     with connected(scheduler, threads) as client:
         from nearkin.cli.cluster.model import check_predict_options, load_tuned_model, open_folder
 
         check_predict_options(model, request)
         tuned, training = load_tuned_model(client, open_folder(model), model, notes)
-        yield OpenModel(tuned, notes, training)
+        yield OpenModel(tuned, notes, training, {})

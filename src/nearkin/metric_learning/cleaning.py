@@ -5,11 +5,12 @@ import numpy as np
 from nearkin._typing import Array, Floats
 from nearkin.preprocessing import Table, extreme_warnings
 from nearkin.preprocessing.extreme_detection import find_extremes
-from nearkin.preprocessing.places import MAX_LONGITUDE, MIN_LONGITUDE, central_meridian, find_places
+from nearkin.preprocessing.places import find_places
 from nearkin.preprocessing.value_ranges import (
     RangesWithLongitudes,
     ValueRanges,
     fit_ranges,
+    meridians_of,
     with_unwrapped,
 )
 
@@ -26,7 +27,7 @@ def clean_training_table(
     values, rows = extreme_warnings.rows_with_weight(table.values, weights)
     places = find_places(table, _MIN_VALID_DEGREES) if has_places else []
     if longitudes := [place.longitude for place in places]:
-        meridians = np.array([_meridian(table.values[:, column]) for column in longitudes])
+        meridians = meridians_of(table.values, longitudes)
         values = with_unwrapped(values, longitudes, meridians)
     found = find_extremes(values, table.non_numeric_columns)
     ranges = RangesWithLongitudes.of(
@@ -39,10 +40,6 @@ def clean_training_table(
         )
         table = table.with_missing(is_fill)
     return table, ranges
-
-
-def _meridian(degrees: Floats) -> float:
-    return central_meridian(degrees[(degrees >= MIN_LONGITUDE) & (degrees <= MAX_LONGITUDE)])[0]
 
 
 def find_fill_targets(y: Floats, weights: Floats) -> Array:

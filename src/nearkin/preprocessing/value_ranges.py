@@ -12,7 +12,7 @@ import numpy as np
 
 from nearkin._typing import Array, Floats
 from nearkin.preprocessing.extreme_detection import Extremes, is_common_sentinel
-from nearkin.preprocessing.places import MAX_LONGITUDE, MIN_LONGITUDE, unwrapped
+from nearkin.preprocessing.places import MAX_LONGITUDE, MIN_LONGITUDE, central_meridian, unwrapped
 
 # Distances from the range of the other values, as multiples of that range.
 _MIN_JUMP_TO_SENTINEL, _MIN_JUMP_TO_ANY_VALUE = 10.0, 1e4
@@ -59,9 +59,18 @@ class RangesWithLongitudes(ValueRanges):
 def with_unwrapped(values: Floats, longitudes: list[int], meridians: Floats) -> Floats:
     """Return a matrix with the valid longitudes of these columns moved near their meridians."""
     values, degrees = values.copy(), values[:, longitudes]
-    is_valid = (degrees >= MIN_LONGITUDE) & (degrees <= MAX_LONGITUDE)
-    values[:, longitudes] = np.where(is_valid, unwrapped(degrees, meridians), degrees)
+    values[:, longitudes] = np.where(_is_valid(degrees), unwrapped(degrees, meridians), degrees)
     return values
+
+
+def meridians_of(values: Floats, longitudes: list[int]) -> Floats:
+    """Return the central meridian of the valid longitudes in each of these columns."""
+    valid = (degrees[_is_valid(degrees)] for degrees in values[:, longitudes].T)
+    return np.array([central_meridian(each)[0] if len(each) else 0.0 for each in valid])
+
+
+def _is_valid(degrees: Floats) -> Array:
+    return (degrees >= MIN_LONGITUDE) & (degrees <= MAX_LONGITUDE)
 
 
 def fit_ranges(values: Floats, found: list[Extremes], skip: list[int]) -> ValueRanges:

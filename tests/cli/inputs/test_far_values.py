@@ -73,6 +73,25 @@ def test_an_absurd_value_gets_one_warning_and_hides_no_other(run, write):
     assert "never negative" in code
 
 
+@pytest.mark.parametrize(
+    ("model", "unit"),
+    [
+        (nearkin.AutoRegressor(["knn"], cv=2), 1),
+        (nearkin.KNeighborsRegressor(3, metric="haversine", metric_params={"degrees": True}), 1),
+        (nearkin.KNeighborsRegressorCV(3, metric="haversine"), np.pi / 180),
+    ],
+)
+@pytest.mark.parametrize("east_end", [179.5, 182])
+def test_longitudes_go_round(run, write, model, unit, east_end):
+    longitudes = (np.linspace(east_end - 4, east_end, 31) + 180) % 360 - 180
+    places = pl.DataFrame({"lat": AREAS % 7 * unit, "lon": longitudes * unit})
+    nearkin.save(model.fit(places, AREAS * 7 % 11), "m")
+    queries = (f"{3 * unit},{east * unit}" for east in (179, -179, 181, -160))
+    (line,) = far_lines(run("predict", "m", write("new.csv", "lat,lon", *queries)))
+    west, east = longitudes[[0, -1]] * unit
+    assert line.endswith(f"has {-160 * unit:.7g} in row 5 (training: {west:.7g} to {east:.7g}).")
+
+
 def counter_of(training):
     columns = [ColumnSpec(f"c{at}", "number") for at in range(training.shape[1])]
     return FarValueCounter(columns, summary_rows(training), skips_fill_values=False)

@@ -44,7 +44,7 @@ def evaluate(
         from nearkin.cli.workflows.prediction_columns import PredictOptions
 
         request = PredictOptions(interval=interval, per_class=per_class)
-        with open_predictor(model, request, scheduler, threads) as (predictor, notes, _):
+        with open_predictor(model, request, scheduler, threads) as (predictor, notes, *_):
             raw = reading.read(table)
             summary = evaluate_model(
                 predictor, notes, raw, target, groups, reading.parsing, interval, per_class

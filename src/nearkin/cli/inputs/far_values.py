@@ -3,10 +3,10 @@
 The models answer from nearby rows, and such a query has none. A value is far if it lies further
 outside its column's range than that range is wide. In a long-tailed column a new record is often
 that far out, so the margin widens with the tail. Dates get a narrower margin, since drift over time
-misleads a model before the dates look odd.
+misleads a model before the dates look odd. A longitude goes round, if it does for the model.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +22,7 @@ from nearkin.metrics import InputKind
 from nearkin.metrics.points import SparseRows, dense
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.extreme_detection import find_extremes
-from nearkin.preprocessing.value_ranges import ValueRanges, fit_ranges
+from nearkin.preprocessing.value_ranges import ValueRanges, fit_ranges, meridians_of, with_unwrapped
 
 _USUAL_WIDTH = 6.0  # of a range without a long tail, in standard deviations
 _MAX_MARGIN = 3.0  # in widths of the range
@@ -57,6 +57,14 @@ def training_summary(model: Any) -> Floats | None:
     return np.vstack([summary_rows(part) for part in parts])
 
 
+def longitude_units(model: Any) -> dict[int, float]:
+    """Return the columns that a model takes as longitudes, with the degrees in each one's unit."""
+    searcher = model._reference_set().searcher
+    if searcher is not None and searcher.metric.name == "haversine":
+        return {1: 1.0 if searcher.metric.params.get("degrees") else 180 / np.pi}
+    return dict.fromkeys(getattr(getattr(model, "_ranges", None), "longitudes", ()), 1.0)
+
+
 @dataclass
 class _FarColumn:
     first_value: str
@@ -67,19 +75,36 @@ class FarValueCounter:
     """Counts the far values in each column over all batches of a table."""
 
     def __init__(
-        self, columns: list[ColumnSpec], training: Floats | None, skips_fill_values: bool
+        self,
+        columns: list[ColumnSpec],
+        training: Floats | None,
+        skips_fill_values: bool,
+        longitudes: Mapping[int, float] | None = None,
     ) -> None:
-        """`skips_fill_values` says that the model reads those as missing, and warns of them."""
+        """`skips_fill_values` says that the model reads those as missing, and warns of them.
+
+        `longitudes` is from `longitude_units`.
+        """
         self.columns, self.skips_fill_values = columns, skips_fill_values
         self.source, self.n_rows = "", 0
         self.found: dict[int, _FarColumn] = {}
         self.checked: list[int] = []
         if training is None:
             return
+        self.longitudes = dict(longitudes or {})
+        degrees = training[:, list(self.longitudes)] * list(self.longitudes.values())
+        meridians = meridians_of(degrees, list(range(len(self.longitudes))))
+        self.meridians = dict(zip(self.longitudes, meridians, strict=True))
+        written, training = training, self._unwrapped(training, range(len(columns)))
         others = [at for at, column in enumerate(columns) if column.kind not in ("number", "date")]
         ranges = fit_ranges(training, find_extremes(training, others), others)
         self.checked = np.flatnonzero(ranges.high > ranges.low).tolist()
         self.ranges = ValueRanges(*(end[self.checked] for end in ranges))
+        # The ends of an arc are shown as the training rows have them, from west to east.
+        for at in self.longitudes.keys() & set(self.checked):
+            for end in ranges:
+                end[at] = written[np.nanargmin(np.abs(training[:, at] - end[at])), at]
+        self.shown_ranges = [end[self.checked] for end in ranges]
         is_date = np.array([columns[at].kind == "date" for at in self.checked], bool)
         self.lowest, self.highest = _limits(training[:, self.checked], self.ranges, is_date)
 
@@ -135,16 +160,26 @@ class FarValueCounter:
     def _find(self, X: pl.DataFrame) -> tuple[Floats, Array]:
         """Return the values of the checked columns, and a mask of the far ones."""
         values = np.array([_as_floats(X.to_series(at)) for at in self.checked]).T
-        is_far = (values < self.lowest) | (values > self.highest)
+        compared = self._unwrapped(values, self.checked)
+        is_far = (compared < self.lowest) | (compared > self.highest)
         if self.skips_fill_values and is_far.any():
-            is_far &= ~self.ranges.is_fill_value(values)
+            is_far &= ~self.ranges.is_fill_value(compared)
         return values, is_far
+
+    def _unwrapped(self, values: Floats, columns: Sequence[int]) -> Floats:
+        """Return the values of these columns, with each longitude near its meridian."""
+        for at, column in enumerate(columns):
+            if unit := self.longitudes.get(column):
+                degrees = with_unwrapped(values[:, [at]] * unit, [0], self.meridians[column])
+                values = values.astype(np.float64)
+                values[:, [at]] = degrees / unit
+        return values
 
     def _name(self, at: int) -> str:
         return self.columns[self.checked[at]].name
 
     def _range(self, at: int) -> str:
-        return " to ".join(self._text(at, end[at]) for end in self.ranges)
+        return " to ".join(self._text(at, end[at]) for end in self.shown_ranges)
 
     def _text(self, at: int, value: float) -> str:
         column = self.columns[self.checked[at]]

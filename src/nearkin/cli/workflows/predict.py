@@ -38,6 +38,7 @@ class Predictor:
         model: Any,
         notes: dict[str, Any],
         training: Floats | None,
+        longitudes: dict[int, float],
         parsing: ParseOptions,
         request: PredictOptions,
         output_format: Format,
@@ -48,7 +49,7 @@ class Predictor:
         self.amounts = target_style(model, notes)
         self.reader = QueryReader(model, notes, parsing)
         skips_fill_values = getattr(model, "_ranges", None) is not None
-        self.far = FarValueCounter(self.reader.columns, training, skips_fill_values)
+        self.far = FarValueCounter(self.reader.columns, training, skips_fill_values, longitudes)
         self.finder = self.page = None
         if request.comparables or request.has_report:
             n = request.comparables or _COMPARABLES_ON_CARDS
