@@ -6,8 +6,9 @@ from sklearn import metrics
 from sklearn.model_selection import FixedThresholdClassifier
 
 from nearkin import KNeighborsClassifier
-from nearkin.evaluation.decision import DecisionRule, measure_decisions
+from nearkin.evaluation.decision import DecisionOutcome, DecisionRule, measure_decisions
 from nearkin.evaluation.measures import Truth
+from nearkin.evaluation.wording import outcome_sentence
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 2))
@@ -68,3 +69,8 @@ def test_the_outcome_agrees_with_a_loop(miss, constant):
     assert found.constant_cost == pytest.approx(min(cost([0] * 200), cost([1] * 200)))
     assert found.constant_decision == constant
     assert found.saving_low < found.constant_cost - found.mean_cost < found.saving_high
+
+
+def test_a_share_that_is_not_that_of_the_counts_says_so():
+    sentence = outcome_sentence(DecisionOutcome("yes", 0.4, 3, 9, 1, 20, 2 / 3, 0.25))
+    assert sentence.endswith("(recall 66.7% by weight), with 9 false alarms (precision 25.0%).")

@@ -101,3 +101,11 @@ def test_duplicates_count_only_across_folds(copies):
     assert check(X.with_row_index("id"), y) == ((0,), (), (), split)
     assert check(X, y, cv=None).copied_rows == 2 * copies
     assert check(X, y, groups=rows) == NOTHING
+
+
+def test_a_trend_over_the_dates_is_no_leak():
+    days = np.datetime64("2020-01-01") + SHUFFLED
+    X, y = pl.DataFrame({"day": days, "mass": MASS}), SHUFFLED**1.5
+    assert check(X, y).target_leaks == ()
+    assert check(X.with_columns(fee=y / 50), y).target_leaks == (2,)
+    assert check(X, np.where(SHUFFLED > 99, "a", "b")).target_leaks == (0,)

@@ -161,7 +161,12 @@ def find_leakage(
             table.values[rows, column], table.kinds[column], targets, is_classification, group_ids
         )
     )
-    return found._replace(target_leaks=target_leaks, copied_rows=duplicates.count_across(folds))
+    found = found._replace(target_leaks=target_leaks, copied_rows=duplicates.count_across(folds))
+    # An amount that follows the rows' date has a trend, and `find_drift` has the advice for that.
+    at = _time_column(table, found) if target_leaks and not is_classification else None
+    if at is not None and table.kinds[at] is Kind.DATE and not np.isnan(table.values[:, at]).any():
+        return found._replace(target_leaks=tuple(each for each in target_leaks if each != at))
+    return found
 
 
 def find_drift(

@@ -35,14 +35,22 @@ def threshold_advice(ranking: Ranking) -> str:
 
 def outcome_sentence(outcome: DecisionOutcome) -> str:
     found, label = outcome.true_positives, outcome.positive
-    recall = "" if outcome.recall is None else f" (recall {outcome.recall:.1%})"
-    precision = "" if outcome.precision is None else f" (precision {outcome.precision:.1%})"
+    recall = _share("recall", outcome.recall, found, outcome.false_negatives)
+    precision = _share("precision", outcome.precision, found, outcome.false_positives)
     alarms = f"{outcome.false_positives:,} false alarm" + "s" * (outcome.false_positives != 1)
     return (
         f"At a threshold of {outcome.threshold:.3g} it finds {found:,} of the "
         f"{found + outcome.false_negatives:,} rows of the class {label}{recall}, with "
         f"{alarms}{precision}."
     )
+
+
+def _share(name: str, share: float | None, n_right: int, n_wrong: int) -> str:
+    """Return a share in brackets. With row weights, it is not that of the counts beside it."""
+    if share is None:
+        return ""
+    is_of_counts = abs(share * (n_right + n_wrong) - n_right) < 1e-6
+    return f" ({name} {share:.1%}{'' if is_of_counts else ' by weight'})"
 
 
 def cost_sentence(outcome: DecisionOutcome) -> str | None:

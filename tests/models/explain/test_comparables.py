@@ -29,7 +29,7 @@ from tests.storage.cases import FIXTURES
 from tests.storage.tampering import change
 
 FIRST = ["query", "rank", "row", "distance", "target"]
-short_lists = pytest.mark.filterwarnings("ignore:Fewer than")
+short_lists = pytest.mark.filterwarnings("ignore:(Fewer than|No comparable)")
 
 
 def houses(n, seed):
@@ -178,6 +178,8 @@ def test_short_lists_get_a_warning_and_an_empty_one_keeps_its_types():
         some = model.comparables(rows, n=2, before="x")
     assert some["query"].to_list() == [1, 2, 2, 3, 3]
     assert some.columns == [*FIRST, "x", "town"]
+    with pytest.warns(NearkinWarning, match="No comparable is in reach for 1 of 4"):
+        model.comparables(rows, n=1, before="x")
     with pytest.warns(NearkinWarning, match="which has 4"):
         assert len(model.comparables(rows, n=9)) == 16
     with pytest.warns(NearkinWarning, match="4 of 4 queries"):

@@ -70,10 +70,12 @@ class Conditions:
         """Return the warning about the queries at `rows`, which got fewer than `count` lines."""
         if not self.names:
             return f"{source}, {rows}: there are fewer than {pluralize(count, noun)}."
+        outcome = f"no row, so there is no {noun}"
+        if count > 1:
+            outcome = f"fewer than {pluralize(count, 'row')}, so there are fewer {noun}s or none"
         return (
-            f"{source}, {rows}: {self.flags} on {format_list(self.names)} can be met by "
-            + (f"fewer than {pluralize(count, 'row')}" if count > 1 else "no row")
-            + f", so there are fewer {noun}s or none. An empty cell matches nothing."
+            f"{source}, {rows}: {self.flags} on {format_list(self.names)} can be met by {outcome}. "
+            "An empty cell matches nothing."
         )
 
 

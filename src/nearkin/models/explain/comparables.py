@@ -297,9 +297,12 @@ def shown_names(names: list[str], reserved: list[str]) -> list[str]:
 
 def _warn_of_short_lists(counts: Positions, n: int) -> None:
     if len(short := np.flatnonzero(counts < n)):
-        message = (
-            f"Fewer than {n:,} comparables are in reach for {len(short):,} of {len(counts):,} "
-            f"queries, first for {{row}}, which has {counts[short[0]] or 'none'}. Ask for fewer, "
-            "or loosen any conditions on the rows."
-        )
+        queries = f"in reach for {len(short):,} of {len(counts):,} queries, first for {{row}}"
+        message = f"No comparable is {queries}. Loosen any conditions on the rows."
+        if n > 1:
+            message = (
+                f"Fewer than {n:,} comparables are {queries}, which has "
+                f"{counts[short[0]] or 'none'}. Ask for fewer, or loosen any conditions on the "
+                "rows."
+            )
         warn(RowWarning(message, int(short[0])))
