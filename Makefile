@@ -52,6 +52,8 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.samplers "$(DATA)"
 	$(BIN)/python -m benchmarks.accuracy "$(DATA)"
 	$(BIN)/python -m benchmarks.comparables "$(DATA)"
+	$(BIN)/python -m benchmarks.boosting "$(DATA)"
+	$(BIN)/python -m benchmarks.text "$(DATA)"
 	$(BIN)/python -m benchmarks.stalls "$(DATA)"
 
 ifneq ($(filter published bench,$(MAKECMDGOALS)),)

@@ -134,7 +134,7 @@ def scale_works():
             {OURS: fit_ours},
             lambda X, y: (X[:7000], y[:7000]),
         )
-        for n_rows in (20_000, 200_000)
+        for n_rows in (100_000, 1_000_000)
     ]
 
 

@@ -143,6 +143,25 @@ def shape_model(shape):
         return model.fit(rows, np.resize(TARGETS, rows.shape[0]))
 
 
+def rich_table():
+    """A table with each kind of column that only the automatic models understand, and a target."""
+    random, count = np.random.default_rng(0), 40
+    words = ["bright", "quiet", "corner", "garden", "school", "large", "porch", "view"]
+    X = pl.DataFrame(
+        {
+            "size": np.where(random.random(count) < 0.1, np.nan, random.normal(size=count)),
+            "kind": random.choice(["flat", "house", "barn"], count),
+            "grade": pl.Series(random.choice(list("cba"), count), dtype=pl.Enum(list("cba"))),
+            "sold": np.datetime64("2020-01-01", "ms") + random.integers(0, 10**11, count),
+            "latitude": random.uniform(-20, -15, count),
+            "longitude": (random.uniform(177, 183, count) + 180) % 360 - 180,
+            "remarks": [" ".join(random.choice(words, 5)) for _ in range(count)],
+            "photo": random.normal(size=(count, 3)),
+        }
+    )
+    return X, np.minimum(np.nan_to_num(X["size"]) + random.normal(size=count), 0.5)
+
+
 def fitted(name):
     arguments, data, _, _ = CASES[name]
     return getattr(nearkin, name)(**arguments).fit(*data)
@@ -150,6 +169,8 @@ def fitted(name):
 
 def answers(model):
     _, _, method, queries = CASES[type(model).__name__]
+    if "remarks" in getattr(model, "feature_names_in_", ()):
+        queries = rich_table()[0][:4]
     answer = getattr(model, method) if queries is None else getattr(model, method)(queries)
     return answer.toarray() if sparse.issparse(answer) else np.array(answer)
 
@@ -166,3 +187,6 @@ if __name__ == "__main__":
         if not path.exists():
             model = shape_model(shape)
             write_model(model, path, {"answers": shape_answers(shape, model)})
+    if not (path := FIXTURES / "rich-table.nearkin").exists():
+        model = nearkin.AutoRegressor(cv=2).fit(*rich_table())
+        write_model(model, path, {"answers": answers(model)})

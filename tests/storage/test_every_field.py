@@ -41,7 +41,7 @@ def spoilt(value):
     return wrong
 
 
-@pytest.mark.parametrize("name", [*CASES, "graph"])
+@pytest.mark.parametrize("name", [*CASES, "graph", "rich-table"])
 def test_a_spoilt_field_is_refused_or_gives_finite_answers(tmp_path, name):
     fixture, path = FIXTURES / f"{name}.nearkin", tmp_path / "model"
     members, shape = read_members(fixture), answers(nearkin.load(fixture)).shape

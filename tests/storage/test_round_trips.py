@@ -56,7 +56,7 @@ def test_every_public_estimator_has_a_form_a_case_and_a_fixture():
     # The cases of FolderModel and Index are in tests/distributed and tests/serving.
     assert estimators == set(CASES)
     assert with_state == {*CASES, "Index"}
-    assert {*CASES, *SHAPES, "Index"} == {file.stem for file in FIXTURES.iterdir()}
+    assert {*CASES, *SHAPES, "Index", "rich-table"} == {file.stem for file in FIXTURES.iterdir()}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -64,6 +64,13 @@ def test_a_version_1_file_gives_the_answers_that_it_gave_when_saved(name):
     model, notes = read_model(FIXTURES / f"{name}.nearkin")
     assert type(model) is getattr(nearkin, name)
     assert_allclose(answers(model), notes["answers"], rtol=1e-12)
+
+
+def test_a_file_with_scaled_networks_and_every_kind_of_column_gives_its_answers():
+    model, notes = read_model(FIXTURES / "rich-table.nearkin")
+    assert set(model.blend_) == {"rbf_scaled_manhattan", "rbf_scaled_euclidean"}
+    # Their float32 sums are fused only on some CPUs.
+    assert_allclose(answers(model), notes["answers"], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", CASES)

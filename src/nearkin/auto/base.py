@@ -211,7 +211,7 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         names, reference = list(best.shares), reference_metric(list(out_of_fold.scores))
         specs = [reference, *(MEMBER_SPECS[name].metric for name in names)]
         scaled = [spec for spec in specs if spec.is_scaled]
-        learned = learn(context, scaled, 1.0, share_of_time(deadline, 0.5))
+        learned = learn(context, scaled, 1.0, share_of_time(deadline, 0.4))
         learned.metrics.update(out_of_fold.metrics)
         context = context._replace(training=context.training.with_transform(best.transform_index))
         members = for_each_member(lambda name: learned.fit_member(name, context), names, context)

@@ -16,6 +16,8 @@ from nearkin.preprocessing.state import finite_float
 Shares = dict[str, float]  # each member's weight in a blend, by name; they sum to 1
 
 _PRIOR_PRECISION = 10.0  # how strongly each share is pulled towards its member's prior
+# The refitted members are not the very ones that were scored, however many rows were held out.
+_PRIOR_PRECISION_PER_OBSERVATION = 0.03
 _MIN_SHARE = 0.03  # a member with less is not worth its time in every prediction
 _CONSTRAINT_WEIGHT = 1e4  # of the equation that makes the shares sum to 1
 
@@ -98,7 +100,8 @@ def _fit_shares(scores: dict[str, Floats], targets: Floats, weights: Floats) -> 
     # The scores of a row's classes sum to 1, so one of them adds no information.
     n_observations = len(targets) * max(1, targets.shape[1] - 1)
     noise = float(np.linalg.norm(residuals @ prior)) / np.sqrt(n_observations) or 1.0
-    ridge, constraint = np.sqrt(_PRIOR_PRECISION), np.full(len(prior), _CONSTRAINT_WEIGHT)
+    ridge = np.sqrt(_PRIOR_PRECISION + _PRIOR_PRECISION_PER_OBSERVATION * n_observations)
+    constraint = np.full(len(prior), _CONSTRAINT_WEIGHT)
     system = np.vstack([residuals / noise, ridge * np.eye(len(prior)), constraint])
     shares = nnls(system, np.r_[np.zeros(len(residuals)), ridge * prior, _CONSTRAINT_WEIGHT])[0]
     shares[shares < _MIN_SHARE * shares.sum()] = 0

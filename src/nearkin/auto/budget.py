@@ -1,7 +1,7 @@
 """Keeps a fit within its `time_budget`.
 
 Learning can stop at any moment, but a solve cannot. So the rows are first cut down until the solves
-are expected to take under half of the budget, and learning gets the time that is left.
+are expected to take a third of the budget, and learning gets the time that is left.
 """
 
 import time
@@ -13,7 +13,7 @@ from nearkin._exceptions import warn
 from nearkin.auto.ridge.network import rows_per_cell
 from nearkin.metric_learning.training_set import FitInput
 
-_SHARE_FOR_ROWS = 0.45
+_SHARE_FOR_ROWS = 0.33
 _MIN_ROWS, _MIN_ROWS_PER_CLASS = 1000, 10
 # In seconds, fitted to timings of whole fits on AVX2.
 _PER_CELL = 1.5e-6  # of the table: checking, encoding and indexing it, on one thread

@@ -37,10 +37,10 @@ class AutoClassifier(ClassifierMixin, AutoModel):
     Parameters
     ----------
     models : str or list of str, default="auto"
-        The kinds of model to try: one of the following, or a list of them. "auto" tries all that
-        are quick enough on the table.
+        The kinds of model to try: one of the following, or a list of them. "auto" takes "rbf".
 
-        - "rbf": three radial basis function networks, under different distances.
+        - "rbf": two radial basis function networks with a centre at every row. Each learns a scale
+          that varies along each column.
         - "knn": k-nearest neighbours with a tuned k. Used alone, it gives predictions that rest on
           only a few rows.
         - "local": local linear regression.
@@ -61,8 +61,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         values have several words and seldom repeat, but not codes or people's names. A list gives
         exactly the columns to take, by name or position. All other strings are categories.
     time_budget : float, default=None
-        The time that ``fit`` may take, in seconds. It drops later folds, and then models, to end
-        near this time. One fold and one model always run. None sets no limit.
+        The time that ``fit`` may take, in seconds. To end near it, the model learns for a shorter
+        time, skips folds, and warns if it must fit on a sample of the rows. None sets no limit.
     n_jobs : int, default=None
         The number of threads. None uses all usable cores.
     random_state : int, RandomState instance or None, default=0
@@ -81,7 +81,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         an array. The largest is 1, and a constant column has 0.
     blend_ : dict
         Each model's weight in the blend, the largest first. The weights sum to 1. A key names a
-        model and its distance, such as ``"rbf_manhattan"``; ``"even"`` means equal column weights.
+        model and its distance, such as ``"rbf_scaled_manhattan"``.
     n_splits_ : int
         The number of folds that were run.
     n_features_in_ : int

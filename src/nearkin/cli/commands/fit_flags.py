@@ -125,7 +125,8 @@ class ModelFlags:
         _model("NAME", "Tune for this score, such as roc_auc, log_loss, f1 or mae."),
     ] = None
     time_budget: Annotated[
-        float | None, _model("SECONDS", "Try fewer models, to finish in about this time.")
+        float | None,
+        _model("SECONDS", "Learn less, or from fewer rows, to finish in about this time."),
     ] = None
     seed: Annotated[int, _model("N", "The seed of every random choice.", min=0, max=2**32 - 1)] = 0
     threads: options.Threads = None

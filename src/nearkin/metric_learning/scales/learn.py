@@ -3,11 +3,12 @@
 In a random block, rows lie far apart, which teaches a kernel for a small table. So after the first
 steps a block is made around a random row. It takes that row's nearest rows, and ever fewer of the
 farther ones, and only its innermost rows are scored. They are then predicted much as they would be
-from the whole table.
+from the whole table. Rows with large errors are likelier centres, since they have most to teach.
+Otherwise few blocks would hold any rows of a rare class.
 
 The loss is the logarithm of the mean squared error, plus the prior over the number of rows. Where a
 few rows make most of the error, as when classes nearly separate, only those few are evidence. So
-the prior grows with the kurtosis of the residuals.
+the prior grows with the kurtosis of the residuals, which is 3 if they are normal.
 """
 
 import math
@@ -31,14 +32,16 @@ from nearkin.metric_learning.scales.kernel import ScaledKernel, as_panels
 from nearkin.metric_learning.scales.parameters import Parameters
 from nearkin.metric_learning.training_set import TrainingSet
 
-_BLOCK_ROWS, _NEAREST_SHARE, _SCORED_SHARE = 256, 0.5, 0.4
+_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS, _BLOCKS_PER_TABLE = 160, 256, 8
+_NEAREST_SHARE, _SCORED_SHARE = 0.5, 0.4
 _MAX_ROWS = 1 << 15  # a sample of this many teaches as much as the steps can take in
-_MIN_STEPS, _MAX_STEPS, _STEPS_PER_ROOT_OF_ROWS = 40, 400, 3.5
+_MIN_STEPS, _MAX_STEPS, _STEPS_PER_ROOT_OF_ROWS = 40, 400, 3.2
 _RANDOM_SHARE = 0.2  # of the steps
 _STEPS_PER_REFRESH = 40  # of the points among which a block's rows are chosen
 _RATE, _MOMENTUM, _SECOND_MOMENTUM = 0.1, 0.8, 0.98
-_MAX_KURTOSIS, _KURTOSIS_POWER = 30, 0.7
-_TAIL = math.inf
+_MAX_KURTOSIS = 30
+_EVEN_ODDS = 0.5  # times the mean error: what every row adds to its odds of being a centre
+_FEW_ROWS = 600  # at this many, the prior for classes is twice as strong
 
 
 def learn_kernel(
@@ -79,9 +82,9 @@ def learn_kernel(
         error_moments = 0.9 * error_moments + moments
         mean_error, mean_square = error_moments[1:] / error_moments[0]
         kurtosis = min(max(mean_square / (mean_error**2 + 1e-30), 1), _MAX_KURTOSIS)
-        strength = 2 * (kurtosis / 3) ** _KURTOSIS_POWER / len(sample)
+        strength = _prior_strength(len(sample), kurtosis, training.is_classification)
         gradient /= mean_error + ERROR_FLOOR
-        gradient += strength * parameters.penalties * vector / (1 + (vector / _TAIL) ** 2)
+        gradient += 2 * strength * parameters.penalties * vector
 
         first_moment += (1 - _MOMENTUM) * (gradient - first_moment)
         second_moment += (1 - _SECOND_MOMENTUM) * (gradient * gradient - second_moment)
@@ -90,6 +93,13 @@ def learn_kernel(
         vector -= rate * first_moment / (sizes + 1e-5)
         parameters.clip(vector)
     return parameters.kernel(vector)
+
+
+def _prior_strength(n_rows: int, kurtosis: float, is_classification: bool) -> float:
+    """Return the prior's weight beside the logarithm of the error."""
+    if is_classification:  # a class tells less of a row than a number does
+        return (kurtosis / 3) ** 0.7 * (1 + _FEW_ROWS / n_rows) / n_rows
+    return (kurtosis / 3) ** 0.3 / n_rows
 
 
 class _Blocks:
@@ -103,28 +113,32 @@ class _Blocks:
         random: np.random.Generator,
     ) -> None:
         self.coordinates, self._random, self._n_drawn = coordinates, random, 0
+        size = len(sample) // _BLOCKS_PER_TABLE // loops.LANES * loops.LANES
+        self._size = min(max(size, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS, len(sample))
         self._groups = None if training.groups is None else training.groups[sample]
         self._targets, self._weights = (
             each.astype(np.float32) for each in scaled_targets(training, sample)
         )
+        # Each row's last weighted squared error, at first that of the mean target.
+        self._errors = np.square(self._targets, dtype=np.float64).sum(axis=1) * self._weights
 
     def draw(self, kernel: ScaledKernel, is_random: bool) -> tuple[Positions, int]:
         """Return a block's rows, and how many of the first are scored."""
-        n_rows, random = len(self.coordinates), self._random
-        if is_random or n_rows <= 2 * _BLOCK_ROWS:
-            size = min(n_rows, _BLOCK_ROWS)
+        n_rows, size, random = len(self.coordinates), self._size, self._random
+        if is_random or n_rows <= 2 * size:
             return random.choice(n_rows, size, replace=False), size
         if self._n_drawn % _STEPS_PER_REFRESH == 0:
             self._kernel, self._points = kernel, kernel.points(self.coordinates)
             self._panels = as_panels(self._points)
         self._n_drawn += 1
-        center = self._points[random.integers(n_rows), None]
+        odds = np.cumsum(self._errors + _EVEN_ODDS * self._errors.mean())
+        center = self._points[odds.searchsorted(random.random() * odds[-1]), None]
         by_distance = self._kernel.distances(center, self._panels)[0, :n_rows].argsort()
-        n_nearest = int(_NEAREST_SHARE * _BLOCK_ROWS)
-        steps = np.arange(n_others := _BLOCK_ROWS - n_nearest)
+        n_nearest = int(_NEAREST_SHARE * size)
+        steps = np.arange(n_others := size - n_nearest)
         growth = ((n_rows - n_others) / n_nearest) ** ((steps + random.random()) / n_others)
         ranks = np.r_[:n_nearest, steps + (n_nearest * growth).astype(int)]
-        return by_distance[ranks], int(_SCORED_SHARE * _BLOCK_ROWS)
+        return by_distance[ranks], int(_SCORED_SHARE * size)
 
     def error_and_gradient(
         self, parameters: Parameters, kernel: ScaledKernel, rows: Positions, n_scored: int
@@ -147,6 +161,7 @@ class _Blocks:
             matrix, self._targets[rows], weights, same_group_mask(self._groups, rows)
         )
         errors = np.square(residuals, dtype=np.float64).sum(axis=1)
+        self._errors[rows[:n_scored]] = (errors * weights)[:n_scored] * n_scored
         moments = np.array([weights.sum() + 1e-30, weights @ errors, weights @ errors**2])
 
         d_alpha, d_shares = d_matrix.diagonal() @ ridges, np.empty((loops.N_RATES, 8), np.float32)

@@ -1,9 +1,10 @@
 """The vector of parameters behind a `ScaledKernel`. All are logarithms, and start at 0.
 
-A piece's slope and a category's weight are each the product of three factors: one of its own, one
-of its *unit*, and one that all share. A unit is a number, a category column or a whole vector. The
-prior pulls the first two towards 1. So with little evidence, a number is scaled by a straight line,
-and all columns count alike.
+A piece's slope and a category's weight are each the product of a factor of its own, one of its
+*unit*, and one that all share. A unit is a number, a run of one-hot coordinates or a whole vector.
+A column with several units, such as a date, has a factor too. The prior pulls all but the shared
+one towards 1. So with little evidence, a number is scaled by a straight line, and all columns count
+alike.
 """
 
 import math
@@ -19,24 +20,24 @@ from nearkin.metric_learning.scales.loops import N_PIECES, N_RATES, Scales
 MIN_ALPHA = 3e-4  # with less, float32's rounding could make a kernel matrix indefinite
 
 _INITIAL_WEIGHT_SUM = {1: 0.5, 2: 0.3}  # by power
-_INITIAL_ALPHA, _INITIAL_SHARES = 0.06, np.array([0.5, 0.5, 0.5, 0.1])
+_INITIAL_ALPHA, _INITIAL_SHARES = 0.1, np.array([0.6, 0.5, 0.2, 0.02])
 _MAX_LOG = 12.0
 _ROWS_FOR_QUANTILES = 4096
 
 
-class Parts(NamedTuple):
-    """A value, or an array of values, for each part of the vector."""
+class _Penalties(NamedTuple):
+    """The penalty on a squared logarithm in each part of the vector, worth so many rows."""
 
-    pieces: Floats | float
-    categories: Floats | float
-    units: Floats | float
-    overall: Floats | float
-    shares: Floats | float
-    alpha: Floats | float
+    pieces: float
+    categories: float
+    units: float
+    columns: float = 1.0
+    overall: float = 0.0
+    shares: float = 0.1
+    alpha: float = 0.0
 
 
-# By power: each penalty on a squared logarithm, worth so many rows.
-_PENALTIES = {1: Parts(3.0, 2.0, 3.0, 0.0, 0.1, 0.0), 2: Parts(5.0, 2.0, 2.0, 0.0, 0.1, 0.0)}
+_PENALTIES = {1: _Penalties(3.0, 2.0, 3.0), 2: _Penalties(5.0, 2.0, 2.0)}  # by power
 
 
 class Parameters:
@@ -64,15 +65,23 @@ class Parameters:
         self._is_bent = is_used & is_used[:, 1:2]
 
         groups = transform.weight_groups[self._numbers]
-        _, self._unit_of_number, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        _, firsts, self._unit_of_number, sizes = np.unique(
+            groups, return_index=True, return_inverse=True, return_counts=True
+        )
         # A vector is about 1 long, so its parts add up to about the root of their count.
         self._initial_slopes = is_used * sizes[self._unit_of_number, None] ** (power / 2 - 1)
         n_categories = self._runs[:, 1] - self._runs[:, 0] + 1
         self._unit_of_category = len(sizes) + np.repeat(np.arange(len(columns)), n_categories)
         self._n_units = len(sizes) + len(columns)
-        self._initial_weight = _INITIAL_WEIGHT_SUM[power] / max(1, len(np.unique(sources[varies])))
+        unit_sources = np.r_[sources[self._numbers[firsts]], columns]
+        self._column_of_unit, counts = np.unique(
+            unit_sources, return_inverse=True, return_counts=True
+        )[1:]
+        self._has_several_units = counts > 1
+        total = _INITIAL_WEIGHT_SUM[power] / max(1, len(counts))
+        self._initial_weights = total / np.sqrt(counts[self._column_of_unit])
 
-        lengths = [is_used.size, int(n_categories.sum()), self._n_units, 1, N_RATES, 1]
+        lengths = [is_used.size, n_categories.sum(), self._n_units, len(counts), 1, N_RATES, 1]
         self._cuts, self.penalties = np.cumsum(lengths)[:-1], np.repeat(_PENALTIES[power], lengths)
 
     def clip(self, vector: Floats) -> None:
@@ -81,8 +90,10 @@ class Parameters:
         vector[-1] = max(vector[-1], math.log(MIN_ALPHA / _INITIAL_ALPHA))
 
     def kernel(self, vector: Floats) -> ScaledKernel:
-        pieces, categories, units, overall, shares, alpha = np.split(np.exp(vector), self._cuts)
-        units = units * (overall[0] * self._initial_weight)
+        pieces, categories, units, columns, overall, shares, alpha = np.split(
+            np.exp(vector), self._cuts
+        )
+        units = units * columns[self._column_of_unit] * overall * self._initial_weights
         slopes = pieces.reshape(-1, N_PIECES) * self._initial_slopes
         slopes *= units[self._unit_of_number, None] ** (1 / self._power)
         rises = slopes * self._widths
@@ -113,7 +124,15 @@ class Parameters:
         units = np.bincount(self._unit_of_number, pieces.sum(axis=1) / self._power, self._n_units)
         units = units + np.bincount(self._unit_of_category, categories, self._n_units)
         by_share = shares * (d_shares - shares @ d_shares)
-        parts = (pieces * self._is_bent).ravel(), categories, units, [units.sum()], by_share
+        columns = np.bincount(self._column_of_unit, units) * self._has_several_units
+        parts = (
+            (pieces * self._is_bent).ravel(),
+            categories,
+            units,
+            columns,
+            [units.sum()],
+            by_share,
+        )
         return np.concatenate([*parts, [d_alpha * kernel.alpha]])
 
 
