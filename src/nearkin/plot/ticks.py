@@ -5,7 +5,6 @@ figure is drawn, after its layout and any resizing, so the measuring is done by 
 """
 
 import unicodedata
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -35,15 +34,15 @@ class _SpacedLocator(Locator):
     def __init__(self, proposer: Locator) -> None:
         self.proposer = proposer
 
-    def __call__(self) -> Sequence[float]:
+    def __call__(self) -> Any:  # an array, as Matplotlib's own locators give
         low, high = sorted(self.axis.get_view_interval())
         ticks, slack = np.asarray(self.proposer()), (high - low) * 1e-10
         ticks = ticks[(low - slack <= ticks) & (ticks <= high + slack)]
         for step in range(1, len(ticks)):
             for start in range(step):
                 if len(kept := self._fitting(ticks[start::step])) > 1:
-                    return kept.tolist()
-        return ticks[np.argsort(np.abs(ticks - (low + high) / 2))[:1]].tolist()
+                    return kept
+        return ticks[np.argsort(np.abs(ticks - (low + high) / 2))[:1]]
 
     def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
         return self.proposer.nonsingular(v0, v1)

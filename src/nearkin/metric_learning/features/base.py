@@ -60,3 +60,30 @@ class FittedColumn(NamedTuple):
 
     features: ColumnFeatures
     rows: Array  # cross-fitted where they depend on the target, so not always what `apply` gives
+
+
+class ProjectedFeatures(ColumnFeatures):
+    """Predictions of the target, then components that form one vector, then a missing flag."""
+
+    component_name: ClassVar[str]
+    n_predictions: int
+    marks_missing: bool
+
+    @property
+    @abstractmethod
+    def n_projections(self) -> int:
+        """The number of predictions and components."""
+
+    @property
+    def suffixes(self) -> list[str]:
+        n_components = self.n_projections - self.n_predictions
+        return [
+            *(f"prediction{index}" for index in range(self.n_predictions)),
+            *(f"{self.component_name}{index}" for index in range(n_components)),
+            *["missing"] * self.marks_missing,
+        ]
+
+    @property
+    def is_embedded(self) -> Array:
+        positions = np.arange(self.width)
+        return (positions >= self.n_predictions) & (positions < self.n_projections)

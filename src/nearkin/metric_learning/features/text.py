@@ -12,7 +12,7 @@ import numpy as np
 
 from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array
-from nearkin.metric_learning.features.base import ColumnFeatures, FittedColumn
+from nearkin.metric_learning.features.base import FittedColumn, ProjectedFeatures
 from nearkin.metric_learning.target_encoding import assign_folds
 from nearkin.metric_learning.text.ridge import cross_fit_ridge
 from nearkin.metric_learning.text.targets import text_targets
@@ -31,10 +31,10 @@ _MIN_FOLDS, _MAX_FOLDS, _MAX_VALUES = 3, 10, 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class TextFeatures(ColumnFeatures):
+class TextFeatures(ProjectedFeatures):
     """Predictions of the target from a text, and its principal components."""
 
-    kind = "text"
+    kind, component_name = "text", "topic"
 
     vocabulary: Vocabulary
     loadings: Array  # (terms, coordinates), float32
@@ -43,17 +43,8 @@ class TextFeatures(ColumnFeatures):
     marks_missing: bool
 
     @property
-    def suffixes(self) -> list[str]:
-        return [
-            *(f"prediction{index}" for index in range(self.n_predictions)),
-            *(f"topic{index}" for index in range(len(self.centers) - self.n_predictions)),
-            *["missing"] * self.marks_missing,
-        ]
-
-    @property
-    def is_embedded(self) -> Array:
-        positions = np.arange(self.width)
-        return (positions >= self.n_predictions) & (positions < len(self.centers))
+    def n_projections(self) -> int:
+        return len(self.centers)
 
     def apply(self, table: Table, column: int) -> Array:
         texts, indices = distinct_texts(table, column)

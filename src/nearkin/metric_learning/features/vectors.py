@@ -14,7 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats
-from nearkin.metric_learning.features.base import ColumnFeatures, FittedColumn
+from nearkin.metric_learning.features.base import FittedColumn, ProjectedFeatures
 from nearkin.metric_learning.target_encoding import assign_folds
 from nearkin.metric_learning.text.ridge import cross_fit_ridge
 from nearkin.metric_learning.text.targets import text_targets
@@ -31,10 +31,10 @@ _MAX_COORDINATE = 1e6  # for a query in other units, whose distances would overf
 
 
 @dataclass(frozen=True, eq=False)
-class VectorFeatures(ColumnFeatures):
+class VectorFeatures(ProjectedFeatures):
     """Linear functions of a vector. A missing one lies at the mean, and is marked."""
 
-    kind = "vector"
+    kind, component_name = "vector", "part"
 
     mean: Floats
     loadings: Floats  # (coordinates, length); predictions of the target come first
@@ -42,17 +42,8 @@ class VectorFeatures(ColumnFeatures):
     marks_missing: bool
 
     @property
-    def suffixes(self) -> list[str]:
-        return [
-            *(f"prediction{index}" for index in range(self.n_predictions)),
-            *(f"part{index}" for index in range(len(self.loadings) - self.n_predictions)),
-            *["missing"] * self.marks_missing,
-        ]
-
-    @property
-    def is_embedded(self) -> Array:
-        positions = np.arange(self.width)
-        return (positions >= self.n_predictions) & (positions < len(self.loadings))
+    def n_projections(self) -> int:
+        return len(self.loadings)
 
     def apply(self, table: Table, column: int) -> Array:
         keys = table.values[:, column]

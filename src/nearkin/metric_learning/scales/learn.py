@@ -36,6 +36,7 @@ _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS, _BLOCKS_PER_TABLE = 160, 256, 8
 _NEAREST_SHARE, _SCORED_SHARE = 0.5, 0.4
 _MAX_ROWS = 1 << 15  # a sample of this many teaches as much as the steps can take in
 _MIN_STEPS, _MAX_STEPS, _STEPS_PER_ROOT_OF_ROWS = 40, 400, 3.2
+_STEPS_WHATEVER_THE_TIME = 15  # compiling on first use may take all of a budget
 _RANDOM_SHARE = 0.2  # of the steps
 _STEPS_PER_REFRESH = 40  # of the points among which a block's rows are chosen
 _RATE, _MOMENTUM, _SECOND_MOMENTUM = 0.1, 0.8, 0.98
@@ -69,7 +70,8 @@ def learn_kernel(
     first_moment, second_moment, error_moments = vector.copy(), vector.copy(), np.zeros(3)
     for step in range(n_steps):
         checkpoint()
-        done = max(step / n_steps, (time.monotonic() - start) / max(deadline - start, 1e-9))
+        time_used = (time.monotonic() - start) / max(deadline - start, 1e-9)
+        done = max(step / n_steps, min(time_used, step / _STEPS_WHATEVER_THE_TIME))
         if done >= 1:
             break
         kernel = parameters.kernel(vector)
