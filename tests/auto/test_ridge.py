@@ -91,7 +91,7 @@ def test_a_table_of_copies_without_noise_is_solved():
 def test_a_short_budget_takes_fewer_rows_and_keeps_a_rare_class(monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 0.0)
     X = np.random.default_rng(0).normal(size=(30_000, 2))
-    y = np.where(np.arange(30_000) < 3, "rare", np.where(X[:, 0] > 0, "high", "low"))
+    y = np.where(np.arange(30_000) < 3, "rare", np.where(X.sum(axis=1) > 0, "high", "low"))
     with pytest.warns(NearkinWarning, match=r"random 1,00\d of the 30,000 rows"):
         model = AutoClassifier(time_budget=0.01).fit(X, y)
     assert model.score(X[:2000], y[:2000]) > 0.97

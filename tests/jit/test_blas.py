@@ -9,6 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 import nearkin
 from nearkin._jit import blas
+from nearkin._jit import lapack as own_lapack
 
 LIBRARIES = ThreadpoolController().select(user_api="blas")
 pytestmark = pytest.mark.skipif(not LIBRARIES.info(), reason="this BLAS has no setting for threads")
@@ -32,7 +33,7 @@ def three_blas_threads():
 def seen(monkeypatch):
     """The numbers of threads with which matrices were factored."""
     counts = set()
-    for module, name in (lapack, "dpotrf"), (np.linalg, "eigh"):
+    for module, name in (lapack, "dpotrf"), (np.linalg, "eigh"), (own_lapack, "_in_place"):
 
         def spy(*args, real=getattr(module, name), **kwargs):  # noqa: B008
             counts.add(blas_threads())

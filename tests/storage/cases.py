@@ -169,7 +169,9 @@ def fitted(name):
 
 def answers(model):
     _, _, method, queries = CASES[type(model).__name__]
-    if "remarks" in getattr(model, "feature_names_in_", ()):
+    if isinstance(model, nearkin.AutoRegressor) and "remarks" in getattr(
+        model, "feature_names_in_", ()
+    ):
         queries = rich_table()[0][:4]
     answer = getattr(model, method) if queries is None else getattr(model, method)(queries)
     return answer.toarray() if sparse.issparse(answer) else np.array(answer)

@@ -163,7 +163,7 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         )
 
         context = FitContext(training, seed, self.n_jobs)
-        with already_checked(), errors_in_table_cells(table.names, kept), progress.step(0, 2):
+        with already_checked(), errors_in_table_cells(table.names, kept):
             out_of_fold = cross_fit(context, names, folds, self._has_shuffled_folds, deadline)
         rows = held_out_rows(out_of_fold.folds)
         given_data = ValidationData(given_X, checked.given_y, weights)
@@ -171,7 +171,7 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
         validation = Validation(checked, out_of_fold.folds, training.take(rows), held_out_scorer)
         best = self._choose_blend(out_of_fold, validation)
 
-        with already_checked(), progress.step(1, 2):
+        with already_checked(), progress.step(out_of_fold.n_rounds, out_of_fold.n_rounds + 1):
             self._refit(best, context, out_of_fold, deadline)
         self._table, self._y, self._row_labels = table.take(kept), training.y, RowLabels.of(X)
         self._positions = kept if len(kept) < len(table) else None

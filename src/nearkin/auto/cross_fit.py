@@ -38,6 +38,7 @@ class OutOfFoldScores(NamedTuple):
     folds: list[Fold]  # those that were run
     scores: dict[str, Floats]  # by member: (the folds' test rows in turn, outputs)
     metrics: dict[MetricSpec, LearnedMetric]  # the mean over the folds, of those without scales
+    n_rounds: int = 1  # that were planned; the final fit is the next step of the progress
 
 
 def cross_fit(
@@ -57,7 +58,7 @@ def cross_fit(
         start = time.monotonic()
         # Two rounds share the time. More than that run only while there is time to spare.
         own_deadline = share_of_time(deadline, 1 / min(2, len(rounds) - number))
-        with warnings.catch_warnings(), progress.step(number, len(rounds)):
+        with warnings.catch_warnings(), progress.step(number, len(rounds) + 1):
             warnings.simplefilter("ignore", NearkinWarning)  # the final fit gives those that matter
             results.append(_fit_round(context, names, own_folds, leaves_one_out, own_deadline))
         if (now := time.monotonic()) + (now - start) / 2 > deadline:
@@ -67,6 +68,7 @@ def cross_fit(
         folds,
         {name: np.concatenate([result.scores[name] for result in results]) for name in names},
         {spec: _mean([r.metrics[spec] for r in results], folds) for spec in results[0].metrics},
+        len(rounds),
     )
 
 

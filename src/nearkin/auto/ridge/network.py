@@ -25,6 +25,8 @@ from nearkin.model_selection import progress
 Result = TypeVar("Result")
 
 _MAX_UNSPLIT_ROWS, _MAX_ROWS_PER_CELL = 16_384, 8192
+# Most of a query's kernel values is a smooth part, beside which the rows' own weights are small.
+_FIT_TOLERANCE, _EXPLAIN_TOLERANCE = 1e-2, 5e-4
 _QUERIES_PER_TASK, _PANELS_PER_TILE = 64, 32
 _MIN_SHARED_VALUES = 1 << 22  # queries x rows x values of a point; below it, a thread costs more
 
@@ -61,7 +63,8 @@ class RidgeNetwork:
             rows = rows_by_cell[cell]
             with progress.step(cell, len(rows_by_cell)):
                 coefficients[rows], system.ridges[rows] = _with_enough_ridge(
-                    lambda own: solver_for(own, threads).solve(targets[rows]), system.take(rows)
+                    lambda own: solver_for(own, _FIT_TOLERANCE, threads).solve(targets[rows]),
+                    system.take(rows),
                 )
 
         # Few cells each share their own work among the threads, which takes less memory.
@@ -116,7 +119,9 @@ class RidgeNetwork:
         for cell, queries in self.cells.route(points):
             rows = self.cells.rows()[cell]
             solver = self._for_cell(
-                "explain", cell, lambda own: solver_for(self.system.take(own), threads)
+                "explain",
+                cell,
+                lambda own: solver_for(self.system.take(own), _EXPLAIN_TOLERANCE, threads),
             )
             values = kernel.values(points[queries], as_panels(self.system.points[rows]))
             weights = solver.solve(values[:, : len(rows)].T + 1.0)

@@ -26,7 +26,7 @@ MAX_DIRECT_ROWS = 4096
 _N_LANDMARKS = _ROWS_PER_BLOCK = 384
 _LANDMARK_RIDGE = 1e-3
 _ROWS_PER_STRIP = 256
-_MAX_ITERATIONS, _TOLERANCE = 60, 0.01  # of the residual, in the preconditioner's norm
+_MAX_ITERATIONS = 60
 
 
 class System(NamedTuple):
@@ -76,7 +76,9 @@ class DirectSolver:
 class IterativeSolver:
     """Preconditioned conjugate gradients. It keeps one triangle of K, in strips of rows."""
 
-    def __init__(self, system: System, threads: int) -> None:
+    def __init__(self, system: System, tolerance: float, threads: int) -> None:
+        """`tolerance` is that of the relative residual, in the preconditioner's norm."""
+        self._tolerance = tolerance
         (kernel, points, self._ridges), self._threads = system, threads
         panels = as_panels(points)
         self._spans = chunk_slices(len(points), _ROWS_PER_STRIP, multiple=LANES)
@@ -133,7 +135,7 @@ class IterativeSolver:
         solved, residuals = np.zeros(targets.shape), targets.astype(np.float64)
         directions = self._precondition(residuals)
         sizes = np.einsum("ij,ij->j", residuals, directions)
-        enough = _TOLERANCE**2 * sizes
+        enough = self._tolerance**2 * sizes
         for _ in range(_MAX_ITERATIONS):
             if not len(active := np.flatnonzero(sizes > np.maximum(enough, 0))):
                 break
@@ -152,7 +154,7 @@ class IterativeSolver:
         return solved
 
 
-def solver_for(system: System, threads: int) -> DirectSolver | IterativeSolver:
+def solver_for(system: System, tolerance: float, threads: int) -> DirectSolver | IterativeSolver:
     if len(system.points) <= MAX_DIRECT_ROWS:
         return DirectSolver(system)
-    return IterativeSolver(system, threads)
+    return IterativeSolver(system, tolerance, threads)
