@@ -263,8 +263,10 @@ class AutoModel(MetricLearner, ComparingEstimator, metaclass=ABCMeta):
 
     def _encode(self, table: Table) -> Array:
         """Return `_coordinates`, without their warning of fill values."""
-        is_fill = find_fill_cells(table, self._ranges)
-        return self._feature_transform.apply(table.with_missing(is_fill))
+        return self._feature_transform.apply(self._without_fill_values(table))
+
+    def _without_fill_values(self, table: Table) -> Table:
+        return table.with_missing(find_fill_cells(table, self._ranges))
 
     def _encoded_sources(self) -> Positions:
         return self._feature_transform.sources

@@ -238,8 +238,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         return NoiseInputs(self._codes(self._table.take(rows)), points)
 
     def _codes(self, table: Table) -> Floats:
-        is_fill = find_fill_cells(table, self._ranges)
-        codes = self._feature_transform.codebook.codes(table.with_missing(is_fill))
+        codes = self._feature_transform.codebook.codes(self._without_fill_values(table))
         codes[:, list(self._feature_transform.codebook.lengths)] = 0  # a vector has no bins
         return codes
 
