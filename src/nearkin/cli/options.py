@@ -144,10 +144,10 @@ class ReadFlags:
 
         return ParseOptions(self.decimal, self.date_order, self.missing or ())
 
-    def read(self, path: Path, is_second: bool = False) -> "RawTable":
+    def read(self, path: Path, is_second: bool = False, keeps_types: bool = False) -> "RawTable":
         from nearkin.io.read import read_raw_table
 
-        return read_raw_table(path, **self._layout(is_second))
+        return read_raw_table(path, keeps_types, **self._layout(is_second))
 
     def stream(self, path: Path, is_second: bool = False) -> "Iterator[RawTable]":
         from nearkin.io.read import stream_raw_table

@@ -263,7 +263,7 @@ def join(batches: Sequence[RawTable]) -> RawTable:
         cells=pl.concat([batch.cells for batch in batches]),
         rows=pl.concat([batch.rows for batch in batches]),
         types=pl.concat(types) if types else None,
-        stored={},
+        stored={at: pl.concat([batch.stored[at] for batch in batches]) for at in batches[0].stored},
         declared=declared,
     )
 

@@ -49,6 +49,7 @@ class _ReadRequest:
 
     path: Path
     is_held_whole: bool
+    keeps_types: bool
     encoding: str | None = None
     separator: str | None = None
     header_row: int | None = None
@@ -60,13 +61,14 @@ class _ReadRequest:
         return "stdin" if self.path == STANDARD_STREAM else str(self.path)
 
 
-def read_raw_table(path: Path, **options: Any) -> RawTable:
+def read_raw_table(path: Path, keeps_types: bool = False, **options: Any) -> RawTable:
     """Read a whole table as text; `-` is stdin.
 
     The `options` are `encoding`, `separator`, `header_row`, `skip_rows` and `sheet`. Those that are
-    absent or None are inferred.
+    absent or None are inferred. A table that will be written back needs `keeps_types`, which holds
+    on to a Parquet file's typed columns.
     """
-    request = _ReadRequest(path, is_held_whole=True, **options)
+    request = _ReadRequest(path, is_held_whole=True, keeps_types=keeps_types, **options)
     batches, n_cells, n_bytes = [], 0, 0
     for batch in _batches(request):
         n_cells += batch.cells.height * batch.cells.width
@@ -83,7 +85,7 @@ def stream_raw_table(path: Path, **options: Any) -> Iterator[RawTable]:
     A table of several batches keeps its blank columns and its row of totals, since it is never seen
     whole.
     """
-    request = _ReadRequest(path, is_held_whole=False, **options)
+    request = _ReadRequest(path, is_held_whole=False, keeps_types=True, **options)
     for index, (batch, following) in enumerate(pairwise(chain(_batches(request), [None]))):
         assert batch is not None
         if following is None and index == 0:
@@ -127,7 +129,8 @@ def _read_any_format(request: _ReadRequest, stack: ExitStack) -> Iterator[RawTab
     if _PARQUET.match(head):
         from nearkin.io.formats.parquet import read_parquet  # PyArrow is slow to import
 
-        for batch in read_parquet(on_disk(request.is_held_whole), source, request.is_held_whole):
+        is_whole = request.is_held_whole
+        for batch in read_parquet(on_disk(is_whole), source, is_whole, request.keeps_types):
             yield batch.filter(~batch.rows.is_in(list(skip_rows))) if skip_rows else batch
         return
     if head.startswith((_ZIP, _OLD_OFFICE)):

@@ -57,15 +57,18 @@ def print_summary(
         show(render(summary))
 
 
-def show(parts: Iterable[RenderableType]) -> None:
-    """Print a report on stdout."""
-    width = None if sys.stdout.isatty() else _UNWRAPPED
-    console = Console(markup=False, emoji=False, highlight=False, width=width)
+def show(parts: Iterable[RenderableType], on_stderr: bool = False) -> None:
+    """Print a report on stdout, or on stderr for a command whose table goes to stdout."""
+    width = None if (sys.stderr if on_stderr else sys.stdout).isatty() else _UNWRAPPED
+    console = Console(markup=False, emoji=False, highlight=False, width=width, stderr=on_stderr)
     with console.capture() as captured:
         for part in parts:
             console.print(part)
     text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
-    send([text.encode(sys.stdout.encoding, "backslashreplace")])
+    if on_stderr:
+        sys.stderr.write(text)
+    else:
+        send([text.encode(sys.stdout.encoding, "backslashreplace")])
 
 
 def send_json(summary: Summary) -> None:

@@ -8,21 +8,19 @@ from typing import Any
 import polars as pl
 
 from nearkin._amounts import AmountStyle
-from nearkin._exceptions import warn
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Floats
 from nearkin.cli.inputs.far_values import FarValueCounter
 from nearkin.cli.inputs.model_metadata import fitted_rule
 from nearkin.cli.inputs.query_table import QueryReader, query_names
+from nearkin.cli.output.added_columns import with_added_columns, with_plain_numbers
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.workflows import comparable_columns
 from nearkin.cli.workflows.batches import map_batches
 from nearkin.cli.workflows.comparables import ComparableFinder, Found, target_style
 from nearkin.cli.workflows.prediction_columns import PredictOptions, new_columns
-from nearkin.io.messages import quote
-from nearkin.io.parsing.convert import ParseOptions, has_long_integers
-from nearkin.io.parsing.infer import ColumnSpec
-from nearkin.io.raw_table import RawTable, Sheet, free_names, unnamed_columns
+from nearkin.io.parsing.convert import ParseOptions
+from nearkin.io.raw_table import RawTable, Sheet
 from nearkin.io.write import Format
 from nearkin.preprocessing.extreme_warnings import already_checked
 
@@ -68,7 +66,7 @@ class Predictor:
     def _process(self, batch: RawTable) -> Iterator[RawTable]:
         column_at, X = self.reader.read(batch)
         self.far.add(batch, X)
-        batch = _with_plain_numbers(batch, column_at, X)
+        batch = with_plain_numbers(batch, column_at, X)
         if self.finder is None:
             yield self._answer(batch, list(column_at), X)
             return
@@ -118,37 +116,14 @@ class Predictor:
         return self._with_columns(table, added)
 
     def _with_columns(self, table: RawTable, added: list[pl.Series]) -> RawTable:
-        """Append the columns under names that the table does not use yet, with their formats."""
-        wanted = [column.name for column in added]
-        names = free_names(wanted, table.names)
-        if clashes := [pair for pair in zip(wanted, names, strict=True) if pair[0] != pair[1]]:
-            old, new = map(quote, clashes[0])
-            others = f", and likewise for {len(clashes) - 1} more" if clashes[1:] else ""
-            warn(f"{table.source} has a column {old} already; the new one is {new}{others}.")
-        styles = {}
-        for position, name in enumerate(wanted, table.cells.width):
-            if self.amounts and name in _AMOUNTS:
-                styles[position] = self.amounts
-            elif name.startswith("probability_"):
-                styles[position] = AmountStyle(decimals=3)
-        renamed = list(map(pl.Series.alias, added, names))
-        return replace(table.with_columns(renamed), styles=styles)
+        """Append the columns, with their formats for a workbook."""
+        styles = dict.fromkeys(_AMOUNTS, self.amounts) if self.amounts else {}
+        shares = [each.name for each in added if each.name.startswith("probability_")]
+        styles |= dict.fromkeys(shares, AmountStyle(decimals=3))
+        return with_added_columns(table, added, styles)
 
     def _findings(self) -> Iterator[str]:
         yield from self.reader.unseen.messages()
         yield from self.far.messages()
         if self.finder:
             yield from self.finder.messages()
-
-
-def _with_plain_numbers(
-    table: RawTable, column_at: dict[int, ColumnSpec], X: pl.DataFrame
-) -> RawTable:
-    """Let a typed format get the model's plain numbers as numbers, however they were written."""
-    columns = zip(column_at.items(), unnamed_columns(X), strict=True)
-    numbers = {
-        position: values
-        for (position, column), values in columns
-        if column.kind == "number" and not column.unit and not has_long_integers(values)
-    }
-    return replace(table, stored={**numbers, **table.stored})

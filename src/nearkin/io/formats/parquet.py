@@ -31,8 +31,10 @@ _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
-def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[RawTable]:
-    """Yield the file in batches. Unless it is held whole, each also keeps its typed columns."""
+def read_parquet(
+    path: Path, source: str, is_held_whole: bool, keeps_types: bool
+) -> Iterator[RawTable]:
+    """Yield the file in batches. With `keeps_types`, each also has its typed columns."""
     with path.open("rb") as stream, _translate_errors(source):
         file = _open(stream)
         headings = [ROW_LABELS.sub("", name) for name in file.names]
@@ -53,7 +55,7 @@ def read_parquet(path: Path, source: str, is_held_whole: bool) -> Iterator[RawTa
                 pl.DataFrame(texts),
                 pl.int_range(start, start + height, eager=True),
                 types=pl.repeat(type_codes, height, eager=True),
-                stored={} if is_held_whole else dict(enumerate(columns)),
+                stored=dict(enumerate(columns)) if keeps_types else {},
                 declared=declared | file.ordered_types,
             )
             start += height
