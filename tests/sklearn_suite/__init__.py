@@ -1,1 +1,1 @@
-"""Runs scikit-learn's own neighbour tests, from the installed package, against nearkin."""
+"""Runs scikit-learn's and SciPy's own tests, from the installed packages, against nearkin."""

@@ -11,7 +11,7 @@ def passing(count, reaches_us=True):
 
 
 def test_listed_failures_are_reported_under_their_reason():
-    is_good, lines = judge(passing(97) + [KNOWN] * 3, DIFFERENCES)
+    is_good, lines = judge(passing(97) + [KNOWN] * 3, DIFFERENCES, 97)
     assert is_good
     assert lines[:2] == ["We sort. (3)", "    test_order[brute]"]
     assert lines[-1].startswith("97 of the 100 cases")
@@ -30,4 +30,4 @@ def test_listed_failures_are_reported_under_their_reason():
     ids=["few", "padded", "none", "other test", "other error", "before reaching us"],
 )
 def test_too_few_passes_or_an_unlisted_failure_is_not_good(cases):
-    assert not judge(cases, DIFFERENCES)[0]
+    assert not judge(cases, DIFFERENCES, 97)[0]

@@ -4,10 +4,6 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from tests.sklearn_suite.differences import DIFFERENCES
-
-MIN_PERCENT = 97
-
 
 class Case(NamedTuple):
     name: str
@@ -15,7 +11,7 @@ class Case(NamedTuple):
     failure: str | None  # the error's message
 
 
-def judge(cases, differences=DIFFERENCES):
+def judge(cases, differences, min_percent):
     """Whether the run is good, and a report."""
     failed = defaultdict(list)
     for case in cases:
@@ -33,9 +29,9 @@ def judge(cases, differences=DIFFERENCES):
     percent = 100 * passed / max(1, len(counted))
     lines.append(
         f"{passed} of the {len(counted)} cases that reach nearkin pass: {percent:.1f}%, where "
-        f"{MIN_PERCENT}% must. {len(unlisted)} failures are not listed."
+        f"{min_percent}% must. {len(unlisted)} failures are not listed."
     )
-    return percent >= MIN_PERCENT and not unlisted, lines
+    return percent >= min_percent and not unlisted, lines
 
 
 def _reason(case, differences):

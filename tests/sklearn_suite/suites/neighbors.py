@@ -1,4 +1,28 @@
-"""The cases that nearkin fails. Each is listed by patterns for its name and error, and a reason."""
+"""scikit-learn's tests of its nearest-neighbour estimators and graphs."""
+
+from importlib import import_module
+
+import nearkin
+from nearkin.models.neighbors.base import NeighborsBase
+from nearkin.models.neighbors.queries import KNeighborsMixin
+
+MODULES = [
+    f"sklearn.neighbors.tests.{name}"
+    for name in ("test_neighbors", "test_graph", "test_neighbors_pipeline")
+]
+MIN_PERCENT = 97
+
+
+def install(patch, watch):
+    # Imported first, these keep scikit-learn's own search, and so stay an independent check.
+    for user in ("sklearn.cluster", "sklearn.manifold"):
+        import_module(user)
+    neighbors = import_module("sklearn.neighbors")
+    for name in set(nearkin.__all__) & set(neighbors.__all__):
+        patch.setattr(neighbors, name, getattr(nearkin, name))
+    patch.setattr(neighbors._base, "KNeighborsMixin", KNeighborsMixin)
+    watch(NeighborsBase, "_check_rows", "_check_queries")
+
 
 DIFFERENCES = [
     (
