@@ -104,11 +104,17 @@ def sorted_nearest(found: Collector) -> tuple[Floats, Positions]:
     return distances, rows
 
 
-def sorted_hits(found: Collector) -> Ragged:
-    """Return the hits of a radius search, nearest first. Its log must not have overflowed."""
+def unsorted_hits(found: Collector) -> Ragged:
+    """Return the hits of a radius search, whose log must not have overflowed."""
     offsets = offsets_of(found.hit_counts[:-1])
     hits = Ragged(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
     _group_log_by_query(found.log[: offsets[-1]], offsets.copy(), hits.distances, hits.rows)
+    return hits
+
+
+def sorted_hits(found: Collector) -> Ragged:
+    """As `unsorted_hits`, but nearest first."""
+    hits = unsorted_hits(found)
     sort_parts(*hits)
     return hits
 

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.search.collector import Collector, radius_collector, sorted_hits
+from nearkin.search.collector import Collector, radius_collector, sorted_hits, unsorted_hits
 from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.ragged import Ragged, offsets_of
@@ -18,9 +18,14 @@ _HITS_PER_TASK = 1 << 19
 
 
 def hits_within(
-    index: BaseIndex, queries: Points, radii: Floats, threads: int, row_filter: RowFilter = ALL_ROWS
+    index: BaseIndex,
+    queries: Points,
+    radii: Floats,
+    threads: int,
+    row_filter: RowFilter = ALL_ROWS,
+    sort: bool = True,
 ) -> Iterator[tuple[slice, Ragged]]:
-    """Yield batches of queries in order, each with its hits.
+    """Yield batches of queries in order, each with its hits, nearest first if `sort`.
 
     A batch with more hits than its log holds is cut into smaller ones, and searched again.
     """
@@ -31,7 +36,9 @@ def hits_within(
         room = min(capacity, (task.stop - task.start) * n_rows)
         found = radius_collector(radii[task], room, row_filter.for_queries(task))
         index.collect(index.prepare_queries(queries[task]), found)
-        return sorted_hits(found) if found.hit_counts[-1] <= room else found
+        if found.hit_counts[-1] > room:
+            return found
+        return sorted_hits(found) if sort else unsorted_hits(found)
 
     def in_order(tasks: list[slice]) -> Iterator[tuple[slice, Ragged]]:
         pending = deque(tasks)

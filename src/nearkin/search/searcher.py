@@ -9,6 +9,7 @@ from nearkin._jit.threads import checkpoint, chunk_slices, run, thread_count
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric
 from nearkin.metrics.points import Points, stacked
+from nearkin.search.counts import count_pairs, count_within, list_within
 from nearkin.search.filters.narrowing import nearest_allowed, within_allowed
 from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.index_store import IndexStore
@@ -146,6 +147,35 @@ class Searcher:
         return within_allowed(
             self._index, self.metric, queries, radii, threads, row_filter, exclude, self.duplicates
         )
+
+    def unsorted_within(
+        self,
+        queries: Any,
+        radius: float | Floats,
+        n_jobs: int | None = None,
+        with_distances: bool = True,
+    ) -> Ragged:
+        """The rows of `within`, sooner, and in an order that depends on the index.
+
+        Without `with_distances` it is faster still, and the distances may be empty.
+        """
+        queries, threads = self._queries_and_threads(queries, n_jobs)
+        radii = _checked_radii(radius, len(queries))
+        return list_within(self._index, queries, radii, threads, self.duplicates, with_distances)
+
+    def count_within(
+        self, queries: Any, radius: float | Floats, n_jobs: int | None = None
+    ) -> Positions:
+        """The number of rows at most `radius` from each query."""
+        queries, threads = self._queries_and_threads(queries, n_jobs)
+        radii = _checked_radii(radius, len(queries))
+        return count_within(self._index, queries, radii, threads, self.duplicates)
+
+    def count_pairs(self, queries: Any, radii: Floats, n_jobs: int | None = None) -> Positions:
+        """For each radius, the number of pairs of a query and a row at most that far apart."""
+        queries, threads = self._queries_and_threads(queries, n_jobs)
+        radii = _checked_radii(radii, len(radii))
+        return count_pairs(self._index, queries, radii, threads, self.duplicates)
 
     def tied(
         self, queries: Any, distances: Floats, n_jobs: int | None = None

@@ -32,9 +32,11 @@ from nearkin.metrics.norms import (
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.search.collector import Collector, offer
 from nearkin.search.indexes.base import BaseIndex
+from nearkin.search.indexes.kd_boxes import bounding_boxes
 from nearkin.search.indexes.kd_build import LEAF_ROWS, MAX_DEPTH, Tree, build_tree, order_by_leaf
+from nearkin.search.indexes.kd_packets import NO_PERIODS, BoxTree
 
-_VALUES_BETWEEN_CHECKPOINTS = 1 << 24
+VALUES_BETWEEN_CHECKPOINTS = 1 << 24
 _MIN_QUERIES_TO_SORT = 1024
 
 # A far child that waits: its leaves, its lower bound, and the one term in which it differs from
@@ -52,25 +54,37 @@ class KdTree(BaseIndex):
     name = "kd_tree"
     queries_per_task = 4096
     reorders_queries = True
+    periods = NO_PERIODS
 
     def __init__(self, rows: Array, norm: Norm, threads: int) -> None:
-        self.shape, self._tree, self._norm = rows.shape, build_tree(rows, threads), norm
+        self.shape, self.tree, self.norm = rows.shape, build_tree(rows, threads), norm
 
     @cached_property
     def _slots(self) -> Array:
-        slots = np.empty_like(self._tree.positions)
-        slots[self._tree.positions] = np.arange(len(slots), dtype=slots.dtype)
+        slots = np.empty_like(self.tree.positions)
+        slots[self.tree.positions] = np.arange(len(slots), dtype=slots.dtype)
         return slots
+
+    @cached_property
+    def box_tree(self) -> BoxTree:
+        """The tree with the bounding boxes of its nodes, which only some searches need."""
+        tree = self.tree
+        return BoxTree(tree.leaves, tree.positions, bounding_boxes(tree), self.periods)
+
+    def rows_by_slot(self) -> Array:
+        """The rows in the order of the leaves, so that near rows mostly follow each other."""
+        rows = np.ascontiguousarray(self.tree.leaves.transpose(0, 2, 1))
+        return rows.reshape(-1, self.shape[1])[: self.shape[0]]
 
     def take(self, positions: slice | Positions) -> Array:
         leaf, slot = np.divmod(self._slots[positions], LEAF_ROWS)
-        return np.ascontiguousarray(self._tree.leaves[leaf, :, slot])
+        return np.ascontiguousarray(self.tree.leaves[leaf, :, slot])
 
     def query_order(self, queries: Points, threads: int) -> Positions | None:
         """Sort the queries by leaf, so that each finds its leaves in the CPU's cache."""
         if len(queries) < _MIN_QUERIES_TO_SORT or isinstance(queries, SparseRows):
             return None
-        return order_by_leaf(self._tree.splits, queries, threads)
+        return order_by_leaf(self.tree.splits, queries, threads)
 
     def collect(self, queries: Floats, found: Collector) -> int:
         scratch = (
@@ -81,7 +95,7 @@ class KdTree(BaseIndex):
         done = measured = 0
         while done < len(queries):
             checkpoint()
-            done, leaves = _search(self._tree, self._norm, queries, done, found, *scratch)
+            done, leaves = _search(self.tree, self.norm, queries, done, found, *scratch)
             measured += leaves * LEAF_ROWS
         return measured
 
@@ -103,7 +117,7 @@ def _search(
     """
     leaves_read = 0
     while query < len(queries) and leaves_read * LEAF_ROWS * terms.shape[1] < (
-        _VALUES_BETWEEN_CHECKPOINTS
+        VALUES_BETWEEN_CHECKPOINTS
     ):
         point = queries[query]
         limit = total_limit(norm, found.bounds[query])

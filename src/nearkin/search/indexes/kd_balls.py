@@ -1,0 +1,200 @@
+"""Counts or lists the kd-tree's rows within a radius of each query, without sorting them.
+
+A node that lies wholly inside a ball is taken without measuring its rows. A list takes two passes:
+one counts, and the other writes each row straight to its place. A query's rows come in the order of
+the tree's slots, whatever the other queries and the threads.
+
+Where the queries are None, they are the tree's own rows in the order of its slots, and each meets
+only the rows in later slots. So each pair is found once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._jit.compile import inlined, kernel
+from nearkin._jit.simd import bit_count, load, lowest_bit, not_above, store
+from nearkin._jit.threads import checkpoint, chunk_slices, run
+from nearkin._typing import Array, Floats, Positions
+from nearkin.metrics.norms import Norm
+from nearkin.search.indexes.kd_boxes import node_number
+from nearkin.search.indexes.kd_build import LEAF_ROWS
+from nearkin.search.indexes.kd_packets import (
+    PACKET,
+    BoxTree,
+    Scratch,
+    box_totals,
+    filled_slots,
+    final_distance,
+    leaf_totals,
+    limits,
+    new_scratch,
+    pack,
+)
+from nearkin.search.indexes.kd_tree import VALUES_BETWEEN_CHECKPOINTS, KdTree
+from nearkin.search.ragged import Ragged, offsets_of
+
+_NO_DISTANCES, _NO_ROWS = np.empty(0), np.empty(0, np.int64)
+
+
+class Balls(NamedTuple):
+    """Queries with their radii, and where their rows go."""
+
+    queries: Floats
+    radii: Floats
+    are_own_rows: bool
+    ends: Positions  # where each query's next row goes; it advances even if `rows` has no room
+    rows: Positions
+    distances: Floats  # as long as `rows`, or empty
+
+
+def count_in_balls(
+    index: KdTree, queries: Array | None, radii: Floats | float, threads: int
+) -> Positions:
+    """The number of rows within each query's radius."""
+    return _counted(index, queries, radii, threads)[0].ends
+
+
+def list_in_balls(
+    index: KdTree, queries: Array | None, radii: Floats | float, threads: int, with_distances: bool
+) -> Ragged:
+    """The rows within each query's radius. The distances are empty unless they are asked for."""
+    balls, order = _counted(index, queries, radii, threads)
+    offsets = offsets_of(balls.ends)
+    rows, distances = np.empty(offsets[-1], np.int64), np.empty(offsets[-1] * with_distances)
+    order = order[balls.ends[order] > 0] if queries is not None else order
+    balls = balls._replace(ends=offsets[:-1].copy(), rows=rows, distances=distances)
+    _visit_all(index, balls, order, threads)
+    return Ragged(offsets, distances, rows)
+
+
+def in_packets(index: KdTree, queries: Array | None, threads: int) -> tuple[Floats, Positions]:
+    """The queries as kernels read them, and an order that puts near ones in the same packet."""
+    points = index.prepare_queries(index.rows_by_slot() if queries is None else queries)
+    order = None if queries is None else index.query_order(points, threads)
+    return points, np.arange(len(points)) if order is None else order
+
+
+def _counted(
+    index: KdTree, queries: Array | None, radii: Floats | float, threads: int
+) -> tuple[Balls, Positions]:
+    points, order = in_packets(index, queries, threads)
+    radii, ends = np.full(len(points), radii, np.float64), np.zeros(len(points), np.int64)
+    balls = Balls(points, radii, queries is None, ends, _NO_ROWS, _NO_DISTANCES)
+    _visit_all(index, balls, order, threads)
+    return balls, order
+
+
+def _visit_all(index: KdTree, balls: Balls, order: Positions, threads: int) -> None:
+    tree = index.box_tree
+
+    def visit(task: slice) -> None:
+        members, scratch = order[task], new_scratch(index.shape[1])
+        while len(members):
+            checkpoint()
+            members = members[visit_balls(tree, index.norm, balls, members, scratch) :]
+
+    run(visit, chunk_slices(len(order), index.queries_per_task, threads, PACKET), threads)
+
+
+@kernel
+def visit_balls(tree: BoxTree, norm: Norm, balls: Balls, order: Positions, scratch: Scratch) -> int:
+    """Answer the queries in `order` until a checkpoint is due, and return how many were done."""
+    packet, stack, width = scratch.packet, scratch.stack, tree.leaves.shape[1]
+    done = steps = 0
+    while done < len(order) and steps * LEAF_ROWS * width < VALUES_BETWEEN_CHECKPOINTS:
+        members = order[done : done + PACKET]
+        done += len(members)
+        own_leaf = members[0] // LEAF_ROWS if balls.are_own_rows else -1
+        for lane in range(len(members)):
+            packet[width, lane], packet[width + 1, lane] = limits(norm, balls.radii[members[lane]])
+        stack[0, 0], stack[0, 1] = 0, len(tree.leaves)
+        stack[0, 2] = pack(balls.queries, members, packet)
+        depth = 1
+        while depth:
+            depth -= 1
+            first, stop, lanes = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+            if stop <= own_leaf:
+                continue
+            steps += 1
+            nearest, farthest = box_totals(tree, norm, node_number(first, stop), packet)
+            lanes &= not_above(nearest, load(packet, (width + 1) * PACKET, PACKET))
+            if first > own_leaf and not len(balls.distances):
+                inside = lanes & not_above(farthest, load(packet, width * PACKET, PACKET))
+                lanes &= ~inside
+                while inside:
+                    _take_node(tree, first, stop, balls, members[lowest_bit(inside)])
+                    inside &= inside - 1
+                    steps += (stop - first) * (len(balls.rows) > 0)
+            if lanes and stop - first > 1:
+                middle = (first + stop) >> 1
+                stack[depth, 0], stack[depth, 2] = middle, lanes
+                stack[depth + 1, 0], stack[depth + 1, 1], stack[depth + 1, 2] = first, middle, lanes
+                depth += 2
+                continue
+            while lanes:
+                lane = lowest_bit(lanes)
+                lanes &= lanes - 1
+                steps += 1
+                slots = filled_slots(tree, first) & (-2 << lane if first == own_leaf else -1)
+                inner, outer = packet[width, lane], packet[width + 1, lane]
+                _take_from_leaf(
+                    tree, norm, first, slots, balls, members[lane], inner, outer, scratch
+                )
+    return done
+
+
+@inlined
+def _take_node(tree: BoxTree, first: int, stop: int, balls: Balls, query: int) -> None:
+    positions, at = tree.positions[first * LEAF_ROWS : stop * LEAF_ROWS], balls.ends[query]
+    balls.ends[query] += len(positions)
+    if balls.ends[query] <= len(balls.rows):
+        rows = balls.rows[at:]
+        for slot in range(len(positions)):
+            rows[slot] = positions[slot]
+
+
+@inlined
+def _take_from_leaf(
+    tree: BoxTree,
+    norm: Norm,
+    leaf: int,
+    slots: int,
+    balls: Balls,
+    query: int,
+    inner: float,
+    outer: float,
+    scratch: Scratch,
+) -> None:
+    own = np.uint64(query)
+    point = balls.queries[own]
+    totals = leaf_totals(tree, norm, leaf, point)
+    store(scratch.totals, 0, totals)
+    slots &= not_above(totals, outer)
+    slots &= ~beyond(
+        tree, norm, leaf, slots & ~not_above(totals, inner), point, balls.radii[own], scratch
+    )
+    at = balls.ends[own]
+    balls.ends[own] += bit_count(slots)
+    if balls.ends[own] > len(balls.rows):
+        return
+    while slots:
+        slot = lowest_bit(slots)
+        slots &= slots - 1
+        balls.rows[np.uint64(at)] = tree.positions[np.uint64(leaf * LEAF_ROWS + slot)]
+        if len(balls.distances):
+            balls.distances[np.uint64(at)] = final_distance(tree, norm, leaf, slot, point, scratch)
+        at += 1
+
+
+@inlined
+def beyond(
+    tree: BoxTree, norm: Norm, leaf: int, slots: int, point: Floats, radius: float, scratch: Scratch
+) -> int:
+    """Those of these slots whose final distance is above the radius."""
+    far = 0
+    while slots:
+        slot = lowest_bit(slots)
+        slots &= slots - 1
+        far |= (final_distance(tree, norm, leaf, slot, point, scratch) > radius) << slot
+    return far
