@@ -9,14 +9,10 @@ import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metric_learning.training_set import TrainingSet
+from nearkin.preprocessing.columns import code_indices
 
 MAX_TARGET_MEANS = 8  # for one column: a mean for each of the commonest classes
 _N_FOLDS = 10
-
-
-def mean_indices(codes: Floats) -> Positions:
-    """Return the row of the means for each code. A missing or unseen value gets -1, the last."""
-    return np.nan_to_num(codes, nan=-1).astype(np.int64)
 
 
 def assign_folds(training: TrainingSet, n_folds: int, random: np.random.RandomState) -> Positions:
@@ -34,7 +30,7 @@ def fit_target_means(
     targets = training.targets[:, commonest[: 1 if len(commonest) == 2 else MAX_TARGET_MEANS]]
     targets = targets - np.average(targets, axis=0, weights=weights)
     n_means = len(training.table.labels[column].texts) + 1
-    indices = mean_indices(training.table.values[:, column]) % n_means
+    indices = code_indices(training.table.values[:, column]) % n_means
 
     def sizes_and_totals(weights: Floats) -> tuple[Array, Floats]:
         totals = [np.bincount(indices, weights * output, n_means) for output in targets.T]

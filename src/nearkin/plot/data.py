@@ -11,10 +11,11 @@ from matplotlib import dates
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
-from nearkin._typing import Array, Floats, Positions
+from nearkin._typing import Floats, Positions
 from nearkin.plot.style import AmountFormatter, as_label
 from nearkin.plot.ticks import space_out
 from nearkin.preprocessing import Kind, Table, read_table
+from nearkin.preprocessing.columns import as_times
 from nearkin.preprocessing.table import name_text
 from nearkin.search.sampling import repeatable_sample
 
@@ -168,8 +169,10 @@ class PlotData:
             codes, first_rows = np.unique(np.nan_to_num(column.values, nan=np.inf), True)
             last = np.isfinite(codes).sum() - 1
             rows = first_rows[np.minimum(np.searchsorted(codes, values - 0.5), last)]
+        elif column.kind in (Kind.DATE, Kind.DURATION):
+            return as_times(values, column.kind)
         else:
-            return _as_kind(values, column.kind)
+            return values
         if isinstance(self._rows, np.ndarray):
             return self._rows[rows, at]
         return self._rows.get_column(self._rows.columns[at])[rows]
@@ -184,14 +187,6 @@ def _typical_row(column: AxisData) -> int:
     if column.levels is None:
         return int(rows[np.argsort(values, kind="stable")[len(rows) // 2]])
     return int(rows[np.argmax(values == np.bincount(values.astype(np.intp)).argmax())])
-
-
-def _as_kind(values: Floats, kind: Kind) -> Array:
-    """Convert seconds back to dates or durations. Other values are unchanged."""
-    if kind not in (Kind.DATE, Kind.DURATION):
-        return values
-    ticks = np.round(values * 1e6).astype(np.int64)
-    return ticks.astype("datetime64[us]" if kind is Kind.DATE else "timedelta64[us]")
 
 
 def _in_unit(cells: nw.Series, dtype: Any) -> nw.Series:

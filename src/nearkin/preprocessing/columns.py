@@ -18,11 +18,12 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from nearkin._typing import Array, Floats
+from nearkin._typing import Array, Floats, Positions
 from nearkin.preprocessing.vectors import Vectors, read_vectors
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12}
+_MAX_SECONDS = 9e12  # as far as microseconds reach
 
 
 class Kind(StrEnum):
@@ -139,6 +140,21 @@ def label_text(value: Any) -> str:
     if isinstance(value, Integral) or float(value).is_integer():
         return str(int(value))
     return repr(float(value))
+
+
+def code_indices(codes: Floats) -> Positions:
+    """Return category codes as indices. A missing one gets -1, which finds an entry at the end."""
+    return np.nan_to_num(codes, nan=-1).astype(np.int64)
+
+
+def as_times(seconds: Floats, kind: Kind) -> Array:
+    """Return seconds as datetime64 or timedelta64, to the microsecond."""
+    is_known = np.abs(seconds) < _MAX_SECONDS
+    whole, rest = np.divmod(np.where(is_known, seconds, 0), 1)
+    ticks = whole.astype(np.int64) * 10**6 + np.rint(rest * 1e6).astype(np.int64)
+    times = ticks.view("M8[us]" if kind is Kind.DATE else "m8[us]")
+    times[~is_known] = "NaT"
+    return times
 
 
 def _seconds(times: Array) -> Floats:

@@ -12,7 +12,14 @@ import numpy as np
 
 from nearkin._exceptions import warn
 from nearkin._typing import Floats
-from nearkin.preprocessing.columns import Clock, Kind, Labels, time_in_seconds, utc_offset
+from nearkin.preprocessing.columns import (
+    Clock,
+    Kind,
+    Labels,
+    code_indices,
+    time_in_seconds,
+    utc_offset,
+)
 from nearkin.preprocessing.extreme_warnings import is_checked
 from nearkin.preprocessing.table import Table
 
@@ -98,7 +105,7 @@ def _read(table: Table, column: int) -> tuple[Floats, Floats]:
         else (np.nan if text.strip() in _BLANKS else np.inf, np.nan)
         for text in texts
     ]
-    codes = np.nan_to_num(table.values[:, column], nan=-1).astype(np.intp)
+    codes = code_indices(table.values[:, column])
     seconds, offsets = np.array([*readings, (np.nan, np.nan)])[codes].T
     return seconds, offsets
 

@@ -10,7 +10,7 @@ import numpy as np
 from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats, Positions
 from nearkin.preprocessing.codebook import Codebook
-from nearkin.preprocessing.columns import Kind, Labels
+from nearkin.preprocessing.columns import Kind, Labels, as_times, code_indices
 from nearkin.preprocessing.precision import MAX_EXACT_INTEGER
 from nearkin.preprocessing.state import restore_table, store_table
 from nearkin.preprocessing.table import Table, name_text, read_table
@@ -20,7 +20,6 @@ from nearkin.preprocessing.text_dates import with_text_dates
 ColumnTypes = tuple[str | None, ...]
 
 _INTEGER, _DATE, _ZONE = "integer", "date", "zone:"
-_MAX_SECONDS = 9e12  # as far as microseconds reach
 
 
 def column_types(X: Any) -> ColumnTypes | None:
@@ -98,7 +97,7 @@ class TypedTable(NamedTuple):
                 return library.to_native_namespace().Series(lists, dtype=object)
             return nw.new_series("", lists, nw.List(nw.Float64), backend=backend).to_native()
         if kind is Kind.DATE or kind is Kind.DURATION:
-            series = nw.new_series("", _times(values[rows], kind), backend=backend)
+            series = nw.new_series("", as_times(values[rows], kind), backend=backend)
             if kind is Kind.DATE and given.startswith(_ZONE):
                 series = _in_zone(series, given.removeprefix(_ZONE))
             is_date = kind is Kind.DATE and given == _DATE and not is_pandas
@@ -148,19 +147,7 @@ def _categories(labels: Labels, codes: Floats) -> tuple[Array, Any]:
             known = list(map(int, labels.texts))
             fits = min(known) >= -(2**63) and max(known) < 2**63
             known, dtype = (known, nw.Int64) if fits else (list(labels.texts), nw.String)
-    return np.array([*known, None], dtype=object)[
-        np.nan_to_num(codes, nan=-1).astype(np.intp)
-    ], dtype
-
-
-def _times(seconds: Floats, kind: Kind) -> Array:
-    """Return seconds as datetime64 or timedelta64, to the microsecond."""
-    is_known = np.abs(seconds) < _MAX_SECONDS
-    whole, rest = np.divmod(np.where(is_known, seconds, 0), 1)
-    ticks = whole.astype(np.int64) * 10**6 + np.rint(rest * 1e6).astype(np.int64)
-    times = ticks.view("M8[us]" if kind is Kind.DATE else "m8[us]")
-    times[~is_known] = "NaT"
-    return times
+    return np.array([*known, None], dtype=object)[code_indices(codes)], dtype
 
 
 def _in_zone(series: nw.Series, zone: str) -> nw.Series:

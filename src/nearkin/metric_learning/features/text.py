@@ -21,6 +21,7 @@ from nearkin.metric_learning.text.tfidf import Vocabulary
 from nearkin.metric_learning.training_set import TrainingSet
 from nearkin.preprocessing import Table
 from nearkin.preprocessing.codebook import Codebook
+from nearkin.preprocessing.columns import code_indices
 from nearkin.preprocessing.text_columns import distinct_texts
 
 _N_COMPONENTS = 6
@@ -87,7 +88,7 @@ def fit_text(
         return None
     table = training.table
     is_blank = np.array([*(not text.strip() for text in table.labels[column].texts), True])
-    codes = np.nan_to_num(table.values[:, column], nan=-1).astype(np.int64)
+    codes = code_indices(table.values[:, column])
     is_present = ~is_blank[codes]
     if not is_present.any():
         return None
