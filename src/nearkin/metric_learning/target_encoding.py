@@ -10,6 +10,7 @@ import numpy as np
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metric_learning.training_set import TrainingSet
 from nearkin.preprocessing.columns import code_indices
+from nearkin.preprocessing.vectors import mean_and_spread
 
 MAX_TARGET_MEANS = 8  # for one column: a mean for each of the commonest classes
 _N_FOLDS = 10
@@ -19,6 +20,14 @@ def assign_folds(training: TrainingSet, n_folds: int, random: np.random.RandomSt
     """Return a random fold for each row, which the rows of a group share."""
     groups = np.arange(len(training.y)) if training.groups is None else training.groups
     return (random.permutation(groups.max() + 1) % n_folds)[groups]
+
+
+def prediction_unit(predictions: Floats, targets: Floats) -> float:
+    """Return the divisor that gives cross-fitted predictions a spread of 1 or less.
+
+    Those that explain little of the target are not scaled up, since they are mostly noise.
+    """
+    return max(mean_and_spread(predictions)[1], mean_and_spread(targets)[1] / 4) or 1.0
 
 
 def fit_target_means(
@@ -47,9 +56,7 @@ def fit_target_means(
     out_of_fold = np.empty(targets.shape)
     for fold in range(_N_FOLDS):
         out_of_fold[fold_of == fold] = means(weights * (fold_of != fold))[indices[fold_of == fold]]
-    # Means that explain little of the target are not scaled up, since they are mostly noise.
-    target_std = float(np.sqrt(targets.var(axis=0).sum()))
-    unit = max(float(np.sqrt(out_of_fold.var(axis=0).sum())), target_std / 4) or 1.0
+    unit = prediction_unit(out_of_fold, targets)
     return means(weights) / unit, out_of_fold / unit
 
 

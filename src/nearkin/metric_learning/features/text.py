@@ -14,7 +14,7 @@ from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array
 from nearkin.metric_learning.features.base import FittedColumn, ProjectedFeatures
 from nearkin.metric_learning.target_encoding import assign_folds
-from nearkin.metric_learning.text.ridge import cross_fit_ridge
+from nearkin.metric_learning.text.ridge import fit_predictions
 from nearkin.metric_learning.text.targets import text_targets
 from nearkin.metric_learning.text.terms import TermCounts
 from nearkin.metric_learning.text.tfidf import Vocabulary
@@ -98,26 +98,19 @@ def fit_text(
     matrix = vocabulary.weigh(counts)
 
     targets, weights = text_targets(training, random)[is_present], training.weights[is_present]
-    targets = targets - np.average(targets, axis=0, weights=weights)
     n_folds = int(np.clip(_MAX_VALUES // (len(used) * targets.shape[1]), _MIN_FOLDS, _MAX_FOLDS))
     fold_of = assign_folds(training, n_folds, random)[is_present]
-    slopes, predictions = cross_fit_ridge(matrix, texts, targets, weights / weights.mean(), fold_of)
-    # Predictions that explain little of the target are not scaled up, since they are mostly noise.
-    unit = max(_spread(predictions), _spread(targets) / 4) or 1.0
+    slopes, predictions = fit_predictions(matrix, texts, targets, weights, fold_of)
 
     axes = matrix.principal_axes(_N_COMPONENTS, random)
     components = matrix.times(axes)[texts]
-    scale = _COMPONENT_SPREAD / max(_spread(components), 1e-3)
+    scale = _COMPONENT_SPREAD / max(float(np.sqrt(components.var(axis=0).sum())), 1e-3)
 
-    loadings = np.hstack([slopes / unit, axes * scale]).astype(np.float32)
-    values = np.hstack([predictions / unit, components * scale])
+    loadings = np.hstack([slopes, axes * scale]).astype(np.float32)
+    values = np.hstack([predictions, components * scale])
     centers, marks_missing = values.mean(axis=0).astype(np.float32), not is_present.all()
     features = TextFeatures(vocabulary, loadings, centers, targets.shape[1], marks_missing)
     rows = np.zeros((len(table), features.width), np.float32)
     rows[is_present, : len(centers)] = values - centers
     rows[~is_present, len(centers) :] = 1
     return FittedColumn(features, rows)
-
-
-def _spread(values: Array) -> float:
-    return float(np.sqrt(values.var(axis=0).sum()))

@@ -16,7 +16,7 @@ from nearkin._state.fields import Fields, State, require
 from nearkin._typing import Array, Floats
 from nearkin.metric_learning.features.base import FittedColumn, ProjectedFeatures
 from nearkin.metric_learning.target_encoding import assign_folds
-from nearkin.metric_learning.text.ridge import cross_fit_ridge
+from nearkin.metric_learning.text.ridge import fit_predictions
 from nearkin.metric_learning.text.targets import text_targets
 from nearkin.metric_learning.training_set import TrainingSet
 from nearkin.preprocessing import Table
@@ -90,7 +90,7 @@ def fit_vectors(
     axes = _principal_axes(centered, random)
     parts = centered @ axes.T
     unit = mean_and_spread(parts)[1] or 1.0
-    slopes, predictions = _fit_predictions(centered, is_present, training, random)
+    slopes, predictions = _useful_predictions(centered, is_present, training, random)
     loadings = np.ascontiguousarray(np.vstack([slopes.T, axes / unit]), np.float64) * factor
     values = np.hstack([predictions, parts / unit])
 
@@ -111,20 +111,15 @@ class _Dense(NamedTuple):
         return self.matrix.T @ by_row
 
 
-def _fit_predictions(
+def _useful_predictions(
     centered: Array, is_present: Array, training: TrainingSet, random: np.random.RandomState
 ) -> tuple[Array, Floats]:
     """Return ridge coefficients of shape (length, outputs), and the out-of-fold predictions."""
     targets, weights = text_targets(training, random)[is_present], training.weights[is_present]
-    targets = targets - np.average(targets, axis=0, weights=weights)
     fold_of, rows = assign_folds(training, _N_FOLDS, random)[is_present], np.arange(len(centered))
-    slopes, predictions = cross_fit_ridge(
-        _Dense(centered), rows, targets, weights / weights.mean(), fold_of
-    )
-    # Predictions that explain little of the target are not scaled up, since they are mostly noise.
-    unit = max(mean_and_spread(predictions)[1], mean_and_spread(targets)[1] / 4) or 1.0
+    slopes, predictions = fit_predictions(_Dense(centered), rows, targets, weights, fold_of)
     is_useful = predictions.any(axis=0)
-    return slopes[:, is_useful] / unit, predictions[:, is_useful] / unit
+    return slopes[:, is_useful], predictions[:, is_useful]
 
 
 def _principal_axes(centered: Array, random: np.random.RandomState) -> Array:

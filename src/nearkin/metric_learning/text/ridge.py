@@ -14,6 +14,7 @@ from scipy import sparse
 
 from nearkin._jit.threads import checkpoint
 from nearkin._typing import Array, Floats, Positions
+from nearkin.metric_learning.target_encoding import prediction_unit
 
 _ALPHA = 1.0
 _MAX_SCALE = 2.0  # predictions that need more are too faint to be trusted
@@ -27,6 +28,16 @@ class Matrix(Protocol):
     def times(self, by_term: Array, /) -> Array: ...
 
     def transposed_times(self, by_text: Array, /) -> Array: ...
+
+
+def fit_predictions(
+    matrix: Matrix, texts: Positions, targets: Floats, weights: Floats, fold_of: Positions
+) -> tuple[Array, Floats]:
+    """As `cross_fit_ridge`, but for any targets and weights, and scaled to serve as coordinates."""
+    targets = targets - np.average(targets, axis=0, weights=weights)
+    slopes, predictions = cross_fit_ridge(matrix, texts, targets, weights / weights.mean(), fold_of)
+    unit = prediction_unit(predictions, targets)
+    return slopes / unit, predictions / unit
 
 
 def cross_fit_ridge(
