@@ -11,12 +11,12 @@ good on the rows that it was fitted on, so the scores are cross-fitted.
 
 import math
 from collections.abc import Callable
-from numbers import Real
 
 import numpy as np
 
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats, Positions
+from nearkin.evaluation.confidence import check_level
 
 _N_FOLDS = 10
 _ENOUGH_ROWS_PER_PARAMETER = 100  # with more, a fit hardly overfits, and needs no cross-fitting
@@ -71,8 +71,7 @@ def quantiles_by_class(scores: Floats, codes: Positions, classes: Array, level: 
 
 
 def _quantile(scores: Floats, level: float) -> float:
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+    check_level(level)
     rank = max(1, math.ceil(level * (len(scores) + 1) - 1e-9))
     return float(np.partition(scores, rank - 1)[rank - 1]) if rank <= len(scores) else math.inf
 

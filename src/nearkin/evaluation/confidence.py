@@ -11,12 +11,19 @@ one observation twice, and should be doubled. For a stable model it is right as 
 coverage in simulations of both.
 """
 
+from numbers import Real
+
 import numpy as np
 from scipy import stats
 
 from nearkin._typing import Array, Floats, Positions
 
 _VARIANCE_INFLATION = 1.6
+
+
+def check_level(level: float) -> None:
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
 
 
 def cluster_ids(rows: Positions, folds: Positions, groups: Array | None) -> Positions:

@@ -13,6 +13,11 @@ def ranking_quality(ranking: Ranking) -> str:
     return "well" if (ranking.auc or 0) >= _GOOD_AUC else "better than chance"
 
 
+def ranked_class(ranking: Ranking) -> str:
+    """Return the words for the class that the measures are of, which may be any one."""
+    return "a class" if ranking.positive is None else f"the class {ranking.positive}"
+
+
 def gains_sentence(ranking: Ranking) -> str | None:
     if ranking.top_tenth_recall is None:
         return None

@@ -109,7 +109,9 @@ class BaseKNeighborsCV(MultiOutputMixin, Estimator):
         return hasattr(self, "model_")
 
     @property
-    def _default_scoring(self) -> str:
+    def _scoring(self) -> Any:
+        if self.scoring is not None:
+            return self.scoring
         return "accuracy" if is_classifier(self) else "r2"
 
     def _call_model(self, method: str, X: Any) -> Any:
@@ -139,12 +141,11 @@ class BaseKNeighborsCV(MultiOutputMixin, Estimator):
         """
         min_train_rows = min(train_sizes, default=n_rows - 1)
         grid = make_grid(self.n_neighbors, self.weights, names, self.scaling, min_train_rows)
-        scoring = self._default_scoring if self.scoring is None else self.scoring
         return KnnPath(
             grid,
             grid.settings(lambda scaling, at: resolve_scaling(scaling, metrics[at], data)),
             metrics,
-            Scorer(scoring, classes, is_weighted),
+            Scorer(self._scoring, classes, is_weighted),
             share_ties=self.ties == "share",
             p=self.p,
             metric_params=self.metric_params,

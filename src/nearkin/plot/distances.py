@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._typing import Floats
+from nearkin.evaluation.wording import format_amount
 from nearkin.plot import style
 from nearkin.plot.ticks import space_out
 from nearkin.preprocessing.table import name_text
@@ -74,7 +75,7 @@ def column_weights(model: Any, *, n: int | None = 20, ax: Axes | None = None) ->
 def _format_weight(weight: float) -> str:
     if weight < 0.01:
         return f"{weight:.1g}"
-    return f"{weight:.2f}" if weight < 100 else style.format_number(weight)
+    return f"{weight:.2f}" if weight < 100 else format_amount(weight)
 
 
 def unit_balls(p: Sequence[float] = (0.5, 1, 2, 4, math.inf), *, ax: Axes | None = None) -> Axes:

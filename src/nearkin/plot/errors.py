@@ -110,7 +110,7 @@ def error_by_k(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
 def _error_scale(model: InMemoryKNeighborsCV) -> tuple[str, float]:
     """Return the error's name, and the score at which the error is 0."""
-    scoring = model._default_scoring if model.scoring is None else model.scoring
+    scoring = model._scoring
     if not isinstance(scoring, str):
         return ("loss", 0) if getattr(scoring, "_sign", 1) < 0 else ("1 - score", 1)
     if scoring.startswith("neg_"):

@@ -1,6 +1,5 @@
 """Plots a regressor's curve along one column, with a band for its uncertainty."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import stats
 from sklearn.base import is_regressor
 
 from nearkin._typing import Floats
+from nearkin.evaluation.confidence import check_level
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.plot import style
 from nearkin.plot.column_choice import complete_rows, pick_columns
@@ -68,8 +68,7 @@ def local_fit(
             f"model must be a regressor, not {type(model).__name__}. decision_boundary draws a "
             "classifier."
         )
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level)
     data = model_data(model, X)
     target = Target(y, len(data), is_classification=False)
     shown = pick_columns(data, target, None, 1) if column is None else [data.find(column, "column")]
@@ -80,9 +79,10 @@ def local_fit(
 
     ax = style.get_axes(ax)
     rows, positions = target.sample(complete_rows(data, shown)), along.to_axis(steps)
-    dots = {"s": dot_size(len(rows)) / 1.5, "color": "#777777", "alpha": 0.5, "linewidths": 0}
+    size = dot_size(len(rows)) / 1.5
+    dots: dict[str, Any] = {"color": "#777777", "alpha": 0.5, "linewidths": 0}
     handles: list[Any] = [
-        ax.scatter(along.jittered(0)[rows], target.values[rows], label="rows", **dots),
+        ax.scatter(along.jittered(0)[rows], target.values[rows], size, label="rows", **dots),
         *ax.plot(positions, curve, color=style.BLUE, linewidth=2, label="fit"),
     ]
     if band is not None:

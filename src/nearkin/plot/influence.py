@@ -1,7 +1,6 @@
 """Plots one query among the training rows, joined to those that drive its prediction."""
 
 from collections.abc import Sequence
-from copy import copy
 from typing import Any
 
 import narwhals as nw
@@ -13,6 +12,8 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._typing import Array, Floats, Positions
+from nearkin.evaluation.wording import format_amount
+from nearkin.models.common.row_labels import without_row_labels
 from nearkin.models.explain import ExplainingEstimator, RowLabels
 from nearkin.plot import style
 from nearkin.plot.column_choice import complete_rows, informative_columns, pick_columns
@@ -108,7 +109,7 @@ def neighbors(
     second.label(ax.yaxis)
     _name_rows(ax, ends[:_MAX_NAMED], RowLabels.of(X).labels_of(joined[:_MAX_NAMED]))
 
-    to_text = style.as_label if target.is_classification else style.format_number
+    to_text = style.as_label if target.is_classification else format_amount
     title = f"Predicted: {to_text(np.ravel(model.predict(query))[0])}"
     if hidden := len(rows) - len(joined):
         title += f" ({hidden} of {len(rows)} rows have a missing value here)"
@@ -143,9 +144,7 @@ def _influential(
     model: ExplainingEstimator, query: Any, n: int, target: Target
 ) -> tuple[Positions, Floats]:
     """Return the positions of the most influential rows, and their absolute contributions."""
-    unlabeled = copy(model)
-    unlabeled._row_labels = RowLabels()  # index labels may repeat, so they cannot find a row
-    explanation = nw.from_native(unlabeled.explain(query, n))
+    explanation = nw.from_native(without_row_labels(model).explain(query, n))
     rows = explanation["row"].to_numpy()
     fitted_targets = explanation["target"].to_numpy()
     if rows.max() >= len(target.values) or np.any(target.values[rows] != fitted_targets):

@@ -108,10 +108,5 @@ class AmountFormatter(ScalarFormatter):
         return super().__call__(x, pos)
 
 
-def format_number(value: float) -> str:
-    """Format a number to four significant digits, or in full from a thousand up."""
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
 def percent_tick(share: float, _: Any) -> str:
     return f"{round(share * 100, 6):g}%"

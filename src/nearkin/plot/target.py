@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from nearkin._typing import Floats, Positions
 from nearkin.models.common.target_type import holds_classes
-from nearkin.models.common.validation_y import check_targets
+from nearkin.models.common.validation_y import check_targets, target_name
 from nearkin.plot.data import subsample
 from nearkin.plot.style import COLORS, GREY, AmountFormatter, as_label
 
@@ -40,8 +40,7 @@ class Target:
         if values.size != n_rows:
             raise ValueError(f"y has {values.shape[1]} columns, but a picture shows one.")
         self.values = values = values.ravel()
-        name = getattr(y, "name", None)
-        self.name = None if name is None or name == "" else str(name)
+        self.name = target_name(y)
         if is_classification is None:
             is_classification = holds_classes(values)
         self.is_classification = is_classification

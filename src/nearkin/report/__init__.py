@@ -2,5 +2,5 @@
 
 `page` lays out the report on a fitted model, from the `findings` that the command line or `write`
 collects. Its parts are `verdict`, `examples`, `classes`, `pictures` and `choices`. `cards` shows a
-prediction beside its comparables. Only `pictures` and the modules that use it load Matplotlib.
+prediction beside its comparables.
 """

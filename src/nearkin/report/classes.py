@@ -8,6 +8,7 @@ from nearkin._typing import Array, Floats
 from nearkin.evaluation import confidence
 from nearkin.evaluation.measures import LEVEL
 from nearkin.evaluation.ranking import Ranking
+from nearkin.evaluation.wording import ranked_class
 from nearkin.plot.target import pool_rare_classes
 
 _MAX_CLASSES = 20
@@ -57,7 +58,7 @@ def confusion(truth: Array, predictions: Array) -> Confusion:
 
 def ranking_measures(ranking: Ranking) -> list[Measure]:
     """Return AUC, average precision and log loss. Test rows of one class give only the last."""
-    label = "a class" if ranking.positive is None else f"the class {ranking.positive}"
+    label = ranked_class(ranking)
     lines = [
         (
             "AUC",

@@ -1,7 +1,6 @@
 """Held-out rows beside their comparables: typical ones, and those that were predicted worst."""
 
 import warnings
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from sklearn.utils import get_tags
 from nearkin._amounts import AmountStyle, cell_text
 from nearkin._typing import Array, Floats
 from nearkin.evaluation.ranking import class_position
-from nearkin.models.explain import RowLabels
+from nearkin.models.common.row_labels import without_row_labels
 from nearkin.report.cards import Card, CardStyle, Comparable, make_card
 from nearkin.report.findings import Findings
 
@@ -111,8 +110,7 @@ def _card_style(findings: Findings) -> CardStyle:
 
 def _comparables(findings: Findings, row: int) -> list[Comparable]:
     """Return the comparables of a row of the tested table."""
-    model, training = copy(findings.model), findings.training
-    model._row_labels = RowLabels()  # names may repeat, so they cannot find a row
+    model, training = without_row_labels(findings.model), findings.training
     # Any warning on this row was given already, and a card shows if it has few comparables.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         query = findings.tested.X[row : row + 1]

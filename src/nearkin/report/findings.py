@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from nearkin._typing import Array, Positions
+from nearkin._typing import Array, Floats, Positions
 from nearkin.evaluation.assess import Assessment
 from nearkin.evaluation.decision import DecisionRule
+from nearkin.evaluation.measures import class_indicators
 
 
 class Rows(NamedTuple):
@@ -57,7 +59,13 @@ class Findings:
     @property
     def is_class(self) -> Array:
         """Whether each held-out row is of each of the model's classes."""
-        return self.truth.astype(str)[:, None] == self.model.classes_.astype(str)
+        return class_indicators(self.truth, self.model.classes_)
+
+    @property
+    def weights(self) -> Floats:
+        """The weights of the held-out rows, which are 1 if none were given."""
+        found = self.assessment
+        return np.ones(len(found.rows)) if found.weights is None else found.weights
 
     @property
     def unit(self) -> str:

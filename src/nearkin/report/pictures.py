@@ -23,6 +23,7 @@ from sklearn.utils import get_tags
 from nearkin import plot
 from nearkin._exceptions import RowError
 from nearkin.evaluation.ranking import class_position, gains_curve
+from nearkin.evaluation.wording import ranked_class
 from nearkin.plot import style
 from nearkin.plot.column_choice import informative_columns
 from nearkin.plot.data import AxisData, PlotData, subsample
@@ -85,8 +86,7 @@ def ranking_pictures(findings: Findings) -> list[Picture]:
     if found.ranking is None or found.ranking.auc is None or found.probabilities is None:
         return []
     positive, probabilities = found.ranking.positive, found.probabilities
-    weights = np.ones(len(is_class)) if found.weights is None else found.weights
-    counts = is_class.sum(axis=0)
+    weights, counts = findings.weights, is_class.sum(axis=0)
     wanted = np.flatnonzero(counts).tolist()
     if positive is not None:
         wanted = [class_position(classes, positive)]
@@ -111,7 +111,7 @@ def ranking_pictures(findings: Findings) -> list[Picture]:
         ax.vlines(predicted, low, high, color=style.BLUE, linewidth=1)
         ax.plot(predicted, observed, "o", color=style.BLUE, clip_on=False)
 
-    label = "a class" if positive is None else f"the class {positive}"
+    label = ranked_class(found.ranking)
     only = f" These are the {len(commonest)} commonest classes." * (len(commonest) < len(wanted))
     return [
         _picture(

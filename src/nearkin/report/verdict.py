@@ -8,7 +8,6 @@ from nearkin.evaluation import wording
 from nearkin.evaluation.measures import HeldOutError
 from nearkin.evaluation.ranking import Ranking
 from nearkin.evaluation.verdict import Verdict
-from nearkin.plot.style import format_number
 from nearkin.report.findings import Findings
 
 _MAX_OUTSIZED = 8  # as many as the page lists
@@ -88,7 +87,7 @@ def _by_error(findings: Findings, verdict: Verdict) -> list[str]:
             f"Always guessing the commonest class gets {guess} wrong.{linear}",
             *_gains(findings.assessment.ranking),
         ]
-    median = format_number(float(np.median(np.abs(predictions - findings.truth))))
+    median = wording.format_amount(float(np.median(np.abs(predictions - findings.truth))))
     return [
         f"The model predicts {target} with a typical error of {error}{_unit(findings)}.",
         f"{tested}, half of its predictions were within {median} of the true value.",
@@ -130,7 +129,7 @@ def _outsized_errors(findings: Findings) -> list[str]:
     found = findings.assessment
     if findings.is_classification or not found.error.value:
         return []
-    weights = np.ones(len(found.rows)) if found.weights is None else found.weights
+    weights = findings.weights
     squares = weights * ((found.predictions - findings.truth) / found.error.value) ** 2
     order = np.argsort(-squares, kind="stable")
     count = 1 + int(np.searchsorted(squares[order].cumsum(), squares.sum() / 2))
@@ -139,8 +138,9 @@ def _outsized_errors(findings: Findings) -> list[str]:
     rest = order[count:]
     error = found.error.value * np.sqrt(squares[rest].sum() / weights[rest].sum())
     rows, them = ("One row accounts", "it") if count == 1 else (f"{count} rows account", "them")
+    amount = wording.format_amount(error)
     return [
-        f"{rows} for most of the error, which would be {format_number(error)} without {them}. "
+        f"{rows} for most of the error, which would be {amount} without {them}. "
         "So the verdict, and which columns count, are uncertain. See the worst-predicted rows."
     ]
 
@@ -181,7 +181,7 @@ def _unit(findings: Findings) -> str:
 
 
 def _format_error(findings: Findings, error: float) -> str:
-    return _percent(error) if findings.is_classification else format_number(error)
+    return _percent(error) if findings.is_classification else wording.format_amount(error)
 
 
 def _percent(share: float) -> str:

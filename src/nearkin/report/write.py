@@ -24,6 +24,7 @@ from nearkin.evaluation.decision import DecisionRule
 from nearkin.evaluation.leakage import warn_of_leakage
 from nearkin.evaluation.overlap import count_shared_rows
 from nearkin.evaluation.ranking import positive_class
+from nearkin.models.common.validation_y import target_name
 from nearkin.models.explain.comparables import ComparingEstimator
 from nearkin.preprocessing.text_columns import text_columns_of
 from nearkin.report.findings import Findings, Rows
@@ -135,7 +136,7 @@ def write_report(
             positive=positive,
             importances=True,
         )
-    name = _target_name(y) if target is None else str(target)
+    name = (target_name(y) or "y") if target is None else str(target)
     columns = training.column_lines(text)
     write_page(Findings(model, name, rows, other_rows, found, columns, rule, noted), path)
 
@@ -195,11 +196,6 @@ def _warn_of_overlap(training: Rows, validation: Rows) -> None:
             "will look lower than it is on new rows. Take them out of one of the two.",
             LeakageWarning,
         )
-
-
-def _target_name(y: Any) -> str:
-    name = getattr(y, "name", None)
-    return "y" if name is None or name == "" else str(name)
 
 
 @contextmanager

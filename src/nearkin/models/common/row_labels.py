@@ -1,6 +1,7 @@
 """The index labels of a user's data frame, and results as a frame of the same library."""
 
 from contextlib import suppress
+from copy import copy
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -63,6 +64,13 @@ class RowLabels(NamedTuple):
             for name, each in columns.items()
         }
         return nw.from_dict(series, backend=backend).to_native()
+
+
+def without_row_labels(model: Any) -> Any:
+    """Return a copy of a fitted model that names its rows by position, since labels may repeat."""
+    unlabeled = copy(model)
+    unlabeled._row_labels = RowLabels()
+    return unlabeled
 
 
 def _series(name: str, values: Array, backend: Any) -> Any:

@@ -154,6 +154,12 @@ def flatten_single_output(targets: Array) -> Array:
     return targets.ravel()
 
 
+def target_name(y: Any) -> str | None:
+    """Return the name of a series, or None if y has none."""
+    name = getattr(y, "name", None)
+    return None if name is None or name == "" else str(name)
+
+
 def class_targets(
     targets: Array, sample_weight: Floats | None, class_weight: ClassWeight
 ) -> tuple[list[Array], list[TrainingTargets]]:
