@@ -27,7 +27,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.auto.blending import Blend, Candidate, candidate_blends
 from nearkin.auto.budget import share_of_time, within_budget
 from nearkin.auto.cross_fit import OutOfFoldScores, cross_fit
-from nearkin.auto.folds import held_out_rows, validation_folds
+from nearkin.auto.folds import validation_folds
 from nearkin.auto.knn_distance import manhattan_searcher
 from nearkin.auto.learning import for_each_member, learn
 from nearkin.auto.members import MEMBER_SPECS, Dimensions, FitContext, check_models
@@ -37,7 +37,7 @@ from nearkin.metric_learning.base import MetricLearner
 from nearkin.metric_learning.cleaning import find_fill_cells
 from nearkin.metric_learning.training_set import FitInput, TrainingSet, check_fit_input
 from nearkin.model_selection import progress
-from nearkin.model_selection.folds import Fold
+from nearkin.model_selection.folds import Fold, held_out_rows
 from nearkin.model_selection.metric_inputs import errors_in_table_cells
 from nearkin.model_selection.scorers import Scorer, ValidationData
 from nearkin.models.common.row_labels import RowLabels

@@ -15,7 +15,6 @@ import numpy as np
 from nearkin._exceptions import NearkinWarning
 from nearkin._typing import Floats
 from nearkin.auto.budget import share_of_time
-from nearkin.auto.folds import held_out_rows
 from nearkin.auto.learning import are_all_scaled, for_each_member, learn
 from nearkin.auto.members import MEMBER_SPECS, FitContext, MetricSpec
 from nearkin.auto.members.specs import reference_metric
@@ -24,7 +23,7 @@ from nearkin.auto.ridge.solvers import MAX_DIRECT_ROWS
 from nearkin.metric_learning.learned_metric import LearnedMetric
 from nearkin.metric_learning.scales.kernel import ScaledKernel
 from nearkin.model_selection import progress
-from nearkin.model_selection.folds import Fold
+from nearkin.model_selection.folds import Fold, held_out_rows
 from nearkin.model_selection.metric_inputs import errors_in_table_cells
 
 _EFFORT = 0.5  # of a round's learning, beside the final fit's: it only has to rank and calibrate

@@ -7,7 +7,13 @@ import numpy as np
 
 from nearkin._typing import Positions
 from nearkin.metric_learning.training_set import FitInput
-from nearkin.model_selection.folds import Fold, check_disjoint_folds, make_folds, shuffled_folds
+from nearkin.model_selection.folds import (
+    Fold,
+    check_disjoint_folds,
+    held_out_rows,
+    make_folds,
+    shuffled_folds,
+)
 
 _DEFAULT_N_FOLDS = 5
 _ENOUGH_HELD_OUT_ROWS, _MAX_ROWS_PER_FOLD = 1500, 10_000
@@ -34,11 +40,6 @@ def validation_folds(cv: Any, X: Any, checked: FitInput, seed: int) -> list[Fold
         if n_rows > _MAX_ROWS_FOR_ALL_FOLDS and _hold_out_enough(folds, training.groups):
             break
     return folds
-
-
-def held_out_rows(folds: list[Fold]) -> Positions:
-    """Return the test rows of all folds, one fold after another."""
-    return np.concatenate([fold.test for fold in folds])
 
 
 def _folds_from_splitter(cv: Any, X: Any, checked: FitInput, seed: int) -> list[Fold]:

@@ -9,9 +9,8 @@ with itself and its group left out.
 import numpy as np
 
 from nearkin._typing import Array, Floats, Positions
-from nearkin.auto.folds import held_out_rows
 from nearkin.metrics import make_metric
-from nearkin.model_selection.folds import Fold
+from nearkin.model_selection.folds import Fold, held_out_rows
 from nearkin.search import Searcher
 
 _N_NEIGHBORS = 5

@@ -14,12 +14,12 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.auto.base import AutoModel, Validation
 from nearkin.auto.blending import Candidate
 from nearkin.auto.conformal import conformal_quantile, cross_fit_conformity_scores
-from nearkin.auto.folds import held_out_rows
 from nearkin.auto.knn_distance import held_out_knn_distance, mean_knn_distance, typical_distance
 from nearkin.auto.local_noise import NEIGHBOR_COUNTS, LocalNoise, NoiseInputs, cross_fit_log_sizes
 from nearkin.auto.residual_scale import Clues, ResidualScale
 from nearkin.metric_learning.cleaning import find_fill_cells
 from nearkin.metric_learning.target_transform import TargetTransform
+from nearkin.model_selection.folds import held_out_rows
 from nearkin.preprocessing import Table
 
 

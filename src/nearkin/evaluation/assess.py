@@ -30,7 +30,7 @@ from nearkin.evaluation.predictions import Predictions, predict_once
 from nearkin.evaluation.ranking import Ranking, measure_ranking, positive_class
 from nearkin.evaluation.verdict import MissedClass, Verdict, most_missed_class
 from nearkin.model_selection import progress
-from nearkin.model_selection.folds import Fold, shuffled_folds
+from nearkin.model_selection.folds import Fold, held_out_rows, shuffled_folds
 from nearkin.model_selection.forward_folds import ForwardFolds, until_enough
 from nearkin.preprocessing.extreme_warnings import already_checked
 
@@ -135,7 +135,7 @@ def assess(
         folds = outer_folds(training, is_classification, seed)
         folds = [Fold(*(side[np.isin(side, used)] for side in fold)) for fold in folds]
         folds = [fold for fold in folds if len(fold.train) and len(fold.test)]
-    rows = np.concatenate([fold.test for fold in folds])
+    rows = held_out_rows(folds)
     clusters = tested.groups if tested.times is None else confidence.time_blocks(tested.times, rows)
     truth, shuffler = Truth(tested.y, clusters, tested.weights), None
     if importances and ColumnShuffler.suits(model, tested.X):

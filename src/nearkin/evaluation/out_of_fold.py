@@ -161,6 +161,11 @@ def _for_all_classes(response: Floats, method: str, seen: Array, classes: Array)
             f"One fold has no row of class {np.setdiff1d(classes, seen).tolist()[0]!r} to train "
             f"on, so {method} has no value for it. Use other folds, or another scoring."
         )
-    widened = np.zeros((len(response), len(classes)))
-    widened[:, np.searchsorted(classes, seen)] = response
+    return widen_probabilities(response, seen, classes)
+
+
+def widen_probabilities(probabilities: Floats, seen: Array, classes: Array) -> Floats:
+    """Return a column for each of `classes`, given one for each that was `seen`. The rest are 0."""
+    widened = np.zeros((len(probabilities), len(classes)))
+    widened[:, np.searchsorted(classes, seen)] = probabilities
     return widened

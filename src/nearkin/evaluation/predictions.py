@@ -8,6 +8,7 @@ import numpy as np
 from nearkin._exceptions import RowError
 from nearkin._typing import Array, Floats, Positions
 from nearkin.evaluation.decision import DecisionRule
+from nearkin.evaluation.out_of_fold import widen_probabilities
 
 
 class Predictions(NamedTuple):
@@ -51,8 +52,7 @@ def predict_once(model: Any, X: Any, classes: Array | None) -> Predictions:
             raise RowError(template, f"row {row}", row)
         return Predictions(labels)
     known = np.asarray(model.predict_proba(X))
-    probabilities = np.zeros((len(known), len(classes)))
-    probabilities[:, np.searchsorted(classes, model.classes_)] = known
+    probabilities = widen_probabilities(known, model.classes_, classes)
     if not known.any(axis=1).all():  # a radius model gives its outliers a label of their own
         return Predictions(np.ravel(model.predict(X)), probabilities)
     return Predictions(classes[probabilities.argmax(axis=1)], probabilities)

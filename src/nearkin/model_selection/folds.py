@@ -70,6 +70,11 @@ def make_folds(
     return folds
 
 
+def held_out_rows(folds: list[Fold]) -> Positions:
+    """Return the test rows of all folds, one fold after another."""
+    return np.concatenate([fold.test for fold in folds])
+
+
 def check_disjoint_folds(folds: list[Fold]) -> None:
     """Raise an error if a fold has a row in both its training set and its test set."""
     for number, (train, test) in enumerate(folds):

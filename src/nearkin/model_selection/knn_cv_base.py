@@ -29,6 +29,7 @@ from nearkin.model_selection.knn_path import FoldScorer
 from nearkin.model_selection.metric_inputs import errors_in_table_cells
 from nearkin.model_selection.scorers import ValidationData
 from nearkin.models.common.column_order import warn_of_column_order
+from nearkin.models.common.extreme_values import warn_of_extreme_targets
 from nearkin.models.common.row_labels import RowLabels
 from nearkin.models.common.validation_y import check_sample_weight, check_targets
 from nearkin.models.explain import Attributions, Queries, ReferenceSet
@@ -36,7 +37,7 @@ from nearkin.models.explain.comparables import ComparingEstimator
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.preprocessing import Scaler, Table, TableEncoder
 from nearkin.preprocessing.encoder import warn_of_table_extremes
-from nearkin.preprocessing.extreme_warnings import already_checked, warn_of_extremes
+from nearkin.preprocessing.extreme_warnings import already_checked
 from nearkin.preprocessing.state import restore_table, store_table
 from nearkin.preprocessing.text_dates import warn_of_text_dates
 
@@ -121,8 +122,7 @@ class InMemoryKNeighborsCV(BaseKNeighborsCV, ComparingEstimator, metaclass=ABCMe
             warn_of_text_dates(table)
             warn_of_table_extremes(table, weights, self._only_scaler(path.settings))
         if not classes:
-            for output in y.reshape(len(y), -1).T:
-                warn_of_extremes(output, sample_weight=weights)
+            warn_of_extreme_targets(y.reshape(len(y), -1), weights)
         return self
 
     def _only_scaler(self, settings: list[dict[str, Any]]) -> Scaler | None:

@@ -54,7 +54,7 @@ def _largest_probed_overshoot(fit: FittedNetwork) -> float:
     problem, n_jobs = fit.problem, fit.problem.n_jobs
     ends = np.repeat(_segments(fit), len(_FRACTIONS), axis=0)
     probes = _points_between(problem.points(), ends)
-    predictions = (fit.network.predict(probes, n_jobs) - fit.scaler.mean) / fit.scaler.scale
+    predictions = fit.scaler.scaled(fit.network.predict(probes, n_jobs))
     ranges = np.ptp(problem.targets, axis=0)
     ranges[ranges == 0] = np.inf
 
@@ -93,8 +93,7 @@ def _largest_left_out_overshoot(fit: FittedNetwork) -> float:
 
 def _left_out(fit: FittedNetwork) -> Floats:
     """Return the leave-one-out predictions of the problem's rows, scaled as its targets are."""
-    predictions = fit.predict_left_out(fit.problem.positions, fit.problem.n_jobs)
-    return (predictions - fit.scaler.mean) / fit.scaler.scale
+    return fit.scaler.scaled(fit.predict_left_out(fit.problem.positions, fit.problem.n_jobs))
 
 
 def _segments(fit: FittedNetwork) -> Positions:

@@ -45,8 +45,11 @@ class TargetScaler(NamedTuple):
         scale = largest * np.sqrt(np.einsum("i,ij->j", shares, np.square(diffs / largest)))
         return cls(mean, np.where(scale > 0, scale, 1.0), float(weights.mean()))
 
+    def scaled(self, targets: Floats) -> Floats:
+        return (targets - self.mean) / self.scale
+
     def transform(self, problem: RBFProblem) -> RBFProblem:
-        targets = (problem.targets - self.mean) / self.scale
+        targets = self.scaled(problem.targets)
         return replace(problem, targets=targets, weights=problem.weights / self.weight)
 
     def inverse_transform(self, predictions: Floats) -> Floats:

@@ -17,7 +17,7 @@ from nearkin.metrics import Metric, make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.common.stored_rows import restore_names, store_names
 from nearkin.models.common.validation_x import METRIC_CONSTRAINTS, read_rows, tag_inputs
-from nearkin.models.common.validation_y import check_targets, class_targets
+from nearkin.models.common.validation_y import check_targets, encode_labels
 from nearkin.search.validation import checked_points
 
 
@@ -123,7 +123,7 @@ def _read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
             "Pass one column."
         )
     try:
-        (classes,), (encoded,) = class_targets(targets, None, None)
+        return encode_labels(targets.ravel())
     except ValueError as error:
         if "Unknown label type" not in str(error):
             raise
@@ -131,8 +131,6 @@ def _read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
             "Unknown label type: y is continuous, but a sampler needs classes. Cut the target into "
             "bins to choose the rows, then take them by sample_indices_."
         ) from None
-    assert encoded.labels is not None
-    return classes, encoded.labels
 
 
 def _take(table: Any, kept: Positions, is_square: bool = False) -> Any:
