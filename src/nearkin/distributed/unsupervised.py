@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from distributed import Client
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 import nearkin
@@ -49,10 +49,9 @@ class ShardedNeighbors(Estimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **{
             name: NeighborsBase._parameter_constraints[name]
-            for name in ("leaf_size", "metric", "p", "metric_params", "n_jobs")
+            for name in ("algorithm", "leaf_size", "metric", "p", "metric_params", "n_jobs")
         },
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
-        "algorithm": [StrOptions({"auto", "kd_tree", "ball_tree", "scan", "brute"})],
     }
     _local_name: ClassVar[str]  # the name of its counterpart for one machine
 

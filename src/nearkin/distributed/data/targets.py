@@ -154,8 +154,8 @@ def scatter_targets(model: Any, rows: Blocks, y: Any, sample_weight: Any = None)
     )
     overall = TargetSummary(outputs, classes, shape, weights is not None)
     targets = ShardedTargets.with_totals(overall, encoded)
-    if not all(output.overall(None).any() for output in targets.summary.outputs):
-        raise ValueError("class_weight leaves all rows a weight of zero. Raise it for a class.")
+    for output in targets.summary.outputs:
+        validation_y.check_weight_is_left(output)
     return targets
 
 

@@ -19,11 +19,10 @@ from nearkin.distributed.task_graph import TaskGraph
 from nearkin.metrics.points import Points
 from nearkin.models.neighbors.voting import knn
 from nearkin.models.neighbors.voting.knn import PredictionBatch, VoteSpec
-from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods
+from nearkin.models.neighbors.voting.neighborhoods import Neighborhoods, tie_may_continue
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.search import Ragged
 from nearkin.search.ragged import offsets_of
-from nearkin.search.ties import may_tie
 
 _OpenTies = tuple[Positions, Points, Floats]  # some queries of a batch, and their last distances
 
@@ -61,10 +60,8 @@ class VotePlan:
 
 def _open_ties(batch: QueryBatch, found: NeighborLists, k: int) -> _OpenTies | None:
     """Return the queries whose tie for rank k may continue past their list, or None."""
-    last = found.distances[:, -1]
-    may_go_on = may_tie(found.distances[:, k - 1], last) & (last < np.inf)
-    queries = np.flatnonzero(may_go_on)
-    return (queries, batch.points[queries], last[queries]) if len(queries) else None
+    queries = np.flatnonzero(tie_may_continue(found.distances, k - 1))
+    return (queries, batch.points[queries], found.distances[queries, -1]) if len(queries) else None
 
 
 @dataclass(frozen=True)

@@ -187,10 +187,15 @@ def encoded_class_targets(
             class_weight=factors,
             is_balanced=requested == "balanced",
         )
-        if factors is not None and not targets.overall(None).any():
-            raise ValueError("class_weight leaves all rows a weight of zero. Raise it for a class.")
+        if factors is not None:
+            check_weight_is_left(targets)
         all_targets.append(targets)
     return [classes for classes, _ in outputs], all_targets
+
+
+def check_weight_is_left(targets: TrainingTargets) -> None:
+    if not targets.overall(None).any():
+        raise ValueError("class_weight leaves all rows a weight of zero. Raise it for a class.")
 
 
 def class_multipliers(targets: TrainingTargets) -> Floats:
