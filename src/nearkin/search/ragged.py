@@ -14,6 +14,11 @@ class Ragged(NamedTuple):
     distances: Floats
     rows: Positions
 
+    @classmethod
+    def empty(cls, offsets: Positions) -> "Ragged":
+        """Room for the entries that `offsets` counts, which are yet to be filled in."""
+        return cls(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
+
     def query_ids(self) -> Positions:
         """The query of each entry."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
@@ -34,7 +39,7 @@ def join(parts: list[Ragged]) -> Ragged:
     """Concatenate results. It empties the list as it goes, so that memory is not needed twice."""
     counts = [np.diff(part.offsets) for part in parts]
     offsets = offsets_of(np.concatenate(counts) if counts else np.empty(0, np.int64))
-    whole = Ragged(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
+    whole = Ragged.empty(offsets)
     stop = offsets[-1]
     while parts:
         part = parts.pop()
@@ -42,3 +47,11 @@ def join(parts: list[Ragged]) -> Ragged:
         whole.distances[start:stop], whole.rows[start:stop] = part.distances, part.rows
         stop = start
     return whole
+
+
+def join_ranges(starts: Array, sizes: Array) -> tuple[Positions, Positions]:
+    """The ranges with these starts and sizes, end to end, and the offsets of each among them."""
+    offsets = offsets_of(sizes)
+    positions = np.repeat(starts - offsets[:-1], sizes)
+    positions += np.arange(len(positions))
+    return positions, offsets

@@ -23,7 +23,7 @@ from nearkin.search.mapped import as_floats
 from nearkin.search.nearest import find_nearest, without_excluded
 from nearkin.search.planner import build_index
 from nearkin.search.radius import hits_within
-from nearkin.search.ragged import Ragged, join, offsets_of
+from nearkin.search.ragged import Ragged, join, join_ranges, offsets_of
 
 _MAX_COST_ON_ONE_THREAD = 2e7
 _GROUPS_PER_BATCH = 1 << 19
@@ -102,11 +102,9 @@ def within_allowed(
     counts = np.zeros(len(queries), np.int64)
     for chosen, part in parts:
         counts[chosen] = np.diff(part.offsets)
-    offsets = offsets_of(counts)
-    hits = Ragged(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
+    hits = Ragged.empty(offsets_of(counts))
     for chosen, part in parts:
-        places = np.repeat(offsets[chosen] - part.offsets[:-1], counts[chosen])
-        places += np.arange(len(places))
+        places = join_ranges(hits.offsets[chosen], counts[chosen])[0]
         hits.distances[places], hits.rows[places] = part.distances, part.rows
     return hits
 
