@@ -106,6 +106,21 @@ def test_extreme_values_are_placed_in_the_whole_table(monkeypatch):
     ]
 
 
+def test_a_negative_code_in_a_query_is_named_as_on_one_machine(monkeypatch):
+    monkeypatch.setattr("nearkin.distributed.data.encoding._VALUES_PER_TASK", 200)
+    X, y = np.split(np.random.default_rng(3).normal(0, 50_000, (200, 3)), [2], axis=1)
+    X[:, 1] = np.abs(X[:, 1])
+    params = {"n_neighbors": 3, "metric": "euclidean", "cv": 2}
+    local = nearkin.KNeighborsRegressorCV(**params).fit(X, y[:, 0])
+    model = distributed.KNeighborsRegressorCV(**params).fit(sharded(X, [100]), y[:, 0])
+    X[20, 0] = X[170, 1] = -999
+    with pytest.warns(nearkin.NearkinWarning, match="row 170 .* never negative") as expected:
+        local.predict(X)
+    with pytest.warns(nearkin.NearkinWarning) as caught:
+        np.asarray(model.predict(sharded(X, [100])))
+    assert [str(each.message) for each in caught] == [str(each.message) for each in expected]
+
+
 def test_the_plain_regressor_names_a_missing_value_code_as_one_machine_does():
     X, y = np.split(np.random.default_rng(3).normal(size=(200, 3)), [2], axis=1)
     y[[50, 150]] = -99999

@@ -114,6 +114,7 @@ def _join_encoders(encoders: list[TableEncoder]) -> TableEncoder:
         np.concatenate([part.has_missing_indicator for part in parts]),
         parts[0].mismatch,
     )
+    whole._never_negative = np.hstack([np.asarray(each._never_negative) for each in encoders])
     whole.n_features_in_ = starts[-1]
     if all(hasattr(each, "feature_names_in_") for each in encoders):
         whole.feature_names_in_ = np.concatenate([each.feature_names_in_ for each in encoders])
