@@ -7,9 +7,10 @@ column by column, so that one vector load reads a column of a whole panel.
 
 import numpy as np
 
-from nearkin._jit.compile import aligned_zeros, kernel
+from nearkin._jit.compile import kernel
 from nearkin._jit.simd import load, multiply_add, store, zeros
 from nearkin._typing import Array
+from nearkin.metric_learning.scales.kernel import as_panels
 
 _LANES = 64
 
@@ -19,10 +20,7 @@ class PairwiseDiffs:
 
     def __init__(self, rows: Array, caps: Array, power: int) -> None:
         self._rows, self._caps, self._squared = rows, caps.astype(np.float32), power == 2
-        padded = np.pad(rows, ((0, -len(rows) % _LANES), (0, 0)))
-        n_panels, n_columns = len(padded) // _LANES, rows.shape[1]
-        self._panels = aligned_zeros((n_panels, n_columns, _LANES), np.float32)
-        self._panels[:] = padded.reshape(n_panels, _LANES, n_columns).transpose(0, 2, 1)
+        self._panels = as_panels(rows, _LANES)
 
     def distances(self, weights: Array) -> Array:
         """Return the sum over columns of ``weight * diff ** power``, for each pair of rows."""

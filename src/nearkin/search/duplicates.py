@@ -24,7 +24,7 @@ from nearkin.search.collector import (
 )
 from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
 from nearkin.search.mapped import Rows
-from nearkin.search.ragged import Ragged, offsets_of
+from nearkin.search.ragged import Ragged, join_ranges, offsets_of
 from nearkin.search.sampling import repeatable_sample
 
 _SAMPLE = 2048
@@ -86,8 +86,8 @@ class DuplicateGroups:
         """Turn groups into all their rows."""
         starts = self._starts[groups.rows]
         sizes = self._starts[groups.rows + 1] - starts
-        offsets = offsets_of(sizes)
-        members = self._members[np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])]
+        places, offsets = join_ranges(starts, sizes)
+        members = self._members[places]
         rows = Ragged(
             offsets[groups.offsets], np.repeat(groups.distances, sizes), members.astype(np.int64)
         )

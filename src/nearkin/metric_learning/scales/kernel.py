@@ -15,13 +15,13 @@ from nearkin.preprocessing.state import finite_float
 _ROWS_TO_AVERAGE = 4096
 
 
-def as_panels(points: Array) -> Array:
-    """Return points as (panels, values, `LANES`). The last panel is filled up with zeros."""
-    n_whole, width = len(points) // LANES, points.shape[1]
-    panels = aligned_zeros((-(-len(points) // LANES), width, LANES), np.float32)
+def as_panels(points: Array, lanes: int = LANES) -> Array:
+    """Return points as (panels, values, lanes). The last panel is filled up with zeros."""
+    n_whole, width = len(points) // lanes, points.shape[1]
+    panels = aligned_zeros((-(-len(points) // lanes), width, lanes), np.float32)
     by_row = panels.swapaxes(1, 2)
-    by_row[:n_whole] = points[: n_whole * LANES].reshape(n_whole, LANES, width)
-    by_row[n_whole:, : len(points) % LANES] = points[n_whole * LANES :]
+    by_row[:n_whole] = points[: n_whole * lanes].reshape(n_whole, lanes, width)
+    by_row[n_whole:, : len(points) % lanes] = points[n_whole * lanes :]
     return panels
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearkin._jit.compile import inlined
 from nearkin._typing import Array, Positions
-from nearkin.search.ragged import offsets_of
+from nearkin.search.ragged import join_ranges
 
 _NONE = np.empty(0, np.int32)
 
@@ -105,8 +105,7 @@ class RowFilter(NamedTuple):
             before = starts.searchsorted(self.keys, side="right") - 1
             return np.flatnonzero((before >= 0) & (self.keys < stops[before]))
         starts[1:] = np.maximum(starts[1:], stops[:-1])  # so that no key is listed twice
-        offsets = offsets_of(stops - starts)
-        keys = np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])
+        keys = join_ranges(starts, stops - starts)[0]
         return np.sort(self.rows_by_key[keys]).astype(np.int64)
 
 
