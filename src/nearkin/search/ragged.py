@@ -1,5 +1,6 @@
 """Search results whose length differs from query to query."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,9 @@ class Ragged(NamedTuple):
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
     def filter(self, kept: Array) -> "Ragged":
-        """The entries where `kept` is true."""
-        return Ragged(offsets_of(kept)[self.offsets], self.distances[kept], self.rows[kept])
+        """The entries where `kept` is true. Distances that were left out stay so."""
+        distances = self.distances[kept] if len(self.distances) else self.distances
+        return Ragged(offsets_of(kept)[self.offsets], distances, self.rows[kept])
 
 
 def offsets_of(counts: Array) -> Positions:
@@ -33,6 +35,12 @@ def offsets_of(counts: Array) -> Positions:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
+
+
+def split_by_query(values: Array, offsets: Positions) -> Array:
+    """Return an array of arrays, as scikit-learn does, even if they all have the same length."""
+    parts = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
+    return np.fromiter(parts, dtype=object, count=len(offsets) - 1)
 
 
 def join(parts: list[Ragged]) -> Ragged:

@@ -153,10 +153,38 @@ class TransformedIndex(BaseIndex):
     def _offer(
         self, queries: Floats, query_ids: Positions, picks: Positions, found: Collector
     ) -> int:
-        rows: Any = self._rows  # read only through `take`
-        distances = self._metric.measure_pairs(queries, query_ids, rows, picks)
-        offer_pairs(found, query_ids, distances, picks)
+        offer_pairs(found, query_ids, self.measure(queries, query_ids, picks), picks)
         return len(picks)
+
+    def measure(self, queries: Floats, query_ids: Positions, picks: Positions) -> Floats:
+        """The true distance from ``queries[query_ids[i]]`` to row ``picks[i]``, for each i."""
+        rows: Any = self._rows  # read only through `take`
+        return self._metric.measure_pairs(queries, query_ids, rows, picks)
+
+    def shells(self, queries: Floats, radii: Floats) -> tuple[Floats, Floats, Floats]:
+        """The queries' coordinates, and an inner and an outer transformed radius for each.
+
+        If the metric's `radius_bound` is tight, the rows within the inner one, which may be
+        negative, are within the true radius. Those beyond the outer one are beyond it.
+        """
+        transformed = self._transform(queries, np.empty((len(queries), len(self._center))))
+        return transformed.coordinates, *self._shell_radii(transformed, radii)
+
+    def common_shells(self, queries: Floats, radii: Floats) -> tuple[Floats, Floats, Floats]:
+        """As `shells`, but each radius is for all the queries."""
+        points, sizes, errors = self._transform(
+            queries, np.empty((len(queries), len(self._center)))
+        )
+        worst = _Transformed(points, sizes.max(initial=0), errors.max(initial=0))
+        return points, *self._shell_radii(worst, radii)
+
+    def _shell_radii(self, transformed: _Transformed, radii: Floats) -> tuple[Floats, Floats]:
+        outer = self._search_radius(transformed, radii)
+        with np.errstate(over="ignore", invalid="ignore"):
+            # The same errors can as well make a pair seem nearer.
+            inner = 2 * (self._metric.radius_bound(radii) / self._unit) - outer
+            reaches_no_clipped_row = transformed.sizes + outer < _MAX_COORDINATE
+        return np.where(reaches_no_clipped_row, inner, -1.0), outer
 
     def _search_radius(self, transformed: _Transformed, distances: Floats) -> Floats:
         """The transformed radius that holds every row within `distances`."""
