@@ -40,10 +40,10 @@ def measured_log_sums(
 
     radii: Floats | float = bandwidth
     if not is_compact(kind):
-        distances, rows = (each[:, 0] for each in searcher.nearest(queries, 1))
+        distances, rows = searcher.nearest(queries, 1)
         least = _log_kernel(kind, distances, bandwidth) + np.log(weights[rows])
         farthest = reach(kind, math.log(weights.sum() / ROUNDING) - least) * bandwidth
-        radii = np.maximum(farthest, distances)
+        radii = np.maximum(farthest, distances)[:, 0]
     log_weights = np.log(group_weights(searcher, weights))
     for batch, hits in searcher.groups_within(queries, radii, None):
         logs = _log_kernel(kind, hits.distances, bandwidth) + log_weights[hits.rows]
@@ -53,7 +53,9 @@ def measured_log_sums(
 
 def group_weights(searcher: Searcher, weights: Floats) -> Floats:
     """The weight of each row that the index holds, which may stand for its duplicates."""
-    return weights if searcher.group_of is None else np.bincount(searcher.group_of, weights)
+    if searcher.group_of is None:
+        return weights
+    return np.bincount(searcher.group_of, weights).astype(np.float64, copy=False)
 
 
 def _log_kernel(kind: int, distances: Floats, bandwidth: float) -> Floats:
