@@ -61,7 +61,7 @@ def work(name, data, build, ask, choices, tolerance=1e-9):
         OURS: partial(ours, build=build, ask=ask),
         "scikit-learn": partial(best_peer, build=build, ask=ask, choices=choices),
     }
-    return Work(name, data, contenders, lambda X, Q: (X[:3000], Q[:1100]), tolerance)
+    return Work(name, data, contenders, lambda X, Q: (X[:10_000], Q[:1100]), tolerance)
 
 
 def density(name, shape, bandwidth, kernel="gaussian", rtol=0):
