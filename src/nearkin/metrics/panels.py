@@ -85,10 +85,9 @@ class PanelMetric(Metric):
         return out[0]
 
     def _measure(self, queries: Floats, query_ids: Positions, rows: Array, out: Floats) -> None:
-        panels = aligned_zeros((1 + -(-len(rows) // LANES), rows.shape[1], LANES), np.float64)
-        _transpose_to_panels(read_only(self.prepare(rows)), panels[1:])
-        scratch = panels[0], np.empty(LANES)
-        _measure_panels(self.formula, read_only(queries), query_ids, panels[1:], out, *scratch)
+        panels = to_panels(self.prepare(rows))
+        scratch = aligned_zeros(panels.shape[1:], np.float64), np.empty(LANES)
+        _measure_panels(self.formula, read_only(queries), query_ids, panels, out, *scratch)
         if np.isnan(out.max()):
             raise self.overflow()
 
@@ -97,6 +96,12 @@ class PanelMetric(Metric):
             f"Some distances under metric={self.name!r} are too large for float64. Rescale the "
             "columns, or correct the extreme values."
         )
+
+
+def to_panels(points: Floats) -> Floats:
+    panels = aligned_zeros((-(-len(points) // LANES), points.shape[1], LANES), np.float64)
+    _transpose_to_panels(read_only(points), panels)
+    return panels
 
 
 @kernel

@@ -4,6 +4,7 @@
 ``local``      locally weighted regression
 ``rbf``        radial basis function networks
 ``svm``        support vector machines
+``impute``     filling missing numbers from the nearest rows
 ``samplers``   choosing fewer training rows, by condensing or editing
 ``explain``    the training rows behind a prediction, for all of the above
 ``common``     input validation and other parts that several methods share

@@ -121,10 +121,10 @@ def _read_numbers(estimator: Any, X: Any, metric: Metric, reset: bool) -> Points
         )
     except ValueError as error:
         if "could not convert string" in str(error):
-            _check_no_text(estimator, X)
+            check_no_text(X, hasattr(estimator, "metric"))
         raise
     if points.dtype == object:  # Polars' text gets this far
-        _check_no_text(estimator, X)
+        check_no_text(X, hasattr(estimator, "metric"))
     # The rows of a model file are not read until their first use.
     if not isinstance(mapping_of(points), UnverifiedMmap):
         warn_of_rounded_integers(X, "X")
@@ -141,13 +141,13 @@ def _check_same_columns(estimator: Any, unlabeled_names: tuple[Any, ...]) -> Non
             )
 
 
-def _check_no_text(estimator: Any, X: Any) -> None:
+def check_no_text(X: Any, offers_gower: bool = False) -> None:
     """Raise an error that names the first text column of `X`, if there is one."""
     table = read_table(X)
     check_no_vectors(table)
     if Kind.CATEGORY in table.kinds:
         column = table.kinds.index(Kind.CATEGORY)
-        other_way = ", or use metric='gower'" if hasattr(estimator, "metric") else ""
+        other_way = ", or use metric='gower'" if offers_gower else ""
         raise ValueError(
             f"could not convert string to float: {table.describe_column(column)} holds "
             f"{table.text(table.first_non_numeral_row(column), column)!r}. "

@@ -1,0 +1,1 @@
+"""Imputation from the nearest rows: `donors` finds and averages them, for `KNNImputer`."""
