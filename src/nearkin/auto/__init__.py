@@ -8,4 +8,5 @@
 ``blending``        the members' shares
 ``conformal``       sets and intervals
 ``residual_scale``  an interval's width, from ``knn_distance`` and ``local_noise``
+``fill``            fills a table's missing cells, with a small model for each column
 """

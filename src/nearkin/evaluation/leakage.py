@@ -118,7 +118,7 @@ def find_identifiers(table: Table, text: Collection[int] | None = None) -> Leaka
         return LeakageFindings()
     text = find_text_columns(table) if text is None else text
     identifiers = tuple(
-        at for at in range(table.shape[1]) if at not in text and _is_identifier(table, at)
+        at for at in range(table.shape[1]) if at not in text and is_identifier(table, at)
     )
     others = [at for at in range(table.shape[1]) if at not in identifiers]
     counters = tuple(at for at in others if len(others) > 1 and _is_counter(table, at))
@@ -252,7 +252,7 @@ def _distinct(table: Table, column: int) -> Floats:
     return np.unique(values[~np.isnan(values)])
 
 
-def _is_identifier(table: Table, column: int) -> bool:
+def is_identifier(table: Table, column: int) -> bool:
     """Return whether a text column, or one of integers named like an id, is nearly unique."""
     kind, is_named = table.kinds[column], bool(_IDENTIFIER_NAME.search(_name_words(table, column)))
     if kind is not Kind.CATEGORY and not (kind is Kind.NUMBER and is_named):

@@ -74,8 +74,9 @@ class RawTable:
     # What a Parquet file says beyond its cells, by heading: an ordered type, or a time zone.
     declared: Mapping[str, pl.DataType] = field(default_factory=dict)
     n_added: int = 0  # how many of the last columns come from `with_columns`
-    # Only a workbook uses these three.
+    # Only a workbook uses these four.
     styles: Mapping[int, AmountStyle] = field(default_factory=dict)  # number formats, by position
+    highlighted: Mapping[int, pl.Series] = field(default_factory=dict)  # masks, by position
     sheet: Sheet = field(default_factory=Sheet)
     details: "RawTable | None" = None  # lines for a second sheet
 
@@ -142,6 +143,7 @@ class RawTable:
             rows=self.rows.filter(keep),
             types=None if self.types is None else self.types.filter(keep),
             stored={at: values.filter(keep) for at, values in self.stored.items()},
+            highlighted={at: mask.filter(keep) for at, mask in self.highlighted.items()},
         )
 
     def part(self, span: slice) -> "RawTable":

@@ -8,7 +8,7 @@ import polars as pl
 
 FIRST_YEAR = 1930  # As in Excel, a two-digit year lies in the hundred years that start here.
 
-_PARTS = (
+PARTS = (
     r"(?i)^(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? )?(?<day>.+?)"
     r"(?:(?:T|,? )(?<time>\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?) ?(?<half>[AP]M)?"
     r" ?(?<zone>Z|UTC|GMT|[+-]\d\d:?(?:\d\d)?)?)?$"
@@ -43,8 +43,8 @@ def read_dates(text: pl.Series, first_year: int = FIRST_YEAR) -> dict[str, pl.Se
     A time with a zone is converted to UTC.
     """
     distinct = text.drop_nulls().unique().sort()
-    parts = distinct.str.extract_groups(_PARTS).struct.unnest()
-    since_midnight = _time_of_day() - _zone_offset()
+    parts = distinct.str.extract_groups(PARTS).struct.unnest()
+    since_midnight = _time_of_day() - zone_offset()
     readings = parts.select(
         (_day({**_UNAMBIGUOUS, **formats}, first_year) + since_midnight).alias(order)
         for order, formats in _ORDERED.items()
@@ -91,7 +91,8 @@ def _time_of_day() -> pl.Expr:
     )
 
 
-def _zone_offset() -> pl.Expr:
+def zone_offset() -> pl.Expr:
+    """Return an expression for the time by which the column "zone" is ahead of UTC."""
     zone = pl.col("zone")
     hours = zone.str.extract(r"^.(\d\d)").cast(pl.Int64, strict=False).fill_null(0)
     minutes = zone.str.extract(r"^.\d\d:?(\d\d)").cast(pl.Int64, strict=False).fill_null(0)

@@ -10,7 +10,7 @@ from typing import Any
 
 import openpyxl
 import polars as pl
-from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell import Cell, WriteOnlyCell
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
@@ -39,6 +39,7 @@ _ADVICE = "Name a .csv or .parquet file."
 _MIN_WIDTH, _MAX_WIDTH, _MAX_ADDED_WIDTH, _ROWS_MEASURED = 8, 60, 200, 1000
 _HEADING_FONT = Font(name="Calibri", size=11, bold=True)
 _HEADING_FILL = PatternFill("solid", fgColor="FFDDEBF7")
+_HIGHLIGHT = PatternFill("solid", fgColor="FFFFF2CC")
 _TO_THE_RIGHT = Alignment(horizontal="right")
 
 
@@ -82,6 +83,9 @@ class _SheetWriter:
         if not self.height:
             self._start(batch)
         columns = [self._cells(batch, position) for position in self.order]
+        for position, mask in batch.highlighted.items():
+            at = self.order.index(position)
+            columns[at] = map(self._highlighted, columns[at], mask)
         for row in zip(*columns, strict=True):
             self.sheet.append(row)
         self.height += len(batch.rows)
@@ -127,6 +131,12 @@ class _SheetWriter:
                 yield float(text)
             else:
                 yield self._text(text)
+
+    def _highlighted(self, cell: Any, is_highlighted: bool) -> Any:
+        if is_highlighted:
+            cell = cell if isinstance(cell, Cell) else WriteOnlyCell(self.sheet, cell)
+            cell.fill = _HIGHLIGHT
+        return cell
 
     def _formatted(self, value: Any, number_format: str) -> Any:
         cell = WriteOnlyCell(self.sheet, value)
