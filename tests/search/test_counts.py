@@ -37,7 +37,8 @@ def test_counts_and_lists_agree_with_all_distances(table, metric, algorithm):
         hits = searcher.unsorted_within(queries, radii, with_distances=with_distances)
         listed = np.zeros_like(is_within)
         listed[hits.query_ids(), hits.rows] = True
-        assert len(hits.rows) == is_within.sum() and np.array_equal(listed, is_within)
+        assert len(hits.rows) == is_within.sum()
+        assert np.array_equal(listed, is_within)
     np.testing.assert_array_equal(hits.distances, distances[hits.query_ids(), hits.rows])
     ascending = np.sort(distances, axis=None)
     for some in (radii[:0], radii[2:3], radii[:9], radii[:300]):

@@ -39,12 +39,15 @@ class Collector(NamedTuple):
     first_row: int  # the position of the index's row 0, if the index is one segment of several
 
 
-def nearest_collector(n_queries: int, k: int, row_filter: RowFilter = ALL_ROWS) -> Collector:
+def nearest_collector(
+    n_queries: int, k: int, row_filter: RowFilter = ALL_ROWS, radius: float = np.inf
+) -> Collector:
+    """Places that no row within `radius` takes keep `NO_ROW`, at that distance."""
     width = -(-k // SORTED_LANES) * SORTED_LANES if k <= MAX_SORTED_K else k
     return Collector(
         k,
-        _filled(n_queries, np.inf, np.float64),
-        _filled((n_queries, width), np.inf, np.float64),
+        _filled(n_queries, radius, np.float64),
+        _filled((n_queries, width), radius, np.float64),
         _filled((n_queries, width), NO_ROW, np.int64),
         np.zeros(n_queries + 1, np.int64),
         _NO_LOG,

@@ -26,19 +26,21 @@ def find_nearest(
     exclude: Positions | None = None,
     duplicates: DuplicateGroups | None = None,
     row_filter: RowFilter = ALL_ROWS,
+    radius: float = np.inf,
 ) -> tuple[Floats, Positions]:
     """Return the distances and positions of each query's k nearest rows.
 
     Query i leaves out row ``exclude[i]``. With `duplicates`, the index holds one row of each group.
     A query whose filter allows fewer than k rows ends in `NO_ROW`, at an infinite distance.
     `narrowing.nearest_allowed` is faster under a narrow filter, and takes one with `duplicates`.
+    Only a kd-tree takes a `radius`. A query with too few rows within it ends in `NO_ROW` as well.
     """
     n_wanted = k + (exclude is not None)
 
     def search(
         points: Points, excluded: Positions | None, allowed: RowFilter
     ) -> tuple[Floats, Positions]:
-        found = nearest_collector(len(points), min(n_wanted, index.shape[0]), allowed)
+        found = nearest_collector(len(points), min(n_wanted, index.shape[0]), allowed, radius)
         index.collect(index.prepare_queries(points), found)
         best = sorted_nearest(found)
         if duplicates:

@@ -141,7 +141,7 @@ def build_index(
     if _is_cosine(metric) and algorithm != "kd_tree":
         # The scan measures the rows themselves, while a tree holds a copy of length 1.
         scaled = LazyRows(len(rows), lambda wanted: metric.prepare(rows[wanted]))
-        if algorithm == "scan" or not _tree_wins(scaled, norm):
+        if algorithm == "scan" or not tree_wins(scaled, norm):
             return ScanIndex(given, metric, threads)
         algorithm = "kd_tree"
     if isinstance(metric, TransformedMetric):
@@ -184,7 +184,7 @@ def extend_index(
 
 
 def _build_exact(norm: Norm, algorithm: str, threads: int, points: Rows) -> BaseIndex:
-    if algorithm == "scan" or (algorithm == "auto" and not _tree_wins(as_floats(points), norm)):
+    if algorithm == "scan" or (algorithm == "auto" and not tree_wins(as_floats(points), norm)):
         return ScanIndex(points, norm, threads)
     return KdTree(as_floats(points)[:], norm, threads)
 
@@ -216,7 +216,7 @@ def _build_approximate(
     return build(rows)
 
 
-def _tree_wins(rows: Rows, norm: Norm) -> bool:
+def tree_wins(rows: Rows, norm: Norm) -> bool:
     """Whether a kd-tree is expected to answer faster than a scan."""
     n_rows, n_columns = rows.shape
     affordable = _rows_a_tree_may_read(n_rows, n_columns, norm)

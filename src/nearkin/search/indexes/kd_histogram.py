@@ -8,7 +8,7 @@ With weights, a pair counts as the product of the query's and the row's. The tas
 the number of threads, so neither does the rounding of the sums.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,11 +24,13 @@ from nearkin.search.indexes.kd_packets import (
     PACKET,
     BoxTree,
     Scratch,
-    box_totals,
+    farthest_totals,
     filled_slots,
     final_distance,
     leaf_totals,
     limits,
+    may_fit,
+    nearest_totals,
     new_scratch,
     pack,
 )
@@ -139,16 +141,20 @@ def _count(
             if stop <= own_leaf:
                 continue
             steps += 1
-            nearest, farthest = box_totals(tree, norm, node_number(first, stop), scratch.packet)
-            while low < high and not lanes & not_above(nearest, bins.outer[low]):
-                low += 1
-            while low < high and not lanes & ~not_above(farthest, bins.inner[high - 1]):
-                high -= 1
-            if first > own_leaf:
-                in_low, in_high = lanes, 0
+            node = node_number(first, stop)
+            nearest = nearest_totals(tree, norm, node, scratch.packet)
+            low = _first_bin(nearest, lanes, bins, low, high)
+            in_low, in_high = 0, lanes
+            if low < high:
+                in_high &= ~not_above(nearest, bins.outer[high - 1])
+            if low < high and may_fit(tree, norm, node, bins.inner[high - 1]):
+                farthest = farthest_totals(tree, norm, node, scratch.packet)
+                high = _last_bin(farthest, lanes, bins, low, high)
                 if low < high:
-                    in_low &= not_above(farthest, bins.inner[low])
-                    in_high = lanes & ~not_above(nearest, bins.outer[high - 1])
+                    in_low = lanes & not_above(farthest, bins.inner[low])
+                else:
+                    in_high = lanes
+            if first > own_leaf:
                 sums[low] += _whole_node(tree, first, stop, members, in_low, weights)
                 sums[high] += _whole_node(tree, first, stop, members, in_high, weights)
                 lanes &= ~(in_low | in_high)
@@ -177,6 +183,26 @@ def _count(
 @inlined
 def _push(entry: Positions, first: int, stop: int, lanes: int, low: int, high: int) -> None:
     entry[0], entry[1], entry[2], entry[3], entry[4] = first, stop, lanes, low, high
+
+
+@inlined
+def _first_bin(nearest: Any, lanes: int, bins: _Bins, low: int, high: int) -> int:
+    """The first bin that a pair can fall in, by binary search."""
+    while low < high:
+        middle = (low + high) >> 1
+        is_reached = lanes & not_above(nearest, bins.outer[middle])
+        low, high = (low, middle) if is_reached else (middle + 1, high)
+    return low
+
+
+@inlined
+def _last_bin(farthest: Any, lanes: int, bins: _Bins, low: int, high: int) -> int:
+    """The last bin that a pair can fall in, by binary search."""
+    while low < high:
+        middle = (low + high) >> 1
+        is_passed = lanes & ~not_above(farthest, bins.inner[middle])
+        low, high = (middle + 1, high) if is_passed else (low, middle)
+    return high
 
 
 @inlined

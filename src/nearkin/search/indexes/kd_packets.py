@@ -95,14 +95,32 @@ def gap_and_reach(tree: BoxTree, node: int, column: int, values: Any) -> tuple[A
 
 
 @inlined
-def box_totals(tree: BoxTree, norm: Norm, node: int, packet: Floats) -> tuple[Any, Any]:
-    """Each query's totals to the nearest and to the farthest point of a node's box."""
-    nearest = farthest = zeros(np.float64, PACKET)
+def nearest_totals(tree: BoxTree, norm: Norm, node: int, packet: Floats) -> Any:
+    """Each query's total to the nearest point of a node's box."""
+    totals = zeros(np.float64, PACKET)
     for column in range(tree.leaves.shape[1]):
-        gap, reach = gap_and_reach(tree, node, column, load(packet, column * PACKET, PACKET))
-        nearest = combine(norm, nearest, term(norm, gap))
-        farthest = combine(norm, farthest, term(norm, reach))
-    return nearest, farthest
+        gap = gap_and_reach(tree, node, column, load(packet, column * PACKET, PACKET))[0]
+        totals = combine(norm, totals, term(norm, gap))
+    return totals
+
+
+@inlined
+def farthest_totals(tree: BoxTree, norm: Norm, node: int, packet: Floats) -> Any:
+    """Each query's total to the farthest point of a node's box."""
+    totals = zeros(np.float64, PACKET)
+    for column in range(tree.leaves.shape[1]):
+        reach = gap_and_reach(tree, node, column, load(packet, column * PACKET, PACKET))[1]
+        totals = combine(norm, totals, term(norm, reach))
+    return totals
+
+
+@inlined
+def may_fit(tree: BoxTree, norm: Norm, node: int, limit: float) -> bool:
+    """Whether `farthest_totals` is worth trying: the box's own centre has it within the limit."""
+    box, total = tree.boxes[np.uint64(node)], 0.0
+    for column in range(tree.leaves.shape[1]):
+        total = combine(norm, total, term(norm, (box[1, column] - box[0, column]) / 2))
+    return total <= limit
 
 
 @inlined

@@ -10,7 +10,7 @@ by a relative 2e-16 at most, which `total_limit` covers along with the rounding 
 sum.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numba import int64
@@ -86,16 +86,20 @@ class KdTree(BaseIndex):
             return None
         return order_by_leaf(self.tree.splits, queries, threads)
 
-    def collect(self, queries: Floats, found: Collector) -> int:
+    def search_call(self, queries: Floats, found: Collector) -> partial[tuple[int, int]]:
+        """The kernel with all its arguments but the last, which is the query to start from."""
         scratch = (
             np.zeros((MAX_DEPTH + 1, -(-queries.shape[1] // _TERM_LANES) * _TERM_LANES)),
             np.empty(LEAF_ROWS),
             np.empty(MAX_DEPTH, _DEFERRED),
         )
-        done = measured = 0
+        return partial(_search, self.tree, self.norm, queries, found, *scratch)
+
+    def collect(self, queries: Floats, found: Collector) -> int:
+        search, done, measured = self.search_call(queries, found), 0, 0
         while done < len(queries):
             checkpoint()
-            done, leaves = _search(self.tree, self.norm, queries, done, found, *scratch)
+            done, leaves = search(done)
             measured += leaves * LEAF_ROWS
         return measured
 
@@ -105,11 +109,11 @@ def _search(
     tree: Tree,
     norm: Norm,
     queries: Floats,
-    query: int,
     found: Collector,
     terms: Floats,
     totals: Floats,
     deferred: Array,
+    query: int,
 ) -> tuple[int, int]:
     """Answer queries from `query` on, until a checkpoint is due.
 
