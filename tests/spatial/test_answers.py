@@ -17,6 +17,7 @@ CASES = {
     "periodic": (*RNG.random((2, 330, 3)), 1.0),
     "periodic lattice": (*LATTICE, 1.0),
     "slab": (*(RNG.random((2, 330, 3)) * [2, -5, 0.3]), [2, 0, 0.3]),
+    "duplicates": (*(LATTICE // 0.4), 3.0),
     "ring": (*RNG.random((2, 64, 1)), 1.0),
     "wide": (*RNG.random((2, 70, 20)), None),
     "one point": (np.ones((1, 2)), RNG.random((5, 2)), 2.0),
@@ -55,7 +56,7 @@ def test_query(case, p):
     padded = np.pad(distances, ((0, 0), (0, 400)), constant_values=np.inf)
     order = padded.argsort(axis=1, kind="stable")
     bounds = [np.inf, *radii_on_the_boundary(distances, 4)[:2]]
-    for k, bound in itertools.product([3, 70, [2, 400, 1]], bounds):
+    for k, bound in itertools.product([2, 70, [2, 400, 1]], bounds):
         positions = order[:, np.subtract(k, 1)] if isinstance(k, list) else order[:, :k]
         nearest = np.take_along_axis(padded, positions, axis=1)
         expected = np.where(nearest < bound, [nearest, positions], [[[np.inf]], [[len(rows)]]])
@@ -170,6 +171,16 @@ def test_pairs_that_outgrow_their_log(monkeypatch):
     monkeypatch.setattr("nearkin.search.indexes.kd_balls._FIRST_LOG", 5)
     test_query_pairs("lattice", p=2)
     test_pairs_of_two_trees("ring", p=2)
+
+
+def test_a_packet_goes_on_after_a_checkpoint():
+    # Of so many columns, a kernel reads only some 260 leaves between checkpoints.
+    rows = np.pad(np.random.default_rng(4).random((320, 2)), ((0, 0), (0, 2000)))
+    tree, is_near = cKDTree(rows), all_distances(rows[:, :2], rows[:, :2], None) <= 0.5
+    assert tree.count_neighbors(tree, 0.5) == is_near.sum() == 2 * len(tree.query_pairs(0.5)) + 320
+    for _ in range(2):
+        lists = tree.query_ball_point(rows[:64], 0.5).tolist()
+        assert lists == [np.flatnonzero(each).tolist() for each in is_near[:64]]
 
 
 def test_threads_change_no_answer(monkeypatch):

@@ -27,7 +27,7 @@ def sort_rows(hits: Ragged, n_rows: int, threads: int) -> None:
     def sort(batch: tuple[int, int]) -> None:
         offsets = hits.offsets[batch[0] : batch[1] + 1]
         rows, n_queries = hits.rows[offsets[0] : offsets[-1]], len(offsets) - 1
-        dtype = np.int32 if n_queries << shift < 1 << 31 else np.int64  # twice as fast
+        dtype: Any = np.int32 if n_queries << shift < 1 << 31 else np.int64  # twice as fast
         keys = np.repeat(np.arange(n_queries, dtype=dtype) << shift, np.diff(offsets))
         keys |= rows.astype(dtype, copy=False)
         keys.sort()
@@ -42,13 +42,15 @@ def _empty_lists(count: int) -> list[list[int]]:
 
     That takes longer than a search, so it waits for this one call, which holds the GIL.
     """
-    blank, was_enabled = np.empty((count, 0)), gc.isenabled()
+    blank: Any = np.empty((count, 0))
+    was_enabled = gc.isenabled()
     try:
         gc.disable()
-        return blank.tolist()
+        lists: list[list[int]] = blank.tolist()
     finally:
         if was_enabled:
             gc.enable()
+    return lists
 
 
 def as_lists(hits: Ragged, places: Positions | None = None) -> list[list[int]]:

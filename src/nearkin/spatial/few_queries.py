@@ -69,12 +69,14 @@ class FewBalls:
         ends, rows = self._starts.copy(), np.empty(n_queries * self._room, np.int64)
         balls = Balls(read_only(self._queries), np.zeros(n_queries), False, ends, rows)
         self._balls, scratch = balls, new_scratch(index.shape[1])
+        self._depth = scratch.depth
         self._visit = _bound(visit_balls, index.box_tree, index.norm, balls, self._order, scratch)
 
     def _search(self, queries: Floats, radius: float) -> bool:
         """Whether all queries were answered before a checkpoint was due."""
         self._queries[:], self._balls.ends[:] = queries, self._starts
         self._balls.radii.fill(radius)
+        self._depth.fill(0)  # the last call may have stopped halfway
         return bool(self._visit() == len(queries))
 
     def counts(self, queries: Floats, radius: float) -> Positions | None:

@@ -189,7 +189,8 @@ class cKDTree:
         """
         checks.check_p_and_eps(p, eps)
         threads, (queries, shape) = checks.threads_of(workers), checks.checked_queries(x, self.m)
-        sorts, found = bool(shape if return_sorted is None else return_sorted), None
+        sorts = bool(shape if return_sorted is None else return_sorted)
+        found: Any = None
         if isinstance(r, (float, int)):
             radius = _widened(checks.checked_radius(r, "r"), eps)
             found = self._points.few_within(queries, radius, float(p), return_length, sorts)

@@ -1,11 +1,13 @@
 """A kd-tree's points, with the indexes that search them under each p.
 
 One tree serves every p. On many columns, nearest neighbours come from a scan where the planner
-expects that to be faster. The tree holds its own copy of the points.
+expects that to be faster. Where duplicates are common, they come from an index of the distinct
+points. The tree holds its own copy of all points.
 """
 
 import copy
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.minkowski import MinkowskiMetric
 from nearkin.metrics.norms import Euclidean, norm_of_order
 from nearkin.search.collector import MAX_SORTED_K
+from nearkin.search.duplicates import DuplicateGroups, duplicates_are_common
 from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.kd_balls import count_in_balls, list_in_balls, pairs_in_balls
 from nearkin.search.indexes.kd_boxes import node_number
@@ -29,6 +32,7 @@ from nearkin.spatial.few_queries import MAX_FEW, FewBalls, FewNearest, mark_miss
 
 _MIN_SHARED_POINTS = 2048  # below it, a thread costs more than it saves
 _MIN_VALUES_TO_SCAN_FOR_FEW = 1 << 19  # below it, the tree's short path is faster
+_MANY_DUPLICATES = 1000  # of one point; the short path reads fewer sooner than it could group them
 _NEIGHBORS_PER_BATCH, _PAIRS_PER_TASK = 1 << 22, 1 << 16
 _MAX_PLANNED, _MAX_IDLE = 4, 128
 
@@ -49,7 +53,7 @@ class PointSet:
 
     def __init__(self, rows: Floats, boxsize: Floats | None) -> None:
         self.n_rows, self.n_columns = rows.shape
-        self._periods = None  # or one for each axis, infinite for an open one
+        self._periods: Any = None  # or one for each axis, infinite for an open one
         if boxsize is not None and (is_periodic := (boxsize > 0) & (boxsize < math.inf)).any():
             self._periods, self._is_periodic = np.where(is_periodic, boxsize, math.inf), is_periodic
         self._planned: dict[float, BaseIndex] = {}
@@ -93,6 +97,22 @@ class PointSet:
         index.norm = norm_of_order(p)
         return index
 
+    @cached_property
+    def _distinct(self) -> tuple["PointSet", DuplicateGroups] | None:
+        """One point of each group of duplicates, and the groups, if duplicates are common."""
+        if not duplicates_are_common(LazyRows(self.n_rows, self._tree.take)):
+            return None
+        rows = self.rows()
+        groups = DuplicateGroups(rows)
+        return PointSet(rows[groups.first_rows()], self._periods), groups
+
+    @cached_property
+    def _has_many_duplicates(self) -> bool:
+        if self.n_rows < _MANY_DUPLICATES or not self._distinct:
+            return False
+        group_of = self._distinct[1].group_of
+        return bool(np.bincount(group_of)[group_of].mean() >= _MANY_DUPLICATES)
+
     def _nearest_index(self, p: float, threads: int) -> BaseIndex:
         index = self._planned.get(p)
         if index is None:
@@ -112,7 +132,7 @@ class PointSet:
         if isinstance(k, int):
             if k <= MAX_SORTED_K and (few := self._few_nearest(queries, k, p, bound, threads)):
                 return few
-            if k <= self.n_rows:
+            if k <= self.n_rows and len(queries):
                 return self._nearest(queries, k, p, bound, threads)
         ranks = np.arange(1, k + 1) if isinstance(k, int) else k
         deepest = min(int(ranks.max()), self.n_rows)
@@ -128,11 +148,11 @@ class PointSet:
     def _nearest(
         self, queries: Floats, k: int, p: float, bound: float, threads: int
     ) -> tuple[Floats, Positions]:
-        index = self._nearest_index(p, threads)
-        radius = math.inf
+        points, duplicates = self._distinct or (self, None)
+        index, radius = points._nearest_index(p, threads), math.inf
         if isinstance(index, KdTree):
             radius, threads = bound, threads_for(len(queries) * max(1, self.n_columns - 2), threads)
-        distances, rows = find_nearest(index, queries, k, threads, radius=radius)
+        distances, rows = find_nearest(index, queries, k, threads, None, duplicates, radius=radius)
         if bound < math.inf:
             mark_missing(distances, rows, bound, self.n_rows)
         return distances, rows
@@ -144,7 +164,7 @@ class PointSet:
         key = p, len(queries), k
         search = self._idle.pop(key, None)
         if search is None:
-            if not (self.n_rows and 0 < len(queries) <= MAX_FEW):
+            if not (self.n_rows and 0 < len(queries) <= MAX_FEW) or self._has_many_duplicates:
                 return None
             is_large = self.n_rows * self.n_columns >= _MIN_VALUES_TO_SCAN_FOR_FEW
             if is_large and not isinstance(self._nearest_index(p, threads), KdTree):

@@ -145,19 +145,19 @@ def _visit(index: KdTree, balls: Balls, order: Positions) -> None:
 def visit_balls(tree: BoxTree, norm: Norm, balls: Balls, order: Positions, scratch: Scratch) -> int:
     """Answer the queries in `order` until a checkpoint is due, and return how many were done."""
     packet, stack, width = scratch.packet, scratch.stack, tree.leaves.shape[1]
-    done = steps = 0
-    while done < len(order) and steps * LEAF_ROWS * width < VALUES_BETWEEN_CHECKPOINTS:
+    done, steps, max_steps = 0, 0, VALUES_BETWEEN_CHECKPOINTS // (LEAF_ROWS * width) + 1
+    while done < len(order) and steps < max_steps:
         members = order[done : done + PACKET]
-        done += len(members)
         own_leaf = members[0] // LEAF_ROWS if balls.are_own_rows else -1
         widest = -1.0
         for lane in range(len(members)):
             packet[width, lane], packet[width + 1, lane] = limits(norm, balls.radii[members[lane]])
             widest = max(widest, packet[width, lane])
-        stack[0, 0], stack[0, 1] = 0, len(tree.leaves)
-        stack[0, 2] = pack(balls.queries, members, packet)
-        depth = 1
-        while depth:
+        lanes = pack(balls.queries, members, packet)
+        if not scratch.depth[0]:
+            stack[0, 0], stack[0, 1], stack[0, 2] = 0, len(tree.leaves), lanes
+        depth = max(scratch.depth[0], 1)
+        while depth and steps < max_steps:
             depth -= 1
             first, stop, lanes = stack[depth, 0], stack[depth, 1], stack[depth, 2]
             if stop <= own_leaf:
@@ -190,6 +190,8 @@ def visit_balls(tree: BoxTree, norm: Norm, balls: Balls, order: Positions, scrat
                 _take_from_leaf(
                     tree, norm, first, slots, balls, members[lane], inner, outer, scratch
                 )
+        scratch.depth[0] = depth
+        done += 0 if depth else len(members)
     return done
 
 

@@ -119,16 +119,15 @@ def _count(
 ) -> int:
     """Add the queries in `order` until a checkpoint is due, and return how many were done."""
     stack, width = scratch.stack, tree.leaves.shape[1]
-    done = steps = 0
-    while done < len(order) and steps * LEAF_ROWS * width < VALUES_BETWEEN_CHECKPOINTS:
+    done, steps, max_steps = 0, 0, VALUES_BETWEEN_CHECKPOINTS // (LEAF_ROWS * width) + 1
+    while done < len(order) and steps < max_steps:
         members = order[done : done + PACKET]
-        done += len(members)
         own_leaf = members[0] // LEAF_ROWS if are_own_rows else -1
-        _push(
-            stack[0], 0, len(tree.leaves), pack(queries, members, scratch.packet), 0, len(sums) - 1
-        )
-        depth = 1
-        while depth:
+        lanes = pack(queries, members, scratch.packet)
+        if not scratch.depth[0]:
+            _push(stack[0], 0, len(tree.leaves), lanes, 0, len(sums) - 1)
+        depth = max(scratch.depth[0], 1)
+        while depth and steps < max_steps:
             depth -= 1
             waiting = stack[depth]
             first, stop, lanes, low, high = (
@@ -166,7 +165,7 @@ def _count(
             while lanes:
                 lane = lowest_bit(lanes)
                 lanes &= lanes - 1
-                steps += 1
+                steps += 1 + min(high - low, _MAX_BINS_TO_SWEEP) // 2
                 slots = filled_slots(tree, first) & (-2 << lane if first == own_leaf else -1)
                 query = members[lane]
                 if len(weights.nodes) or high - low > _MAX_BINS_TO_SWEEP:
@@ -177,6 +176,8 @@ def _count(
                 else:
                     point = queries[query]
                     _sweep_bins(tree, norm, first, slots, point, bins, low, high, sums, scratch)
+        scratch.depth[0] = depth
+        done += 0 if depth else len(members)
     return done
 
 

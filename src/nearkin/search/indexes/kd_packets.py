@@ -53,6 +53,7 @@ class Scratch(NamedTuple):
     totals: Floats  # (32,): of one leaf
     diffs: Floats  # (2, columns): zeros, then one pair's differences
     stack: Positions  # (depth, 5): the nodes that wait
+    depth: Positions  # (1,): how many wait, if a checkpoint has cut a packet short
 
 
 def new_scratch(n_columns: int) -> Scratch:
@@ -61,6 +62,7 @@ def new_scratch(n_columns: int) -> Scratch:
         np.empty(LEAF_ROWS),
         np.zeros((2, n_columns)),
         np.empty((MAX_DEPTH + 1, 5), np.int64),
+        np.zeros(1, np.int64),
     )
 
 

@@ -26,7 +26,7 @@ from nearkin.search.indexes.kd_packets import (
     leaf_totals,
     new_scratch,
 )
-from nearkin.search.indexes.kd_tree import VALUES_BETWEEN_CHECKPOINTS, KdTree
+from nearkin.search.indexes.kd_tree import VALUES_BETWEEN_CHECKPOINTS, KdTree, still_near
 
 _DEFERRED = np.dtype([("first", np.int64), ("stop", np.int64), ("total", np.float64)])
 
@@ -84,6 +84,7 @@ def _search(
                     distance = final_distance(tree, norm, first, slot, point, scratch)
                     row = tree.positions[np.uint64(first * LEAF_ROWS + slot)]
                     offer(found, query, distance, int64(row))
+                    near = still_near(norm, found, query, scratch.totals, near)
                 limit = total_limit(norm, found.bounds[query])
                 leaves_read += 1
 

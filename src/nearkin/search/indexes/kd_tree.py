@@ -38,6 +38,7 @@ from nearkin.search.indexes.kd_packets import NO_PERIODS, BoxTree
 
 VALUES_BETWEEN_CHECKPOINTS = 1 << 24
 _MIN_QUERIES_TO_SORT = 1024
+_MAX_K_TO_NARROW = 2
 
 # A far child that waits: its leaves, its lower bound, and the one term in which it differs from
 # its parent. `depth` is the line of `terms` that holds its parent's.
@@ -193,4 +194,13 @@ def _read_leaf(
         else:
             distance = rescaled_distance(norm, point, tree.leaves[leaf, :, slot])
         offer(found, query, distance, int64(positions[slot]))
+        near = still_near(norm, found, query, totals, near)
     return total_limit(norm, found.bounds[query])
+
+
+@inlined
+def still_near(norm: Norm, found: Collector, query: int, totals: Floats, near: int) -> int:
+    """The slots of a leaf that are still worth offering. A small k soon rules out most of them."""
+    if 0 < found.k <= _MAX_K_TO_NARROW:
+        near &= not_above(load(totals, 0, LEAF_ROWS), total_limit(norm, found.bounds[query]))
+    return near
