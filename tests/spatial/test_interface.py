@@ -175,7 +175,7 @@ def test_bad_input_is_refused(call, message):
 
 def test_it_does_not_import_scikit_learn():
     code = (
-        "import sys, nearkin; tree = nearkin.spatial.KDTree([[0, 1]]); tree.query([0, 0]); "
+        "import sys, nearkin.spatial; tree = nearkin.spatial.KDTree([[0, 1]]); tree.query([0, 0]); "
         "tree.query_pairs(1); sys.exit('sklearn' in sys.modules or 'pandas' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
