@@ -2,5 +2,6 @@
 
 `base` builds the index, `queries` adds the search methods, and `predictors` adds `fit` and
 `predict` for classes and numbers. The public classes are in `unsupervised`, `classification`,
-`regression` and `graph`. The arithmetic of a prediction is in `voting`.
+`regression`, `graph` and `outlier_factor`. The arithmetic of a prediction is in `voting`, and that
+of an outlier factor in `reachability`.
 """
