@@ -7,6 +7,8 @@
 ``conditions``   its arguments ``same`` and ``before``
 ``shapley``      its adjustments
 ``types``        what a model provides to both
+``departures``   the cells in which a row departs from its nearest rows, for ``nearkin outliers``
+``contexts``     the distance under which rows are nearest, for each column
 """
 
 from nearkin.models.common.row_labels import RowLabels
