@@ -167,8 +167,10 @@ class LocalOutlierFactor(KNeighborsMixin, OutlierMixin, NeighborsBase):
         self._build_index(rows)
         self.n_neighbors_ = max(1, min(self.n_neighbors, len(rows) - 1))
         try:
-            found = self.kneighbors(None, self.n_neighbors_)
-            self._densities, factors = fit_densities(self._searcher, *found, self.n_jobs)
+            distances, nearest = self.kneighbors(None, self.n_neighbors_)
+            self._densities, factors = fit_densities(
+                self._searcher, distances, nearest, self.n_jobs
+            )
             if self.n_neighbors > len(rows):
                 warn(
                     f"n_neighbors is {self.n_neighbors}, but X has only {len(rows)} rows, so "
@@ -311,4 +313,4 @@ def _as_scores(factors: Floats, X: Any, points: Points) -> Array:
     """Return minus the factors, in float32 if the rows are. Too large a one becomes the largest."""
     is_single = getattr(X if sparse.issparse(X) else points, "dtype", None) == np.float32
     dtype = np.float32 if is_single else np.float64
-    return -np.minimum(factors, np.finfo(dtype).max).astype(dtype)
+    return np.maximum(-factors, np.finfo(dtype).min).astype(dtype)
