@@ -84,8 +84,9 @@ def _measure_tile(
             store(lengths, 0, math.sqrt(totals))
             mask, distances = query_masks[line], out[line]
             for lane in range(min(LANES, len(distances) - first)):
-                row, common = np.uint64(first + lane), 0
-                for word in range(len(mask)):
+                row = np.uint64(first + lane)
+                common = bit_count(mask[0] & row_masks[row, 0])  # most tables need no loop
+                for word in range(1, len(mask)):
                     common += bit_count(mask[word] & row_masks[row, word])
                 distances[row] = lengths[lane] * factors[np.uint64(common)] if common else np.inf
     return True

@@ -21,6 +21,8 @@ from nearkin.search.collector import NO_ROW, Collector, nearest_collector, offer
 _RUN = 32  # distances that are held against the bound at once
 _MAX_RECEIVERS = 128  # of one task
 _NEIGHBORS_PER_TASK = 1 << 19
+# Larger than a search's tiles, so that threads seldom wait for each other's steps in Python.
+_PAIRS_PER_TILE, _VALUES_PER_TILE = 1 << 18, 1 << 25
 
 
 class Donors(NamedTuple):
@@ -31,7 +33,6 @@ class Donors(NamedTuple):
     k: int
     weighting: Weighting
     distance_tile: Callable[[Floats, slice], Floats]  # from receivers to a block of the rows
-    row_blocks: Callable[[int], list[slice]]  # the blocks for so many receivers
 
     def fill(self, X: Array, is_wanted: Array, threads: int) -> None:
         """Fill these cells of X in place. They and all other missing cells hold NaN."""
@@ -51,7 +52,8 @@ class Donors(NamedTuple):
         self, queries: Floats, lines: Positions, columns: Positions
     ) -> tuple[Floats, Positions]:
         found = nearest_collector(len(lines), self.k)
-        for block in self.row_blocks(len(queries)):
+        pairs = min(_PAIRS_PER_TILE, _VALUES_PER_TILE // queries.shape[1])
+        for block in chunk_slices(len(self.rows), pairs // max(len(queries), 16), multiple=_RUN):
             checkpoint()
             tile, is_missing = self.distance_tile(queries, block), np.isnan(self.rows[block])
             _offer_to_cells(found, tile, lines, columns, is_missing, block.start)

@@ -252,7 +252,7 @@ class KNNImputer(TransformerMixin, Estimator):
 
         weighting = _with_none_as_uniform(weights) if callable(weights) else weights
         k = min(int(self.n_neighbors), len(self._rows))
-        return Donors(self._rows, self._means, k, weighting, distance_tile, index.row_blocks)
+        return Donors(self._rows, self._means, k, weighting, distance_tile)
 
     def _call_metric(self, *tables: Array) -> Floats:
         """Return the distances from the user's function, which expects the user's own marker."""
