@@ -67,3 +67,36 @@ def assert_optimal(model, matrix, labels, weights=1.0):
         margins = signs * (matrix[np.ix_(rows, rows)] @ (signs * alphas) + intercept)
         assert np.all(margins[alphas < bounds * (1 - 1e-14)] >= 1 - slack)
         assert np.all(margins[alphas > 0] <= 1 + slack)
+
+
+def noisy_curve(n_rows=150, n_columns=3, seed=0):
+    random = np.random.default_rng(seed)
+    rows = random.normal(size=(n_rows, n_columns))
+    return rows, np.sin(2 * rows[:, 0]) + rows[:, -1] + random.normal(0, 0.3, n_rows)
+
+
+def all_coefficients(model):
+    coefficients = np.zeros(model.shape_fit_[0])
+    coefficients[model.support_] = dense(model.dual_coef_)[0]
+    return coefficients
+
+
+def assert_optimal_regression(model, matrix, targets, weights=1.0):
+    """A row lies outside the tube only at its bound, and inside only with a coefficient of 0."""
+    signed, bounds = all_coefficients(model), model.C * weights * np.ones(len(targets))
+    assert np.all(abs(signed) <= bounds)
+    assert abs(signed.sum()) <= 1e-10 * abs(signed).sum()
+    errors, slack = targets - matrix @ signed - model.intercept_, model.tol * 1.01
+    for side in (1, -1):
+        assert np.all(side * errors[side * signed < bounds] <= model.epsilon + slack)
+        assert np.all(side * errors[side * signed > 0] >= model.epsilon - slack)
+
+
+def assert_optimal_boundary(model, matrix, weights=1.0):
+    """A row lies outside only at its bound, and inside only with a coefficient of 0."""
+    alphas, bounds = all_coefficients(model), weights * np.ones(len(matrix))
+    assert np.all((alphas >= 0) & (alphas <= bounds))
+    assert abs(alphas.sum() / bounds.sum() - model.nu) < 1e-12
+    values, slack = matrix @ alphas + model.intercept_, model.tol * 1.01
+    assert np.all(values[alphas < bounds] >= -slack)
+    assert np.all(values[alphas > 0] <= slack)

@@ -11,7 +11,7 @@ from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 
 from nearkin import SVC, NearkinWarning
-from nearkin.models.svm import classifier, solver
+from nearkin.models.svm import base, solver
 from nearkin.models.svm.kernels.matrix import KernelMatrix
 from tests.models.svm.problems import KERNELS, assert_optimal, blobs, gram, mostly_zeros, objectives
 
@@ -137,7 +137,7 @@ def test_a_hard_margin():
 
 @pytest.mark.parametrize("kernel", ["linear", "poly"])
 def test_unscaled_data_ends_with_a_warning_to_scale(monkeypatch, kernel):
-    monkeypatch.setattr(classifier, "_MAX_WORK", 1e8)
+    monkeypatch.setattr(base, "_MAX_WORK", 1e8)
     rows, labels = blobs(200, 2, spread=0.3)
     with pytest.warns(NearkinWarning, match="scale the columns"):
         model = SVC(kernel=kernel, gamma=1, probability=True).fit(
@@ -148,7 +148,7 @@ def test_unscaled_data_ends_with_a_warning_to_scale(monkeypatch, kernel):
 
 
 def test_a_plainly_unscaled_problem_is_given_up_sooner(monkeypatch):
-    monkeypatch.setattr(classifier, "_MAX_WORK", 0)
+    monkeypatch.setattr(base, "_MAX_WORK", 0)
     rows, labels = blobs(500, 2, spread=0.3)
     with pytest.warns(NearkinWarning, match="after 11,000 steps"):
         SVC(kernel="linear").fit(rows * 1e4, labels)
@@ -161,7 +161,7 @@ def test_max_iter_is_kept_exactly():
 
 
 def test_max_iter_replaces_the_limit_on_work(monkeypatch):
-    monkeypatch.setattr(classifier, "_MAX_WORK", 0)
+    monkeypatch.setattr(base, "_MAX_WORK", 0)
     rows, labels = blobs(60, 2, spread=0.3)
     with pytest.warns(NearkinWarning, match="set max_iter"):
         SVC(kernel="linear", C=1000).fit(rows, labels)
@@ -170,7 +170,7 @@ def test_max_iter_replaces_the_limit_on_work(monkeypatch):
 
 
 def test_an_interrupt_ends_every_thread(monkeypatch):
-    monkeypatch.setattr(classifier, "_MAX_WORK", np.inf)
+    monkeypatch.setattr(base, "_MAX_WORK", np.inf)
     rows, labels = blobs(300, 3, spread=0.1)
     rounds, take_steps = iter(range(10**9)), solver.take_steps
 

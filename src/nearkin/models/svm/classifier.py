@@ -3,59 +3,30 @@
 from __future__ import annotations  # keeps the signatures in help() short
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from sklearn import get_config
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import (
-    Hidden,
-    Interval,
-    Options,
-    StrOptions,
-    validate_parameter_constraints,
-)
+from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimator import ModelInfo
-from nearkin._exceptions import NearkinWarning, warn
 from nearkin._jit.blas import with_limited_blas
-from nearkin._jit.threads import thread_count
 from nearkin._snapshot import atomic_fit, on_snapshot
-from nearkin._state.errors import NewerFileError
-from nearkin._state.estimators import require_unchanged
-from nearkin._state.fields import LABEL_KINDS, Fields, State, require
-from nearkin._typing import Array, Floats, Positions
-from nearkin.metrics.points import Points, SparseRows
-from nearkin.models.common import stored_rows
-from nearkin.models.common.extreme_values import warn_of_extreme_values
+from nearkin._state.fields import LABEL_KINDS, Fields, State
+from nearkin._typing import Array, Floats
 from nearkin.models.common.stored_targets import store_calibration
 from nearkin.models.common.validation_y import ClassWeight
-from nearkin.models.explain import ExplainingEstimator, Queries, ReferenceSet, RowLabels
 from nearkin.models.svm import inputs
-from nearkin.models.svm.explain import support_reference_set, typical_rows
-from nearkin.models.svm.kernels.functions import BUILTIN_KERNELS, CallableKernel, make_kernel
-from nearkin.models.svm.kernels.objects import ObjectRows, holds_objects
-from nearkin.models.svm.model import SVMModel
+from nearkin.models.svm.explain import ExplainingSVM
 from nearkin.models.svm.one_vs_one import Trainer
+from nearkin.models.svm.one_vs_one_model import OneVsOneModel
 from nearkin.models.svm.probability import calibrate, probabilities, restore_calibration
-from nearkin.models.svm.solver import SMOSettings
-
-_MAX_WORK = 1e10  # rows that the SMO steps of one fit may visit, which takes some seconds
-_KERNEL_NAMES = {*BUILTIN_KERNELS, "precomputed"}
-_PREDICTION_PARAMETERS = ("probability", "decision_function_shape", "break_ties")
-
-
-class NotConvergedWarning(NearkinWarning, ConvergenceWarning):
-    """The solver stopped before it converged. A filter for either base class catches it."""
 
 
 def _wants_probabilities(model: SVC) -> bool:
@@ -70,7 +41,7 @@ def _check_probability(model: SVC) -> bool:
     return True
 
 
-class SVC(ClassifierMixin, ExplainingEstimator):
+class SVC(ClassifierMixin, ExplainingSVM):
     """A soft-margin support vector classifier, with the arguments of scikit-learn's.
 
     Each pair of classes gets its own two-class model, and these vote (one-vs-one). The columns are
@@ -173,23 +144,16 @@ class SVC(ClassifierMixin, ExplainingEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ExplainingSVM._parameter_constraints,
         "C": [Interval(Real, 0, None, closed="right")],
-        "kernel": [StrOptions(_KERNEL_NAMES), callable],
-        "degree": [Interval(Integral, 0, 2**31, closed="left")],
-        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
-        "coef0": [Interval(Real, None, None, closed="neither")],
-        "shrinking": ["boolean"],
         "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
         "tol": [Interval(Real, 0, 2, closed="neither")],  # the violation starts at 2
-        "cache_size": [Interval(Real, 0, None, closed="neither")],
         "class_weight": [dict, StrOptions({"balanced"}), None],
-        "verbose": ["verbose"],
-        "max_iter": [Interval(Integral, 1, None, closed="left"), Options(Integral, {-1})],
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
         "break_ties": ["boolean"],
         "random_state": ["random_state"],
-        "n_jobs": [Integral, None],
     }
+    _model: OneVsOneModel
     _score_scale = "decision function"
 
     def __init__(
@@ -248,39 +212,24 @@ class SVC(ClassifierMixin, ExplainingEstimator):
         self : SVC
             The fitted estimator.
         """
-        self._validate_params()
-        self._check_parameters()
-        threads = thread_count(self.n_jobs)
-        self.__dict__.pop("_model", None)  # a fit that fails leaves no model
-        rows = self._read_rows(X)
+        rows = self._start_fit(X)
+        self._check_prediction_parameters()
         classes, labels, factors, weights = inputs.read_classes(
             y, sample_weight, self.class_weight, len(rows)
         )
-        C_per_sample = inputs.per_sample_C(float(self.C), weights, labels)
-        kept, shape, gamma = np.flatnonzero(C_per_sample), rows.shape, 0.0
-        is_builtin = self.kernel != "precomputed" and not callable(self.kernel)
-        if is_builtin:
-            warn_of_extreme_values(self, rows, inputs.NUMBERS, C_per_sample)
-        if len(kept) < len(rows):
-            rows = rows[np.ix_(kept, kept)] if self.kernel == "precomputed" else rows[kept]
-            labels, weights, C_per_sample = labels[kept], weights[kept], C_per_sample[kept]
-        if is_builtin:
-            inputs.check_magnitude(rows)
-            gamma = inputs.choose_gamma(self.gamma, rows, str(self.kernel))
+        C_per_sample = inputs.per_sample_C(float(self.C), weights)
+        inputs.check_two_classes(labels[C_per_sample > 0])
+        training, kept = self._training_set(rows, C_per_sample)
+        C_per_sample, weights = C_per_sample[kept], weights[kept]
 
-        kernel = make_kernel(self.kernel, gamma, self.coef0, self.degree)
-        max_steps = None if self.max_iter == -1 else int(self.max_iter)
-        settings = SMOSettings(float(self.tol), bool(self.shrinking), max_steps, _MAX_WORK)
-        trainer = Trainer(kernel, rows, labels, len(classes), self.cache_size * 2.0**20, threads)
-        model, calibration = trainer.train(C_per_sample, settings), None
+        trainer, settings = Trainer(training, labels[kept], len(classes)), self._settings()
+        model, self._calibration = trainer.train(C_per_sample, settings), None
         if _wants_probabilities(self):
             random = check_random_state(0 if self.random_state is None else self.random_state)
-            calibration = calibrate(trainer, model, C_per_sample, weights, settings, random)
-        self._calibration, self._gamma = calibration, gamma
-        self._row_labels, self._typical_rows = RowLabels.of(X), typical_rows(rows, model)
-        self._set_fitted(replace(model, support=kept[model.support]), classes, factors, shape)
-        if not model.has_converged:
-            self._warn_unconverged()
+            self._calibration = calibrate(trainer, model, C_per_sample, weights, settings, random)
+        self.classes_, self.class_weight_ = classes, factors
+        self._keep_for_explain(X, training)
+        self._finish_fit(model, kept)
         return self
 
     @on_snapshot
@@ -362,158 +311,47 @@ class SVC(ClassifierMixin, ExplainingEstimator):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    @property
-    @on_snapshot
-    def coef_(self) -> Any:
-        """The weights of the columns, of shape (n_pairs, n_features), for the linear kernel."""
-        check_is_fitted(self)
-        if not self._model.kernel.is_linear:
-            raise AttributeError("coef_ is only available with kernel='linear'.")
-        weights = self._model.weights
-        return self._as_public(weights.matrix if isinstance(weights, SparseRows) else weights)
-
-    def _read_rows(self, X: ArrayLike) -> Any:
-        """Return the checked training rows, which may be any objects under a kernel function."""
-        if callable(self.kernel) and holds_objects(X):
-            for name in ("n_features_in_", "feature_names_in_"):
-                self.__dict__.pop(name, None)
-            return ObjectRows(X)
-        rows = inputs.read_points(self, X, is_training=True, is_raw=callable(self.kernel))
-        if self.kernel == "precomputed":
-            inputs.check_precomputed(rows)
-        return rows
-
-    def _check_parameters(self, names: tuple[str, ...] = _PREDICTION_PARAMETERS) -> None:
-        """Check some of the arguments, by default those that still take effect after `fit`."""
-        given = {name: getattr(self, name) for name in names}
-        validate_parameter_constraints(self._parameter_constraints, given, type(self).__name__)
+    def _check_prediction_parameters(self) -> None:
+        """Check the arguments that still take effect after `fit`."""
+        self._check_parameters("probability", "decision_function_shape", "break_ties")
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
 
-    def _set_fitted(
-        self, model: SVMModel, classes: Array, class_factors: Floats, shape: tuple[int, ...]
-    ) -> None:
-        """Set the fitted attributes, after a fit or from a model file."""
-        self._model, self.shape_fit_ = model, shape
-        self.classes_, self.class_weight_ = classes, class_factors
-        if len(shape) == 2:
-            self.n_features_in_ = shape[1]
-        self.n_iter_, self.fit_status_ = model.n_iter, int(not model.has_converged)
-        self.support_ = model.support.astype(np.int32)
-        self.n_support_ = model.counts.astype(np.int32)
-        self.support_vectors_: Any = model.vectors
-        if isinstance(model.vectors, SparseRows):
-            wants_array = get_config().get("sparse_interface") == "sparray"
-            build = sparse.csr_array if wants_array else sparse.csr_matrix
-            self.support_vectors_ = build(model.vectors.matrix)
-        elif isinstance(model.vectors, ObjectRows):
-            self.support_vectors_ = model.vectors.items
-        elif model.vectors is None:
-            self.support_vectors_ = np.empty((0, 0))
-        self.dual_coef_ = self._as_public(model.coefficients)
-        self.intercept_ = model.intercepts * (-1 if len(classes) == 2 else 1)
-
-    def _as_public(self, table: Any) -> Any:
-        """Return a table as scikit-learn does: sparse if X was, and negated for two classes."""
-        table = table * (-1 if len(self.classes_) == 2 else 1)
-        vectors = self.support_vectors_
-        return type(vectors)(table) if sparse.issparse(vectors) else table
-
-    def _warn_unconverged(self) -> None:
-        remedy = "set" if self.max_iter == -1 else "raise"
-        warn(
-            f"SVC stopped after {self.n_iter_.max():,} steps without converging, so it may predict "
-            "badly. The usual cause is unscaled data: scale the columns, as with TableEncoder or "
-            f"StandardScaler. Otherwise lower C, raise tol, or {remedy} max_iter to go on longer.",
-            NotConvergedWarning,
-        )
-
     def _read_queries(self, X: ArrayLike) -> Any:
         check_is_fitted(self)
-        self._check_parameters()
-        if X is None:
-            raise ValueError(
-                "SVC needs the queries in X, which is None. To predict each training row from "
-                "the others, use sklearn.model_selection.cross_val_predict."
-            )
-        if isinstance(self._model.vectors, ObjectRows):
-            if isinstance(X, str) or len(queries := ObjectRows(X)) == 0:
-                raise ValueError("X must be a list or array of at least one query, as in fit.")
-            return queries
-        is_raw = isinstance(self._model.kernel, CallableKernel)
-        return inputs.read_points(self, X, is_training=False, is_raw=is_raw)
+        self._check_prediction_parameters()
+        return super()._read_queries(X)
 
-    def _decide(self, queries: Points, finish: Callable[[Floats], Array]) -> Array:
-        return self._model.decide(queries, finish, thread_count(self.n_jobs))
+    def _set_fitted(self, model: OneVsOneModel) -> None:
+        super()._set_fitted(model)
+        self.n_iter_, self.n_support_ = model.n_iter, model.counts.astype(np.int32)
+
+    def _public_sign(self) -> int:
+        return -1 if len(self.classes_) == 2 else 1
 
     def _probabilities(self) -> Callable[[Floats], Floats]:
         """Return the function from decision values to probabilities."""
         if self._calibration is None:
-            raise NotFittedError("This SVC was fitted with probability=False. Call fit again.")
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False. Call fit again."
+            )
         return partial(probabilities, self._model, self._calibration)
 
-    def _influence(self, X: ArrayLike, columns: Positions) -> tuple[Floats, Floats]:
-        """Return each training row's contribution to a class's margin, and the intercept."""
-        queries = self._read_queries(X)
-        parts, base = self._model.influence(queries, np.asarray(columns))
-        contributions = np.zeros((len(queries), self.shape_fit_[0]))
-        contributions[:, self.support_] = parts
-        return contributions, base
-
-    def _describe(self) -> ModelInfo:
-        return super()._describe()._replace(n_rows=int(self.shape_fit_[0]))
-
-    def _reference_set(self) -> ReferenceSet:
-        return support_reference_set(self._model, self.classes_, self._typical_rows)
-
-    def _explained_queries(self, X: Any) -> Queries:
-        points = self._read_queries(X)
-        return Queries(points, points)
+    def _support_targets(self) -> Array:
+        return np.repeat(self.classes_, self._model.counts)
 
     def _get_state(self) -> State:
-        calibration, typical = self._calibration, self._typical_rows
-        asked = make_kernel(self.kernel, self._gamma, self.coef0, self.degree)
-        require_unchanged("kernel, degree or coef0", asked == self._model.kernel)
+        calibration = self._calibration
         return {
-            **self._model.store(),
-            **stored_rows.store_names(self),
-            "typical": None if typical is None else stored_rows.store_points(typical),
-            "n_rows": self.shape_fit_[0],
-            "gamma": self._gamma,
+            **super()._get_state(),
             "classes": self.classes_,
             "class_factors": self.class_weight_,
             "calibration": None if calibration is None else store_calibration(calibration),
-            **self._get_row_labels_state(),
         }
 
-    def _set_state(self, state: Fields) -> None:
-        if isinstance(self.kernel, str) and self.kernel not in _KERNEL_NAMES:
-            raise NewerFileError(f"the kernel {self.kernel!r}")
-        require(isinstance(self.kernel, str), "the kernel has no name")
-        self._check_parameters(("degree", "coef0"))
-        self._gamma = state.get("gamma", float)
-        require(0 <= self._gamma < np.inf, "'gamma' is out of range")
-        kernel = make_kernel(self.kernel, self._gamma, self.coef0, self.degree)
-        classes, n_rows = state.array("classes", LABEL_KINDS, None), state.get("n_rows", int)
-        model = SVMModel.restore(state, kernel, len(classes), n_rows)
-        n_columns = n_rows if model.vectors is None else model.vectors.shape[1]
-        self._calibration = restore_calibration(state, len(classes))
-        self._typical_rows = None
-        if state.has("typical") and model.vectors is not None:
-            stored = stored_rows.restore_points(state.part("typical"))
-            typical = inputs.as_points(stored, "typical rows")
-            require(typical.shape[1] == n_columns, "the typical rows have other columns")
-            self._typical_rows = typical
-        factors = state.array("class_factors", "f", len(classes))
-        self._set_fitted(model, classes, factors, (n_rows, n_columns))
-        stored_rows.restore_names(self, state)
-        self._set_row_labels_state(state)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return isinstance(getattr(self, "_model", None), SVMModel)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
-        return tags
+    def _restore_model(self, state: Fields, n_rows: int) -> OneVsOneModel:
+        self.classes_ = state.array("classes", LABEL_KINDS, None)
+        n_classes = len(self.classes_)
+        self.class_weight_ = state.array("class_factors", "f", n_classes)
+        self._calibration = restore_calibration(state, n_classes)
+        return OneVsOneModel.restore(state, self._make_kernel(), n_rows, n_classes)

@@ -1,4 +1,4 @@
-"""Checks the rows, labels and weights of an SVC, and derives gamma and each row's C from them."""
+"""Checks the rows, targets and weights of an SVM, and derives gamma and each row's C."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from nearkin._typing import Array, Floats
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points, SparseRows, flat
 from nearkin.models.common import validation_y
-from nearkin.models.common.extreme_values import largest_columns
+from nearkin.models.common.extreme_values import largest_columns, warn_of_extreme_targets
 from nearkin.models.common.validation_x import read_queries, read_rows
 from nearkin.preprocessing.extreme_warnings import find_extremes
 from nearkin.search.validation import checked_points
@@ -45,14 +45,13 @@ def check_precomputed(rows: Points) -> None:
         )
 
 
-def check_magnitude(rows: Points) -> None:
+def check_magnitude(rows: Points, what: str = "the columns, as with TableEncoder") -> None:
     """Raise ValueError if the square of the largest value would overflow or underflow."""
     values = flat(rows)[1]
     largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     if largest > 1e140 or 0 < largest < 1e-140:
         raise ValueError(
-            f"The squares of values near {largest:.0e} do not fit in float64. Scale the columns, "
-            "as with TableEncoder."
+            f"The squares of values near {largest:.0e} do not fit in float64. Scale {what}."
         )
 
 
@@ -93,6 +92,32 @@ def _variance(values: Floats, size: int) -> float:
     return float(squares / size)
 
 
+def _read_one_output(y: ArrayLike, n_rows: int, estimator: str, wrapper: str) -> Array:
+    given = validation_y.flatten_single_output(validation_y.check_targets(y, n_rows))
+    if given.ndim != 1:
+        raise ValueError(
+            f"y should be a 1d array, but its shape is {given.shape}. For several outputs, put "
+            f"{estimator} in scikit-learn's {wrapper}."
+        )
+    return given
+
+
+def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    """Return each row's weight, which is 1 by default."""
+    weights = validation_y.check_sample_weight(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else weights
+
+
+def read_numbers(y: ArrayLike, weights: Floats) -> Floats:
+    """Return the targets of a regression."""
+    given = _read_one_output(y, len(weights), "SVR", "MultiOutputRegressor")
+    targets = validation_y.regression_targets(given, weights).targets
+    assert targets is not None
+    warn_of_extreme_targets(targets, weights)
+    check_magnitude(targets[weights > 0], "y, as with TransformedTargetRegressor")
+    return targets[:, 0]
+
+
 def read_classes(
     y: ArrayLike, sample_weight: ArrayLike | None, class_weight: Any, n_rows: int
 ) -> tuple[Array, Array, Floats, Floats]:
@@ -100,12 +125,7 @@ def read_classes(
 
     A row's weight is its sample weight times its class's weight.
     """
-    given = validation_y.flatten_single_output(validation_y.check_targets(y, n_rows))
-    if given.ndim != 1:
-        raise ValueError(
-            f"y should be a 1d array, but its shape is {given.shape}. For several outputs, put "
-            "SVC in scikit-learn's MultiOutputClassifier."
-        )
+    given = _read_one_output(y, n_rows, "SVC", "MultiOutputClassifier")
     weights = validation_y.check_sample_weight(sample_weight, n_rows)
     (classes,), (targets,) = validation_y.class_targets(given, weights, class_weight)
     if len(classes) > _MAX_CLASSES:
@@ -119,13 +139,19 @@ def read_classes(
     return classes, labels, factors, weights * factors[labels]
 
 
-def per_sample_C(C: float, weights: Floats, labels: Array) -> Floats:
+def per_sample_C(C: float, weights: Floats) -> Floats:
     """Return C times each row's weight, which is the upper bound on its dual coefficient."""
     with np.errstate(over="ignore"):
         C_per_sample = np.multiply(C, weights, out=np.zeros(len(weights)), where=weights > 0)
-    if len(np.unique(labels[C_per_sample > 0])) < 2:
+    if not C_per_sample.any():
+        raise ValueError("C times sample_weight rounds to zero for all rows. Raise one of them.")
+    return C_per_sample
+
+
+def check_two_classes(labels: Array) -> None:
+    """Raise ValueError unless the labels of the rows that have weight are of several classes."""
+    if len(np.unique(labels)) < 2:
         raise ValueError(
             "SVC needs rows of at least two classes, but those with a weight above 0 are all of "
             "one class. Check y, sample_weight and class_weight."
         )
-    return C_per_sample

@@ -1,16 +1,9 @@
-"""A trained SVM, which gives each query a decision value for each pair of classes.
-
-The layout is LIBSVM's. Support vectors are grouped by class. Each has one coefficient against every
-other class, in the order of the classes, so `coefficients` is (classes - 1, support vectors). Pairs
-run (0, 1), (0, 2), ... (1, 2), ..., and a positive value is a vote for the first of the two.
-
-A kernel value is computed once, and serves all the pairs of its vector's class.
-"""
+"""A trained SVM, whose decision value is a weighted sum of kernel values plus an intercept."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -27,34 +20,14 @@ from nearkin.models.svm.kernels.functions import LINEAR, RowTransform, SparseTab
 from nearkin.models.svm.kernels.loops import QUERIES_PER_TILE
 from nearkin.models.svm.kernels.matrix import KernelExpansion, batch_length, kernel_block
 
-_PAIRWISE_VALUES_PER_BATCH = 1 << 20
+_VALUES_PER_BATCH = 1 << 20
 _MIN_VALUES_FOR_THREADS = 1 << 17
 
-
-def by_pair(counts: Positions, coefficients: Floats) -> Any:
-    """Return the coefficients as a sparse matrix of shape (pairs, support vectors)."""
-    first, second = np.triu_indices(len(counts), 1)
-    pair_of = np.empty((len(counts), len(counts) - 1), np.int64)
-    pair_of[first, second - 1] = pair_of[second, first] = np.arange(len(first))
-    others, vectors = np.nonzero(coefficients)
-    pairs = pair_of[np.repeat(np.arange(len(counts)), counts)[vectors], others]
-    shape = len(first), coefficients.shape[1]
-    return sparse.csr_array((coefficients[others, vectors], (pairs, vectors)), shape)
-
-
-def linear_weights(vectors: Points, counts: Positions, coefficients: Floats) -> Points:
-    """Return each pair's normal vector under the linear kernel.
-
-    A pair's coefficients sum to 0, so centring the vectors changes nothing but reduces rounding.
-    """
-    table = LINEAR.make_transform(vectors)(vectors)
-    if isinstance(table, SparseTable):
-        return SparseRows.of(by_pair(counts, coefficients) @ table.rows.matrix)
-    return by_pair(counts, coefficients) @ table
+Model = TypeVar("Model", bound="SVMModel")
 
 
 def centering_shift(weights: Points, transform: Any) -> Floats:
-    """Return how much higher each pair's linear function is at the transform's centre than at 0."""
+    """Return how much higher each linear function is at the transform's centre than at 0."""
     assert isinstance(transform, RowTransform)
     if transform.center is None:
         return np.zeros(len(weights))
@@ -64,78 +37,106 @@ def centering_shift(weights: Points, transform: Any) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class SVMModel:
-    """The support vectors, coefficients and intercepts of all pairs of classes."""
+    """The support vectors, coefficients and intercept of a decision function.
+
+    Its arrays have an axis for the functions, since `OneVsOneModel` has several.
+    """
 
     kernel: SVMKernel
-    support: Positions  # the support vectors' positions among the training rows
+    support: Positions  # the support vectors' positions among the training rows; never empty
     vectors: Points | None  # None for a precomputed kernel
-    counts: Positions  # support vectors in each class; 0 only if its rows all had a weight of 0
     coefficients: Floats
     intercepts: Floats
-    n_iter: Array  # the steps that each pair took
+    n_iter: Array  # the steps that each function took
     has_converged: bool
-    # Whether a decision value of 0 is a vote for the second class, as in LIBSVM.
-    zero_votes_second: bool = True  # False only for a model that 0.1.0 saved
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the fields alone, since the cached properties hold closures."""
-        return SVMModel, tuple(getattr(self, field.name) for field in fields(self))
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def store(self) -> State:
         """Return the solution for a model file. The kernel is among the estimator's arguments."""
         return {
             **({} if self.vectors is None else store_points(self.vectors)),
             "support": self.support,
-            "counts": self.counts,
             "coefficients": self.coefficients,
             "intercepts": self.intercepts,
-            "zero_votes_second": self.zero_votes_second,
             "steps": self.n_iter,
             "converged": bool(self.has_converged),
         }
 
     @classmethod
-    def restore(cls, state: Fields, kernel: SVMKernel, n_classes: int, n_rows: int) -> "SVMModel":
+    def restore(cls, state: Fields, kernel: SVMKernel, n_rows: int) -> Self:
         """Rebuild the solution from what `store` returned."""
-        n_pairs = n_classes * (n_classes - 1) // 2
+        return cls(**cls._restore_fields(state, kernel, n_rows, 2))
+
+    @staticmethod
+    def _restore_fields(
+        state: Fields, kernel: SVMKernel, n_rows: int, n_classes: int
+    ) -> dict[str, Any]:
+        """Return the checked fields. A single function is laid out as for two classes."""
+        n_functions = n_classes * (n_classes - 1) // 2
         support, vectors = state.array("support", "i", None).astype(np.int64), None
         count = len(support)
         are_rows = 0 <= support.min() <= support.max() < n_rows
         require(are_rows, "a support vector is not a training row")
-        counts = state.array("counts", "i", n_classes).astype(np.int64)
-        adds_up = 0 <= counts.min() <= counts.max() < count == counts.sum()
-        require(adds_up, "the classes' counts of support vectors are wrong")
         if not isinstance(kernel, functions.PrecomputedKernel):
             vectors = as_points(restore_points(state), "support vectors")
             require(len(vectors) == count, f"there are {len(vectors)} support vectors, not {count}")
-        coefficients = np.array(state.array("coefficients", "f", n_classes - 1, count), np.float64)
-        intercepts = np.array(state.array("intercepts", "f", n_pairs), np.float64)
-        progress = state.array("steps", "i", n_pairs), state.get("converged", bool)
-        tie_rule = bool(state.get("zero_votes_second", bool | None))
-        return cls(kernel, support, vectors, counts, coefficients, intercepts, *progress, tie_rule)
+        coefficients = state.array("coefficients", "f", n_classes - 1, count)
+        return {
+            "kernel": kernel,
+            "support": support,
+            "vectors": vectors,
+            "coefficients": np.array(coefficients, np.float64),
+            "intercepts": np.array(state.array("intercepts", "f", n_functions), np.float64),
+            "n_iter": state.array("steps", "i", n_functions),
+            "has_converged": state.get("converged", bool),
+        }
 
-    @cached_property
-    def pairs(self) -> tuple[Positions, ...]:
-        """The first and the second class of each pair."""
-        return np.triu_indices(len(self.counts), 1)
+    def shifted(self, shifts: Floats | float) -> Self:
+        """Return the model whose decision values are higher by `shifts`."""
+        return replace(self, intercepts=self.intercepts + shifts)
 
     @cached_property
     def weights(self) -> Points:
-        """Each pair's normal vector, for the linear kernel."""
+        """Each function's normal vector, for the linear kernel.
+
+        If the coefficients sum to 0, centring the vectors changes nothing but reduces rounding.
+        """
         assert self.vectors is not None
-        return linear_weights(self.vectors, self.counts, self.coefficients)
+        transform, coefficients = LINEAR.make_transform(self.vectors), self._by_function()
+        if coefficients.min() >= 0:  # as for one class, where they cannot
+            transform = replace(transform, center=None)
+        table = transform(self.vectors)
+        if isinstance(table, SparseTable):
+            return SparseRows.of(coefficients @ table.rows.matrix)
+        return coefficients @ table
 
     def decide(self, queries: Points, finish: Callable[[Floats], Array], threads: int) -> Array:
-        """Return `finish` of the decision values (queries, pairs), a bounded batch at a time."""
+        """Return `finish` of the decision values (queries, functions), a batch at a time."""
+        return self._in_batches(queries, self.intercepts, finish, threads)
+
+    def kernel_sums(self, queries: Points, threads: int) -> Floats:
+        """Return the decision values without their intercepts."""
+        return self._in_batches(queries, 0.0, np.asarray, threads)
+
+    def _in_batches(
+        self,
+        queries: Points,
+        intercepts: Floats | float,
+        finish: Callable[[Floats], Array],
+        threads: int,
+    ) -> Array:
         decision_sums = self._decision_sums
-        size = batch_length(queries.size / len(queries))
-        size = min(size, 1 + _PAIRWISE_VALUES_PER_BATCH // len(self.counts) ** 2)
+        size = batch_length(queries.size / len(queries), len(self.support))
+        size = min(size, 1 + _VALUES_PER_BATCH // (1 + len(self.coefficients)) ** 2)
         is_large = len(queries) * len(self.support) >= _MIN_VALUES_FOR_THREADS
         threads = threads if is_large and self.kernel.is_thread_safe else 1
 
         def decide_batch(batch: slice) -> Array:
             with np.errstate(over="ignore", invalid="ignore"):
-                values = decision_sums(queries[batch]) + self.intercepts
+                values = decision_sums(queries[batch]) + intercepts
             if not np.isfinite(values).all():
                 row = batch.start + int(np.isfinite(values).all(axis=1).argmin())
                 message = "The kernel overflows for {row}. Scale it as the training rows were."
@@ -145,58 +146,17 @@ class SVMModel:
         batches = chunk_slices(len(queries), size, threads, min(size, QUERIES_PER_TILE))
         return np.concatenate(run(decide_batch, batches, threads))
 
-    def votes(self, values: Floats) -> Array:
-        """Return how many of its pairs each class wins."""
-        return self._count_wins(values > 0 if self.zero_votes_second else values >= 0)
-
-    def _count_wins(self, first_wins: Array) -> Array:
-        # A class starts with its pairs as second, and each win of a first class moves one vote.
-        return np.arange(len(self.counts)) + (self._pair_signs @ first_wins.T).T
-
-    def ovr_scores(self, values: Floats) -> Floats:
-        """Return the votes, plus up to a third either way for a class's summed decision values."""
-        sums = (self._pair_signs @ values.T).T
-        # Here scikit-learn, unlike LIBSVM, gives a value of 0 to the first class.
-        return self._count_wins(values >= 0) + sums / (3 * (np.abs(sums) + 1))
-
-    def margins(self, values: Floats) -> Floats:
-        """Return each class's lowest decision value against any other class."""
-        return self._against_others(values).min(axis=2)
-
-    def influence(self, queries: Points, classes: Positions) -> tuple[Floats, Floats]:
-        """Split each query's margin for a class into the support vectors' parts and a constant."""
-        query_ids = np.arange(len(queries))
-        closest = self.decide(queries, self._against_others, 1)[query_ids, classes].argmin(axis=1)
-        numbers = np.arange(1.0, len(self.intercepts) + 1)  # from 1, so that each has a sign
-        signed_pairs = self._pairwise(numbers[None])[0, classes, closest]
-        signs, pairs = np.sign(signed_pairs), np.abs(signed_pairs).astype(int) - 1
-
+    def influence(self, queries: Points, columns: Positions) -> tuple[Floats, Floats]:
+        """Split one decision value of each query into the support vectors' parts and a constant."""
         transform, table, members = self._support_table()
         fill = self.kernel.block_filler(table, members)
-        values = kernel_block(fill, len(members), transform(queries), query_ids)
+        values = kernel_block(fill, len(members), transform(queries), np.arange(len(queries)))
         shift = centering_shift(self.weights, transform) if self.kernel.is_linear else 0
-        constants = self.intercepts + shift
-        coefficients = by_pair(self.counts, self.coefficients)[pairs].toarray()
-        return signs[:, None] * coefficients * values, signs * constants[pairs]
+        return self._by_function()[columns].toarray() * values, (self.intercepts + shift)[columns]
 
-    @cached_property
-    def _pair_signs(self) -> Any:
-        """A sparse (classes, pairs) matrix: 1 for a pair's first class, and -1 for its second."""
-        count = len(self.intercepts)
-        entries = np.concatenate(self.pairs), np.tile(np.arange(count), 2)
-        return sparse.csr_array((np.repeat([1.0, -1.0], count), entries))
-
-    def _pairwise(self, values: Floats) -> Floats:
-        """Return the values as (queries, class, other class), positive where the class wins."""
-        (first, second), n_classes = self.pairs, len(self.counts)
-        pairwise = np.zeros((len(values), n_classes, n_classes))
-        pairwise[:, first, second], pairwise[:, second, first] = values, -values
-        return pairwise
-
-    def _against_others(self, values: Floats) -> Floats:
-        """Return `_pairwise`, with infinity against the class itself and classes without rows."""
-        is_excluded = np.eye(len(self.counts), dtype=bool) | (self.counts == 0)
-        return np.where(is_excluded, np.inf, self._pairwise(values))
+    def _by_function(self) -> Any:
+        """Return the coefficients as a sparse matrix of shape (functions, support vectors)."""
+        return sparse.csr_array(self.coefficients)
 
     def _support_table(self) -> tuple[Callable[[Points], Any], Any, Positions]:
         """Return the transform for queries, and the table and members of the support vectors."""
@@ -217,16 +177,6 @@ class SVMModel:
         return lambda batch: kernel_block(fill, count, transform(batch), np.arange(len(batch)))
 
     def _sums_by_vectors(self) -> Callable[[Points], Floats]:
-        (transform, table, members), (first, second) = self._support_table(), self.pairs
-        ends = np.cumsum(self.counts)
-        expansions = [
-            KernelExpansion(self.kernel, table, members[group], self.coefficients[:, group])
-            for group in map(slice, ends - self.counts, ends)
-        ]
-
-        def decision_sums(queries: Points) -> Floats:
-            transformed, query_ids = transform(queries), np.arange(len(queries))
-            sums = np.stack([expansion(transformed, query_ids) for expansion in expansions], axis=1)
-            return sums[:, first, second - 1] + sums[:, second, first]
-
-        return decision_sums
+        transform, table, members = self._support_table()
+        expansion = KernelExpansion(self.kernel, table, members, self.coefficients)
+        return lambda batch: expansion(transform(batch), np.arange(len(batch)))

@@ -9,8 +9,8 @@ from nearkin._jit.threads import chunk_slices
 from nearkin._state.fields import Fields, require
 from nearkin._typing import Array, Floats
 from nearkin.models.common.calibration import Calibration, fit_calibration
-from nearkin.models.svm.model import SVMModel
 from nearkin.models.svm.one_vs_one import Trainer
+from nearkin.models.svm.one_vs_one_model import OneVsOneModel
 from nearkin.models.svm.solver import SMOSettings
 
 _FOLDS = 5
@@ -19,7 +19,7 @@ _VALUES_PER_COPY = 1 << 23
 
 def calibrate(
     trainer: Trainer,
-    model: SVMModel,
+    model: OneVsOneModel,
     C_per_sample: Floats,
     weights: Floats,
     settings: SMOSettings,
@@ -29,15 +29,15 @@ def calibrate(
 
     It remains valid even if the solver did not converge in a fold.
     """
-    rows, labels = trainer.rows, trainer.labels
+    rows, threads, labels = trainer.training.rows, trainer.training.threads, trainer.labels
     folds = _stratified_folds(labels, C_per_sample > 0, random)
     margins = np.zeros((len(rows), trainer.n_classes))
     settings = settings._replace(max_work=settings.max_work / _FOLDS)
 
-    def score(scorer: SVMModel, positions: Array) -> None:
+    def score(scorer: OneVsOneModel, positions: Array) -> None:
         for part in chunk_slices(len(positions), _VALUES_PER_COPY * len(rows) // max(1, rows.size)):
             batch = positions[part]
-            margins[batch] = scorer.decide(rows[batch], scorer.margins, trainer.threads)
+            margins[batch] = scorer.decide(rows[batch], scorer.margins, threads)
 
     for fold in range(folds.max() + 1):
         fold_model = trainer.train(np.where(folds == fold, 0, C_per_sample), settings)
@@ -55,7 +55,7 @@ def calibrate(
     return Calibration(fitted.slope, biases)
 
 
-def probabilities(model: SVMModel, calibration: Calibration, values: Floats) -> Floats:
+def probabilities(model: OneVsOneModel, calibration: Calibration, values: Floats) -> Floats:
     """Return probabilities from decision values. A class that had no row with weight gets 0."""
     biases = np.where(model.counts > 0, calibration.biases, -np.inf)
     return calibration._replace(biases=biases).probabilities(model.margins(values))

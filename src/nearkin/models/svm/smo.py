@@ -1,19 +1,19 @@
 """Sequential minimal optimisation, over whatever columns of the kernel matrix are in a cache.
 
-With signs y and coefficients b = y * alpha, the soft-margin dual is
+``dual`` states the problem. Its *gradient* is linear - Kb, which is -y * G in LIBSVM's notation. A
+row's *slope* is its gradient less epsilon above 0, and plus epsilon below 0. So a coefficient of 0
+has one slope upwards and another downwards, and a step that reaches 0 ends there.
 
-    maximise  y'b - b'Kb / 2    where  sum(b) = 0  and  lower <= b <= upper.
+The rows whose coefficients can rise form the set I_up, and those whose coefficients can fall form
+I_low. A step changes a *working set* of two rows. It raises the coefficient of i, the row in I_up
+with the largest slope, and lowers that of j by as much. The row j is the one in I_low that gains
+most, by the second-order rule of Fan, Chen and Lin (2005). The optimum is reached when the largest
+slope in I_up, `g_max`, is no more than the smallest in I_low, `g_min`. Their difference is the
+*violation*.
 
-Its *gradient* is y - Kb, which is -y * G in LIBSVM's notation. The rows whose coefficients can rise
-form the set I_up, and those whose coefficients can fall form I_low. A step changes a *working set*
-of two rows. It raises the coefficient of i, the row in I_up with the largest gradient, and lowers
-that of j by as much. The row j is the one in I_low that gains most, by the second-order rule of
-Fan, Chen and Lin (2005). The optimum is reached when the largest gradient in I_up, `g_max`, is no
-more than the smallest in I_low, `g_min`. Their difference is the *violation*.
-
-A missing column is fetched along with those likeliest to be needed next, since a block of columns
-costs far less than each alone. Unless the source can fill them at once, `take_steps` returns and
-asks for them. What is cached never changes which steps are taken.
+For wide rows a block of columns costs far less than each alone, so a missing column is fetched
+along with those likeliest to be needed next. Unless the source can fill them at once, `take_steps`
+returns and asks for them. What is cached never changes which steps are taken.
 """
 
 from typing import Any, NamedTuple
@@ -22,11 +22,12 @@ import numpy as np
 
 from nearkin._jit.compile import inlined, kernel, routine
 from nearkin._jit.simd import lane, load, lowest_bit, not_above, store
-from nearkin._typing import Array, Floats, Positions
+from nearkin._typing import Floats, Positions
 from nearkin.models.svm.kernels.loops import LANES, zero_lanes
 from nearkin.models.svm.kernels.matrix import ColumnSource, fill_at_once
 
 _MIN_CURVATURE = 1e-12  # LIBSVM's tau, for equal rows or a kernel that is not definite
+_EVICTION_CHOICES = 32
 
 
 class DualState(NamedTuple):
@@ -37,20 +38,22 @@ class DualState(NamedTuple):
     lower: Floats
     upper: Floats
     diagonal: Floats
-    up_mask: Floats  # 0 for a row in I_up, else infinity, so that SIMD code can mask by adding
-    low_mask: Floats  # likewise for I_low
+    # The slope upwards is gradient - up_mask, and that downwards is gradient + low_mask. A mask is
+    # plus or minus epsilon, or infinity for a row outside the set, so SIMD code needs no branch.
+    up_mask: Floats
+    low_mask: Floats
 
 
 class ColumnCache(NamedTuple):
-    """Columns of the kernel matrix in slots, which are reused by the clock algorithm.
+    """Columns of the kernel matrix in slots.
 
-    A hand goes round the slots, and evicts a column that has not been used since its last visit.
+    A hand goes round the slots. Once all are full, it looks at the next few, and evicts the column
+    of the row that violates least. That is mostly a row which has settled at a bound for good.
     """
 
     columns: Floats
     slot_of: Positions  # -1 for a column that is absent
     column_of: Positions  # -1 for an empty slot
-    was_used: Array
     hand: Positions
     requested: Positions  # the columns to fetch, with the slot and the priority of each
     requested_slots: Positions
@@ -58,21 +61,24 @@ class ColumnCache(NamedTuple):
 
 
 @kernel
-def start_state(state: DualState, given: tuple[Floats, ...]) -> None:
+def start_state(state: DualState, given: tuple[Floats, ...], epsilon: float) -> None:
     """Fill a state of zeros from the unpadded values of its first fields."""
     for field in range(len(given)):
         target, values = state[field], given[field]
         for row in range(len(values)):
             target[row] = values[row]
     for row in range(len(state.gradient)):
-        _update_masks(state, row)
+        _update_masks(state, row, epsilon)
 
 
 @inlined
-def _update_masks(state: DualState, row: int) -> None:
-    """Record whether a row is in I_up and in I_low."""
-    state.up_mask[row] = 0.0 if state.coefficients[row] < state.upper[row] else np.inf
-    state.low_mask[row] = 0.0 if state.coefficients[row] > state.lower[row] else np.inf
+def _update_masks(state: DualState, row: int, epsilon: float) -> None:
+    """Record whether a row is in I_up and in I_low, and what a move either way costs."""
+    coefficient = state.coefficients[row]
+    up_cost = epsilon if coefficient >= 0 else -epsilon
+    low_cost = epsilon if coefficient <= 0 else -epsilon
+    state.up_mask[row] = up_cost if coefficient < state.upper[row] else np.inf
+    state.low_mask[row] = low_cost if coefficient > state.lower[row] else np.inf
 
 
 @kernel
@@ -80,6 +86,7 @@ def take_steps(
     state: DualState,
     cache: ColumnCache,
     source: ColumnSource,
+    epsilon: float,
     tolerance: float,
     max_steps: int,
     max_requested: int,
@@ -89,7 +96,7 @@ def take_steps(
     It also stops for a missing column that only Python can fill. Returns the number of steps, the
     number of columns that are requested, `g_max` and `g_min`.
     """
-    coefficients, gradient, lower, upper, diagonal, _, _ = state
+    coefficients, gradient, lower, upper, diagonal, _, low_mask = state
     steps, size, slot_i, slot_j = 0, 0.0, 0, 0
     while True:
         i, g_max, g_min = _update_gradient(state, cache.columns, slot_i, slot_j, size)
@@ -101,26 +108,27 @@ def take_steps(
             j = _select_j(state, cache.columns, slot_i, i)
             missing, slot_j = j, cache.slot_of[j]
         if slot_i < 0 or slot_j < 0:
-            count = _request_columns(state, cache, missing, (g_max + g_min) / 2, max_requested)
-            _assign_slots(cache, count, slot_i)
+            middle = (g_max + g_min) / 2
+            count = _request_columns(state, cache, missing, middle, max_requested)
+            _assign_slots(state, cache, count, middle, slot_i)
             if not fill_at_once(
                 source, cache.requested[:count], cache.columns, cache.requested_slots[:count]
             ):
                 return steps, count, g_max, g_min
             size = 0.0
             continue
-        cache.was_used[slot_i] = cache.was_used[slot_j] = True
 
         curvature = diagonal[i] + diagonal[j] - 2 * cache.columns[slot_i, j]
-        size = (g_max - gradient[j]) / max(curvature, _MIN_CURVATURE)
-        room_i = upper[i] - coefficients[i]
-        room_j = coefficients[j] - lower[j]
+        size = (g_max - (gradient[j] + low_mask[j])) / max(curvature, _MIN_CURVATURE)
+        bound_i = upper[i] if coefficients[i] >= 0 else 0.0
+        bound_j = lower[j] if coefficients[j] <= 0 else 0.0
+        room_i, room_j = bound_i - coefficients[i], coefficients[j] - bound_j
         size = min(size, room_i, room_j)
         # A coefficient that reaches its bound must equal it exactly.
-        coefficients[i] = upper[i] if size == room_i else coefficients[i] + size
-        coefficients[j] = lower[j] if size == room_j else coefficients[j] - size
-        _update_masks(state, i)
-        _update_masks(state, j)
+        coefficients[i] = bound_i if size == room_i else coefficients[i] + size
+        coefficients[j] = bound_j if size == room_j else coefficients[j] - size
+        _update_masks(state, i, epsilon)
+        _update_masks(state, j, epsilon)
         steps += 1
 
 
@@ -165,16 +173,16 @@ def _update_gradient(
 @inlined
 def _select_j(state: DualState, columns: Floats, slot: int, i: int) -> int:
     """Return the row in I_low with which a step on i would gain most."""
-    count, g_max, diagonal_i = len(state.gradient), state.gradient[i], state.diagonal[i]
-    j, best = 0, 0.0
+    count, diagonal_i = len(state.gradient), state.diagonal[i]
+    j, best, g_max = 0, 0.0, state.gradient[i] - state.up_mask[i]
     for at in range(0, count, LANES):
         in_low = load(state.gradient, at, LANES) + load(state.low_mask, at, LANES)
-        slopes = max(g_max - in_low, 0.0)
+        gaps = max(g_max - in_low, 0.0)
         column_i = load(columns, slot * count + at, LANES)
         diagonal = load(state.diagonal, at, LANES)
         curvatures = max(diagonal_i + diagonal - 2.0 * column_i, _MIN_CURVATURE)
-        if _lanes_above(slopes * slopes, best * curvatures):
-            position, best = _largest(slopes * slopes / curvatures)
+        if _lanes_above(gaps * gaps, best * curvatures):
+            position, best = _largest(gaps * gaps / curvatures)
             j = at + position
     return j
 
@@ -211,19 +219,29 @@ def _request_columns(
 
 
 @routine
-def _assign_slots(cache: ColumnCache, count: int, kept_slot: int) -> None:
-    """Give each requested column a slot, evicting any column but that in `kept_slot`."""
-    slot = cache.hand[0]
+def _assign_slots(
+    state: DualState, cache: ColumnCache, count: int, middle: float, kept_slot: int
+) -> None:
+    """Give each requested column a slot, evicting any column but that in `kept_slot`.
+
+    At most half the slots are requested, so each request has its own choice of at least two.
+    """
+    hand, n_slots = cache.hand[0], len(cache.column_of)
     for position in range(count):
-        while cache.was_used[slot] or slot == kept_slot:
-            cache.was_used[slot] = False
-            slot = (slot + 1) % len(cache.column_of)
+        slot, least = -1, np.inf
+        for _ in range(min(_EVICTION_CHOICES, n_slots // count)):
+            seen, row = hand, cache.column_of[hand]
+            hand = hand + 1 if hand + 1 < n_slots else 0
+            if row < 0:
+                slot = seen
+                break
+            excess = state.gradient[row] - middle
+            violation = max(excess - state.up_mask[row], -excess - state.low_mask[row])
+            if seen != kept_slot and (slot < 0 or violation < least):
+                slot, least = seen, violation
         if cache.column_of[slot] >= 0:
             cache.slot_of[cache.column_of[slot]] = -1
         column = cache.requested[position]
-        cache.column_of[slot], cache.slot_of[column], cache.was_used[slot] = column, slot, True
+        cache.column_of[slot], cache.slot_of[column] = column, slot
         cache.requested_slots[position] = slot
-        slot = (slot + 1) % len(cache.column_of)
-    cache.hand[0] = slot
-    for position in range(1, count):  # these are guesses, so they are evicted first unless used
-        cache.was_used[cache.requested_slots[position]] = False
+    cache.hand[0] = hand

@@ -1,9 +1,9 @@
-"""Solves one two-class problem by SMO (see ``smo``), and sees the data only as a `KernelMatrix`.
+"""Solves one dual problem by SMO (see ``smo``), and sees the data only as a `KernelMatrix`.
 
-Shrinking: most coefficients soon settle at a bound, with a gradient that holds them there. The
-other rows, the *active set*, then make a smaller problem of the same form, with shorter columns,
-and it may shrink in turn. Once that is solved, one product brings the gradient of the inactive rows
-up to date, and the steps go on over all rows. So the solution meets the tolerance on every row.
+Shrinking: most coefficients soon settle at a bound or at 0, with a gradient that holds them there.
+The other rows, the *active set*, then make a smaller problem of the same form, with shorter
+columns, and it may shrink in turn. Once that is solved, one product updates the gradient of the
+inactive rows, and the steps go on over all rows. So the solution meets the tolerance on every row.
 
 A small problem on which SMO is slow is handed to ``interior_point``, once the steps have cost about
 as much as that does. The steps then go on from its solution, so they still decide when the
@@ -18,6 +18,7 @@ import numpy as np
 from nearkin._jit.compile import aligned_zeros
 from nearkin._jit.threads import checkpoint
 from nearkin._typing import Array, Floats
+from nearkin.models.svm.dual import DualProblem
 from nearkin.models.svm.interior_point import solve_interior
 from nearkin.models.svm.kernels.loops import QUERIES_PER_TILE, padded
 from nearkin.models.svm.kernels.matrix import KernelMatrix
@@ -34,9 +35,10 @@ _WORK_PER_ROUND = 1 << 27  # in rows visited: a fraction of a second, so that Ct
 _WORK_PER_STEP = 64  # the fixed cost of a step, in rows visited
 _STEPS_PER_ROW = 200  # well-scaled problems take from one to some tens
 _STEPS_PER_UNSCALED_ROW = 20
-_UNSCALED = 1e5  # of C times the mean diagonal, with which the number of steps grows
+_UNSCALED = 1e5  # of C times the mean diagonal, in the problem's unit; the steps grow with it
 _MAX_REQUESTED = 2 * QUERIES_PER_TILE
 _COSTLY_COLUMN = 16  # from this cost on, a larger block saves more than its wrong guesses waste
+_START_GROWTH = 8  # a round of the start adds one row for each this many that it has
 _MAX_INTERIOR_ROWS = 2000  # it holds three whole matrices
 _INTERIOR_OVERHEAD = 2e6  # in rows visited; its factors cost about the cube of the rows more
 
@@ -55,7 +57,7 @@ class SMOSettings(NamedTuple):
 
 
 class SMOSolution(NamedTuple):
-    """The signed dual coefficients and the intercept of a two-class problem."""
+    """The signed dual coefficients and the intercept of a dual problem."""
 
     coefficients: Floats
     intercept: float
@@ -64,33 +66,57 @@ class SMOSolution(NamedTuple):
 
 
 def solve(
-    matrix: KernelMatrix, signs: Floats, C_per_sample: Floats, settings: SMOSettings, buffer: Floats
+    matrix: KernelMatrix, problem: DualProblem, settings: SMOSettings, buffer: Floats
 ) -> SMOSolution:
-    """Solve the dual problem for classes of the given `signs`, with each row's C above 0.
+    """Solve a dual problem in which each row's C is above 0.
 
     `buffer` is a flat array that holds the cached columns.
     """
-    lower, upper = np.minimum(signs * C_per_sample, 0), np.maximum(signs * C_per_sample, 0)
-    state = _new_state(np.zeros(len(signs)), signs, lower, upper, matrix.diagonal)
-    is_unscaled = float(C_per_sample.max()) * float(matrix.diagonal.mean()) > _UNSCALED
-    steps_per_row = _STEPS_PER_UNSCALED_ROW if is_unscaled else _STEPS_PER_ROW
-    solver = _Solver(settings, buffer, steps_per_row * len(signs))
-    if len(signs) <= _MAX_INTERIOR_ROWS:
-        solver.pause_at = len(signs) ** 3 + _INTERIOR_OVERHEAD
+    count, constants = len(problem.linear), (problem.lower, problem.upper, matrix.diagonal)
+    state = _new_state((*_feasible_start(matrix, problem), *constants), problem.epsilon)
+    reach = float(problem.C_per_sample.max()) * float(matrix.diagonal.mean()) / problem.unit
+    steps_per_row = _STEPS_PER_UNSCALED_ROW if reach > _UNSCALED else _STEPS_PER_ROW
+    solver = _Solver(settings, buffer, problem.epsilon, steps_per_row * count)
+    if count <= _MAX_INTERIOR_ROWS:
+        solver.pause_at = count**3 + _INTERIOR_OVERHEAD
     g_max, g_min = solver.optimize(matrix, state, settings.tolerance)
     if g_max - g_min >= settings.tolerance and solver.has_spent(solver.pause_at):
         solver.pause_at, kernel = np.inf, matrix.to_array()
-        if optimum := solve_interior(kernel, signs, C_per_sample):
-            gradient = signs - np.einsum("ij,j->i", kernel, optimum.coefficients)
-            state = _new_state(optimum.coefficients, gradient, lower, upper, matrix.diagonal)
+        if optimum := solve_interior(kernel, problem):
+            gradient = problem.linear - np.einsum("ij,j->i", kernel, optimum.coefficients)
+            state = _new_state((optimum.coefficients, gradient, *constants), problem.epsilon)
             if not optimum.is_precise:  # rounding is in the way, which more steps cannot help
                 solver.settings = settings._replace(max_work=2 * solver.work)
         g_max, g_min = solver.optimize(matrix, state, settings.tolerance)
-    is_free = _are_free(state)
-    intercept = state.gradient[is_free].mean() if is_free.any() else (g_max + g_min) / 2
-    has_converged = g_max - g_min < settings.tolerance
-    coefficients = state.coefficients[: len(signs)]
-    return SMOSolution(coefficients, float(intercept), solver.steps, has_converged)
+    intercept, has_converged = _intercept(state, g_max, g_min), g_max - g_min < settings.tolerance
+    return SMOSolution(state.coefficients[:count], intercept, solver.steps, has_converged)
+
+
+def _feasible_start(matrix: KernelMatrix, problem: DualProblem) -> tuple[Floats, Floats]:
+    """Return coefficients that add up to the problem's total, and their gradient.
+
+    In rounds, the rows with the largest gradients go to their upper bounds. The gradient of any
+    start needs as many kernel values, and this one leaves SMO few rows to exchange.
+    """
+    coefficients, gradient = np.zeros(len(problem.linear)), problem.linear.copy()
+    remaining, waiting = problem.total, np.arange(len(gradient))
+    while remaining > 0 and len(waiting):
+        size = min(len(waiting), QUERIES_PER_TILE + (len(gradient) - len(waiting)) // _START_GROWTH)
+        order = np.argpartition(-gradient[waiting], size - 1)
+        rows, waiting = np.sort(waiting[order[:size]]), np.sort(waiting[order[size:]])
+        rows = rows[np.argsort(-gradient[rows], kind="stable")]
+        sums = np.cumsum(np.append(0, problem.upper[rows]))
+        coefficients[rows] = np.clip(remaining - sums[:-1], 0, problem.upper[rows])
+        remaining -= sums[-1]
+        gradient -= matrix.column_sum(rows, coefficients[rows])
+    return coefficients, gradient
+
+
+def _intercept(state: DualState, g_max: float, g_min: float) -> float:
+    """Return the slope that the free rows share. Without any, the others leave it a range."""
+    if (is_free := _are_free(state)).any():
+        return float((state.gradient[is_free] - state.up_mask[is_free]).mean())
+    return g_min if g_max == -np.inf else (g_max + g_min) / 2  # with nu=1, no row can rise
 
 
 @dataclass
@@ -99,6 +125,7 @@ class _Solver:
 
     settings: SMOSettings
     buffer: Floats
+    epsilon: float
     normal_steps: int  # the most that a well-scaled problem takes
     steps: int = 0
     work: int = 0  # in rows visited
@@ -141,10 +168,13 @@ class _Solver:
         count = len(matrix.members)
         limit = min(self._steps_left(), _STEPS_PER_ROUND, 1 + _WORK_PER_ROUND // count)
         batch = _MAX_REQUESTED if matrix.cost > _COSTLY_COLUMN else QUERIES_PER_TILE
+        batch = 1 if matrix.has_cheap_columns else batch
         source, batch = matrix.source, min(batch, len(cache.column_of) // 2)
         while True:
             checkpoint()
-            steps, n_asked, g_max, g_min = take_steps(state, cache, source, tolerance, limit, batch)
+            steps, n_asked, g_max, g_min = take_steps(
+                state, cache, source, self.epsilon, tolerance, limit, batch
+            )
             limit -= steps
             self.steps += steps
             self.work += steps * (count + _WORK_PER_STEP)
@@ -161,7 +191,7 @@ class _Solver:
     ) -> None:
         """Optimise the active rows alone, and then update the gradient of the others."""
         active, inactive = np.flatnonzero(is_active), np.flatnonzero(~is_active)
-        smaller = _new_state(*(array[active] for array in state[:5]))
+        smaller = _new_state(tuple(array[active] for array in state[:5]), self.epsilon)
         self.optimize(matrix.subset(active), smaller, tolerance)
         before = state.coefficients.copy()
         for array, part in zip(state, smaller, strict=True):
@@ -169,12 +199,11 @@ class _Solver:
         state.gradient[inactive] -= matrix.matvec(state.coefficients - before, inactive)
 
 
-def _new_state(
-    coefficients: Floats, gradient: Floats, lower: Floats, upper: Floats, diagonal: Floats
-) -> DualState:
-    arrays = aligned_zeros((len(DualState._fields), padded(len(gradient))), np.float64)
+def _new_state(given: tuple[Floats, ...], epsilon: float) -> DualState:
+    """Return a state, from the unpadded values of all its fields but the masks."""
+    arrays = aligned_zeros((len(DualState._fields), padded(len(given[0]))), np.float64)
     state = DualState(*arrays)
-    start_state(state, (coefficients, gradient, lower, upper, diagonal))
+    start_state(state, given, epsilon)
     return state
 
 
@@ -186,7 +215,6 @@ def _new_cache(buffer: Floats, count: int) -> ColumnCache:
         columns,
         slot_of=np.full(count, -1),
         column_of=np.full(slots, -1),
-        was_used=np.zeros(slots, bool),
         hand=np.zeros(1, np.int64),
         requested=np.empty(_MAX_REQUESTED, np.int64),
         requested_slots=np.empty(_MAX_REQUESTED, np.int64),
@@ -195,11 +223,10 @@ def _new_cache(buffer: Floats, count: int) -> ColumnCache:
 
 
 def _are_free(state: DualState) -> Array:
-    """Return which coefficients lie strictly between their bounds."""
-    return (state.up_mask == 0) & (state.low_mask == 0)
+    """Return which coefficients can move both ways, and have one slope for both."""
+    return state.up_mask == -state.low_mask
 
 
 def _are_active(state: DualState, g_max: float, g_min: float) -> Array:
     """Return which rows could be in a violating pair."""
-    in_up = (state.up_mask == 0) & (state.gradient >= g_min)
-    return in_up | (state.low_mask == 0) & (state.gradient <= g_max)
+    return (state.gradient - state.up_mask >= g_min) | (state.gradient + state.low_mask <= g_max)

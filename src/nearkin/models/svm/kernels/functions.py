@@ -190,7 +190,7 @@ class BuiltinKernel(SVMKernel):
         return self.outer.shape == loops.IDENTITY
 
     def make_transform(self, rows: Points) -> RowTransform:
-        # Centring changes no difference, nor the linear problem, whose coefficients sum to 0.
+        # Centring changes no difference, nor a linear problem whose coefficients sum to 0.
         is_linear = self.is_linear
         if isinstance(rows, SparseRows) and rows.size < _DENSE_ENOUGH * len(rows) * rows.shape[1]:
             can_center = is_linear or self.outer.shape == loops.EXP
@@ -259,7 +259,7 @@ def _sparse_center(rows: SparseRows) -> Any:
 
 
 def make_kernel(kind: Any, gamma: float, coef0: float, degree: int) -> SVMKernel:
-    """Return the kernel that the arguments of `SVC` describe."""
+    """Return the kernel that the arguments of an estimator describe."""
     if callable(kind):
         return CallableKernel(kind)
     if kind == "precomputed":

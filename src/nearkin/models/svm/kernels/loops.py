@@ -125,6 +125,39 @@ def fill_dense(
     slots: Positions,
 ) -> None:
     """Fill the part of a block that belongs to the panels from `start` to `stop`."""
+    stride = out.shape[1]
+    if len(query_ids) == 1:
+        _sum_alone(terms, panels, start, stop, queries[query_ids[0]], out[slots[0]])
+    else:
+        _sum_in_tiles(terms, panels, start, stop, queries, query_ids, out, slots)
+    for slot in slots:
+        _apply_outer(outer, out, slot * stride + start * LANES, slot * stride + stop * LANES)
+
+
+@inlined
+def _sum_alone(
+    terms: Terms, panels: Floats, start: int, stop: int, query: Floats, out: Floats
+) -> None:
+    width = panels.shape[1]
+    for panel in range(start, stop):
+        totals = zero_lanes()
+        for column in range(width):
+            rows = load(panels, (panel * width + column) * LANES, LANES)
+            totals = add_terms(terms, totals, rows, query[column])
+        store(out, panel * LANES, totals)
+
+
+@inlined
+def _sum_in_tiles(
+    terms: Terms,
+    panels: Floats,
+    start: int,
+    stop: int,
+    queries: Floats,
+    query_ids: Positions,
+    out: Floats,
+    slots: Positions,
+) -> None:
     width, stride, last = panels.shape[1], out.shape[1], len(query_ids) - 1
     # The next panel arrives from memory at an even pace while the tiles work on this one.
     pace = 1 + (LANES - 1) // (1 + last // QUERIES_PER_TILE)
@@ -150,8 +183,6 @@ def fill_dense(
                 t5 = add_terms(terms, t5, rows, q5[column])
             for k, totals in ((k0, t0), (k1, t1), (k2, t2), (k3, t3), (k4, t4), (k5, t5)):
                 store(out, slots[k] * stride + panel * LANES, totals)
-    for slot in slots:
-        _apply_outer(outer, out, slot * stride + start * LANES, slot * stride + stop * LANES)
 
 
 @kernel

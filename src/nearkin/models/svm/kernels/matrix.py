@@ -13,12 +13,16 @@ from nearkin.models.svm.kernels.functions import LINEAR, BlockFiller, DenseFille
 from nearkin.models.svm.kernels.loops import OuterFunction, Terms, fill_dense, padded
 
 _ROWS_PER_PART = 384  # so that a batch's kernel values stay in the CPU's cache until summed
+_FEW_COLUMNS = 48
+_NARROW = 32  # values in a row; up to here, reading the rows is not what a column's time goes on
+_CHEAP_COLUMN = 3 << 19  # terms; for more, the rows do not stay in the CPU's cache
 _QUICK_COLUMN = 1 << 18  # terms; for fewer, returning to Python would add noticeably to the cost
 
 
-def batch_length(values_per_query: float) -> int:
+def batch_length(values_per_query: float, n_members: int) -> int:
     """Return enough queries to outweigh the calls from Python, and few enough for the cache."""
-    return int(np.clip((1 << 16) / (1 + values_per_query), 24, 384))
+    longest = _ROWS_PER_PART**2 // np.clip(n_members, _ROWS_PER_PART // 8, _ROWS_PER_PART)
+    return int(np.clip((1 << 16) / (1 + values_per_query), 24, longest))
 
 
 def kernel_block(fill: BlockFiller, count: int, queries: Any, query_ids: Positions) -> Floats:
@@ -111,12 +115,20 @@ class KernelMatrix:
         return self.kernel.block_filler(self.table, self.members)
 
     @cached_property
+    def has_cheap_columns(self) -> bool:
+        """Whether a block of columns would save less than its wrong guesses waste."""
+        fill = self._filler
+        if not isinstance(fill, DenseFiller) or self.table.shape[1] > _NARROW:
+            return False
+        return fill.work_per_query <= _CHEAP_COLUMN
+
+    @cached_property
     def source(self) -> ColumnSource:
         """The matrix in the form that the compiled SMO steps take."""
         fill = self._filler
         if not isinstance(fill, DenseFiller):
             return DeferredColumns()
-        is_quick = fill.work_per_query <= _QUICK_COLUMN
+        is_quick = self.has_cheap_columns or fill.work_per_query <= _QUICK_COLUMN
         return DenseColumns(is_quick, fill.terms, fill.outer, fill.panels, self.table, self.members)
 
     def fill_columns(self, columns: Positions, out: Floats, slots: Positions) -> None:
@@ -129,12 +141,24 @@ class KernelMatrix:
     def subset(self, kept: Array) -> "KernelMatrix":
         return replace(self, members=self.members[kept], diagonal=self.diagonal[kept])
 
+    def column_sum(self, columns: Positions, weights: Floats) -> Floats:
+        """Return a weighted sum of columns. For a few, this is quicker than `matvec`."""
+        count = len(self.members)
+        if len(columns) > _FEW_COLUMNS:
+            vector = np.zeros(count)
+            vector[columns] = weights
+            return self.matvec(vector, np.arange(count))
+        block = kernel_block(self._filler, count, self.table, self.members[columns])
+        return np.einsum("i,ij->j", weights, block)
+
     def matvec(self, vector: Floats, rows: Positions) -> Floats:
         """Return some entries of the product with a vector, whose zeros cost nothing."""
         columns = np.flatnonzero(vector)
         members, table, threads = self.members, self.table, self.threads
         sums = KernelExpansion(self.kernel, table, members[columns], vector[None, columns])
-        max_rows = batch_length(table.shape[1] if isinstance(table, np.ndarray) else 0)
+        max_rows = batch_length(
+            table.shape[1] if isinstance(table, np.ndarray) else 0, len(columns)
+        )
         batches = chunk_slices(len(rows), max_rows, threads)
         parts = run(lambda batch: sums(table, members[rows[batch]]), batches, threads)
         return np.concatenate(parts)[:, 0]
