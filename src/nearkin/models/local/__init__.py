@@ -9,5 +9,6 @@ with ``scaled_rows``. Its ``smoother`` then predicts a tile of queries at a time
 
 The other modules run the smoother over its own training rows. ``residuals`` computes robustness
 weights and standard errors, ``selection`` chooses the span and the ridge penalty, and ``stability``
-warns of fits that cannot be trusted.
+warns of fits that cannot be trusted. ``query_groups`` sets up leave-one-out, and ``stored_model``
+saves and loads. ``interpolation`` has a second smoother, which fits exactly only on a grid.
 """

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from nearkin._jit.compile import inlined, kernel, read_only
+from nearkin._jit.compile import inlined, kernel, read_only, routine
 from nearkin._jit.simd import lane, load, where, zeros
 from nearkin._typing import Floats
 
@@ -31,28 +31,35 @@ def kth_smallest(distances: Floats, k: int) -> Floats:
 
 @kernel
 def _count_to_kth(distances: Floats, k: int, found: Floats) -> None:
-    """Write each query's answer to `found`, unless it would take too many passes."""
+    """Write each query's answer to `found`, or NaN if it would take too many passes."""
     guess = distances[0, k - 1]
     for query in range(len(distances)):
-        row_values = distances[query]
-        low, n_below, high, n_up_to = 0.0, 0.0, math.inf, float(len(row_values))
-        last_guess = last_count = 0.0
-        for _ in range(_MAX_PASSES):
-            count, below, above = _count_up_to(row_values, guess)
-            if count >= k:
-                high, n_up_to = below, count
-            else:
-                low, n_below = above, count
-            if low == high or k - 1 <= count <= k:
-                guess = found[query] = high if count >= k else low
-                break
-            # The secant through the last two passes, or else through the ends of the bracket.
-            step = (k - 0.5 - count) * (guess - last_guess) / (count - last_count)
-            last_guess, last_count, guess = guess, count, guess + step
-            if not low <= guess < high:
-                guess = low + (high - low) * (k - 0.5 - n_below) / (n_up_to - n_below)
-            if not low <= guess < high:
-                guess = low
+        found[query] = count_to_kth(distances[query], k, guess, _MAX_PASSES)
+        if not math.isnan(found[query]):
+            guess = found[query]
+
+
+@routine
+def count_to_kth(values: Floats, k: int, guess: float, max_passes: int) -> float:
+    """Return the k-th smallest of values that are not negative, or NaN after `max_passes`."""
+    low, n_below, high, n_up_to = 0.0, 0.0, math.inf, float(len(values))
+    last_guess = last_count = 0.0
+    for _ in range(max_passes):
+        count, below, above = _count_up_to(values, guess)
+        if count >= k:
+            high, n_up_to = below, count
+        else:
+            low, n_below = above, count
+        if low == high or k - 1 <= count <= k:
+            return high if count >= k else low
+        # The secant through the last two passes, or else through the ends of the bracket.
+        step = (k - 0.5 - count) * (guess - last_guess) / (count - last_count)
+        last_guess, last_count, guess = guess, count, guess + step
+        if not low <= guess < high:
+            guess = low + (high - low) * (k - 0.5 - n_below) / (n_up_to - n_below)
+        if not low <= guess < high:
+            guess = low
+    return math.nan
 
 
 @inlined

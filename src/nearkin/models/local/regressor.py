@@ -2,11 +2,8 @@
 
 from __future__ import annotations  # keeps the signatures in help() short
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,50 +16,36 @@ from nearkin._exceptions import RowError, warn
 from nearkin._jit.blas import with_limited_blas
 from nearkin._jit.threads import thread_count
 from nearkin._snapshot import atomic_fit, on_snapshot
-from nearkin._state.estimators import require_unchanged
-from nearkin._state.fields import Fields, State, require
-from nearkin._typing import Array, Floats, Positions
+from nearkin._state.fields import Fields, State
+from nearkin._typing import Array, Floats
 from nearkin.metrics import make_metric
 from nearkin.metrics.points import Points
 from nearkin.models.common import validation_x, validation_y
 from nearkin.models.common.extreme_values import warn_of_extreme_targets, warn_of_extreme_values
-from nearkin.models.common.stored_rows import fit_on_stored_rows, store_rows
-from nearkin.models.common.stored_targets import restore_sample_weight
 from nearkin.models.explain import ExplainingEstimator, Queries, ReferenceSet, RowLabels
-from nearkin.models.local import residuals, selection, stability
+from nearkin.models.local import residuals, selection, stability, stored_model
+from nearkin.models.local.interpolation.smoother import (
+    MAX_COLUMNS,
+    InterpolatingSmoother,
+    can_interpolate,
+)
 from nearkin.models.local.least_squares.design_matrix import DesignMatrix
+from nearkin.models.local.query_groups import QueryGroup, gather, leave_one_out_groups
 from nearkin.models.local.scaled_rows import ScaledRows
 from nearkin.models.local.settings import LocalSettings
-from nearkin.models.local.smoother import LocalBatch, Smoother, SmootherResult
+from nearkin.models.local.smoother import LocalBatch, Smoother
 from nearkin.models.local.window import KERNEL_NAMES, WeightKernel
 from nearkin.preprocessing import SCALINGS
 from nearkin.search import Searcher
 from nearkin.search.validation import checked_points
 
 
-class _QueryGroup(NamedTuple):
-    """Some queries, and the smoother that predicts them."""
-
-    smoother: Smoother
-    points: Points
-    exclude: Positions | None = None  # the row that each query leaves out
-    positions: Any = None  # among all queries, if there are several groups
-
-
-def _gather(groups: list[_QueryGroup], compute: Callable[[_QueryGroup], Floats]) -> Floats:
-    """Return the results of `compute` for all groups, in the order of the queries."""
-    if len(groups) == 1:
-        return compute(groups[0])
-    order = np.argsort(np.concatenate([group.positions for group in groups]))
-    return np.concatenate([compute(group) for group in groups])[order]
-
-
 class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
     """Locally weighted regression (loess).
 
     Around each query, a polynomial is fitted by least squares, with weights that fall with
-    distance. It is the method of R's ``loess``, computed exactly at every query, for any number of
-    columns.
+    distance. It is the method of R's ``loess``. By default it is computed exactly at every query,
+    for any number of columns.
 
     Parameters
     ----------
@@ -102,6 +85,10 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         The number of threads. None uses all usable cores.
     copy : bool, default=True
         With False, the model may keep using the caller's array, which must then stay unchanged.
+    surface : {"direct", "interpolate"}, default="direct"
+        "interpolate" fits exactly only on a grid, and joins those fits with a cubic spline. It is
+        far faster on many rows in up to four columns. The grid is refined where the spline is off,
+        and queries outside it, or in a cell without rows, still get the exact fit.
 
     Attributes
     ----------
@@ -112,6 +99,9 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
     robust_weights_ : ndarray of shape (n_samples,) or None
         Each training row's robustness weight, from 1 down to 0 for an outlier or a row with a
         sample weight of 0. It is None without ``robust_iterations``.
+    interpolation_error_ : float or ndarray of shape (n_outputs,)
+        The largest difference from the exact fit, in the units of y, at test points between the
+        grid's vertices. It is 0 if nothing is interpolated.
     n_samples_fit_ : int
         The number of training rows.
     n_features_in_ : int
@@ -148,7 +138,9 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         "scaling": [StrOptions(set(SCALINGS)), None],
         "n_jobs": [Integral, None],
         "copy": ["boolean"],
+        "surface": [StrOptions({"direct", "interpolate"})],
     }
+    surface = "direct"  # for a pickle of 0.1.0, which has none
     _score_scale = "prediction"
     _counts_weight_zero = False  # True only while a file of 0.1.0 is loaded
 
@@ -168,6 +160,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         scaling: str | None = None,
         n_jobs: int | None = None,
         copy: bool = True,
+        surface: str = "direct",
     ) -> None:
         self.span = span
         self.n_neighbors = n_neighbors
@@ -182,6 +175,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         self.scaling = scaling
         self.n_jobs = n_jobs
         self.copy = copy
+        self.surface = surface
 
     @atomic_fit
     @with_limited_blas
@@ -222,6 +216,12 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         if weights is not None and not self._counts_weight_zero:
             kept = np.flatnonzero(weights)
         training, rows = ScaledRows.of(rows, kept, metric, self.scaling, self.n_jobs, self.copy)
+        interpolates = self.surface == "interpolate" and can_interpolate(rows, metric)
+        if self.surface == "interpolate" and not interpolates:
+            warn(
+                f"surface='interpolate' works on up to {MAX_COLUMNS} columns, and X has "
+                f"{rows.shape[1]:,}. Every fit is computed exactly, as with surface='direct'."
+            )
         warn_of_extreme_values(self, training.rows, metric, weights)
         warn_of_extreme_targets(values, weights, sentinels_only=bool(self.robust_iterations))
         design = DesignMatrix.of(rows, values[kept], self.degree, metric)
@@ -231,27 +231,24 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         self.n_samples_fit_, self._noise = len(values), dict[str, Floats]()
         relative = None if weights is None else weights[kept] / weights.max()
         window = settings.window(1.0, len(rows))
-        smoother = Smoother(self._searcher, rows, design, window, (0.0,), relative, self.n_jobs)
-        smoother = self._tune(smoother)
+        kind = InterpolatingSmoother if interpolates else Smoother
+        smoother = kind(self._searcher, rows, design, window, (0.0,), relative, self.n_jobs)
+        smoother, self.span_ = selection.tune(smoother, settings)
+        self.alpha_ = smoother.alphas[0]
         stability.warn_of_rejected_peaks(smoother, kept)
         self.robust_weights_: Floats | None = None
         if smoother.robustness is not None:
             self.robust_weights_ = np.zeros(self.n_samples_fit_)
             self.robust_weights_[kept] = smoother.robustness
-        self._smoother = smoother
+        self._set_smoother(smoother)
         return self
 
-    def _tune(self, smoother: Smoother) -> Smoother:
-        """Set `span_` and `alpha_`, and return the smoother with them and its robust weights."""
-        settings = self._settings
-        # Outliers sway the choice of span, so it is made again once they are known.
-        for _ in range(2 if settings.robust_iterations and settings.has_auto else 1):
-            self.span_, self.alpha_ = selection.choose(smoother, settings)
-            window = settings.window(self.span_, len(smoother.rows))
-            smoother = replace(smoother, window=window, alphas=(self.alpha_,), robustness=None)
-            for _ in range(settings.robust_iterations):
-                smoother = replace(smoother, robustness=residuals.robustness_weights(smoother))
-        return smoother
+    def _set_smoother(self, smoother: Smoother) -> None:
+        errors = np.zeros(len(smoother.design.target_scales))
+        if smoother.surface is not None:
+            errors = smoother.surface.error * smoother.design.target_scales
+        self.interpolation_error_ = float(errors[0]) if self._targets.ndim == 1 else errors
+        self._smoother = smoother
 
     @on_snapshot
     def predict(self, X: ArrayLike | None, return_std: bool = False) -> Any:
@@ -275,7 +272,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         """
         groups = self._query_groups(X)
         scales = self._smoother.design.target_scales
-        values = _gather(groups, lambda each: self._evaluate(each).values[:, 0])
+        values = gather(groups, lambda each: each.evaluate().values[:, 0])
         fits = self._unscale(values, scales)
         if X is not None:
             smoother, points, *_ = groups[0]
@@ -288,15 +285,21 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
                 "errors are NaN. Widen the neighbourhood, or lower the degree."
             )
             return fits, np.full(fits.shape, np.nan)
-        factors = _gather(groups, lambda group: residuals.variance_factors(*group[:3]))
+        factors = gather(groups, QueryGroup.variance_factors)
         return fits, self._unscale(np.sqrt(factors)[:, None], np.sqrt(noise) * scales)
 
     def _noise_variances(self) -> Floats:
         """Return the variance of each target's noise. It is computed on first use, and kept."""
         if "variances" not in self._noise:
-            smoother = replace(self._smoother, n_jobs=self.n_jobs)
+            smoother = self._smoother.with_threads(self.n_jobs)
             self._noise["variances"] = residuals.noise_variances(smoother)
         return self._noise["variances"]
+
+    def _fit_statistics(self) -> tuple[float, Floats]:
+        """Return the equivalent number of parameters, and each target's residual standard error."""
+        smoother = self._smoother.with_threads(self.n_jobs)
+        noise = np.sqrt(self._noise_variances()) * smoother.design.target_scales
+        return residuals.equivalent_parameters(smoother), noise
 
     @on_snapshot
     def predict_gradient(self, X: ArrayLike | None) -> Floats:
@@ -316,7 +319,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         if self._settings.degree == 0:
             raise ValueError("A local fit of degree=0 has no slopes. Fit with degree=1 or 2.")
         design = self._smoother.design
-        found = _gather(groups, lambda each: self._evaluate(each, with_slopes=True).slopes)
+        found = gather(groups, lambda each: each.evaluate(with_slopes=True).slopes)
         slopes = np.zeros((*found.shape[:2], self.n_features_in_))
         slopes[:, :, design.columns] = found / design.column_scales
         return self._unscale(slopes, design.target_scales[:, None] * self._training.column_factors)
@@ -332,7 +335,13 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         smoother.visit(points, read)
         values = self._targets.reshape(self.n_samples_fit_, -1)
         means = np.average(values[kept], axis=0, weights=smoother.sample_weight)
-        return hat * (values - means).T[columns], means[columns]
+        parts, bases = hat * (values - means).T[columns], means[columns]
+        if (
+            smoother.surface is not None
+        ):  # the base takes up the error, so the sum is the prediction
+            fits = smoother.evaluate(points).values[:, 0] * smoother.design.target_scales
+            bases = fits[np.arange(len(fits)), columns] - parts.sum(axis=1)
+        return parts, bases
 
     def _describe(self) -> ModelInfo:
         return validation_x.with_metric_facts(super()._describe(), self._searcher.metric)
@@ -355,39 +364,13 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         queries = Queries.plain(self, X, self._read_queries(X), self._searcher.metric)
         return queries._replace(points=self._training.transform(queries.points))
 
-    def _query_groups(self, X: ArrayLike | None) -> list[_QueryGroup]:
-        """Return the queries in X as one group.
-
-        If X is None, they are the training rows. Those with weight each leave themselves out, and
-        those without form a second group.
-        """
+    def _query_groups(self, X: ArrayLike | None) -> list[QueryGroup]:
+        """Return the queries in X as one group, or the groups of leave-one-out if X is None."""
         check_is_fitted(self)
-        smoother, training = replace(self._smoother, n_jobs=self.n_jobs), self._training
-        if X is not None:
-            return [_QueryGroup(smoother, training.transform(self._read_queries(X)))]
-        n_others, k = self.n_samples_fit_ - 1, self._settings.n_neighbors
-        if smoother.n_weighted < 2:
-            raise ValueError("Leave-one-out needs two training rows with a weight above 0.")
-        if k is not None and k > n_others:
-            raise ValueError(f"Cannot find n_neighbors = {k} among the n = {n_others} other rows.")
-        kept = training.kept
-        narrower = replace(smoother, window=self._settings.window(self.span_, len(kept) - 1))
-        groups = [_QueryGroup(narrower, smoother.rows, np.arange(len(kept)), kept)]
-        if not training.keeps_all:
-            others = np.setdiff1d(np.arange(self.n_samples_fit_), kept)
-            points = training.transform(training.rows[others])
-            groups.append(_QueryGroup(smoother, points, None, others))
-        return groups
-
-    def _evaluate(self, group: _QueryGroup, with_slopes: bool = False) -> SmootherResult:
-        found = group.smoother.evaluate(group.points, group.exclude, with_slopes)
-        if found.has_unreachable:
-            warn(
-                "Some queries are infinitely far from every training row that has a weight, and "
-                "get a fit in which distance plays no part. Check them for missing values, or "
-                "change metric."
-            )
-        return found
+        smoother = self._smoother.with_threads(self.n_jobs)
+        if X is None:
+            return leave_one_out_groups(smoother, self._training, self._settings, self.span_)
+        return [QueryGroup(smoother, self._training.transform(self._read_queries(X)))]
 
     def _unscale(self, values: Floats, scales: Floats) -> Floats:
         """Return values of shape (queries, outputs, ...) in the units and the shape of y."""
@@ -403,39 +386,11 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         return values[:, 0] if self._targets.ndim == 1 else values
 
     def _get_state(self) -> State:
-        for name, fitted in self._settings._asdict().items():
-            require_unchanged(name, getattr(self, name) == fitted)
-        return {
-            **store_rows(self, self._training.rows),
-            "targets": self._targets,
-            "sample_weight": self._sample_weight,
-            **({} if self._training.keeps_all else {"skips_weight_zero": True}),
-            "span": self.span_,
-            "alpha": self.alpha_,
-            "robust_weights": self.robust_weights_,
-            **self._get_row_labels_state(),
-        }
+        return {**stored_model.store(self), **self._get_row_labels_state()}
 
     def _set_state(self, state: Fields) -> None:
         self._validate_params()
-        settings = LocalSettings.of(self)
-        span = state.get("span", float) if settings.span == "auto" else settings.span
-        alpha = state.get("alpha", float) if settings.alpha == "auto" else settings.alpha
-        weights = restore_sample_weight(state)
-        # With nothing left to choose or to reweigh, a fit only checks and indexes the rows.
-        self.set_params(span=span, alpha=alpha, robust_iterations=0)
-        # In a file of 0.1.0, rows of weight 0 count in the scaling and as neighbours.
-        self._counts_weight_zero = not state.get("skips_weight_zero", bool | None)
-        fit_on_stored_rows(self, state, state.get("targets", np.ndarray), weights)
-        del self._counts_weight_zero
-        self.set_params(**settings._asdict())._settings = settings
-        settings.check(self.n_samples_fit_, math.prod(self._targets.shape[1:]))
-        if settings.robust_iterations:
-            robust = state.array("robust_weights", "f", self.n_samples_fit_).astype(np.float64)
-            require(robust.min() >= 0 and robust.max() <= 1, "a robust weight is out of range")
-            require((robust if weights is None else robust * weights).any(), "no row has a weight")
-            self.robust_weights_ = robust
-            self._smoother = replace(self._smoother, robustness=robust[self._training.kept])
+        stored_model.restore(self, state)
         self._set_row_labels_state(state)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -443,6 +398,6 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = validation_x.tag_inputs(super().__sklearn_tags__(), self.metric)
-        tags.input_tags.sparse &= self.scaling in (None, "none")
+        tags.input_tags.sparse &= self.scaling in (None, "none") and self.surface == "direct"
         tags.target_tags.multi_output = not self.robust_iterations
         return tags

@@ -14,9 +14,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin._typing import Floats, Positions
-from nearkin.metrics.points import Points
-from nearkin.models.local.smoother import LocalBatch, Smoother
+from nearkin._typing import Floats
+from nearkin.models.local.smoother import Smoother
 
 _ROUNDING = 1e-13  # the rounding error of a residual, when the largest target is about 1
 _MIN_DEGREES_OF_FREEDOM = 1e-8
@@ -42,32 +41,16 @@ def noise_variances(smoother: Smoother) -> Floats:
     if smoother.robustness is not None:
         design = smoother.design.with_targets(_pseudovalues(smoother, smoother.robustness))
         smoother = replace(smoother, design=design, robustness=None)
-    weights, residuals = smoother.prior_weights, np.array(smoother.design.targets)
-    row_degrees = np.empty(len(weights))
-
-    def read(batch: LocalBatch) -> None:
-        residuals[batch.queries] -= batch.fits.values[:, 0]
-        is_own = batch.rows == batch.queries[:, None]
-        is_absent = ~is_own.any(axis=1)
-        row_degrees[batch.queries] = np.square(is_own - batch.fits.hat).sum(axis=1) + is_absent
-
-    smoother.visit(smoother.rows, read)
-    degrees = float(row_degrees[weights > 0].sum())
-    squares = (weights[:, None] * np.square(residuals)).sum(axis=0)
+    residuals, degrees = smoother.residual_degrees()
+    squares = (smoother.prior_weights[:, None] * np.square(residuals)).sum(axis=0)
     return squares / (degrees if degrees > _MIN_DEGREES_OF_FREEDOM else math.nan)
 
 
-def variance_factors(smoother: Smoother, points: Points, exclude: Positions | None) -> Floats:
-    """Return the variance of the fit at each query, as a multiple of the variance of the noise."""
-    weights, factors = smoother.prior_weights, np.empty(len(points))
-    divisors = np.where(weights > 0, weights, 1)
-
-    def read(batch: LocalBatch) -> None:
-        with np.errstate(over="ignore"):
-            factors[batch.queries] = (np.square(batch.fits.hat) / divisors[batch.rows]).sum(axis=1)
-
-    smoother.visit(points, read, exclude)
-    return factors
+def equivalent_parameters(smoother: Smoother) -> float:
+    """Return the sum of the squared entries of L, R's ``enp``, for rows without sample weights."""
+    if smoother.robustness is not None:
+        smoother = replace(smoother, robustness=None)
+    return float(smoother.variance_factors(smoother.rows).sum())
 
 
 def _outlier_limit(smoother: Smoother, sizes: Floats) -> float:

@@ -17,6 +17,7 @@ class LocalSettings(NamedTuple):
     robust_iterations: int
     alpha: float | str
     scaling: str | None
+    surface: str = "direct"  # a pickle of 0.1.0 has none
 
     @classmethod
     def of(cls, model: Any) -> Self:

@@ -1,9 +1,9 @@
 """Computes local fits at many queries, on threads: finds, weighs and fits each neighbourhood."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.points import Points, dense
 from nearkin.models.local import candidates
 from nearkin.models.local.candidates import Tile, split_queries
+from nearkin.models.local.interpolation.surface import Surface
 from nearkin.models.local.least_squares.design_matrix import DesignMatrix
 from nearkin.models.local.least_squares.fits import LocalFits, fit_tile
 from nearkin.models.local.window import Window
@@ -39,6 +40,14 @@ class SmootherResult(NamedTuple):
     values: Floats
     slopes: Floats
     has_unreachable: bool  # whether some query has no row at a finite distance
+
+
+class HatRows(NamedTuple):
+    """What the rows of the hat matrix L come to, for some training rows."""
+
+    values: Floats  # (rows, targets): the fits
+    leverages: Floats  # the entries on the diagonal
+    degrees: Floats  # the sums of the squared entries of I - L
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +84,19 @@ class Smoother:
         weights = self.row_weights
         return len(self.rows) if weights is None else int(np.count_nonzero(weights))
 
+    @property
+    def variance_divisors(self) -> Floats:
+        """By how much each row's variance is below that of the noise."""
+        return np.where(self.prior_weights > 0, self.prior_weights, 1)
+
+    @property
+    def surface(self) -> Surface | None:
+        """The surface between whose vertices the fits are interpolated, if they are."""
+        return None
+
+    def with_threads(self, n_jobs: int | None) -> Self:
+        return replace(self, n_jobs=n_jobs)
+
     def evaluate(
         self, points: Points, exclude: Positions | None = None, with_slopes: bool = False
     ) -> SmootherResult:
@@ -94,6 +116,47 @@ class Smoother:
 
         has_unreachable = self.visit(points, keep, exclude, with_hat=False)
         return SmootherResult(values[group_of], slopes[group_of], has_unreachable)
+
+    def left_out_values(self, rows: Positions) -> Floats:
+        """Return the fits at some training rows, each from the others."""
+        return self.evaluate(self.rows[rows], exclude=rows).values
+
+    def variance_factors(self, points: Points, exclude: Positions | None = None) -> Floats:
+        """Return the variance of the fit at each query, as a multiple of that of the noise."""
+        divisors, factors = self.variance_divisors, np.empty(len(points))
+
+        def read(batch: LocalBatch) -> None:
+            with np.errstate(over="ignore"):
+                squares = np.square(batch.fits.hat) / divisors[batch.rows]
+                factors[batch.queries] = squares.sum(axis=1)
+
+        self.visit(points, read, exclude)
+        return factors
+
+    def exact_variance_factors(self, points: Points) -> Floats:
+        """Return `variance_factors` without interpolating, which is quicker for a few queries."""
+        return self.variance_factors(points)
+
+    def hat_rows(self, rows: Positions) -> HatRows:
+        """Return the sums of these training rows' hat entries, which are made a tile at a time."""
+        values = np.empty((len(rows), len(self.design.target_scales)))
+        found = HatRows(values, np.empty(len(rows)), np.empty(len(rows)))
+
+        def read(batch: LocalBatch) -> None:
+            is_own, hat = batch.rows == rows[batch.queries, None], batch.fits.hat
+            is_absent = ~is_own.any(axis=1)
+            found.values[batch.queries] = batch.fits.values[:, 0]
+            found.leverages[batch.queries] = hat.sum(axis=1, where=is_own)
+            found.degrees[batch.queries] = np.square(is_own - hat).sum(axis=1) + is_absent
+
+        self.visit(self.rows if len(rows) == len(self.rows) else self.rows[rows], read)
+        return found
+
+    def residual_degrees(self) -> tuple[Floats, float]:
+        """Return each row's residuals, and the degrees of freedom of the rows with weight."""
+        found = self.hat_rows(np.arange(len(self.rows)))
+        degrees = float(found.degrees[self.prior_weights > 0].sum())
+        return self.design.targets - found.values, degrees
 
     def visit(
         self,

@@ -8,7 +8,6 @@ import numpy as np
 from nearkin._exceptions import RowWarning, warn
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
-from nearkin.models.local import residuals
 from nearkin.models.local.least_squares.design_matrix import DesignMatrix
 from nearkin.models.local.smoother import Smoother
 from nearkin.search.sampling import repeatable_sample
@@ -82,7 +81,7 @@ def warn_of_overshoot(
     suspects = suspects[is_inside.all(axis=1)]
     if len(suspects) == 0:
         return
-    factors = residuals.variance_factors(smoother, points[suspects], None)
+    factors = smoother.exact_variance_factors(points[suspects])
     if not (is_magnified := factors > _MIN_VARIANCE_FACTOR).any():
         return
     errors = np.sqrt(factors[:, None] * noise_variances())  # NaN if the noise is unknown

@@ -6,7 +6,7 @@ decides which of several equally distant rows take part.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,6 +45,12 @@ class Window:
     def is_zero_at_radius(self) -> bool:
         """Whether the kernel gives no weight to rows that lie exactly one width away."""
         return self.kernel in ("tricube", "epanechnikov", "triangular")
+
+    def in_units_of(self, length: float) -> "Window":
+        """Return the window for distances that are divided by `length`."""
+        if self.bandwidth is None:
+            return self
+        return replace(self, bandwidth=float(self.bandwidth / length))
 
     def max_radius(self, kth: float) -> float:
         """Return the greatest distance at which a row can matter, for a radius of up to `kth`."""

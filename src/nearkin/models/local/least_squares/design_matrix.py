@@ -95,8 +95,7 @@ class DesignMatrix:
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The minimum and the maximum of the constant, of each column and of each target."""
-        entries = self.table[:, : self.layout.products]
-        return entries.min(axis=0), entries.max(axis=0)
+        return _column_bounds(self.table[:, : self.layout.products])
 
     def with_targets(self, targets: Floats) -> Self:
         """Return a copy with other targets, which are given in the table's units."""
@@ -118,10 +117,16 @@ def _take_columns(points: Points, columns: Positions) -> Array:
     return dense(points) if len(columns) == points.shape[1] else dense(points)[:, columns]
 
 
+def _column_bounds(values: Floats) -> tuple[Floats, Floats]:
+    if values.shape[1] <= LANES:  # NumPy is slow to reduce many short rows
+        values = np.asfortranarray(values)
+    return values.min(axis=0), values.max(axis=0)
+
+
 def _power_of_two_scales(values: Floats) -> Floats:
     """Return the largest power of two that is at most each column's largest absolute value."""
-    largest = np.maximum(values.max(axis=0), -values.min(axis=0))
-    return np.ldexp(1.0, np.frexp(largest)[1] - 1)
+    low, high = _column_bounds(values)
+    return np.ldexp(1.0, np.frexp(np.maximum(high, -low))[1] - 1)
 
 
 def _check_size(rows: Points, layout: Layout, degree: int, metric: Metric) -> None:
