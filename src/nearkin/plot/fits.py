@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 from sklearn.base import is_regressor
 
-from nearkin._typing import Floats
+from nearkin._typing import Floats, Positions
 from nearkin.evaluation.confidence import check_level
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.plot import style
@@ -78,7 +78,25 @@ def local_fit(
     band, band_name = _band(view.model, view.rows(steps), curve, level)
 
     ax = style.get_axes(ax)
-    rows, positions = target.sample(complete_rows(data, shown)), along.to_axis(steps)
+    rows, label = target.sample(complete_rows(data, shown)), f"{level * 100:g}% {band_name}"
+    values = AxisData(target.name or "y", Kind.NUMBER, target.values, None)
+    draw_curve(ax, along, values, rows, steps, curve, band, label)
+    style.add_title(ax, view.subtitle)
+    return ax
+
+
+def draw_curve(
+    ax: Axes,
+    along: AxisData,
+    target: AxisData,
+    rows: Positions,
+    steps: Floats,
+    curve: Floats,
+    band: Floats | None,
+    label: str,
+) -> None:
+    """Draw these rows, and a curve over the `steps` with its band, which has this `label`."""
+    positions = along.to_axis(steps)
     size = dot_size(len(rows)) / 1.5
     dots: dict[str, Any] = {"color": "#777777", "alpha": 0.5, "linewidths": 0}
     handles: list[Any] = [
@@ -86,14 +104,17 @@ def local_fit(
         *ax.plot(positions, curve, color=style.BLUE, linewidth=2, label="fit"),
     ]
     if band is not None:
-        label = f"{level * 100:g}% {band_name}"
         shading = ax.fill_between(positions, *band, color=style.BLUE, alpha=0.2, lw=0, label=label)
         handles.append(shading)
     along.label(ax.xaxis)
-    AxisData(target.name or "y", Kind.NUMBER, target.values, None).label(ax.yaxis)
-    style.add_title(ax, view.subtitle)
+    target.label(ax.yaxis)
     style.add_legend(ax, handles)
-    return ax
+
+
+def confidence_band(curve: Floats, standard_errors: Floats, level: float) -> Floats:
+    """Return the lower and upper edges of a pointwise band."""
+    half_width = stats.norm.ppf((1 + level) / 2) * standard_errors
+    return np.array([curve - half_width, curve + half_width])
 
 
 def _band(model: Any, rows: Any, curve: Floats, level: float) -> tuple[Floats | None, str]:
@@ -103,6 +124,5 @@ def _band(model: Any, rows: Any, curve: Floats, level: float) -> tuple[Floats | 
     # Other libraries' regressors take return_std too, but theirs is no standard error of the fit.
     if isinstance(model[-1] if hasattr(model, "steps") else model, LocalRegressor):
         standard_errors = np.ravel(model.predict(rows, return_std=True)[1])
-        half_width = stats.norm.ppf((1 + level) / 2) * standard_errors
-        return np.array([curve - half_width, curve + half_width]), "confidence band"
+        return confidence_band(curve, standard_errors, level), "confidence band"
     return None, ""
