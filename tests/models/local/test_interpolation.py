@@ -171,7 +171,9 @@ def test_each_output_has_its_error():
 def test_awkward_rows_stay_close(spoil):
     X, y = waves(2, 1000)
     ours, exact = both(X := spoil(X), y)
-    assert_allclose(ours.predict(X), exact.predict(X), atol=3 * ours.interpolation_error_, rtol=1e-6)
+    assert_allclose(
+        ours.predict(X), exact.predict(X), atol=3 * ours.interpolation_error_, rtol=1e-6
+    )
     assert ours.interpolation_error_ < TOLERANCES[2] * y.std()
 
 
@@ -195,6 +197,12 @@ def test_the_chosen_span_suits_the_curve(frequency):
         return np.std(model.predict(X) - truth)
 
     assert error("auto") < 1.25 * min(map(error, (0.005, 0.02, 0.1, 0.4, 2.0))) + 0.002
+
+
+def test_duplicate_rows_do_not_end_the_search_for_a_span():
+    generator = np.random.default_rng(0)
+    X, y = generator.integers(0, 20, (50_000, 1)), generator.normal(size=50_000)
+    assert LocalRegressor("auto", degree=2, surface="interpolate").fit(X, y).span_ > 0.3
 
 
 def test_quick_leave_one_out_is_exact(plane):

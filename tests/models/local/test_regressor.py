@@ -134,7 +134,7 @@ def test_later_edits_of_the_arrays_do_not_reach_the_model():
 def test_loading_neither_tunes_nor_reweighs(tmp_path, monkeypatch, settings):
     model = LocalRegressor(**settings).fit(X, Y, WEIGHTS)
     save(model, tmp_path / "model")
-    monkeypatch.delattr(selection, "_leave_one_out_errors")
+    monkeypatch.delattr(selection, "_mean_errors")
     monkeypatch.delattr(residuals, "robustness_weights")
     loaded = load(tmp_path / "model")
     assert loaded.get_params() == model.get_params()

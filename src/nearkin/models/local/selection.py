@@ -33,7 +33,7 @@ _STEPS_PER_PASS = 1 << 34  # scored rows x rows x terms²
 _TOO_WIDE = 1.3  # the search stops after two spans in a row with this many times the best error
 _ROUNDING = 1e-26  # a squared error, where the largest target is about 1
 _MAX_EXACT_NEIGHBORS = 2000
-_MAX_RISES = 3
+_MAX_RISES = 2
 
 
 def tune(smoother: Smoother, settings: LocalSettings) -> tuple[Smoother, float | None]:
@@ -89,10 +89,13 @@ def _widened(smoother: InterpolatingSmoother, settings: LocalSettings, spans: li
     for span in spans:
         wider = replace(smoother, window=settings.window(span, len(smoother.rows)))
         errors = _mean_errors(wider, wider.evaluate(wider.rows).values, slice(None))
-        error = errors[0] / (1 - wider.sampled_hat_rows().leverages.mean()) ** 2
+        leverage = wider.sampled_hat_rows().leverages.mean()
+        error = errors[0] / (1 - leverage) ** 2
         if error <= best_error or errors[0] <= _ROUNDING:
-            best, best_error, n_rises = span, error, 0
-        elif (n_rises := n_rises + 1) == _MAX_RISES:
+            best, best_error = span, error
+        # A smaller rise may be chance, or a run of spans that duplicate rows make alike.
+        n_rises = n_rises + 1 if error > best_error * (1 + leverage) else 0
+        if n_rises == _MAX_RISES:
             break
     return best
 

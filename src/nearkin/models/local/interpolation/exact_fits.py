@@ -57,7 +57,7 @@ class ExactFits:
         found = [self._sums(points, self.weights, each, False, threads) for each in self.targets]
         sums, widths = found[0]
         inverse, is_solved = _inverted(self._matrices(sums))
-        sides = np.stack([each[:, 1, *self.powers] for each, _ in found], axis=1)
+        sides = np.stack([each[:, 1, self.powers[0], self.powers[1]] for each, _ in found], axis=1)
         with np.errstate(all="ignore"):
             coefficients = (sides[:, :, None] * inverse[:, None]).sum(axis=3)
             slopes = coefficients[:, :, 1 : 1 + len(self.column_scales)] / widths[:, None, None]
@@ -83,7 +83,8 @@ class ExactFits:
         return self.blocks.sums(scaled, self.window, weights, targets, is_squared, threads)
 
     def _matrices(self, sums: Floats) -> Floats:
-        return sums[:, 0, *(self.powers[:, None] + self.powers[:, :, None])]
+        of_u, of_v = self.powers[:, None] + self.powers[:, :, None]
+        return sums[:, 0, of_u, of_v]
 
 
 def _inverted(matrices: Floats) -> tuple[Floats, Array]:
@@ -102,4 +103,4 @@ def _inverted(matrices: Floats) -> tuple[Floats, Array]:
         inflation = np.diagonal(work) * squares
         is_sound = (inflation > 0.5) & (inflation < _MAX_INFLATION)
         is_sound &= squares > _MIN_SQUARES * squares[:, :1]
-    return np.ascontiguousarray(work.transpose(2, 0, 1)), is_sound.all(axis=1)
+    return np.ascontiguousarray(work.transpose(2, 0, 1)), np.all(is_sound, axis=1)

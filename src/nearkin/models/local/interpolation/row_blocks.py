@@ -87,7 +87,7 @@ class RowBlocks(NamedTuple):
         def sum_at(chunk: slice) -> None:
             shapes = (2, self.boxes.shape[1]), weights.shape, (3 * _BLOCK,), (2 * _TABLE * _LANES,)
             scratch = (aligned_zeros(shape, np.float64) for shape in shapes)
-            _sum(*given, *settings, *scratch, padded[chunk], widths[chunk], out[chunk])  # type: ignore[call-arg]
+            _sum(*given, *settings, *scratch, padded[chunk], widths[chunk], out[chunk])  # type: ignore[arg-type, call-arg]
 
         cost = (k or len(self.order)) + 2 * self.boxes.size
         threads = threads if cost * len(points) >= _MIN_ROWS_FOR_THREADS else 1

@@ -99,7 +99,8 @@ class InterpolatingSmoother(Smoother):
         if exclude is not None:
             return super().variance_factors(points, exclude)
         # An error in a logarithm is a relative one, and the spline cannot make a variance negative.
-        logs = self._interpolated("errors", self._exact_log_errors, lambda _: self._share, points)
+        tolerance = self._share / 4
+        logs = self._interpolated("errors", self._exact_log_errors, lambda _: tolerance, points)
         return np.exp(2 * logs[:, 0])
 
     def residual_degrees(self) -> tuple[Floats, float]:
