@@ -19,7 +19,7 @@ from nearkin.preprocessing import Kind, Table
 _SIZE = (8, 5)
 _LEVEL = 0.95
 _CURVE_STEPS, _MAP_STEPS, _CONTOURS = 2000, 150, 12
-_MIN_REACH = 0.03  # how far the map goes beyond the rows, as a share of its sides
+_MIN_REACH = 0.05  # how far the map goes beyond the rows, as a share of its sides
 _MAX_OVERHANG = 0.3  # how far the axis follows the band beyond the targets, in their range
 
 
@@ -58,7 +58,7 @@ def _draw_map(
     """Draw contours near the rows. Far from them, the fit is only an extrapolation."""
     points = np.column_stack([column.values[rows] for column in columns])
     counts, edges = np.histogramdd(points, _MAP_STEPS - 1)
-    reach = _MAP_STEPS * max(_MIN_REACH, 1 / math.sqrt(np.count_nonzero(counts)))
+    reach = _MAP_STEPS * max(_MIN_REACH, 1.5 / math.sqrt(np.count_nonzero(counts)))
     is_near = distance_transform_edt(np.pad(counts, (0, 1)) == 0) <= reach
     nodes = np.stack(np.meshgrid(*edges, indexing="ij"), axis=-1)
     heights = np.ma.masked_all(is_near.shape)

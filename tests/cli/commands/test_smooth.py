@@ -39,7 +39,7 @@ def test_a_curve_is_the_estimators_and_the_cells_stay_as_typed(smooth):
     assert outcome.err.splitlines()[1:] == [
         "Span                     0.5: a line through the nearest 30 rows",
         f"Equivalent parameters    {np.sum(hat**2):.2f}",
-        f"Residual standard error  {noise:.4g}",
+        f"Residual standard error  {noise:.3g}",
     ]
 
 
@@ -96,6 +96,7 @@ def test_a_large_table_is_interpolated(smooth):
         ("--plot a.csv", TABLE, ".png, .svg or .pdf"),
         ("--plot none/a.png", TABLE, "no folder"),
         ("-o a.png", TABLE, "does not write .png"),
+        ("", TABLE.with_columns(y=pl.Series(["oops", *map(str, Y[1:])])), "or --skip-row 2."),
         ("", TABLE[:7], "at least 8 are needed"),
         ("--along a", TABLE.with_columns(a=1.5), "one value in every row"),
         ("", TABLE.with_columns(y=pl.lit("tall")), "--target needs numbers"),

@@ -68,11 +68,11 @@ def smooth(
         raw = reading.read(table, keeps_types=True)
 
     with progress_bar("Smoothing") as bar:
-        from nearkin.cli.inputs.smoothing_table import read_smoothing_table
-        from nearkin.cli.output.smooth_summary import render_smoothing
         from nearkin.cli.output.terminal import show
         from nearkin.cli.output.write_rows import write_rows
         from nearkin.cli.workflows.smooth import SmoothOptions, smooth_table
+        from nearkin.cli.workflows.smooth_summary import render_smoothing
+        from nearkin.cli.workflows.smoothing_table import read_smoothing_table
 
         roles = ColumnRoles({"ignore": ignore, "numeric": numeric})
         data = read_smoothing_table(raw, target, along or (), roles, reading.parsing)

@@ -15,8 +15,8 @@ from nearkin._amounts import AmountStyle
 from nearkin._atomic import atomic_write
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats
-from nearkin.cli.inputs.smoothing_table import SmoothingTable
 from nearkin.cli.output.messages import in_terms_of
+from nearkin.cli.workflows.smoothing_table import SmoothingTable
 from nearkin.io.messages import pluralize, quote
 from nearkin.io.raw_table import RawTable
 from nearkin.models.local.regressor import LocalRegressor

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from nearkin._amounts import AmountStyle
 from nearkin.cli.output.terminal import facts
 from nearkin.cli.workflows.smooth import Smoothing
-from nearkin.io.messages import pluralize, quote
+from nearkin.io.messages import quote
 from nearkin.models.local.window import rows_in_span
 
 _MODELS = ("mean", "line", "quadratic"), ("mean", "plane", "quadratic")
@@ -24,13 +24,13 @@ def _lines(smoothing: Smoothing) -> Iterator[tuple[str, str]]:
     assert model.span_ is not None
 
     def amount(value: float) -> str:
-        return AmountStyle(data.target.unit).text(float(f"{value:.4g}"))
+        return AmountStyle.for_values([value], data.target.unit).text(value)
 
     n_rows, shape = model.n_samples_fit_, _MODELS[len(data.along) - 1][model.degree]
     yield "Smoothed", f"{quote(data.target.name)} along {data.names}, from {n_rows:,} rows"
     chosen = ", chosen by cross-validation" * (model.span == "auto")
-    neighbors = pluralize(rows_in_span(model.span_, n_rows), "row")
-    yield "Span", f"{model.span_:.4g}{chosen}: a {shape} through the nearest {neighbors}"
+    neighbors = "all" if model.span_ >= 1 else f"the nearest {rows_in_span(model.span_, n_rows):,}"
+    yield "Span", f"{model.span_:.4g}{chosen}: a {shape} through {neighbors} rows"
     n_parameters, (noise,) = model._fit_statistics()
     yield "Equivalent parameters", f"{n_parameters:,.2f}"
     yield "Residual standard error", "unknown" if math.isnan(noise) else amount(noise)

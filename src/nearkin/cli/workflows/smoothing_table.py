@@ -1,5 +1,6 @@
 """Reads the target of `smooth`, and the one or two columns that give a row's position."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from nearkin.io.raw_table import RawTable
 from nearkin.preprocessing import Table, read_table
 
 _MAX_COLUMNS = 2
+_CATEGORY_ADVICE = re.compile(r", (--skip-row \d+) or --categorical '.*'\.$")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class SmoothingTable:
 
     @property
     def has_position(self) -> Array:
-        return ~np.isnan(self.X.values).any(axis=1)
+        return ~np.any(np.isnan(self.X.values), axis=1)
 
     @property
     def is_complete(self) -> Array:
@@ -81,7 +83,10 @@ def read_smoothing_table(
     for at in positions:
         check(at, "--along", ("number", "date"))
 
-    whole = read_whole_table(table, roles, parsing, only=[*positions, target_at])
+    try:
+        whole = read_whole_table(table, roles, parsing, only=[*positions, target_at])
+    except ValueError as error:  # a category would be of no use here
+        raise ValueError(_CATEGORY_ADVICE.sub(r" or \1.", str(error))) from None
     X = read_table(whole.X[:, [whole.positions.index(at) for at in positions]])
     y = whole.X.to_series(whole.positions.index(target_at)).to_numpy().astype(np.float64)
     data = SmoothingTable(whole, positions, target_at, X, y)
