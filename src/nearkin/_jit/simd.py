@@ -198,7 +198,7 @@ def rounded(_: Any, vector: Any) -> Any:
 
 @operation
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """left * right + addend, fused where the CPU can. So never for a neighbour's distance."""
+    """left * right + addend, fused where the CPU can. A distance may use only exact products."""
     return _lanewise(
         lambda builder, *values: call_lanewise(builder, "fmuladd", *values), (left, right, addend)
     )

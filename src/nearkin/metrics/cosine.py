@@ -31,11 +31,19 @@ from nearkin._jit.gather import (
     prefetch_row,
     stored_value,
 )
-from nearkin._jit.simd import lane, load, multiply_add, store, where, zeros
+from nearkin._jit.simd import lane, load, multiply_add, not_above, store, where, zeros
 from nearkin._jit.threads import checkpoint, chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import Metric
-from nearkin.metrics.norms import ROUNDING_MARGIN, UNDERFLOW_MARGIN
+from nearkin.metrics.norms import (
+    ROUNDING_MARGIN,
+    UNDERFLOW_MARGIN,
+    Euclidean,
+    fill_panel,
+    is_worth_panels,
+    new_panel,
+    panel_totals,
+)
 from nearkin.metrics.panels import LANES, lanes, zero_lanes
 from nearkin.metrics.registry import register_metric
 from nearkin.metrics.sparse_overlap import Entries, has_more, next_column
@@ -207,6 +215,22 @@ class CosineMetric(TransformedMetric):
         _prepare(prepared, points.shape[1], self.centers_rows)
         return prepared
 
+    def pairwise_into(self, queries: Floats, rows: Array, out: Floats) -> None:
+        if not is_worth_panels(queries, rows):
+            super().pairwise_into(queries, rows, out)
+            return
+        queries, rows = read_only(self.prepare(queries)), read_only(self.prepare(rows))
+        _fill_by_panel(Euclidean(), queries, rows, out, new_panel(rows), -1.0)
+
+    def has_many_near_pairs(self, dots: Floats) -> bool:
+        """Whether summing the squared differences of all sparse pairs beats measuring the near."""
+        return np.count_nonzero(dots >= _NEAR) * _TILE_GAIN > 2 * dots.size
+
+    def from_sums(self, dots: Floats, squares: Floats) -> Floats:
+        """The distances of pairs with these dot products and sums of squared differences."""
+        near = np.where(squares < 2 * _ROUNDED_ZERO, 0.0, squares * 0.5)
+        return np.where(dots < _NEAR, np.minimum(1.0 - dots, 2.0), near)
+
     def measure_pairs(
         self, queries: Floats, query_ids: Positions, rows: Array, picks: Positions
     ) -> Floats:
@@ -238,6 +262,49 @@ class CosineMetric(TransformedMetric):
 
 register_metric("cosine")(lambda: CosineMetric(centers_rows=False))
 register_metric("correlation")(lambda: CosineMetric(centers_rows=True))
+
+
+@kernel
+def _fill_by_panel(
+    norm: Euclidean, queries: Floats, rows: Floats, out: Floats, panel: Floats, minus_one: float
+) -> None:
+    """The formula for all pairs of rows of length 1, without the sum that a panel does not need.
+
+    In most tables nearly all pairs are far, or nearly all are near. So each step starts with the
+    sum that was enough for the step before.
+    """
+    were_near = False
+    for start in range(0, len(rows), LANES):
+        first = fill_panel(panel, rows, start)
+        for query in range(0, len(queries), 2):
+            other = min(query + 1, len(queries) - 1)
+            dots = squares = (zero_lanes() + 1.0, zero_lanes() + 1.0)
+            has_dots = not were_near
+            if has_dots:
+                dots = _panel_dots(queries[query], queries[other], panel)
+            if not_above(_NEAR, max(dots[0], dots[1])):
+                squares = panel_totals(norm, queries[query], queries[other], panel, minus_one)
+                were_near = _are_surely_near(squares)
+            if not (has_dots or were_near):
+                dots = _panel_dots(queries[query], queries[other], panel)
+            store(out[query], first, _distances((dots[0], squares[0])))
+            store(out[other], first, _distances((dots[1], squares[1])))
+
+
+@inlined
+def _panel_dots(query: Floats, other: Floats, panel: Floats) -> tuple[Any, Any]:
+    dots, other_dots = zero_lanes(), zero_lanes()
+    for column in range(len(query)):
+        values = lanes(panel, column)
+        dots, other_dots = dots + query[column] * values, other_dots + other[column] * values
+    return dots, other_dots
+
+
+@inlined
+def _are_surely_near(squares: tuple[Any, Any]) -> bool:
+    """Whether all the dot products would be `_NEAR` or more. Two rows of zeros also sum to 0."""
+    too_far = not_above(2 * (1 - _NEAR) - 1e-6, max(squares[0], squares[1]))
+    return (too_far | not_above(min(squares[0], squares[1]), 0.0)) == 0
 
 
 @kernel

@@ -22,7 +22,7 @@ from nearkin._jit.gather import (
     prefetch_next_rows,
     stored_value,
 )
-from nearkin._jit.simd import load, lowest_bit, not_above, store, zeros
+from nearkin._jit.simd import load, lowest_bit, multiply_add, not_above, store, zeros
 from nearkin._typing import Array, Floats, Positions
 
 # Terms that underflowed cannot move a total above this.
@@ -35,7 +35,8 @@ ROUNDING_MARGIN = 1 + 1e-9
 # This covers 2**53 such roundings.
 UNDERFLOW_MARGIN = 2.0**-1022
 
-_PANEL_ROWS, _MIN_QUERIES_FOR_PANELS = 32, 6
+LANES = 16  # the rows of a panel
+_MIN_QUERIES_FOR_PANELS = 6
 
 
 @inlined
@@ -150,6 +151,12 @@ def is_safe(total: float) -> bool:
     return MIN_SAFE_TOTAL <= total < math.inf
 
 
+@inlined
+def unsafe_lanes(totals: Any, n_lanes: int) -> int:
+    """A bit for each of a vector's totals that is not `is_safe`."""
+    return (~not_above(MIN_SAFE_TOTAL, totals) | not_above(math.inf, totals)) & (1 << n_lanes) - 1
+
+
 @routine
 def rescaled_distance(norm: Norm, query: Floats, row: Array) -> float:
     """The distance of a pair whose total overflowed or underflowed."""
@@ -192,36 +199,75 @@ def measure_picked(norm: Norm, query: Floats, rows: Array, picks: Positions, out
 
 def fill_distances(norm: Norm, queries: Floats, rows: Array, out: Floats) -> None:
     """Write the distance from each query to each row."""
-    if len(queries) >= _MIN_QUERIES_FOR_PANELS and len(rows) >= _PANEL_ROWS:
-        _fill_by_panel(
-            norm, queries, rows, out, aligned_zeros((rows.shape[1], _PANEL_ROWS), np.float64)
-        )
+    if is_worth_panels(queries, rows):
+        _fill_by_panel(norm, queries, rows, out, new_panel(rows), -1.0)
     else:
         picks, measured = np.empty(GATHERED_ROWS, np.int64), np.empty(GATHERED_ROWS)
         _fill_distances(norm, queries, rows, out, picks, measured)
 
 
+def is_worth_panels(queries: Floats, rows: Array) -> bool:
+    return len(queries) >= _MIN_QUERIES_FOR_PANELS and len(rows) >= LANES
+
+
+def new_panel(rows: Array) -> Floats:
+    """Room for sixteen rows, column by column."""
+    return aligned_zeros((rows.shape[1], LANES), np.float64)
+
+
+@inlined
+def fill_panel(panel: Floats, rows: Array, start: int) -> int:
+    """Copy in the sixteen rows from `start`, or the last sixteen, and return the first one."""
+    first = min(start, len(rows) - LANES)
+    for slot in range(LANES):
+        row = rows[first + slot]
+        for column in range(len(row)):
+            panel[column, slot] = row[column]
+    return first
+
+
+@inlined
+def panel_totals(norm: Norm, query: Floats, other: Floats, panel: Floats, minus_one: float) -> Any:
+    """The totals from two queries to a panel's rows. They share each load from the panel.
+
+    AMD's CPUs have as many units that multiply as that add. So one of the subtractions is written
+    as a product with -1, which rounds nothing. The compiler would undo that for a constant.
+    """
+    totals, other_totals = zeros(np.float64, LANES), zeros(np.float64, LANES)
+    for column in range(len(query)):
+        values = load(panel, column * LANES, LANES)
+        totals = combine(norm, totals, term(norm, values - query[column]))
+        diffs = multiply_add(values, minus_one, other[column])
+        other_totals = combine(norm, other_totals, term(norm, diffs))
+    return totals, other_totals
+
+
 @kernel
-def _fill_by_panel(norm: Norm, queries: Floats, rows: Array, out: Floats, panel: Floats) -> None:
-    """Transpose 32 rows at a time, once for all queries. The last panel may overlap."""
-    for start in range(0, len(rows), _PANEL_ROWS):
-        first = min(start, len(rows) - _PANEL_ROWS)
-        for slot in range(_PANEL_ROWS):
-            row = rows[first + slot]
-            for column in range(len(row)):
-                panel[column, slot] = row[column]
-        for query in range(len(queries)):
-            point, totals = queries[query], zeros(np.float64, _PANEL_ROWS)
-            for column in range(len(point)):
-                diffs = load(panel, column * _PANEL_ROWS, _PANEL_ROWS) - point[column]
-                totals = combine(norm, totals, term(norm, diffs))
-            store(out[query], first, finish(norm, totals))
-            unsafe = ~not_above(MIN_SAFE_TOTAL, totals) | not_above(math.inf, totals)
-            unsafe &= (1 << _PANEL_ROWS) - 1
-            while unsafe:
-                at = first + lowest_bit(unsafe)
-                unsafe &= unsafe - 1
-                out[query, at] = rescaled_distance(norm, point, rows[at])
+def _fill_by_panel(
+    norm: Norm, queries: Floats, rows: Array, out: Floats, panel: Floats, minus_one: float
+) -> None:
+    """Transpose sixteen rows at a time, once for all queries."""
+    for start in range(0, len(rows), LANES):
+        first = fill_panel(panel, rows, start)
+        for query in range(0, len(queries), 2):
+            other = min(query + 1, len(queries) - 1)
+            totals, other_totals = panel_totals(
+                norm, queries[query], queries[other], panel, minus_one
+            )
+            _finish_panel(norm, totals, queries[query], rows, first, out[query])
+            _finish_panel(norm, other_totals, queries[other], rows, first, out[other])
+
+
+@inlined
+def _finish_panel(
+    norm: Norm, totals: Any, query: Floats, rows: Array, first: int, out: Floats
+) -> None:
+    store(out, first, finish(norm, totals))
+    unsafe = unsafe_lanes(totals, LANES)
+    while unsafe:
+        at = first + lowest_bit(unsafe)
+        unsafe &= unsafe - 1
+        out[at] = rescaled_distance(norm, query, rows[at])
 
 
 @kernel

@@ -16,9 +16,8 @@ from nearkin._jit.simd import load, not_above, store, where, zeros
 from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics.base import Metric
-from nearkin.metrics.norms import MIN_SAFE_TOTAL, Norm, combine, finish, term
+from nearkin.metrics.norms import LANES, MIN_SAFE_TOTAL, Norm, combine, finish, term
 
-LANES = 16
 _VALUES_IN_CACHE = 1 << 15
 _ALL_QUERIES = np.empty(0, np.int64)
 

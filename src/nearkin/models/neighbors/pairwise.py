@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from nearkin._jit.threads import thread_count
 from nearkin._typing import Floats
 from nearkin.metrics import InputKind, make_metric
 from nearkin.metrics.geodesic import GeodesicMetric
@@ -11,6 +12,7 @@ from nearkin.metrics.points import SparseRows
 from nearkin.models.common.extreme_values import warn_of_extreme_values
 from nearkin.models.common.validation_x import read_queries, read_rows
 from nearkin.search import Searcher
+from nearkin.search.all_pairs import all_distances, is_filled_by_blocks
 
 
 def pairwise_distances(
@@ -53,6 +55,8 @@ def pairwise_distances(
     if distance.learns_scales:
         warn_of_extreme_values(columns, rows, distance, None)
     queries = rows if Y is None else read_queries(columns, X, distance)
+    if is_filled_by_blocks(distance, rows):
+        return all_distances(queries, rows, distance, thread_count(n_jobs))
     gains_from_index = isinstance(distance, GeodesicMetric) or isinstance(rows, SparseRows)
     algorithm = "auto" if gains_from_index else "brute"
     return Searcher(rows, distance, algorithm, n_jobs, copy=False).distances(queries, n_jobs)

@@ -12,14 +12,16 @@ in the order of their columns, which adds each pair's terms in the same order as
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from nearkin import _sparse as sparse
-from nearkin._jit.compile import inlined, kernel, read_only
+from nearkin._jit.compile import inlined, kernel, read_only, routine
 from nearkin._jit.simd import load, lowest_bit, not_above, store, zeros
 from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import Metric, sparse_overlap
-from nearkin.metrics.norms import Norm, combine, finish, is_safe, term
+from nearkin.metrics.cosine import CosineMetric
+from nearkin.metrics.norms import Euclidean, Norm, combine, finish, is_safe, term, unsafe_lanes
 from nearkin.metrics.points import Compressed, Points, SparseRows
 from nearkin.search.collector import Collector, is_allowed, offer
 from nearkin.search.indexes.base import TraversalIndex
@@ -76,20 +78,33 @@ class InvertedIndex(TraversalIndex):
         return measured
 
     def distance_tile(self, metric: Metric, queries: SparseRows, block: slice) -> Floats:
-        if metric.norm is None:
-            return super().distance_tile(metric, queries, block)
-        compressed, tile = Compressed.of(queries.matrix), np.zeros((len(queries), self.shape[0]))
+        prepared, sizes = self._prepared(queries)
+        if metric.norm is not None:
+            tile = self._totals(metric.norm, prepared)
+            _finish_totals(metric.norm, self._overlap, self._by_row, prepared, tile)
+            return tile
+        tile = np.zeros((len(queries), len(self._sizes)))
+        _sum_all_shared(self._overlap, self._lists, prepared, self._lists_of(prepared), tile)
+        if isinstance(metric, CosineMetric) and metric.has_many_near_pairs(tile):
+            squares = self._totals(Euclidean(), prepared)
+            return metric.from_sums(tile[:, : self.shape[0]], squares)
+        distances, rows = np.empty((len(queries), self.shape[0])), (self._by_row, self._sizes)
+        _measure_all(self._overlap, *rows, prepared, sizes, tile, distances, np.empty(_LANES))
+        return distances
+
+    def _totals(self, norm: Norm, queries: Compressed) -> Floats:
+        """The total of each pair's terms, from prepared queries."""
+        tile = np.zeros((len(queries.offsets) - 1, self.shape[0]))
         starts, stops = (
-            self._lists.offsets[np.searchsorted(self._used, compressed.indices, side)]
+            self._lists.offsets[np.searchsorted(self._used, queries.indices, side)]
             for side in ("left", "right")
         )
         with_value = np.empty(self.shape[0])
-        most_terms = self._rows.size + self.shape[0] * (1 + int(np.diff(compressed.offsets).max()))
-        for span in chunk_slices(len(queries), _TERMS_BETWEEN_CHECKPOINTS // most_terms):
+        most_terms = self._rows.size + self.shape[0] * (1 + int(np.diff(queries.offsets).max()))
+        for span in chunk_slices(len(tile), _TERMS_BETWEEN_CHECKPOINTS // most_terms):
             checkpoint()
-            some = compressed._replace(offsets=compressed.offsets[span.start : span.stop + 1])
-            _sum_all_terms(metric.norm, self._lists, some, starts, stops, tile[span], with_value)
-            _finish_totals(metric.norm, self._overlap, self._by_row, some, tile[span])
+            some = queries._replace(offsets=queries.offsets[span.start : span.stop + 1])
+            _sum_all_terms(norm, self._lists, some, starts, stops, tile[span], with_value)
         return tile
 
     def _prepared(self, points: SparseRows) -> tuple[Compressed, Floats]:
@@ -159,12 +174,79 @@ def _finish_totals(
     norm: Norm, overlap: Any, rows: Compressed, queries: Compressed, tile: Floats
 ) -> None:
     for query in range(len(tile)):
-        own, totals = _entries(queries, query), tile[query]
-        for row in range(len(totals)):
-            if is_safe(totals[row]):
-                totals[row] = finish(norm, totals[row])
+        own, totals, first = _entries(queries, query), tile[query], 0
+        while first + _LANES <= len(totals):
+            some = load(totals, first, _LANES)
+            if unsafe_lanes(some, _LANES):
+                _finish_each(norm, overlap, rows, own, totals, first, first + _LANES)
             else:
-                totals[row] = sparse_overlap.measure(overlap, own, _entries(rows, row), 0.0, 0.0)
+                store(totals, first, finish(norm, some))
+            first += _LANES
+        _finish_each(norm, overlap, rows, own, totals, first, len(totals))
+
+
+@routine
+def _finish_each(
+    norm: Norm, overlap: Any, rows: Compressed, own: Any, totals: Floats, first: int, stop: int
+) -> None:
+    for row in range(first, stop):
+        if is_safe(totals[row]):
+            totals[row] = finish(norm, totals[row])
+        else:
+            totals[row] = sparse_overlap.measure(overlap, own, _entries(rows, row), 0.0, 0.0)
+
+
+@inlined
+def _sum_shared(
+    overlap: Any,
+    lists: Compressed,
+    queries: Compressed,
+    lists_of_entries: Any,
+    query: int,
+    sums: Floats,
+) -> int:
+    """Add what a query shares with each row to that row's sum, and return the entries read."""
+    steps = 0
+    for entry in range(queries.offsets[query], queries.offsets[query + 1]):
+        value, column = queries.values[entry], lists_of_entries[entry]
+        # Unsigned indices spare the check for negative ones.
+        first, last = np.uint64(lists.offsets[column]), np.uint64(lists.offsets[column + 1])
+        for listed in range(first, last):
+            row = np.uint32(lists.indices[listed])
+            sums[row] += sparse_overlap.shared(overlap, value, lists.values[listed])
+        steps += lists.offsets[column + 1] - lists.offsets[column]
+    return steps
+
+
+@kernel
+def _sum_all_shared(
+    overlap: Any, lists: Compressed, queries: Compressed, lists_of_entries: Any, tile: Floats
+) -> None:
+    for query in range(len(tile)):
+        _sum_shared(overlap, lists, queries, lists_of_entries, query, tile[query])
+
+
+@kernel
+def _measure_all(
+    overlap: Any,
+    rows: Compressed,
+    row_sizes: Floats,
+    queries: Compressed,
+    query_sizes: Floats,
+    sums: Floats,
+    out: Floats,
+    lower_bounds: Floats,
+) -> None:
+    for query in range(len(out)):
+        own, size, totals = _entries(queries, query), query_sizes[query], sums[query]
+        for first in range(0, len(totals), _LANES):
+            sizes, some = load(row_sizes, first, _LANES), load(totals, first, _LANES)
+            store(lower_bounds, 0, sparse_overlap.lower_bounds(overlap, size, sizes, some))
+            for slot in range(np.uint64(min(_LANES, out.shape[1] - first))):
+                row = np.uint64(first) + slot
+                out[query, row] = sparse_overlap.measure(
+                    overlap, own, _entries(rows, int64(row)), totals[row], lower_bounds[slot]
+                )
 
 
 @inlined
@@ -194,14 +276,7 @@ def _search(
     steps = measured = 0
     while query < len(query_sizes) and steps < _STEPS_BETWEEN_CHECKPOINTS:
         own = _entries(queries, query)
-        for entry in range(queries.offsets[query], queries.offsets[query + 1]):
-            value, column = queries.values[entry], lists_of_entries[entry]
-            # Unsigned indices spare the check for negative ones.
-            first, last = np.uint64(lists.offsets[column]), np.uint64(lists.offsets[column + 1])
-            for listed in range(first, last):
-                row = np.uint32(lists.indices[listed])
-                sums[row] += sparse_overlap.shared(overlap, value, lists.values[listed])
-            steps += lists.offsets[column + 1] - lists.offsets[column]
+        steps += _sum_shared(overlap, lists, queries, lists_of_entries, query, sums)
 
         limit = sparse_overlap.limit(overlap, found.bounds[query])
         for first_row in range(0, len(sums), _LANES):
