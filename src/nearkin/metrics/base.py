@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from nearkin._jit.threads import thread_count
 from nearkin._typing import Array, Floats
 from nearkin.metrics.norms import Norm
 from nearkin.metrics.points import Points
@@ -85,6 +86,10 @@ class Metric(ABC):
     @property
     def is_thread_safe(self) -> bool:
         return True
+
+    def thread_count(self, n_jobs: int | None) -> int:
+        """The number of threads that may measure this distance."""
+        return thread_count(n_jobs) if self.is_thread_safe else 1
 
     @property
     def norm(self) -> Norm | None:
@@ -176,8 +181,8 @@ def checked_weights(name: str, values: Any) -> Floats:
     return weights
 
 
-def check_width(name: str, width: int, rows: Points) -> None:
-    if width != rows.shape[1]:
+def check_width(name: str, width: int, n_columns: int) -> None:
+    if width != n_columns:
         raise ValueError(
-            f"{name} in metric_params is for {width} columns, but the rows have {rows.shape[1]}."
+            f"{name} in metric_params is for {width} columns, but the rows have {n_columns}."
         )

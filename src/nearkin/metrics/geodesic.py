@@ -52,7 +52,7 @@ class GeodesicMetric(Metric):
     def fitted(self, rows: Points) -> Metric:
         if self.unlabeled is None:
             return replace(self, step=self.step.fitted(rows))
-        check_width("unlabeled", self.unlabeled.shape[1], rows)
+        check_width("unlabeled", self.unlabeled.shape[1], rows.shape[1])
         if invalid := self.step.invalid_row(self.unlabeled):
             raise ValueError(invalid.template.format(row=f"row {invalid.row} of unlabeled"))
         return replace(self, step=self.step.fitted(rows))

@@ -86,9 +86,9 @@ class GowerMetric(PanelMetric):
             return self
         width = rows.shape[1]
         weights = np.ones(width) if self.weights is None else self.weights
-        check_width("w", len(weights), rows)
+        check_width("w", len(weights), rows.shape[1])
         if self.mask_length is not None:
-            check_width("categorical", self.mask_length, rows)
+            check_width("categorical", self.mask_length, rows.shape[1])
         kinds = self.codebook.kinds if self.codebook else (Kind.NUMBER,) * width
         is_category = np.array([kind in (Kind.CATEGORY, Kind.BOOLEAN) for kind in kinds])
         is_category[[self._position(column, width) for column in self.categorical]] = True

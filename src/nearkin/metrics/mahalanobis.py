@@ -19,7 +19,7 @@ from nearkin.metrics.panels import lanes, norm_of_diffs, zero_lanes
 from nearkin.metrics.points import Points, dense
 from nearkin.metrics.registry import register_metric
 from nearkin.metrics.transformed import TransformedMetric
-from nearkin.metrics.weighted import inverse_deviations
+from nearkin.metrics.weighted import inverse_deviations, reciprocals
 
 MAX_COLUMNS = 10_000
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -85,7 +85,7 @@ class MahalanobisMetric(TransformedMetric):
     def fitted(self, rows: Points) -> Metric:
         if not self.whitening.size:
             return MahalanobisMetric(_fit_whitening(rows))
-        check_width("The matrix", self.whitening.shape[1], rows)
+        check_width("The matrix", self.whitening.shape[1], rows.shape[1])
         return self
 
     @property
@@ -100,7 +100,7 @@ class MahalanobisMetric(TransformedMetric):
 def _mahalanobis(V: Any = None, VI: Any = None) -> Metric:
     if VI is not None:  # as in scikit-learn, it prevails over V
         scales, values, vectors = _decompose("VI", VI)
-        roots = np.divide(1, scales, out=np.zeros(len(scales)), where=scales > 0)
+        roots = reciprocals(scales)
         return MahalanobisMetric(_kept(values, values > 0, vectors, 0.5) * roots)
     if V is not None:
         scales, values, vectors = _decompose("V", V)
@@ -115,7 +115,7 @@ def _decompose(name: str, given: Any) -> tuple[Floats, Floats, Floats]:
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} in metric_params must be square, not {matrix.shape}.")
     sizes = np.sqrt(np.abs(np.diag(matrix)))
-    scales = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+    scales = reciprocals(sizes)
     scaled = matrix * scales * scales[:, None]
     values, vectors = np.linalg.eigh((scaled + scaled.T) / 2)
     if values[0] < -1e-6 * abs(values[-1]):  # allows for a matrix that was inverted in float32

@@ -76,7 +76,7 @@ class PanelMetric(Metric):
     def measure_pairs(
         self, queries: Floats, query_ids: Positions, rows: Array, picks: Positions
     ) -> Floats:
-        """The distance from ``queries[owners[i]]`` to ``rows[picks[i]]``, for each i."""
+        """The distance from ``queries[query_ids[i]]`` to ``rows[picks[i]]``, for each i."""
         queries, out = self.prepare(queries), np.empty((1, len(picks)))
         for span in chunk_slices(len(picks), _VALUES_IN_CACHE // rows.shape[1], multiple=LANES):
             checkpoint()

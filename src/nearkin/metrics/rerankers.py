@@ -1,7 +1,7 @@
 """Exact distances from one query to rows that an index has picked, inside a kernel.
 
 A *reranker* is a NamedTuple with the four methods below. It gives the same bits as its metric's
-`fill`. A metric that has one can be searched by the scan with no second copy of the rows.
+`pairwise_into`. A metric that has one can be searched by the scan with no second copy of the rows.
 """
 
 from typing import Any, NamedTuple

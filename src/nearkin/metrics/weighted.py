@@ -47,7 +47,7 @@ class WeightedMinkowskiMetric(TransformedMetric):
         if self.weights is not None:
             return {"p": self.p, "w": self.weights.copy()}
         with np.errstate(over="ignore"):
-            return {"V": _inverse(self.scales) ** 2} if len(self.scales) else {}
+            return {"V": reciprocals(self.scales) ** 2} if len(self.scales) else {}
 
     @property
     def has_triangle_inequality(self) -> bool:
@@ -78,7 +78,7 @@ class WeightedMinkowskiMetric(TransformedMetric):
     def fitted(self, rows: Points) -> Metric:
         if not len(self.scales):
             return replace(self, scales=inverse_deviations(rows))
-        check_width("V" if self.weights is None else "w", len(self.scales), rows)
+        check_width("V" if self.weights is None else "w", len(self.scales), rows.shape[1])
         return self
 
     @property
@@ -106,7 +106,7 @@ def weighted_minkowski(p: float, w: Any) -> Metric:
 
 @register_metric("seuclidean")
 def _seuclidean(V: Any = None) -> Metric:
-    scales = np.empty(0) if V is None else _inverse(np.sqrt(checked_weights("V", V)))
+    scales = np.empty(0) if V is None else reciprocals(np.sqrt(checked_weights("V", V)))
     return WeightedMinkowskiMetric(2.0, scales)
 
 
@@ -121,7 +121,7 @@ def inverse_deviations(rows: Points) -> Floats:
     to_unit = np.ldexp(1.0, -np.frexp(np.maximum(most, -least))[1].clip(min=-1000))
     variances = mean_variance_axis(rows.matrix.multiply(to_unit).tocsr(), axis=0)[1]
     deviations = np.sqrt(variances * len(rows) / max(1, len(rows) - 1))
-    return to_unit * _inverse(deviations * (least < most))
+    return to_unit * reciprocals(deviations * (least < most))
 
 
 def _dense_inverse_deviations(rows: Array) -> Floats:
@@ -141,8 +141,9 @@ def _dense_inverse_deviations(rows: Array) -> Floats:
 
     mean = sum(scaled(block).sum(axis=0) for block in blocks) / len(rows)
     squares: Any = sum(np.square(scaled(block) - mean).sum(axis=0) for block in blocks)
-    return ranges.factor / ranges.spread * _inverse(np.sqrt(squares / max(1, len(rows) - 1)))
+    return ranges.factor / ranges.spread * reciprocals(np.sqrt(squares / max(1, len(rows) - 1)))
 
 
-def _inverse(values: Floats) -> Floats:
+def reciprocals(values: Floats) -> Floats:
+    """One over each positive value, and 0 for the others."""
     return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)

@@ -14,7 +14,7 @@ from scipy import sparse
 from nearkin._exceptions import RowError
 from nearkin._typing import Floats, Positions
 from nearkin.metrics import InputKind, Metric, make_metric
-from nearkin.metrics.base import checked_weights
+from nearkin.metrics.base import check_width, checked_weights
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.metrics.registry import params_taken_by
 from nearkin.model_selection.folds import Fold
@@ -109,11 +109,7 @@ def _encoded_weights(given: Any, encoder: TableEncoder) -> Any:
     The number of encoded columns may differ from fold to fold.
     """
     weights = checked_weights("w", given)
-    if len(weights) != encoder.n_features_in_:
-        raise ValueError(
-            f"w in metric_params is for {len(weights)} columns, but the rows have "
-            f"{encoder.n_features_in_}."
-        )
+    check_width("w", len(weights), encoder.n_features_in_)
     return weights[encoder.sources_]
 
 

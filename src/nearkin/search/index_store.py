@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from nearkin._jit.blas import limit_blas
-from nearkin._jit.threads import thread_count
 from nearkin._typing import Floats, Positions
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
@@ -52,7 +51,7 @@ class IndexStore:
     ) -> None:
         check_algorithm(algorithm)
         _check_count(given.shape[0])
-        threads = _threads(metric, n_jobs)
+        threads = metric.thread_count(n_jobs)
         stays_on_disk = not must_copy and can_stay_on_disk(metric) and mapping_of(given)
         self._mapped = given if stays_on_disk else None
         self._unverified: UnverifiedMmap | None = None
@@ -141,7 +140,7 @@ class IndexStore:
     def checked_rows(self, rows: Any, n_jobs: int | None) -> Points:
         """Check new rows, and return a copy that is dense or sparse like the others."""
         _check_count(self.n_rows + rows.shape[0])
-        threads = _threads(self.metric, n_jobs)
+        threads = self.metric.thread_count(n_jobs)
         rows = checked_points(rows, "new rows", self.metric, threads, copy=True, compact=True)
         return SparseRows.of(rows) if self.is_sparse else dense(rows)
 
@@ -154,7 +153,7 @@ class IndexStore:
 
     def with_rows(self, rows: Points, algorithm: Algorithm, n_jobs: int | None) -> "IndexStore":
         more = copy.copy(self)
-        threads = _threads(self.metric, n_jobs)
+        threads = self.metric.thread_count(n_jobs)
         more.index = extend_index(self.index, rows, self.metric, algorithm, threads)
         more.duplicates = self.duplicates and self.duplicates.with_new_rows(len(rows))
         more._dtype = np.result_type(self._dtype, getattr(rows, "dtype", np.float64))
@@ -172,10 +171,6 @@ def _fit_metric(metric: Metric, rows: Any, weights: Floats | None, n_jobs: int |
         with limit_blas(n_jobs):
             metric = metric.fitted(weighted)
     return metric.fitted(rows)
-
-
-def _threads(metric: Metric, n_jobs: int | None) -> int:
-    return thread_count(n_jobs) if metric.is_thread_safe else 1
 
 
 def _check_count(count: int) -> None:

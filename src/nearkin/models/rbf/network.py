@@ -58,7 +58,7 @@ class Centers:
             else:
                 callback(chunk, self._searcher.distances(queries[chunk], 1))
 
-        threads = thread_count(n_jobs) if self.metric.is_thread_safe else 1
+        threads = self.metric.thread_count(n_jobs)
         max_queries = max(16, VALUES_PER_TILE // len(self))
         n_chunks = threads if len(queries) > max_queries else 1
         run(measure, chunk_slices(len(queries), max_queries, n_chunks), threads)
