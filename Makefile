@@ -49,6 +49,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.embeddings "$(DATA)" --path avx2
 	$(BIN)/python -m benchmarks.tuning "$(DATA)"
 	DATA="$(DATA)" $(BIN)/python -m benchmarks.svm
+	$(BIN)/python -m benchmarks.density
 	$(BIN)/python -m benchmarks.samplers "$(DATA)"
 	$(BIN)/python -m benchmarks.accuracy "$(DATA)"
 	$(BIN)/python -m benchmarks.comparables "$(DATA)"

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nearkin.metric_learning.weighter import FeatureWeighter as FeatureWeighter
     from nearkin.model_selection.knn_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
     from nearkin.model_selection.knn_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
+    from nearkin.models.density import KernelDensity as KernelDensity
     from nearkin.models.local.regressor import LocalRegressor as LocalRegressor
     from nearkin.models.neighbors.classification import KNeighborsClassifier as KNeighborsClassifier
     from nearkin.models.neighbors.classification import (
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
     from nearkin.models.samplers.estimators import CondensedNeighbors as CondensedNeighbors
     from nearkin.models.samplers.estimators import EditedNeighbors as EditedNeighbors
     from nearkin.models.svm.classifier import SVC as SVC
+    from nearkin.models.trees.classes import BallTree as BallTree
+    from nearkin.models.trees.classes import KDTree as KDTree
     from nearkin.preprocessing import TableEncoder as TableEncoder
     from nearkin.report.write import write_report as write_report
     from nearkin.serving.index import Index as Index
@@ -51,15 +54,18 @@ __version__ = "0.1.0"
 _HOMES = {
     "AutoClassifier": "auto.classifier",
     "AutoRegressor": "auto.regressor",
+    "BallTree": "models.trees.classes",
     "CondensedNeighbors": "models.samplers.estimators",
     "EditedNeighbors": "models.samplers.estimators",
     "FeatureWeighter": "metric_learning.weighter",
     "Index": "serving.index",
+    "KDTree": "models.trees.classes",
     "KNeighborsClassifier": "models.neighbors.classification",
     "KNeighborsClassifierCV": "model_selection.knn_cv",
     "KNeighborsRegressor": "models.neighbors.regression",
     "KNeighborsRegressorCV": "model_selection.knn_cv",
     "KNeighborsTransformer": "models.neighbors.graph",
+    "KernelDensity": "models.density",
     "LocalRegressor": "models.local.regressor",
     "NearestNeighbors": "models.neighbors.unsupervised",
     "NearkinWarning": "_exceptions",

@@ -96,6 +96,12 @@ CASES = {
         "predict_proba",
         NEW_ROWS,
     ),
+    "KernelDensity": (
+        {"bandwidth": "silverman", "kernel": "exponential", "metric": "mahalanobis"},
+        (ROWS, None, WEIGHTS),
+        "score_samples",
+        NEW_ROWS,
+    ),
     "LocalRegressor": (
         {"span": "auto", "alpha": "auto", "robust_iterations": 1, "scaling": "standard"},
         (ROWS, TARGETS, WEIGHTS),

@@ -53,10 +53,11 @@ def test_every_public_estimator_has_a_form_a_case_and_a_fixture():
     estimators = {name for name in classes if issubclass(public[name], BaseEstimator)}
     savable = {name: savable_class(name) for name in public if savable_class(name)}
     with_state = {name for name in savable if savable[name]._set_state is not Estimator._set_state}
-    # The cases of FolderModel and Index are in tests/distributed and tests/serving.
+    # The cases of FolderModel, Index and the trees are beside their other tests.
+    others = {"Index", "KDTree", "BallTree"}
     assert estimators == set(CASES)
-    assert with_state == {*CASES, "Index"}
-    assert {*CASES, *SHAPES, "Index", "rich-table"} == {file.stem for file in FIXTURES.iterdir()}
+    assert with_state == {*CASES, *others}
+    assert {*CASES, *SHAPES, *others, "rich-table"} == {file.stem for file in FIXTURES.iterdir()}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -79,7 +80,7 @@ def test_a_loaded_model_has_the_same_answers_and_attributes(round_trip, path, na
     loaded = round_trip(model)
     assert_array_equal(answers(loaded), answers(model))
     assert vars(loaded).keys() == vars(model).keys()
-    for attribute in vars(model).keys() - {"cv", "encoder_", "model_"}:
+    for attribute in vars(model).keys() - {"cv", "encoder_", "model_", "tree_"}:
         if not attribute.startswith("_"):
             assert_equal(getattr(loaded, attribute), getattr(model, attribute), attribute)
     first = path.read_bytes()

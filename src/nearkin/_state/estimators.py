@@ -55,7 +55,8 @@ def restore_model(stored: Fields, expected: type | None = None) -> Any:
         raise NewerFileError(f"a {name} with the argument {min(unknown)!r}")
     if hasattr(model_class, "_check_stored_arguments"):  # if its constructor would refuse them
         model_class._check_stored_arguments(arguments)
-    model = model_class(**arguments)
+    further = arguments.pop("kwargs", {})  # a tree takes its distance's parameters as **kwargs
+    model = model_class(**arguments, **further)
     model._set_state(stored.part("state"))
     return model
 

@@ -1,6 +1,7 @@
 """Counts and unsorted lists of the rows within a radius, for any index.
 
-The kd-tree takes whole nodes at a time. Every other index answers through its radius search.
+The kd-tree takes whole nodes at a time, also behind a change of coordinates: see `shells`. Every
+other index answers through its radius search.
 """
 
 import numpy as np
@@ -16,6 +17,12 @@ from nearkin.search.indexes.kd_histogram import pairs_in_bins
 from nearkin.search.indexes.kd_tree import KdTree
 from nearkin.search.radius import hits_within
 from nearkin.search.ragged import Ragged, join, offsets_of
+from nearkin.search.shells import (
+    count_inside_shells,
+    has_shells,
+    list_inside_shells,
+    pairs_inside_shells,
+)
 
 
 def count_within(
@@ -34,13 +41,18 @@ def count_within(
         for task, hits in hits_within(index, queries, radii, threads, sort=False):
             counts[task] = np.diff(offsets_of(sizes[hits.rows])[hits.offsets])
         return counts
+    is_left = np.ones(len(queries), bool)
+    if has_shells(index) and isinstance(queries, np.ndarray):
+        counts, is_left = count_inside_shells(index, queries, radii, threads)
 
-    def count(task: slice) -> None:
+    def count(task: Positions) -> None:
         found = radius_collector(radii[task], 0)
         index.collect(index.prepare_queries(queries[task]), found)
         counts[task] = found.hit_counts[:-1]
 
-    run(count, chunk_slices(len(queries), index.max_task_size(queries), threads), threads)
+    left = np.flatnonzero(is_left)
+    tasks = chunk_slices(len(left), index.max_task_size(queries), threads)
+    run(count, [left[task] for task in tasks], threads)
     return counts
 
 
@@ -52,6 +64,12 @@ def count_pairs(
     duplicates: DuplicateGroups | None,
 ) -> Positions:
     """For each radius, the number of pairs of a query and a row that are within it."""
+    if has_shells(index) and isinstance(queries, np.ndarray) and len(radii) and not duplicates:
+        pairs, is_unproven = pairs_inside_shells(index, queries, radii, threads)
+        for at in np.flatnonzero(is_unproven):
+            same = np.full(len(queries), radii[at])
+            pairs[at] = count_within(index, queries, same, threads, None).sum()
+        return pairs
     edges, edge_of = np.unique(radii, return_inverse=True)
     in_bins = np.zeros(len(edges), np.int64)
     sizes = np.bincount(duplicates.group_of).astype(np.float64) if duplicates else None
@@ -79,6 +97,10 @@ def list_within(
     """The rows within each query's radius, in no set order. Unwanted distances may be empty."""
     if isinstance(index, KdTree) and isinstance(queries, np.ndarray):
         hits = list_in_balls(index, queries, radii, threads, with_distances or bool(duplicates))
+    elif has_shells(index) and isinstance(queries, np.ndarray):
+        hits = list_inside_shells(
+            index, queries, radii, threads, with_distances or bool(duplicates)
+        )
     else:
         hits = join([part for _, part in hits_within(index, queries, radii, threads, sort=False)])
     return duplicates.all_rows(hits) if duplicates else hits

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -13,14 +12,14 @@ from scipy import sparse
 from sklearn import get_config
 
 from nearkin._snapshot import on_snapshot
-from nearkin._typing import Array, Floats, Positions
+from nearkin._typing import Floats, Positions
 from nearkin.metrics import InputKind
 from nearkin.metrics.points import Points, SparseRows
 from nearkin.models.neighbors.row_mask import check_enough_allowed, check_where
 from nearkin.models.neighbors.voting.neighborhoods import query_batches
 from nearkin.search import Ragged, Searcher
 from nearkin.search.filters.row_filter import ALL_ROWS, RowFilter
-from nearkin.search.ragged import join
+from nearkin.search.ragged import join, split_by_query
 
 
 class _SearchMixin:
@@ -259,8 +258,8 @@ class RadiusNeighborsMixin(_SearchMixin):
             raise ValueError("return_distance must be True if sort_results is True.")
         offsets, distances, rows = self._within(self._check_queries(X), radius, where)
         if return_distance:
-            return _split_by_query(distances, offsets), _split_by_query(rows, offsets)
-        return _split_by_query(rows, offsets)
+            return split_by_query(distances, offsets), split_by_query(rows, offsets)
+        return split_by_query(rows, offsets)
 
     @on_snapshot
     def radius_neighbors_graph(
@@ -325,9 +324,3 @@ def _check_radii(radius: ArrayLike, count: int) -> Floats:
     if not (radii >= 0).all():
         raise ValueError(f"radius must be 0 or more, not {radii.min()}.")
     return np.full(count, radii)
-
-
-def _split_by_query(values: Array, offsets: Positions) -> Array:
-    """Return an array of arrays, as scikit-learn does, even if they all have the same length."""
-    parts = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
-    return np.fromiter(parts, dtype=object, count=len(offsets) - 1)
