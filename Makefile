@@ -43,6 +43,8 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.distances
 	$(BIN)/python -m benchmarks.local
 	$(BIN)/python -m benchmarks.rbf
+	$(BIN)/python -m benchmarks.outliers
+	$(BIN)/python -m benchmarks.outliers faults "$(DATA)"
 	$(BIN)/python -m benchmarks.startup
 	$(BIN)/python -m benchmarks.distributed
 	$(BIN)/python -m benchmarks.embeddings "$(DATA)"

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     )
     from nearkin.models.neighbors.graph import kneighbors_graph as kneighbors_graph
     from nearkin.models.neighbors.graph import radius_neighbors_graph as radius_neighbors_graph
+    from nearkin.models.neighbors.outlier_factor import LocalOutlierFactor as LocalOutlierFactor
     from nearkin.models.neighbors.pairwise import pairwise_distances as pairwise_distances
     from nearkin.models.neighbors.regression import KNeighborsRegressor as KNeighborsRegressor
     from nearkin.models.neighbors.regression import (
@@ -66,6 +67,7 @@ _HOMES = {
     "KNeighborsRegressorCV": "model_selection.knn_cv",
     "KNeighborsTransformer": "models.neighbors.graph",
     "KernelDensity": "models.density",
+    "LocalOutlierFactor": "models.neighbors.outlier_factor",
     "LocalRegressor": "models.local.regressor",
     "NearestNeighbors": "models.neighbors.unsupervised",
     "NearkinWarning": "_exceptions",

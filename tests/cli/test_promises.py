@@ -29,6 +29,8 @@ FLAGS = {
         --before --report --per-class""",
     "evaluate": f"{ON_TABLES} --target --groups --interval --per-class",
     "neighbors": f"{ON_TABLES} {ON_COLUMNS} --same --before --show",
+    "outliers": f"""{ON_TABLES.replace("--scheduler", "")} -o --output --id --ignore --categorical
+        --numeric --verbatim -k --neighbors""",
     "info": "--json",
     "compile": "--metric --type --width --models",
 }

@@ -83,6 +83,12 @@ CASES = {
         "predict_proba",
         NEW_TABLE,
     ),
+    "LocalOutlierFactor": (
+        {"n_neighbors": 3, "contamination": 0.2, "novelty": True},
+        (ROWS[[*range(10), 0, 0, 0]],),
+        "decision_function",
+        NEW_ROWS,
+    ),
     "KNeighborsTransformer": ({"n_neighbors": 2}, (ROWS,), "transform", NEW_ROWS),
     "RadiusNeighborsTransformer": (
         {"radius": 6.0, "mode": "connectivity"},
