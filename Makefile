@@ -39,6 +39,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.search --path portable --peers scikit-learn
 	$(BIN)/python -m benchmarks.columns
 	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.spatial
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.distances
 	$(BIN)/python -m benchmarks.local

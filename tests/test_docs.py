@@ -32,7 +32,7 @@ PAGES = {
 }
 PUBLIC = {
     module.__name__: {name: getattr(module, name) for name in module.__all__}
-    for module in (nearkin, nearkin.plot, nearkin.distributed)
+    for module in (nearkin, nearkin.spatial, nearkin.plot, nearkin.distributed)
 }
 CLASSES_AND_FUNCTIONS = {
     f"{module}.{name}": member

@@ -1,7 +1,8 @@
 """Learning from the nearest examples, on fast exact search.
 
-The names in ``__all__``, ``nearkin.plot`` and ``nearkin.distributed`` are public; every other
-submodule is internal. Names load on first use, so that importing the package costs nothing.
+The names in ``__all__``, ``nearkin.spatial``, ``nearkin.plot`` and ``nearkin.distributed`` are
+public; every other submodule is internal. Names load on first use, so that importing the package
+costs nothing.
 """
 
 from importlib import import_module
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearkin import distributed as distributed
     from nearkin import plot as plot
+    from nearkin import spatial as spatial
     from nearkin._exceptions import NearkinWarning as NearkinWarning
     from nearkin.auto.classifier import AutoClassifier as AutoClassifier
     from nearkin.auto.regressor import AutoRegressor as AutoRegressor
@@ -92,7 +94,7 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("plot", "distributed"):  # not in __all__, which would load Matplotlib and Dask
+    if name in ("spatial", "plot", "distributed"):  # not in __all__: two load Matplotlib and Dask
         return import_module(f"nearkin.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
@@ -100,4 +102,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "plot"]  # help() loads all these, and Dask may be absent
+    # help() loads all these, and Dask may be absent.
+    return [*__all__, "__version__", "spatial", "plot"]

@@ -43,14 +43,13 @@ def _empty_lists(count: int) -> list[list[int]]:
     That takes longer than a search, so it waits for this one call, which holds the GIL.
     """
     blank: Any = np.empty((count, 0))
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # perhaps by another thread in here, which will turn it on again
+        return blank.tolist()
     try:
         gc.disable()
-        lists: list[list[int]] = blank.tolist()
+        return blank.tolist()
     finally:
-        if was_enabled:
-            gc.enable()
-    return lists
+        gc.enable()
 
 
 def as_lists(hits: Ragged, places: Positions | None = None) -> list[list[int]]:
