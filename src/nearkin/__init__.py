@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from nearkin.models.samplers.estimators import CondensedNeighbors as CondensedNeighbors
     from nearkin.models.samplers.estimators import EditedNeighbors as EditedNeighbors
     from nearkin.models.svm.classifier import SVC as SVC
+    from nearkin.models.svm.one_class import OneClassSVM as OneClassSVM
+    from nearkin.models.svm.regressor import SVR as SVR
     from nearkin.models.trees.classes import BallTree as BallTree
     from nearkin.models.trees.classes import KDTree as KDTree
     from nearkin.preprocessing import TableEncoder as TableEncoder
@@ -79,6 +81,8 @@ _HOMES = {
     "RadiusNeighborsRegressor": "models.neighbors.regression",
     "RadiusNeighborsTransformer": "models.neighbors.graph",
     "SVC": "models.svm.classifier",
+    "SVR": "models.svm.regressor",
+    "OneClassSVM": "models.svm.one_class",
     "TableEncoder": "preprocessing",
     "bayes_error_bounds": "evaluation.bayes_bounds",
     "estimate_error": "evaluation.estimate",

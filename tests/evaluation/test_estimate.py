@@ -233,6 +233,7 @@ def test_extreme_targets(unit):
     ("model", "options", "message"),
     [
         (Line(), {"level": 95}, "'level'"),
+        (nearkin.OneClassSVM(), {}, "detects outliers"),
         (StandardScaler(), {}, "'estimator'"),
         (Line(), {"groups": GROUPS[1:]}, "groups has shape"),
         (Line(), {"scoring": "neg_log_loss"}, "needs predict_proba"),

@@ -108,6 +108,8 @@ CASES = {
         "score_samples",
         NEW_ROWS,
     ),
+    "SVR": ({"C": 3.0, "epsilon": 0.2}, (ROWS, ROWS[:, 0], WEIGHTS), "predict", NEW_ROWS),
+    "OneClassSVM": ({"nu": 0.3}, (ROWS, None, WEIGHTS), "decision_function", NEW_ROWS),
     "LocalRegressor": (
         {"span": "auto", "alpha": "auto", "robust_iterations": 1, "scaling": "standard"},
         (ROWS, TARGETS, WEIGHTS),

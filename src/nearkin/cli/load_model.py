@@ -45,7 +45,10 @@ def open_predictor(
                 f"--scheduler is for a model fitted on a folder; {path} holds its rows."
             )
         if model._describe().task is None:
-            raise ValueError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
+            raise ValueError(
+                f"{path} holds a {type(model).__name__}, which makes no predictions of a target. "
+                "Use it from Python, with nearkin.load."
+            )
         getattr(model, "model_", model).set_params(n_jobs=threads)
         request.check(model)
         yield OpenModel(model, notes, training_summary(model), longitude_units(model))

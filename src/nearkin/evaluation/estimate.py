@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import LeaveOneOut
 from sklearn.utils._param_validation import HasMethods, Interval, validate_params
@@ -107,6 +107,11 @@ def estimate_error(
     >>> error, round(high, 2)
     (0.0, 0.06)
     """
+    if scoring is None and is_outlier_detector(estimator):
+        raise ValueError(
+            f"{type(estimator).__name__} detects outliers, so it has no default error. Mark the "
+            "outliers in y with -1 and the other rows with 1, and give a scoring such as 'roc_auc'."
+        )
     targets, is_classification = check_targets(y, _num_samples(X)), is_classifier(estimator)
     if targets.shape[1:] == (1,):
         targets = targets.ravel()
