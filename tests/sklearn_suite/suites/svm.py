@@ -70,4 +70,9 @@ DIFFERENCES = [
         "DID NOT WARN",
         "They are removing the argument probability. We keep it.",
     ),
+    (
+        r"test_immutable_coef_property",
+        "DID NOT RAISE",
+        "Their coef_ is read-only. Ours is a copy, which a caller may change.",
+    ),
 ]

@@ -87,9 +87,7 @@ class BaseSVM(Estimator):
         if not self._model.kernel.is_linear:
             raise AttributeError("coef_ is only available with kernel='linear'.")
         weights = self._model.weights
-        coef = self._as_public(weights.matrix if isinstance(weights, SparseRows) else weights)
-        (coef.data if sparse.issparse(coef) else coef).flags.writeable = False  # it is only a copy
-        return coef
+        return self._as_public(weights.matrix if isinstance(weights, SparseRows) else weights)
 
     def _start_fit(self, X: ArrayLike) -> Any:
         """Return the checked training rows, which may be any objects under a kernel function."""
