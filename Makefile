@@ -46,6 +46,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.rbf
 	$(BIN)/python -m benchmarks.outliers
 	$(BIN)/python -m benchmarks.outliers faults "$(DATA)"
+	$(BIN)/python -m benchmarks.imputer
 	$(BIN)/python -m benchmarks.startup
 	$(BIN)/python -m benchmarks.distributed
 	$(BIN)/python -m benchmarks.embeddings "$(DATA)"
@@ -55,6 +56,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.density
 	$(BIN)/python -m benchmarks.samplers "$(DATA)"
 	$(BIN)/python -m benchmarks.accuracy "$(DATA)"
+	$(BIN)/python -m benchmarks.fill "$(DATA)"
 	$(BIN)/python -m benchmarks.comparables "$(DATA)"
 	$(BIN)/python -m benchmarks.boosting "$(DATA)"
 	$(BIN)/python -m benchmarks.text "$(DATA)"

@@ -137,7 +137,7 @@ def test_the_docstring_describes_each_parameter_in_order(name):
 @pytest.mark.parametrize("name", DOCUMENTED)
 def test_the_docstring_gives_the_real_defaults(name):
     stated = {
-        each: eval(entry.type.partition("default=")[2], {"inf": math.inf})
+        each: eval(entry.type.partition("default=")[2], {"inf": math.inf, "np": np})
         for entry in docstring(name)["Parameters"]
         if "default=" in entry.type
         for each in entry.name.split(", ")

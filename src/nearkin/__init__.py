@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from nearkin.model_selection.knn_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
     from nearkin.model_selection.knn_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
     from nearkin.models.density import KernelDensity as KernelDensity
+    from nearkin.models.impute.imputer import KNNImputer as KNNImputer
     from nearkin.models.local.regressor import LocalRegressor as LocalRegressor
     from nearkin.models.neighbors.classification import KNeighborsClassifier as KNeighborsClassifier
     from nearkin.models.neighbors.classification import (
@@ -65,6 +66,7 @@ _HOMES = {
     "FeatureWeighter": "metric_learning.weighter",
     "Index": "serving.index",
     "KDTree": "models.trees.classes",
+    "KNNImputer": "models.impute.imputer",
     "KNeighborsClassifier": "models.neighbors.classification",
     "KNeighborsClassifierCV": "model_selection.knn_cv",
     "KNeighborsRegressor": "models.neighbors.regression",

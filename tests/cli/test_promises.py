@@ -31,6 +31,8 @@ FLAGS = {
     "neighbors": f"{ON_TABLES} {ON_COLUMNS} --same --before --show",
     "outliers": f"""{ON_TABLES.replace("--scheduler", "")} -o --output --id --ignore --categorical
         --numeric --verbatim -k --neighbors""",
+    "fill": ON_TABLES.replace("--scheduler", "")
+    + " -o --output --only --id --ignore --categorical --numeric --verbatim",
     "info": "--json",
     "compile": "--metric --type --width --models",
 }

@@ -122,6 +122,12 @@ CASES = {
         "predict_proba",
         NEW_TABLE,
     ),
+    "KNNImputer": (
+        {"missing_values": 4, "n_neighbors": 2, "weights": "distance", "add_indicator": True},
+        (ROWS,),
+        "transform",
+        np.where(np.eye(3), 4, NEW_ROWS),
+    ),
     "CondensedNeighbors": ({"p": 1, "random_state": 3}, (ROWS, LABELS), "sample_indices_", None),
     "EditedNeighbors": ({"n_neighbors": 1}, (ROWS, ROWS[:, 1] > 3), "sample_indices_", None),
     "FeatureWeighter": ({}, (WIDE_TABLE, WIDE_TARGETS), "transform", WIDE_TABLE[:3]),

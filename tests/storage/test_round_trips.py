@@ -80,7 +80,7 @@ def test_a_loaded_model_has_the_same_answers_and_attributes(round_trip, path, na
     loaded = round_trip(model)
     assert_array_equal(answers(loaded), answers(model))
     assert vars(loaded).keys() == vars(model).keys()
-    for attribute in vars(model).keys() - {"cv", "encoder_", "model_", "tree_"}:
+    for attribute in vars(model).keys() - {"cv", "encoder_", "indicator_", "model_", "tree_"}:
         if not attribute.startswith("_"):
             assert_equal(getattr(loaded, attribute), getattr(model, attribute), attribute)
     first = path.read_bytes()

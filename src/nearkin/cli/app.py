@@ -11,6 +11,7 @@ import typer
 import nearkin
 from nearkin.cli.commands.compile import compile_kernels
 from nearkin.cli.commands.evaluate import evaluate
+from nearkin.cli.commands.fill import fill
 from nearkin.cli.commands.fit import fit
 from nearkin.cli.commands.info import info
 from nearkin.cli.commands.neighbors import neighbors
@@ -20,7 +21,7 @@ from nearkin.cli.options import switch
 from nearkin.cli.output.terminal import print_message
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (fit, predict, evaluate, neighbors, outliers, info):
+for command in (fit, predict, evaluate, neighbors, fill, outliers, info):
     app.command()(command)
 app.command("compile")(compile_kernels)
 

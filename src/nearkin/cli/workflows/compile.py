@@ -99,7 +99,7 @@ def run_models(run_command: Callable[[list[str]], None]) -> None:
         table, model = str(Path(folder, "table.csv")), str(Path(folder, "model"))
         for n_rows, width in ((200, 3), (600, 24)):
             _write_table(table, n_rows, width)
-            commands = [["neighbors", table], ["outliers", table]]
+            commands = [[name, table] for name in ("neighbors", "fill", "outliers")]
             for target, other in (("label", "value"), ("value", "label")):
                 for name in ("auto", "knn", "local", *["svm"] * (target == "label")):
                     fit = ["fit", table, "--target", target, "--ignore", other, "--model", name]
