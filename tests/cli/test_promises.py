@@ -21,6 +21,7 @@ ON_TABLES = """--json --threads --scheduler --encoding --separator --sheet --hea
     --decimal --date-order --missing"""
 ON_COLUMNS = """-o --output --id --ignore --categorical --numeric --verbatim -k --neighbors --metric
     -p --metric-param --scaling --text"""
+ON_ONE_MACHINE = ON_TABLES.replace("--scheduler", "")
 FLAGS = {
     "fit": f"""{ON_TABLES} {ON_COLUMNS} --target --report --task --groups --time --validation
         --model --time-budget --seed --keep --scoring --class-weight --weights --positive
@@ -29,10 +30,11 @@ FLAGS = {
         --before --report --per-class""",
     "evaluate": f"{ON_TABLES} --target --groups --interval --per-class",
     "neighbors": f"{ON_TABLES} {ON_COLUMNS} --same --before --show",
-    "outliers": f"""{ON_TABLES.replace("--scheduler", "")} -o --output --id --ignore --categorical
+    "outliers": f"""{ON_ONE_MACHINE} -o --output --id --ignore --categorical
         --numeric --verbatim -k --neighbors""",
-    "fill": ON_TABLES.replace("--scheduler", "")
-    + " -o --output --only --id --ignore --categorical --numeric --verbatim",
+    "fill": ON_ONE_MACHINE + " -o --output --only --id --ignore --categorical --numeric --verbatim",
+    "smooth": f"""{ON_ONE_MACHINE} -o --output --target --along --plot --span
+        --degree --robust --scaling --ignore --numeric""",
     "info": "--json",
     "compile": "--metric --type --width --models",
 }

@@ -17,11 +17,12 @@ from nearkin.cli.commands.info import info
 from nearkin.cli.commands.neighbors import neighbors
 from nearkin.cli.commands.outliers import outliers
 from nearkin.cli.commands.predict import predict
+from nearkin.cli.commands.smooth import smooth
 from nearkin.cli.options import switch
 from nearkin.cli.output.terminal import print_message
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (fit, predict, evaluate, neighbors, fill, outliers, info):
+for command in (fit, predict, evaluate, neighbors, fill, outliers, smooth, info):
     app.command()(command)
 app.command("compile")(compile_kernels)
 

@@ -111,6 +111,9 @@ def run_models(run_command: Callable[[list[str]], None]) -> None:
             for arguments in commands:
                 with redirect_stdout(nowhere), redirect_stderr(nowhere):
                     run_command(arguments)
+        _write_table(table, _MANY_ROWS, 2)  # enough rows to interpolate
+        with redirect_stdout(nowhere), redirect_stderr(nowhere):
+            run_command(["smooth", table, "--target", "value"])
 
 
 def _write_table(path: str, n_rows: int, width: int) -> None:
