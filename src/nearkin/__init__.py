@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from nearkin.storage import load as load
     from nearkin.storage import save as save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "AutoClassifier": "auto.classifier",
