@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from nearkin import NearkinWarning
-from nearkin.preprocessing.extreme_detection import find_extremes
+from nearkin.preprocessing.extreme_detection import column_bounds, find_extremes
 from nearkin.preprocessing.extreme_warnings import already_checked, warn_of_extremes
 
 ORDINARY = {
@@ -100,3 +100,12 @@ def test_a_usual_code_counts_even_once(low, high, code):
     X[11, 1] = code
     (message,) = messages(X, sentinels_only=True)
     assert message.startswith(f"{code} occurs once in column 1, row 11 ")
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (1024, 2), (1000, 7), (700, 1), (9, 600), (900, 0)])
+def test_column_bounds_skip_nan(shape):
+    values = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    values[2::4] = np.nan
+    for table in (values, np.asfortranarray(values), np.sort(values, axis=0)):
+        expected = np.nanmin(table, axis=0), np.nanmax(table, axis=0)
+        assert np.array_equal(column_bounds(table), expected)

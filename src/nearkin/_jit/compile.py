@@ -114,6 +114,11 @@ def read_only(array: Array) -> Array:
     return view
 
 
+def padded(count: int, lanes: int) -> int:
+    """Return `count` rounded up to whole vectors."""
+    return -(-count // lanes) * lanes
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

@@ -30,6 +30,7 @@ _MAX_FAR_SHARE = 0.1  # of the rows, unless the far values are sentinels
 _NORMAL_TAIL = 5.0  # a normal sample's largest deviation, in median deviations
 _ROUNDING = 1e-12
 _SAMPLE_ROWS = 256
+_MIN_REDUCED_WIDTH = 512
 
 _MIN_FILL_VALUE = 1e19  # netCDF's 9.97e36, CMIP's 1e20, and the largest floats
 _COMMON_SENTINELS = np.sort(
@@ -58,14 +59,29 @@ def find_extremes(values: Array, skip: Sequence[int] = ()) -> list[Extremes]:
     if len(values) < 3:
         return []
     with np.errstate(all="ignore"):  # the largest floats are among the usual fill values
-        columns = np.setdiff1d(_suspect_columns(values), skip).tolist()
+        columns = np.setdiff1d(suspect_columns(values), skip).tolist()
         found = (_find_in_column(values[:, column], column) for column in columns)
         return [each for each in found if each]
 
 
-def _suspect_columns(values: Array) -> Array:
+def column_bounds(values: Array) -> tuple[Floats, Floats]:
+    """Return each column's minimum and maximum. NaN is left out, unless there is nothing else."""
+    n_rows, width = values.shape
+    fold = _MIN_REDUCED_WIDTH // max(width, 1)  # NumPy is slow to reduce many short rows
+
+    def reduced(end: np.ufunc) -> Floats:
+        rows = values
+        if width and 1 < fold < n_rows and values.flags.c_contiguous:
+            folded = end.reduce(values[n_rows % fold :].reshape(-1, fold * width))
+            rows = np.vstack([values[: n_rows % fold], folded.reshape(fold, width)])
+        return end.reduce(rows).astype(np.float64)
+
+    return reduced(np.fmin), reduced(np.fmax)
+
+
+def suspect_columns(values: Array) -> Array:
     """Return the columns that are worth sorting, going by their minimum, maximum and a sample."""
-    low, high = (end.reduce(values).astype(np.float64) for end in (np.fmin, np.fmax))
+    low, high = column_bounds(values)
     sample = values[:: max(1, len(values) // _SAMPLE_ROWS)].astype(np.float64)
     sample[(sample == low) | (sample == high)] = np.nan
     sample.sort(axis=0)

@@ -1,9 +1,11 @@
 """Window kernels: how a weight falls with the distance, measured in bandwidths."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from nearkin._jit.compile import inlined
 from nearkin._typing import Floats
 from nearkin.search.ties import tie_floor
 
@@ -16,8 +18,10 @@ def _epanechnikov(scaled: Floats) -> Floats:
     return np.maximum(1 - scaled * scaled, 0)
 
 
-def _tricube(scaled: Floats) -> Floats:
-    root = np.maximum(1 - scaled * scaled * scaled, 0)
+@inlined
+def tricube(scaled: Any) -> Any:
+    """Return the weight up to one bandwidth away, for a number, an array or a SIMD vector."""
+    root = 1 - scaled * scaled * scaled
     return root * root * root
 
 
@@ -29,7 +33,7 @@ def _triangular(scaled: Floats) -> Floats:
 KERNELS: dict[str, Callable[[Floats], Floats]] = {
     "gaussian": _gaussian,
     "epanechnikov": _epanechnikov,
-    "tricube": _tricube,
+    "tricube": lambda scaled: tricube(np.minimum(scaled, 1)),
     "triangular": _triangular,
 }
 

@@ -33,7 +33,7 @@ from nearkin.models.local.least_squares.design_matrix import DesignMatrix
 from nearkin.models.local.query_groups import QueryGroup, gather, leave_one_out_groups
 from nearkin.models.local.scaled_rows import ScaledRows
 from nearkin.models.local.settings import LocalSettings
-from nearkin.models.local.smoother import LocalBatch, Smoother
+from nearkin.models.local.smoother import MAX_SORTED, LocalBatch, Smoother
 from nearkin.models.local.window import KERNEL_NAMES, WeightKernel
 from nearkin.preprocessing import SCALINGS
 from nearkin.search import Searcher
@@ -140,7 +140,7 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         "copy": ["boolean"],
         "surface": [StrOptions({"direct", "interpolate"})],
     }
-    surface = "direct"  # for a pickle of 0.1.0, which has none
+    surface = "direct"  # for an unfitted estimator that 0.1.0 pickled
     _score_scale = "prediction"
     _counts_weight_zero = False  # True only while a file of 0.1.0 is loaded
 
@@ -225,7 +225,9 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         warn_of_extreme_values(self, training.rows, metric, weights)
         warn_of_extreme_targets(values, weights, sentinels_only=bool(self.robust_iterations))
         design = DesignMatrix.of(rows, values[kept], self.degree, metric)
-        self._searcher = Searcher(rows, metric, n_jobs=self.n_jobs, copy=False)
+        # No fit would use a tree, which takes a tenth of the time of a surface to build.
+        is_wide = interpolates and settings.is_wider_than(MAX_SORTED, len(rows))
+        self._searcher = Searcher(rows, metric, "brute" if is_wide else "auto", self.n_jobs, False)
         self._training, self._sample_weight = training, weights
         self._targets = values.reshape(given.shape)
         self.n_samples_fit_, self._noise = len(values), dict[str, Floats]()
@@ -336,9 +338,8 @@ class LocalRegressor(MultiOutputMixin, RegressorMixin, ExplainingEstimator):
         values = self._targets.reshape(self.n_samples_fit_, -1)
         means = np.average(values[kept], axis=0, weights=smoother.sample_weight)
         parts, bases = hat * (values - means).T[columns], means[columns]
-        if (
-            smoother.surface is not None
-        ):  # the base takes up the error, so the sum is the prediction
+        if smoother.surface is not None:
+            # The base takes up the error, so that the sum is the prediction.
             fits = smoother.evaluate(points).values[:, 0] * smoother.design.target_scales
             bases = fits[np.arange(len(fits)), columns] - parts.sum(axis=1)
         return parts, bases

@@ -21,7 +21,6 @@ from nearkin.models.local.interpolation.smoother import InterpolatingSmoother
 from nearkin.models.local.settings import LocalSettings
 from nearkin.models.local.smoother import Smoother
 from nearkin.models.local.window import rows_in_span
-from nearkin.search.sampling import repeatable_sample
 
 ALPHAS = (0.0, 0.003, 0.02, 0.1, 0.5, 2.5)
 
@@ -123,11 +122,8 @@ def _candidate_spans(smoother: Smoother) -> Iterator[float]:
 
 def _scored_rows(smoother: Smoother) -> Positions:
     """Return a repeatable sample of the rows with weight. It is smaller if a pass is costly."""
-    weights, n_rows = smoother.row_weights, len(smoother.rows)
-    rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-    affordable = _STEPS_PER_PASS // (n_rows * smoother.design.n_coefficients**2)
-    size = min(max(affordable, _MIN_SCORED), _MAX_SCORED)
-    return rows[repeatable_sample(len(rows), size)]
+    affordable = _STEPS_PER_PASS // (len(smoother.rows) * smoother.design.n_coefficients**2)
+    return smoother.sample_rows(min(max(affordable, _MIN_SCORED), _MAX_SCORED))
 
 
 def _mean_errors(smoother: Smoother, values: Floats, scored: Positions | slice) -> Floats:

@@ -17,7 +17,7 @@ class LocalSettings(NamedTuple):
     robust_iterations: int
     alpha: float | str
     scaling: str | None
-    surface: str = "direct"  # a pickle of 0.1.0 has none
+    surface: str
 
     @classmethod
     def of(cls, model: Any) -> Self:
@@ -55,6 +55,10 @@ class LocalSettings(NamedTuple):
                 f"robust_iterations needs a single target, but y has {n_outputs}, each with "
                 "outliers of its own. Fit one model for each."
             )
+
+    def is_wider_than(self, count: int, n_rows: int) -> bool:
+        """Return whether neighbourhoods are sure to hold more than `count` rows."""
+        return self.span != "auto" and self.window(float(self.span), n_rows).n_neighbors > count
 
     def window(self, span: float | None, n_rows: int) -> Window:
         """Return the window for this span, when `n_rows` rows can be neighbours."""

@@ -18,10 +18,11 @@ from nearkin.models.local.least_squares.fits import LocalFits, fit_tile
 from nearkin.models.local.window import Window
 from nearkin.search import Searcher
 from nearkin.search.duplicates import DuplicateGroups, duplicates_are_common
+from nearkin.search.sampling import repeatable_sample
 from nearkin.search.ties import tie_ceiling
 
 # The searcher sorts its results, so it is faster only for a few neighbours among many rows.
-_MAX_SORTED, _MIN_ROWS_PER_SORTED = 256, 32
+MAX_SORTED, _MIN_ROWS_PER_SORTED = 256, 32
 _TASKS_PER_THREAD = 4
 _STEPS_PER_TASK = 1 << 20  # queries x rows x terms; for fewer, a thread costs more than it saves
 
@@ -93,6 +94,13 @@ class Smoother:
     def surface(self) -> Surface | None:
         """The surface between whose vertices the fits are interpolated, if they are."""
         return None
+
+    def sample_rows(self, size: int) -> Positions:
+        """Return a repeatable sample of the rows with weight."""
+        if self.row_weights is None:
+            return repeatable_sample(len(self.rows), size)
+        rows = np.flatnonzero(self.row_weights)
+        return rows[repeatable_sample(len(rows), size)]
 
     def with_threads(self, n_jobs: int | None) -> Self:
         return replace(self, n_jobs=n_jobs)
@@ -205,7 +213,7 @@ class _Pass:
         searcher, window = self.smoother.searcher, self.smoother.window
         n_excluded = int(self.exclude is not None)
         count = window.n_neighbors + n_excluded + 1  # one more shows whether the last is tied
-        is_few = count <= min(_MAX_SORTED, searcher.n_rows // _MIN_ROWS_PER_SORTED)
+        is_few = count <= min(MAX_SORTED, searcher.n_rows // _MIN_ROWS_PER_SORTED)
         if is_few and window.bandwidth is None and window.inflation == 1:
             tiles = candidates.nearest_tiles(searcher, self.points, queries, count)
             queries = self._fit_complete(tiles, has_all_ties=False)

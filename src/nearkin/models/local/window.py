@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from nearkin._jit.compile import kernel, read_only
 from nearkin._typing import Floats
-from nearkin.models.common.window_kernels import KERNELS, kernel_weights
+from nearkin.models.common.window_kernels import KERNELS, kernel_weights, tricube
 from nearkin.models.local.kth_smallest import kth_smallest
 from nearkin.search.ties import tie_ceiling, tie_floor
 
@@ -88,7 +88,7 @@ class Window:
             widths = np.full(radii.shape, self.bandwidth)
         if self.kernel == "tricube":
             out = np.empty(distances.shape)
-            _tricube(read_only(np.ascontiguousarray(distances)), widths.flatten(), out)
+            _fill_tricube(read_only(np.ascontiguousarray(distances)), widths.flatten(), out)
             return out
 
         is_inside = distances <= tie_ceiling(widths)
@@ -127,12 +127,11 @@ def _call_kernel(function: Callable[[Floats], ArrayLike], scaled: Floats) -> Flo
 
 
 @kernel
-def _tricube(distances: Floats, widths: Floats, out: Floats) -> None:
+def _fill_tricube(distances: Floats, widths: Floats, out: Floats) -> None:
     """Compute the default kernel in one pass, where `kernel_weights` takes nine."""
     for query in range(len(distances)):
         to_rows, weights, width = distances[query], out[query], widths[query]
         inner = tie_floor(width)
         for at in range(len(to_rows)):
-            scaled = to_rows[at] / width
-            root = 1 - scaled * scaled * scaled
-            weights[at] = root * root * root if to_rows[at] < inner else 0.0
+            weight = tricube(to_rows[at] / width)
+            weights[at] = weight if to_rows[at] < inner else 0.0

@@ -11,13 +11,14 @@ from nearkin.metrics.points import Points, SparseRows, flat
 from nearkin.models.common import validation_y
 from nearkin.models.common.extreme_values import largest_columns, warn_of_extreme_targets
 from nearkin.models.common.validation_x import read_queries, read_rows
-from nearkin.preprocessing.extreme_warnings import find_extremes
+from nearkin.preprocessing.extreme_detection import find_extremes, suspect_columns
 from nearkin.search.validation import checked_points
 
 # Rows are read as for this distance: finite numbers, dense or sparse.
 NUMBERS = make_metric("euclidean", 2, None)
 _MAX_CLASSES = 1000
 _MAX_VARIANCE_INFLATION = 1e4  # by extreme values; beyond it, gamma="scale" leaves them out
+_SAMPLE_ROWS = 256
 
 
 def read_points(model: Any, X: ArrayLike, is_training: bool, is_raw: bool) -> Points:
@@ -64,11 +65,24 @@ def choose_gamma(gamma: str | float, rows: Points, kernel: str) -> float:
     values, size = flat(rows)[1], len(rows) * rows.shape[1]
     variance = _variance(values, size)
     # Under these kernels a row with a fill value is merely far away, unless it sets gamma.
-    if kernel in ("rbf", "laplace") and (is_far := _are_far_values(rows)).any():
+    may_be_inflated = kernel in ("rbf", "laplace") and not _is_plain_spread(rows, variance)
+    if may_be_inflated and (is_far := _are_far_values(rows)).any():
         of_others = _variance(values[~is_far], size - np.count_nonzero(is_far))
         if variance > _MAX_VARIANCE_INFLATION * of_others > 0:
             variance = of_others
     return 1 / (rows.shape[1] * variance) if rows.shape[1] * variance > 1e-300 else 1.0
+
+
+def _is_plain_spread(rows: Points, variance: float) -> bool:
+    """Return True if some values that cannot be far are spread enough to rule out inflation."""
+    if isinstance(rows, SparseRows):
+        return False
+    with np.errstate(all="ignore"):
+        plain = np.delete(rows[:: 1 + len(rows) // _SAMPLE_ROWS], suspect_columns(rows), axis=1)
+    if plain.shape[1] == rows.shape[1]:
+        return True
+    squares = _variance(plain.ravel(), plain.size) * plain.size if plain.size else 0.0
+    return variance * rows.size <= _MAX_VARIANCE_INFLATION * squares
 
 
 def _are_far_values(rows: Points) -> Array:

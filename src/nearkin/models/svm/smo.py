@@ -21,9 +21,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._jit.compile import inlined, kernel, routine
-from nearkin._jit.simd import lane, load, lowest_bit, not_above, store
+from nearkin._jit.simd import lane, load, lowest_bit, not_above, store, zeros
 from nearkin._typing import Floats, Positions
-from nearkin.models.svm.kernels.loops import LANES, zero_lanes
+from nearkin.models.svm.kernels.loops import LANES
 from nearkin.models.svm.kernels.matrix import ColumnSource, fill_at_once
 
 _MIN_CURVATURE = 1e-12  # LIBSVM's tau, for equal rows or a kernel that is not definite
@@ -154,7 +154,7 @@ def _update_gradient(
 ) -> tuple[int, float, float]:
     """Apply the last step to the gradient, and in the same pass find i, `g_max` and `g_min`."""
     count = len(state.gradient)
-    i, g_max, g_min = 0, -np.inf, zero_lanes() + np.inf
+    i, g_max, g_min = 0, -np.inf, zeros(np.float64, LANES) + np.inf
     for at in range(0, count, LANES):
         gradient = load(state.gradient, at, LANES)
         if size != 0:

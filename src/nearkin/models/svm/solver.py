@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._jit.compile import aligned_zeros
+from nearkin._jit.compile import aligned_zeros, padded
 from nearkin._jit.threads import checkpoint
 from nearkin._typing import Array, Floats
 from nearkin.models.svm.dual import DualProblem
 from nearkin.models.svm.interior_point import solve_interior
-from nearkin.models.svm.kernels.loops import QUERIES_PER_TILE, padded
+from nearkin.models.svm.kernels.loops import LANES, QUERIES_PER_TILE
 from nearkin.models.svm.kernels.matrix import KernelMatrix
 from nearkin.models.svm.smo import ColumnCache, DualState, start_state, take_steps
 
@@ -201,14 +201,14 @@ class _Solver:
 
 def _new_state(given: tuple[Floats, ...], epsilon: float) -> DualState:
     """Return a state, from the unpadded values of all its fields but the masks."""
-    arrays = aligned_zeros((len(DualState._fields), padded(len(given[0]))), np.float64)
+    arrays = aligned_zeros((len(DualState._fields), padded(len(given[0]), LANES)), np.float64)
     state = DualState(*arrays)
     start_state(state, given, epsilon)
     return state
 
 
 def _new_cache(buffer: Floats, count: int) -> ColumnCache:
-    length = padded(count)
+    length = padded(count, LANES)
     slots = min(count, len(buffer) // length)
     columns = buffer[: slots * length].reshape(slots, length)
     return ColumnCache(

@@ -4,12 +4,12 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from nearkin._jit.compile import aligned_zeros
+from nearkin._jit.compile import aligned_zeros, padded
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Points
 from nearkin.models.svm.dual import DualProblem
 from nearkin.models.svm.kernels.functions import PrecomputedKernel, SparseTable, SVMKernel
-from nearkin.models.svm.kernels.loops import padded
+from nearkin.models.svm.kernels.loops import LANES
 from nearkin.models.svm.kernels.matrix import KernelMatrix
 from nearkin.models.svm.model import Model, SVMModel, centering_shift
 from nearkin.models.svm.solver import MIN_SLOTS, OVERFLOW, SMOSettings, solve
@@ -52,7 +52,7 @@ class TrainingSet:
 
     def cache_buffers(self, count: int, max_rows: int) -> SimpleQueue[Floats]:
         """Return a share of the kernel cache for each thread. Reuse saves mapping fresh memory."""
-        length = padded(max_rows)
+        length = padded(max_rows, LANES)
         slots = int(np.clip(self.cache_bytes / (8 * count * length), MIN_SLOTS, max_rows))
         buffers: SimpleQueue[Floats] = SimpleQueue()
         for _ in range(count):

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only, routine
-from nearkin._jit.simd import lane, load, store, where, zeros
+from nearkin._jit.simd import lane, load, multiply_add, store, where, zeros
 from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Floats, Positions
+from nearkin.models.common.window_kernels import tricube
 from nearkin.models.local.kth_smallest import count_to_kth
 from nearkin.models.local.window import Window
 from nearkin.search.ties import tie_floor
@@ -76,8 +77,8 @@ class RowBlocks(NamedTuple):
         kernel * weight * u^i * v^j, and ``sums[point, 1, i, j]`` has the target as a factor too.
         `is_squared` squares the kernel. `weights` and `targets` come from `arranged`.
         """
-        padded = np.zeros((len(points), 2))
-        padded[:, : self.n_columns] = points
+        pairs = np.zeros((len(points), 2))
+        pairs[:, : self.n_columns] = points
         out = np.empty((len(points), 2, _POWERS, _POWERS))
         widths = np.full(len(points), window.bandwidth or math.nan)
         k = 0 if window.bandwidth else window.n_neighbors
@@ -87,7 +88,7 @@ class RowBlocks(NamedTuple):
         def sum_at(chunk: slice) -> None:
             shapes = (2, self.boxes.shape[1]), weights.shape, (3 * _BLOCK,), (2 * _TABLE * _LANES,)
             scratch = (aligned_zeros(shape, np.float64) for shape in shapes)
-            _sum(*given, *settings, *scratch, padded[chunk], widths[chunk], out[chunk])  # type: ignore[arg-type, call-arg]
+            _sum(*given, *settings, *scratch, pairs[chunk], widths[chunk], out[chunk])  # type: ignore[arg-type, call-arg]
 
         cost = (k or len(self.order)) + 2 * self.boxes.size
         threads = threads if cost * len(points) >= _MIN_ROWS_FOR_THREADS else 1
@@ -136,11 +137,12 @@ def _sum(
                 place = block * _BLOCK + at
                 u = (load(columns[0], place, _LANES) - x) * (1 / width)
                 if n_columns == 1:
-                    weight = _tricube(u * u, abs(u))
+                    distance = abs(u)
                 else:
                     v = (load(columns[1], place, _LANES) - y) * (1 / width)
-                    weight = _tricube(_square(u, v), math.sqrt(_square(u, v)))
+                    distance = math.sqrt(multiply_add(u, u, v * v))
                     store(terms, _V + at, v)
+                weight = where(distance < tie_floor(1.0), tricube(distance), 0.0)
                 weight = weight * weight if is_squared else weight
                 store(terms, _U + at, u)
                 store(terms, at, weight * load(weights, place, _LANES))
@@ -164,12 +166,6 @@ def _square(first: Any, second: Any) -> Any:
 
 
 @inlined
-def _tricube(square: Any, distance: Any) -> Any:
-    root = where(square < tie_floor(1.0), 1 - square * distance, 0.0)
-    return root * root * root
-
-
-@inlined
 def _add_powers(terms: Floats, targets: Floats, j: int, lanes: Floats) -> None:
     """Add a block's sums for the power j of v, after multiplying its weights by one more v."""
     s0 = s1 = s2 = s3 = s4 = t0 = t1 = t2 = zeros(np.float64, _LANES)
@@ -180,9 +176,10 @@ def _add_powers(terms: Floats, targets: Floats, j: int, lanes: Floats) -> None:
             store(terms, at, w0)
         w1, target = w0 * u, load(targets, at, _LANES)
         w2 = w1 * u
-        w3 = w2 * u
-        s0, s1, s2, s3, s4 = s0 + w0, s1 + w1, s2 + w2, s3 + w3, s4 + w3 * u
-        t0, t1, t2 = t0 + w0 * target, t1 + w1 * target, t2 + w2 * target
+        s0, s1, s2 = s0 + w0, multiply_add(w0, u, s1), multiply_add(w1, u, s2)
+        s3, s4 = multiply_add(w2, u, s3), multiply_add(w2 * u, u, s4)
+        t0, t1 = multiply_add(w0, target, t0), multiply_add(w1, target, t1)
+        t2 = multiply_add(w2, target, t2)
     # The compiler drops the sums that are not needed.
     _add(lanes, 0, j, _POWERS, 0, s0)
     _add(lanes, 1, j, _POWERS, 0, s1)

@@ -21,7 +21,6 @@ from nearkin.models.local.interpolation.exact_fits import ExactFits, Solution, c
 from nearkin.models.local.interpolation.surface import Function, Limits, Surface, fit_surface
 from nearkin.models.local.smoother import HatRows, Smoother, SmootherResult
 from nearkin.search.duplicates import DuplicateGroups
-from nearkin.search.sampling import repeatable_sample
 
 MAX_COLUMNS = 4
 # Under others, such as Hamming's, the fit between the rows says nothing of the fit at them.
@@ -113,7 +112,7 @@ class InterpolatingSmoother(Smoother):
         Their entries shrink as neighbourhoods grow, so a small sample serves where one is costly.
         """
         size = max(_MIN_HAT_ROWS, int(_HAT_ENTRIES / max(self._neighborhood_size, self.repeats)))
-        rows = self._sample(min(size, _MAX_HAT_ROWS))
+        rows = self.sample_rows(min(size, _MAX_HAT_ROWS))
         if (fits := self._exact_fits) is None:
             return self.hat_rows(rows)
         points, threads = dense(self.rows)[rows], thread_count(self.n_jobs)
@@ -173,15 +172,9 @@ class InterpolatingSmoother(Smoother):
             shares = np.minimum(1, 2 * self.window.bandwidth / lengths)
         return max(1.0, len(self.rows) * float(shares.prod()))
 
-    def _sample(self, size: int) -> Positions:
-        if self.row_weights is None:
-            return repeatable_sample(len(self.rows), size)
-        rows = np.flatnonzero(self.row_weights)
-        return rows[repeatable_sample(len(rows), size)]
-
     @cached_property
     def _scale_rows(self) -> Positions:
-        return self._sample(_SCALE_ROWS)
+        return self.sample_rows(_SCALE_ROWS)
 
     @property
     def _share(self) -> float:

@@ -14,10 +14,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin._jit.compile import aligned_zeros, read_only
+from nearkin._jit.compile import aligned_zeros, padded, read_only
 from nearkin._typing import Array, Floats, Positions
 from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
+from nearkin.preprocessing.extreme_detection import column_bounds
 
 LANES = 8
 MAX_TERMS = 1000  # a query costs their cube
@@ -34,11 +35,6 @@ class Layout(NamedTuple):
     targets: int
     products: int
     end: int
-
-
-def padded(count: int) -> int:
-    """Return `count` rounded up to whole SIMD vectors."""
-    return -(-count // LANES) * LANES
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +59,18 @@ class DesignMatrix:
         layout = Layout(1 + len(columns), first_product, first_product + n_products)
         _check_size(rows, layout, degree, metric)
 
-        table = aligned_zeros((len(rows), padded(first_product)), np.float64)
+        table = aligned_zeros((len(rows), padded(first_product, LANES)), np.float64)
         table[:, 0] = 1
         values = table[:, 1 : layout.targets]
-        values[:] = _take_columns(rows, columns)
-        is_missing = np.isnan(values)
-        values[is_missing] = 0
-        column_scales, target_scales = _power_of_two_scales(values), _power_of_two_scales(targets)
-        values /= column_scales
-        fill_values = values.sum(axis=0) / np.maximum(len(rows) - is_missing.sum(axis=0), 1)
-        np.copyto(values, fill_values, where=is_missing)
+        given = _take_columns(rows, columns)
+        column_scales, target_scales = _power_of_two_scales(given), _power_of_two_scales(targets)
+        np.divide(given, column_scales, out=values)
+        fill_values = np.zeros(len(columns))
+        if metric.allows_nan:
+            is_missing = np.isnan(values)
+            values[is_missing] = 0
+            fill_values = values.sum(axis=0) / np.maximum(len(rows) - is_missing.sum(axis=0), 1)
+            np.copyto(values, fill_values, where=is_missing)
         table[:, layout.targets : first_product] = targets / target_scales
         return cls(layout, read_only(table), columns, fill_values, column_scales, target_scales)
 
@@ -95,7 +93,8 @@ class DesignMatrix:
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The minimum and the maximum of the constant, of each column and of each target."""
-        return _column_bounds(self.table[:, : self.layout.products])
+        low, high = column_bounds(self.table)
+        return low[: self.layout.products], high[: self.layout.products]
 
     def with_targets(self, targets: Floats) -> Self:
         """Return a copy with other targets, which are given in the table's units."""
@@ -117,16 +116,10 @@ def _take_columns(points: Points, columns: Positions) -> Array:
     return dense(points) if len(columns) == points.shape[1] else dense(points)[:, columns]
 
 
-def _column_bounds(values: Floats) -> tuple[Floats, Floats]:
-    if values.shape[1] <= LANES:  # NumPy is slow to reduce many short rows
-        values = np.asfortranarray(values)
-    return values.min(axis=0), values.max(axis=0)
-
-
 def _power_of_two_scales(values: Floats) -> Floats:
     """Return the largest power of two that is at most each column's largest absolute value."""
-    low, high = _column_bounds(values)
-    return np.ldexp(1.0, np.frexp(np.maximum(high, -low))[1] - 1)
+    low, high = column_bounds(values)
+    return np.ldexp(1.0, np.frexp(np.fmax(np.maximum(high, -low), 0))[1] - 1)
 
 
 def _check_size(rows: Points, layout: Layout, degree: int, metric: Metric) -> None:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._jit.compile import aligned_zeros, inlined, kernel, read_only
+from nearkin._jit.compile import aligned_zeros, inlined, kernel, padded, read_only
 from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Floats, Positions
 from nearkin.models.local.least_squares import sweep
-from nearkin.models.local.least_squares.design_matrix import LANES, DesignMatrix, Layout, padded
+from nearkin.models.local.least_squares.design_matrix import LANES, DesignMatrix, Layout
 from nearkin.models.local.least_squares.moments import (
     BLOCK,
     ROW_LANES,
@@ -61,7 +61,7 @@ def fit_tile(
     `rows` holds the candidates, of shape (queries, candidates), or (1, candidates) if they are
     shared.
     """
-    (n_queries, n_candidates), width = weights.shape, padded(design.layout.end)
+    (n_queries, n_candidates), width = weights.shape, padded(design.layout.end, LANES)
     n_targets, scales = len(design.target_scales), design.column_scales
     out = LocalFits(
         np.empty((n_queries, len(alphas), n_targets)),
@@ -69,7 +69,7 @@ def fit_tile(
         np.zeros((n_queries, n_candidates if with_hat else 0)),
     )
     matrix, null_space, duals, moments = aligned_zeros((4, width, width), np.float64)
-    capacity = padded(n_candidates + ROW_LANES)
+    capacity = padded(n_candidates + ROW_LANES, LANES)
     positions = np.empty((2, capacity), np.int64)
     by_term = aligned_zeros((LANES, capacity), np.float64) if width == LANES else None
     scratch = _Scratch(

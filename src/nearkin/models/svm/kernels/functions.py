@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin._jit.compile import aligned_zeros, read_only
+from nearkin._jit.compile import aligned_zeros, padded, read_only
 from nearkin._jit.threads import chunk_slices, run
 from nearkin._typing import Floats, Positions
 from nearkin.metrics.points import Compressed, Points, SparseRows, dense
 from nearkin.models.svm.kernels import loops
-from nearkin.models.svm.kernels.loops import LANES, OuterFunction, Terms, padded
+from nearkin.models.svm.kernels.loops import LANES, OuterFunction, Terms
 from nearkin.models.svm.kernels.objects import ObjectRows
 
 # fill(queries, ids, out, slots, threads) writes the kernel values between the query
@@ -200,7 +200,7 @@ class BuiltinKernel(SVMKernel):
     def block_filler(self, table: Floats | SparseTable, members: Positions) -> BlockFiller:
         if isinstance(table, SparseTable):
             return self._against_sparse(table, members)
-        panels = aligned_zeros((padded(len(members)) // LANES, table.shape[1], LANES), np.float64)
+        panels = aligned_zeros((-(-len(members) // LANES), table.shape[1], LANES), np.float64)
         loops.pack(read_only(table), members, panels)
         return DenseFiller(self.terms, self.outer, panels)
 
@@ -209,7 +209,7 @@ class BuiltinKernel(SVMKernel):
         matrix = table.rows.matrix[members]
         used, inverse = np.unique(matrix.indices, return_inverse=True)
         compact = sparse.csr_array((matrix.data, inverse, matrix.indptr), (len(members), len(used)))
-        by_column, totals = Compressed.of(compact.tocsc()), np.zeros(padded(len(members)))
+        by_column, totals = Compressed.of(compact.tocsc()), np.zeros(padded(len(members), LANES))
         totals[: len(members)] = table.totals[members]
         row_arguments = self.terms, self.outer, by_column, used.astype(np.int64), totals
         work_per_query = _TERMS_PER_SPARSE_TERM * matrix.nnz + _TERMS_PER_OUTER * len(members)
@@ -229,7 +229,7 @@ class BuiltinKernel(SVMKernel):
 
     def diagonal(self, table: Floats | SparseTable) -> Floats:
         count = len(table.rows if isinstance(table, SparseTable) else table)
-        sums = np.zeros(padded(count))
+        sums = np.zeros(padded(count, LANES))
         if isinstance(self.terms, loops.ProductTerms):
             if isinstance(table, SparseTable):
                 sums[:count] = table.rows.matrix.power(2).sum(axis=1)

@@ -85,16 +85,6 @@ def shared_term(terms: Terms, row: float, query: float) -> float:
     return terms.shared_term(row, query)
 
 
-@inlined
-def zero_lanes() -> Any:
-    return zeros(np.float64, LANES)
-
-
-def padded(count: int) -> int:
-    """Return `count` rounded up to whole panels."""
-    return -(-count // LANES) * LANES
-
-
 @kernel
 def pack(table: Floats, members: Positions, panels: Floats) -> None:
     """Copy the rows `members` to ``panels[panel, column, lane]``. The last fills spare lanes."""
@@ -140,7 +130,7 @@ def _sum_alone(
 ) -> None:
     width = panels.shape[1]
     for panel in range(start, stop):
-        totals = zero_lanes()
+        totals = zeros(np.float64, LANES)
         for column in range(width):
             rows = load(panels, (panel * width + column) * LANES, LANES)
             totals = add_terms(terms, totals, rows, query[column])
@@ -170,7 +160,7 @@ def _sum_in_tiles(
             k4, k5 = min(k0 + 4, last), min(k0 + 5, last)
             q0, q1, q2 = queries[query_ids[k0]], queries[query_ids[k1]], queries[query_ids[k2]]
             q3, q4, q5 = queries[query_ids[k3]], queries[query_ids[k4]], queries[query_ids[k5]]
-            t0 = t1 = t2 = t3 = t4 = t5 = zero_lanes()
+            t0 = t1 = t2 = t3 = t4 = t5 = zeros(np.float64, LANES)
             for column in range(width):
                 prefetch(panels, prefetch_at)
                 prefetch_at += pace
@@ -247,8 +237,8 @@ def _apply_outer(outer: OuterFunction, sums: Floats, start: int, stop: int) -> N
             store(sums, at, (growth - 1.0) / (growth + 1.0))
     elif outer.shape == POWER:
         for at in range(start, stop, LANES):
-            factor, power = load(sums, at, LANES) * outer.gamma + outer.coef0, zero_lanes() + 1.0
-            bits = outer.degree
+            factor = load(sums, at, LANES) * outer.gamma + outer.coef0
+            power, bits = zeros(np.float64, LANES) + 1.0, outer.degree
             while bits:
                 if bits & 1:
                     power = power * factor

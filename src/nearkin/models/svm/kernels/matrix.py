@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._jit.compile import dispatch_on_first_arg, read_only
+from nearkin._jit.compile import dispatch_on_first_arg, padded, read_only
 from nearkin._jit.threads import checkpoint, chunk_slices, run
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.svm.kernels.functions import LINEAR, BlockFiller, DenseFiller, SVMKernel
-from nearkin.models.svm.kernels.loops import OuterFunction, Terms, fill_dense, padded
+from nearkin.models.svm.kernels.loops import LANES, OuterFunction, Terms, fill_dense
 
 _ROWS_PER_PART = 384  # so that a batch's kernel values stay in the CPU's cache until summed
 _FEW_COLUMNS = 48
@@ -27,7 +27,7 @@ def batch_length(values_per_query: float, n_members: int) -> int:
 
 def kernel_block(fill: BlockFiller, count: int, queries: Any, query_ids: Positions) -> Floats:
     """Return the kernel values between some queries and the `count` members of a filler."""
-    out = np.empty((len(query_ids), padded(count)))
+    out = np.empty((len(query_ids), padded(count, LANES)))
     fill(queries, query_ids, out, np.arange(len(query_ids)), 1)
     return out[:, :count]
 
@@ -51,7 +51,7 @@ class KernelExpansion:
         sums, slots = np.zeros((len(query_ids), self._n_sums)), np.arange(len(query_ids))
         for count, fill_values, fill_sums in self._parts:
             checkpoint()
-            values = np.empty((len(query_ids), padded(count)))
+            values = np.empty((len(query_ids), padded(count, LANES)))
             fill_values(queries, query_ids, values, slots, 1)
             sums += kernel_block(fill_sums, self._n_sums, read_only(values), slots)
         return sums
