@@ -268,3 +268,10 @@ def test_a_fill_value_among_the_targets_is_named_and_does_little_harm():
 def test_bad_input_is_refused_with_advice(model, data, reason):
     with pytest.raises(ValueError, match=reason):
         model.fit(*data)
+
+
+@pytest.mark.parametrize("weight", [1 / len(ROWS), 1e-30])
+def test_small_weights_give_the_same_boundary(weight):
+    model = OneClassSVM(nu=0.1).fit(ROWS, sample_weight=np.full(len(ROWS), weight))
+    optimum = svm.OneClassSVM(nu=0.1, tol=1e-7).fit(ROWS).decision_function(ROWS)
+    assert_allclose(model.decision_function(ROWS) / weight, optimum, atol=2e-3)

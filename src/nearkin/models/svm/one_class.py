@@ -20,6 +20,8 @@ from nearkin.models.svm.base import BaseSVM
 from nearkin.models.svm.dual import one_class_problem
 from nearkin.models.svm.model import SVMModel
 
+_MIN_SIZE = 1e-100  # of a coefficient; the solver squares differences of that size
+
 
 class OneClassSVM(OutlierMixin, BaseSVM):
     """A boundary around most of the training rows, with the arguments of scikit-learn's.
@@ -38,7 +40,8 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     coef0 : float, default=0.0
         The constant in the "poly" and "sigmoid" kernels.
     tol : float, default=1e-3
-        The largest violation of the optimality conditions that may remain.
+        The largest violation of the optimality conditions that may remain. It shrinks in
+        proportion if the mean weight, or ``nu`` times the total weight, is below 1.
     nu : float, default=0.5
         Above 0 and at most 1. At most this share of the training rows lies outside the boundary by
         more than ``tol``, and at least this share are support vectors.
@@ -145,7 +148,10 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         weights = inputs.read_weights(sample_weight, len(rows))
         training, kept = self._training_set(rows, weights)
         problem = one_class_problem(weights[kept], float(self.nu))
-        self._finish_fit(training.train(problem, self._settings()), kept)
+        # Decision values shrink with the coefficients, and must not sink below the tolerance.
+        size = float(np.clip(min(weights[kept].mean(), problem.total), _MIN_SIZE, 1))
+        settings = self._settings()._replace(tolerance=size * float(self.tol))
+        self._finish_fit(training.train(problem, settings), kept)
         return self
 
     @on_snapshot
