@@ -59,7 +59,10 @@ def _draw_map(
     points = np.column_stack([column.values[rows] for column in columns])
     counts, edges = np.histogramdd(points, _MAP_STEPS - 1)
     reach = _MAP_STEPS * max(_MIN_REACH, 1.5 / math.sqrt(np.count_nonzero(counts)))
-    is_near = distance_transform_edt(np.pad(counts, (0, 1)) == 0) <= reach
+    # Between the values of a column that has few, such as a grade, no stripe may stay blank.
+    gaps = [np.median(np.diff(np.flatnonzero(counts.any(axis=other)))) for other in (1, 0)]
+    steps = 1 / np.maximum(reach, 0.75 * np.array(gaps))
+    is_near = distance_transform_edt(np.pad(counts, (0, 1)) == 0, steps) <= 1
     nodes = np.stack(np.meshgrid(*edges, indexing="ij"), axis=-1)
     heights = np.ma.masked_all(is_near.shape)
     heights[is_near] = model.predict(nodes[is_near])

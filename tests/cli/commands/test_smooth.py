@@ -105,3 +105,18 @@ def test_a_large_table_is_interpolated(smooth):
 )
 def test_refusals(smooth, flags, table, words):
     assert words in smooth(*flags.split(), table=table).refusal
+
+
+def test_a_map_has_no_blank_stripes_between_a_columns_few_values(smooth, monkeypatch):
+    from matplotlib.axes import Axes
+
+    drawn = []
+    monkeypatch.setattr(Axes, "contour", lambda *given, **_: drawn.append(given[3]))
+    table = pl.DataFrame({"a": np.arange(300.0), "b": np.arange(300) % 3, "y": np.resize(Y, 300)})
+    smooth("--span", "1", "--plot", "map.svg", table=table)
+    assert not np.ma.is_masked(drawn[0])
+
+
+def test_a_warning_keeps_the_word_and_in_a_columns_name(smooth):
+    table = pl.DataFrame({"tax and fees": [None, *A[1:]], "y": Y})
+    assert "no value of 'tax and fees' in 1 row" in smooth("--span", "1", table=table).err

@@ -91,8 +91,9 @@ def read_smoothing_table(
     y = whole.X.to_series(whole.positions.index(target_at)).to_numpy().astype(np.float64)
     data = SmoothingTable(whole, positions, target_at, X, y)
     if not data.has_position.all():
+        either = " or ".join(quote(table.names[at]) for at in positions)
         warn(
-            f"{table.source} has no value of {data.names.replace(' and ', ' or ')} in "
+            f"{table.source} has no value of {either} in "
             f"{data.count_rows(~data.has_position)}, so the new cells are empty there."
         )
     return data
