@@ -127,7 +127,7 @@ def test_a_row_with_nothing_in_common_does_not_vote(metric, ties):
 def test_packed_hamming_rows_take_any_query_and_a_bit_a_value():
     rows, queries = RANDOM.random((90, 128)) < 0.5, RANDOM.integers(0, 3, (5, 128))
     model = NearestNeighbors(metric="hamming").fit(rows)
-    assert model._searcher._index._packed.nbytes == rows.size // 8
+    assert model._searcher.index._packed.nbytes == rows.size // 8
     assert_nearest(model.kneighbors(queries), cdist(queries, rows, "hamming"))
 
 

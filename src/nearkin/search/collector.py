@@ -109,9 +109,8 @@ def sorted_nearest(found: Collector) -> tuple[Floats, Positions]:
 
 def unsorted_hits(found: Collector) -> Ragged:
     """Return the hits of a radius search, whose log must not have overflowed."""
-    offsets = offsets_of(found.hit_counts[:-1])
-    hits = Ragged(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
-    _group_log_by_query(found.log[: offsets[-1]], offsets.copy(), hits.distances, hits.rows)
+    hits = Ragged.empty(offsets_of(found.hit_counts[:-1]))
+    _group_log_by_query(found.log[: len(hits.rows)], hits.offsets.copy(), hits.distances, hits.rows)
     return hits
 
 

@@ -57,7 +57,7 @@ class Searcher:
         return Searcher, (self.all_rows(), self.metric, self.hnsw_spec() or same, None, False)
 
     @property
-    def _index(self) -> BaseIndex:
+    def index(self) -> BaseIndex:
         return self._store.index
 
     @property
@@ -67,13 +67,13 @@ class Searcher:
 
     @property
     def recall(self) -> float:
-        return self._index.approximate.params.recall if self.algorithm == "hnsw" else 1.0
+        return self.index.approximate.params.recall if self.algorithm == "hnsw" else 1.0
 
     def hnsw_spec(self) -> HnswSpec | None:
         """Return what rebuilds this HNSW index, or None if the index is exact."""
         if self.algorithm != "hnsw":
             return None
-        params, graph = self._index.approximate.params, self._index.approximate.graph
+        params, graph = self.index.approximate.params, self.index.approximate.graph
         return HnswSpec(params.k, params.recall, (params, graph.links()))
 
     def take(self, positions: slice | Positions) -> Points:
@@ -122,15 +122,15 @@ class Searcher:
             raise ValueError(f"Cannot find k = {k} neighbours among n = {available} rows.")
         queries, threads = self._queries_and_threads(queries, n_jobs)
         if row_filter is ALL_ROWS:
-            return find_nearest(self._index, queries, k, threads, exclude, self.duplicates)
+            return find_nearest(self.index, queries, k, threads, exclude, self.duplicates)
         self._check_filter(row_filter, len(queries))
         return nearest_allowed(
-            self._index, self.metric, queries, k, threads, row_filter, exclude, self.duplicates
+            self.index, self.metric, queries, k, threads, row_filter, exclude, self.duplicates
         )
 
     def can_self_join(self, k: int) -> bool:
         """Whether `nearest` is faster if it gets all training rows as queries in one call."""
-        return not self.duplicates and self._index.can_self_join(k)
+        return not self.duplicates and self.index.can_self_join(k)
 
     def within(
         self,
@@ -145,7 +145,7 @@ class Searcher:
         radii = _checked_radii(radius, len(queries))
         self._check_filter(row_filter, len(queries))
         return within_allowed(
-            self._index, self.metric, queries, radii, threads, row_filter, exclude, self.duplicates
+            self.index, self.metric, queries, radii, threads, row_filter, exclude, self.duplicates
         )
 
     def unsorted_within(
@@ -161,7 +161,7 @@ class Searcher:
         """
         queries, threads = self._queries_and_threads(queries, n_jobs)
         radii = _checked_radii(radius, len(queries))
-        return list_within(self._index, queries, radii, threads, self.duplicates, with_distances)
+        return list_within(self.index, queries, radii, threads, self.duplicates, with_distances)
 
     def count_within(
         self, queries: Any, radius: float | Floats, n_jobs: int | None = None
@@ -169,20 +169,20 @@ class Searcher:
         """The number of rows at most `radius` from each query."""
         queries, threads = self._queries_and_threads(queries, n_jobs)
         radii = _checked_radii(radius, len(queries))
-        return count_within(self._index, queries, radii, threads, self.duplicates)
+        return count_within(self.index, queries, radii, threads, self.duplicates)
 
     def count_pairs(self, queries: Any, radii: Floats, n_jobs: int | None = None) -> Positions:
         """For each radius, the number of pairs of a query and a row at most that far apart."""
         queries, threads = self._queries_and_threads(queries, n_jobs)
         radii = _checked_radii(radii, len(radii))
-        return count_pairs(self._index, queries, radii, threads, self.duplicates)
+        return count_pairs(self.index, queries, radii, threads, self.duplicates)
 
     def tied(
         self, queries: Any, distances: Floats, n_jobs: int | None = None
     ) -> Iterator[tuple[slice, Ragged]]:
         """Yield batches of queries, with the groups that tie with each query's distance."""
         queries, threads = self._queries_and_threads(queries, n_jobs)
-        return ties_with(self._index, queries, distances, threads)
+        return ties_with(self.index, queries, distances, threads)
 
     def distances(self, queries: Any, n_jobs: int | None = None) -> Floats:
         """The distance from each query to every row."""
@@ -191,11 +191,11 @@ class Searcher:
 
         def fill(task: tuple[slice, slice]) -> None:
             batch, block = task
-            out[task] = self._index.distance_tile(
-                self.metric, self._index.prepare_queries(queries[batch]), block
+            out[task] = self.index.distance_tile(
+                self.metric, self.index.prepare_queries(queries[batch]), block
             )
 
-        run(fill, self._index.tiles(queries), threads)
+        run(fill, self.index.tiles(queries), threads)
         return out.take(self.duplicates.group_of, axis=1) if self.duplicates else out
 
     def tiles(self, queries: Points, max_rows: int) -> Iterator[tuple[slice, Positions, Floats]]:
@@ -204,10 +204,10 @@ class Searcher:
         Each query meets the rows in the same order, whatever the index and the size of the tiles.
         """
         prepared_batch, points = None, None
-        for batch, block in self._index.tiles(queries):
+        for batch, block in self.index.tiles(queries):
             if batch != prepared_batch:
-                prepared_batch, points = batch, self._index.prepare_queries(queries[batch])
-            tile = self._index.distance_tile(self.metric, points, block)
+                prepared_batch, points = batch, self.index.prepare_queries(queries[batch])
+            tile = self.index.distance_tile(self.metric, points, block)
             longest = min(max_rows, PAIRS_PER_TILE // len(tile))
             if not (duplicates := self.duplicates):
                 for span in chunk_slices(tile.shape[1], longest):
@@ -249,7 +249,7 @@ class Searcher:
     ) -> Iterator[tuple[slice, Ragged]]:
         """Yield batches of queries, with the groups of duplicates within the radius."""
         queries, threads = self._queries_and_threads(queries, n_jobs)
-        return hits_within(self._index, queries, _checked_radii(radius, len(queries)), threads)
+        return hits_within(self.index, queries, _checked_radii(radius, len(queries)), threads)
 
 
 def _checked_radii(radius: float | Floats, n_queries: int) -> Floats:

@@ -30,8 +30,8 @@ _FEW_PAIRS = 256  # these are measured sooner than the tree is walked again
 def has_shells(index: BaseIndex) -> TypeGuard[TransformedIndex]:
     return (
         isinstance(index, TransformedIndex)
-        and isinstance(index._inner, KdTree)
-        and isinstance(index._metric, _TIGHT_METRICS)
+        and isinstance(index.inner, KdTree)
+        and isinstance(index.metric, _TIGHT_METRICS)
     )
 
 
@@ -39,7 +39,7 @@ def count_inside_shells(
     index: TransformedIndex, queries: Array, radii: Floats, threads: int
 ) -> tuple[Positions, Array]:
     """Return the number of rows within each query's radius, and which counts are unproven."""
-    tree: Any = index._inner
+    tree: Any = index.inner
     points, inner, outer = index.shells(index.prepare_queries(queries), radii)
     counts = count_in_balls(tree, points, outer, threads)
     return counts, counts != _count_inner(tree, points, inner, threads)
@@ -49,7 +49,7 @@ def pairs_inside_shells(
     index: TransformedIndex, queries: Array, radii: Floats, threads: int
 ) -> tuple[Positions, Array]:
     """Return the number of pairs within each radius, and which counts are unproven."""
-    tree: Any = index._inner
+    tree: Any = index.inner
     points, inner, outer = index.common_shells(index.prepare_queries(queries), radii)
     edges, edge_of = np.unique(np.maximum([inner, outer], 0).ravel(), return_inverse=True)
     in_bins = pairs_in_bins(tree, points, edges, threads, None).astype(np.int64)
@@ -61,7 +61,7 @@ def list_inside_shells(
     index: TransformedIndex, queries: Array, radii: Floats, threads: int, with_distances: bool
 ) -> Ragged:
     """The rows within each query's radius. The distances are empty unless they are asked for."""
-    tree: Any = index._inner
+    tree: Any = index.inner
     queries = index.prepare_queries(queries)
     points, inner, outer = index.shells(queries, radii)
     hits = list_in_balls(tree, points, outer, threads, False)

@@ -36,7 +36,7 @@ def grown(model, *tables, cuts=CUTS, **more):
 def test_neighbours_are_the_plain_loops(kind, algorithm):
     rows, queries = naive.table(kind, 5, CUTS[-1], 7)
     model = grown(NearestNeighbors(algorithm=algorithm), rows)
-    assert len(model._searcher._index.segments) > 1
+    assert len(model._searcher.index.segments) > 1
     matrix = naive.distances(queries, rows, 2)
     for k in (1, 9, 70, len(rows)):
         naive.assert_nearest(model.kneighbors(queries, k), matrix)
@@ -115,7 +115,7 @@ def test_each_row_is_indexed_only_a_few_times(monkeypatch):
     rows = np.random.default_rng(0).random((24_000, 3))
     model = grown(NearestNeighbors(), rows, cuts=[0, *range(20_000, 24_001, 10)])
     assert sum(indexed[1:]) < 15 * 4000  # a fit each time would index 2,200 times as many as came
-    assert len(model._searcher._index.segments) <= 6
+    assert len(model._searcher.index.segments) <= 6
 
 
 def test_declared_classes_have_a_column_before_they_have_a_row(tmp_path):

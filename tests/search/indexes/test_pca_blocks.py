@@ -35,7 +35,7 @@ def flat_table(n_rows, n_columns, rank=3):
 def test_answers_are_the_plain_loops(kind, n_columns):
     rows, queries = naive.table(kind, n_columns, 1500, n_columns, n_queries=45)
     searcher = Searcher(rows, EUCLIDEAN, "scan")
-    assert searcher._index.reorders_queries or searcher.n_groups < 8
+    assert searcher.index.reorders_queries or searcher.n_groups < 8
     matrix = naive.distances(queries, rows, 2)
     for k in (1, 17, 129, 1500):
         naive.assert_nearest(searcher.nearest(queries, k), matrix)

@@ -5,8 +5,8 @@ one counts, and the other writes each row straight to its place. A query's rows 
 the tree's slots, whatever the other queries and the threads. Pairs need no grouping by query, so
 they take one pass, which logs them as they are found.
 
-Where the queries are None, they are the tree's own rows in the order of its slots, and each meets
-only the rows in later slots. So each pair is found once.
+Where the queries of pairs are None, they are the tree's own rows in the order of its slots, and
+each meets only the rows in later slots. So each pair is found once.
 """
 
 from queue import SimpleQueue
@@ -55,21 +55,19 @@ class Balls(NamedTuple):
     owners: Positions = _NO_ROWS
 
 
-def count_in_balls(
-    index: KdTree, queries: Array | None, radii: Floats | float, threads: int
-) -> Positions:
+def count_in_balls(index: KdTree, queries: Array, radii: Floats | float, threads: int) -> Positions:
     """The number of rows within each query's radius."""
     return _counted(index, queries, radii, threads)[0].ends
 
 
 def list_in_balls(
-    index: KdTree, queries: Array | None, radii: Floats | float, threads: int, with_distances: bool
+    index: KdTree, queries: Array, radii: Floats | float, threads: int, with_distances: bool
 ) -> Ragged:
     """The rows within each query's radius. The distances are empty unless they are asked for."""
     balls, order = _counted(index, queries, radii, threads)
     offsets = offsets_of(balls.ends)
     rows, distances = np.empty(offsets[-1], np.int64), np.empty(offsets[-1] * with_distances)
-    order = order[balls.ends[order] > 0] if queries is not None else order
+    order = order[balls.ends[order] > 0]
     balls = balls._replace(ends=offsets[:-1].copy(), rows=rows, distances=distances)
     _visit_all(index, balls, order, threads)
     return Ragged(offsets, distances, rows)
@@ -117,11 +115,11 @@ def in_packets(index: KdTree, queries: Array | None, threads: int) -> tuple[Floa
 
 
 def _counted(
-    index: KdTree, queries: Array | None, radii: Floats | float, threads: int
+    index: KdTree, queries: Array, radii: Floats | float, threads: int
 ) -> tuple[Balls, Positions]:
     points, order = in_packets(index, queries, threads)
     radii, ends = np.full(len(points), radii, np.float64), np.zeros(len(points), np.int64)
-    balls = Balls(points, radii, queries is None, ends)
+    balls = Balls(points, radii, False, ends)
     _visit_all(index, balls, order, threads)
     return balls, order
 

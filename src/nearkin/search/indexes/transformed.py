@@ -73,7 +73,7 @@ class TransformedIndex(BaseIndex):
         build: Callable[[Rows], BaseIndex],
         threads: int,
     ) -> None:
-        self.shape, self._rows, self._metric = rows.shape, unwritable(rows), metric
+        self.shape, self._rows, self.metric = rows.shape, unwritable(rows), metric
         sample = sample_of(rows)
         self._origin = np.median(sample, axis=0)
         sample = self._raw_coordinates(sample)[0]
@@ -96,19 +96,19 @@ class TransformedIndex(BaseIndex):
         norm = metric.transformed_norm
         # The length of a difference of 1 in every coordinate.
         self._diagonal = norm.finish(reduce(norm.combine, [1.0] * width))
-        self._inner = build(LazyRows(len(rows), self._coordinates_of) if kept is None else kept)
-        self.name, self.queries_per_task = self._inner.name, self._inner.queries_per_task
+        self.inner = build(LazyRows(len(rows), self._coordinates_of) if kept is None else kept)
+        self.name, self.queries_per_task = self.inner.name, self.inner.queries_per_task
 
     @property
     def approximate(self) -> Any:
-        return self._inner.approximate
+        return self.inner.approximate
 
     def take(self, positions: slice | Positions) -> Array:
         return self._rows[positions]
 
     def query_order(self, queries: Points, threads: int) -> Positions | None:
         max_queries = _MAX_VALUES_TO_ORDER // len(self._center)
-        if not self._inner.reorders_queries or not 1024 <= len(queries) <= max_queries:
+        if not self.inner.reorders_queries or not 1024 <= len(queries) <= max_queries:
             return None
         coordinates = self._empty_coordinates(queries)
         blocks = chunk_slices(len(queries), _VALUES_IN_CACHE // self.shape[1])
@@ -117,7 +117,7 @@ class TransformedIndex(BaseIndex):
             blocks,
             threads,
         )
-        return self._inner.query_order(coordinates, threads)
+        return self.inner.query_order(coordinates, threads)
 
     def collect(self, queries: Floats, found: Collector) -> int:
         transformed = self._transform(queries, np.empty((len(queries), len(self._center))))
@@ -127,7 +127,7 @@ class TransformedIndex(BaseIndex):
         row_filter = found.row_filter.from_row(found.first_row)
         if n_wanted:
             near = nearest_collector(len(queries), n_wanted, row_filter)
-            self._inner.collect(coordinates, near)
+            self.inner.collect(coordinates, near)
             inner_distances, picks = sorted_nearest(near)
             query_ids, rows = np.repeat(unproven, n_wanted), picks.ravel()
             if row_filter.is_active:
@@ -144,7 +144,8 @@ class TransformedIndex(BaseIndex):
 
         radii = self._search_radius(transformed, found.bounds)[unproven]
         row_filter = row_filter.for_queries(unproven)
-        for task, hits in hits_within(self._inner, coordinates[unproven], radii, 1, row_filter):
+        points = coordinates[unproven]
+        for task, hits in hits_within(self.inner, points, radii, 1, row_filter, sort=False):
             query_ids = unproven[task][hits.query_ids()]
             is_new = ~np.isin(query_ids * self.shape[0] + hits.rows, offered[task])
             measured += self._offer(queries, query_ids[is_new], hits.rows[is_new], found)
@@ -159,7 +160,7 @@ class TransformedIndex(BaseIndex):
     def measure(self, queries: Floats, query_ids: Positions, picks: Positions) -> Floats:
         """The true distance from ``queries[query_ids[i]]`` to row ``picks[i]``, for each i."""
         rows: Any = self._rows  # read only through `take`
-        return self._metric.measure_pairs(queries, query_ids, rows, picks)
+        return self.metric.measure_pairs(queries, query_ids, rows, picks)
 
     def shells(self, queries: Floats, radii: Floats) -> tuple[Floats, Floats, Floats]:
         """The queries' coordinates, and an inner and an outer transformed radius for each.
@@ -182,7 +183,7 @@ class TransformedIndex(BaseIndex):
         outer = self._search_radius(transformed, radii)
         with np.errstate(over="ignore", invalid="ignore"):
             # The same errors can as well make a pair seem nearer.
-            inner = 2 * (self._metric.radius_bound(radii) / self._unit) - outer
+            inner = 2 * (self.metric.radius_bound(radii) / self._unit) - outer
             reaches_no_clipped_row = transformed.sizes + outer < _MAX_COORDINATE
         return np.where(reaches_no_clipped_row, inner, -1.0), outer
 
@@ -191,7 +192,7 @@ class TransformedIndex(BaseIndex):
         if self._row_error >= 0.5:
             return np.full(len(distances), np.inf)
         with np.errstate(over="ignore"):
-            exact = self._metric.radius_bound(distances) * (ROUNDING_MARGIN / self._unit)
+            exact = self.metric.radius_bound(distances) * (ROUNDING_MARGIN / self._unit)
             row_errors = (transformed.sizes + exact + transformed.errors + 1) * (
                 2 * self._row_error
             )
@@ -206,9 +207,9 @@ class TransformedIndex(BaseIndex):
 
     def _raw_coordinates(self, points: Array) -> tuple[Floats, Floats | float]:
         with np.errstate(over="ignore", invalid="ignore"):
-            coordinates, errors = self._metric.transform(points, self._origin)
+            coordinates, errors = self.metric.transform(points, self._origin)
             if not math.isfinite(coordinates.sum() + np.sum(errors)):
-                raise self._metric.overflow()
+                raise self.metric.overflow()
         return coordinates, errors
 
     def _transform(self, points: Array, out: Array) -> _Transformed:

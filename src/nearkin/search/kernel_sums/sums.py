@@ -45,7 +45,7 @@ class KernelSums:
         """The logarithm of each checked query's sum, which is within atol + rtol * sum."""
         out, is_left = np.empty(len(queries)), np.ones(len(queries), bool)
         is_spherical = isinstance(self._searcher.metric, HaversineMetric)
-        if self._index is not None and not (is_spherical and bandwidth > _MAX_SPHERE_BANDWIDTH):
+        if self._tree is not None and not (is_spherical and bandwidth > _MAX_SPHERE_BANDWIDTH):
             points, errors = self._coordinates(queries)
             served = np.flatnonzero(errors <= _MAX_COORDINATE_ERROR * bandwidth)
             tolerances = log_atol - self._log_largest_weight, rtol
@@ -70,7 +70,7 @@ class KernelSums:
         log_atol: float,
         rtol: float,
     ) -> Floats:
-        index, moments, out = self._index, self._moments, np.empty(len(points))
+        index, moments, out = self._tree, self._moments, np.empty(len(points))
         assert index is not None
         window = make_window(kind, bandwidth, index.norm, is_spherical, moments, log_atol, rtol)
         is_large = len(points) * math.prod(index.shape) >= _MIN_SHARED_VALUES
@@ -90,7 +90,7 @@ class KernelSums:
         return out
 
     @cached_property
-    def _index(self) -> KdTree | None:
+    def _tree(self) -> KdTree | None:
         """The searcher's own tree if it has one, and None if no tree serves the distance."""
         searcher, metric = self._searcher, self._searcher.metric
         norm: Norm | None = (
@@ -98,23 +98,23 @@ class KernelSums:
         )
         if norm is None or (isinstance(norm, Minkowski) and not 1 <= norm.p <= _MAX_POWER):
             return None
-        if isinstance(searcher._index, KdTree):
-            return searcher._index
+        if isinstance(searcher.index, KdTree):
+            return searcher.index
         points, errors = self._coordinates(self._distinct_rows())
         return KdTree(points, norm, thread_count(None)) if np.isfinite(errors).all() else None
 
     @cached_property
     def _moments(self) -> Moments:
-        assert self._index is not None
+        assert self._tree is not None
         weights = group_weights(self._searcher, self._weights)
-        return node_moments(self._index.tree, self._index.box_tree.boxes, weights)
+        return node_moments(self._tree.tree, self._tree.box_tree.boxes, weights)
 
     @cached_property
     def _origin(self) -> Floats:
         return np.median(sample_of(self._distinct_rows()), axis=0)
 
     def _distinct_rows(self) -> Array:
-        return np.asarray(self._searcher._index.take(slice(None)))
+        return np.asarray(self._searcher.index.take(slice(None)))
 
     @np.errstate(over="ignore", invalid="ignore")
     def _coordinates(self, points: Floats) -> tuple[Floats, Floats]:
