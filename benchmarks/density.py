@@ -101,6 +101,10 @@ def listed(radius, model, queries):
     return np.fromiter(map(len, model.query_radius(queries, radius)), float)
 
 
+def in_order(radius, model, queries):
+    return np.concatenate(model.query_radius(queries, radius, True, sort_results=True)[1])
+
+
 def counted(radius, model, queries):
     return model.query_radius(queries, radius, count_only=True)
 
@@ -123,6 +127,7 @@ def works():
         tree("radius", space, partial(listed, 0.12)),
         tree("one-query-a-call", partial(clusters, 20_000, 2000, 3), one_by_one),
         tree("haversine-nearest", places, nearest, **on_sphere),
+        tree("haversine-sorted", places, partial(in_order, 0.005), **on_sphere),
         tree("haversine-count", places, partial(counted, 0.02), **on_sphere),
         tree("haversine-pairs", partial(towns, 50_000, 5000), partial(pairs, 0.03), **on_sphere),
     ]

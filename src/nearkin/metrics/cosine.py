@@ -224,7 +224,7 @@ class CosineMetric(TransformedMetric):
 
     def has_many_near_pairs(self, dots: Floats) -> bool:
         """Whether summing the squared differences of all sparse pairs beats measuring the near."""
-        return np.count_nonzero(dots >= _NEAR) * _TILE_GAIN > 2 * dots.size
+        return int(np.count_nonzero(dots >= _NEAR)) * _TILE_GAIN > 2 * dots.size
 
     def from_sums(self, dots: Floats, squares: Floats) -> Floats:
         """The distances of pairs with these dot products and sums of squared differences."""

@@ -15,6 +15,7 @@ from nearkin.metrics import Metric
 from nearkin.metrics.cosine import CosineMetric
 from nearkin.metrics.norms import LANES, Minkowski
 from nearkin.metrics.points import Points, SparseRows
+from nearkin.search.indexes.base import BaseIndex
 from nearkin.search.indexes.brute import BruteForceIndex
 from nearkin.search.indexes.inverted import InvertedIndex
 from nearkin.search.validation import checked_points
@@ -45,7 +46,11 @@ def all_distances(queries: Points, rows: Points, metric: Metric, threads: int) -
     def fill(task: tuple[slice, slice]) -> None:
         span, block = task
         some = rows[block]
-        index = (InvertedIndex if isinstance(some, SparseRows) else BruteForceIndex)(some, metric)
+        index: BaseIndex
+        if isinstance(some, SparseRows):
+            index = InvertedIndex(some, metric)
+        else:
+            index = BruteForceIndex(some, metric)
         for first in range(span.start, span.stop, height):
             checkpoint()
             batch = slice(first, min(first + height, span.stop))

@@ -22,6 +22,7 @@ from nearkin.search.ragged import Ragged, offsets_of
 
 MAX_SORTED_K = 64
 _RUN = 32  # distances that are held against the bound at once
+_MAX_TO_INSERT, _MAX_BUCKETS = 24, 1 << 16
 NO_ROW = np.iinfo(np.int64).max
 _NO_LOG = np.empty((0, 3))
 
@@ -218,18 +219,77 @@ def sift_down(
     distances[slot], rows[slot] = distance, row
 
 
-@kernel
 def sort_parts(offsets: Positions, all_distances: Floats, all_rows: Positions) -> None:
-    """Heapsort each query's part by (distance, row)."""
+    """Sort each query's part by (distance, row), in place."""
+    room = min(len(all_rows), _MAX_BUCKETS)
+    scratch = np.empty(room), np.empty(room, np.int64), np.empty(room + 1, np.int64)
+    _sort_parts(offsets, all_distances, all_rows, *scratch)
+
+
+@kernel
+def _sort_parts(
+    offsets: Positions,
+    all_distances: Floats,
+    all_rows: Positions,
+    spare_distances: Floats,
+    spare_rows: Positions,
+    ends: Positions,
+) -> None:
+    """Deal a part into as many buckets of distance as it has rows, and sort each bucket.
+
+    Distances in a ball are spread evenly enough that most buckets hold a row or two.
+    """
     for query in range(len(offsets) - 1):
         start, stop = offsets[query], offsets[query + 1]
-        distances, rows = all_distances[start:stop], all_rows[start:stop]
-        for slot in range(len(rows) // 2 - 1, -1, -1):
-            sift_down(distances, rows, slot, len(rows), distances[slot], rows[slot])
-        for size in range(len(rows) - 1, 0, -1):
-            distance, row = distances[size], rows[size]
-            distances[size], rows[size] = distances[0], rows[0]
-            sift_down(distances, rows, 0, size, distance, row)
+        distances, rows, size = all_distances[start:stop], all_rows[start:stop], stop - start
+        lowest, highest = np.inf, -np.inf
+        for distance in distances:
+            lowest, highest = min(lowest, distance), max(highest, distance)
+        scale = (size - 1) / (highest - lowest)
+        if not (_MAX_TO_INSERT < size <= len(spare_rows) and 0 < scale < np.inf):
+            _sort(distances, rows)
+            continue
+        for bucket in range(size + 1):
+            ends[bucket] = 0
+        for slot in range(size):
+            spare_distances[slot], spare_rows[slot] = distances[slot], rows[slot]
+            ends[np.uint64(int((distances[slot] - lowest) * scale) + 1)] += 1
+        for bucket in range(size):
+            ends[bucket + 1] += ends[bucket]
+        for slot in range(size):
+            bucket = int((spare_distances[slot] - lowest) * scale)
+            distances[ends[bucket]], rows[ends[bucket]] = spare_distances[slot], spare_rows[slot]
+            ends[bucket] += 1
+        first = 0
+        for last in ends[:size]:
+            if last - first > _MAX_TO_INSERT:
+                _sort(distances[first:last], rows[first:last])
+            first = last
+        _insertion_sort(distances, rows)  # the small buckets, all in one pass
+
+
+@routine
+def _sort(distances: Floats, rows: Positions) -> None:
+    """Heapsort, unless the rows are few."""
+    if len(rows) <= _MAX_TO_INSERT:
+        _insertion_sort(distances, rows)
+        return
+    for slot in range(len(rows) // 2 - 1, -1, -1):
+        sift_down(distances, rows, slot, len(rows), distances[slot], rows[slot])
+    for size in range(len(rows) - 1, 0, -1):
+        distance, row = distances[size], rows[size]
+        distances[size], rows[size] = distances[0], rows[0]
+        sift_down(distances, rows, 0, size, distance, row)
+
+
+@inlined
+def _insertion_sort(distances: Floats, rows: Positions) -> None:
+    for slot in range(1, len(rows)):
+        distance, row, free = distances[slot], rows[slot], slot
+        while free and _ranks_before(distance, row, distances[free - 1], rows[free - 1]):
+            distances[free], rows[free] = distances[free - 1], rows[free - 1]
+            free -= 1
+        distances[free], rows[free] = distance, row
 
 
 @kernel

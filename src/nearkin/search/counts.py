@@ -79,9 +79,8 @@ def count_pairs(
     elif len(edges):
         widest = np.full(len(queries), edges[-1])
         for _, hits in hits_within(index, queries, widest, threads, sort=False):
-            bins, counts = edges.searchsorted(hits.distances), None
-            if sizes is not None:
-                counts = sizes[hits.rows]
+            bins = edges.searchsorted(hits.distances)
+            counts = None if sizes is None else sizes[hits.rows]
             in_bins += np.bincount(bins, counts, len(edges)).astype(np.int64)
     return in_bins.cumsum()[edge_of]
 
@@ -96,11 +95,9 @@ def list_within(
 ) -> Ragged:
     """The rows within each query's radius, in no set order. Unwanted distances may be empty."""
     if isinstance(index, KdTree) and isinstance(queries, np.ndarray):
-        hits = list_in_balls(index, queries, radii, threads, with_distances or bool(duplicates))
+        hits = list_in_balls(index, queries, radii, threads, with_distances)
     elif has_shells(index) and isinstance(queries, np.ndarray):
-        hits = list_inside_shells(
-            index, queries, radii, threads, with_distances or bool(duplicates)
-        )
+        hits = list_inside_shells(index, queries, radii, threads, with_distances)
     else:
         hits = join([part for _, part in hits_within(index, queries, radii, threads, sort=False)])
-    return duplicates.all_rows(hits) if duplicates else hits
+    return duplicates.unsorted_rows(hits) if duplicates else hits

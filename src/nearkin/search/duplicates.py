@@ -82,15 +82,17 @@ class DuplicateGroups:
 
         return sorted_hits(logged(logged(0).hit_counts[-1]))
 
-    def all_rows(self, groups: Ragged) -> Ragged:
-        """Turn groups into all their rows."""
+    def unsorted_rows(self, groups: Ragged) -> Ragged:
+        """Turn groups into all their rows, group by group. Distances that were left out stay so."""
         starts = self._starts[groups.rows]
         sizes = self._starts[groups.rows + 1] - starts
         places, offsets = join_ranges(starts, sizes)
-        members = self._members[places]
-        rows = Ragged(
-            offsets[groups.offsets], np.repeat(groups.distances, sizes), members.astype(np.int64)
-        )
+        distances = groups.distances.repeat(sizes) if len(groups.distances) else groups.distances
+        return Ragged(offsets[groups.offsets], distances, self._members[places].astype(np.int64))
+
+    def all_rows(self, groups: Ragged) -> Ragged:
+        """Turn groups into all their rows, nearest first."""
+        rows = self.unsorted_rows(groups)
         sort_parts(*rows)
         return rows
 

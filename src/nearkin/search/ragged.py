@@ -24,6 +24,18 @@ class Ragged(NamedTuple):
         """The query of each entry."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
+    def batches(self, n_entries: int) -> list["Ragged"]:
+        """Views of runs of queries, each of about so many entries, with offsets from 0."""
+        starts = self.offsets.searchsorted(np.arange(0, len(self.rows), n_entries))
+        batches = []
+        for first, stop in pairwise([*starts.tolist(), len(self.offsets) - 1]):
+            offsets = self.offsets[first : stop + 1]
+            entries = slice(offsets[0], offsets[-1])
+            batches.append(
+                Ragged(offsets - offsets[0], self.distances[entries], self.rows[entries])
+            )
+        return batches
+
     def filter(self, kept: Array) -> "Ragged":
         """The entries where `kept` is true. Distances that were left out stay so."""
         distances = self.distances[kept] if len(self.distances) else self.distances

@@ -24,17 +24,15 @@ def sort_rows(hits: Ragged, n_rows: int, threads: int) -> None:
     """Sort each query's rows in place, by sorting (query, row) as one number for many queries."""
     shift = n_rows.bit_length()
 
-    def sort(batch: tuple[int, int]) -> None:
-        offsets = hits.offsets[batch[0] : batch[1] + 1]
-        rows, n_queries = hits.rows[offsets[0] : offsets[-1]], len(offsets) - 1
+    def sort(batch: Ragged) -> None:
+        offsets, rows, n_queries = batch.offsets, batch.rows, len(batch.offsets) - 1
         dtype: Any = np.int32 if n_queries << shift < 1 << 31 else np.int64  # twice as fast
         keys = np.repeat(np.arange(n_queries, dtype=dtype) << shift, np.diff(offsets))
         keys |= rows.astype(dtype, copy=False)
         keys.sort()
         np.bitwise_and(keys, (1 << shift) - 1, out=rows)
 
-    starts = hits.offsets.searchsorted(np.arange(0, len(hits.rows), _ENTRIES_PER_BATCH))
-    run(sort, list(pairwise([*starts.tolist(), len(hits.offsets) - 1])), threads)
+    run(sort, hits.batches(_ENTRIES_PER_BATCH), threads)
 
 
 def _empty_lists(count: int) -> list[list[int]]:

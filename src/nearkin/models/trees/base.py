@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from nearkin._estimator import ModelInfo
 from nearkin._jit.compile import read_only
+from nearkin._jit.threads import run, thread_count
 from nearkin._state.errors import NewerFileError
 from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats, Positions
@@ -19,8 +20,11 @@ from nearkin.models.common.stored_rows import restore_metric_state, store_metric
 from nearkin.models.common.validation_y import check_sample_weight
 from nearkin.models.trees.inputs import float_table, plain_metric, tree_metric
 from nearkin.search import Searcher
+from nearkin.search.collector import sort_parts
 from nearkin.search.kernel_sums import KERNELS, KernelSums, log_volume
 from nearkin.search.ragged import split_by_query
+
+_HITS_PER_SORT = 1 << 16
 
 
 class BinaryTree:
@@ -146,10 +150,9 @@ class BinaryTree:
             )
         if count_only:
             return self._searcher.count_within(queries, radii)
+        hits = self._searcher.unsorted_within(queries, radii, with_distances=return_distance)
         if sort_results:
-            hits = self._searcher.within(queries, radii)
-        else:
-            hits = self._searcher.unsorted_within(queries, radii, with_distances=return_distance)
+            run(lambda some: sort_parts(*some), hits.batches(_HITS_PER_SORT), thread_count(None))
         rows = split_by_query(hits.rows, hits.offsets)
         return (rows, split_by_query(hits.distances, hits.offsets)) if return_distance else rows
 
