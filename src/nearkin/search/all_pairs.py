@@ -32,6 +32,12 @@ def is_filled_by_blocks(metric: Metric, rows: Points) -> bool:
     return isinstance(metric, CosineMetric) or not isinstance(metric.norm, Minkowski | None)
 
 
+def _index_of(rows: Points, metric: Metric) -> BaseIndex:
+    if isinstance(rows, SparseRows):
+        return InvertedIndex(rows, metric)
+    return BruteForceIndex(rows, metric)
+
+
 def all_distances(queries: Points, rows: Points, metric: Metric, threads: int) -> Floats:
     """The distance from each query to each row, under a metric that `is_filled_by_blocks`."""
     is_mirrored = queries is rows
@@ -46,11 +52,7 @@ def all_distances(queries: Points, rows: Points, metric: Metric, threads: int) -
     def fill(task: tuple[slice, slice]) -> None:
         span, block = task
         some = rows[block]
-        index: BaseIndex
-        if isinstance(some, SparseRows):
-            index = InvertedIndex(some, metric)
-        else:
-            index = BruteForceIndex(some, metric)
+        index = _index_of(some, metric)
         for first in range(span.start, span.stop, height):
             checkpoint()
             batch = slice(first, min(first + height, span.stop))
