@@ -7,7 +7,7 @@ from nearkin.auto.fill import columns, model
 from nearkin.auto.fill.columns import fill_columns
 from nearkin.auto.fill.coordinates import _completed
 from nearkin.auto.fill.relevance import correlation_ratios, groups_of
-from nearkin.auto.fill.rules import best_rule
+from nearkin.auto.fill.rules import best_bands, best_rule
 from nearkin.auto.fill.trend import _PENALTIES, fit_trend
 
 GAPS = np.arange(60)
@@ -137,6 +137,16 @@ def test_the_error_of_a_rule_is_that_of_its_values(random):
     mean, mean_trend = (rule.weights(distances)[..., None] * theirs[:, :, : rule.k]).sum(axis=2)
     values = rule.trust * mean + rule.shift(trends, mean_trend)
     assert error == pytest.approx(np.square(values - targets).sum() / 50, rel=1e-4)
+
+
+def test_near_neighbours_are_trusted_and_far_ones_are_not(random):
+    distances = np.sort(random.random((300, 9))) + np.arange(300)[:, None]
+    targets, theirs = random.normal(size=(300, 1)), random.normal(size=(300, 9, 1))
+    theirs[:100] = targets[:100, None]
+    known = theirs, np.zeros_like(theirs), targets, np.zeros_like(targets)
+    (near, rows), _, (far, _) = best_bands(None, distances, *known).split(distances)
+    assert_array_equal(rows, np.arange(100))
+    assert (near.trust, far.trust) == (1, 0.25)
 
 
 def test_many_categories_earn_no_relevance_by_their_number(random):

@@ -15,7 +15,7 @@ from nearkin._jit.threads import checkpoint, chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.auto.fill.coordinates import Coordinates, center_and_spread
 from nearkin.auto.fill.relevance import correlation_ratios
-from nearkin.auto.fill.rules import MAX_K, Rule, best_rule
+from nearkin.auto.fill.rules import MAX_K, Bands, Rule, best_bands, best_rule
 from nearkin.auto.fill.trend import TrendFit, fit_trend
 from nearkin.metrics import make_metric
 from nearkin.search.searcher import Searcher
@@ -42,12 +42,17 @@ class Columns(NamedTuple):
 
 
 class _Member(NamedTuple):
-    """A distance, with the rule that suits it."""
+    """A distance, with the rules that suit it."""
 
     factors: Floats  # by coordinate
     searcher: Searcher
     rule: Rule
+    bands: Bands
     error: float
+
+    @property
+    def k(self) -> int:
+        return max(self.rule.k, self.bands.k)
 
 
 class ColumnModel:
@@ -101,13 +106,14 @@ class ColumnModel:
             searcher = Searcher(placed, make_metric("manhattan", 1, None), "auto", self._threads)
             k = min(MAX_K, len(points) - 1)
             distances, rows = searcher.nearest(placed[own], k, own, self._threads)
-            theirs = self._targets[rows], self._trends[rows]
-            error, rule = best_rule(distances, *theirs, self._targets[own], self._trends[own])
-            tuned.append((_Member(factors, searcher, rule, error), distances, rows))
-        self._members = [member for member, _, _ in tuned]
+            known = self._targets[rows], self._trends[rows], self._targets[own], self._trends[own]
+            error, rule = best_rule(distances, *known)
+            member = _Member(factors, searcher, rule, best_bands(rule, distances, *known), error)
+            tuned.append((member, (distances, rows)))
+        self._members = [member for member, _ in tuned]
         self._takes_median = False
         if not self._is_class:
-            self._try_median(*min(tuned, key=lambda each: each[0].error))
+            self._try_median([found for _, found in tuned])
 
     def _importance(self, points: Floats, linear: TrendFit, groups: Array) -> Floats:
         """Return the variance that each column gives the trend, and explains of its residuals."""
@@ -119,14 +125,18 @@ class ColumnModel:
             importance += own.var() * correlation_ratios(groups, own - own.mean(), False)
         return importance
 
-    def _try_median(self, member: _Member, distances: Floats, rows: Positions) -> None:
+    def _try_median(self, found: list[tuple[Floats, Positions]]) -> None:
         """Take the neighbours' median if it lowers the absolute error at little cost in RMSE.
 
-        It suits columns in which some values are very common, such as 0.
+        It suits columns in which some values are very common, such as 0. `found` holds each
+        member's neighbours of the first donors.
         """
+        member, (distances, rows) = min(
+            zip(self._members, found, strict=True), key=lambda each: each[0].error
+        )
         own = slice(len(rows))
         rule = Rule(min(max(member.rule.k, _MIN_MEDIAN_K), rows.shape[1]), member.rule.power)
-        means = self._scores(member.rule, distances, rows, self._trends[own])
+        means = self._blend(found, self._trends[own])
         medians = self._outputs(self._medians(rule, distances, rows))
         misses = (each - self._targets[own] for each in (means, medians))
         by_mean, by_median = (
@@ -164,20 +174,33 @@ class ColumnModel:
 
     def _predict(self, points: Floats) -> Array:
         found = [
-            each.searcher.nearest(_placed(points, each.factors), each.rule.k, None, self._threads)
+            each.searcher.nearest(_placed(points, each.factors), each.k, None, self._threads)
             for each in self._members
         ]
         if self._takes_median:
             return self._medians(self._members[0].rule, *found[0])
-        trend, pairs = self._trend.apply(points), zip(self._members, found, strict=True)
-        scores = np.average(
-            [self._scores(member.rule, *nearest, trend) for member, nearest in pairs],
-            axis=0,
-            weights=[(member.error + 1e-12) ** -_ERROR_POWER for member in self._members],
-        )
+        scores = self._blend(found, self._trend.apply(points))
         if self._is_class:
             return scores.argmax(axis=1)
         return np.clip(scores[:, 0] * self._spread + self._center, self._y.min(), self._y.max())
+
+    def _blend(self, found: list[tuple[Floats, Positions]], trend: Floats) -> Floats:
+        """Return the members' mean scores, given the neighbours that each of them found."""
+        pairs = zip(self._members, found, strict=True)
+        return np.average(
+            [self._member_scores(member, *nearest, trend) for member, nearest in pairs],
+            axis=0,
+            weights=[(member.error + 1e-12) ** -_ERROR_POWER for member in self._members],
+        )
+
+    def _member_scores(
+        self, member: _Member, distances: Floats, rows: Positions, trend: Floats
+    ) -> Floats:
+        scores = self._scores(member.rule, distances, rows, trend)
+        for rule, own in member.bands.split(distances):
+            scores[own] += self._scores(rule, distances[own], rows[own], trend[own])
+            scores[own] /= 2
+        return scores
 
     def _outputs(self, y: Array) -> Floats:
         """Return the trend's targets: the scaled number, or the commonest classes one-hot."""
