@@ -167,3 +167,12 @@ def test_memory_does_not_grow_with_the_pairs():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(X) ** 2 * 8 / 5
+
+
+@pytest.mark.parametrize("dtype", ["M8[s]", "m8[s]"])
+def test_a_missing_time_is_never_read_as_a_number(dtype):
+    times = np.array([[1], ["NaT"], [3]], dtype)
+    with pytest.raises(ValueError, match="X holds dates or durations"):
+        KNNImputer().fit(times)
+    with pytest.raises(ValueError, match="Column 'day' holds dates or durations"):
+        KNNImputer().fit(pd.DataFrame({"x": [1, 2, 3], "day": times[:, 0]}))

@@ -49,7 +49,7 @@ class KNNImputer(TransformerMixin, Estimator):
 
     Parameters
     ----------
-    missing_values : int, float, str, np.nan or None, default=np.nan
+    missing_values : int, float, np.nan or pandas.NA, default=np.nan
         The value that marks a missing cell. np.nan also covers the nulls of data frames.
     n_neighbors : int, default=5
         The number of rows to average.
@@ -208,6 +208,7 @@ class KNNImputer(TransformerMixin, Estimator):
         given, marker = X, self.missing_values
         if np.ma.is_masked(X):
             X = X.astype(np.float64).filled(marker if isinstance(marker, Real) else np.nan)
+        _check_no_times(X)
         try:
             rows = validate_data(
                 self,
@@ -293,6 +294,22 @@ class KNNImputer(TransformerMixin, Estimator):
         tags.input_tags.allow_nan = self._takes_nan
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _check_no_times(X: Any) -> None:
+    """Refuse NumPy's dates and durations, whose missing value would be read as -9.2e18."""
+    dtypes = (
+        X.dtypes.items()
+        if hasattr(X, "iloc") and X.ndim == 2
+        else [(None, getattr(X, "dtype", None))]
+    )
+    for name, dtype in dtypes:
+        if getattr(dtype, "kind", None) in ("M", "m"):
+            where = "X" if name is None else f"Column {name!r}"
+            raise ValueError(
+                f"{where} holds dates or durations. Turn them into numbers, with NaN for the "
+                "missing ones, or use the command nearkin fill, which takes dates."
+            )
 
 
 def _with_none_as_uniform(function: Callable[[Floats], Any]) -> Callable[[Floats], Any]:

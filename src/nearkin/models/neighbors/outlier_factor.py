@@ -268,7 +268,7 @@ class LocalOutlierFactor(KNeighborsMixin, OutlierMixin, NeighborsBase):
     def _scores(self, X: ArrayLike | None) -> Array:
         queries = self._check_queries(X)
         if queries is None:
-            return self.negative_outlier_factor_
+            return self.negative_outlier_factor_.copy()
         searcher, k = self._searcher, self._check_k(self.n_neighbors_, queries)
         factors = np.empty(len(queries))
         for positions, values in query_batches(searcher, queries, 1 + k // 4):
