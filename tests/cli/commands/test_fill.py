@@ -90,12 +90,48 @@ def test_a_code_for_missing_is_left_and_named_until_a_flag_says_so(run, write):
 
 def test_weak_fills_are_pointed_out(run, write):
     write("t.csv", "x,y,none,filled", "1,,,", ",,,NA", "3,7,,", "8,,,")
-    outcome = run("fill", "t.csv")
+    outcome = run("fill", "t.csv", "--only", "x,y")
     assert outcome.rows[0][-1] == "filled_2"
     assert outcome.rows[2] == ["3", "7", "", "NA", "x; y"]
     for words in ("most cells were missing in 'y'", "4 cells got the median", "too few known"):
         assert words in outcome.err
     assert "'none' is neither filled nor used, as it has no values" in outcome.err
+
+
+def test_a_tick_on_a_few_rows_is_spread_only_on_request(run, write):
+    write("t.csv", "x,damaged", *(f"{at},{'x' * (at < 2)}" for at in range(6)))
+    outcome = run("fill", "t.csv")
+    assert [row[1] for row in outcome.rows[1:]] == ["x", "x", "", "", "", ""]
+    assert "'damaged' is neither filled nor used, as it has one value among gaps" in outcome.err
+    assert run("fill", "t.csv", "--only", "damaged").rows[-1] == ["5", "x", "damaged"]
+
+
+def test_the_marks_of_an_earlier_fill_are_no_data(run, shop):
+    run("fill", shop, "--only", "price", "-o", "once.csv")
+    run("outliers", "once.csv", "-o", "checked.csv")
+    outcome = run("fill", "checked.csv")
+    assert outcome.rows[GAP + 1][-1] == "day; kind; sold"
+    assert "Filled 3 cells in 1 of 60 rows" in outcome.err
+    assert "'filled' is neither filled nor used, as nearkin fill added it" in outcome.err
+
+
+def test_a_column_of_the_users_own_may_be_named_filled(run, write):
+    write("t.csv", "x,filled", *(f"{at},{'yes' if at < 5 else 'no'}" for at in range(10)), "1,")
+    assert run("fill", "t.csv").rows[-1] == ["1", "yes", "filled"]
+
+
+def test_headings_are_never_taken_for_patterns(run, write):
+    lines = [f"{at},{2 * at},{'ab'[at // 15]},2024-01-{at + 1:02}" for at in range(30)]
+    odd, plain = (
+        run("fill", write("t.csv", names, *lines, "10,,,", ",6,a,2024-01-04")).rows[1:]
+        for names in ("^x$,^y$,^kind$,^day$", "x,y,kind,day")
+    )
+    assert [row[:4] for row in odd] == [row[:4] for row in plain]
+    assert odd[-1] == ["3", "6", "a", "2024-01-04", "^x$"]
+    write("t.csv", "^x$,^y$,^kind$,^day$", *lines, "10,900,a,2024-01-11")
+    assert run("outliers", "t.csv").rows[-1][5] == "^y$"
+    for command in ("fill", "outliers"):
+        assert [run(command, "t.csv", "-o", to).status for to in ("o.xlsx", "o.parquet")] == [0, 0]
 
 
 def test_a_full_table_comes_back_as_it_is(run, write):

@@ -45,12 +45,27 @@ def test_it_names_the_faults_in_the_tables_own_words(run, table):
 
 def test_with_a_file_the_summary_goes_to_stdout_and_identifiers_are_left_out(run, table):
     outcome = run("outliers", table, "-o", "out.jsonl", "-k", 8, "--ignore", "sent")
-    assert (outcome.err, "parcel (it names the rows)" in outcome.out) == ("", True)
+    assert (outcome.err, "parcel (it holds identifiers)" in outcome.out) == ("", True)
     line = json.loads(Path("out.jsonl").read_text().splitlines()[30])
     neighbors = [int(number) for number in line["outlier_neighbors"].split("; ")]
     assert line["outlier_score"] > 10
     assert len(neighbors) == 8
     assert all(0 < abs(number - 32) < 10 for number in neighbors)  # the header is row 1
+
+
+def test_its_own_output_gets_the_same_scores_again(run, table):
+    run("outliers", table, "-o", "checked.csv")
+    outcome = run("outliers", "checked.csv")
+    assert all(row[6:8] == row[10:12] for row in outcome.rows[1:])
+    assert "outlier_score (nearkin outliers added it)" in outcome.err
+
+
+def test_the_size_of_an_id_is_not_judged(run, write):
+    write("t.csv", "shop_id,x", *(f"{at // 5},{at % 5}" for at in range(20)), "9000,2")
+    outcome = run("outliers", "t.csv")
+    assert "shop_id (it holds identifiers)" in outcome.err
+    assert float(outcome.rows[-1][2]) < 1
+    assert run("outliers", "t.csv", "--numeric", "shop_id").rows[-1][3] == "shop_id"
 
 
 def test_one_column_of_three_rows_is_enough(run, write):

@@ -16,7 +16,7 @@ def fill(
     only: Annotated[list[str] | None, options.columns(_ONLY_HELP)] = None,
     ignore: Annotated[list[str] | None, options.columns("Neither fill nor use these.")] = None,
     id_column: Annotated[
-        str | None, options.columns("The column that names the rows, which is left alone.", "--id")
+        str | None, options.column("The column that names the rows, which is left alone.", "--id")
     ] = None,
     categorical: options.Categorical = None,
     numeric: options.Numeric = None,
@@ -39,15 +39,15 @@ def fill(
 
     with progress_bar("Filling", logs=True) as bar:
         from nearkin.cli.inputs.column_roles import ColumnRoles
-        from nearkin.cli.output.fill_summary import render
+        from nearkin.cli.output.fill_summary import render_fill
         from nearkin.cli.output.terminal import show
         from nearkin.cli.output.write_rows import write_rows
+        from nearkin.cli.workflows.compared_table import read_compared_table
         from nearkin.cli.workflows.fill import Filler
-        from nearkin.cli.workflows.whole_table import read_whole_table
 
         kinds = {"categorical": categorical, "numeric": numeric, "verbatim": verbatim}
         roles = ColumnRoles({"ignore": ignore, **kinds}, id_column)
-        whole = read_whole_table(raw, roles, reading.parsing, finds_text=True)
-        filled, report = Filler(whole, only or ()).fill(threads, bar.show_share)
+        compared = read_compared_table(raw, roles, reading.parsing)
+        filled, report = Filler(compared, only or ()).fill(threads, bar.show_share)
         write_rows(encode([filled]), output, bar)
-    show(render(report), on_stderr=output is None)
+    show(render_fill(report), on_stderr=not output)

@@ -43,11 +43,11 @@ def outliers(
         from nearkin.cli.output.outlier_summary import render_outliers
         from nearkin.cli.output.terminal import show
         from nearkin.cli.output.write_rows import write_rows
+        from nearkin.cli.workflows.compared_table import read_compared_table
         from nearkin.cli.workflows.outliers import find_outliers
-        from nearkin.cli.workflows.whole_table import read_whole_table
 
         roles = ColumnRoles(kinds, id_column)
-        whole = read_whole_table(raw, roles, reading.parsing, finds_text=True)
-        scored, found = find_outliers(whole, k, threads, bar.show_share)
+        compared = read_compared_table(raw, roles, reading.parsing)
+        scored, found = find_outliers(compared, k, threads, bar.show_share)
         write_rows(encode([scored]), output, bar)
     show(render_outliers(found), on_stderr=not output)

@@ -32,7 +32,7 @@ class FillReport(NamedTuple):
     left: list[tuple[str, str, int]]  # an unused column's name, the reason, and its missing cells
 
 
-def render(report: FillReport) -> Iterator[RenderableType]:
+def render_fill(report: FillReport) -> Iterator[RenderableType]:
     if not report.columns:
         yield "There is no missing cell to fill."
     else:

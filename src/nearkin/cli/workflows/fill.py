@@ -1,6 +1,5 @@
 """The steps of `fill`: choose the columns, fill their missing cells, and measure the error."""
 
-import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,30 +12,41 @@ from nearkin._typing import Floats, Positions
 from nearkin.auto.fill.columns import FilledColumn, fill_columns
 from nearkin.cli.inputs.column_roles import split_names
 from nearkin.cli.output.fill_summary import ColumnReport, FillReport
+from nearkin.cli.workflows.compared_table import (
+    HOLDS_IDENTIFIERS,
+    ID_NAME,
+    SEPARATOR,
+    ComparedTable,
+    column_title,
+)
 from nearkin.cli.workflows.whole_table import WholeTable
-from nearkin.evaluation.leakage import is_identifier
 from nearkin.io.messages import format_list, pluralize, quote
 from nearkin.io.parsing.cells import clean_text
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable
 from nearkin.io.spelling.cells import ColumnSpeller
-from nearkin.preprocessing import Table, read_table
+from nearkin.preprocessing import Table
 from nearkin.preprocessing.extreme_detection import find_extremes
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
-_MIN_IDENTIFIERS = 3
+_MARKS_FEW_ROWS = 'it has one value among gaps, which may mean "no" (--only fills it)'
 
 
 class Filler:
     """Fills the missing cells of a table."""
 
-    def __init__(self, whole: WholeTable, only: Sequence[str]) -> None:
+    def __init__(self, compared: ComparedTable, only: Sequence[str]) -> None:
         """`only` names the columns to fill. Without any, all are filled that can be."""
-        self.whole, table = whole, whole.table
-        self.reasons = _reasons_to_leave(whole)
+        whole = self.whole = compared.whole
+        table, guessed = whole.table, set(whole.positions) - compared.declared
+        # An id that repeats, such as a customer's, is no more to be guessed than a unique one.
+        ids = [at for at in guessed if ID_NAME.search(table.names[at])]
+        self.reasons = dict.fromkeys(ids, HOLDS_IDENTIFIERS) | compared.reasons
         self.positions = [at for at in whole.positions if at not in self.reasons]
         names = list(split_names(table, only))
-        self.chosen = [table.find([name], "for --only")[0] for name in names] or self.positions
+        self.chosen = [table.find([name], "for --only")[0] for name in names]
+        unasked = [at for at in self.positions if at not in self.chosen]
+        self.reasons |= {at: _MARKS_FEW_ROWS for at in unasked if _marks_few_rows(whole, at)}
+        self.chosen = self.chosen or [at for at in unasked if at not in self.reasons]
         for position in self.chosen:
             if reason := self.reasons.get(position):
                 problem = f"--only {quote(table.names[position])} cannot be filled, as {reason}."
@@ -55,7 +65,7 @@ class Filler:
         """Return the table to write, and what to say of it."""
         whole, table = self.whole, self.whole.table
         specs = [whole.features[at] for at in self.positions]
-        data = read_table(whole.X[:, [whole.positions.index(at) for at in self.positions]])
+        data = whole.read(self.positions)
         is_missing, values = np.isnan(data.values), self._without_far_values(data)
         wanted = [
             (column, np.flatnonzero(is_missing[:, column]))
@@ -119,40 +129,15 @@ class Filler:
         """Return the name, the reason and the count of missing cells of each unused column."""
         table, missing = self.whole.table, self.whole.values.options.missing
         return [
-            (_title(table, at), reason, clean_text(table.column(at), missing).null_count())
+            (column_title(table, at), reason, clean_text(table.column(at), missing).null_count())
             for at, reason in sorted(self.reasons.items())
         ]
 
 
-def _reasons_to_leave(whole: WholeTable) -> dict[int, str]:
-    """Return, by position, why a column is neither filled nor used to fill others."""
-    table, reasons = whole.table, {}
-    declared = whole.roles.kinds_by_position(table)
-    for position in range(len(table.names)):
-        spec = whole.features.get(position)
-        if spec is None:
-            reason = whole.left_out[_title(table, position)]
-            reasons[position] = f"it is given to {reason}" if reason.startswith("--") else reason
-            continue
-        known = whole.X.to_series(whole.positions.index(position)).drop_nulls()
-        if known.is_empty():
-            reasons[position] = "it has no values"
-        elif spec.is_text or spec.kind == "vector":
-            reasons[position] = "it holds free text" if spec.is_text else "it holds vectors"
-        elif position not in declared and _holds_identifiers(known):
-            reasons[position] = "it holds identifiers"
-    return reasons
-
-
-def _holds_identifiers(known: pl.Series) -> bool:
-    """An id that repeats, such as a customer's, is no more to be guessed than a unique one."""
-    if _ID_NAME.search(known.name):
-        return True
-    return len(known) >= _MIN_IDENTIFIERS and is_identifier(read_table(known.to_frame()), 0)
-
-
-def _title(table: RawTable, position: int) -> str:
-    return table.names[position] or f"(column {position + 1})"
+def _marks_few_rows(whole: WholeTable, position: int) -> bool:
+    """Return whether a column is like a tick or a lone note, which a fill would put on all rows."""
+    values = whole.column(position)
+    return 2 * values.null_count() > len(values) and values.drop_nulls().n_unique() == 1
 
 
 def _report(
@@ -174,4 +159,4 @@ def _marks(filled: list[tuple[str, Positions]], n_rows: int) -> pl.Series:
     for name, rows in filled:
         for row in rows.tolist():
             names[row].append(name)
-    return pl.Series("filled", ["; ".join(own) or None for own in names], dtype=pl.String)
+    return pl.Series("filled", [SEPARATOR.join(own) or None for own in names], dtype=pl.String)

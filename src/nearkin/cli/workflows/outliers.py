@@ -10,6 +10,7 @@ from nearkin._exceptions import warn
 from nearkin._typing import Positions
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.output.outlier_summary import Outliers
+from nearkin.cli.workflows.compared_table import SEPARATOR, ComparedTable, column_title
 from nearkin.cli.workflows.neighbors import check_k
 from nearkin.cli.workflows.whole_table import WholeTable
 from nearkin.evaluation.leakage import find_identifiers
@@ -23,7 +24,7 @@ from nearkin.models.explain.departures import (
     typical_of,
     why_not_judged,
 )
-from nearkin.preprocessing import Kind, Table, read_table
+from nearkin.preprocessing import Kind, Table
 from nearkin.preprocessing.columns import NUMERIC_KINDS
 
 _MAX_NAMED = 3  # odd cells in a reason, and columns in which the neighbours are alike
@@ -32,9 +33,10 @@ _MIN_ROUNDED_SPREAD = 1e-3  # of the largest value
 
 
 def find_outliers(
-    whole: WholeTable, k: int | None, threads: int | None, show_share: Callable[[float], None]
+    compared: ComparedTable, k: int | None, threads: int | None, show_share: Callable[[float], None]
 ) -> tuple[RawTable, Outliers]:
     """Return the table with each row's score and odd cells, and what to say about it."""
+    whole = compared.whole
     raw, n_rows = whole.table, len(whole.X)
     if n_rows < MIN_VALUES:
         raise ValueError(
@@ -43,19 +45,17 @@ def find_outliers(
         )
     if k is not None:
         check_k(k, n_rows - 1, "other row", raw.source)
-    with in_terms_of(raw, whole.positions, is_fitting=False):
-        reasons = _reasons_to_leave_out(whole)
-    left_out = {whole.X.columns[at]: reason for at, reason in sorted(reasons.items())}
-    used = [at for at in range(whole.X.width) if at not in reasons]
-    if not used:
-        name, reason = next(iter(left_out.items()))
+    reasons = compared.reasons | _reasons_not_to_judge(compared)
+    left_out = {column_title(raw, at): reason for at, reason in sorted(reasons.items())}
+    positions = [at for at in whole.positions if at not in reasons]
+    if not positions:
+        name, reason = whole.X.columns[0], reasons[whole.positions[0]]
         raise ValueError(
             f"{raw.source} has no column in which a row can be odd. For example, {quote(name)} is "
             f"left out, since {reason}."
         )
-    positions = [whole.positions[at] for at in used]
     with in_terms_of(raw, positions, is_fitting=False):
-        table = read_table(whole.X[:, used])
+        table = whole.read(positions)
         found = find_departures(table, k, threads, show_share)
     if (is_blank := found.columns < 0).any():
         (blank := RowCounter()).add(raw.rows.filter(is_blank))
@@ -68,26 +68,28 @@ def find_outliers(
             "outlier_neighbors": _neighbor_names(whole, found),
         }
     )
-    oddest = pl.Series([None, *whole.X[:, used].columns], dtype=pl.String).gather(found.columns + 1)
+    names = [raw.names[at] for at in positions]
+    oddest = pl.Series([None, *names], dtype=pl.String).gather(found.columns + 1)
     named = pl.when(pl.col("outlier_reason").is_not_null()).then(oddest).alias("outlier_column")
     added = added.select("outlier_score", named, pl.exclude("outlier_score"))
     scored = whole.with_columns(added.get_columns(), {"outlier_score": AmountStyle(decimals=2)})
-    left_out = whole.left_out | left_out
-    return scored, Outliers(added, whole.roles.id, whole.row_names, len(used), left_out)
+    return scored, Outliers(added, whole.roles.id, whole.row_names, len(positions), left_out)
 
 
-def _reasons_to_leave_out(whole: WholeTable) -> dict[int, str]:
-    """Return why each column of X that cannot be judged is left out, by its position in X."""
-    table, declared = read_table(whole.X), whole.roles.kinds_by_position(whole.table)
-    guessed = [at for at, position in enumerate(whole.positions) if position not in declared]
-    text = [at for at, column in enumerate(whole.features.values()) if column.is_text]
-    found = find_identifiers(table, text)
-    reasons = {at: why for at in range(table.shape[1]) if (why := why_not_judged(table, at))}
-    reasons |= dict.fromkeys(text, "it holds free text")
-    reasons |= {at: "it names the rows" for at in found.identifiers if at in guessed}
-    counters = [at for at in found.counters if at in guessed and at not in reasons]
+def _reasons_not_to_judge(compared: ComparedTable) -> dict[int, str]:
+    """Return, by position in the table, why further columns are left out."""
+    whole = compared.whole
+    positions = [at for at in whole.positions if at not in compared.reasons]
+    if not positions:
+        return {}
+    with in_terms_of(whole.table, positions, is_fitting=False):
+        table = whole.read(positions)
+        reasons = {
+            at: why for own, at in enumerate(positions) if (why := why_not_judged(table, own))
+        }
+    counters = {positions[own] for own in find_identifiers(table, ()).counters} - compared.declared
     # Beside one other column a counter is all the context there is, as in a series of readings.
-    if table.shape[1] - len(reasons) - len(counters) > 1:
+    if len(positions) - len(reasons) - len(counters) > 1:
         reasons |= dict.fromkeys(counters, "it numbers the rows; --numeric keeps it")
     return reasons
 
@@ -118,7 +120,7 @@ def _reasons(whole: WholeTable, table: Table, positions: list[int], found: Depar
         parts.append(part.filter(pl.Series(differs)))
 
     cells = pl.concat(parts).sort("score", descending=True, maintain_order=True)
-    joined = cells.group_by("row").agg(pl.col("text").head(_MAX_NAMED).str.join("; "))
+    joined = cells.group_by("row").agg(pl.col("text").head(_MAX_NAMED).str.join(SEPARATOR))
     reasons = pl.repeat(None, len(table), dtype=pl.String, eager=True)
     endings = [
         f", among rows alike in {', '.join(names[at] for at in each[:_MAX_NAMED])}" if each else ""
@@ -146,6 +148,6 @@ def _neighbor_names(whole: WholeTable, found: Departures) -> pl.Series:
     names = pl.Series(whole.row_names).cast(pl.String).extend_constant(None, 1)
     ranks = np.where(found.neighbors == NO_NEIGHBOR, len(names) - 1, found.neighbors).T
     listed = pl.concat_str(
-        [pl.lit(names.gather(each)) for each in ranks], separator="; ", ignore_nulls=True
+        [pl.lit(names.gather(each)) for each in ranks], separator=SEPARATOR, ignore_nulls=True
     )
     return pl.select(listed.replace("", None)).to_series()

@@ -14,6 +14,7 @@ from nearkin.cli.output.added_columns import with_added_columns, with_plain_numb
 from nearkin.io.parsing.convert import ParsedColumns, ParseOptions, parse_columns
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable
+from nearkin.preprocessing import Table, read_table
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,15 @@ class WholeTable:
     def positions(self) -> list[int]:
         """Where the columns of X are in the table."""
         return list(self.features)
+
+    def column(self, position: int) -> pl.Series:
+        """Return the values at a position in the table. Polars would take ^x$ for a pattern."""
+        return self.X.to_series(self.positions.index(position)).alias("")
+
+    def read(self, positions: Sequence[int]) -> Table:
+        """Return the columns at these positions in the table, as the models take them."""
+        columns = [self.X.to_series(self.positions.index(at)) for at in positions]
+        return read_table(pl.DataFrame(columns))
 
     @cached_property
     def row_names(self) -> Array:
