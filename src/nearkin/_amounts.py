@@ -9,6 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+MAX_EXACT_INTEGER = 2**53  # beyond it, float64 cannot hold every integer
+SECONDS_PER_DAY = 86_400
+
 _MAX_DECIMALS = 10
 _MAX_PLAIN = 1e15  # from here on, a float's last digits mean nothing
 

@@ -11,6 +11,7 @@ from matplotlib import dates
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
+from nearkin._amounts import SECONDS_PER_DAY
 from nearkin._typing import Floats, Positions
 from nearkin.plot.style import AmountFormatter, as_label
 from nearkin.plot.ticks import space_out
@@ -19,7 +20,6 @@ from nearkin.preprocessing.columns import as_times
 from nearkin.preprocessing.table import name_text
 from nearkin.search.sampling import repeatable_sample
 
-_SECONDS_PER_DAY = 86_400
 _MAX_TICKS = 12
 _MARGIN = 0.05
 _JITTER = 0.3
@@ -48,7 +48,7 @@ class AxisData(NamedTuple):
     def to_axis(self, values: Floats) -> Floats:
         """Convert values of this column to axis coordinates."""
         if self.kind is Kind.DATE:
-            return values / _SECONDS_PER_DAY + dates.date2num(np.datetime64("1970-01-01"))
+            return values / SECONDS_PER_DAY + dates.date2num(np.datetime64("1970-01-01"))
         return values
 
     def jittered(self, seed: int) -> Floats:
@@ -69,8 +69,8 @@ class AxisData(NamedTuple):
         """Return up to `count` values across the column. Whole days stay whole."""
         low, high = self.extent(margin=0)
         steps = np.linspace(low, high, count)
-        if self.kind is Kind.DATE and not np.any(self.values % _SECONDS_PER_DAY > 0):
-            return np.unique(np.round(steps / _SECONDS_PER_DAY)) * _SECONDS_PER_DAY
+        if self.kind is Kind.DATE and not np.any(self.values % SECONDS_PER_DAY > 0):
+            return np.unique(np.round(steps / SECONDS_PER_DAY)) * SECONDS_PER_DAY
         return steps
 
     def label(self, axis: Axis, max_length: int = 32, n_ticks: int = 6) -> None:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._amounts import MAX_EXACT_INTEGER
 from nearkin._exceptions import warn
 from nearkin._typing import Floats
 from nearkin.preprocessing.categories import Categories
 from nearkin.preprocessing.columns import Kind, Labels
-from nearkin.preprocessing.precision import MAX_EXACT_INTEGER
 from nearkin.preprocessing.table import Table, read_table
 
 _PLURALS = {

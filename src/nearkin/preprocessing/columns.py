@@ -23,7 +23,7 @@ from nearkin.preprocessing.vectors import Vectors, read_vectors
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12}
-_MAX_SECONDS = 9e12  # as far as microseconds reach
+MAX_SECONDS = 9e12  # as far as microseconds reach
 
 
 class Kind(StrEnum):
@@ -149,7 +149,7 @@ def code_indices(codes: Floats) -> Positions:
 
 def as_times(seconds: Floats, kind: Kind) -> Array:
     """Return seconds as datetime64 or timedelta64, to the microsecond."""
-    is_known = np.abs(seconds) < _MAX_SECONDS
+    is_known = np.abs(seconds) < MAX_SECONDS
     whole, rest = np.divmod(np.where(is_known, seconds, 0), 1)
     ticks = whole.astype(np.int64) * 10**6 + np.rint(rest * 1e6).astype(np.int64)
     times = ticks.view("M8[us]" if kind is Kind.DATE else "m8[us]")

@@ -10,10 +10,10 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from nearkin._amounts import MAX_EXACT_INTEGER
 from nearkin._exceptions import warn
 from nearkin._typing import Array
 
-MAX_EXACT_INTEGER = 2**53
 _CELLS_PER_BLOCK = 1 << 16
 _WIDE_TYPES = (nw.Int64, nw.UInt64, nw.Int128, nw.UInt128, nw.Object, nw.Categorical)
 

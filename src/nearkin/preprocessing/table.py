@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import check_array
 
+from nearkin._amounts import MAX_EXACT_INTEGER
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats
 from nearkin.preprocessing.columns import (
@@ -21,7 +22,7 @@ from nearkin.preprocessing.columns import (
     read_series,
     read_values,
 )
-from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
+from nearkin.preprocessing.precision import warn_of_rounded_integers
 from nearkin.preprocessing.vectors import Vectors
 
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 import narwhals as nw
 import numpy as np
 
+from nearkin._amounts import MAX_EXACT_INTEGER
 from nearkin._state.fields import Fields, State
 from nearkin._typing import Array, Floats, Positions
 from nearkin.preprocessing.codebook import Codebook
 from nearkin.preprocessing.columns import Kind, Labels, as_times, code_indices
-from nearkin.preprocessing.precision import MAX_EXACT_INTEGER
 from nearkin.preprocessing.state import restore_table, store_table
 from nearkin.preprocessing.table import Table, name_text, read_table
 from nearkin.preprocessing.text_dates import with_text_dates

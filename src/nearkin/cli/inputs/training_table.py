@@ -11,6 +11,7 @@ from nearkin._typing import Array, Floats, Positions
 from nearkin.cli.inputs.column_roles import ColumnRoles, column_spec
 from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabeled, latitude_first
 from nearkin.cli.inputs.metric_flags import MetricFlags
+from nearkin.evaluation.leakage import MIN_TIMES
 from nearkin.io.messages import format_list, pluralize, quote
 from nearkin.io.parsing.cells import clean_numeric
 from nearkin.io.parsing.convert import (
@@ -35,7 +36,7 @@ from nearkin.models.common.target_type import holds_classes
 # One row is held out to measure the error, and tuning needs two more.
 MIN_ROWS = 3
 # The same goes for groups. Of times, the later half is held out.
-_MIN_GROUPS, _MIN_TIMES = 3, 4
+_MIN_GROUPS = 3
 _LONG_CODE = r"^\s*[0-9]{16,}\s*$"  # as a number, it would lose its last digits
 
 
@@ -271,7 +272,7 @@ def _read_times(table: RawTable, name: str | None, parsing: ParseOptions) -> Pos
     if name is None:
         return None
     column = _time_column(table, name, parsing)
-    return _read_ranks(table, table.names.index(name), column, parsing, "--time", _MIN_TIMES)
+    return _read_ranks(table, table.names.index(name), column, parsing, "--time", MIN_TIMES)
 
 
 def _time_column(table: RawTable, name: str, parsing: ParseOptions) -> ColumnSpec:

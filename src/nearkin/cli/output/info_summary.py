@@ -30,7 +30,7 @@ def summarize(path: Path, model: Any, notes: dict[str, Any]) -> Summary:
 def _predict_flags(model: Any) -> list[str]:
     """Return the flags of `predict` that this model can serve."""
     info = model._describe()
-    if model._describe().has_rows_in_folder:
+    if info.has_rows_in_folder:
         return ["--probabilities"] if info.task == "classification" else []
     has_one_output = info.task is not None and info.n_outputs == 1
     offers = {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin._amounts import AmountStyle
+from nearkin._amounts import MAX_EXACT_INTEGER, SECONDS_PER_DAY, AmountStyle
 from nearkin._exceptions import RowWarning
 from nearkin._typing import Floats, Positions
 from nearkin.cli.inputs.conditions import Conditions
@@ -20,8 +20,6 @@ from nearkin.models.explain.comparables import shown_names
 from nearkin.preprocessing import Kind
 
 _CELLS_PER_BATCH = 1 << 20
-_SECONDS_PER_DAY = 86_400
-_MAX_EXACT_INTEGER = 2**53
 
 
 @dataclass(frozen=True)
@@ -152,6 +150,6 @@ def target_style(model: Any, notes: dict[str, Any]) -> AmountStyle | None:
 def _narrow_type(kind: Kind, values: Floats) -> type[pl.DataType] | None:
     """Return integers or dates if all training values are so. Every batch then has one type."""
     present = values[~np.isnan(values)]
-    if kind is Kind.NUMBER and ((present % 1 == 0) & (np.abs(present) < _MAX_EXACT_INTEGER)).all():
+    if kind is Kind.NUMBER and ((present % 1 == 0) & (np.abs(present) < MAX_EXACT_INTEGER)).all():
         return pl.Int64
-    return pl.Date if kind is Kind.DATE and not (present % _SECONDS_PER_DAY).any() else None
+    return pl.Date if kind is Kind.DATE and not (present % SECONDS_PER_DAY).any() else None

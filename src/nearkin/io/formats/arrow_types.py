@@ -14,13 +14,14 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from nearkin._amounts import SECONDS_PER_DAY
+
 _MAX_DECIMAL_DIGITS = 38
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 _WEEKDAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
 _MONTHS_PER_PERIOD = {"Y": 12, "A": 12, "Q": 3, "M": 1}
 # NumPy's units for the frequencies that pandas spells differently, or did before version 2.2.
 _NUMPY_UNITS = {"H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
-_SECONDS_PER_DAY = 86_400
 _DAYS_PER_MONTH = 30  # as DuckDB and PostgreSQL count an interval
 
 
@@ -56,7 +57,7 @@ def interval_durations(packed: pl.Series) -> pl.Series:
     """Convert Parquet's INTERVAL, which Arrow leaves as bytes: months, days and milliseconds."""
     content = b"".join(each or bytes(12) for each in packed)
     months, days, milliseconds = np.frombuffer(content, "<i4").reshape(-1, 3).astype(np.int64).T
-    total = (months * _DAYS_PER_MONTH + days) * _SECONDS_PER_DAY * 1000 + milliseconds
+    total = (months * _DAYS_PER_MONTH + days) * SECONDS_PER_DAY * 1000 + milliseconds
     return _with_nulls_of(packed, pl.Series(total).cast(pl.Duration("ms")))
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from nearkin._amounts import MAX_EXACT_INTEGER
 from nearkin._exceptions import warn
 from nearkin._typing import Array
 from nearkin.io.formats import typed_cells
@@ -31,7 +32,6 @@ _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
 }
-_MAX_EXACT_INTEGER = 2**53
 _FLAGS = {"number": "--decimal", "date": "--date-order"}
 _EXPECTED = {"number": "a number", "date": "a date"}
 
@@ -176,7 +176,7 @@ def _category_texts(
 def has_long_integers(values: pl.Series) -> bool:
     """Return whether a column of floats has values that may have lost their last digits."""
     ends = values.min(), values.max()
-    return any(isinstance(end, float) and abs(end) >= _MAX_EXACT_INTEGER for end in ends)
+    return any(isinstance(end, float) and abs(end) >= MAX_EXACT_INTEGER for end in ends)
 
 
 def check_no_missing_cells(

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils._param_validation import HasMethods, Hidden, Interval
 from sklearn.utils.validation import validate_data
 
+from nearkin._amounts import MAX_EXACT_INTEGER
 from nearkin._estimator import ModelInfo
 from nearkin._typing import Array
 from nearkin.metrics import InputKind, Metric
@@ -23,7 +24,7 @@ from nearkin.models.common.column_order import (
 )
 from nearkin.preprocessing import Kind, read_table
 from nearkin.preprocessing.codebook import set_feature_names
-from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
+from nearkin.preprocessing.precision import warn_of_rounded_integers
 from nearkin.preprocessing.table import check_no_vectors
 from nearkin.search.mapped import UnverifiedMmap, mapping_of
 

@@ -12,10 +12,11 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
+from nearkin._amounts import MAX_EXACT_INTEGER
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats
 from nearkin.models.neighbors.voting.targets import TrainingTargets
-from nearkin.preprocessing.precision import MAX_EXACT_INTEGER, warn_of_rounded_integers
+from nearkin.preprocessing.precision import warn_of_rounded_integers
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
 # An output's sorted classes, and each row's position among them.

@@ -18,6 +18,7 @@ from nearkin.metrics import InputKind, Metric
 from nearkin.metrics.points import Points, SparseRows, dense
 from nearkin.models.explain.types import Queries, ReferenceSet
 from nearkin.preprocessing import Kind, Table
+from nearkin.preprocessing.columns import MAX_SECONDS, code_indices
 from nearkin.preprocessing.table import name_text
 from nearkin.search import Ragged, Searcher
 
@@ -81,7 +82,7 @@ def _same_category(query_side: Table | Points, row_side: Table | Points) -> Arra
 
 
 def _categories(table: Table, column: int) -> Array:
-    codes = np.nan_to_num(table.values[:, column], nan=-1).astype(np.intp)
+    codes = code_indices(table.values[:, column])
     return np.array([*table.labels[column].texts, None], dtype=object)[codes]
 
 
@@ -143,9 +144,9 @@ def _format_value(shown: Table | Points, column: int, value: float, digits: int)
                 return vector_text(shown.vectors[column].of(np.array(value)))
             case Kind.BOOLEAN:
                 return str(bool(value))
-            case Kind.DATE if abs(value) < 9e12:  # as far as microseconds reach
+            case Kind.DATE if abs(value) < MAX_SECONDS:
                 return str(np.datetime_as_string(np.datetime64(round(value * 1e6), "us"), "auto"))
-            case Kind.DURATION if abs(value) < 9e12:
+            case Kind.DURATION if abs(value) < MAX_SECONDS:
                 return "-" * (value < 0) + str(dt.timedelta(seconds=abs(value)))
     if digits > 15:
         return repr(value).removesuffix(".0")

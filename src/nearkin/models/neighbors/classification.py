@@ -19,17 +19,21 @@ from nearkin.models.common.validation_y import ClassWeight, EncodedLabels
 from nearkin.models.neighbors import partial_fit
 from nearkin.models.neighbors.base import RADIUS_CONSTRAINT
 from nearkin.models.neighbors.outlier_label import outlier_labels, report_outliers, with_outlier
-from nearkin.models.neighbors.predictors import KNN_CONSTRAINTS, NeighborsClassifier, knn_spec
-from nearkin.models.neighbors.queries import KNeighborsMixin, RadiusNeighborsMixin
+from nearkin.models.neighbors.predictors import (
+    KNN_CONSTRAINTS,
+    KNeighborsVoteMixin,
+    NeighborsClassifier,
+)
+from nearkin.models.neighbors.queries import RadiusNeighborsMixin
 from nearkin.models.neighbors.voting import contributions
 from nearkin.models.neighbors.voting.contributions import NeighborWeights
-from nearkin.models.neighbors.voting.knn import Batches, VoteSpec, predict_batches
+from nearkin.models.neighbors.voting.knn import Batches, VoteSpec
 from nearkin.models.neighbors.voting.radius import predict_within
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import Weighting
 
 
-class KNeighborsClassifier(KNeighborsMixin, NeighborsClassifier):
+class KNeighborsClassifier(KNeighborsVoteMixin, NeighborsClassifier):
     """Classifier that predicts the class which the k nearest training rows vote for.
 
     A row's vote is its weight by distance, times its sample weight, times its class's weight.
@@ -186,16 +190,6 @@ class KNeighborsClassifier(KNeighborsMixin, NeighborsClassifier):
         weights = partial_fit.join_weights(self._training_targets[0], sample_weight, len(rows))
         self._add_rows(X, y, rows, self._fit_classes(encoded, weights, classes))
         return self
-
-    def _vote(self, queries: Points | None, wants_probabilities: bool = False) -> Batches:
-        spec = knn_spec(self, queries, wants_probabilities)
-        return predict_batches(self._searcher, self._training_targets, queries, spec, self.n_jobs)
-
-    def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
-        spec = knn_spec(self, queries)
-        return contributions.knn_weights(
-            self._searcher, self._training_targets, queries, spec, self.n_jobs
-        )
 
 
 class RadiusNeighborsClassifier(RadiusNeighborsMixin, NeighborsClassifier):

@@ -28,8 +28,13 @@ from nearkin.models.common.validation_y import ClassWeight, EncodedLabels
 from nearkin.models.explain import Attributions, ExplainingEstimator, Queries, ReferenceSet
 from nearkin.models.neighbors.base import HNSW_CONSTRAINTS, NeighborsBase
 from nearkin.models.neighbors.partial_fit import add_declared_classes
-from nearkin.models.neighbors.voting.contributions import NeighborWeights, vote_attributions
-from nearkin.models.neighbors.voting.knn import Batches, VoteSpec, predict_single
+from nearkin.models.neighbors.queries import KNeighborsMixin
+from nearkin.models.neighbors.voting.contributions import (
+    NeighborWeights,
+    knn_weights,
+    vote_attributions,
+)
+from nearkin.models.neighbors.voting.knn import Batches, VoteSpec, predict_batches, predict_single
 from nearkin.models.neighbors.voting.targets import TrainingTargets
 from nearkin.models.neighbors.voting.weights import WEIGHTINGS, Weighting
 from nearkin.search.mapped import is_on_disk
@@ -388,8 +393,22 @@ class NeighborsRegressor(RegressorMixin, NeighborsPredictor):
         self._refit(state, state.get("targets", np.ndarray))
 
 
-def knn_spec(model: Any, queries: Points | None, wants_probabilities: bool = False) -> VoteSpec:
-    """Return the vote that the parameters of a kNN classifier or regressor ask for."""
-    k = model._check_k(None, queries)
-    ks = None if model.n_neighbors == "all" else [k]
-    return VoteSpec(ks, [model.weights], model.ties == "share", wants_probabilities)
+class KNeighborsVoteMixin(KNeighborsMixin):
+    """The vote of the k nearest rows, for the kNN classifier and regressor."""
+
+    ties: str
+    weights: Weighting
+    _training_targets: list[TrainingTargets]
+
+    def _vote(self, queries: Points | None, wants_probabilities: bool = False) -> Batches:
+        spec = self._vote_spec(queries, wants_probabilities)
+        return predict_batches(self._searcher, self._training_targets, queries, spec, self.n_jobs)
+
+    def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
+        spec = self._vote_spec(queries)
+        return knn_weights(self._searcher, self._training_targets, queries, spec, self.n_jobs)
+
+    def _vote_spec(self, queries: Points | None, wants_probabilities: bool = False) -> VoteSpec:
+        k = self._check_k(None, queries)
+        ks = None if self.n_neighbors == "all" else [k]
+        return VoteSpec(ks, [self.weights], self.ties == "share", wants_probabilities)

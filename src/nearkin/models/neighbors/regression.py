@@ -15,16 +15,20 @@ from nearkin.models.common import validation_y
 from nearkin.models.common.validation_x import read_queries
 from nearkin.models.neighbors import partial_fit
 from nearkin.models.neighbors.base import RADIUS_CONSTRAINT
-from nearkin.models.neighbors.predictors import KNN_CONSTRAINTS, NeighborsRegressor, knn_spec
-from nearkin.models.neighbors.queries import KNeighborsMixin, RadiusNeighborsMixin
+from nearkin.models.neighbors.predictors import (
+    KNN_CONSTRAINTS,
+    KNeighborsVoteMixin,
+    NeighborsRegressor,
+)
+from nearkin.models.neighbors.queries import RadiusNeighborsMixin
 from nearkin.models.neighbors.voting import contributions
 from nearkin.models.neighbors.voting.contributions import NeighborWeights
-from nearkin.models.neighbors.voting.knn import Batches, VoteSpec, predict_batches
+from nearkin.models.neighbors.voting.knn import Batches, VoteSpec
 from nearkin.models.neighbors.voting.radius import predict_within
 from nearkin.models.neighbors.voting.weights import Weighting
 
 
-class KNeighborsRegressor(KNeighborsMixin, NeighborsRegressor):
+class KNeighborsRegressor(KNeighborsVoteMixin, NeighborsRegressor):
     """Regressor that predicts the weighted mean target of the k nearest training rows.
 
     Parameters
@@ -162,16 +166,6 @@ class KNeighborsRegressor(KNeighborsMixin, NeighborsRegressor):
         weights = partial_fit.join_weights(earlier, sample_weight, len(rows))
         self._add_rows(X, y, rows, [validation_y.regression_targets(np.concatenate(both), weights)])
         return self
-
-    def _vote(self, queries: Points | None, wants_probabilities: bool = False) -> Batches:
-        spec = knn_spec(self, queries, wants_probabilities)
-        return predict_batches(self._searcher, self._training_targets, queries, spec, self.n_jobs)
-
-    def _neighbor_weights(self, queries: Points | None) -> Iterator[NeighborWeights]:
-        spec = knn_spec(self, queries)
-        return contributions.knn_weights(
-            self._searcher, self._training_targets, queries, spec, self.n_jobs
-        )
 
 
 class RadiusNeighborsRegressor(RadiusNeighborsMixin, NeighborsRegressor):

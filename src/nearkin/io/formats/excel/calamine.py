@@ -5,10 +5,9 @@ from typing import IO, Any
 
 from python_calamine import CalamineWorkbook, SheetMetadata, SheetTypeEnum, SheetVisibleEnum
 
+from nearkin._amounts import MAX_EXACT_INTEGER
 from nearkin.io.formats import typed_cells
 from nearkin.io.formats.excel.sheets import Cell, Range, Sheet
-
-_MAX_EXACT_INTEGER = 2**53
 
 
 def open_sheets(file: IO[bytes]) -> list[Sheet]:
@@ -37,5 +36,5 @@ class _Sheet:
 
 def _read_cell(value: Any) -> Cell:
     """Return a value's text and type code. calamine gives whole numbers as floats."""
-    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < _MAX_EXACT_INTEGER
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < MAX_EXACT_INTEGER
     return typed_cells.to_cell(int(value) if is_whole else value)

@@ -13,7 +13,7 @@ from nearkin._jit.compile import kernel
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
 from nearkin.models.neighbors.voting import neighborhoods
-from nearkin.search.ragged import offsets_of
+from nearkin.search.ragged import join_ranges
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[Positions]:
@@ -94,9 +94,7 @@ class DuplicateVoteSums:
     def in_groups(self, groups: Positions) -> tuple[Positions, Positions]:
         """Return the bundles of these groups end to end, and where those of each group start."""
         firsts = self._offsets[groups]
-        sizes = self._offsets[groups + 1] - firsts
-        starts = offsets_of(sizes)
-        return np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], sizes), starts
+        return join_ranges(firsts, self._offsets[groups + 1] - firsts)
 
     def amounts(self, bundles: Positions, amounts_of: Callable[[Array], Floats]) -> Floats:
         """Return the summed amounts of these bundles. `amounts_of` gives those of single rows."""

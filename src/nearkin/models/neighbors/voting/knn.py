@@ -193,7 +193,7 @@ def _count_all_rows(
             for position, votes in enumerate(sums[output])
         ]
 
-    threads = thread_count(n_jobs) if searcher.metric.is_thread_safe else 1
+    threads = searcher.metric.thread_count(n_jobs)
     size = len(spec.weightings) * sum(each.n_classes * each.width for each in all_targets)
     longest = max(_QUERIES_PER_TILE, 4 * neighborhoods.PIECE_SIZE // searcher.n_rows)
     for positions, values in neighborhoods.query_batches(searcher, queries, size):
