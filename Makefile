@@ -42,6 +42,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.spatial
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.distances
+	$(BIN)/python -m benchmarks.pairwise
 	$(BIN)/python -m benchmarks.local
 	$(BIN)/python -m benchmarks.rbf
 	$(BIN)/python -m benchmarks.outliers
