@@ -97,3 +97,8 @@ def _digits(size: float, separator: str) -> str:
     if 1e5 <= size < _MAX_PLAIN:
         return f"{size:{separator}.2f}".removesuffix(".00")
     return f"{size:{separator}.7g}"
+
+
+def pluralize(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,5 +1,6 @@
 """The sentences on a model's measures that the terminal and the HTML report share."""
 
+from nearkin._amounts import pluralize
 from nearkin.evaluation.decision import DecisionOutcome
 from nearkin.evaluation.ranking import TOP_SHARE, Ranking
 from nearkin.evaluation.verdict import MissedClass, Verdict
@@ -42,7 +43,7 @@ def outcome_sentence(outcome: DecisionOutcome) -> str:
     found, label = outcome.true_positives, outcome.positive
     recall = _share("recall", outcome.recall, found, outcome.false_negatives)
     precision = _share("precision", outcome.precision, found, outcome.false_positives)
-    alarms = f"{outcome.false_positives:,} false alarm" + "s" * (outcome.false_positives != 1)
+    alarms = pluralize(outcome.false_positives, "false alarm")
     return (
         f"At a threshold of {outcome.threshold:.3g} it finds {found:,} of the "
         f"{found + outcome.false_negatives:,} rows of the class {label}{recall}, with "
@@ -84,7 +85,7 @@ def cautions(verdict: Verdict, ranking: Ranking | None, missed: MissedClass | No
     if ranking and verdict.has_poor_probabilities:
         cause = "Class weights cause this, and so can a change in the shares of the classes."
         if count := ranking.zero_probability_rows:
-            cause = f"They gave the true class no chance in {count:,} row{'s' * (count != 1)}."
+            cause = f"They gave the true class no chance in {pluralize(count, 'row')}."
         found.append(
             "The probabilities have a higher log loss than the base rates, so use them to rank "
             f"rows, and do not read them as chances. {cause}"

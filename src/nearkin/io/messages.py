@@ -22,11 +22,6 @@ def format_list(items: Sequence[object], limit: int = _MAX_SHOWN) -> str:
     return f"{shown} and {len(items) - limit:,} more" if len(items) > limit else shown
 
 
-def pluralize(count: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 class CauseWarning(NearkinWarning):
     """A problem in a file that may be the real cause of a later error, and is shown with it."""
 

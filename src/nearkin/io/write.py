@@ -17,9 +17,9 @@ from typing import Any, Literal
 
 import polars as pl
 
+from nearkin._amounts import pluralize
 from nearkin._atomic import naming_a_full_disk
 from nearkin._exceptions import warn
-from nearkin.io.messages import pluralize
 from nearkin.io.parsing.cells import CONTROL_ESCAPES
 from nearkin.io.parsing.numbers import NUMBER
 from nearkin.io.raw_table import RawTable

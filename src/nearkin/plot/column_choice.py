@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import mutual_info_score
 
+from nearkin._amounts import pluralize
 from nearkin._typing import Array, Floats, Positions
 from nearkin.plot.data import PlotData, subsample
 from nearkin.plot.target import Target
@@ -25,7 +26,7 @@ def pick_columns(data: PlotData, target: Target, columns: Any, count: int) -> li
         picked = informative_columns(data, target, count, numeric_first=True)
         if len(picked) < count:
             raise ValueError(
-                f"This picture needs {count} column{'s' * (count > 1)} whose values vary, but X "
+                f"This picture needs {pluralize(count, 'column')} whose values vary, but X "
                 f"has {len(picked)}."
             )
         return picked

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from nearkin._amounts import pluralize
 from nearkin._typing import Array, Positions
 from nearkin.evaluation.assess import Dataset
 from nearkin.evaluation.leakage import MIN_TIMES
@@ -106,7 +107,7 @@ class UserTable(NamedTuple):
                 reading = "text"
             elif table.kinds[at] is Kind.CATEGORY:
                 count = len(table.labels[at].texts)
-                reading += f", {count:,} value{'s' * (count != 1)}"
+                reading += f", {pluralize(count, 'value')}"
             elif at in table.vectors:
                 reading += f" of length {table.vectors[at].length:,}"
             lines.append((name, reading, int(np.isnan(table.values[:, at]).sum())))

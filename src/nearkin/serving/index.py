@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearkin._amounts import pluralize
 from nearkin._jit.threads import thread_count
 from nearkin._snapshot import atomic_update
 from nearkin._state.errors import NewerFileError
@@ -273,7 +274,7 @@ class Index:
 
     def __repr__(self) -> str:
         contents = self._contents
-        held = f"{contents.n_live:,} vector{'s' * (contents.n_live != 1)}"
+        held = pluralize(contents.n_live, "vector")
         if (template := contents.template) is not None:
             held += f" of {template.shape[1]} {contents.dtype} values"
         return f"<Index(metric={self._metric!r}) with {held}>"

@@ -9,6 +9,7 @@ import polars as pl
 from sklearn.base import is_classifier
 from sklearn.model_selection import ShuffleSplit
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import warn
 from nearkin._typing import Array
 from nearkin.cli.cluster.model import labeled_rows
@@ -36,7 +37,7 @@ from nearkin.distributed.from_blocks import new_tuned_model, tune_with_holdout
 from nearkin.evaluation.assess import ENOUGH_ROWS, FOLDS, Assessment, assess_predictions
 from nearkin.evaluation.measures import Truth, held_out_error
 from nearkin.evaluation.ranking import positive_class
-from nearkin.io.messages import pluralize, quote
+from nearkin.io.messages import quote
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.models.common.target_type import MAX_CODES, ROWS_PER_CODE

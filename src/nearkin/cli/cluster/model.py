@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import warn
 from nearkin._typing import Floats
 from nearkin.cli.cluster.folder_listing import describe_log, parquet_files
@@ -17,7 +18,7 @@ from nearkin.cli.inputs.model_metadata import fitted_columns
 from nearkin.cli.workflows.prediction_columns import PredictOptions
 from nearkin.distributed.data.blocks import Blocks
 from nearkin.distributed.from_blocks import restore_tuned_model
-from nearkin.io.messages import format_list, pluralize
+from nearkin.io.messages import format_list
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.preprocessing import read_table
 from nearkin.storage.folder_model import FolderModel

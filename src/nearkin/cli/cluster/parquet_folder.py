@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import RowError, warn
 from nearkin.cli.cluster.folder_listing import misnamed_parquet_files, parquet_files, partition_keys
 from nearkin.cli.inputs.column_roles import ColumnRoles
@@ -31,7 +32,7 @@ from nearkin.io.formats.parquet import (
     open_parquet,
     read_columns,
 )
-from nearkin.io.messages import format_list, pluralize, quote, warn_of_cause
+from nearkin.io.messages import format_list, quote, warn_of_cause
 from nearkin.io.parsing.infer import ColumnSpec, Kind
 from nearkin.io.raw_table import RawTable
 from nearkin.preprocessing.precision import warn_of_rounded_integers

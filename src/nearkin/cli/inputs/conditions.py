@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Self
 
+from nearkin._amounts import pluralize
 from nearkin.cli.inputs.column_roles import split_names
-from nearkin.io.messages import RowCounter, format_list, pluralize, quote
+from nearkin.io.messages import RowCounter, format_list, quote
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable
 

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin._amounts import cell_text
+from nearkin._amounts import cell_text, pluralize
 from nearkin._typing import Array, Floats
-from nearkin.io.messages import RowCounter, pluralize, quote
+from nearkin.io.messages import RowCounter, quote
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable
 from nearkin.metrics import InputKind

@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import warn
-from nearkin.io.messages import format_list, pluralize, quote
+from nearkin.io.messages import format_list, quote
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns
 

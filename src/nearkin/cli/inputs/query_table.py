@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import warn
 from nearkin._typing import Array
 from nearkin.cli.inputs.model_metadata import fitted_columns, fitted_parse_options
 from nearkin.cli.inputs.unseen_values import UnseenValueCounter
-from nearkin.io.messages import pluralize
 from nearkin.io.parsing.convert import ParseOptions, check_no_missing_cells, parse_columns
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats, Positions
 from nearkin.cli.inputs.column_roles import ColumnRoles, column_spec
 from nearkin.cli.inputs.metric_columns import check_distances, drop_unlabeled, latitude_first
 from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.evaluation.leakage import MIN_TIMES
-from nearkin.io.messages import format_list, pluralize, quote
+from nearkin.io.messages import format_list, quote
 from nearkin.io.parsing.cells import clean_numeric
 from nearkin.io.parsing.convert import (
     ParsedColumns,

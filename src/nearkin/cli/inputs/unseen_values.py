@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from nearkin.io.messages import RowCounter, format_list, pluralize, quote
+from nearkin._amounts import pluralize
+from nearkin.io.messages import RowCounter, format_list, quote
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable, unnamed_columns
 from nearkin.preprocessing.codebook import Codebook

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.table import Table
 
+from nearkin._amounts import pluralize
 from nearkin.cli.output.error_summary import (
     error_in_words,
     format_error,
@@ -15,7 +16,6 @@ from nearkin.cli.output.error_summary import (
 )
 from nearkin.cli.output.terminal import Summary, facts, plain_table, printable
 from nearkin.evaluation.measures import HeldOutError
-from nearkin.io.messages import pluralize
 
 _MAX_CLASSES_SHOWN = 30
 _COVERAGE_SLACK = 0.1

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from rich.console import RenderableType
 
-from nearkin._amounts import AmountStyle
+from nearkin._amounts import AmountStyle, pluralize
 from nearkin.cli.output.terminal import plain_table, printable
-from nearkin.io.messages import pluralize, quote
+from nearkin.io.messages import quote
 from nearkin.io.parsing.infer import ColumnSpec
 
 _SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}

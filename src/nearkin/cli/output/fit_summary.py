@@ -8,12 +8,12 @@ from typing import Any, Self
 from rich.console import RenderableType
 from rich.table import Table
 
+from nearkin._amounts import pluralize
 from nearkin.cli.inputs.column_roles import ColumnRoles
 from nearkin.cli.inputs.training_table import TrainingTable
 from nearkin.cli.output.error_summary import error_facts
 from nearkin.cli.output.model_summary import describe_model, describe_target, model_facts
 from nearkin.cli.output.terminal import Summary, facts, plain_table, printable
-from nearkin.io.messages import pluralize
 from nearkin.report.choices import MISSING_VALUES, missing_value_handling
 
 _MAX_COLUMNS_SHOWN = 30

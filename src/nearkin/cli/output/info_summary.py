@@ -6,11 +6,12 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from nearkin._amounts import pluralize
 from nearkin.cli.inputs.model_metadata import has_intervals
 from nearkin.cli.output.error_summary import error_facts
 from nearkin.cli.output.model_summary import describe_model, describe_target, model_facts
 from nearkin.cli.output.terminal import Summary, facts
-from nearkin.io.messages import format_list, pluralize
+from nearkin.io.messages import format_list
 
 _MAX_NAMES_SHOWN = 30
 

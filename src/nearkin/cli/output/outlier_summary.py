@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from rich.console import RenderableType
 
+from nearkin._amounts import pluralize
 from nearkin._typing import Array
 from nearkin.cli.output.terminal import facts, plain_table, printable
-from nearkin.io.messages import pluralize
 from nearkin.models.explain.departures import ODD_SCORE
 
 _MIN_ROWS, _MAX_ROWS = 3, 10

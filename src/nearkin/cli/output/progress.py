@@ -14,8 +14,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from nearkin._amounts import pluralize
 from nearkin.cli.output.terminal import print_message
-from nearkin.io.messages import pluralize
 from nearkin.io.raw_table import RawTable
 
 COMPILING = "Compiling, on first use only"

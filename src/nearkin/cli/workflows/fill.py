@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import warn
 from nearkin._typing import Floats, Positions
 from nearkin.auto.fill.columns import FilledColumn, fill_columns
@@ -20,7 +21,7 @@ from nearkin.cli.workflows.compared_table import (
     column_title,
 )
 from nearkin.cli.workflows.whole_table import WholeTable
-from nearkin.io.messages import format_list, pluralize, quote
+from nearkin.io.messages import format_list, quote
 from nearkin.io.parsing.cells import clean_text
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable

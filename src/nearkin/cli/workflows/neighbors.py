@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import warn
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array, Floats, Positions
@@ -23,7 +24,7 @@ from nearkin.cli.workflows.batches import map_batches
 from nearkin.cli.workflows.fuzzy_matching import SpelledColumns, distance_for_text, unmatched_text
 from nearkin.cli.workflows.neighbor_columns import ConditionColumns, ShownColumns
 from nearkin.evaluation.leakage import find_identifiers
-from nearkin.io.messages import RowCounter, pluralize
+from nearkin.io.messages import RowCounter
 from nearkin.io.parsing.convert import ParseOptions, parse_columns
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import RowError
 from nearkin._jit.threads import chunk_slices
 from nearkin._typing import Array
 from nearkin.cli.inputs.metric_flags import MetricFlags
 from nearkin.cli.output.messages import in_flags, with_location
 from nearkin.cli.workflows.neighbors import LINES_PER_BATCH, check_k, neighbor_table, single_metric
-from nearkin.io.messages import pluralize
 from nearkin.io.raw_table import RawTable
 from nearkin.models.neighbors.unsupervised import NearestNeighbors
 from nearkin.preprocessing import TableEncoder

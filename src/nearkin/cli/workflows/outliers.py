@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from nearkin._amounts import AmountStyle, cell_text
+from nearkin._amounts import AmountStyle, cell_text, pluralize
 from nearkin._exceptions import warn
 from nearkin._typing import Positions
 from nearkin.cli.output.messages import in_terms_of
@@ -14,7 +14,7 @@ from nearkin.cli.workflows.compared_table import SEPARATOR, ComparedTable, colum
 from nearkin.cli.workflows.neighbors import check_k
 from nearkin.cli.workflows.whole_table import WholeTable
 from nearkin.evaluation.leakage import find_identifiers
-from nearkin.io.messages import RowCounter, pluralize, quote
+from nearkin.io.messages import RowCounter, quote
 from nearkin.io.raw_table import RawTable
 from nearkin.models.explain.departures import (
     MIN_VALUES,

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin._amounts import AmountStyle
+from nearkin._amounts import AmountStyle, pluralize
 from nearkin._atomic import atomic_write
 from nearkin._exceptions import warn
 from nearkin._typing import Array, Floats
 from nearkin.cli.output.messages import in_terms_of
 from nearkin.cli.workflows.smoothing_table import SmoothingTable
-from nearkin.io.messages import pluralize, quote
+from nearkin.io.messages import quote
 from nearkin.io.raw_table import RawTable
 from nearkin.models.local.regressor import LocalRegressor
 from nearkin.models.local.window import rows_in_span

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import warn
 from nearkin._typing import Array
 from nearkin.cli.inputs.column_roles import ColumnRoles, column_spec, split_names
 from nearkin.cli.workflows.whole_table import WholeTable, read_whole_table
-from nearkin.io.messages import format_list, pluralize, quote
+from nearkin.io.messages import format_list, quote
 from nearkin.io.parsing.convert import ParseOptions
 from nearkin.io.parsing.infer import ColumnSpec
 from nearkin.io.raw_table import RawTable

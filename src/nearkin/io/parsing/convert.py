@@ -14,11 +14,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from nearkin._amounts import MAX_EXACT_INTEGER
+from nearkin._amounts import MAX_EXACT_INTEGER, pluralize
 from nearkin._exceptions import warn
 from nearkin._typing import Array
 from nearkin.io.formats import typed_cells
-from nearkin.io.messages import pluralize, quote
+from nearkin.io.messages import quote
 from nearkin.io.parsing import older_models
 from nearkin.io.parsing.categories import match_known, merge_variants
 from nearkin.io.parsing.cells import MISSING_WORDS, clean_numeric, clean_text

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from nearkin._amounts import pluralize
 from nearkin._exceptions import warn
 from nearkin.io import limits
-from nearkin.io.messages import RowCounter, pluralize
+from nearkin.io.messages import RowCounter
 from nearkin.io.parsing.header import find_header
 from nearkin.io.raw_table import ColumnStack, RawTable
 

@@ -14,10 +14,9 @@ from openpyxl.cell import Cell, WriteOnlyCell
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
-from nearkin._amounts import AmountStyle
+from nearkin._amounts import AmountStyle, pluralize
 from nearkin._exceptions import warn
 from nearkin.io.formats import typed_cells
-from nearkin.io.messages import pluralize
 from nearkin.io.parsing.cells import CONTROL_ESCAPES
 from nearkin.io.raw_table import RawTable
 
