@@ -46,7 +46,8 @@ def test_models_that_make_no_predictions(run, name):
 @pytest.mark.parametrize("path", sorted(FIXTURES.iterdir()), ids=lambda path: path.stem)
 def test_every_kind_of_file_is_described(run, path):
     model = nearkin.load(path)
-    n_columns = 0 if path.stem == "Index" else model.n_features_in_  # vectors have no columns
+    holds_vectors = path.stem in ("Index", "KDTree", "BallTree")  # which have no named columns
+    n_columns = 0 if holds_vectors else model.n_features_in_
     assert len(run("info", path, "--json").json["columns"]) == n_columns
     text = run("info", path).out
     assert type(model).__name__ in text

@@ -67,7 +67,8 @@ def own_score(model, queries):
 
 def test_every_predictor_can_explain():
     predictors = {name for name in nearkin.__all__ if hasattr(getattr(nearkin, name), "predict")}
-    assert all(hasattr(getattr(nearkin, name), "explain") for name in predictors)
+    without = {name for name in predictors if not hasattr(getattr(nearkin, name), "explain")}
+    assert without == {"LocalOutlierFactor", "OneClassSVM"}  # which have no target to explain
 
 
 @every_model

@@ -82,8 +82,8 @@ def _serve(metric: str, rows: Array, path: Path) -> None:
 
 
 def _query(index: Any, rows: Array) -> None:
-    for queries in (rows[0], rows[:_BATCH]):
-        for among in (None, np.arange(0, 3 * len(rows), 150), np.arange(2 * len(rows))):
+    for queries in (rows[0], rows[:2], rows[:_BATCH]):
+        for among in (None, [3, 6], np.arange(0, 3 * len(rows), 150), np.arange(2 * len(rows))):
             found = index.search(queries, among=among)[0]
             index.within(queries, float(np.median(found)), among=among)
     for k in (1, 100, 1000):
