@@ -160,7 +160,7 @@ def test_every_way_to_find_candidates_gives_the_same_bits(monkeypatch, settings,
     quick = model.predict(queries), model.predict(None)
     assert_array_equal(model.predict(queries[:1]), quick[0][:1])
     monkeypatch.setattr(candidates, "can_narrow", lambda _: False)
-    monkeypatch.setattr(smoother, "_MAX_SORTED", 0)
+    monkeypatch.setattr(smoother, "MAX_SORTED", 0)
     model.set_params(n_jobs=1)
     assert_array_equal(model.predict(queries), quick[0])
     assert_array_equal(model.predict(None), quick[1])
