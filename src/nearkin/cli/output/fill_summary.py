@@ -11,6 +11,7 @@ from nearkin.io.messages import quote
 from nearkin.io.parsing.infer import ColumnSpec
 
 _SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+_CLEARLY_WORSE = 1.1  # a smaller ratio of two errors is often chance
 
 
 class ColumnReport(NamedTuple):
@@ -65,4 +66,10 @@ def _errors(column: ColumnReport) -> tuple[str, str, str]:
         ours, baseline = map(AmountStyle.for_values([errors[1]], unit).text, errors)
     else:
         ours, baseline = (f"{error:.1%} wrong" for error in errors)
-    return ours, baseline, "no better" if errors[0] >= errors[1] and errors[0] else ""
+    return ours, baseline, _remark(*errors)
+
+
+def _remark(error: float, baseline: float) -> str:
+    if error > _CLEARLY_WORSE * baseline:
+        return "worse"
+    return "no better" if error >= baseline and error else ""
