@@ -6,9 +6,9 @@ BIN := .venv/bin
 .PHONY: demo test sklearn-tests lint docs published bench
 
 demo: .venv/installed-core
-	$(BIN)/nearkin fit examples/penguins.csv --target species -o penguins.nearkin
-	$(BIN)/nearkin predict penguins.nearkin examples/new-penguins.csv --comparables 3 -o predictions.xlsx --report predictions.html
-	@echo "Open predictions.html or predictions.xlsx to see each new bird beside its comparables."
+	$(BIN)/nearkin fit examples/houses.csv --target price --id parcel --categorical zipcode --time sold -o houses.nearkin
+	$(BIN)/nearkin predict houses.nearkin examples/new-houses.csv --comparables 5 --interval 0.9 -o values.xlsx --report values.html
+	@echo "Open values.html or values.xlsx to see each house beside its comparable sales."
 
 # Two workers fill the cores, and BLAS threads that wait for one would slow both.
 test: .venv/installed-test

@@ -1,6 +1,6 @@
 """The first minute on the command line, against the time that importing scikit-learn takes.
 
-Runs the README's commands on the penguins: `fit` with an empty compile cache, then `fit` and
+Runs the automatic model on the penguins: `fit` with an empty compile cache, then `fit` and
 `predict` with a warm one. Python's bytecode is cached throughout, as it is after `pip install`.
 """
 
