@@ -144,13 +144,11 @@ def _are_bad(values: Array, metric: Metric) -> Array:
 
 
 def _describe_bad_value(value: float, location: str, suggest_metrics: bool) -> str:
-    if np.isnan(value) and not suggest_metrics:
-        return f"Input X contains NaN, {location}. Drop the row, or fill gaps with TableEncoder."
     if np.isnan(value):
-        return (
-            f"Input X contains NaN, {location}. Drop the row, fill gaps with TableEncoder, or use "
-            "metric='nan_euclidean'."
-        )
+        advice = "Drop the row, or fill gaps with TableEncoder."
+        if suggest_metrics:
+            advice += " The kNN estimators also take metric='nan_euclidean'."
+        return f"Input X contains NaN, {location}. {advice}"
     if np.isinf(value):
         return f"Input X contains infinity, {location}. Drop the row, or replace the value."
     return f"Input X contains {value:g}, {location}. Rescale it to at most {MAX_VALUE:g} in size."

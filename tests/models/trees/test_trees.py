@@ -126,7 +126,7 @@ def test_a_tree_is_saved_and_loaded(tmp_path, capsys, name):
         (lambda _: KDTree(POINTS, q=3), "does not take 'q'"),
         (lambda _: KDTree([1.0, 2.0]), "Expected 2D array"),
         (lambda _: KDTree(np.empty((0, 2))), "0 sample"),
-        (lambda _: KDTree([[1.0, np.nan]]), "NaN, in row 0, column 1"),
+        (lambda _: KDTree([[1.0, np.nan]]), "NaN, in row 0, column 1 .* The kNN estimators also"),
         (lambda _: KDTree(POINTS, sample_weight=[1]), "one weight for each row"),
         (lambda tree: tree.query([[1, 2, 3]]), "X has 3 features"),
         (lambda tree: tree.query(np.ma.masked_equal([[1, 2]], 2)), "NaN"),
