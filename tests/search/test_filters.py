@@ -248,6 +248,7 @@ def test_a_wide_filter_copies_nothing(monkeypatch):
 
 
 def test_the_inverted_index_measures_no_excluded_row():
-    rows = Searcher(sparse.random_array((200, 30), density=0.3, rng=0), EUCLIDEAN).all_rows()
+    table = sparse.random_array((200, 30), density=0.3, random_state=0)
+    rows = Searcher(table, EUCLIDEAN).all_rows()
     found = nearest_collector(4, 9, RowFilter.of_conditions(200, 4, np.arange(200) % 50 == 7))
     assert InvertedIndex(rows, EUCLIDEAN).collect(rows[:4], found) == 4 * 4
