@@ -42,6 +42,16 @@ def rewrite(path, *replacements):
             new.writestr(name, text)
 
 
+def rewrite_as_strict_open_xml(path):
+    rewrite(
+        path,
+        *(
+            (f"schemas.openxmlformats.org/{area}/2006/{name}", f"purl.oclc.org/ooxml/{area}/{name}")
+            for area, name in [("spreadsheetml", "main"), ("officeDocument", "relationships")]
+        ),
+    )
+
+
 class TestFormulas:
     @pytest.mark.parametrize(("engine", "read_as"), [("xlsxwriter", "0"), ("openpyxl", "missing")])
     def test_those_never_computed_are_named(self, path, engine, read_as):
@@ -82,10 +92,13 @@ def test_a_code_keeps_its_zeros_when_it_is_stored_as_a_float(path):
 
 
 class TestMergedCells:
-    def test_a_cell_merged_down_a_column_counts_for_each_row(self, path):
+    @pytest.mark.parametrize("is_strict", [False, True])
+    def test_a_cell_merged_down_a_column_counts_for_each_row(self, path, is_strict):
         rows = [("north", 1, 5), ("north", 2, 6), ("south", 1, 7), ("south", 2, 8)]
         frame = pd.DataFrame(rows, columns=["area", "shop", "sales"])
         frame.set_index(["area", "shop"]).to_excel(path)
+        if is_strict:
+            rewrite_as_strict_open_xml(path)
         assert read_raw_table(path).cells.rows() == [tuple(map(str, row)) for row in rows]
 
     def test_titles_and_tall_rows_are_not_multiplied(self, path):
@@ -107,21 +120,15 @@ class TestEscapes:
     def test_text_like_an_escape_survives_writing(self, path):
         table = RawTable("t", ["_x0020_"], pl.DataFrame({"0": ESCAPES}), pl.Series(range(5)))
         path.write_bytes(b"".join(encoder_for(path)([table])))
-        by_calamine = CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
-        assert [text for (text,) in by_calamine] == ["_x0020_", *ESCAPES]
+        sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False)
+        assert [text for (text,) in sheet.to_python()] == ["_x0020_", *ESCAPES]
         again = read_raw_table(path)
         assert (again.names, again.column(0).to_list()) == (["_x0020_"], ESCAPES)
 
 
 def test_strict_open_xml(path):
     write_column(path, [2.5, "é", True])
-    rewrite(
-        path,
-        *(
-            (f"schemas.openxmlformats.org/{area}/2006/{name}", f"purl.oclc.org/ooxml/{area}/{name}")
-            for area, name in [("spreadsheetml", "main"), ("officeDocument", "relationships")]
-        ),
-    )
+    rewrite_as_strict_open_xml(path)
     assert read_raw_table(path).cells.rows() == [("0", "2.5"), ("1", "é"), ("2", "true")]
 
 

@@ -3,7 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from python_calamine import CalamineWorkbook, SheetMetadata, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetMetadata,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from nearkin._amounts import MAX_EXACT_INTEGER
 from nearkin.io.formats import typed_cells
@@ -22,13 +28,18 @@ class _Sheet:
     def __init__(self, book: CalamineWorkbook, metadata: SheetMetadata) -> None:
         self.title = metadata.name
         self.is_visible = metadata.visible == SheetVisibleEnum.Visible
-        self._sheet = book.get_sheet_by_name(self.title)
+        try:
+            self._sheet = book.get_sheet_by_name(self.title, load_merged_cells=True)
+            self._merged = self._sheet.merged_cell_ranges
+        except MergedCellsNotSupported:  # calamine cannot list those of an .ods file
+            self._sheet = book.get_sheet_by_name(self.title, load_merged_cells=False)
+            self._merged = []
 
     def rows(self) -> Iterator[list[Cell]]:
         return (list(map(_read_cell, row)) for row in self._sheet.to_python(skip_empty_area=False))
 
     def merged_ranges(self) -> Iterable[Range]:
-        return [(*first, *last) for first, last in self._sheet.merged_cell_ranges or ()]
+        return [(*first, *last) for first, last in self._merged]
 
     def warn(self, source: str) -> None:
         """calamine does not tell formulas from values, so there is nothing to warn of."""
